@@ -1,0 +1,5 @@
+"""Declarations."""
+
+import pytree_plugins as pt
+
+TYPES: list[pt.Declaration] = []

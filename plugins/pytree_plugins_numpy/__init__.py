@@ -1,0 +1,11 @@
+"""NumPy's arrays, scalars, dtypes and random generators."""
+
+import pytree_plugins as pt
+
+from . import _arrays, _random, _scalars
+from ._arrays import from_array, to_array
+
+__all__ = ["TYPES", "from_array", "to_array"]
+
+TYPES: list[pt.Declaration] = [*_arrays.TYPES, *_scalars.TYPES, *_random.TYPES]
+"""The plugin's declarations."""

@@ -1,0 +1,162 @@
+"""Arrays: plain ones as their bytes, those that hold objects element by element."""
+
+import ctypes
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import pytree_plugins as pt
+
+from . import _dtypes
+
+# By the identity of NumPy's own instances: equal dtypes can differ in metadata or scalar type.
+_COMMON_NAMES = {
+    id(np.dtype(name)): name
+    for name in {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
+    if np.little_endian
+}
+
+
+def to_array(value: NDArray[Any]) -> pt.Array | None:
+    """Describe a NumPy array's memory without copying it; `None` if it holds objects."""
+    name = _COMMON_NAMES.get(id(value.dtype))
+    flags = value.flags
+    if name is not None and flags.c_contiguous and flags.writeable and value.size:
+        # The quickest way to an address, for the arrays that most trees are full of.
+        address = ctypes.addressof(ctypes.c_char.from_buffer(value))  # type: ignore[arg-type]
+        return pt.Array(name, value.shape, value, address=address)
+    if value.dtype.hasobject:
+        return None
+    description = _dtypes.describe(value.dtype)
+    start, end = np.lib.array_utils.byte_bounds(value)
+    return pt.Array(
+        _dtypes.name_of(value.dtype),
+        value.shape,
+        partial(_memory, value, start, end),
+        strides=None if flags.c_contiguous else value.strides,
+        offset=value.__array_interface__["data"][0] - start,
+        itemsize=value.itemsize,
+        info=None if type(description) is str else {"dtype": description},
+        address=start,
+        gather=partial(_gather, value),
+    )
+
+
+def _memory(value: NDArray[Any], start: int, end: int) -> NDArray[np.uint8]:
+    class Memory:  # The buffer protocol refuses gaps, dates and ml_dtypes; this takes all.
+        owner = value
+        __array_interface__ = {  # noqa: RUF012
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (end - start,),
+            "data": (start, True),
+        }
+
+    return np.asarray(Memory())
+
+
+def _gather(value: NDArray[Any]) -> NDArray[np.uint8]:
+    # As opaque items, so that the padding between fields is copied too, and not left to chance.
+    opaque = np.asarray(value).view(np.dtype((np.void, value.itemsize)))
+    return np.ascontiguousarray(opaque).reshape(-1).view(np.uint8)
+
+
+def from_array(array: pt.Array, device: object = None) -> NDArray[Any]:
+    """Make a NumPy array on the memory of a loaded `Array`. NumPy has no use for `device`."""
+    if array.info is None or "dtype" not in array.info:
+        dtype = _dtypes.from_name(array.dtype)
+    else:
+        dtype = _dtypes.make(array.info["dtype"])
+    if dtype.hasobject or dtype.itemsize != array.itemsize or dtype.subdtype:
+        raise pt.CorruptFileError(f"the file is invalid: {dtype} cannot be made of these bytes")
+    return np.ndarray(array.shape, dtype, array.data, array.offset, array.strides)
+
+
+def _encode_elements(value: NDArray[Any]) -> tuple[Any, ...]:
+    names = value.dtype.names
+    contents = [value[name] for name in names] if names else list(value.flat)
+    return value.dtype, value.shape, contents
+
+
+def _decode_elements(payload: tuple[Any, ...]) -> NDArray[Any]:
+    dtype, shape, contents = payload
+    if not isinstance(dtype, np.dtype) or not dtype.hasobject or dtype.subdtype:
+        raise pt.CorruptFileError("the file is invalid: these elements have the wrong dtype")
+    if dtype.names:
+        # What the file really holds must account for the memory, before any is taken.
+        fields = dict(zip(dtype.names, contents, strict=True))
+        fit = all(
+            type(field) is np.ndarray and field.shape == (*shape, *dtype[name].shape)
+            for name, field in fields.items()
+        )
+        if not fit or prod(shape) * dtype.itemsize > 64 * sum(map(_held_bytes, contents)) + 4096:
+            raise pt.CorruptFileError("the file is invalid: the fields do not fit their array")
+        result = np.zeros(shape, dtype)
+        for name, field in fields.items():
+            result[name] = field
+        return result
+    if type(contents) is not list or len(contents) != prod(shape):
+        raise pt.CorruptFileError("the file is invalid: the elements do not fill their array")
+    result = np.empty(len(contents), dtype)
+    for index, element in enumerate(contents):  # Assigning a slice would unpack nested lists.
+        result[index] = element
+    return result.reshape(shape)
+
+
+def _held_bytes(value: NDArray[Any]) -> int:
+    start, end = np.lib.array_utils.byte_bounds(value)
+    return min(end - start, value.nbytes)
+
+
+def _encode_masked(value: Any) -> tuple[Any, ...]:
+    mask = None if value.mask is np.ma.nomask else value.mask
+    # Reading `fill_value` would set it on the user's array, and for small ints to another value.
+    return value.data, mask, value._fill_value, value.hardmask
+
+
+def _decode_masked(payload: tuple[Any, ...]) -> Any:
+    data, mask, fill_value, hard = payload
+    if not isinstance(data, np.ndarray) or not (mask is None or mask.shape == data.shape):
+        raise pt.CorruptFileError("the file is invalid: a mask does not fit its data")
+    result: Any = np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, hard_mask=hard)
+    result._fill_value = fill_value
+    return result
+
+
+def _view_type(cls: type, name: str) -> pt.LeafType:
+    return pt.LeafType(
+        cls,
+        serialized_type_name=name,
+        encode=lambda value: value.view(np.ndarray),
+        decode=lambda array: np.ndarray.view(array, cls),
+    )
+
+
+TYPES: list[pt.Declaration] = [
+    pt.ArrayType(
+        np.ndarray,
+        serialized_type_name="numpy.ndarray",
+        framework="numpy",
+        to_array=to_array,
+        from_array=from_array,
+        encode=_encode_elements,
+        decode=_decode_elements,
+    ),
+    pt.LeafType(
+        np.ma.MaskedArray,
+        serialized_type_name="numpy.ma.MaskedArray",
+        encode=_encode_masked,
+        decode=_decode_masked,
+    ),
+    pt.LeafType(
+        type(np.ma.masked),
+        serialized_type_name="numpy.ma.masked",
+        encode=lambda _: None,
+        decode=lambda _: np.ma.masked,
+    ),
+    _view_type(np.recarray, "numpy.recarray"),
+    _view_type(np.matrix, "numpy.matrix"),
+]

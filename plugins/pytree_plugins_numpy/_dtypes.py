@@ -1,0 +1,102 @@
+"""Describe any dtype as plain data, and make it again."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import pytree_plugins as pt
+
+# NumPy's parser takes much more, such as objects and lists of fields.
+_SIMPLE = re.compile(r"[<>|][biufcmMSUV][0-9]+(\[[0-9]*[a-zA-Z]+\])?")
+_ML_NAME = re.compile(r"(bfloat|float|u?int|b?complex)[0-9]+(_[a-z0-9]+)?")
+_COMMON = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdFDlL"}
+# Platforms have two C types for some sizes. They compare equal, but their scalars differ in type.
+_TWINS = {np.dtype(code).type: code for code in "iIlLqQ"}
+
+
+@lru_cache(maxsize=256)
+def name_of(dtype: np.dtype[Any]) -> str:
+    """Return the name by which other frameworks know a dtype, or else NumPy's code for it."""
+    if dtype.type.__module__ == "ml_dtypes":
+        return dtype.name if dtype.isnative else f">{dtype.name}"
+    if dtype.names is not None:
+        return "structured"
+    return dtype.name if dtype.name in _COMMON and dtype.isnative else dtype.str
+
+
+def describe(dtype: Any) -> str | dict[str, Any]:
+    """Return a dtype's name if that says all, or else a dict."""
+    description: dict[str, Any]
+    if dtype.names is not None:
+        fields = [dtype.fields[name] for name in dtype.names]
+        description = {
+            "names": list(dtype.names),
+            "formats": [describe(field[0]) for field in fields],
+            "offsets": [field[1] for field in fields],
+            "titles": [field[2] if len(field) > 2 else None for field in fields],
+            "itemsize": dtype.itemsize,
+            "aligned": dtype.isalignedstruct,
+            "record": dtype.type is np.record,
+        }
+    elif dtype.subdtype is not None:
+        description = {"base": describe(dtype.base), "shape": list(dtype.shape)}
+    elif isinstance(dtype, np.dtypes.StringDType):
+        missing = {"na_object": dtype.na_object} if hasattr(dtype, "na_object") else {}
+        description = {"strings": {"coerce": dtype.coerce, **missing}}
+    else:
+        name = "object" if dtype.kind == "O" else name_of(dtype)
+        if name != "object" and _make_or_none(name) != dtype:
+            raise pt.UnsupportedTypeError(f"the dtype {dtype} is not NumPy's own, nor ml_dtypes'")
+        twin = dtype.type in _TWINS and dtype.type is not from_name(name).type
+        if not twin and not dtype.metadata:
+            return name
+        description = {"name": name, **({"code": _TWINS[dtype.type]} if twin else {})}
+    return {**description, "metadata": dict(dtype.metadata)} if dtype.metadata else description
+
+
+def _make_or_none(name: str) -> np.dtype[Any] | None:
+    try:
+        return from_name(name)
+    except pt.UnknownTypeError:
+        return None
+
+
+@lru_cache(maxsize=256)
+def from_name(name: str) -> np.dtype[Any]:
+    """Make a dtype from what `name_of` returned. It never holds objects."""
+    if name in _COMMON:
+        return np.dtype(name)
+    if _SIMPLE.fullmatch(name):
+        return np.dtype(name)
+    if _ML_NAME.fullmatch(name.removeprefix(">")):
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise pt.UnknownTypeError(f"NumPy needs ml_dtypes for {name}; install it") from None
+        if (scalar := vars(ml_dtypes).get(name.removeprefix(">"))) is not None:
+            return np.dtype(scalar).newbyteorder(">") if name[0] == ">" else np.dtype(scalar)
+    raise pt.UnknownTypeError(f"NumPy has no dtype {name!r}")
+
+
+def make(description: Any) -> np.dtype[Any]:
+    """Make a dtype from what `describe` returned."""
+    if type(description) is str:
+        return np.dtype(object) if description == "object" else from_name(description)
+    dtype: np.dtype[Any]
+    if "names" in description:
+        fields = {key: description[key] for key in ("names", "offsets", "titles", "itemsize")}
+        formats = list(map(make, description["formats"]))
+        dtype = np.dtype({**fields, "formats": formats}, align=bool(description["aligned"]))  # type: ignore[call-overload]
+        dtype = np.dtype((np.record, dtype)) if description["record"] else dtype
+    elif "base" in description:
+        dtype = np.dtype((make(description["base"]), tuple(description["shape"])))
+    elif "strings" in description:
+        return np.dtypes.StringDType(**description["strings"])
+    else:
+        dtype = make(description["name"])
+        if description.get("code") in _TWINS.values():
+            twin = np.dtype(description["code"]).newbyteorder(dtype.byteorder)
+            dtype = twin if twin == dtype else dtype
+    return np.dtype(dtype, metadata=description["metadata"]) if "metadata" in description else dtype

@@ -1,0 +1,75 @@
+"""Scalars and dtypes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import pytree_plugins as pt
+
+from . import _dtypes
+
+
+def scalar_type(cls: Any, name: str) -> pt.LeafType:
+    """Declare a scalar class whose values all have one dtype."""
+    return pt.LeafType(
+        cls,
+        serialized_type_name=name,
+        encode=lambda scalar: np.asarray(scalar).tobytes(),
+        decode=partial(_from_bytes, np.dtype(cls)),
+    )
+
+
+def dtype_type(cls: type, name: str) -> pt.LeafType:
+    """Declare a class of dtypes."""
+    return pt.LeafType(cls, serialized_type_name=name, encode=_dtypes.describe, decode=_dtypes.make)
+
+
+def _from_bytes(dtype: Any, data: bytes) -> Any:
+    if type(data) is not bytes or len(data) != dtype.itemsize or dtype.hasobject:
+        raise pt.CorruptFileError(f"the file is invalid: these bytes are no {dtype}")
+    return np.ndarray((), dtype, bytearray(data))[()]
+
+
+def _encode_with_dtype(scalar: Any) -> tuple[Any, ...]:
+    if scalar.dtype.hasobject:
+        return (np.array(scalar),)
+    return scalar.dtype, scalar.tobytes()
+
+
+def _decode_with_dtype(payload: tuple[Any, ...]) -> Any:
+    return np.ndarray.__getitem__(payload[0], ()) if len(payload) == 1 else _from_bytes(*payload)
+
+
+_FIXED = {np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG"}
+
+TYPES: list[pt.Declaration] = [
+    *(scalar_type(c, f"numpy.{c.__name__}") for c in sorted(_FIXED, key=lambda c: c.__name__)),
+    *(
+        pt.LeafType(
+            cls,
+            serialized_type_name=f"numpy.{cls.__name__}",
+            encode=_encode_with_dtype,
+            decode=_decode_with_dtype,
+        )
+        for cls in (np.datetime64, np.timedelta64, np.void, np.record)
+    ),
+    # Through an array, these two would lose their trailing zeros.
+    pt.LeafType(
+        np.str_,
+        serialized_type_name="numpy.str_",
+        encode=lambda text: "".join(text),
+        decode=lambda text: np.str_(str.__str__(text)),
+    ),
+    pt.LeafType(
+        np.bytes_,
+        serialized_type_name="numpy.bytes_",
+        encode=lambda data: bytes(memoryview(data)),
+        decode=lambda data: np.bytes_(bytes(memoryview(data))),
+    ),
+    *(
+        dtype_type(cls, f"numpy.dtypes.{cls.__name__}")
+        for cls in dict.fromkeys(getattr(np.dtypes, name) for name in np.dtypes.__all__)
+        if isinstance(cls, type)
+    ),
+]

@@ -1,0 +1,47 @@
+"""Dates, times and zones."""
+
+from datetime import date, datetime, time, timedelta, timezone
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pytree_plugins as pt
+
+_DATE = ("year", "month", "day")
+_TIME = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+
+
+def _by_fields(cls: type, names: tuple[str, ...]) -> pt.LeafType:
+    return pt.LeafType(
+        cls,
+        serialized_type_name=f"datetime.{cls.__name__}",
+        encode=lambda value: tuple(getattr(value, name) for name in names),
+        decode=lambda fields: cls(**dict(zip(names, fields, strict=True))),
+    )
+
+
+def _encode_timezone(zone: Any) -> tuple[Any, ...]:
+    # Only this tells a zone without a name from one that was given its default name.
+    return tuple(zone.__getinitargs__())
+
+
+def _encode_zone(zone: ZoneInfo) -> str:
+    if zone.key is None:
+        raise pt.UnsupportedTypeError("this ZoneInfo was read from a file; make it from its key")
+    return zone.key
+
+
+TYPES = [
+    _by_fields(date, _DATE),
+    _by_fields(time, _TIME),
+    _by_fields(datetime, _DATE + _TIME),
+    _by_fields(timedelta, ("days", "seconds", "microseconds")),
+    pt.LeafType(
+        timezone,
+        serialized_type_name="datetime.timezone",
+        encode=_encode_timezone,
+        decode=lambda arguments: timezone(*arguments),
+    ),
+    pt.LeafType(
+        ZoneInfo, serialized_type_name="zoneinfo.ZoneInfo", encode=_encode_zone, decode=ZoneInfo
+    ),
+]

@@ -1,0 +1,1 @@
+"""Saving and loading: the codec and the storage, put together."""

@@ -1,0 +1,126 @@
+"""An open file: its document, and verified reads of its arrays."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from .._codec.document import Document
+from .._codec.stored import StoredArray, paths_to
+from .._model.errors import CorruptFileError, FormatError, PytreeError
+from .._model.keys import where
+from .._model.limits import DEFAULT_LIMITS, Limits
+from .._model.text import listing
+from .._storage.framing import BLOCK_BYTES, Block, block_count
+from .._storage.places import NamedPlace, Place, place_of
+from .._storage.reader import FileReader, Wanted
+from .._storage.sources import Source
+from .._storage.writer import Progress
+
+INDEX_NAME = "index.pytree"
+
+
+class OpenFile:
+    """A file whose document has been read, verified and parsed."""
+
+    def __init__(self, source: Source, limits: Limits, directory: NamedPlace | None) -> None:
+        self.limits = limits
+        self.directory = directory  # Set if this is the index of a sharded checkpoint.
+        self._reader = FileReader(source, limits)
+        self.document = Document(self._reader.document, limits)
+        self._reader.set_segments(self.document.segment_sizes)
+        self.size = self._reader.layout.file_bytes
+
+    def blocks_of(self, arrays: Sequence[StoredArray]) -> Wanted:
+        """Return the segments that hold some arrays."""
+        segments = self.document.buffer_segments
+        return dict.fromkeys([segments[array.buffer] for array in arrays if array.sharded is None])
+
+    def blocks_within(self, segment: int, ranges: Iterable[tuple[int, int]]) -> Wanted:
+        """Return the blocks that hold some ranges of a segment."""
+        indices: set[int] = set()
+        for start, end in ranges:
+            indices.update(range(start // BLOCK_BYTES, block_count(end)))
+        return {segment: sorted(indices)}
+
+    def read(
+        self,
+        wanted: Wanted,
+        *,
+        mmap: bool = False,
+        verify: bool = True,
+        keep: bool = True,
+        progress: Progress | None = None,
+    ) -> dict[int, memoryview]:
+        """Return the memory of some segments, or raise with the paths of the damaged arrays."""
+        memory, damaged = self._reader.read(
+            wanted, mmap=mmap, verify=verify, keep=keep, progress=progress
+        )
+        if damaged:
+            raise self._damage(damaged)
+        return memory
+
+    def check_all(self, progress: Progress | None) -> None:
+        """Read every block, and keep none."""
+        everything = dict.fromkeys(range(len(self.document.segment_sizes)))
+        self.read(everything, keep=False, progress=progress)
+
+    def _damage(self, blocks: list[Block]) -> CorruptFileError:
+        by_segment: dict[int, list[Block]] = {}
+        for block in blocks:
+            by_segment.setdefault(block.segment, []).append(block)
+        arrays = []
+        for array in self.document.arrays:
+            segment, start, end = self.document.range_of(array)
+            if any(start < b.start + b.size and b.start < end for b in by_segment.get(segment, ())):
+                arrays.append(array)
+        return damage_error(list(paths_to(self.document.tree, arrays).values()))
+
+
+class DamagedArraysError(CorruptFileError):
+    """Blocks of array data fail their checksums. `paths` lists the arrays in them."""
+
+    paths: Sequence[tuple[Any, ...]] = ()
+
+
+def damage_error(paths: list[tuple[Any, ...]], within: str = "") -> DamagedArraysError:
+    """Return the error for damaged arrays."""
+    places = listing(list(map(where, paths))) or "bytes between the arrays"
+    error = DamagedArraysError(
+        f"the array data{within} is damaged at {places}; restore the file from a copy, "
+        "or rescue the other parts with select="
+    )
+    error.paths = paths
+    return error
+
+
+@contextmanager
+def opened(
+    source: Any, limits: Limits | None, storage_options: Mapping[str, Any] | None = None
+) -> Iterator[OpenFile]:
+    """Open a file, or the index of a sharded checkpoint's directory."""
+    place: Place = place_of(source, storage_options)
+    directory = None
+    if isinstance(place, NamedPlace) and place.is_directory():
+        directory, place = place, place.child(INDEX_NAME)
+        if INDEX_NAME not in directory.names():
+            raise NoIndexError(
+                f"{directory.name} is a directory without an {INDEX_NAME}: no sharded save into "
+                "it has finished. For a directory of numbered steps, use pt.Checkpoints"
+            )
+    try:
+        with place.reading() as bytes_:
+            yield OpenFile(bytes_, limits or DEFAULT_LIMITS, directory)
+    except (CorruptFileError, FormatError) as error:
+        name_the_file(error, place)
+        raise
+
+
+class NoIndexError(FormatError, IsADirectoryError):
+    """A directory was given that is not a complete sharded checkpoint."""
+
+
+def name_the_file(error: PytreeError, place: Place) -> None:
+    """Put a file's name in front of an error's message, unless one is there."""
+    if isinstance(place, NamedPlace) and not vars(error).setdefault("_named", False):
+        error.args = (f"{place.name}: {error.args[0]}",)
+        vars(error)["_named"] = True

@@ -1,0 +1,164 @@
+"""The values of a stored tree as items with paths, types and sizes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._codec import wire
+from .._codec.document import Document
+from .._codec.stored import (
+    Entry,
+    StoredArray,
+    as_array,
+    as_container,
+    reachable,
+    shown,
+    shown_keys,
+    type_label,
+)
+from .._model.keys import Key, KeyPath, where
+from .._model.scalars import SCALARS
+from .._model.text import brief
+
+_MOST_REPEATED_ITEMS = 8
+
+
+class Item:
+    """One value of an inspected file.
+
+    Attributes:
+        type_name: The stored name of its type.
+        dtype: The dtype of an array, or of the only array within a leaf; else `None`.
+        shape: The shape of the same.
+        nbytes: The bytes of array data that it holds, without those of earlier items.
+        preview: A short text for a scalar or a leaf's payload; else `None`.
+        shared_with: The path of an earlier item that is the same object, or that overlaps it.
+        children: A container's items; `None` for a leaf, and for a container listed earlier.
+    """
+
+    __slots__ = (
+        "_key",
+        "_parent",
+        "_same",
+        "children",
+        "dtype",
+        "nbytes",
+        "preview",
+        "shape",
+        "type_name",
+    )
+
+    def __init__(self, parent: "Item | None", key: Key | None, type_name: str) -> None:
+        self._parent, self._key = parent, key
+        self._same: Item | None = None
+        self.type_name = type_name
+        self.dtype: str | None = None
+        self.shape: tuple[int, ...] | None = None
+        self.nbytes = 0
+        self.preview: str | None = None
+        self.children: list[Item] | None = None
+
+    @property
+    def path(self) -> KeyPath:
+        """Where the value is."""
+        keys, item = [], self
+        while item._parent is not None and item._key is not None:
+            keys.append(item._key)
+            item = item._parent
+        return tuple(reversed(keys))
+
+    @property
+    def shared_with(self) -> KeyPath | None:
+        """The path of an earlier item that is the same object, or that overlaps this one."""
+        return None if self._same is None else self._same.path
+
+    def __repr__(self) -> str:
+        return f"<Item {where(self.path)}: {self.type_name}>"
+
+
+def key_of(item: Item) -> Key | None:
+    """Return the last key of an item's path."""
+    return item._key
+
+
+def outline(document: Document) -> list[Item]:
+    """List the items of a document, each container before its children, and only once."""
+    outliner = _Outliner(document)
+    items: list[Item] = []
+    stack: list[Iterator[tuple[Item | None, Key | None, Any]]] = [
+        iter([(None, None, document.tree)])
+    ]
+    while stack:
+        for parent, key, stored in stack[-1]:
+            item, children = outliner.visit(parent, key, stored)
+            items.append(item)
+            if parent is not None and parent.children is not None:
+                parent.children.append(item)
+            if children:
+                stack.append(iter(children))
+                break
+        else:
+            stack.pop()
+    for item in reversed(items):
+        if item._parent is not None:
+            item._parent.nbytes += item.nbytes
+    return items
+
+
+class _Outliner:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._first: dict[object, Item] = {}  # By the id of a stored value, or by buffer.
+        self._seen: set[Entry] = set()
+
+    def visit(
+        self, parent: Item | None, key: Key | None, stored: Any
+    ) -> tuple[Item, list[tuple[Item, Key, Any]]]:
+        item = Item(parent, key, type_label(stored))
+        if type(stored) in SCALARS:
+            item.preview = brief(stored)
+            return item, []
+        entry, first = as_container(stored), self._first.setdefault(id(stored), item)
+        if first is not item and not _is_small_value(stored):
+            item._same, item.dtype, item.shape = first, first.dtype, first.shape
+            item.preview = first.preview
+            return item, []
+        if type(stored) is StoredArray:
+            self._add_arrays(item, [stored])
+        elif type(stored) is Entry:
+            keys = stored.keys if stored.kind in (wire.DICT, wire.NODE) else ()
+            arrays = reachable([stored.context, stored.attributes, *keys], self._seen)[1]
+            self._add_arrays(item, arrays, as_array(stored) or (None if entry else _sole(arrays)))
+            if stored.kind == wire.LEAF and not arrays:
+                item.preview = first.preview or brief(shown(stored.context))
+        if entry is None:
+            return item, []
+        item.children = []
+        return item, [(item, *pair) for pair in zip(shown_keys(entry), entry.children, strict=True)]
+
+    def _add_arrays(self, item: Item, arrays: list[StoredArray], main: Any = ...) -> None:
+        main = arrays[0] if main is ... else main
+        if main is not None:
+            item.dtype, item.shape = main.layout.dtype, main.layout.shape
+        for array in arrays:
+            if array.sharded is not None:
+                item.nbytes += array.layout.nbytes
+            elif (first := self._first.setdefault(("buffer", array.buffer), item)) is item:
+                item.nbytes += self._document.buffer_sizes[array.buffer]
+            elif array is main:
+                item._same = first
+
+
+def _sole(arrays: list[StoredArray]) -> StoredArray | None:
+    return arrays[0] if len(arrays) == 1 else None
+
+
+def _is_small_value(stored: Any) -> bool:
+    """Tell whether repeats of a value are better shown again than pointed to."""
+    return type(stored) is Entry and (
+        stored.kind in (wire.CLASS, wire.OMITTED)
+        or (
+            stored.kind == wire.TUPLE
+            and len(stored.children) <= _MOST_REPEATED_ITEMS
+            and SCALARS.issuperset(map(type, stored.children))
+        )
+    )

@@ -1,0 +1,112 @@
+"""`save` and `dumps`."""
+
+import io
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any, TypeAlias
+
+from .._codec.buffers import ArrayReadError
+from .._codec.document import Document
+from .._codec.encoder import Encoded, encode
+from .._codec.stored import paths_to
+from .._model.limits import DEFAULT_LIMITS, Limits
+from .._registry.registry import Registry
+from .._storage.places import Place, place_of
+from .._storage.writer import FileWriter, Progress
+from .turns import LINE
+from .warn import warn
+
+Location: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.IOBase | Place
+Omit: TypeAlias = Callable[[Any], bool] | None
+
+
+def save(
+    tree: Any,
+    target: Location,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    fsync: bool = True,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> None:
+    """Save a tree exactly, or fail with the path of what cannot be saved.
+
+    A file at `target` is replaced only by a complete new one.
+
+    Args:
+        tree: Any saveable value.
+        target: A path, a URL or a binary file object.
+        metadata: A saveable value without arrays, which `inspect` gives back.
+        omit: Asked about each value that no plugin claims; if it says yes, a placeholder is
+            stored. `omit=callable` leaves out functions.
+        fsync: Wait until a file at a path is on the disk.
+        limits: Bounds other than the default ones.
+        progress: Called with the bytes done and the total.
+        storage_options: Passed to fsspec, for a URL.
+        registry: The declarations to use instead of the default ones.
+    """
+    place = place_of(target, storage_options)
+    encoded = encode_and_warn(tree, metadata, omit, limits, registry)
+    LINE.wait_for(place.identity())
+    with array_paths_in_errors(encoded, limits):
+        write(encoded, place, fsync, progress)
+
+
+def dumps(
+    tree: Any,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    registry: Registry | None = None,
+) -> bytes:
+    """Return the bytes that `save` would write, given the same options."""
+    file = io.BytesIO()
+    save(
+        tree,
+        file,
+        metadata=metadata,
+        omit=omit,
+        limits=limits,
+        progress=progress,
+        registry=registry,
+    )
+    return file.getvalue()
+
+
+def encode_and_warn(
+    tree: Any, metadata: Any, omit: Omit, limits: Limits | None, registry: Registry | None
+) -> Encoded:
+    """Encode a tree, and issue the warnings about it."""
+    if omit is not None and not callable(omit):
+        raise TypeError("omit= takes a predicate, such as callable")
+    encoded = encode(
+        tree, metadata=metadata, omit=omit, limits=limits or DEFAULT_LIMITS, registry=registry
+    )
+    for warning in encoded.warnings:
+        warn(warning)
+    return encoded
+
+
+def write(encoded: Encoded, place: Place, fsync: bool, progress: Progress | None) -> None:
+    """Write an encoded tree to its place."""
+    writer = FileWriter(encoded.document, encoded.segments)
+    with place.writing(writer.size, fsync=fsync) as sink:
+        writer.write_to(sink, progress)
+
+
+@contextmanager
+def array_paths_in_errors(encoded: Encoded, limits: Limits | None) -> Iterator[None]:
+    """Give its path to the failure to get an array's bytes, which come after the walk."""
+    try:
+        yield
+    except ArrayReadError as failure:
+        document = Document(encoded.document, limits or DEFAULT_LIMITS)
+        array = document.arrays[failure.index]
+        path = paths_to(document.tree, [array]).get(array, ())
+        raise failure.error.at(path) from failure.error.__cause__

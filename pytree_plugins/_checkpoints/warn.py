@@ -1,0 +1,14 @@
+"""Warnings that point at the user's line, however deep in the library they arise."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+def warn(message: str) -> None:
+    """Issue a `UserWarning` from the first caller outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("pytree_plugins."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

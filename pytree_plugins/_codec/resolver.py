@@ -1,0 +1,136 @@
+"""Decide which declaration, if any, each of a file's types stands for."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._model.declarations import ArrayType, Refusal, TypeDeclaration
+from .._model.errors import UnknownTypeError
+from .._model.placeholder import StoredType
+from .._model.records import RecordLeaf, RecordNode
+from .._model.scalars import CORE_TYPES
+from .._model.text import brief, class_name, listing, printable
+from .._registry.classes import has_finalizer, imported_class
+from .._registry.registry import broken_plugins_note, tables_of
+from .._registry.tables import Claim, FamilyClaim, Tables
+from .._trees.nodes import Walker
+from .core_types import CORE_CLASS_OF_NAME, core_claim
+
+BUILTIN_OF_NAME = {f"builtins.{cls.__name__}": cls for cls in CORE_TYPES}
+
+
+class Unknown(NamedTuple):
+    """Why a type cannot be built, and what to do about it."""
+
+    cure: str
+    too_new: bool = False
+
+
+class Resolver:
+    """Answers for the types of one file."""
+
+    def __init__(
+        self,
+        walker: Walker,
+        stored_types: Iterable[StoredType],
+        passed: Iterable[type],
+        registered_only: bool,
+    ) -> None:
+        self.walker = walker
+        self._passed = list(dict.fromkeys(passed))
+        for cls in self._passed:
+            if not isinstance(cls, type):
+                raise TypeError(f"types= takes classes, not {brief(cls)}")
+        self._stored_names = {(stored.module, stored.qualname) for stored in stored_types}
+        self._registered_only = registered_only
+        self._answers: dict[StoredType, TypeDeclaration | Unknown] = {}
+
+    def resolve(self, stored: StoredType) -> TypeDeclaration | Unknown:
+        """Return the declaration for a stored type, which can upgrade it if need be."""
+        if stored not in self._answers:
+            claim = self._claim(stored)
+            self._answers[stored] = claim if isinstance(claim, Unknown) else _usable(stored, claim)
+        return self._answers[stored]
+
+    def array_type(self, framework: str) -> ArrayType:
+        """Return the type that a framework's arrays are converted to."""
+        registry = self.walker.registry
+        claim = tables_of(registry, framework + ".").by_framework(framework)
+        if claim is None or not isinstance(claim.declaration, ArrayType):
+            raise UnknownTypeError(
+                f"no plugin here makes arrays of the framework {brief(framework)}; install it, "
+                f"or choose another with arrays={broken_plugins_note(registry)}"
+            )
+        return claim.declaration
+
+    def _claim(self, stored: StoredType) -> Claim | Unknown:
+        if stored.name in CORE_CLASS_OF_NAME:
+            return core_claim(CORE_CLASS_OF_NAME[stored.name], self.walker)
+        tables = tables_of(self.walker.registry, stored.name)
+        claim = tables.by_name(stored.name)
+        if isinstance(claim, Claim):
+            return claim
+        if claim is not None and stored.qualname is not None:
+            return self._member(stored, claim, tables)
+        if stored.distribution is None:
+            return Unknown("run the pt.register call that declares it")
+        return Unknown(f"install {stored.distribution} and what it needs, or pass unknown='keep'")
+
+    def _member(self, stored: StoredType, family: FamilyClaim, tables: Tables) -> Claim | Unknown:
+        former = tables.by_name(stored.label)  # A record may give its undeclared self as an alias.
+        cls = former.declaration.cls if isinstance(former, Claim) else self._find(stored, tables)
+        if isinstance(cls, Unknown):
+            return cls
+        member = tables.member(family, cls) if tables.is_member(family, cls) else None
+        if member is None or isinstance(member, Refusal) or tables.refusal_of(cls):
+            return Unknown(
+                f"{class_name(cls)} is no {stored.name} now; pass the old class in types="
+            )
+        declared = tables.by_class(cls)
+        if (
+            isinstance(declared, Claim)
+            and declared.family is None
+            and type(declared.declaration) in (RecordNode, RecordLeaf)
+            and type(declared.declaration) is type(member.declaration)
+        ):
+            return declared  # It has the same layout, and perhaps upgrades.
+        return member
+
+    def _find(self, stored: StoredType, tables: Tables) -> type | Unknown:
+        module, qualname = str(stored.module), str(stored.qualname)
+        name = qualname.rpartition(".")[2]
+        # A passed class that the file names in full does not also stand in for a namesake.
+        free = [c for c in self._passed if (c.__module__, c.__qualname__) not in self._stored_names]
+        for found in (
+            [c for c in self._passed if (c.__module__, c.__qualname__) == (module, qualname)],
+            [c for c in free if c.__qualname__ == qualname],
+            [c for c in free if c.__name__ == name],
+            [c for c in tables.declared_classes() if class_name(c) == stored.label],
+        ):
+            if len(found) > 1:
+                return Unknown(f"it could be any of {listing(list(map(class_name, found)))}")
+            if found:
+                return found[0]
+        if self._registered_only:
+            return Unknown("with registered_only=True, declare it or pass it in types=")
+        cls = imported_class(module, qualname)
+        if cls is None:
+            if "<locals>" in qualname or module == "__main__":
+                return Unknown("define it first, or pass it in types=")
+            return Unknown(f"import {printable(module)} first, or pass it in types=")
+        if has_finalizer(cls):
+            return Unknown("it has a __del__ method, so declare it or pass it in types=")
+        return cls
+
+
+def _usable(stored: StoredType, claim: Claim) -> TypeDeclaration | Unknown:
+    declaration = claim.declaration
+    versions = (
+        f"the file has version {stored.version} of it, but "
+        f"{claim.stored_type().origin} declares version {declaration.version}"
+    )
+    if stored.version > declaration.version:
+        return Unknown(f"{versions}; upgrade {stored.distribution or 'the script'}", too_new=True)
+    for version in range(stored.version, declaration.version):
+        if version not in declaration.upgrades:
+            return Unknown(f"{versions}, with no upgrade from version {version}")
+    return declaration

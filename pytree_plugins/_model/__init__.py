@@ -1,0 +1,1 @@
+"""The vocabulary of every other part: errors, keys, declarations and the neutral array."""

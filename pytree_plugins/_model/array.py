@@ -1,0 +1,167 @@
+"""The framework-neutral array, which every array plugin converts to and from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from .errors import PluginError
+from .geometry import Strided, c_strides, copy_elements, extent
+
+ITEMSIZES = {
+    name: size
+    for size, names in {
+        1: "bool int8 uint8 float8_e3m4 float8_e4m3 float8_e4m3b11fnuz float8_e4m3fn "
+        "float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu",
+        2: "int16 uint16 float16 bfloat16",
+        4: "int32 uint32 float32 complex32",
+        8: "int64 uint64 float64 complex64",
+        16: "complex128",
+    }.items()
+    for name in names.split()
+}
+"""The dtypes that mean the same, little-endian, in every framework."""
+
+
+class Array:
+    """Elements of one dtype in strided memory.
+
+    The element at `index` starts at byte `offset + sum(index * strides)` of `data`.
+
+    Attributes:
+        dtype: A common name such as `"float32"`, or any other with an explicit `itemsize`.
+        shape: A tuple of sizes.
+        data: A contiguous buffer, or a function that returns one. A save calls the function
+            when it is about to write the array. After a load it is a writable `memoryview`,
+            which may hold other arrays as well.
+        strides: Bytes between neighbours along each axis; `None` for row-major order.
+        offset: Where the first element is in `data`.
+        itemsize: Bytes per element.
+        device: Where the array lives, such as `"cuda:0"`; `None` for the CPU.
+        info: What else the framework needs, as a dict of plain scalars, lists and dicts.
+        address: The address of `data` on `device`. Arrays that give one keep their overlaps.
+        gather: A function that returns just the elements, in row-major order. It replaces the
+            core's slower copy for an array with gaps between its elements.
+        shared: After a load, a dict common to all the arrays that overlap this one, in which a
+            plugin can keep their storage; `data` is then exactly that storage. Otherwise `None`.
+    """
+
+    __slots__ = (
+        "address",
+        "data",
+        "device",
+        "dtype",
+        "gather",
+        "info",
+        "itemsize",
+        "offset",
+        "shape",
+        "shared",
+        "strides",
+    )
+
+    def __init__(
+        self,
+        dtype: str,
+        shape: tuple[int, ...],
+        data: Any,
+        *,
+        strides: tuple[int, ...] | None = None,
+        offset: int = 0,
+        itemsize: int | None = None,
+        device: str | None = None,
+        info: dict[str, Any] | None = None,
+        address: int | None = None,
+        gather: Callable[[], Any] | None = None,
+        shared: dict[Any, Any] | None = None,
+    ) -> None:
+        if itemsize is None:
+            if dtype not in ITEMSIZES:
+                raise ValueError(f"{dtype!r} is not a common dtype, so give its itemsize=")
+            itemsize = ITEMSIZES[dtype]
+        self.dtype = dtype
+        self.shape = shape
+        self.data = data
+        self.strides = strides
+        self.offset = offset
+        self.itemsize = itemsize
+        self.device = device
+        self.info = info
+        self.address = address
+        self.gather = gather
+        self.shared = shared
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the elements alone."""
+        return prod(self.shape) * self.itemsize
+
+    def bounds(self) -> tuple[int, int]:
+        """Return the start and the end of the bytes of `data` that the array touches."""
+        if self.strides is None:
+            return self.offset, self.offset + prod(self.shape) * self.itemsize
+        low, high = extent(self.shape, self.strides, self.itemsize)
+        return self.offset + low, self.offset + high
+
+    def span(self) -> memoryview:
+        """Return the bytes of `data` within `bounds()`, without copying them."""
+        start, end = self.bounds()
+        if start == end:
+            return memoryview(bytearray())
+        data = self.data
+        return _exactly(_as_bytes(data() if callable(data) else data)[start:end], end - start)
+
+    def contiguous(self) -> memoryview:
+        """Return the elements in row-major order, copying them only if they are not."""
+        if self.strides is None or not self.nbytes:
+            return self.span()
+        row_major = c_strides(self.shape, self.itemsize)
+        if self.strides == row_major:
+            return self.span()
+        if self.gather is not None:
+            return _exactly(_as_bytes(self.gather()), self.nbytes)
+        target = Strided(memoryview(bytearray(self.nbytes)), 0, row_major)
+        source = Strided(self.span(), self.offset - self.bounds()[0], self.strides)
+        copy_elements(target, source, self.shape, self.itemsize)
+        return target.memory
+
+    def __repr__(self) -> str:
+        return f"Array({describe(self.dtype, self.shape)})"
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """Stands for an array in a `like=` template.
+
+    Attributes:
+        shape: The sizes, with -1 for any size.
+        dtype: A name or a framework's dtype; `None` accepts any.
+        framework: The framework to load into; `None` keeps the one that saved the array.
+        device: Where to put the array, in a form that the framework accepts.
+    """
+
+    shape: Sequence[int]
+    dtype: Any = None
+    framework: str | None = None
+    device: Any = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(self.shape))
+        if self.dtype is not None and not isinstance(self.dtype, str):
+            name = self.dtype.__name__ if isinstance(self.dtype, type) else str(self.dtype)
+            object.__setattr__(self, "dtype", name.rpartition(".")[2])
+
+
+def describe(dtype: str | None, shape: Sequence[int]) -> str:
+    """Write a dtype and a shape as `float32[2, 3]`."""
+    return f"{dtype or 'array'}{list(shape)}"
+
+
+def _as_bytes(buffer: Any) -> memoryview:
+    return memoryview(buffer).cast("B")
+
+
+def _exactly(memory: memoryview, size: int) -> memoryview:
+    if len(memory) != size:
+        raise PluginError(f"an array's shape needs {size} bytes, but its data has {len(memory)}")
+    return memory

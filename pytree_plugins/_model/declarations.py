@@ -1,0 +1,213 @@
+"""What plugins declare. Making a declaration validates it, and registers nothing."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+from .array import Array, ArraySpec
+from .errors import PluginError
+from .keys import Key
+from .scalars import CORE_TYPES
+from .text import brief, class_name
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Named:
+    """The identity of a type in files."""
+
+    serialized_type_name: str
+    aliases: Sequence[str] = ()
+    version: int = 1
+    upgrades: Mapping[int, Callable[..., Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._require(not isinstance(self.aliases, str), "aliases must be a sequence of names")
+        object.__setattr__(self, "aliases", tuple(self.aliases))
+        self._require(
+            all(type(name) is str and name and name.isprintable() for name in self.names),
+            "its name and aliases must be printable strings",
+        )
+        self._require(len(set(self.names)) == len(self.names), "it repeats a name in aliases")
+        self._require(type(self.version) is int and self.version >= 1, "version starts at 1")
+        self._require(
+            isinstance(self.upgrades, Mapping)
+            and all(
+                old in range(1, self.version) and callable(upgrade)
+                for old, upgrade in self.upgrades.items()
+            ),
+            "upgrades must map earlier versions to functions that give the next version",
+        )
+        object.__setattr__(self, "upgrades", MappingProxyType(dict(self.upgrades)))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name and the aliases."""
+        return (self.serialized_type_name, *self.aliases)
+
+    def _require(self, condition: object, complaint: str) -> None:
+        if not condition:
+            raise PluginError(f"{self!r} is invalid: {complaint}")
+
+    def _require_functions(self, *names: str, optional: Sequence[str] = ()) -> None:
+        for name in (*names, *(name for name in optional if getattr(self, name) is not None)):
+            self._require(callable(getattr(self, name)), f"{name} must be a function")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.serialized_type_name!r})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassDeclaration(Named):
+    """A declaration for exactly one class, not its subclasses."""
+
+    cls: type
+    _: KW_ONLY
+    attributes: Callable[[Any], Mapping[str, Any]] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(isinstance(self.cls, type), f"{brief(self.cls)} is not a class")
+        self._require(self.cls not in CORE_TYPES, f"{class_name(self.cls)} belongs to the core")
+        self._require_functions(optional=["attributes"])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NodeType(ClassDeclaration):
+    """Declares a container, whose children tree operations visit.
+
+    Attributes:
+        cls: The class.
+        serialized_type_name: The name in files. Keep it for good.
+        flatten_with_keys: `value -> ([(key, child), ...], context)`. The context is any
+            saveable value, and nodes match only if their contexts are the same.
+        unflatten: `(children, context) -> value`, with the children in their flattened order.
+        unflatten_with_keys: `([(key, child), ...], context) -> value`, instead of `unflatten`,
+            for a type whose keys are not fixed by its context.
+        attributes: `value -> {name: value}`, often `vars`: instance attributes to carry along.
+        context_holds_code: Store a placeholder for whatever in the context cannot be saved.
+        aliases: Earlier names.
+        version: The version of the flattened layout.
+        upgrades: `{version: function}`. Each takes `([(key, child), ...], context)` as two
+            arguments, and returns the same pair for the next version.
+    """
+
+    flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Key, Any]], Any]]
+    unflatten: Callable[[list[Any], Any], Any] | None = None
+    unflatten_with_keys: Callable[[list[tuple[Any, Any]], Any], Any] | None = None
+    context_holds_code: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_functions("flatten_with_keys", optional=["unflatten", "unflatten_with_keys"])
+        self._require(
+            (self.unflatten is None) != (self.unflatten_with_keys is None),
+            "give either unflatten or unflatten_with_keys",
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LeafType(ClassDeclaration):
+    """Declares a value that tree operations treat as one leaf.
+
+    It takes `cls`, `serialized_type_name`, `attributes`, `aliases` and `version` as `NodeType`
+    does. Each of its `upgrades` maps a payload to the next version's.
+
+    Attributes:
+        encode: `value -> payload`, which is any saveable value. Raise `UnsupportedTypeError`
+            to refuse a value; the core adds the path.
+        decode: `payload -> value`. The payload comes from a file, so check it.
+        unordered: The payload is a list whose order means nothing. The core sorts it, so that
+            equal values give equal bytes.
+        array_spec: `value -> ArraySpec`, for a type that stands for an array in templates.
+    """
+
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+    unordered: bool = False
+    array_spec: Callable[[Any], ArraySpec] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_functions("encode", "decode", optional=["array_spec"])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ArrayType(ClassDeclaration):
+    """Declares a framework's array, by its conversions to and from `Array`.
+
+    It takes `cls`, `serialized_type_name`, `attributes`, `aliases` and `version` as `NodeType`
+    does. Each of its `upgrades` maps an `Array` (or a payload) to the next version's.
+
+    Attributes:
+        framework: The name that `arrays=` takes, which is also the on-demand entry's name.
+        to_array: `value -> Array`; or `None` for a value that is not plain strided memory,
+            which then goes through `encode` and `decode`, as in a `LeafType`.
+        from_array: `(array, device) -> value`. `device` is what the user or the template asked
+            for, or `None` for `array.device`.
+        default: This is the type that other frameworks' arrays are converted to.
+        views: `from_array` keeps strides and uses the memory it is given, rather than copying.
+        array_spec: `value -> ArraySpec`, where a template says more than `to_array` does.
+    """
+
+    framework: str
+    to_array: Callable[[Any], Array | None]
+    from_array: Callable[[Array, Any], Any]
+    encode: Callable[[Any], Any] | None = None
+    decode: Callable[[Any], Any] | None = None
+    default: bool = True
+    views: bool = True
+    array_spec: Callable[[Any], ArraySpec | None] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(type(self.framework) is str and self.framework, "framework must be a name")
+        self._require_functions(
+            "to_array", "from_array", optional=["encode", "decode", "array_spec"]
+        )
+        self._require((self.encode is None) == (self.decode is None), "encode needs decode")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Family(Named):
+    """Claims classes by a predicate. Files name a member by its module and class name.
+
+    `serialized_type_name`, `aliases`, `version` and `upgrades` apply to every member.
+
+    Attributes:
+        claims: `cls -> bool`.
+        declare: Called as `declare(cls, serialized_type_name=...)`, as `record` can be, and
+            returns the member's declaration.
+        before: Names of the families that this one wins against.
+    """
+
+    claims: Callable[[type], bool]
+    declare: Callable[..., "NodeType | LeafType | ArrayType"]
+    before: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_functions("claims", "declare")
+        before = (self.before,) if isinstance(self.before, str) else tuple(self.before)
+        self._require(all(type(name) is str for name in before), "before must hold names")
+        object.__setattr__(self, "before", before)
+
+
+@dataclass(frozen=True, eq=False)
+class Refusal:
+    """Marks a class and its subclasses as never saved, whatever families or `omit=` say.
+
+    `advice` tells the user what to save instead. A declaration for an exact class still wins.
+    """
+
+    cls: type
+    _: KW_ONLY
+    advice: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cls, type):
+            raise PluginError(f"a Refusal is invalid: {brief(self.cls)} is not a class")
+
+
+TypeDeclaration: TypeAlias = NodeType | LeafType | ArrayType
+Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal

@@ -1,0 +1,87 @@
+"""The library's errors."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from .keys import where
+from .text import cause, printable
+
+
+class PytreeError(Exception):
+    """The base of every error of this library.
+
+    `path` is the place in the tree, or `None` when the error concerns no single place.
+    """
+
+    path: tuple[Any, ...] | None = None
+
+    def at(self, path: Iterable[Any]) -> Self:
+        """Put `path` in front of the error's place, and return the error."""
+        self.path = (*path, *(self.path or ()))
+        return self
+
+    def __str__(self) -> str:
+        message = "\n".join(map(printable, super().__str__().split("\n")))
+        return message if self.path is None else f"at {where(self.path)}: {message}"
+
+
+class UnsupportedTypeError(PytreeError, TypeError):
+    """A value cannot be saved exactly."""
+
+
+class UnknownTypeError(PytreeError, LookupError, ValueError):
+    """A file holds a type that nothing here can build."""
+
+
+class StructureError(PytreeError, ValueError):
+    """Trees do not match, a key does not exist, or a tree contains itself."""
+
+
+class FormatError(PytreeError, ValueError):
+    """A file is of another format, or too new to read."""
+
+
+class CorruptFileError(PytreeError, ValueError):
+    """A file is damaged, cut short or invalid."""
+
+
+class LimitError(PytreeError, ValueError):
+    """A tree or a file is past one of the `Limits`."""
+
+
+class PluginError(PytreeError, RuntimeError):
+    """A plugin is broken, conflicts with another, or raised an exception."""
+
+
+class ForeignFileError(FormatError):
+    """A file that does not even start like ours, as opposed to one that is too new."""
+
+
+class BrokenAtSaveError(UnsupportedTypeError, PluginError):
+    """An unsupported type that a broken plugin may have been meant to declare."""
+
+
+class BrokenAtLoadError(UnknownTypeError, PluginError):
+    """An unknown type that a broken plugin may have been meant to declare."""
+
+
+def from_plugin(error: Exception, action: str, type_name: str) -> PytreeError:
+    """Return what to raise for an exception out of a plugin's function."""
+    if isinstance(error, PytreeError):
+        return error
+    wrapped = PluginError(f"could not {action} {type_name}: {cause(error)}")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+def invalid(what: str) -> CorruptFileError:
+    """Return the error for contents that pass their checksums but break the format's rules."""
+    return CorruptFileError(f"the file is invalid: {what}")
+
+
+def cycle(value: object) -> StructureError:
+    """Return the error for a container that was reached from inside itself."""
+    return StructureError(
+        f"this {type(value).__name__} contains itself, and a tree has no cycles; "
+        "keep such links as data (an index or a name) instead"
+    )

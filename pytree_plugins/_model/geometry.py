@@ -1,0 +1,58 @@
+"""Arithmetic on shapes and strides. Strides and offsets count bytes."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from operator import mul
+from typing import NamedTuple
+
+
+def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    """Return the strides of a row-major array."""
+    strides = []
+    for size in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= max(size, 1)
+    return tuple(reversed(strides))
+
+
+def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+    """Return the range of bytes that an array touches, relative to its first element."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
+
+
+class Strided(NamedTuple):
+    """Where the elements of an array lie in some memory."""
+
+    memory: memoryview
+    offset: int
+    strides: Sequence[int]
+
+
+def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsize: int) -> None:
+    """Copy a box of elements, in as few slice assignments as the strides allow."""
+    if 0 in shape or not itemsize:
+        return
+    axes = [axis for axis in zip(shape, target.strides, source.strides, strict=True) if axis[0] > 1]
+    run = itemsize
+    while axes and axes[-1][1] == axes[-1][2] == run:
+        run *= axes.pop()[0]
+    axes.append((run, 1, 1))
+    # A strided assignment moves single bytes, which only pays where runs are very short.
+    inner = max((axis for axis in axes if axis[2] > 0), key=lambda axis: axis[0])
+    if run >= 32:
+        inner = axes[-1]
+    axes.remove(inner)
+    count, to_step, from_step = inner
+    for to, start in _corners(axes, target.offset, source.offset):
+        target.memory[to : to + (count - 1) * to_step + 1 : to_step] = source.memory[
+            start : start + (count - 1) * from_step + 1 : from_step
+        ]
+
+
+def _corners(axes: list[tuple[int, int, int]], to: int, start: int) -> Iterator[tuple[int, int]]:
+    to_strides, from_strides = [axis[1] for axis in axes], [axis[2] for axis in axes]
+    for index in product(*(range(axis[0]) for axis in axes)):
+        yield to + sum(map(mul, index, to_strides)), start + sum(map(mul, index, from_strides))

@@ -1,0 +1,40 @@
+"""Bounds on what a file may ask of its reader."""
+
+from dataclasses import dataclass
+
+from .errors import LimitError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What `load` accepts, and therefore what `save` agrees to write.
+
+    Attributes:
+        max_depth: Levels of nesting.
+        max_nodes: Values in the tree. A shared value counts once, except in keys, contexts
+            and leaves' payloads, where hashing or comparing would visit every occurrence.
+        max_document_bytes: The size of everything but the arrays' bytes.
+        max_expansion_bytes: How far copies of overlapping or broadcast arrays may exceed the
+            bytes stored, when they are loaded into a framework that has no views.
+    """
+
+    max_depth: int = 200
+    max_nodes: int = 20_000_000
+    max_document_bytes: int = 256 << 20
+    max_expansion_bytes: int = 16 << 30
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is not int or value < 0:
+                raise ValueError(f"{name} must be an integer of at least 0, not {value!r}")
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def past_limit(limits: Limits, name: str, what: str) -> LimitError:
+    """Return the error for going past the limit called `name`."""
+    return LimitError(
+        f"{what}, past the limit {name}={getattr(limits, name):,}; if that is expected, "
+        f"pass limits=pt.Limits({name}=...) to both the save and the load"
+    )

@@ -1,0 +1,88 @@
+"""What stands in a tree for something that could not be stored, or could not be built."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .keys import Key, bare, keystr
+from .text import printable
+
+
+class StoredType(NamedTuple):
+    """What a file records of a type. `module` and `qualname` name a member of a family."""
+
+    name: str
+    version: int
+    distribution: str | None = None
+    distribution_version: str | None = None
+    framework: str | None = None
+    module: str | None = None
+    qualname: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The name that a user knows the type by."""
+        return self.name if self.qualname is None else f"{self.module}.{self.qualname}"
+
+    @property
+    def origin(self) -> str:
+        """Who declared the type."""
+        if self.distribution is None:
+            return "a script"
+        return f"{self.distribution} {self.distribution_version or '(unknown version)'}"
+
+
+class Placeholder:
+    """Stands for omitted code, or for a value whose type is unknown. Saving it loses nothing.
+
+    Tree operations reach the children of an unknown node, and so does `placeholder[key]`.
+
+    Attributes:
+        kind: `"omitted"`, `"node"`, `"leaf"`, `"array"` or `"class"`.
+        type_name: The stored name of the type, or a description of what was omitted.
+        keys: A node's keys.
+        children: A node's children, in the order of `keys`.
+        context: A node's context, a leaf's payload, or an array's `Array`.
+        attributes: The stored instance attributes, if there were any.
+    """
+
+    __slots__ = ("_stored_type", "attributes", "children", "context", "keys", "kind", "type_name")
+
+    def __init__(
+        self,
+        kind: str,
+        what: StoredType | str,
+        context: Any = None,
+        attributes: dict[str, Any] | None = None,
+        keys: Sequence[Key] = (),
+        children: Sequence[Any] = (),
+    ) -> None:
+        self.kind = kind
+        self._stored_type = None if isinstance(what, str) else what
+        self.type_name = what if isinstance(what, str) else what.label
+        self.context = context
+        self.attributes = attributes
+        self.keys = tuple(keys)
+        self.children = list(children)
+
+    def __getitem__(self, key: object) -> Any:
+        for own, child in zip(self.keys, self.children, strict=True):
+            if bare(own) == bare(key):
+                return child
+        raise KeyError(key)
+
+    __iter__ = None  # `__getitem__` takes keys, so Python must not iterate by position.
+
+    def __repr__(self) -> str:
+        keys = f" with {keystr(self.keys[:8])}" if self.keys else ""
+        return f"<Placeholder for {self.kind} {printable(self.type_name)}{keys}>"
+
+
+class NodePlaceholder(Placeholder):
+    """A placeholder with children: a class of its own, as tree operations go by class."""
+
+    __slots__ = ()
+
+
+def stored_type_of(placeholder: Placeholder) -> StoredType | None:
+    """Return the type that a placeholder was read with; omitted code has none."""
+    return placeholder._stored_type

@@ -1,0 +1,215 @@
+"""Declarations for classes that describe their own fields, rebuilt without running their code."""
+
+import dataclasses
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from types import BuiltinFunctionType
+from typing import Any, TypeAlias
+
+from .attributes import class_attribute, set_state, slots_of, state_of
+from .declarations import LeafType, NodeType
+from .errors import StructureError, UnsupportedTypeError
+from .keys import GetAttrKey, bare
+from .text import brief, class_name, listing
+
+_Pairs: TypeAlias = list[tuple[Any, Any]]
+# Each field's name, and a function from the unfinished instance to its default, if it has one.
+_Fields: TypeAlias = dict[str, Callable[[Any], Any] | None]
+
+
+class RecordNode(NodeType):
+    """A `NodeType` with the layout of `record`, so it also reads what a family of records wrote."""
+
+
+class RecordLeaf(LeafType):
+    """The same for an enum."""
+
+
+def record(
+    cls: type,
+    *,
+    serialized_type_name: str,
+    aliases: Sequence[str] = (),
+    version: int = 1,
+    upgrades: Mapping[int, Callable[[Any], Any]] | None = None,
+) -> NodeType | LeafType:
+    """Declare a namedtuple, dataclass, attrs class or enum under a stable name.
+
+    Fields are stored by name, and enum members too. An upgrade maps a dict of one version's
+    fields (for an enum, a member's name) to the next version's. An alias of the form
+    `"module.Class"` also reads files that were saved while the class was undeclared.
+    """
+    named: dict[str, Any] = {
+        "serialized_type_name": serialized_type_name,
+        "aliases": aliases,
+        "version": version,
+    }
+    if not isinstance(cls, type):
+        raise UnsupportedTypeError(f"record() takes a class, not {brief(cls)}")
+    if issubclass(cls, enum.Enum):
+        decode = partial(_decode_member, cls)
+        return RecordLeaf(
+            cls, encode=_encode_member, decode=decode, upgrades=upgrades or {}, **named
+        )
+    layout = _TupleLayout(cls) if issubclass(cls, tuple) else _ObjectLayout(cls)
+    return RecordNode(
+        cls,
+        flatten_with_keys=layout.flatten,
+        unflatten_with_keys=layout.unflatten,
+        attributes=layout.attributes,
+        upgrades={old: partial(_upgrade, step) for old, step in (upgrades or {}).items()},
+        **named,
+    )
+
+
+def _upgrade(step: Callable[[Any], Any], pairs: _Pairs, context: Any) -> tuple[_Pairs, Any]:
+    fields = step({bare(key): child for key, child in pairs})
+    return [(GetAttrKey(name), child) for name, child in fields.items()], context
+
+
+def _encode_member(member: Any) -> Any:
+    if type(member).__members__.get(member._name_) is member:
+        return member._name_
+    if not isinstance(member, enum.Flag):
+        raise UnsupportedTypeError(f"{brief(member)} is not a named member of its enum")
+    # A combination of flags: their names, and the bits that have none.
+    parts = [part for part in type(member) if part in member]
+    return [[part.name for part in parts], member.value & ~sum(part.value for part in parts)]
+
+
+def _decode_member(cls: Any, payload: Any) -> Any:
+    if issubclass(cls, enum.Flag) and type(payload) is list:
+        names, bits = payload
+        for name in names:
+            bits |= _decode_member(cls, str(name)).value
+        return cls(int(bits))
+    if type(payload) is not str or payload not in cls.__members__:
+        raise StructureError(
+            f"{class_name(cls)} has no member {brief(payload)}; it has "
+            f"{listing(list(cls.__members__))}. Add the old name as an alias of a member"
+        )
+    return cls.__members__[payload]
+
+
+class _Layout:
+    """The fields of one class."""
+
+    def __init__(self, cls: type, fields: _Fields) -> None:
+        self.cls = cls
+        self.fields = fields
+        self.keys = [GetAttrKey(name) for name in fields]
+        self.slots = slots_of(cls)
+
+    def stored_fields(self, pairs: _Pairs, unset: Sequence[str] = ()) -> dict[str, Any]:
+        stored = {bare(key): child for key, child in pairs}
+        if stored.keys() == self.fields.keys():
+            return stored
+        lost = [brief(name) for name in stored if name not in self.fields]
+        gained = [
+            repr(name)
+            for name, default in self.fields.items()
+            if default is None and name not in stored and name not in unset
+        ]
+        problems = [f"no longer has the stored field {listing(lost)}"] if lost else []
+        if gained:
+            problems.append(f"has no default for the new field {listing(gained)}")
+        if problems:
+            raise StructureError(
+                f"{class_name(self.cls)} {' and '.join(problems)}; change the class back, or "
+                "declare it with pt.record(..., version=, upgrades=)"
+            )
+        return stored
+
+
+class _TupleLayout(_Layout):
+    def __init__(self, cls: type) -> None:
+        names = class_attribute(cls, "_fields")
+        if type(names) is not tuple:
+            raise _not_a_record(cls)
+        defaults = class_attribute(cls, "_field_defaults") or {}
+        super().__init__(cls, {n: _constant(defaults[n]) if n in defaults else None for n in names})
+
+    def flatten(self, value: Any) -> tuple[_Pairs, None]:
+        return list(zip(self.keys, tuple.__iter__(value), strict=True)), None
+
+    def unflatten(self, pairs: _Pairs, context: None) -> Any:
+        stored = self.stored_fields(pairs)
+        values = [
+            default(None) if default and name not in stored else stored[name]
+            for name, default in self.fields.items()
+        ]
+        return tuple.__new__(self.cls, values)
+
+    def attributes(self, value: Any) -> dict[str, Any]:
+        return _without_caches(state_of(value, self.slots))
+
+
+class _ObjectLayout(_Layout):
+    """A dataclass or an attrs class. The context lists the fields that were never set."""
+
+    def __init__(self, cls: type) -> None:
+        if dataclasses.is_dataclass(cls):
+            fields = {field.name: _dataclass_default(field) for field in dataclasses.fields(cls)}
+        elif (attributes := class_attribute(cls, "__attrs_attrs__")) is not None:
+            fields = {field.name: _attrs_default(field.default) for field in attributes}
+        else:
+            raise _not_a_record(cls)
+        for base in cls.__mro__[:-1]:
+            if isinstance(vars(base).get("__new__"), BuiltinFunctionType):
+                raise UnsupportedTypeError(
+                    f"{class_name(cls)} is also a {class_name(base)}, so its fields are not all "
+                    "that it holds; declare it with pt.NodeType"
+                )
+        super().__init__(cls, fields)
+
+    def flatten(self, value: Any) -> tuple[_Pairs, tuple[str, ...] | None]:
+        state = state_of(value, self.slots)
+        pairs = [(key, state[key.name]) for key in self.keys if key.name in state]
+        return pairs, tuple(name for name in self.fields if name not in state) or None
+
+    def unflatten(self, pairs: _Pairs, unset: tuple[str, ...] | None) -> Any:
+        stored = self.stored_fields(pairs, unset or ())
+        value: Any = object.__new__(self.cls)
+        for name, default in self.fields.items():
+            if name in stored:
+                set_state(value, name, stored[name])
+            elif default is not None and name not in (unset or ()):
+                set_state(value, name, default(value))
+        return value
+
+    def attributes(self, value: Any) -> dict[str, Any]:
+        state = state_of(value, self.slots)
+        return _without_caches({name: state[name] for name in state if name not in self.fields})
+
+
+def _without_caches(state: dict[str, Any]) -> dict[str, Any]:
+    state.pop("__orig_class__", None)  # The type hint that `Box[int](...)` leaves behind.
+    if "_attrs_cached_hash" in state:
+        state["_attrs_cached_hash"] = None  # Strings hash differently in every process.
+    return state
+
+
+def _constant(default: Any) -> Callable[[Any], Any]:
+    return lambda _: default
+
+
+def _dataclass_default(field: Any) -> Callable[[Any], Any] | None:
+    if field.default_factory is not dataclasses.MISSING:
+        return lambda _: field.default_factory()
+    return None if field.default is dataclasses.MISSING else _constant(field.default)
+
+
+def _attrs_default(default: Any) -> Callable[[Any], Any] | None:
+    import attr  # Whoever defined the class has imported it already.
+
+    if type(default) is attr.Factory:  # type: ignore[comparison-overlap]
+        return default.factory if default.takes_self else lambda _: default.factory()  # type: ignore[no-any-return]
+    return None if default is attr.NOTHING else _constant(default)
+
+
+def _not_a_record(cls: type) -> UnsupportedTypeError:
+    return UnsupportedTypeError(
+        f"{class_name(cls)} is not a namedtuple, dataclass, attrs class or enum; "
+        "declare it with pt.NodeType or pt.LeafType"
+    )

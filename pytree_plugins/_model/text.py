@@ -1,0 +1,40 @@
+"""Turn users' values into short text that is safe to print."""
+
+import reprlib
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel = 3
+_BRIEF.maxstring = _BRIEF.maxother = 70
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would act on, line breaks included."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def brief(value: object) -> str:
+    """Return a `repr` of bounded length that never raises."""
+    try:
+        return printable(_BRIEF.repr(value))
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return f"<{type(value).__name__}>"
+
+
+def class_name(cls: type) -> str:
+    """Name a class the way a user would import it."""
+    if cls.__module__ == "builtins":
+        return cls.__qualname__
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def cause(error: BaseException) -> str:
+    """Describe an exception that another one wraps."""
+    return f"{type(error).__name__}: {error}"
+
+
+def listing(items: list[str], most: int = 20) -> str:
+    """Join items with commas, counting those past the first few."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

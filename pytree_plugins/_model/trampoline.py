@@ -1,0 +1,23 @@
+"""Recursion that does not use the interpreter's stack, so depth cannot crash a process."""
+
+from collections.abc import Generator
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+Recursion: TypeAlias = Generator[Any, Any, T]
+"""A function that recurses by `result = yield function(...)`."""
+
+
+def run(call: Recursion[T]) -> T:
+    """Drive a `Recursion` to its result. An exception ends all of it at once."""
+    stack: list[Recursion[Any]] = [call]
+    result: Any = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+    return result  # type: ignore[no-any-return]

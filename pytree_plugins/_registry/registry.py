@@ -1,0 +1,113 @@
+"""The registry: which plugins are in effect, and when each is loaded."""
+
+import sys
+import threading
+from collections.abc import Iterable
+
+from .._model.declarations import ClassDeclaration, Declaration, Family
+from .._model.errors import PluginError
+from .._model.text import class_name
+from . import discovery
+from .discovery import PluginInfo, claims_of, describe_claim
+from .tables import Tables
+
+_SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
+
+
+class Registry:
+    """A set of declarations. Every operation takes one as `registry=`.
+
+    Args:
+        discover: Use the installed plugins. Without them, only the core's types are known.
+        exclude: Names of entry points or of distributions to leave out.
+    """
+
+    def __init__(self, *, discover: bool = True, exclude: Iterable[str] = ()) -> None:
+        self._exclude = {exclude} if isinstance(exclude, str) else set(exclude)
+        self._installed: list[PluginInfo] | None = None if discover else []
+        # Lookups take no lock: this dict only grows, and the other fields are replaced whole.
+        self._settled: dict[PluginInfo, PluginInfo] = {}
+        self._script = _SCRIPT
+        self._cached: tuple[int, PluginInfo, Tables] | None = None
+        self._registering = threading.Lock()
+
+    def register(self, *declarations: Declaration) -> None:
+        """Add declarations, all or none. One for a redefined class replaces the earlier one."""
+        new = discovery.validate(declarations)
+        replaced = set(map(_identity, new))
+        claimed = {claim: declaration for declaration in new for claim in claims_of(declaration)}
+        with self._registering:
+            kept = [old for old in self._script.declarations if not _gives_way(old, replaced, new)]
+            for old in kept:
+                for claim in claimed.keys() & claims_of(old):
+                    raise PluginError(
+                        f"{describe_claim(claim)} is already registered for {_identity(old)}, "
+                        f"so it cannot also be for {_identity(claimed[claim])}; choose another"
+                    )
+            self._script = _SCRIPT._replace(declarations=(*kept, *new))
+
+    def plugins(self, *, load: bool = False) -> list[PluginInfo]:
+        """List the installed plugins. With `load`, first import every one of them."""
+        if load:
+            for plugin in self._scan():
+                self._settle(plugin)
+        return [self._settled.get(plugin, plugin) for plugin in self._scan()]
+
+    def _scan(self) -> list[PluginInfo]:
+        if self._installed is None:
+            self._installed = [
+                plugin
+                for plugin in discovery.scan()
+                if self._exclude.isdisjoint((plugin.name, plugin.distribution))
+            ]
+        return self._installed
+
+    def _settle(self, plugin: PluginInfo) -> None:
+        if plugin not in self._settled:
+            settled = plugin if plugin.state == "broken" else discovery.load(plugin)
+            if settled is not None:
+                self._settled.setdefault(plugin, settled)
+
+
+def tables_of(registry: Registry, type_name: str = "") -> Tables:
+    """Load the plugins that are due, and any that `type_name` falls under; return the lookup."""
+    while True:  # Importing one plugin can import the package that another one waits for.
+        settled = len(registry._settled)
+        for plugin in registry._scan():
+            if (
+                plugin.group == discovery.ALWAYS
+                or sys.modules.get(plugin.name) is not None
+                or type_name.startswith(plugin.name + ".")
+            ):
+                registry._settle(plugin)
+        if settled == len(registry._settled):
+            break
+    cached, script = registry._cached, registry._script
+    if cached is None or cached[0] != settled or cached[1] is not script:
+        cached = registry._cached = (settled, script, Tables([script, *registry.plugins()]))
+    return cached[2]
+
+
+def broken_plugins_note(registry: Registry) -> str:
+    """Return lines to add to an error about a missing type; empty if no plugin is broken."""
+    faults = {str(plugin): plugin.error for plugin in registry.plugins() if plugin.error}
+    faults.update(tables_of(registry).faults)
+    return "".join(f"\nThe {plugin} is broken: {fault}" for plugin, fault in faults.items())
+
+
+def _identity(declaration: Declaration) -> str:
+    if isinstance(declaration, Family):
+        return f"the family {declaration.serialized_type_name}"
+    refusing = "" if isinstance(declaration, ClassDeclaration) else "the refusal of "
+    return refusing + class_name(declaration.cls)
+
+
+def _gives_way(old: Declaration, replaced: set[str], new: Iterable[Declaration]) -> bool:
+    # Classes made by one factory share a qualified name, so a claim must be shared as well.
+    claims = set(claims_of(old))
+    return _identity(old) in replaced and (
+        not claims or any(claims.intersection(claims_of(declaration)) for declaration in new)
+    )
+
+
+DEFAULT_REGISTRY = Registry()

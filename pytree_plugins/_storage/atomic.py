@@ -1,0 +1,127 @@
+"""Replace a local file so that it is, at every moment, either the old one or the new one."""
+
+import errno
+import io
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+if sys.platform != "win32":
+    import fcntl
+
+_TEMP_NAME = r"\.(.*)\.[0-9a-f]{16}\.pytree-tmp"
+_BUFFER_BYTES = 64 << 10
+
+
+def temp_name(name: str) -> str:
+    """Return a fresh name for a file that will become `name`."""
+    # Fifty characters leave room under the usual 255 bytes, in any encoding.
+    return f".{name[:50]}.{os.urandom(8).hex()}.pytree-tmp"
+
+
+def target_of_temp(name: str) -> str | None:
+    """Return the (possibly shortened) name that a temp file was to get; `None` for other files."""
+    match = re.fullmatch(_TEMP_NAME, name, re.DOTALL)
+    return match[1] if match else None
+
+
+@contextmanager
+def replacing(path: str, *, fsync: bool) -> Iterator[io.BufferedWriter]:
+    """Yield a file that takes the place of `path` if the block ends without an exception."""
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        old = None
+    if path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
+        with open(path, "wb") as special:  # A FIFO or a device; a directory raises here.
+            yield special
+        return
+    path = os.path.realpath(path)  # Replace a symlink's target, not the link.
+    folder, name = os.path.split(path)
+    changed_folders = _make_folders(folder)
+    temp = ""
+    try:
+        while True:
+            temp = os.path.join(folder, temp_name(name))
+            with open(temp, "xb", _BUFFER_BYTES, opener=_opener(private=old is not None)) as file:
+                _lock(file.fileno(), wait=True)
+                if not os.path.exists(temp):
+                    continue  # Cleared away as abandoned, in the instant before the lock.
+                if old is not None:
+                    _copy_permissions(temp, old)
+                yield file
+                file.flush()
+                if fsync:
+                    os.fsync(file.fileno())
+                if sys.platform == "win32":  # It renames no open file.
+                    file.close()
+                os.replace(temp, path)
+                break
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temp)
+        raise
+    if fsync:
+        for changed in changed_folders:
+            _sync_folder(changed)
+
+
+def remove_if_abandoned(temp: str) -> None:
+    """Delete a temp file, unless its writer is alive and so still holds the lock."""
+    with suppress(OSError):
+        if sys.platform == "win32":  # It deletes no open file.
+            os.unlink(temp)
+            return
+        with open(temp, "rb") as file:
+            if _lock(file.fileno(), wait=False):
+                os.unlink(temp)
+
+
+def _opener(*, private: bool) -> Callable[[str, int], int]:
+    # A new file gets its mode from the umask. A replacement is private until it has the old one's.
+    return lambda path, flags: os.open(path, flags, 0o600 if private else 0o666)
+
+
+def _lock(descriptor: int, *, wait: bool) -> bool:
+    if sys.platform == "win32":
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:  # Held by a writer, or the file system has no locks.
+        return False
+    return True
+
+
+def _copy_permissions(path: str, old: os.stat_result) -> None:
+    if sys.platform != "win32":
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):  # Only root may give a file away.
+                os.chown(path, owner, group)
+    with suppress(PermissionError):  # Some mounts have no modes to set.
+        os.chmod(path, stat.S_IMODE(old.st_mode))
+
+
+def _make_folders(folder: str) -> list[str]:
+    """Create a folder; return it and each parent that gained an entry."""
+    changed = [folder]
+    while not os.path.exists(changed[-1]) and os.path.dirname(changed[-1]) != changed[-1]:
+        changed.append(os.path.dirname(changed[-1]))
+    os.makedirs(folder, exist_ok=True)
+    return changed
+
+
+def _sync_folder(folder: str) -> None:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows, or a folder that can be written but not listed.
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot.
+            raise
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,61 @@
+"""Say what a file is when it is not one of ours."""
+
+from .._model.errors import CorruptFileError, ForeignFileError
+from .framing import MAGIC
+
+_CONVERT = "convert it with `pytree-plugins convert SOURCE TARGET`"
+_ADVICE = {
+    "empty": "the file is empty, so whatever wrote it did not finish; use an earlier copy",
+    "torch": f"this is a PyTorch file, written by torch.save; {_CONVERT}",
+    "npz": f"this is a NumPy .npz archive; {_CONVERT}",
+    "zip": "this is a zip archive; unpack it first",
+    "npy": "this is a NumPy .npy file; read it with numpy.load",
+    "safetensors": f"this is a safetensors file; {_CONVERT}",
+    "pickle": "this is a pickle, which can run code and is never loaded here; if you trust it, "
+    "unpickle it yourself and save the result",
+    "gzip": "this is gzip-compressed data; decompress it first, or pass gzip.open(path)",
+    "hdf5": "this is an HDF5 file; read it with h5py",
+    "lfs": "this is a Git LFS pointer, not the file itself; run `git lfs pull`",
+    "html": "this is an HTML page, perhaps an error or a login page saved by a download; "
+    "download the file again",
+    "json": f"this is JSON text; if it is the index of safetensors shards, {_CONVERT}",
+    "msgpack": f"this may be plain msgpack, as flax writes; if so, {_CONVERT}",
+    "unknown": "this is not a pytree-plugins file: it does not start with the marker",
+}
+_TORCH_LEGACY_MAGIC = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"
+
+
+def sniff(start: bytes) -> str:
+    """Name a file's format from its first few hundred bytes."""
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    is_zip = start.startswith(b"PK")
+    signs = {
+        "pytree": start.startswith(MAGIC),
+        "empty": not start,
+        "torch": (is_zip and b"data.pkl" in start) or _TORCH_LEGACY_MAGIC in start[:32],
+        "npz": is_zip and b".npy" in start,
+        "zip": is_zip,
+        "npy": start.startswith(b"\x93NUMPY"),
+        "safetensors": start[4:9] == b"\0\0\0\0{",
+        "pickle": start.startswith(
+            (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"(dp0", b"(lp0", b"}q\0", b"]q\0")
+        ),
+        "gzip": start.startswith(b"\x1f\x8b"),
+        "hdf5": start.startswith(b"\x89HDF"),
+        "lfs": text.startswith(b"version https://git-lfs"),
+        "html": text.startswith(b"<") and any(t in text for t in (b"html", b"<head", b"<body")),
+        "json": text.startswith(b"{"),
+        "msgpack": start[:1] in b"\xdc\xdd\xde\xdf" or b"\x80" <= start[:1] <= b"\x9f",
+    }
+    return next((name for name, seen in signs.items() if seen), "unknown")
+
+
+def check_magic(start: bytes) -> None:
+    """Raise unless a file starts as ours do."""
+    kind = sniff(start)
+    if kind == "pytree":
+        return
+    wrong = sum(ours != theirs for ours, theirs in zip(MAGIC, start, strict=False))
+    if start and wrong <= len(start[: len(MAGIC)]) // 8:
+        raise CorruptFileError("the file's marker is damaged or cut short; restore it from a copy")
+    raise ForeignFileError(_ADVICE[kind])

@@ -1,0 +1,145 @@
+"""Where everything lies in a file. `docs/format.md` specifies the same."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgpack
+import xxhash
+
+from .._model.errors import CorruptFileError, FormatError, invalid
+from .._model.text import brief
+
+MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
+VERSION = 1
+FEATURES: frozenset[str] = frozenset()
+"""The optional features that this reader knows."""
+
+MOST_MARKER_BYTES = 512
+CHECKSUM_BYTES = 8
+PACKED_CHECKSUM_BYTES = 10
+BLOCK_BYTES = 2 << 20
+PIECE_BYTES = (4 << 30) - BLOCK_BYTES  # The most whole blocks that fit one msgpack bin.
+_PAGE_ALIGNED_FROM = 64 << 10
+_BIN_HEADER_BYTES = 5
+_PADDING_HEADER_BYTES = 3
+
+
+def checksum(parts: Iterable[bytes | bytearray | memoryview], seed: int = 0) -> bytes:
+    """Return the XXH3-64 of some bytes, big-endian."""
+    state = xxhash.xxh3_64(seed=seed)
+    for part in parts:
+        state.update(part)
+    return state.digest()
+
+
+def packed_checksum(data: bytes | bytearray) -> bytes:
+    """Return the checksum of `data` as a msgpack object."""
+    return b"\xc4\x08" + checksum([data])
+
+
+def bin_header(size: int) -> bytes:
+    """Return the start of a msgpack `bin 32`."""
+    return struct.pack(">BI", 0xC6, size)
+
+
+def pack_marker(document_bytes: int) -> bytes:
+    """Return the marker and its checksum."""
+    marker = MAGIC + b"".join(map(msgpack.packb, (VERSION, [], document_bytes)))
+    return marker + packed_checksum(marker)
+
+
+def unpack_marker(start: bytes) -> tuple[int, int]:
+    """Check the first bytes of a file; return where its document starts, and its size."""
+    unpacker = msgpack.Unpacker(raw=True, max_buffer_size=MOST_MARKER_BYTES)
+    unpacker.feed(start)
+    try:
+        _, version, features, document_bytes = unpacker.unpack()
+        end = unpacker.tell()
+    except (msgpack.UnpackException, ValueError, TypeError, OverflowError):
+        end = 0
+    if not end or not start.startswith(packed_checksum(start[:end]), end):
+        raise CorruptFileError("the file's marker is damaged or cut short; restore it from a copy")
+    if type(version) is int and version > VERSION:
+        raise FormatError(
+            f"the file has format version {version}, and this release reads up to {VERSION}; "
+            "upgrade pytree-plugins"
+        )
+    if not (
+        version == VERSION
+        and type(document_bytes) is int
+        and document_bytes > 0
+        and type(features) is list
+        and all(type(feature) is bytes for feature in features)
+    ):
+        raise invalid("its marker is malformed")
+    if unknown := {feature.decode(errors="replace") for feature in features} - FEATURES:
+        raise FormatError(
+            f"the file uses features that this release lacks, {brief(sorted(unknown))}; "
+            "upgrade pytree-plugins"
+        )
+    return end + PACKED_CHECKSUM_BYTES, document_bytes
+
+
+class Block(NamedTuple):
+    """What one checksum covers: `size` bytes of a segment, and the `frame` in front of them."""
+
+    number: int
+    segment: int
+    start: int
+    size: int
+    position: int
+    frame: bytes
+
+    @property
+    def end(self) -> int:
+        """The position in the file just past the block."""
+        return self.position + len(self.frame) + self.size
+
+
+def block_count(segment_bytes: int) -> int:
+    """Return how many blocks a segment has."""
+    return max(1, -(-segment_bytes // BLOCK_BYTES))
+
+
+class Layout:
+    """The positions of the segments and their blocks, which follow from their sizes alone."""
+
+    def __init__(self, head_bytes: int, sizes: Sequence[int]) -> None:
+        self.sizes = sizes
+        self.payload_positions: list[int] = []
+        self._frame_positions: list[int] = []
+        self._first_blocks: list[int] = []
+        position, blocks = head_bytes, 0
+        for size in sizes:
+            self._frame_positions.append(position)
+            self._first_blocks.append(blocks)
+            position += _PADDING_HEADER_BYTES + _BIN_HEADER_BYTES
+            position += -position % (4096 if size >= _PAGE_ALIGNED_FROM else 64)
+            self.payload_positions.append(position)
+            position += size + _BIN_HEADER_BYTES * (max(size - 1, 0) // PIECE_BYTES)
+            blocks += block_count(size)
+        self.table_position = position
+        self.table_bytes = CHECKSUM_BYTES * blocks
+        self.file_bytes = position + _BIN_HEADER_BYTES + self.table_bytes
+        if self.table_bytes >= 1 << 32:
+            raise invalid("it declares more than a pebibyte of arrays")
+
+    def is_contiguous(self, segment: int) -> bool:
+        """Tell whether a segment lies in the file in one piece."""
+        return self.sizes[segment] <= PIECE_BYTES
+
+    def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
+        """Yield a segment's blocks: all of them, or those at `indices` within it."""
+        size, payload = self.sizes[segment], self.payload_positions[segment]
+        for index in range(block_count(size)) if indices is None else indices:
+            start = index * BLOCK_BYTES
+            piece, within = divmod(start, PIECE_BYTES)
+            frame = b"" if within else bin_header(min(size - start, PIECE_BYTES))
+            if not index:
+                room = payload - self._frame_positions[segment] - len(frame)
+                padding = room - _PADDING_HEADER_BYTES
+                frame = struct.pack(">BH", 0xC5, padding) + bytes(padding) + frame
+            position = payload + start + piece * _BIN_HEADER_BYTES - len(frame)
+            number = self._first_blocks[segment] + index
+            yield Block(number, segment, start, min(size - start, BLOCK_BYTES), position, frame)

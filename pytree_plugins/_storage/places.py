@@ -1,0 +1,188 @@
+"""Where a file lives: at a path, behind a URL, in a file object, or in memory."""
+
+import errno
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
+
+from . import atomic
+from .sources import MemorySource, Source, source_of
+from .writer import Write
+
+
+class Place:
+    """Somewhere that one file can be read or written. `name` is what the user called it."""
+
+    name = "the file"
+
+    def reading(self) -> AbstractContextManager[Source]:
+        """Open the file."""
+        raise NotImplementedError
+
+    def writing(self, size: int, *, fsync: bool) -> AbstractContextManager[Write]:
+        """Give a function to write `size` bytes with. They count once the block has ended well."""
+        raise NotImplementedError
+
+    def identity(self) -> object:
+        """Return something that is equal for two ways of naming the same file."""
+        raise NotImplementedError
+
+
+class NamedPlace(Place):
+    """A place with a name, which can also be a directory."""
+
+    def child(self, name: str) -> "NamedPlace":
+        """Return a place within this directory."""
+        raise NotImplementedError
+
+    def is_directory(self) -> bool:
+        """Tell whether this is a directory."""
+        raise NotImplementedError
+
+    def names(self) -> list[str]:
+        """List the files in this directory; none if it does not exist."""
+        raise NotImplementedError
+
+    def remove(self) -> None:
+        """Delete the file, if it exists."""
+        raise NotImplementedError
+
+    def remove_if_abandoned(self) -> None:
+        """Delete this temp file, if it is certain that its writer has died."""
+
+
+class LocalPlace(NamedPlace):
+    """A path on this machine, fixed now, whatever the working directory is later."""
+
+    def __init__(self, name: str, path: str | None = None) -> None:
+        self.name = name
+        self.path = path or os.path.expanduser(name)
+        if not self.path:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+        if not os.path.isabs(self.path):
+            self.path = os.path.join(os.getcwd(), self.path)
+
+    @contextmanager
+    def _users_path_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno is not None:
+                error.filename = self.name
+                del error.filename2
+            raise
+
+    @contextmanager
+    def reading(self) -> Iterator[Source]:
+        """Open the path."""
+        with self._users_path_in_errors(), open(self.path, "rb", buffering=0) as file:
+            yield source_of(file)
+
+    @contextmanager
+    def writing(self, size: int, *, fsync: bool) -> Iterator[Write]:
+        """Write a temp file, then rename it."""
+        with self._users_path_in_errors(), atomic.replacing(self.path, fsync=fsync) as file:
+            yield file.write
+
+    def identity(self) -> object:
+        """Return the real path."""
+        return os.path.realpath(self.path)
+
+    def child(self, name: str) -> "LocalPlace":
+        """Join the path."""
+        return LocalPlace(os.path.join(self.name, name), os.path.join(self.path, name))
+
+    def is_directory(self) -> bool:
+        """Ask the file system."""
+        return os.path.isdir(self.path)
+
+    def names(self) -> list[str]:
+        """List the files."""
+        with suppress(FileNotFoundError), os.scandir(self.path) as entries:
+            return [entry.name for entry in entries if entry.is_file()]
+        return []
+
+    def remove(self) -> None:
+        """Unlink the path."""
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
+
+    def remove_if_abandoned(self) -> None:
+        """Go by the writer's lock."""
+        atomic.remove_if_abandoned(self.path)
+
+
+class FileObjectPlace(Place):
+    """A file object that the caller opened, and will close."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def reading(self) -> AbstractContextManager[Source]:
+        """Read from the current position."""
+        return nullcontext(source_of(self._file))
+
+    @contextmanager
+    def writing(self, size: int, *, fsync: bool) -> Iterator[Write]:
+        """Write at the current position, and flush."""
+        if isinstance(self._file, io.TextIOBase):
+            raise TypeError("the target is open in text mode; open it with 'wb'")
+        yield self._write
+        if hasattr(self._file, "flush"):
+            self._file.flush()
+
+    def _write(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while rest:
+            count = self._file.write(rest)
+            if count is None and not isinstance(self._file, io.RawIOBase):
+                return  # Many file-like objects write everything and return nothing.
+            if not count:
+                raise BlockingIOError(errno.EAGAIN, "the target accepts no more bytes")
+            rest = rest[count:]
+
+    def identity(self) -> object:
+        """Return the object's id."""
+        return id(self._file)
+
+
+class MemoryPlace(Place):
+    """The bytes given to `loads`."""
+
+    def __init__(self, data: Any) -> None:
+        self._source = MemorySource(data)
+
+    def reading(self) -> AbstractContextManager[Source]:
+        """Read the bytes."""
+        return nullcontext(self._source)
+
+
+def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
+    """Interpret a user's source or target."""
+    if isinstance(location, Place):
+        return location
+    if isinstance(location, str | os.PathLike):
+        return named_place(location, storage_options)
+    if hasattr(location, "read") or hasattr(location, "write"):
+        return FileObjectPlace(location)
+    hint = "; for the bytes of a file, use loads" if isinstance(location, bytes | bytearray) else ""
+    raise TypeError(
+        f"expected a path, a URL or a binary file object, not {type(location).__name__}{hint}"
+    )
+
+
+def named_place(
+    location: "str | os.PathLike[str] | NamedPlace", storage_options: Mapping[str, Any] | None
+) -> NamedPlace:
+    """Interpret a path or a URL."""
+    if isinstance(location, NamedPlace):
+        return location
+    name = os.fsdecode(location)
+    scheme, separator, _ = name.partition("://")
+    if not separator or "/" in scheme:
+        return LocalPlace(name)
+    from .urls import url_place
+
+    return url_place(name, storage_options or {})

@@ -1,0 +1,228 @@
+"""Read a file's document, and whichever blocks are wanted, checking each."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from .._model.errors import CorruptFileError
+from .._model.limits import Limits, past_limit
+from . import framing
+from .foreign import check_magic
+from .framing import Block, Layout
+from .memory import allocate, side_by_side
+from .sources import Source, cut_short
+from .writer import Progress
+
+Wanted: TypeAlias = Mapping[int, Sequence[int] | None]
+"""For each segment to read, the indices of its blocks in order, or `None` for all."""
+
+_THREADED_FROM = 4 << 20
+_MOST_BLOCKS_PER_REQUEST = 256
+
+
+class Segments(NamedTuple):
+    """The memory of each segment read, and the blocks that failed their checksums."""
+
+    memory: dict[int, memoryview]
+    damaged: list[Block]
+
+
+class FileReader:
+    """An open file whose `document` has been read and verified."""
+
+    def __init__(self, source: Source, limits: Limits) -> None:
+        self._source = source
+        head = source.read(0, framing.MOST_MARKER_BYTES)
+        check_magic(bytes(head))
+        start, size = framing.unpack_marker(bytes(head))
+        self._head_bytes = start + size + framing.PACKED_CHECKSUM_BYTES
+        if source.size is not None and source.size < self._head_bytes:
+            raise cut_short()
+        if size > limits.max_document_bytes:
+            raise past_limit(limits, "max_document_bytes", f"the document has {size:,} bytes")
+        head += source.read(len(head), self._head_bytes - len(head))
+        if len(head) < self._head_bytes:
+            raise cut_short()
+        if source.size is None:
+            self._source = _Replay(source, head[self._head_bytes :], self._head_bytes)
+        stored = head[start + size : self._head_bytes]
+        del head[start + size :], head[:start]
+        if stored != framing.packed_checksum(head):
+            raise CorruptFileError("the file's document is damaged; restore the file from a copy")
+        self.document = head
+        self._seed = int.from_bytes(stored[2:])
+        self._table: bytearray | None = None
+
+    def set_segments(self, sizes: Sequence[int]) -> None:
+        """Take the sizes that the document gives, and check them against the file's own."""
+        self.document = bytearray()  # It has served, and can be large.
+        self.layout = Layout(self._head_bytes, sizes)
+        if self._source.size is not None and self._source.size != self.layout.file_bytes:
+            raise cut_short() if self._source.size < self.layout.file_bytes else _trailing()
+
+    def read(
+        self,
+        wanted: Wanted,
+        *,
+        mmap: bool = False,
+        verify: bool = True,
+        keep: bool = True,
+        progress: Progress | None = None,
+    ) -> Segments:
+        """Read blocks into their segments' memory; without `keep`, only check them."""
+        mapping = self._source.map() if mmap else None
+        job = _Job(self._source, self.layout, wanted, mapping, keep, self._seed if verify else None)
+        try:
+            job.run(progress)
+        except MemoryError:
+            if self._source.size is None:  # A stream shows its real size only at its end.
+                self._checksum_table()
+            raise
+        table = self._checksum_table() if verify or self._source.size is None else b""
+        size = framing.CHECKSUM_BYTES
+        damaged = [
+            block
+            for block, found in job.checksums
+            if table[block.number * size : (block.number + 1) * size] != found
+        ]
+        return Segments(job.memory, sorted(damaged))
+
+    def _checksum_table(self) -> bytearray:
+        if self._table is None:
+            header = framing.bin_header(self.layout.table_bytes)
+            size = len(header) + self.layout.table_bytes
+            table = self._source.read(self.layout.table_position, size + (not self._source.size))
+            if len(table) != size:
+                raise cut_short() if len(table) < size else _trailing()
+            if not table.startswith(header):
+                raise CorruptFileError("the file's checksums are damaged; restore it from a copy")
+            self._table = table[len(header) :]
+        return self._table
+
+
+def _trailing() -> CorruptFileError:
+    return CorruptFileError("other bytes follow the end of the file; copy or download it again")
+
+
+class _Replay(Source):
+    """A stream, with the bytes that were read ahead of the document's end put back."""
+
+    def __init__(self, stream: Source, ahead: bytearray, position: int) -> None:
+        self._stream, self._ahead, self._position = stream, ahead, position
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        start = position - self._position
+        chunk = self._ahead[start : start + len(target)]
+        if not chunk:
+            return self._stream.read_some(position, target)
+        target[: len(chunk)] = chunk
+        return len(chunk)
+
+
+class _Job:
+    """One pass over some blocks. Each is hashed right after it is read, while still in cache."""
+
+    def __init__(
+        self,
+        source: Source,
+        layout: Layout,
+        wanted: Wanted,
+        mapping: memoryview | None,
+        keep: bool,
+        seed: int | None,
+    ) -> None:
+        self._source, self._layout, self._wanted = source, layout, wanted
+        self._mapping, self._keep, self._seed = mapping, keep, seed
+        self.memory: dict[int, memoryview] = {}
+        self.checksums: list[tuple[Block, bytes]] = []
+        self._lock = threading.Lock()
+        self._done = 0
+        self._failed = False
+
+    def run(self, progress: Progress | None) -> None:
+        layout = self._layout
+        total = sum(
+            layout.sizes[segment]
+            if indices is None
+            else sum(block.size for block in layout.blocks(segment, indices))
+            for segment, indices in self._wanted.items()
+        )
+        requests = self._requests(self._blocks())
+
+        def report() -> None:
+            if progress is not None:
+                progress(self._done, total)
+
+        if self._source.threads and total >= _THREADED_FROM:
+            side_by_side(lambda: self._work(requests, report), lambda: self._work(requests, None))
+        else:
+            self._work(requests, report)
+        self._done = total
+        report()
+
+    def _is_mapped(self, segment: int) -> bool:
+        return self._mapping is not None and self._layout.is_contiguous(segment)
+
+    def _blocks(self) -> Iterator[Block]:
+        """Yield the blocks to visit, taking a segment's memory only when its turn comes."""
+        for segment in sorted(self._wanted):
+            size = self._layout.sizes[segment]
+            if self._mapping is not None and self._is_mapped(segment):
+                start = self._layout.payload_positions[segment]
+                self.memory[segment] = self._mapping[start : start + size]
+                if self._seed is None:
+                    continue
+            elif self._keep:
+                self.memory[segment] = allocate(size)
+            yield from self._layout.blocks(segment, self._wanted[segment])
+
+    def _requests(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
+        """Group neighbouring blocks into single reads."""
+        request: list[Block] = []
+        for block in blocks:
+            if request and (
+                block.position - request[-1].end > self._source.gap_bytes
+                or block.end - request[0].position > self._source.request_bytes
+                or len(request) == _MOST_BLOCKS_PER_REQUEST
+                or self._is_mapped(block.segment) != self._is_mapped(request[0].segment)
+            ):
+                yield request
+                request = []
+            request.append(block)
+        if request:
+            yield request
+
+    def _work(self, requests: Iterator[list[Block]], report: Callable[[], None] | None) -> None:
+        try:
+            while not self._failed:
+                with self._lock:
+                    request = next(requests, None)
+                if request is None:
+                    return
+                self._serve(request)
+                with self._lock:
+                    self._done += sum(block.size for block in request)
+                if report is not None:
+                    report()
+        except BaseException:
+            self._failed = True  # Stops the other thread too.
+            raise
+
+    def _serve(self, request: list[Block]) -> None:
+        if self._mapping is not None and self._is_mapped(request[0].segment):
+            contents = [[self._mapping[block.position : block.end]] for block in request]
+        else:
+            contents = [[allocate(len(block.frame)), self._target(block)] for block in request]
+            targets, position = [], request[0].position
+            for block, views in zip(request, contents, strict=True):
+                targets += [allocate(block.position - position), *views]
+                position = block.end
+            self._source.read_into(request[0].position, targets)
+        if self._seed is not None:
+            for block, views in zip(request, contents, strict=True):
+                self.checksums.append((block, framing.checksum(views, self._seed)))
+
+    def _target(self, block: Block) -> memoryview:
+        if not self._keep:
+            return allocate(block.size)
+        return self.memory[block.segment][block.start : block.start + block.size]

@@ -1,0 +1,154 @@
+"""Things that bytes are read from."""
+
+import errno
+import io
+import mmap
+import os
+import stat
+from collections.abc import Sequence
+from typing import Any
+
+from .._model.errors import CorruptFileError
+from .framing import BLOCK_BYTES
+
+
+def cut_short() -> CorruptFileError:
+    """Return the error for a file that ends too early."""
+    return CorruptFileError("the file is cut short; copy or download it again")
+
+
+class Source:
+    """The bytes of one file.
+
+    Attributes:
+        size: How many there are; `None` for a stream, which is read once, forwards.
+        threads: Whether two threads may read at once.
+        request_bytes: How much is worth asking for in one read.
+        gap_bytes: How much unwanted data is cheaper to read than a second request.
+    """
+
+    size: int | None = None
+    threads = False
+    request_bytes = BLOCK_BYTES
+    gap_bytes = 0
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        """Read at least one byte into `target`, unless the file ends; return how many."""
+        raise NotImplementedError
+
+    def read_into(self, position: int, targets: Sequence[memoryview]) -> None:
+        """Fill each of `targets` in turn, with the bytes from `position` on."""
+        for target in targets:
+            if self._fill(position, target) < len(target):
+                raise cut_short()
+            position += len(target)
+
+    def _fill(self, position: int, target: memoryview) -> int:
+        done = 0
+        while done < len(target) and (count := self.read_some(position + done, target[done:])):
+            done += count
+        return done
+
+    def read(self, position: int, most: int) -> bytearray:
+        """Return `most` bytes, or fewer where the file ends. Memory is taken as they arrive."""
+        data = bytearray()
+        while len(data) < most:
+            chunk = bytearray(min(most - len(data), max(len(data), self.request_bytes)))
+            count = self._fill(position + len(data), memoryview(chunk))
+            data += memoryview(chunk)[:count]
+            if count < len(chunk):
+                break
+        return data
+
+    def map(self) -> memoryview | None:
+        """Return the whole file mapped copy-on-write, if that can be done."""
+        return None
+
+
+class MemorySource(Source):
+    """Bytes in memory."""
+
+    threads = True
+
+    def __init__(self, data: Any) -> None:
+        self._data = memoryview(data).cast("B")
+        self.size = len(self._data)
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        """Copy from memory."""
+        chunk = self._data[position : position + len(target)]
+        target[: len(chunk)] = chunk
+        return len(chunk)
+
+
+class FileObjectSource(Source):
+    """Any binary file object, from its current position to its end."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self._position = 0
+        self._start: int | None = None
+        try:
+            if file.seekable():
+                start = file.tell()
+                file.seek(0, os.SEEK_END)
+                self._start, self.size = start, file.tell() - start
+                self._position = self.size
+        except (AttributeError, io.UnsupportedOperation):
+            pass
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        """Seek if the file can, or else skip forwards; then read."""
+        if self._start is not None and position != self._position:
+            self._file.seek(self._start + position)
+            self._position = position
+        while self._position < position:
+            if not self._next(memoryview(bytearray(min(position - self._position, BLOCK_BYTES)))):
+                return 0
+        return self._next(target)
+
+    def _next(self, target: memoryview) -> int:
+        count: int | None
+        try:
+            count = self._file.readinto(target)
+        except (AttributeError, NotImplementedError, io.UnsupportedOperation):
+            data = self._file.read(len(target))
+            count = None if data is None else len(data)
+            target[: count or 0] = data or b""
+        if count is None:
+            raise BlockingIOError(errno.EAGAIN, "the source is non-blocking, and has no data yet")
+        self._position += count
+        return count
+
+
+class DiskSource(Source):
+    """A regular file, read without moving its position, so that threads can share it."""
+
+    threads = True
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.size = os.fstat(descriptor).st_size
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        """Read at a position."""
+        return os.preadv(self._descriptor, [target], position)
+
+    def map(self) -> memoryview:
+        """Map the file. The mapping outlives the descriptor, and the file's name."""
+        return memoryview(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_COPY))
+
+
+def source_of(file: Any) -> Source:
+    """Return the fastest way to read a file object."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("the source is open in text mode; open it with 'rb'")
+    raw = file.raw if type(file) is io.BufferedReader else file
+    if (
+        type(raw) is io.FileIO
+        and hasattr(os, "preadv")
+        and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+        and file.tell() == 0
+    ):
+        return DiskSource(raw.fileno())
+    return FileObjectSource(file)

@@ -1,0 +1,262 @@
+"""Exact comparison of trees."""
+
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .._model.array import Array, describe
+from .._model.declarations import ArrayType, LeafType
+from .._model.errors import PytreeError, cycle
+from .._model.keys import GetAttrKey, Key, KeyPath, bare, where
+from .._model.placeholder import Placeholder
+from .._model.scalars import SCALARS
+from .._model.text import brief, class_name
+from .._model.trampoline import Recursion, run
+from .._registry.registry import Registry
+from .nodes import Node, Walker, attributes_of, keys_of
+
+_CHUNK = 1 << 20
+
+
+class Difference(NamedTuple):
+    """One place where two trees differ.
+
+    Attributes:
+        path: The place.
+        reason: What differs, in words.
+        left: The first tree's value there; `...` if it has none.
+        right: The second tree's value there; `...` if it has none.
+    """
+
+    path: KeyPath
+    reason: str
+    left: Any
+    right: Any
+
+    def __str__(self) -> str:
+        return f"{where(self.path)}: {self.reason}"
+
+    def __repr__(self) -> str:
+        return f"<Difference at {self}>"
+
+
+def tree_diff(a: Any, b: Any, *, registry: Registry | None = None) -> list[Difference]:
+    """List where two trees differ in type, keys, key order, attributes, dtype or bits.
+
+    Sharing is not compared, and a difference in a shared container is listed once.
+    """
+    comparison = _Comparison(Walker(registry))
+    try:
+        run(comparison.compare(a, b))
+    except PytreeError as error:
+        raise error.at(comparison.path)
+    return comparison.differences
+
+
+def same(a: Any, b: Any, walker: Walker) -> bool:
+    """Tell whether two values are exactly the same."""
+    if a is b:
+        return True
+    if type(a) in (str, int):
+        return type(a) is type(b) and bool(a == b)
+    return run(_Comparison(walker).agree(a, b))
+
+
+def match_keys(ours: Sequence[Key], theirs: Sequence[Key], walker: Walker) -> list[int | None]:
+    """Return, for each of our keys, its position among theirs; `None` if they lack it."""
+    positions = {key: position for position, key in enumerate(theirs)}
+    matches = [positions.pop(key, None) for key in ours]
+    # Some keys, such as NaN, are the same without being equal. Pair those up in order.
+    unmatched = (index for index, match in enumerate(matches) if match is None)
+    for index, position in zip(unmatched, positions.values(), strict=False):
+        mine, other = ours[index], theirs[position]
+        if type(mine) is type(other) and same(bare(mine), bare(other), walker):
+            matches[index] = position
+    return matches
+
+
+def describe_value(value: Any) -> str:
+    """Name a value's type for a message."""
+    return value.type_name if isinstance(value, Placeholder) else class_name(type(value))
+
+
+class _Comparison:
+    def __init__(self, walker: Walker) -> None:
+        self.walker = walker
+        self.path: list[Key] = []
+        self.differences: list[Difference] = []
+        self._quiet = 0
+        # Each pair is compared once, and kept alive so that its ids stay its own.
+        self._verdicts: dict[tuple[int, int, bool], tuple[bool | None, Any, Any]] = {}
+
+    def _differ(self, reason: str, a: Any, b: Any, *keys: Key) -> bool:
+        if not self._quiet:
+            self.differences.append(Difference((*self.path, *keys), reason, a, b))
+        return False
+
+    def agree(self, a: Any, b: Any) -> Recursion[bool]:
+        """Compare without listing what differs."""
+        if a is b:
+            return True
+        self._quiet += 1
+        verdict: bool = yield self.compare(a, b)
+        self._quiet -= 1
+        return verdict
+
+    def compare(self, a: Any, b: Any) -> Recursion[bool]:
+        if type(a) is not type(b) or (isinstance(a, Placeholder) and a.type_name != b.type_name):
+            return self._differ(f"{describe_value(a)} against {describe_value(b)}", a, b)
+        if type(a) in SCALARS:
+            equal = struct.pack("d", a) == struct.pack("d", b) if type(a) is float else a == b
+            return equal or self._differ(f"{brief(a)} against {brief(b)}", a, b)
+        pair = (id(a), id(b), bool(self._quiet))
+        if pair in self._verdicts:
+            if (known := self._verdicts[pair][0]) is None:
+                raise cycle(a)
+            return known
+        self._verdicts[pair] = (None, a, b)
+        ours, theirs = self.walker.open(a), self.walker.open(b)
+        verdict: bool
+        if ours is None or theirs is None:
+            verdict = a is b or (yield self._leaves(a, b))
+            del self._verdicts[pair]  # Each place of a leaf is listed; its payload is remembered.
+            if self._quiet or verdict:
+                self._verdicts[pair] = (verdict, a, b)
+        else:
+            verdict = yield self._nodes(a, b, ours, theirs)
+            self._verdicts[pair] = (verdict, a, b)
+        return verdict
+
+    def _nodes(
+        self, a: Any, b: Any, ours: tuple[Node, Sequence[Any]], theirs: tuple[Node, Sequence[Any]]
+    ) -> Recursion[bool]:
+        (node, children), (other, other_children) = ours, theirs
+        keys, other_keys = keys_of(node), keys_of(other)
+        matches = match_keys(keys, other_keys, self.walker)
+        verdict = True
+        for key, child, match in zip(keys, children, matches, strict=True):
+            if match is None:
+                verdict = self._differ("only in the first tree", child, ..., key)
+                continue
+            mine, yours = bare(key), bare(other_keys[match])
+            if not (yield self.agree(mine, yours)):
+                verdict = self._differ(f"the key {brief(mine)} against {brief(yours)}", a, b, key)
+            self.path.append(key)
+            verdict &= yield self.compare(child, other_children[match])
+            self.path.pop()
+        common = [match for match in matches if match is not None]
+        for extra in sorted(set(range(len(other_keys))).difference(common)):
+            verdict = self._differ(
+                "only in the second tree", ..., other_children[extra], other_keys[extra]
+            )
+        if common != sorted(common):
+            verdict = self._differ("the keys are in another order", a, b)
+        contexts = [node[3], other[3]]
+        if isinstance(a, Placeholder):  # Who wrote the type is no part of the value.
+            contexts = [(value.context, value.attributes) for value in (a, b)]
+        if not (yield self.agree(*contexts)):
+            first, second = map(brief, contexts)
+            verdict = self._differ(f"the context {first} against {second}", a, b)
+        return verdict & (yield from self._attributes(node[4], other[4]))
+
+    def _attributes(
+        self, ours: dict[str, Any] | None, theirs: dict[str, Any] | None
+    ) -> Recursion[bool]:
+        verdict = True
+        ours, theirs = ours or {}, theirs or {}
+        for name in ours | theirs:
+            self.path.append(GetAttrKey(name))
+            if name in ours and name in theirs:
+                verdict &= yield self.compare(ours[name], theirs[name])
+            else:
+                reason = f"only in the {'first' if name in ours else 'second'} tree"
+                verdict = self._differ(reason, ours.get(name, ...), theirs.get(name, ...))
+            self.path.pop()
+        return verdict
+
+    def _leaves(self, a: Any, b: Any) -> Recursion[bool]:
+        declaration = self.walker.declaration(type(a))
+        contents = [_contents(value, declaration) for value in (a, b)]
+        verdict: bool
+        if all(type(content) is Array for content in contents):
+            reason = _array_difference(*contents)
+            verdict = reason is None or self._differ(reason, a, b)
+        elif isinstance(declaration, LeafType) and declaration.unordered:
+            verdict = yield self._unordered(*contents)
+        elif contents[0] is a or contents[1] is b:
+            verdict = _equal(a, b)
+        else:
+            verdict = yield self.agree(*contents)
+        if not verdict and not all(type(content) is Array for content in contents):
+            self._differ(f"{brief(a)} against {brief(b)}", a, b)
+        if isinstance(a, Placeholder):
+            return verdict & (yield from self._attributes(a.attributes, b.attributes))
+        if declaration is None:
+            return verdict
+        attributes = attributes_of(declaration, a), attributes_of(declaration, b)
+        return verdict & (yield from self._attributes(*attributes))
+
+    def _unordered(self, ours: list[Any], theirs: list[Any]) -> Recursion[bool]:
+        if len(ours) != len(theirs):
+            return False
+        remaining, unmatched = dict(enumerate(theirs)), []
+        positions: dict[Any, int] = {}
+        with suppress(TypeError):  # Unhashable items are all left to the search below.
+            positions = {item: position for position, item in remaining.items()}
+        for item in ours:
+            position = positions.pop(item, None) if positions else None
+            if position is not None and (yield self.agree(item, theirs[position])):
+                del remaining[position]
+            else:
+                unmatched.append(item)
+        for item in unmatched:
+            for position, candidate in remaining.items():
+                if (yield self.agree(item, candidate)):
+                    del remaining[position]
+                    break
+            else:
+                return False
+        return True
+
+
+def _contents(leaf: Any, declaration: object) -> Any:
+    """Return what a save would store of a leaf; the leaf itself if it could store nothing."""
+    if isinstance(leaf, Placeholder):
+        return leaf.context
+    with suppress(PytreeError):
+        if isinstance(declaration, ArrayType) and (array := declaration.to_array(leaf)):
+            return array
+        if isinstance(declaration, LeafType | ArrayType) and declaration.encode is not None:
+            return declaration.encode(leaf)
+    return leaf
+
+
+def _equal(a: Any, b: Any) -> bool:
+    try:
+        return bool(a == b)
+    except Exception:  # Such as the truth of an undeclared array.
+        return False
+
+
+def _array_difference(a: Array, b: Array) -> str | None:
+    if (a.dtype, tuple(a.shape)) != (b.dtype, tuple(b.shape)):
+        return f"{describe(a.dtype, a.shape)} against {describe(b.dtype, b.shape)}"
+    # Broadcast arrays can be vast, so equal layouts are first compared as they lie.
+    if not (a.strides == b.strides and _same_bytes(a.span(), b.span())) and not _same_bytes(
+        a.contiguous(), b.contiguous()
+    ):
+        return f"the values of {describe(a.dtype, a.shape)} differ"
+    if a.info != b.info:
+        return f"{brief(a.info or {})} against {brief(b.info or {})}"
+    if a.device != b.device:
+        return f"on {a.device or 'cpu'} against {b.device or 'cpu'}"
+    return None
+
+
+def _same_bytes(a: memoryview, b: memoryview) -> bool:
+    # Memoryviews compare one item at a time; bytes compare with memcmp.
+    return len(a) == len(b) and all(
+        bytes(a[start : start + _CHUNK]) == bytes(b[start : start + _CHUNK])
+        for start in range(0, len(a), _CHUNK)
+    )

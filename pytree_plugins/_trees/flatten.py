@@ -1,0 +1,135 @@
+"""Take a tree apart into its leaves and its structure."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from .._model.errors import LimitError, PytreeError, cycle
+from .._model.keys import Key, KeyPath
+from .._model.limits import DEFAULT_LIMITS
+from .._model.trampoline import Recursion, run
+from .._registry.registry import Registry
+from .nodes import Node, Walker, keys_of
+from .spec import TreeSpec, path_after
+
+IsLeaf: TypeAlias = Callable[[Any], bool] | None
+
+# A tree within these bounds is quick to flatten whatever it is, so only others are audited.
+_UNAUDITED_DEPTH = DEFAULT_LIMITS.max_depth
+_UNAUDITED_NODES = 1_000_000
+_MOST_DEPTH = 100_000
+
+
+def tree_flatten(
+    tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> tuple[list[Any], TreeSpec]:
+    """Return a tree's leaves and its structure. `is_leaf` can make a leaf of any container."""
+    return flatten(tree, is_leaf, Walker(registry))
+
+
+def tree_flatten_with_path(
+    tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
+    """Return each leaf of a tree with its path, and the tree's structure."""
+    leaves, spec = tree_flatten(tree, is_leaf=is_leaf, registry=registry)
+    return list(zip(spec.paths(), leaves, strict=True)), spec
+
+
+def tree_leaves(
+    tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> list[Any]:
+    """Return a tree's leaves."""
+    return tree_flatten(tree, is_leaf=is_leaf, registry=registry)[0]
+
+
+def tree_structure(
+    tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> TreeSpec:
+    """Return a tree's structure."""
+    return tree_flatten(tree, is_leaf=is_leaf, registry=registry)[1]
+
+
+def flatten(tree: Any, is_leaf: IsLeaf, walker: Walker) -> tuple[list[Any], TreeSpec]:
+    """Do the work of `tree_flatten`."""
+    leaves: list[Any] = []
+    nodes: list[Node | None] = []
+    leaf_classes = walker.leaf_classes
+    parents: list[Iterator[Any]] = []
+    siblings: Iterator[Any] = iter((tree,))
+    children: Iterable[Any]
+    audited = False
+    while True:
+        for value in siblings:
+            if type(value) in leaf_classes or (is_leaf is not None and is_leaf(value)):
+                leaves.append(value)
+                nodes.append(None)
+                continue
+            if type(value) is dict:  # What `walker.open` does, without the call.
+                nodes.append((dict, None, tuple(value), None, None))
+                children = value.values()
+            else:
+                try:
+                    opened = walker.open(value)
+                except PytreeError as error:
+                    raise error.at(path_after(nodes))
+                if opened is None:
+                    leaves.append(value)
+                    nodes.append(None)
+                    continue
+                node, children = opened
+                nodes.append(node)
+            parents.append(siblings)
+            siblings = iter(children)
+            if not audited and (len(parents) > _UNAUDITED_DEPTH or len(nodes) > _UNAUDITED_NODES):
+                _Audit(is_leaf, walker).check(tree)
+                audited = True
+            break
+        else:
+            if not parents:
+                return leaves, TreeSpec(nodes, walker.registry)
+            siblings = parents.pop()
+
+
+class _Audit:
+    """Finds a cycle or a runaway size in linear time, by visiting each container once."""
+
+    def __init__(self, is_leaf: IsLeaf, walker: Walker) -> None:
+        self._is_leaf = is_leaf
+        self._walker = walker
+        self._sizes: dict[int, tuple[int | None, Any]] = {}
+        self._repeated = 0
+        self._trail: list[tuple[Node, int]] = []
+
+    def check(self, tree: Any) -> None:
+        try:
+            run(self._size(tree))
+        except PytreeError as error:
+            path: list[Key] = [keys_of(node)[index] for node, index in self._trail[:1000]]
+            raise error.at(path)
+
+    def _size(self, value: Any) -> Recursion[int]:
+        if id(value) in self._sizes:
+            if (known := self._sizes[id(value)][0]) is None:
+                raise cycle(value)
+            self._repeated += known
+            if self._repeated > DEFAULT_LIMITS.max_nodes:
+                raise LimitError(
+                    f"shared containers repeat more than {DEFAULT_LIMITS.max_nodes:,} values, and "
+                    "tree operations visit every occurrence; stop at them with is_leaf="
+                )
+            return known
+        opened = None if self._is_leaf and self._is_leaf(value) else self._walker.open(value)
+        if opened is None:
+            return 1
+        if len(self._trail) > _MOST_DEPTH:
+            raise LimitError(f"the tree is more than {_MOST_DEPTH:,} levels deep")
+        self._sizes[id(value)] = (None, value)
+        size = 1
+        for index, child in enumerate(opened[1]):
+            if type(child) in self._walker.leaf_classes:
+                size += 1
+            else:
+                self._trail.append((opened[0], index))
+                size += yield self._size(child)
+                self._trail.pop()
+        self._sizes[id(value)] = (size, value)
+        return size

@@ -1,0 +1,90 @@
+"""Python's operators, applied leaf by leaf."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .._registry.registry import Registry
+from .mapping import tree_map
+from .nodes import Walker
+
+# Each name gives the special methods __name__ and, if it is binary, __rname__ and __iname__.
+_OPERAND_COUNTS = {
+    **dict.fromkeys(["neg", "pos", "abs", "invert"], 1),
+    **dict.fromkeys(["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow"], 2),
+    **dict.fromkeys(["lshift", "rshift", "and", "or", "xor"], 2),
+}
+
+
+class Leafwise:
+    """Wraps a tree so that operators apply to its leaves: `(Leafwise(a) * 0.5 + b).tree`.
+
+    The other operand is a tree, wrapped or not, or a single leaf that goes with every leaf.
+    An in-place operator changes the leaves that allow it, and replaces those that do not.
+    """
+
+    __array_ufunc__ = None  # Makes NumPy leave `array * Leafwise(...)` to the reflected method.
+
+    def __init__(self, tree: Any, *, registry: Registry | None = None) -> None:
+        self.tree = tree
+        self._registry = registry
+
+    def _combine(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        if isinstance(other, Leafwise):
+            other = other.tree
+        if Walker(self._registry).open(other) is None:
+            return tree_map(lambda leaf: operation(leaf, other), self.tree, registry=self._registry)
+        return tree_map(operation, self.tree, other, registry=self._registry)
+
+    def __repr__(self) -> str:
+        return f"Leafwise({self.tree!r})"
+
+    if TYPE_CHECKING:  # Type checkers cannot see the methods that the table makes.
+
+        def _unary(self) -> "Leafwise": ...
+        def _binary(self, other: Any) -> "Leafwise": ...
+
+        __neg__ = __pos__ = __abs__ = __invert__ = _unary
+        __add__ = __sub__ = __mul__ = __matmul__ = __truediv__ = __floordiv__ = _binary
+        __mod__ = __pow__ = __lshift__ = __rshift__ = __and__ = __or__ = __xor__ = _binary
+        __radd__ = __rsub__ = __rmul__ = __rmatmul__ = __rtruediv__ = __rfloordiv__ = _binary
+        __rmod__ = __rpow__ = __rlshift__ = __rrshift__ = __rand__ = __ror__ = __rxor__ = _binary
+
+
+def _special_methods(name: str, operands: int) -> dict[str, Callable[..., Leafwise]]:
+    plain = getattr(operator, f"__{name}__")
+
+    def unary(self: Leafwise) -> Leafwise:
+        return Leafwise(
+            tree_map(plain, self.tree, registry=self._registry), registry=self._registry
+        )
+
+    def binary(self: Leafwise, other: Any) -> Leafwise:
+        return Leafwise(self._combine(plain, other), registry=self._registry)
+
+    def reflected(self: Leafwise, other: Any) -> Leafwise:
+        return Leafwise(self._combine(lambda a, b: plain(b, a), other), registry=self._registry)
+
+    def in_place(self: Leafwise, other: Any) -> Leafwise:
+        change = getattr(operator, f"__i{name}__")
+        changed: set[int] = set()
+
+        def change_once(leaf: Any, operand: Any) -> Any:
+            if id(leaf) in changed:  # The same object at a second path.
+                return leaf
+            result = change(leaf, operand)
+            if result is leaf and hasattr(type(leaf), f"__i{name}__"):
+                changed.add(id(leaf))
+            return result
+
+        self.tree = self._combine(change_once, other)
+        return self
+
+    if operands == 1:
+        return {f"__{name}__": unary}
+    return {f"__{name}__": binary, f"__r{name}__": reflected, f"__i{name}__": in_place}
+
+
+for _name, _operands in _OPERAND_COUNTS.items():
+    for _special, _method in _special_methods(_name, _operands).items():
+        setattr(Leafwise, _special, _method)

@@ -1,0 +1,135 @@
+"""Operations that line several trees up by key."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._model.errors import PytreeError, StructureError
+from .._model.keys import keystr, where
+from .._model.text import brief, class_name, listing
+from .._registry.registry import Registry
+from .diff import describe_value, match_keys, same
+from .flatten import IsLeaf, flatten
+from .nodes import Node, Walker, keys_of
+from .spec import TreeSpec, nodes_of, path_after, tree_unflatten
+
+
+def tree_map(
+    fn: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> Any:
+    """Call `fn` on each leaf, with the leaves of `rest` at the same path, and build a new tree.
+
+    The result has the first tree's key order and instance attributes.
+    """
+    columns, spec = _line_up(tree, rest, is_leaf, Walker(registry))
+    return _apply(fn, columns, spec)
+
+
+def tree_map_with_path(
+    fn: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> Any:
+    """Like `tree_map`, with each leaf's path as the first argument of `fn`."""
+    columns, spec = _line_up(tree, rest, is_leaf, Walker(registry))
+    return _apply(fn, [spec.paths(), *columns], spec)
+
+
+def tree_broadcast(
+    prefix: Any, tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> Any:
+    """Return a tree shaped like `tree`, each leaf being the leaf of `prefix` that covers it."""
+    walker = Walker(registry)
+    values, prefix_spec = flatten(prefix, is_leaf, walker)
+    spec = flatten(tree, is_leaf, walker)[1]
+    _values_at_leaves(prefix_spec, tree, walker, lambda leaf, other: True)
+    # The two trees may order their keys differently, so go by path.
+    covering = dict(zip(prefix_spec.paths(), values, strict=True))
+    lengths = sorted(set(map(len, covering)))
+    leaves = [
+        next(covering[path[:length]] for length in lengths if path[:length] in covering)
+        for path in spec.paths()
+    ]
+    return tree_unflatten(leaves, spec)
+
+
+def _line_up(
+    tree: Any, rest: Sequence[Any], is_leaf: IsLeaf, walker: Walker
+) -> tuple[list[list[Any]], TreeSpec]:
+    leaves, spec = flatten(tree, is_leaf, walker)
+
+    def stops(leaf: int, other: Any) -> bool:
+        return is_leaf is not None and (is_leaf(leaves[leaf]) or is_leaf(other))
+
+    return [leaves, *(_values_at_leaves(spec, other, walker, stops) for other in rest)], spec
+
+
+def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> Any:
+    results: list[Any] = []
+    try:
+        results.extend(map(fn, *columns))
+    except Exception as error:
+        error.add_note(f"while mapping the leaf at {where(spec.paths()[len(results)])}")
+        raise
+    return tree_unflatten(results, spec)
+
+
+def _values_at_leaves(
+    spec: TreeSpec, other: Any, walker: Walker, stops: Callable[[int, Any], bool]
+) -> list[Any]:
+    """Return what `other` holds at each of the spec's leaves: a container only if `stops`."""
+    values: list[Any] = []
+    pending = [other]
+    nodes = nodes_of(spec)
+    for position, node in enumerate(nodes):
+        value = pending.pop()
+        try:
+            if node is not None:
+                pending += reversed(_children_by_key(node, value, walker))
+            elif (
+                type(value) in walker.leaf_classes
+                or stops(len(values), value)
+                or walker.open(value) is None
+            ):
+                values.append(value)
+            else:
+                raise StructureError(
+                    f"the first tree has a leaf, the other a {describe_value(value)}: {brief(value)}"
+                )
+        except PytreeError as error:
+            raise error.at(path_after(nodes[:position]))
+    return values
+
+
+def _children_by_key(node: Node, value: Any, walker: Walker) -> Sequence[Any]:
+    opened = walker.open(value) if type(value) is node[0] else None
+    if opened is None:
+        raise StructureError(
+            f"the first tree has a {class_name(node[0])}, "
+            f"the other a {describe_value(value)}: {brief(value)}"
+        )
+    other, children = opened
+    if node[2] != other[2]:
+        ours, theirs = keys_of(node), keys_of(other)
+        matches = match_keys(ours, theirs, walker)
+        common = [match for match in matches if match is not None]
+        if not len(ours) == len(common) == len(theirs):
+            lacking = [key for key, match in zip(ours, matches, strict=True) if match is None]
+            first = (lacking or [theirs[min(set(range(len(theirs))) - set(common))]])[0]
+            sides = [listing([keystr([key]) for key in keys]) or "none" for keys in (ours, theirs)]
+            raise StructureError(
+                f"only the {'first' if lacking else 'other'} tree has this key; "
+                f"the first tree's keys are {sides[0]}, and the other's are {sides[1]}"
+            ).at([first])
+        children = [children[match] for match in common]
+    if not same(node[3], other[3], walker):
+        raise StructureError(
+            f"the first tree's {class_name(node[0])} has the context {brief(node[3])}, "
+            f"and the other's has {brief(other[3])}"
+        )
+    return children

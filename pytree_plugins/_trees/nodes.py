@@ -1,0 +1,127 @@
+"""One level of a tree: take a container apart, and put it together again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from .._model.attributes import check_attribute_name, set_state
+from .._model.declarations import ClassDeclaration, NodeType, Refusal, TypeDeclaration
+from .._model.errors import PluginError, from_plugin
+from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
+from .._model.placeholder import NodePlaceholder, stored_type_of
+from .._model.scalars import SCALARS
+from .._model.text import brief, class_name
+from .._registry.registry import DEFAULT_REGISTRY, Registry, tables_of
+from .._registry.tables import Claim
+
+Node: TypeAlias = tuple[type, NodeType | None, Sequence[Any], Any, dict[str, Any] | None]
+"""A container without its children: class, declaration, keys, context, attributes.
+
+For speed this is a plain tuple, and the core's containers keep their keys bare.
+"""
+
+UNKNOWN_NODE = NodeType(
+    NodePlaceholder,
+    serialized_type_name="pytree_plugins.Placeholder",
+    flatten_with_keys=lambda node: (
+        zip(node.keys, node.children, strict=True),
+        (stored_type_of(node), node.context, node.attributes),
+    ),
+    unflatten_with_keys=lambda pairs, context: NodePlaceholder(
+        "node", *context, keys=[pair[0] for pair in pairs], children=[pair[1] for pair in pairs]
+    ),
+)
+
+
+class Walker:
+    """Opens containers, looking each class up once. It lives for one operation."""
+
+    def __init__(self, registry: Registry | None) -> None:
+        self.registry = registry or DEFAULT_REGISTRY
+        self.leaf_classes = set(SCALARS)
+        self._claims: dict[type, Claim | Refusal | None] = dict.fromkeys(SCALARS)
+
+    def claim(self, cls: type) -> Claim | Refusal | None:
+        """Return what answers for a class that is not one of the core's containers."""
+        if cls not in self._claims:
+            self._claims[cls] = tables_of(self.registry).by_class(cls)
+        return self._claims[cls]
+
+    def declaration(self, cls: type) -> TypeDeclaration | None:
+        """Return a class's declaration, if it has one."""
+        if cls is NodePlaceholder:
+            return UNKNOWN_NODE
+        claim = self.claim(cls)
+        return claim.declaration if isinstance(claim, Claim) else None
+
+    def open(self, value: Any) -> tuple[Node, Sequence[Any]] | None:
+        """Return a container's node and children, or `None` for a leaf."""
+        cls = type(value)
+        if cls is dict:
+            return (dict, None, tuple(value), None, None), list(value.values())
+        if cls is list or cls is tuple:
+            return (cls, None, range(len(value)), None, None), value
+        declaration = self.declaration(cls)
+        if not isinstance(declaration, NodeType):
+            self.leaf_classes.add(cls)
+            return None
+        keys, children, context = flatten_node(declaration, value)
+        return (cls, declaration, keys, context, attributes_of(declaration, value)), children
+
+
+def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Sequence[Any], Any]:
+    """Call a plugin's flatten function; return the keys, the children and the context."""
+    try:
+        pairs, context = declaration.flatten_with_keys(value)
+        keys, children = tuple(zip(*pairs, strict=True)) or ((), ())
+    except Exception as error:
+        raise from_plugin(error, "flatten", class_name(declaration.cls))
+    for key in keys:
+        if type(key) not in KEY_CLASSES:
+            raise PluginError(
+                f"flattening {class_name(declaration.cls)} gave the key {brief(key)}; "
+                "use pt.SequenceKey, pt.MappingKey or pt.GetAttrKey"
+            )
+    return keys, children, context
+
+
+def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] | None:
+    """Return a copy of the instance attributes that a declaration carries along, if any."""
+    if declaration.attributes is None:
+        return None
+    try:
+        return dict(declaration.attributes(value)) or None
+    except Exception as error:
+        raise from_plugin(error, "read the attributes of", class_name(declaration.cls))
+
+
+def close(node: Node, children: list[Any]) -> Any:
+    """Build the container that `node` describes. It may keep the `children` list."""
+    cls, declaration, keys, context, attributes = node
+    if declaration is None:
+        if cls is dict:
+            return dict(zip(keys, children, strict=False))
+        return children if cls is list else tuple(children)
+    try:
+        if declaration.unflatten_with_keys is not None:
+            value = declaration.unflatten_with_keys(list(zip(keys, children, strict=True)), context)
+        elif declaration.unflatten is not None:
+            value = declaration.unflatten(children, context)
+        for name, attribute in (attributes or {}).items():
+            set_state(value, name, attribute)
+    except Exception as error:
+        raise from_plugin(error, "rebuild", class_name(cls))
+    return value
+
+
+def check_attributes(declaration: ClassDeclaration, attributes: Mapping[Any, Any]) -> None:
+    """Raise unless a file may hold these attributes for the declared class."""
+    for name in attributes:
+        check_attribute_name(declaration.cls, name)
+
+
+def keys_of(node: Node) -> Sequence[Key]:
+    """Return the keys of a node's children."""
+    cls, declaration, keys, _, _ = node
+    if declaration is not None:
+        return keys
+    return list(map(MappingKey if cls is dict else SequenceKey, keys))

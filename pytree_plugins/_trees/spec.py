@@ -1,0 +1,149 @@
+"""The structure of a tree, apart from its leaves."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from .._model.errors import PytreeError, StructureError
+from .._model.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
+from .._model.text import brief, printable
+from .._registry.registry import Registry
+from .diff import same
+from .nodes import Node, Walker, close, keys_of
+
+_MOST_NODES_PRINTED = 1000
+
+
+class TreeSpec:
+    """The structure of a tree, as `tree_flatten` and `tree_structure` return it.
+
+    Specs are equal if their types, keys, key order and contexts are. A spec can be saved.
+    """
+
+    __slots__ = ("_nodes", "_registry")
+
+    def __init__(self, nodes: list[Node | None], registry: Registry) -> None:
+        self._nodes = nodes  # Parents before their children, with `None` for each leaf.
+        self._registry = registry
+
+    @property
+    def num_leaves(self) -> int:
+        """How many leaves the tree has."""
+        return self._nodes.count(None)
+
+    def paths(self) -> list[KeyPath]:
+        """Return the path of each leaf."""
+        return [tuple(path) for path, node in walk(self._nodes) if node is None]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, TreeSpec):
+            return NotImplemented
+        walker = Walker(self._registry)
+        return len(self._nodes) == len(other._nodes) and all(
+            _same_node(ours, theirs, walker)
+            for ours, theirs in zip(self._nodes, other._nodes, strict=True)
+        )
+
+    def __hash__(self) -> int:
+        # Contexts and keys may be unhashable, or the same without being equal.
+        return hash(tuple(node and (node[0], len(node[2])) for node in self._nodes))
+
+    def __repr__(self) -> str:
+        parts: list[str] = []
+        closers: list[str] = []
+        for path, node in islice(walk(self._nodes), _MOST_NODES_PRINTED):
+            first = len(closers) == len(path) and not (parts and parts[-1] == "*")
+            while len(closers) > len(path):
+                parts.append(closers.pop())
+            parts.append(("" if first else ", ") + (_label(path[-1]) if path else ""))
+            opener, closer = ("*", None) if node is None else _brackets(node)
+            parts.append(opener)
+            if closer is not None:
+                closers.append(closer)
+        if len(self._nodes) > _MOST_NODES_PRINTED:
+            parts.append(" ...")
+        return f"TreeSpec({''.join(parts + closers[::-1])})"
+
+
+def nodes_of(spec: TreeSpec) -> list[Node | None]:
+    """Return a spec's nodes: parents before their children, with `None` for each leaf."""
+    if not isinstance(spec, TreeSpec):
+        raise TypeError(f"expected a TreeSpec, not {type(spec).__name__}; leaves come first")
+    return spec._nodes
+
+
+def walk(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
+    """Yield each node with its path. The path is one list, which changes as the walk goes on."""
+    path: list[Key] = []
+    pending: list[Iterator[Key]] = []
+    for node in nodes:
+        while pending:
+            del path[len(pending) - 1 :]
+            if (key := next(pending[-1], None)) is not None:
+                path.append(key)
+                break
+            pending.pop()
+        yield path, node
+        if node is not None:
+            pending.append(iter(keys_of(node)))
+
+
+def path_after(nodes: Sequence[Node | None]) -> KeyPath:
+    """Return the path of whatever follows these first nodes of a tree."""
+    return next(tuple(path) for path, _ in islice(walk([*nodes, None]), len(nodes), None))
+
+
+def tree_unflatten(
+    leaves: Iterable[Any], spec: TreeSpec, *, registry: Registry | None = None
+) -> Any:
+    """Build a tree of the structure `spec` from `leaves`.
+
+    A spec remembers its declarations, so `registry` changes nothing here.
+    """
+    nodes, remaining = nodes_of(spec), list(leaves)
+    if len(remaining) != spec.num_leaves:
+        raise StructureError(
+            f"the structure has {spec.num_leaves} leaves, but {len(remaining)} were given"
+        )
+    built: list[Any] = []
+    backwards = reversed(nodes)
+    try:
+        for node in backwards:
+            if node is None:
+                built.append(remaining.pop())
+            elif count := len(node[2]):
+                built[-count:] = (close(node, built[: -count - 1 : -1]),)
+            else:
+                built.append(close(node, []))
+    except PytreeError as error:
+        raise error.at(path_after(list(backwards)[::-1]))
+    return built[0]
+
+
+def _same_node(ours: Node | None, theirs: Node | None, walker: Walker) -> bool:
+    if ours is None or theirs is None:
+        return ours is theirs
+    return (
+        ours[0] is theirs[0]
+        and len(ours[2]) == len(theirs[2])
+        and all(
+            type(a) is type(b) and same(bare(a), bare(b), walker)
+            for a, b in zip(ours[2], theirs[2], strict=True)
+        )
+        and same(ours[3], theirs[3], walker)
+    )
+
+
+def _label(key: Key) -> str:
+    if isinstance(key, GetAttrKey):
+        return f"{printable(key.name)}="
+    return f"{brief(key.key)}: " if isinstance(key, MappingKey) else ""
+
+
+def _brackets(node: Node) -> tuple[str, str]:
+    cls, declaration, keys, context, _ = node
+    if declaration is not None:
+        return cls.__name__ + ("(" if context is None else f"<{brief(context)}>("), ")"
+    if cls is tuple:
+        return "(", ",)" if len(keys) == 1 else ")"
+    return ("{", "}") if cls is dict else ("[", "]")

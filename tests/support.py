@@ -1,0 +1,111 @@
+"""What the tests share: a comparer that owes nothing to the library, and real processes."""
+
+import dataclasses
+import enum
+import os
+import random
+import struct
+import subprocess
+import sys
+import textwrap
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytree_plugins as pt
+
+ROOT = Path(__file__).parent.parent
+
+
+def rt(tree, **options):
+    """Save and load. The options are those of the load."""
+    return pt.loads(pt.dumps(tree), **options)
+
+
+def assert_same(a, b, path="root"):
+    """Compare types, order, bits and instance attributes, at every level."""
+    assert type(a) is type(b), f"{path}: {type(a)} != {type(b)}"
+    package = type(a).__module__.partition(".")[0]
+    if isinstance(a, enum.Enum | type):
+        assert a is b, path
+        return
+    if package in ("numpy", "ml_dtypes") and hasattr(a, "tobytes"):
+        _assert_same_numpy(a, b, path)
+        return
+    if package == "torch" and hasattr(a, "requires_grad"):
+        _assert_same_tensor(a, b, path)
+    elif isinstance(a, float | complex):
+        assert struct.pack("dd", a.real, a.imag) == struct.pack("dd", b.real, b.imag), path
+    elif isinstance(a, Mapping):
+        _assert_same_items(list(a.items()), list(b.items()), path)
+        assert not isinstance(a, defaultdict) or a.default_factory is b.default_factory, path
+    elif isinstance(a, list | tuple | deque):
+        _assert_same_items(list(enumerate(a)), list(enumerate(b)), path)
+        assert not isinstance(a, deque) or a.maxlen == b.maxlen, path
+    elif isinstance(a, set | frozenset):
+        assert_same(sorted(a, key=_set_order), sorted(b, key=_set_order), path)
+    elif isinstance(a, random.Random):
+        assert a.getstate() == b.getstate(), path
+    elif dataclasses.is_dataclass(a) or hasattr(a, "__attrs_attrs__"):
+        for name in getattr(a, "__slots__", ()):
+            assert_same(getattr(a, name, ...), getattr(b, name, ...), f"{path}.{name}")
+    elif isinstance(a, int):  # Too long a one has no repr.
+        assert a == b, path
+    elif not isinstance(a, SimpleNamespace) and package != "argparse":
+        assert repr(a) == repr(b), f"{path}: {a!r} != {b!r}"
+    if hasattr(a, "__dict__") and package != "pathlib":
+        _assert_same_items(sorted(vars(a).items()), sorted(vars(b).items()), path)
+
+
+def _set_order(item):
+    return repr(sorted(map(_set_order, item))) if isinstance(item, frozenset) else repr(item)
+
+
+def _assert_same_items(ours, theirs, path):
+    assert len(ours) == len(theirs), f"{path}: {len(ours)} items != {len(theirs)}"
+    for (key, value), (other_key, other) in zip(ours, theirs, strict=True):
+        assert_same(key, other_key, f"{path} key")
+        assert_same(value, other, f"{path}[{key!r:.40}]")
+
+
+def _assert_same_numpy(a, b, path):
+    assert (a.dtype, a.dtype.type, a.shape) == (b.dtype, b.dtype.type, b.shape), path
+    assert a.dtype.metadata == b.dtype.metadata, path
+    if hasattr(a, "mask"):
+        for name in ("data", "mask", "fill_value", "hardmask"):
+            assert_same(getattr(a, name), getattr(b, name), f"{path}.{name}")
+    elif a.dtype.names:
+        for name in a.dtype.names:
+            assert_same(a[name], b[name], f"{path}[{name!r}]")
+    elif a.dtype.hasobject:
+        assert_same(list(a.flat), list(b.flat), path)
+    else:
+        assert a.tobytes() == b.tobytes(), f"{path}: {a!r} != {b!r}"
+
+
+def _assert_same_tensor(a, b, path):
+    import torch
+
+    for name in ("dtype", "shape", "device", "layout", "requires_grad"):
+        assert getattr(a, name) == getattr(b, name), f"{path}.{name}"
+    dense = [t.detach().to_dense().resolve_conj().resolve_neg() for t in (a, b)]
+    flat = [t.clone(memory_format=torch.contiguous_format).reshape(-1) for t in dense]
+    assert torch.equal(*(t.view(torch.uint8) for t in flat)), path
+
+
+def run_python(code, *arguments, path=(), env=None, check=True, timeout=300, **options):
+    """Run code in a new process, with `pt` imported; return the finished process."""
+    environment = {**os.environ, **(env or {})}
+    environment["PYTHONPATH"] = os.pathsep.join([*map(str, path), str(ROOT / "tests")])
+    source = "import sys\nimport pytree_plugins as pt\n" + textwrap.dedent(code)
+    process = subprocess.run(
+        [sys.executable, "-c", source, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment,
+        timeout=timeout,
+        **options,
+    )
+    assert not check or process.returncode == 0, process.stdout + process.stderr
+    return process
