@@ -128,6 +128,8 @@ class Builder:
         device = wanted.device if asked.device is None else asked.device
         if first.sharded is not None:
             framework = (framework or first.sharded.framework) if self._assembling else None
+            if framework and self._keep_unknown and not self._resolver.has_framework(framework):
+                framework = None
         try:
             if framework is not None and (stored is None or framework != stored.framework):
                 return _Group(arrays, self._resolver.array_type(framework), None, device)

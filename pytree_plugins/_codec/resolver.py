@@ -51,6 +51,11 @@ class Resolver:
             self._answers[stored] = claim if isinstance(claim, Unknown) else _usable(stored, claim)
         return self._answers[stored]
 
+    def has_framework(self, framework: str) -> bool:
+        """Tell whether a plugin here makes a framework's arrays."""
+        tables = tables_of(self.walker.registry, framework + ".")
+        return tables.by_framework(framework) is not None
+
     def array_type(self, framework: str) -> ArrayType:
         """Return the type that a framework's arrays are converted to."""
         registry = self.walker.registry

@@ -1,0 +1,1 @@
+"""The `pytree-plugins` command."""

@@ -1,0 +1,114 @@
+"""Parse the command line, and turn expected errors into one line each."""
+
+import argparse
+import json
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from .._model.errors import PytreeError
+from .._model.limits import Limits
+from .._model.text import cause, printable
+from . import commands
+from .terminal import CommandError
+
+_TROUBLE = 2
+_CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    options = _parser().parse_args(arguments)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            status: int = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        return _CLOSED_PIPE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (PytreeError, CommandError, OSError, MemoryError) as error:
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            _complain(f"{error.filename}: {error.strerror}")
+        else:
+            _complain(str(error) or cause(error))
+        return _TROUBLE
+    except Exception as error:
+        # Each storage library has errors of its own, for credentials, hosts and protocols.
+        if not any("://" in value for value in vars(options).values() if isinstance(value, str)):
+            raise
+        _complain(cause(error))
+        return _TROUBLE
+    return status
+
+
+def _complain(message: str) -> None:
+    line = " ".join(part.strip() for part in message.split("\n"))
+    print(f"pytree-plugins: {printable(line)}", file=sys.stderr)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise argparse.ArgumentTypeError("expected a JSON object")
+    return value
+
+
+def _limits(text: str) -> Limits:
+    try:
+        return Limits(**_json_object(text))
+    except (TypeError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("expected a whole number, 0 or more")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pytree-plugins",
+        description="Look at, check, compare and convert checkpoints. "
+        "A FILE is a path, a URL, or the directory of a sharded checkpoint.",
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(run: Any, description: str, *files: str) -> argparse.ArgumentParser:
+        command = subparsers.add_parser(run.__name__, help=description, description=description)
+        command.set_defaults(run=run)
+        for name in files:
+            command.add_argument(name, metavar=name.upper())
+        if files:
+            command.add_argument(
+                "--storage-options", type=_json_object, metavar="JSON", help="for fsspec, with URLs"
+            )
+            command.add_argument(
+                "--limits", type=_limits, metavar="JSON", help='such as {"max_depth": 500}'
+            )
+        return command
+
+    show = add(commands.show, "print the tree, with sizes", "file")
+    show.add_argument("--depth", type=_count, help="print this many levels, in full")
+    show.add_argument("--json", action="store_true", help="print every item as JSON")
+    add(commands.verify, "check every byte; exit with 1 if the file is damaged", "file")
+    add(commands.diff, "compare two files; exit with 1 if they differ", "first", "second")
+    add(
+        commands.convert,
+        "convert from safetensors, .npz, torch or msgpack, or to .safetensors or .npz",
+        "source",
+        "target",
+    )
+    add(commands.plugins, "list the installed plugins, their types and their state")
+    return parser

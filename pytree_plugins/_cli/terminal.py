@@ -1,0 +1,45 @@
+"""What the commands share on a terminal."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._model.text import printable
+from .._storage.writer import Progress
+
+
+class CommandError(Exception):
+    """An expected failure of the command itself."""
+
+
+def say(line: str) -> None:
+    """Print one line, in which nothing can act on the terminal."""
+    print(printable(line))
+
+
+def width() -> int:
+    """Return the terminal's width, or 80 without one."""
+    return shutil.get_terminal_size().columns
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress | None]:
+    """Give a `progress=` callback that draws a bar, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn(label),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

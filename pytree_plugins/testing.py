@@ -1,0 +1,209 @@
+"""A test kit for plugin authors."""
+
+import os
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ._checkpoints.loading import load, loads
+from ._checkpoints.saving import dumps
+from ._checkpoints.templates import classes_in
+from ._model.attributes import class_attribute, slots_of, state_of
+from ._model.declarations import ClassDeclaration, Declaration, Named
+from ._model.errors import PytreeError
+from ._model.keys import keystr, where
+from ._model.text import brief, listing
+from ._registry.discovery import ON_DEMAND, validate
+from ._registry.registry import Registry, broken_plugins_note, tables_of
+from ._registry.tables import Claim
+from ._trees.diff import tree_diff
+from ._trees.flatten import tree_flatten
+from ._trees.nodes import Walker, keys_of
+from ._trees.spec import TreeSpec, nodes_of, tree_unflatten, walk
+
+__all__ = ["check_plugin"]
+
+_FIND_IN_A_NEW_PROCESS = """
+import sys
+from pytree_plugins._registry.registry import DEFAULT_REGISTRY, broken_plugins_note, tables_of
+for name in sys.argv[1:]:
+    if tables_of(DEFAULT_REGISTRY, name).by_name(name) is None:
+        sys.exit(f"{name} is not found{broken_plugins_note(DEFAULT_REGISTRY)}")
+"""
+
+
+def check_plugin(
+    plugin: Sequence[Declaration],
+    examples: Iterable[Any] | Mapping[str, Any],
+    *,
+    same: Callable[[Any, Any], object] | None = None,
+    released: str | os.PathLike[str] | None = None,
+    installed: bool = True,
+) -> None:
+    """Check a plugin against example values, and raise `AssertionError` at the first fault.
+
+    Each example must flatten to unique keys that are the same every time, have a saveable
+    context, give the same bytes every time, and come back exactly, from a file and from
+    `tree_unflatten`.
+
+    Args:
+        plugin: The declarations.
+        examples: Values that use them: a list, or a dict that gives each a name.
+        same: `(example, copy) -> bool`, or a function that asserts and returns `None`. The
+            default compares what the instances hold in their `__dict__` and slots, so that a
+            field which the plugin forgets is noticed. Replace it if they hold caches or ids.
+        released: A folder of `.pytree` files that earlier releases saved, as with
+            `pt.save(examples, "released/1.0.pytree")`. Each must load, and its entries must be
+            the same as today's examples of the same names.
+        installed: Check that an installed entry point leads to the plugin, and that a new
+            process finds each of its type names.
+    """
+    named = dict(examples) if isinstance(examples, Mapping) else dict(enumerate(examples))
+    registry = Registry()
+    with _faults("the plugin is invalid"):
+        declarations = validate(plugin)
+        if installed:
+            _check_entry_point(declarations, registry)
+        else:
+            registry.register(*declarations)
+        checker = _Checker(declarations, registry, same)
+        if not any(map(checker.is_declared, classes_in(list(named.values()), checker.walker))):
+            raise AssertionError("no example holds a type that the plugin declares")
+    for name, example in named.items():
+        checker.check_example(f"example {name!r}", example)
+    if released is not None:
+        checker.check_released(Path(released), named if isinstance(examples, Mapping) else {})
+
+
+@contextmanager
+def _faults(what: str) -> Iterator[None]:
+    try:
+        yield
+    except PytreeError as error:
+        raise AssertionError(f"{what}: {error}") from error
+
+
+def _check_entry_point(declarations: Sequence[Declaration], registry: Registry) -> None:
+    names = {name: item for item in declarations if isinstance(item, Named) for name in item.names}
+    for name, declaration in names.items():
+        claim = tables_of(registry, name).by_name(name)
+        if claim is None or claim.declaration is not declaration:
+            raise AssertionError(
+                f"no installed entry point leads to this plugin's {name!r}; check pyproject.toml "
+                f"and install the distribution again{broken_plugins_note(registry)}"
+            )
+        entries = [p for p in registry.plugins() if declaration in p.declarations]
+        if all(p.group == ON_DEMAND and not name.startswith(p.name + ".") for p in entries):
+            raise AssertionError(
+                f"the on-demand entry {claim.owner.name!r} does not cover the name {name!r}, so "
+                "a file could not load the plugin; start the name with the entry's, and a dot"
+            )
+        if all(p.group == ON_DEMAND and p.name not in sys.modules for p in entries):
+            raise AssertionError(
+                f"the on-demand entry {claim.owner.name!r} is not an imported package, so a save "
+                "would not load the plugin; name the entry after the package of the types"
+            )
+    command = [sys.executable, "-P", "-c", _FIND_IN_A_NEW_PROCESS, *names]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    if process.returncode:
+        raise AssertionError(f"in a new process, {process.stderr.strip()}")
+
+
+class _Checker:
+    def __init__(
+        self,
+        declarations: Sequence[Declaration],
+        registry: Registry,
+        same: Callable[[Any, Any], object] | None,
+    ) -> None:
+        self._declarations, self._registry, self._same = declarations, registry, same
+        self.walker = Walker(registry)
+
+    def is_declared(self, cls: type) -> bool:
+        if any(isinstance(d, ClassDeclaration) and d.cls is cls for d in self._declarations):
+            return True
+        claim = self.walker.claim(cls)
+        return isinstance(claim, Claim) and claim.family in self._declarations
+
+    def check_example(self, name: str, example: Any) -> None:
+        with _faults(f"{name} does not flatten"):
+            leaves, spec = tree_flatten(example, registry=self._registry)
+            self._check_keys(name, example, spec)
+        with _faults(f"{name} does not unflatten"):
+            self._compare(f"{name}, unflattened,", example, tree_unflatten(leaves, spec))
+        with _faults(f"{name} cannot be saved"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About classes that `like=` supplies below.
+            data, again = (dumps(example, registry=self._registry) for _ in range(2))
+        if data != again:
+            raise AssertionError(f"{name} gives different bytes each time that it is saved")
+        with _faults(f"{name} cannot be loaded"):
+            types = classes_in(example, self.walker)
+            copy = loads(data, types=types, unknown="keep", registry=self._registry)
+            if tree_diff(example, copy, registry=self._registry):  # Perhaps its code is missing.
+                copy = loads(data, like=example, registry=self._registry)
+            self._compare(f"{name}, saved and loaded,", example, copy)
+
+    def _check_keys(self, name: str, example: Any, spec: TreeSpec) -> None:
+        for path, node in walk(nodes_of(spec)):
+            if node is not None and len(set(map(str, keys := keys_of(node)))) < len(keys):
+                shown = listing([keystr([key]) for key in keys])
+                raise AssertionError(
+                    f"{name} has keys that are not unique at {where(path)}: {shown}"
+                )
+        again = tree_flatten(example, registry=self._registry)[1]
+        if list(map(keystr, spec.paths())) != list(map(keystr, again.paths())):
+            raise AssertionError(f"{name} has keys that change from one flattening to the next")
+
+    def check_released(self, folder: Path, examples: Mapping[Any, Any]) -> None:
+        files = sorted(folder.glob("*.pytree"))
+        if not files:
+            raise AssertionError(f"{folder} holds no .pytree file")
+        for file in files:
+            with _faults(f"the released file {file.name} no longer loads"):
+                stored = load(file, registry=self._registry)
+            for name in examples.keys() & stored.keys() if isinstance(stored, dict) else ():
+                self._compare(f"example {name!r} of {file.name}", examples[name], stored[name])
+
+    def _compare(self, name: str, example: Any, copy: Any) -> None:
+        fault = next(map(str, tree_diff(example, copy, registry=self._registry)), None)
+        if fault is None and self._same is None:
+            fault = self._state_difference(example, copy)
+        elif fault is None and self._same is not None:
+            verdict = self._same(example, copy)
+            fault = None if verdict is None or verdict else "same= says no"
+        if fault is not None:
+            raise AssertionError(f"{name} does not come back exactly: {fault}")
+
+    def _state_difference(self, example: Any, copy: Any) -> str | None:
+        """Look past the plugin's own flatten function, which cannot see what it forgets."""
+        seen: set[tuple[int, int]] = set()
+        pending = [("", example, copy)]
+        for path, a, b in pending:
+            if (id(a), id(b)) in seen or a is b:
+                continue
+            seen.add((id(a), id(b)))
+            ours, theirs = self._parts(a), self._parts(b)
+            if type(a) is not type(b) or ours is None or theirs is None:
+                if tree_diff(a, b, registry=self._registry):
+                    return f"{path or 'it'} was {brief(a)}, and is {brief(b)} (see same=)"
+            elif lost := ours.keys() ^ theirs.keys():
+                return f"{path}{min(lost)} is in only one of the two (see same=)"
+            else:
+                pending += [(path + step, ours[step], theirs[step]) for step in ours]
+        return None
+
+    def _parts(self, value: Any) -> dict[str, Any] | None:
+        cls, opened = type(value), self.walker.open(value)
+        parts = dict(zip(map(str, keys_of(opened[0])), opened[1], strict=True)) if opened else {}
+        if isinstance(value, type) or not self.is_declared(cls):
+            return parts if opened else None
+        return parts | {
+            f".{name}": attribute
+            for name, attribute in state_of(value, slots_of(cls)).items()
+            if not isinstance(class_attribute(cls, name), cached_property)
+        }
