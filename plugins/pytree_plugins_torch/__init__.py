@@ -1,5 +1,18 @@
-"""Declarations."""
+"""PyTorch's tensors, small value types and containers."""
+
+import torch
 
 import pytree_plugins as pt
 
-TYPES: list[pt.Declaration] = []
+from . import _nodes, _tensors, _values
+from ._export import export_nodes
+
+__all__ = ["TYPES", "export_nodes"]
+
+TYPES: list[pt.Declaration] = [
+    *_tensors.TYPES,
+    *_values.TYPES,
+    *_nodes.TYPES,
+    pt.Refusal(torch.nn.Module, advice="a module holds code, so save its state_dict() instead"),
+]
+"""The plugin's declarations."""

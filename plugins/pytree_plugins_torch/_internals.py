@@ -1,0 +1,99 @@
+"""Every use of torch's private API, so that a new release has one file to check."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+import pytree_plugins as pt
+
+
+def coo_members(tensor: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return a COO tensor's indices and values. The public getters need it coalesced."""
+    return tensor._indices(), tensor._values()
+
+
+def is_node(cls: type) -> bool:
+    """Tell whether a class has a registration of its own with torch's pytree."""
+    return cls in _pytree.SUPPORTED_NODES
+
+
+def is_constant(cls: type) -> bool:
+    """Tell whether a class is registered only so that tracing treats it as a constant."""
+    return cls in _pytree.CONSTANT_NODES
+
+
+def is_namedtuple(cls: type) -> bool:
+    """Tell whether torch flattens a class as a namedtuple, whatever is registered for it."""
+    return _pytree.is_namedtuple_class(cls)
+
+
+def flatten_node(value: Any) -> tuple[list[Any], Any]:
+    """Return a registered node's children and context."""
+    children, context = _pytree.SUPPORTED_NODES[type(value)].flatten_fn(value)
+    return list(children), context
+
+
+def node_keys(value: Any) -> list[Any] | None:
+    """Return a registered node's keys as ours; `None` if it has none, or of its own classes."""
+    flatten = _pytree.SUPPORTED_NODES[type(value)].flatten_with_keys_fn
+    if flatten is None:
+        return None
+    keys: list[Any] = []
+    for key, _ in flatten(value)[0]:
+        if isinstance(key, _pytree.SequenceKey):
+            keys.append(pt.SequenceKey(key.idx))
+        elif isinstance(key, _pytree.MappingKey):
+            keys.append(pt.MappingKey(key.key))
+        elif isinstance(key, _pytree.GetAttrKey):
+            keys.append(pt.GetAttrKey(key.name))
+        else:
+            return None
+    return keys
+
+
+def unflatten_node(cls: type, children: list[Any], context: Any) -> Any:
+    """Rebuild a registered node."""
+    return _pytree.SUPPORTED_NODES[cls].unflatten_fn(children, context)
+
+
+def register_node(
+    cls: type,
+    name: str,
+    *,
+    flatten_with_keys: Callable[[Any], tuple[list[tuple[Any, Any]], Any]],
+    unflatten: Callable[[Iterable[Any], Any], Any],
+    dump_context: Callable[[Any], str],
+    load_context: Callable[[str], Any],
+) -> None:
+    """Register a node type with torch's pytree. `flatten_with_keys` gives our keys."""
+    if is_namedtuple(cls):  # torch has its own functions for these, and lacks only the name.
+        _pytree._register_namedtuple(cls, serialized_type_name=name)
+        return
+
+    def flatten(value: Any) -> tuple[list[Any], Any]:
+        pairs, context = flatten_with_keys(value)
+        return [child for _, child in pairs], context
+
+    def flatten_with_torch_keys(value: Any) -> tuple[list[tuple[Any, Any]], Any]:
+        pairs, context = flatten_with_keys(value)
+        return [(_torch_key(key), child) for key, child in pairs], context
+
+    _pytree.register_pytree_node(
+        cls,
+        flatten,
+        unflatten,
+        serialized_type_name=name,
+        to_dumpable_context=dump_context,
+        from_dumpable_context=load_context,
+        flatten_with_keys_fn=flatten_with_torch_keys,
+    )
+
+
+def _torch_key(key: Any) -> Any:
+    if isinstance(key, pt.SequenceKey):
+        return _pytree.SequenceKey(key.idx)
+    if isinstance(key, pt.MappingKey):
+        return _pytree.MappingKey(key.key)
+    return _pytree.GetAttrKey(key.name)

@@ -1,0 +1,113 @@
+"""torch's containers, and the node types that others have registered with its pytree."""
+
+import enum
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch.fx.immutable_collections import immutable_dict, immutable_list
+
+import pytree_plugins as pt
+
+from . import _internals
+from ._checks import invalid
+from ._export import is_exported
+
+
+def _by_position(items: Iterable[Any]) -> tuple[list[tuple[Any, Any]], None]:
+    return [(pt.SequenceKey(index), item) for index, item in enumerate(items)], None
+
+
+def _size(children: list[Any], context: None) -> tuple[Any, ...]:
+    # A Size holds only integers. Mapped to anything else it becomes a tuple, as in torch.
+    whole = all(type(child) in (int, torch.SymInt) for child in children)
+    return torch.Size(children) if whole else tuple(children)
+
+
+def _result(cls: Any, children: list[Any], context: None) -> Any:
+    if len(children) != cls.n_sequence_fields:
+        raise invalid(f"a result of {cls.__name__} has {len(children)} fields")
+    return cls(children)
+
+
+def _is_registered(cls: type) -> bool:
+    return (
+        _internals.is_node(cls)
+        # What follows has an exact form of its own, which a registration must not replace.
+        and cls.__module__ not in ("builtins", "collections")
+        and not issubclass(cls, enum.Enum)
+        and not _internals.is_namedtuple(cls)
+        and not _internals.is_constant(cls)
+        and not is_exported(cls)
+    )
+
+
+def _flatten_registered(value: Any) -> tuple[list[tuple[Any, Any]], Any]:
+    # The context is not taken with the keys: for a dataclass, torch gives a wrong one there.
+    children, context = _internals.flatten_node(value)
+    keys = _internals.node_keys(value)
+    is_mapping = keys is None and isinstance(value, Mapping)
+    if is_mapping and list(map(id, value.values())) == list(map(id, children)):
+        keys = list(map(pt.MappingKey, value.keys()))
+    if keys is None or not len(children) == len(keys) == len(set(keys)):
+        return _by_position(children)[0], context
+    return list(zip(keys, children, strict=True)), context
+
+
+def _declare_registered(cls: type, *, serialized_type_name: str) -> pt.NodeType:
+    return pt.NodeType(
+        cls,
+        serialized_type_name=serialized_type_name,
+        flatten_with_keys=_flatten_registered,
+        unflatten=partial(_internals.unflatten_node, cls),
+        context_holds_code=True,
+    )
+
+
+_RESULT_NAMES = {
+    cls: name
+    for name, cls in vars(torch.return_types).items()
+    if isinstance(cls, type) and issubclass(cls, tuple)
+}
+
+TYPES: list[pt.Declaration] = [
+    pt.NodeType(
+        torch.Size,
+        serialized_type_name="torch.Size",
+        flatten_with_keys=_by_position,
+        unflatten=_size,
+    ),
+    pt.NodeType(
+        immutable_list,
+        serialized_type_name="torch.fx.immutable_collections.immutable_list",
+        flatten_with_keys=_by_position,
+        unflatten=lambda children, _: immutable_list(children),
+        attributes=vars,
+    ),
+    pt.NodeType(
+        immutable_dict,
+        serialized_type_name="torch.fx.immutable_collections.immutable_dict",
+        flatten_with_keys=lambda mapping: (
+            [(pt.MappingKey(key), value) for key, value in mapping.items()],
+            None,
+        ),
+        unflatten_with_keys=lambda pairs, _: immutable_dict((k.key, value) for k, value in pairs),
+        attributes=vars,
+    ),
+    *(
+        pt.NodeType(
+            cls,
+            serialized_type_name=f"torch.return_types.{name}",
+            flatten_with_keys=_by_position,
+            unflatten=partial(_result, cls),
+        )
+        for cls, name in _RESULT_NAMES.items()
+    ),
+    pt.Family(
+        serialized_type_name="torch.node",
+        claims=_is_registered,
+        declare=_declare_registered,
+        before=["stdlib.dataclass", "stdlib.namedtuple", "stdlib.attrs"],
+    ),
+]

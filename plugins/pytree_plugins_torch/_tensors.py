@@ -1,0 +1,57 @@
+"""The declarations of tensors and parameters."""
+
+from typing import Any
+
+import torch
+
+import pytree_plugins as pt
+
+from ._dtypes import NAMES
+from ._loading import from_array
+from ._payloads import decode, encode
+from ._saving import to_array
+
+
+def _array_spec(tensor: torch.Tensor) -> pt.ArraySpec | None:
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        return None
+    # A meta tensor gives a shape without taking memory, and is no place to put data.
+    device = "cpu" if tensor.is_meta else str(tensor.device)
+    return pt.ArraySpec(tensor.shape, NAMES[tensor.dtype], "torch", device)
+
+
+def _parameter(tensor: torch.Tensor) -> torch.nn.Parameter:
+    return torch.nn.Parameter(tensor, requires_grad=tensor.requires_grad)
+
+
+_COMMON: dict[str, Any] = {
+    "framework": "torch",
+    "to_array": to_array,
+    "encode": encode,
+    "attributes": vars,
+    "array_spec": _array_spec,
+}
+
+TYPES: list[pt.Declaration] = [
+    pt.ArrayType(
+        torch.Tensor,
+        serialized_type_name="torch.Tensor",
+        from_array=from_array,
+        decode=decode,
+        **_COMMON,
+    ),
+    pt.ArrayType(
+        torch.nn.Parameter,
+        serialized_type_name="torch.nn.Parameter",
+        from_array=lambda array, device: _parameter(from_array(array, device)),
+        decode=lambda payload: _parameter(decode(payload)),
+        default=False,
+        **_COMMON,
+    ),
+    pt.Refusal(
+        torch.Tensor,
+        advice="a subclass of Tensor would come back as a plain one. Save a DTensor with "
+        "pytree_plugins_torch.distributed, or its full_tensor(); run a lazy module once first; "
+        "convert any other subclass, or declare it with pt.register",
+    ),
+]

@@ -1,0 +1,97 @@
+"""Dtypes, devices, layouts, versions and random generators."""
+
+import struct
+from functools import partial
+from typing import Any
+
+import torch
+from torch.torch_version import TorchVersion
+
+import pytree_plugins as pt
+
+from . import _devices
+from ._checks import field, invalid
+from ._saving import elements
+
+_TWISTER_HEADER = struct.Struct("<QiiQ")  # The seed, words left, whether seeded, the next word.
+_TWISTER_WORDS = 624
+
+
+def _text(payload: Any) -> str:
+    if type(payload) is not str:
+        raise invalid("a name is not a string")
+    return payload
+
+
+def _name(constant: object) -> str:
+    return str(constant).removeprefix("torch.")
+
+
+def _constants(cls: type) -> pt.LeafType:
+    """Declare a class whose instances are a fixed set of names in `torch`."""
+    known = {_name(value): value for value in vars(torch).values() if type(value) is cls}
+    return pt.LeafType(
+        cls,
+        serialized_type_name=f"torch.{cls.__name__}",
+        encode=_name,
+        decode=partial(_constant, cls, known),
+    )
+
+
+def _constant(cls: type, known: dict[str, Any], name: Any) -> Any:
+    if _text(name) not in known:
+        raise pt.UnknownTypeError(f"torch {torch.__version__} has no {cls.__name__} {name!r:.40}")
+    return known[name]
+
+
+def _decode_device(name: Any) -> torch.device:
+    try:
+        return torch.device(_text(name))
+    except RuntimeError:
+        raise pt.UnknownTypeError(
+            f"torch knows no device {name!r:.40}; import the package of its backend first"
+        ) from None
+
+
+def _encode_generator(generator: torch.Generator) -> dict[str, Any]:
+    return {"device": str(generator.device), "state": bytes(elements(generator.get_state()))}
+
+
+def _decode_generator(payload: Any) -> torch.Generator:
+    name, state = field(payload, "device", str), field(payload, "state", bytes)
+    device = _devices.present(name)
+    if device is None:  # Each kind of device has an algorithm of its own.
+        raise pt.UnknownTypeError(
+            f"a generator of the device {name!r:.40} cannot run here; "
+            "leave it out with select=, or pass unknown='keep'"
+        )
+    generator = torch.Generator(device)
+    try:
+        if device.type == "cpu":  # torch checks each of the two, but not that they agree.
+            _, left, _, following = _TWISTER_HEADER.unpack_from(state)
+            if left + following > _TWISTER_WORDS + 1:
+                raise ValueError("its position is out of range")
+        generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+    except (RuntimeError, ValueError, struct.error) as error:
+        raise invalid(f"a generator's state is unusable: {error}") from error
+    return generator
+
+
+TYPES: list[pt.Declaration] = [
+    *map(_constants, (torch.dtype, torch.layout, torch.memory_format)),
+    pt.LeafType(
+        torch.device, serialized_type_name="torch.device", encode=str, decode=_decode_device
+    ),
+    pt.LeafType(
+        torch.Generator,
+        serialized_type_name="torch.Generator",
+        encode=_encode_generator,
+        decode=_decode_generator,
+    ),
+    pt.LeafType(
+        TorchVersion,
+        serialized_type_name="torch.torch_version.TorchVersion",
+        encode=lambda version: "".join(version),
+        decode=lambda text: TorchVersion(_text(text)),
+    ),
+]
