@@ -1,5 +1,11 @@
-"""Declarations."""
+"""JAX's arrays and PRNG keys, and every node type that is registered with `jax.tree_util`."""
 
 import pytree_plugins as pt
 
-TYPES: list[pt.Declaration] = []
+from . import _arrays, _nodes, _values
+from ._export import export_nodes
+
+__all__ = ["TYPES", "export_nodes"]
+
+TYPES: list[pt.Declaration] = [*_arrays.TYPES, *_values.TYPES, *_nodes.TYPES]
+"""The plugin's declarations."""

@@ -1,0 +1,60 @@
+"""All that the plugin relies on beyond JAX's documented API."""
+
+import sys
+from typing import Any
+
+import jax
+from jax import tree_util
+from jax.extend.core.primitives import convert_element_type_p
+
+# Making an array to ask for its type would start the backends, before the program has set them up.
+_ARRAY_CLASSES = {
+    cls.__name__: cls
+    for cls in jax.Array.__subclasses__()
+    if cls.__module__.startswith(("jax.", "jaxlib."))
+    # A Python class that its compiled namesake has replaced may linger.
+    and getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+}
+ARRAY_CLASS: type = _ARRAY_CLASSES["ArrayImpl"]
+KEY_CLASS: type = _ARRAY_CLASSES["PRNGKeyArray"]
+
+_TreeDef: Any = tree_util.PyTreeDef
+_LEAF = tree_util.tree_structure(0)
+
+
+def weakly_typed(array: jax.Array) -> Any:
+    """Return the same bits with a weak type. `lax` can do that only for the default dtypes."""
+    return convert_element_type_p.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)
+
+
+def _treedef(cls: type, aux: Any, size: int) -> Any:
+    return _TreeDef.from_node_data_and_children(
+        tree_util.default_registry, (cls, aux), [_LEAF] * size
+    )
+
+
+def _root_kind(treedef: Any) -> int:
+    _, nodes = treedef.__getstate__()
+    return int(nodes[-1][0])
+
+
+_CUSTOM_KIND = _root_kind(tree_util.tree_structure(tree_util.Partial(abs)))  # type: ignore[no-untyped-call]
+
+
+def has_own_functions(cls: type) -> bool:
+    """Tell whether a registered class gave JAX functions, and not `register_dataclass` fields."""
+    return issubclass(cls, tuple) or _root_kind(_treedef(cls, (), 0)) == _CUSTOM_KIND
+
+
+def unflatten(cls: type, aux: Any, children: list[Any]) -> Any:
+    """Call the unflatten function of a class that `has_own_functions`."""
+    size = len(children)
+    treedef = _treedef(cls, aux, size)
+    if _root_kind(treedef) != _CUSTOM_KIND:
+        # JAX has taken a registered namedtuple for a plain one, and dropped its `aux`.
+        registry, nodes = treedef.__getstate__()
+        treedef = _TreeDef.__new__(_TreeDef)
+        treedef.__setstate__(
+            (registry, [*nodes[:-1], (_CUSTOM_KIND, size, aux, cls, size, size + 1)])
+        )
+    return treedef.unflatten(children)

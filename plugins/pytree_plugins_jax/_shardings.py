@@ -1,0 +1,86 @@
+"""Describe the sharding of a `ShapeDtypeStruct` as plain data, and make it again."""
+
+import dataclasses
+import warnings
+from math import prod
+from typing import Any
+
+import numpy as np
+from jax.sharding import (
+    AbstractDevice,
+    AbstractMesh,
+    AxisType,
+    Mesh,
+    NamedSharding,
+    PartitionSpec,
+    SingleDeviceSharding,
+)
+
+import pytree_plugins as pt
+
+from . import _devices
+
+
+def describe(sharding: Any) -> dict[str, Any] | None:
+    """Return a sharding as saveable data."""
+    if sharding is None:
+        return None
+    if type(sharding) not in (SingleDeviceSharding, NamedSharding):
+        raise pt.UnsupportedTypeError(
+            f"a {type(sharding).__name__} cannot be stored; use a NamedSharding, or none"
+        )
+    description: dict[str, Any] = {"memory_kind": sharding.memory_kind, "devices": None}
+    devices = None
+    if type(sharding) is SingleDeviceSharding:
+        devices = list(sharding.device_set)
+    else:
+        mesh = sharding.mesh
+        kinds = [kind.name for kind in mesh.axis_types]
+        description["axes"] = list(zip(mesh.axis_names, mesh.axis_sizes, kinds, strict=True))
+        description["spec"] = sharding.spec
+        if isinstance(mesh, Mesh):
+            devices = list(mesh.devices.flat)
+        elif mesh.abstract_device is not None:
+            description["abstract_device"] = dataclasses.asdict(mesh.abstract_device)
+    if devices is not None:
+        if not sharding.is_fully_addressable:
+            raise pt.UnsupportedTypeError(
+                "this sharding spans several processes; save the shape and dtype without it"
+            )
+        description["devices"] = list(map(_devices.label_of, devices))
+    return description
+
+
+def make(description: dict[str, Any] | None) -> Any:
+    """Make a sharding from what `describe` returned; `None` if its devices are absent."""
+    if description is None:
+        return None
+    labels, memory_kind = description["devices"], description["memory_kind"]
+    devices = None if labels is None else list(map(_devices.find, labels))
+    if devices is not None and None in devices:
+        warnings.warn(
+            f"JAX has no device {labels[devices.index(None)]!r:.40} here, so a ShapeDtypeStruct "
+            "is loaded without its sharding",
+            stacklevel=2,
+        )
+        return None
+    if "axes" not in description:
+        (device,) = devices or []
+        return SingleDeviceSharding(device, memory_kind=memory_kind)
+    axes, spec = description["axes"], description["spec"]
+    names, sizes = tuple(axis[0] for axis in axes), tuple(axis[1] for axis in axes)
+    kinds = tuple(AxisType[axis[2]] for axis in axes)
+    if (
+        type(spec) is not PartitionSpec
+        or not all(type(size) is int and size > 0 for size in sizes)
+        or (devices is not None and not len(devices) == len(set(devices)) == prod(sizes))
+    ):
+        raise pt.CorruptFileError("the file is invalid: a sharding does not fit its mesh")
+    if devices is None:
+        fields = description.get("abstract_device")
+        abstract = AbstractMesh(
+            sizes, names, kinds, abstract_device=fields and AbstractDevice(**fields)
+        )
+        return NamedSharding(abstract, spec, memory_kind=memory_kind)
+    mesh = Mesh(np.array(devices).reshape(sizes), names, kinds)
+    return NamedSharding(mesh, spec, memory_kind=memory_kind)
