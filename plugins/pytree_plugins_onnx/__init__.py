@@ -1,5 +1,17 @@
-"""Declarations."""
+"""The models, graphs, graph containers, values and tensors of onnx-ir."""
 
 import pytree_plugins as pt
 
-TYPES: list[pt.Declaration] = []
+from . import _containers, _graphs, _models, _tensors, _types, _values
+
+__all__ = ["TYPES"]
+
+TYPES: list[pt.Declaration] = [
+    *_types.TYPES,
+    *_tensors.TYPES,
+    *_values.TYPES,
+    *_containers.TYPES,
+    *_graphs.TYPES,
+    *_models.TYPES,
+]
+"""The plugin's declarations."""

@@ -1,0 +1,84 @@
+"""What all payloads have in common: checking them, and the notes that most objects carry."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytree_plugins as pt
+
+from ._internals import OWN_ATTRIBUTES, invalid_keys
+
+TEXT = str | None
+NOTES = (tuple, type(None))
+
+
+def invalid(what: str) -> pt.CorruptFileError:
+    """Return the error for a payload that no save would have written."""
+    return pt.CorruptFileError(f"the file is invalid: {what}")
+
+
+def fields(payload: Any, what: str, *kinds: Any) -> tuple[Any, ...]:
+    """Return a payload, if it is a tuple with one instance of each kind."""
+    if not (
+        type(payload) is tuple
+        and len(payload) == len(kinds)
+        and all(map(isinstance, payload, kinds))
+    ):
+        raise invalid(f"this is not the description of an ONNX {what}")
+    return payload
+
+
+def checked(payload: tuple[Any, ...], what: str, *kinds: Any) -> tuple[Any, ...]:
+    """Return a payload, if `fields` will accept it. onnx-ir itself checks few of its arguments."""
+    for field, kind in zip(payload, kinds, strict=True):
+        if not isinstance(field, kind):
+            expected = getattr(kind, "__name__", kind)
+            raise pt.UnsupportedTypeError(
+                f"this ONNX {what} holds a {type(field).__name__} in place of {expected}"
+            )
+    return payload
+
+
+def plain(owner: Any) -> Any:
+    """Return an object, unless it was given instance attributes, which a payload would lose."""
+    if added := [name for name in vars(owner) if name not in OWN_ATTRIBUTES]:
+        raise pt.UnsupportedTypeError(
+            f"an ONNX {type(owner).__name__} here has instance attributes ({', '.join(added)}); "
+            "keep such data in .meta"
+        )
+    return owner
+
+
+def leaf_type(
+    cls: type,
+    kinds: tuple[Any, ...],
+    describe: Callable[[Any], tuple[Any, ...]],
+    make: Callable[..., Any],
+) -> pt.LeafType:
+    """Declare a leaf whose payload is a tuple of these kinds, which `make` takes as arguments."""
+    name = cls.__name__
+    return pt.LeafType(
+        cls,
+        serialized_type_name=f"onnx_ir.{name}",
+        encode=lambda value: checked(describe(plain(value)), name, *kinds),
+        decode=lambda payload: make(*fields(payload, name, *kinds)),
+    )
+
+
+def notes_of(owner: Any, *, props: bool = True) -> tuple[Any, ...] | None:
+    """Return copies of an object's `metadata_props` and `meta`; `None` if both are empty."""
+    strings = dict(owner.metadata_props) if props else {}
+    if not strings and not owner.meta:
+        return None
+    return strings, dict(owner.meta), invalid_keys(owner.meta)
+
+
+def with_notes(owner: Any, notes: Any) -> Any:
+    """Give a new object what `notes_of` returned, and return the object."""
+    if notes is not None:
+        strings, meta, invalidated = fields(notes, "object's metadata", dict, dict, list)
+        if strings:
+            owner.metadata_props.update(strings)
+        owner.meta.update(meta)
+        for key in invalidated:
+            owner.meta.invalidate(key)
+    return owner
