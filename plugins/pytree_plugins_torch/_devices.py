@@ -1,11 +1,10 @@
 """Choose the device that a loaded tensor goes to."""
 
-import sys
-import warnings
-from types import FrameType
 from typing import Any
 
 import torch
+
+from ._warn import warn
 
 CPU = torch.device("cpu")
 
@@ -33,17 +32,8 @@ def choose(asked: Any, stored: str | None) -> torch.device:
         return CPU
     found = present(stored)
     if found is None:
-        _warn(
+        warn(
             f"tensors saved from {stored} are loaded on the CPU, because there is no such device "
             "here; pass device= to choose one"
         )
     return found or CPU
-
-
-def _warn(message: str) -> None:
-    """Warn from the user's own line, which also makes Python show it once for all tensors."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("pytree_plugins"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

@@ -65,7 +65,8 @@ def _meta(payload: Any) -> torch.Tensor:
 def _sparse(payload: Any) -> torch.Tensor:
     # Unchecked indices would let later operations read and write out of bounds.
     layout, shape = payload["layout"], counts(payload, "shape")
-    indices, values = _indices(payload, "indices"), _member(payload, "values")
+    values = _member(payload, "values")
+    indices = _indices(payload, "indices", values.device)
     options: dict[str, Any] = {"device": values.device, "check_invariants": not values.is_meta}
     if layout == "sparse_coo":
         coalesced = field(payload, "coalesced", bool)
@@ -76,7 +77,7 @@ def _sparse(payload: Any) -> torch.Tensor:
         return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=coalesced, **options)
     if layout not in _COMPRESSED:
         raise invalid(f"there is no layout {layout!r:.40}")
-    compressed = _indices(payload, "compressed")
+    compressed = _indices(payload, "compressed", values.device)
     return torch.sparse_compressed_tensor(
         compressed, indices, values, shape, layout=_COMPRESSED[layout], **options
     )
@@ -89,9 +90,11 @@ def _member(payload: Any, name: str) -> torch.Tensor:
     return tensor.detach()
 
 
-def _indices(payload: Any, name: str) -> torch.Tensor:
+def _indices(payload: Any, name: str, device: torch.device) -> torch.Tensor:
     tensor = _member(payload, name)
     # Checking broadcast indices could take any amount of memory.
     if not tensor.is_contiguous() or tensor.dtype not in (torch.int32, torch.int64):
         raise invalid(f"the {name} of a sparse tensor are not contiguous integers")
+    if tensor.device != device:
+        raise invalid(f"the {name} and the values of a sparse tensor are on different devices")
     return tensor

@@ -1,0 +1,7 @@
+"""Sharded checkpoints on `torch.distributed.checkpoint` (DCP), with no pickle on disk."""
+
+from ._calls import load, save
+from ._reading import PytreeLoadPlanner, PytreeReader
+from ._writing import PytreeSavePlanner, PytreeWriter
+
+__all__ = ["PytreeLoadPlanner", "PytreeReader", "PytreeSavePlanner", "PytreeWriter", "load", "save"]

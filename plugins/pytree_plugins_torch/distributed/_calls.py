@@ -1,0 +1,129 @@
+"""`save` and `load`, which wire the planners and the storage up with DCP."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed.checkpoint import state_dict_loader, state_dict_saver
+from torch.distributed.checkpoint.api import CheckpointException
+from torch.distributed.checkpoint.stateful import Stateful
+
+import pytree_plugins as pt
+
+from ._reading import PytreeLoadPlanner, QuietReader
+from ._state import ROOT, Directory, is_open_dict
+from ._writing import PytreeSavePlanner, PytreeWriter
+
+
+def save(
+    state: dict[Any, Any],
+    directory: Directory,
+    *,
+    process_group: dist.ProcessGroup | None = None,
+    metadata: Any = None,
+    fsync: bool = True,
+    limits: pt.Limits | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: pt.Registry | None = None,
+) -> None:
+    """Save a sharded state. Every rank calls this, and if one fails, all raise.
+
+    Args:
+        state: A dict of trees. A value with `state_dict` and `load_state_dict` is asked for its.
+        directory: A path or a URL that all ranks reach. A checkpoint there is replaced atomically.
+        process_group: The ranks that take part, if not all.
+        metadata, fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
+    """
+    writer = PytreeWriter(
+        directory,
+        metadata=metadata,
+        fsync=fsync,
+        limits=limits,
+        storage_options=storage_options,
+        registry=registry,
+    )
+    with _plain_errors():
+        state_dict_saver.save(
+            {ROOT: _with_state_dicts(state)},
+            storage_writer=writer,
+            planner=PytreeSavePlanner(registry=registry),
+            process_group=process_group,
+        )
+
+
+def load(
+    state: dict[Any, Any],
+    directory: Directory,
+    *,
+    strict: bool = True,
+    process_group: dist.ProcessGroup | None = None,
+    types: Iterable[type] = (),
+    registered_only: bool = False,
+    limits: pt.Limits | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: pt.Registry | None = None,
+) -> None:
+    """Load into `state` in place, however it is sharded. Every rank calls this.
+
+    Args:
+        state: As in `save`. Its tensors are filled, and its other values replaced.
+        directory: The checkpoint.
+        strict: If false, warn of entries that only the checkpoint or only the state has.
+        process_group: The ranks that take part, if not all.
+        types, registered_only, limits, storage_options, registry: As in `pytree_plugins.load`.
+    """
+    filled = _with_state_dicts(state)
+    reader = QuietReader(
+        directory,
+        types=[*types, *_classes_in(filled, registry)],
+        registered_only=registered_only,
+        limits=limits,
+        storage_options=storage_options,
+        registry=registry,
+    )
+    with _plain_errors():
+        state_dict_loader.load(
+            {ROOT: filled},
+            storage_reader=reader,
+            planner=PytreeLoadPlanner(strict=strict, registry=registry),
+            process_group=process_group,
+        )
+    for key in _same_order_everywhere(state):
+        if isinstance(state[key], Stateful):
+            state[key].load_state_dict(filled[key])
+        else:
+            state[key] = filled[key]
+    if hasattr(state, "__dict__"):
+        vars(state).update(vars(filled))
+
+
+def _same_order_everywhere(state: dict[Any, Any]) -> list[Any]:
+    return sorted(state, key=repr)  # `state_dict` and `load_state_dict` may be collectives.
+
+
+def _with_state_dicts(state: dict[Any, Any]) -> dict[Any, Any]:
+    if not is_open_dict(state):
+        raise TypeError(f"the state must be a dict, not a {type(state).__name__}")
+    result = copy.copy(state)
+    for key in _same_order_everywhere(state):
+        if isinstance(state[key], Stateful):
+            result[key] = state[key].state_dict()
+    return result
+
+
+def _classes_in(tree: Any, registry: pt.Registry | None) -> list[type]:
+    classes: dict[type, bool] = {}
+    pt.tree_leaves(tree, is_leaf=lambda v: classes.setdefault(type(v), False), registry=registry)
+    return list(classes)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Raise the first failure itself. DCP's wrapper is not even an `Exception`."""
+    try:
+        yield
+    except CheckpointException as wrapper:
+        error, _ = wrapper.failures[min(wrapper.failures)]
+        raise error from wrapper
