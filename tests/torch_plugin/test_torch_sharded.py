@@ -41,6 +41,21 @@ def test_keys_and_containers_are_exact(tmp_path):
     assert list(map(id, held)) == list(map(id, now))
 
 
+def test_a_url(tmp_path):
+    url = f"memory://{tmp_path.name}"
+    distributed.save(state(2.0), url)
+    distributed.load(given := state(1.0), url)
+    assert_same(given, state(2.0))
+
+
+def test_none_receives_a_whole_dict(tmp_path):
+    distributed.save({"seen": {1: "a", (2,): "b"}}, tmp_path)
+    with pytest.raises(pt.StructureError, match=r"\['seen'\]\[1\]"):
+        distributed.load({"seen": {}}, tmp_path)
+    distributed.load(given := {"seen": None}, tmp_path)
+    assert_same(given, {"seen": {1: "a", (2,): "b"}})
+
+
 def test_a_state_dict_as_the_root(tmp_path):
     saved, model = nn.BatchNorm1d(2), nn.BatchNorm1d(2)
     saved(torch.randn(4, 2))

@@ -1,6 +1,7 @@
 """Tensors: what is kept, what is shared, and what is refused."""
 
 import gc
+import sys
 import warnings
 
 import ml_dtypes
@@ -138,6 +139,7 @@ def test_saving_leaves_the_storage_resizable():
     tensor.resize_(200_000)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_mmap_maps_the_file_and_never_writes_to_it(path):
     pt.save({"w": torch.arange(100_000)}, path)
     before = path.read_bytes()
@@ -152,6 +154,7 @@ def test_mmap_maps_the_file_and_never_writes_to_it(path):
     assert_same(pt.load(path), torch.arange(1, 100_001))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="takes ru_maxrss to be in KiB")
 def test_no_numpy_and_no_copies(path):
     code = """
         import resource
