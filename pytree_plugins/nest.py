@@ -56,12 +56,13 @@ def pack_sequence_as(
 def map_structure(
     func: Callable[..., Any], *structure: Any, registry: Registry | None = None
 ) -> Any:
-    """Call `func` on the leaves of some structures, in `flatten`'s order; build one like the first."""
+    """Call `func` on matching leaves, in `flatten`'s order; build a structure like the first."""
     if not structure:
         raise TypeError("map_structure needs at least one structure")
     for other in structure[1:]:
         assert_same_structure(structure[0], other, check_types=False, registry=registry)
-    results = list(map(func, *(flatten(nest, registry=registry) for nest in structure)))
+    columns = [flatten(nest, registry=registry) for nest in structure]
+    results = [func(*leaves) for leaves in zip(*columns, strict=True)]
     return pack_sequence_as(structure[0], results, registry=registry)
 
 

@@ -109,3 +109,23 @@ def run_python(code, *arguments, path=(), env=None, check=True, timeout=300, **o
     )
     assert not check or process.returncode == 0, process.stdout + process.stderr
     return process
+
+
+def command(*arguments, status=0, **options):
+    """Run the `pytree-plugins` command, check its exit status, and return the finished process."""
+    arguments = [sys.executable, "-m", "pytree_plugins", *map(str, arguments)]
+    process = subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
+    assert process.returncode == status, process.stdout + process.stderr
+    return process
+
+
+def peak_growth(operation):
+    """Return by how many bytes an operation raises the peak resident memory. Linux only."""
+
+    def status(name):
+        return int(Path("/proc/self/status").read_text().partition(name)[2].split()[0]) * 1024
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = status("VmRSS:")
+    operation()
+    return status("VmHWM:") - before

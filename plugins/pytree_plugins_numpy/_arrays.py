@@ -113,8 +113,10 @@ def _held_bytes(value: NDArray[Any]) -> int:
 
 def _encode_masked(value: Any) -> tuple[Any, ...]:
     mask = None if value.mask is np.ma.nomask else value.mask
-    # Reading `fill_value` would set it on the user's array, and for small ints to another value.
-    return value.data, mask, value._fill_value, value.hardmask
+    # Reading `fill_value` would set it on the user's array, so read it from a shallow twin.
+    twin: Any = np.ma.MaskedArray(value.data)
+    twin._fill_value = value._fill_value
+    return value.data, mask, np.asarray(twin.fill_value), value.hardmask
 
 
 def _decode_masked(payload: tuple[Any, ...]) -> Any:
@@ -122,7 +124,8 @@ def _decode_masked(payload: tuple[Any, ...]) -> Any:
     if not isinstance(data, np.ndarray) or not (mask is None or mask.shape == data.shape):
         raise pt.CorruptFileError("the file is invalid: a mask does not fit its data")
     result: Any = np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, hard_mask=hard)
-    result._fill_value = fill_value
+    # The public setter would refuse or wrap the default, 999999, in an array of small integers.
+    result._fill_value = np.asarray(fill_value)
     return result
 
 

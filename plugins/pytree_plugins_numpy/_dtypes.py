@@ -76,7 +76,8 @@ def from_name(name: str) -> np.dtype[Any]:
         except ImportError:
             raise pt.UnknownTypeError(f"NumPy needs ml_dtypes for {name}; install it") from None
         if (scalar := vars(ml_dtypes).get(name.removeprefix(">"))) is not None:
-            return np.dtype(scalar).newbyteorder(">") if name[0] == ">" else np.dtype(scalar)
+            dtype: np.dtype[Any] = np.dtype(scalar)
+            return dtype.newbyteorder(">") if name[0] == ">" else dtype
     raise pt.UnknownTypeError(f"NumPy has no dtype {name!r}")
 
 

@@ -1,7 +1,7 @@
 """Classes that describe their own fields, and so need no declaration."""
 
-import dataclasses
 import enum
+from dataclasses import is_dataclass
 
 import pytree_plugins as pt
 
@@ -20,11 +20,8 @@ def _is_attrs_class(cls: type) -> bool:
 
 # An enum may mix in a dataclass or a namedtuple, so it comes first.
 TYPES = [
-    pt.Family(serialized_type_name=f"stdlib.{name}", claims=claims, declare=pt.record)
-    for name, claims in [
-        ("enum", _is_enum),
-        ("namedtuple", _is_namedtuple),
-        ("dataclass", dataclasses.is_dataclass),
-        ("attrs", _is_attrs_class),
-    ]
+    pt.Family(serialized_type_name="stdlib.enum", claims=_is_enum, declare=pt.record),
+    pt.Family(serialized_type_name="stdlib.namedtuple", claims=_is_namedtuple, declare=pt.record),
+    pt.Family(serialized_type_name="stdlib.dataclass", claims=is_dataclass, declare=pt.record),
+    pt.Family(serialized_type_name="stdlib.attrs", claims=_is_attrs_class, declare=pt.record),
 ]

@@ -129,7 +129,7 @@ class _Mover:
         return value
 
     def put(self, path: Sequence[Any], value: Any, place: tuple[Any, int] | None) -> None:
-        parent = place[0] if place else self._descend(path[:-1])
+        parent: Any = place[0] if place else self._descend(path[:-1])
         if _position(parent, path[-1], self._live_key) is not None:
             raise StructureError(f"rename= would put two values at {brief(tuple(path))}")
         if place is None:

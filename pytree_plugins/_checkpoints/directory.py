@@ -5,16 +5,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from .._codec.document import Document
 from .._codec.stored import reachable
 from .._model.array import Array
-from .._model.limits import Limits
+from .._model.limits import DEFAULT_LIMITS, Limits
 from .._model.sharded import ShardedArray
+from .._model.text import listing
 from .._registry.registry import Registry
 from .._storage.atomic import target_of_temp
 from .._storage.places import named_place
 from .loading import load
-from .opening import INDEX_NAME, opened
-from .saving import save
+from .opening import INDEX_NAME
+from .saving import array_paths_in_errors, encode_and_warn, save, write
 from .shards import ShardFiles
 
 _SHARD_NAME = r"shard-\d+-[0-9a-f]{16}\.pytree"
@@ -55,11 +57,19 @@ class ShardedDirectory:
     def commit(self, tree: Any, *, metadata: Any = None) -> None:
         """Write the index, then delete the shard files of earlier and of unfinished saves."""
         index = self._directory.child(INDEX_NAME)
-        save(tree, index, metadata=metadata, fsync=self._fsync, **self._options)
-        with opened(index, self._options["limits"]) as file:
-            arrays = reachable([file.document.tree])[1]
+        encoded = encode_and_warn(tree, metadata, None, **self._options)
+        document = Document(encoded.document, self._options["limits"] or DEFAULT_LIMITS)
+        arrays = reachable([document.tree])[1]
         used = {shard.file for array in arrays if array.sharded for shard in array.sharded.shards}
-        for name in self._directory.names():
+        names = self._directory.names()
+        if missing := sorted(used.difference(names)):
+            raise FileNotFoundError(
+                f"{self._directory.name} lacks {listing(missing)}, so nothing was committed; all "
+                "writers must see one directory, and only one save may use it at a time"
+            )
+        with array_paths_in_errors(encoded, self._options["limits"]):
+            write(encoded, index, self._fsync, None)
+        for name in names:
             if re.fullmatch(_SHARD_NAME, name) and name not in used:
                 self._directory.child(name).remove()
             elif re.fullmatch(f"{_SHARD_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any, Literal
 
 from .._codec import wire
+from .._codec.array_builder import Destination
 from .._codec.builder import Builder
 from .._codec.document import Document
 from .._codec.encoder import encode
 from .._codec.resolver import Resolver, Unknown
-from .._codec.stored import TO_BUILD, StoredArray, Target, paths_to, reachable
+from .._codec.stored import TO_BUILD, StoredArray, paths_to, reachable
 from .._model.array import Array
 from .._model.limits import Limits
 from .._registry.registry import Registry
@@ -78,7 +79,8 @@ def load(
         stored, path = addressing.select(file.document.tree, addressing.as_path(select), live_key)
         if like is not None and _needs_upgrades(stored, resolver):
             # Upgrades work on live values and templates on stored ones, so go round once more.
-            builder = Builder(stored, resolver, keep_unknown=True, path=path, assembling=True)
+            whole = Destination(assembling=file.directory is not None)
+            builder = Builder(stored, resolver, keep_unknown=True, path=path, destination=whole)
             tree = _read_and_build(file, builder, mmap, verify, progress)
             encoded = encode(tree, metadata=None, omit=None, limits=file.limits, registry=registry)
             write(encoded, FileObjectPlace(upgraded := io.BytesIO()), False, None)
@@ -96,8 +98,7 @@ def load(
             resolver,
             keep_unknown=unknown == "keep",
             path=path,
-            target=Target(arrays, device),
-            assembling=file.directory is not None,
+            destination=Destination(arrays, device, assembling=file.directory is not None),
         )
         return _read_and_build(file, builder, mmap, verify, progress)
 

@@ -174,7 +174,8 @@ def as_html(root: Item, facts: list[tuple[str, str]]) -> str:
         inner = [element(child, level + 1) for child in item.children[: counts[item]]]
         if counts[item] < len(item.children):
             inner.append(f'<div class="leaf">{row("", *_rest(item, counts[item]))}</div>')
-        return f"<details{'' if level else ' open'}><summary>{label}</summary>{''.join(inner)}</details>"
+        start = "<details>" if level else "<details open>"
+        return f"{start}<summary>{label}</summary>{''.join(inner)}</details>"
 
     notes = "".join(f"<div>{row(name, text, 0)}</div>" for name, text in _limited(facts))
     return f'{_STYLE}<div class="pytree">{element(root, 0)}<div class="facts">{notes}</div></div>'

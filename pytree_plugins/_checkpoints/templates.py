@@ -30,7 +30,6 @@ from .addressing import LiveKey
 from .warn import warn
 
 _CLASS_OF_KIND = {wire.LIST: list, wire.TUPLE: tuple, wire.DICT: dict}
-_KIND_OF_KEY_CLASS = {cls: kind for kind, cls in wire.KEY_CLASS_OF_KIND.items()}
 _MOST_MISMATCHES_LISTED = 1000
 
 
@@ -240,7 +239,7 @@ class _Fitting:
             "attributes": (yield self.fit(entry.attributes, attributes, True)),
         }
         if rekeyed and not only_code:
-            kinds = "".join(_KIND_OF_KEY_CLASS[type(row[1])] for row in rows)
+            kinds = "".join(wire.KIND_OF_KEY_CLASS[type(row[1])] for row in rows)
             entry = stored = entry.changed(key_kinds=kinds or "k", moved=False)
         return self._changed(stored, entry, **changes)
 

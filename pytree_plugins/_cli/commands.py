@@ -69,7 +69,7 @@ def _json_value(value: Any, budget: list[int], level: int) -> Any:
             return dict(zip(names, _json_value(list(value.values()), budget, level), strict=True))
     if type(value) in (int, float):
         return value if abs(value) < 1e300 else brief(value)
-    return value if value is None or type(value) in (str, bool) else neutral.text_of(value)
+    return value if value is None or type(value) in (str, bool) else brief(value)
 
 
 def verify(options: Namespace) -> int:

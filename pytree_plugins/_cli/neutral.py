@@ -6,7 +6,6 @@ from .._checkpoints import loading
 from .._model.array import Array
 from .._model.errors import PytreeError
 from .._model.placeholder import Placeholder
-from .._model.text import brief
 from .._registry.registry import Registry
 from .terminal import progress_bar
 
@@ -27,13 +26,6 @@ def array_in(leaf: Any) -> Array | None:
     if isinstance(leaf, Placeholder) and leaf.kind == "array":
         leaf = leaf.context
     return leaf if isinstance(leaf, Array) else None
-
-
-def text_of(value: Any) -> str:
-    """Describe a value in a few words."""
-    if isinstance(value, Placeholder) and value.kind == "leaf":
-        return f"{value.type_name}({brief(value.context)})"
-    return brief(value)
 
 
 def largest_difference(left: Any, right: Any) -> str:

@@ -189,7 +189,9 @@ class _Parser:
         if type(slot) is bytes:
             return self._read_bytes(slot)
         array = self._array(slot)
-        require(array.layout.type is array.layout.strides is None, "bytes need a plain array")
+        require(
+            (array.layout.type, array.layout.strides) == (None, None), "bytes need a plain array"
+        )
         self._tally.add_scalar(array.layout.nbytes)
         return Entry(wire.BYTES, context=array)
 

@@ -34,7 +34,6 @@ from .tables import Tables
 
 _BYTES_AS_ARRAY_FROM = 1 << 20
 _SMALLEST_INT, _LARGEST_INT = -(1 << 63), (1 << 64) - 1
-_KIND_OF_KEY_CLASS = {cls: kind for kind, cls in wire.KEY_CLASS_OF_KIND.items()}
 
 
 class Encoded(NamedTuple):
@@ -237,7 +236,7 @@ class _Encoder:
 
     def _declare(self, cls: type) -> tuple[TypeDeclaration, int] | None:
         walker = self._walk.walker
-        if cls in (Array, ShardedArray) or issubclass(cls, Placeholder):
+        if issubclass(cls, Placeholder):
             return None
         claim = core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
         if isinstance(claim, Refusal):
@@ -338,7 +337,7 @@ class _Encoder:
         attributes: Any,
         excusing: bool = False,
     ) -> Recursion[list[int]]:
-        kinds = "".join([_KIND_OF_KEY_CLASS[type(key)] for key in keys])
+        kinds = "".join([wire.KIND_OF_KEY_CLASS[type(key)] for key in keys])
         bare_keys = list(map(bare, keys))
         try:
             wire.check_keys(kinds, bare_keys)

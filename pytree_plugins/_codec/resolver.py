@@ -1,7 +1,7 @@
 """Decide which declaration, if any, each of a file's types stands for."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from .._model.declarations import ArrayType, Refusal, TypeDeclaration
 from .._model.errors import UnknownTypeError
@@ -125,6 +125,11 @@ class Resolver:
         if has_finalizer(cls):
             return Unknown("it has a __del__ method, so declare it or pass it in types=")
         return cls
+
+
+def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:
+    """Return the steps from a stored version to the declared one."""
+    return [declaration.upgrades[old] for old in range(stored.version, declaration.version)]
 
 
 def _usable(stored: StoredType, claim: Claim) -> TypeDeclaration | Unknown:

@@ -5,7 +5,7 @@ from typing import Any
 import msgpack
 
 from .._model.array import Array
-from .._model.errors import PluginError, UnsupportedTypeError
+from .._model.errors import LimitError, PluginError, UnsupportedTypeError
 from .._model.placeholder import StoredType
 from .._model.text import brief, cause
 from . import wire
@@ -57,6 +57,8 @@ class Tables:
         try:
             row = msgpack.unpackb(msgpack.packb(_layout_row(kind, array.strides)))
             read_layout(row, list(self.types), wire.Tally(self._tally.limits))
+        except LimitError:
+            raise
         except (TypeError, ValueError, OverflowError) as error:
             raise UnsupportedTypeError(f"{brief(array)} cannot be stored: {error}") from error
 

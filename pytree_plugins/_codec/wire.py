@@ -18,6 +18,7 @@ PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
 INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
 
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
+KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}
 MOST_DIMENSIONS = 64
 _BYTES_PER_WEIGHT = 1024
 _CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000

@@ -65,15 +65,14 @@ class Array:
         dtype: str,
         shape: tuple[int, ...],
         data: Any,
-        *,
         strides: tuple[int, ...] | None = None,
         offset: int = 0,
         itemsize: int | None = None,
         device: str | None = None,
         info: dict[str, Any] | None = None,
+        shared: dict[Any, Any] | None = None,
         address: int | None = None,
         gather: Callable[[], Any] | None = None,
-        shared: dict[Any, Any] | None = None,
     ) -> None:
         if itemsize is None:
             if dtype not in ITEMSIZES:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .array import Array
 from .keys import Key, bare, keystr
-from .text import printable
+from .scalars import SCALARS
+from .text import brief, printable
 
 
 class StoredType(NamedTuple):
@@ -73,8 +75,12 @@ class Placeholder:
     __iter__ = None  # `__getitem__` takes keys, so Python must not iterate by position.
 
     def __repr__(self) -> str:
-        keys = f" with {keystr(self.keys[:8])}" if self.keys else ""
-        return f"<Placeholder for {self.kind} {printable(self.type_name)}{keys}>"
+        detail = f" with {keystr(self.keys[:8])}" if self.keys else ""
+        parts = self.context if type(self.context) in (list, tuple) else [self.context]
+        if self.kind in ("leaf", "array") and all(type(p) in SCALARS | {Array} for p in parts):
+            detail = f" {brief(self.context)}"
+        kind = f"{self.kind} " if self.kind in ("omitted", "class") else ""
+        return f"<Placeholder {kind}{printable(self.type_name)}{detail}>"
 
 
 class NodePlaceholder(Placeholder):

@@ -203,8 +203,8 @@ def _dataclass_default(field: Any) -> Callable[[Any], Any] | None:
 def _attrs_default(default: Any) -> Callable[[Any], Any] | None:
     import attr  # Whoever defined the class has imported it already.
 
-    if type(default) is attr.Factory:  # type: ignore[comparison-overlap]
-        return default.factory if default.takes_self else lambda _: default.factory()  # type: ignore[no-any-return]
+    if type(default) is attr.Factory:
+        return default.factory if default.takes_self else lambda _: default.factory()
     return None if default is attr.NOTHING else _constant(default)
 
 

@@ -92,6 +92,7 @@ class Tables:
         """Return what answers for a class: its own declaration, a refusal, or a family."""
         claim = self._sole(cls)
         if isinstance(claim, Claim):
+            self._sole(claim.declaration.serialized_type_name)  # Or its files would not load.
             return claim
         if refusal := self.refusal_of(cls):
             return refusal
@@ -101,6 +102,7 @@ class Tables:
         beaten = {name for family in claimants for name in self._goes_before(family.declaration)}
         for family in claimants:
             if beaten.isdisjoint(family.declaration.names):
+                self._sole(family.declaration.serialized_type_name)
                 return self.member(family, cls)
         raise PluginError(
             f"the families that claim {class_name(cls)} each ask to go before the other: "

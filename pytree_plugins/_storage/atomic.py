@@ -1,13 +1,13 @@
 """Replace a local file so that it is, at every moment, either the old one or the new one."""
 
 import errno
-import io
 import os
 import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 if sys.platform != "win32":
     import fcntl
@@ -29,7 +29,7 @@ def target_of_temp(name: str) -> str | None:
 
 
 @contextmanager
-def replacing(path: str, *, fsync: bool) -> Iterator[io.BufferedWriter]:
+def replacing(path: str, *, fsync: bool) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` if the block ends without an exception."""
     try:
         old = os.stat(path)

@@ -91,7 +91,8 @@ class FileReader:
         if self._table is None:
             header = framing.bin_header(self.layout.table_bytes)
             size = len(header) + self.layout.table_bytes
-            table = self._source.read(self.layout.table_position, size + (not self._source.size))
+            extra = self._source.size is None  # A stream must be seen to end here.
+            table = self._source.read(self.layout.table_position, size + extra)
             if len(table) != size:
                 raise cut_short() if len(table) < size else _trailing()
             if not table.startswith(header):

@@ -17,7 +17,7 @@ _MOST_PARTS = 9000  # S3 takes 10,000 parts in one upload.
 _READ_AHEAD_BYTES = 64 << 10
 
 
-class MissingExtraError(PytreeError, ImportError):
+class MissingExtraError(PytreeError, ImportError):  # type: ignore[misc]
     """A package that a URL needs is not installed."""
 
 

@@ -72,7 +72,8 @@ def _line_up(
 def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> Any:
     results: list[Any] = []
     try:
-        results.extend(map(fn, *columns))
+        for arguments in zip(*columns, strict=True):  # `map` would swallow a StopIteration.
+            results.append(fn(*arguments))
     except Exception as error:
         error.add_note(f"while mapping the leaf at {where(spec.paths()[len(results)])}")
         raise
@@ -98,21 +99,20 @@ def _values_at_leaves(
             ):
                 values.append(value)
             else:
-                raise StructureError(
-                    f"the first tree has a leaf, the other a {describe_value(value)}: {brief(value)}"
-                )
+                raise _other_type("leaf", value)
         except PytreeError as error:
             raise error.at(path_after(nodes[:position]))
     return values
 
 
+def _other_type(ours: str, theirs: Any) -> StructureError:
+    return StructureError(f"the first tree has a {ours}, the other a {describe_value(theirs)}")
+
+
 def _children_by_key(node: Node, value: Any, walker: Walker) -> Sequence[Any]:
     opened = walker.open(value) if type(value) is node[0] else None
     if opened is None:
-        raise StructureError(
-            f"the first tree has a {class_name(node[0])}, "
-            f"the other a {describe_value(value)}: {brief(value)}"
-        )
+        raise _other_type(class_name(node[0]), value)
     other, children = opened
     if node[2] != other[2]:
         ours, theirs = keys_of(node), keys_of(other)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from .._model.array import Array, ArraySpec
 from .._model.attributes import check_attribute_name, set_state
 from .._model.declarations import ClassDeclaration, NodeType, Refusal, TypeDeclaration
 from .._model.errors import PluginError, from_plugin
 from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
 from .._model.placeholder import NodePlaceholder, stored_type_of
 from .._model.scalars import SCALARS
+from .._model.sharded import ShardedArray
 from .._model.text import brief, class_name
 from .._registry.registry import DEFAULT_REGISTRY, Registry, tables_of
 from .._registry.tables import Claim
@@ -19,6 +21,16 @@ Node: TypeAlias = tuple[type, NodeType | None, Sequence[Any], Any, dict[str, Any
 For speed this is a plain tuple, and the core's containers keep their keys bare.
 """
 
+# The library's descriptions of arrays are dataclasses, but each stands for one leaf.
+_LEAVES = SCALARS | {Array, ArraySpec, ShardedArray}
+
+
+def _unknown_node(pairs: list[tuple[Key, Any]], static: tuple[Any, Any, Any]) -> NodePlaceholder:
+    return NodePlaceholder(
+        "node", *static, [key for key, _ in pairs], [child for _, child in pairs]
+    )
+
+
 UNKNOWN_NODE = NodeType(
     NodePlaceholder,
     serialized_type_name="pytree_plugins.Placeholder",
@@ -26,9 +38,7 @@ UNKNOWN_NODE = NodeType(
         zip(node.keys, node.children, strict=True),
         (stored_type_of(node), node.context, node.attributes),
     ),
-    unflatten_with_keys=lambda pairs, context: NodePlaceholder(
-        "node", *context, keys=[pair[0] for pair in pairs], children=[pair[1] for pair in pairs]
-    ),
+    unflatten_with_keys=_unknown_node,
 )
 
 
@@ -37,8 +47,8 @@ class Walker:
 
     def __init__(self, registry: Registry | None) -> None:
         self.registry = registry or DEFAULT_REGISTRY
-        self.leaf_classes = set(SCALARS)
-        self._claims: dict[type, Claim | Refusal | None] = dict.fromkeys(SCALARS)
+        self.leaf_classes = set(_LEAVES)
+        self._claims: dict[type, Claim | Refusal | None] = dict.fromkeys(_LEAVES)
 
     def claim(self, cls: type) -> Claim | Refusal | None:
         """Return what answers for a class that is not one of the core's containers."""

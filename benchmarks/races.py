@@ -1,0 +1,159 @@
+"""What is raced against what, and the ratios that should hold."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from functools import partial
+
+import flax.serialization
+import jax
+import numpy as np
+import optree
+import orbax.checkpoint
+import safetensors.torch
+import torch
+import torch.utils._pytree as torch_pytree
+import trees
+from timing import OURS, Target, race
+
+import pytree_plugins as pt
+
+
+def large_files(folder, rounds):
+    arrays = trees.gpt2_arrays()
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    checkpointer = orbax.checkpoint.PyTreeCheckpointer()
+
+    def write(path, chunks, fsync=False):
+        with open(path, "wb") as file:
+            for chunk in chunks:
+                file.write(chunk)
+            if fsync:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def write_pickle(path):
+        with open(path, "wb") as file:
+            pickle.dump(arrays, file, protocol=5)
+
+    def clear():
+        """Every save makes a new file, and none waits for the dirty pages of another."""
+        shutil.rmtree(folder)
+        folder.mkdir()
+        os.sync()
+
+    writers = {
+        OURS: lambda path: pt.save(tensors, path, fsync=False),
+        "plain write": lambda path: write(path, arrays.values()),
+        "safetensors": lambda path: safetensors.torch.save_file(tensors, path),
+        "torch": lambda path: torch.save(tensors, path),
+        "pickle": write_pickle,
+        "flax": lambda path: write(path, [flax.serialization.msgpack_serialize(arrays)]),
+        "orbax": lambda path: checkpointer.save(path, arrays),
+    }
+    saves = {name: partial(writer, folder / name) for name, writer in writers.items()}
+    targets = [Target("safetensors", 1.1), Target("plain write", 1.05, required=False)]
+    yield race("save 498 MB", saves, targets, rounds, clear)
+    synced = {
+        OURS: lambda: pt.save(tensors, folder / OURS),
+        "plain write": lambda: write(folder / "plain", arrays.values(), fsync=True),
+    }
+    yield race("save 498 MB, with fsync", synced, [Target("plain write", 1.1)], rounds, clear)
+
+    pending = []
+
+    def finish():
+        while pending:
+            pending.pop().result()
+        clear()
+
+    pauses = {
+        OURS: lambda: pending.append(pt.save_async(tensors, folder / OURS, fsync=False)),
+        "one copy": lambda: [array.copy() for array in arrays.values()],
+    }
+    yield race("the pause in save_async", pauses, [Target("one copy", 1.3)], rounds, finish)
+    finish()
+    for save in saves.values():
+        save()
+    os.sync()
+    yield from _loads(folder, checkpointer, rounds)
+    clear()
+
+
+def _loads(folder, checkpointer, rounds):
+    def touched(tensors):
+        """Read a number from every page, so that a lazy load has done its work."""
+        return tensors, [tensor.view(-1).numpy()[::1024].sum() for tensor in tensors.values()]
+
+    def read_pickle():
+        with open(folder / "pickle", "rb") as file:
+            return pickle.load(file)
+
+    loads = {
+        OURS: lambda: touched(pt.load(folder / OURS)),
+        "plain read": lambda: np.fromfile(folder / "plain write", "u1"),
+        "safetensors (maps)": lambda: touched(safetensors.torch.load_file(folder / "safetensors")),
+        "torch": lambda: touched(torch.load(folder / "torch")),
+        "pickle": read_pickle,
+        "flax": lambda: flax.serialization.msgpack_restore((folder / "flax").read_bytes()),
+        "orbax": lambda: checkpointer.restore(folder / "orbax"),
+    }
+    targets = [Target("torch", 1.0), Target("torch", 0.6, required=False)]
+    yield race("load 498 MB, verified", loads, targets, rounds)
+    maps = {
+        OURS: lambda: pt.load(folder / OURS, mmap=True, verify=False),
+        "torch": lambda: torch.load(folder / "torch", mmap=True),
+        "safetensors": lambda: safetensors.torch.load_file(folder / "safetensors"),
+    }
+    targets = [Target("torch", 1.0), Target("safetensors", 1.0, required=False)]
+    yield race("map 498 MB, unverified", maps, targets, rounds * 3)
+    touching = {name: lambda load=load: touched(load()) for name, load in maps.items()}
+    yield race("map 498 MB, touch every page", touching, targets, rounds * 3)
+
+
+def documents(folder, rounds):
+    codecs = {
+        OURS: (pt.dumps, pt.loads),
+        "flax": (flax.serialization.msgpack_serialize, flax.serialization.msgpack_restore),
+        "pickle": (partial(pickle.dumps, protocol=5), pickle.loads),
+    }
+    for name, make, ratios in [
+        ("20,000 arrays", trees.small_arrays, [(1.0, 0.5), (1.5, 0.8)]),
+        ("100,000 dicts", trees.records, [(1.0, 0.4), (2.0, 1.1)]),
+    ]:
+        tree = make()
+        dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
+        loads = {who: partial(load, dumps[who]()) for who, (_, load) in codecs.items()}
+        for verb, rivals, (limit, aim) in zip(
+            ("dumps", "loads"), (dumps, loads), ratios, strict=True
+        ):
+            targets = [Target("flax", limit), Target("flax", aim, required=False)]
+            yield race(f"{verb} {name}", rivals, targets, rounds * 2)
+
+
+def tree_operations(folder, rounds):
+    tree = trees.small_arrays()
+    libraries = {OURS: pt, "optree": optree, "jax": jax.tree_util, "torch": torch_pytree}
+    targets = [Target("optree", 1.25), Target("torch", 0.4), Target("jax", 1.0, required=False)]
+    for name, arguments in [("tree_flatten", [tree]), ("tree_map", [lambda leaf: leaf, tree])]:
+        rivals = {who: partial(getattr(lib, name), *arguments) for who, lib in libraries.items()}
+        yield race(f"{name} 20,000 arrays", rivals, targets, rounds * 5)
+
+
+def imports(folder, rounds):
+    def process(modules):
+        # With bytecode cached, as it is once a package is installed.
+        environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+        command = [sys.executable, "-c", f"import {modules}"]
+        return lambda: subprocess.run(command, check=True, env=environment)
+
+    rivals = {
+        OURS: process("pytree_plugins"),
+        "its dependencies": process("msgpack, xxhash, typing_extensions, dataclasses"),
+    }
+    yield race("a process that imports it", rivals, [Target("its dependencies", 1.5)], rounds * 5)
+
+
+GROUPS = {group.__name__: group for group in (large_files, documents, tree_operations, imports)}

@@ -1,0 +1,85 @@
+"""Run the benchmarks, and print the tables of docs/performance.md."""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+import races
+import scaling
+from timing import OURS
+
+
+def milliseconds(times):
+    return " / ".join(
+        f"{s * 1000:,.{1 if s < 0.1 else 0}f}" for s in (min(times), statistics.median(times))
+    )
+
+
+def ratios(result, required):
+    return "; ".join(
+        f"{result.ratio(rival, min):.2f} / {result.ratio(rival):.2f} of {rival} "
+        f"(≤ {limit}{'' if result.ratio(rival) <= limit else ', missed'})"
+        for rival, limit, is_required in result.targets
+        if is_required == required
+    )
+
+
+def tables(results):
+    yield "| Work | Ratio, best / median (limit) | Ratio, best / median (aim) |\n|---|---|---|"
+    for result in results:
+        yield f"| {result.work} | {ratios(result, True)} | {ratios(result, False)} |"
+    yield f"\n| Work | {OURS}, ms, best / median | Others |\n|---|--:|---|"
+    for result in results:
+        others = [f"{who} {milliseconds(s)}" for who, s in result.seconds.items() if who != OURS]
+        yield f"| {result.work} | {milliseconds(result.seconds[OURS])} | {'; '.join(others)} |"
+
+
+def chart(results, path):
+    import matplotlib
+
+    matplotlib.use("agg")
+    from matplotlib import pyplot
+
+    results = [result for result in results if len(result.seconds) > 2]
+    rows = -(-len(results) // 2)
+    figure, panels = pyplot.subplots(rows, 2, figsize=(9, 1.9 * rows), layout="constrained")
+    for panel in panels.flat[len(results) :]:
+        panel.remove()
+    for panel, result in zip(panels.flat, results, strict=False):
+        medians = sorted((statistics.median(s) * 1000, who) for who, s in result.seconds.items())
+        times, names = zip(*medians[::-1], strict=True)
+        bars = panel.barh(
+            names, times, color=["#1f6fb2" if n == OURS else "#b8bec4" for n in names]
+        )
+        panel.bar_label(
+            bars, [f"{t:,.{1 if t < 100 else 0}f}" for t in times], padding=3, fontsize=8
+        )
+        panel.set_title(result.work, loc="left", fontsize=10)
+        panel.set(xticks=[], xlim=(0, max(times) * 1.15))
+        panel.tick_params(labelsize=8, length=0)
+        panel.spines[:].set_visible(False)
+    figure.suptitle("Median milliseconds; shorter is better", fontsize=11)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    groups = [*races.GROUPS, "scaling"]
+    parser.add_argument("--only", nargs="+", choices=groups, default=groups)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--folder", help="where to write files; it needs 12 GB")
+    parser.add_argument("--chart", help="write a PNG of the medians here")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        chosen = [group for name, group in races.GROUPS.items() if name in options.only]
+        results = [result for group in chosen for result in group(Path(folder), options.rounds)]
+        print(*tables(results), sep="\n", flush=True)
+        if options.chart:
+            chart(results, options.chart)
+        if "scaling" in options.only:
+            print("", *scaling.table(Path(folder)), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

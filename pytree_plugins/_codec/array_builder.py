@@ -1,0 +1,153 @@
+"""Build a load's arrays, each in the framework and on the device that it is wanted in."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from .._model.array import Array
+from .._model.declarations import ArrayType
+from .._model.errors import PytreeError, from_plugin
+from .._model.limits import Limits, past_limit
+from .._model.placeholder import Placeholder, StoredType
+from .document import Document
+from .missing import Needs, other_kind
+from .resolver import upgrades_for
+from .stored import StoredArray, Target
+
+Assemble: TypeAlias = Callable[[StoredArray], Array]
+"""Joins the shards of an array."""
+
+
+class Destination(NamedTuple):
+    """What a load asks of its arrays.
+
+    Attributes:
+        framework: `arrays=`.
+        device: `device=`.
+        assembling: Sharded arrays are to be joined, rather than described.
+    """
+
+    framework: str | None = None
+    device: Any = None
+    assembling: bool = False
+
+    def new_framework(self, array: StoredArray, pinned: bool) -> str | None:
+        """Return the framework that an array changes to; `None` if it stays what it is."""
+        framework = array.target.framework if array.target else None
+        framework = framework or (None if pinned else self.framework)
+        if array.sharded is not None:
+            return (framework or array.sharded.framework) if self.assembling else None
+        stored = array.layout.type
+        return None if stored is not None and framework == stored.framework else framework
+
+
+class _Group(NamedTuple):
+    """Arrays that are built the same way. `stored` is `None` if they change framework."""
+
+    arrays: list[StoredArray]
+    declaration: ArrayType | None
+    stored: StoredType | None
+    device: Any
+
+
+class ArrayBuilder:
+    """Settles how to build each array, once for all that are alike."""
+
+    def __init__(
+        self,
+        arrays: list[StoredArray],
+        pinned: Collection[StoredArray],
+        destination: Destination,
+        needs: Needs,
+        keep_unknown: bool,
+    ) -> None:
+        self._arrays, self._destination, self._needs = arrays, destination, needs
+        self._keep_unknown = keep_unknown
+        alike: dict[tuple[int, int, bool], list[StoredArray]] = {}
+        for array in arrays:
+            alike.setdefault((id(array.layout), id(array.target), array in pinned), []).append(
+                array
+            )
+        self._groups = [self._group(members, key[2]) for key, members in alike.items()]
+
+    def _group(self, arrays: list[StoredArray], pinned: bool) -> _Group:
+        first, resolver = arrays[0], self._needs.resolver
+        device = self._destination.device
+        device = (first.target or Target(None, None)).device if device is None else device
+        framework = self._destination.new_framework(first, pinned)
+        try:
+            if framework and (not self._keep_unknown or resolver.has_framework(framework)):
+                return _Group(arrays, resolver.array_type(framework), None, device)
+        except PytreeError as error:
+            raise self._needs.located(error, first)
+        stored = first.layout.type
+        declaration = None if stored is None else self._needs.declaration(stored, arrays)
+        if declaration is not None and not isinstance(declaration, ArrayType):
+            raise self._needs.located(other_kind(declaration, "an array"), first)
+        return _Group(arrays, declaration, stored, device)
+
+    def check_expansion(
+        self, also: Iterable[StoredArray], document: Document, limits: Limits
+    ) -> None:
+        """Raise if copying views would take far more memory than the file has bytes."""
+        copied = list(also)
+        for group in self._groups:
+            if group.declaration is not None and not group.declaration.views:
+                copied += [array for array in group.arrays if array.sharded is None]
+        stored = sum(document.buffer_sizes[buffer] for buffer in {a.buffer for a in copied})
+        excess = sum(array.layout.nbytes for array in copied) - stored
+        if excess > limits.max_expansion_bytes:
+            what = f"copies of overlapping or broadcast arrays need {excess:,} bytes more"
+            raise past_limit(limits, "max_expansion_bytes", what)
+
+    def build(
+        self, document: Document, memory: Mapping[int, memoryview], assemble: Assemble | None
+    ) -> dict[Any, Any]:
+        """Return the live array for each stored one."""
+        buffers = [array.buffer for array in self._arrays]
+        shared: dict[int, dict[Any, Any]] = {}
+        if len(set(buffers)) < len(buffers):
+            shared = {buffer: {} for buffer, count in Counter(buffers).items() if count > 1}
+        segments, starts = document.buffer_segments, document.buffer_starts
+        built: dict[Any, Any] = {}
+        for group in self._groups:
+            make, device = _maker(group), group.device
+            _, dtype, itemsize, shape, strides, saved_on, info, *_ = group.arrays[0].layout
+            info = None if group.declaration and not group.stored else info
+            try:
+                for stored in group.arrays:
+                    if stored.sharded is not None:
+                        built[stored] = (
+                            make(assemble(stored), device) if assemble else stored.sharded
+                        )
+                        continue
+                    buffer = stored.buffer
+                    data, start = memory[segments[buffer]], starts[buffer]
+                    common = shared.get(buffer)
+                    if common is not None:
+                        data, start = data[start : start + document.buffer_sizes[buffer]], 0
+                    offset = start + stored.offset
+                    array = Array(
+                        dtype, shape, data, strides, offset, itemsize, saved_on, info, common
+                    )
+                    built[stored] = make(array, device)
+            except OSError:  # From reading a shard.
+                raise
+            except Exception as error:
+                name = group.declaration.serialized_type_name if group.declaration else "an array"
+                raise self._needs.located(from_plugin(error, "rebuild", name), stored)
+        return built
+
+
+def _maker(group: _Group) -> Callable[[Array, Any], Any]:
+    declaration, stored = group.declaration, group.stored
+    if declaration is None:
+        return lambda array, _: array if stored is None else Placeholder("array", stored, array)
+    upgrades = upgrades_for(declaration, stored) if stored else []
+
+    def upgraded(array: Array, device: Any) -> Any:
+        for upgrade in upgrades:
+            array = upgrade(array)
+        return declaration.from_array(array, device)
+
+    return upgraded if upgrades else declaration.from_array

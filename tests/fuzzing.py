@@ -1,0 +1,84 @@
+"""The reader's fuzz target: `make fuzz`. It frames each input anew, so the checksums are right."""
+
+import contextlib
+import io
+import sys
+import warnings
+from pathlib import Path
+
+if __name__ == "__main__":
+    import atheris
+
+    with atheris.instrument_imports(
+        include=["pytree_plugins", "pytree_plugins_stdlib", "pytree_plugins_numpy"]
+    ):
+        import pytree_plugins_numpy  # noqa: F401
+        import pytree_plugins_stdlib  # noqa: F401
+
+import msgpack
+import numpy as np
+
+import forge
+import pytree_plugins as pt
+from corpus import TREES, Point
+
+_SHARDED = pt.ShardedArray(
+    "int8", (2,), (pt.Shard("a", 0, (0,), (1,)), pt.Shard("b", "k", (1,), (1,)))
+)
+_EXTRAS = [
+    [inner := [1], [[inner]], print],
+    pt.tree_structure({"a": Point(1, [2])}),
+    [np.random.default_rng(1), np.random.Generator(np.random.Philox(1))],
+    {"sharded": _SHARDED},
+]
+_FILES = [
+    pt.dumps(tree, omit=callable, metadata={"m": (1,)}) for tree in [*TREES.values(), *_EXTRAS]
+]
+SEEDS = [
+    (msgpack.packb(document), segments)
+    for document, segments in map(forge.split, _FILES)
+    if len(msgpack.packb(document)) + sum(map(len, segments)) < 4000
+]
+_BARE = pt.Registry(discover=False)
+
+
+def exercise(document, segments):
+    """Read a file in every way. Any exception but a `PytreeError` escapes."""
+    data = forge.join(document, segments)
+    try:
+        summary = pt.inspect(io.BytesIO(data))
+    except pt.PytreeError:
+        return "refused"
+    repr(summary), summary._repr_html_()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for read in (
+            lambda: summary.metadata,
+            lambda: pt.verify(io.BytesIO(data)),
+            lambda: pt.loads(data, select=(0,), arrays="numpy"),
+            lambda: pt.loads(data, like=[..., {"a": 0}], strict=False, rename={0: 1, 1: 0}),
+            lambda: pt.loads(data, unknown="keep"),
+            lambda: pt.loads(data, unknown="keep", registry=_BARE),
+        ):
+            with contextlib.suppress(pt.PytreeError):
+                read()
+    return "loaded"
+
+
+def one_input(document):
+    """Give a document segments of the sizes that it declares, where those are small."""
+    try:
+        sizes = [forge.buffer_starts(s)[1] for s in msgpack.unpackb(document)["buffers"]]
+        segments = [b"\1" * size for size in sizes] if sum(map(abs, sizes)) < 100_000 else []
+    except Exception:
+        segments = []
+    exercise(document, segments)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, (packed, _) in enumerate(SEEDS):
+        (folder / f"seed-{number}").write_bytes(packed)
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()

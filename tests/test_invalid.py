@@ -1,0 +1,282 @@
+"""Files whose checksums are right and whose contents are not, and the limits."""
+
+import dataclasses
+import sys
+import time
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import forge
+import pytree_plugins as pt
+from corpus import GENERATED, Config, Frozen
+from forge import forged
+from fuzzing import SEEDS, exercise
+from support import assert_same, rt, run_python
+
+NUMPY = {"name": "numpy.ndarray", "version": 1, "framework": "numpy"}
+
+
+def array_file(
+    dtype="float32", itemsize=4, shape=(4,), strides=None, info=None, offset=0, **fields
+):
+    layout = [0, dtype, itemsize, shape, strides, None, info]
+    fields = {"arrays": [[0], [0], [offset]], "tree": [-1]} | fields
+    return forged([], [bytes(16)], types=[NUMPY], layouts=[layout], **fields)
+
+
+def member(family, module, qualname):
+    return {"name": family, "version": 1, "module": module, "qualname": qualname}
+
+
+def named(name):
+    return {"name": name, "version": 1}
+
+
+def doubling(levels):
+    return [[3, []]] + [[3, [[n], [n]]] for n in range(levels)]
+
+
+def test_the_forgeries_are_sound_before_they_are_spoiled():
+    assert_same(pt.loads(array_file()), np.zeros(4, "f4"))
+    assert pt.loads(forged([*doubling(1), [4, [5], [[1]]]])) == {((), ()): 5}
+
+
+INVALID = {
+    "shape past the buffer": array_file(shape=[5]),
+    "offset past the buffer": array_file(offset=4),
+    "stride past the buffer": array_file(strides=[8]),
+    "stride before the buffer": array_file(strides=[-4]),
+    "negative size": array_file(shape=[-1]),
+    "overflowing shape": array_file(shape=[2**62, 2**62, 0]),
+    "wrong item size": array_file(itemsize=1),
+    "wrong size of another dtype": array_file("<U9", 4),
+    "objects in a field": array_file("x", 8, [2], info={"dtype": "object"}),
+    "missing buffer": array_file(arrays=[[0], [1], [0]]),
+    "buffer larger than the file": array_file(buffers=[[2**45]]),
+    "array in the metadata": array_file(metadata=[-1]),
+    "dangling reference": forged([[2, [[5]]]]),
+    "reference to itself": forged([[2, [[0]]]]),
+    "forward reference": forged([[2, [[1]]], [2, [[0]]]]),
+    "part of nothing": forged([[2, []], [1, 0, [0]]]),
+    "inline map": forged([[2, [{"a": 1}]]]),
+    "unhashable key": forged([[2, []], [4, [1], [[0]]]]),
+    "keys without values": forged([[4, [], ["a"]]]),
+    "unknown kind": forged([[99]]),
+    "extension": forged([[0, [msgpack.ExtType(1, b"")], 1]]),
+    "timestamp": forged([[0, [msgpack.Timestamp(1)], 1]]),
+    "not a map": forge.join([1]),
+    "list that is not there": forge.join(b"\xdd\xff\xff\xff\xff" * 500),
+    "repeated key in a plain map": forge.join(
+        msgpack.packb(forge.split(pt.dumps({"a": 1, "b": 2}))[0]).replace(b"\xa1b", b"\xa1a")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", INVALID)
+def test_invalid_contents(name):
+    with pytest.raises(pt.CorruptFileError):
+        pt.loads(INVALID[name])
+
+
+@pytest.mark.parametrize("dtype", ["object", "|O8", "O", "T", "i4,O"])
+def test_objects_never_come_from_bytes(dtype):
+    with pytest.raises(pt.UnknownTypeError, match="no dtype"):
+        pt.loads(array_file(dtype, 8, [2]))
+
+
+def test_keys_that_collide_lose_nothing_silently():
+    with pytest.raises(pt.StructureError, match="keys are equal"):
+        pt.loads(forged([[4, ["a", "b"], [1, 1.0]]]))
+
+
+@pytest.mark.parametrize(
+    "entry", [[4, [0], [[60]]], [6, 0, [60], None], [5, [0], [[60]], "k", 1, None, None]]
+)
+def test_sharing_cannot_make_hashing_exponential(entry):
+    types = [named("builtins.frozenset"), named("collections.OrderedDict")]
+    for read in (pt.loads, lambda data: pt.loads(data, unknown="keep", like=[])):
+        with pytest.raises(pt.LimitError, match="max_nodes"):
+            read(forged([*doubling(60), entry], types=types))
+
+
+class Bomb:
+    made = 0
+
+    def __new__(cls, *_):
+        Bomb.made += 1
+
+
+@pytest.mark.parametrize("family", ["stdlib.dataclass", "stdlib.namedtuple", "stdlib.enum", "x.y"])
+@pytest.mark.parametrize("entry", [[5, [], [], "a", 0, None, None], [6, 0, "x", None], [10, 0]])
+def test_what_a_file_merely_names_is_neither_imported_nor_called(family, entry):
+    for module, name in [
+        ("this", "A"),
+        (__name__, "Bomb"),
+        ("os", "system"),
+        ("subprocess", "Popen"),
+    ]:
+        with pytest.raises(pt.UnknownTypeError):
+            pt.loads(forged([entry], types=[member(family, module, name)]))
+    with pytest.raises(pt.UnknownTypeError):
+        pt.loads(forged([entry], types=[named("this.A")]))
+    assert ("this" in sys.modules, Bomb.made) == (False, 0)
+
+
+@dataclasses.dataclass
+class Runner:
+    def run(self):
+        pass
+
+
+@pytest.mark.parametrize("name", ["run", "__class__", "__reduce_ex__", "__dict__"])
+def test_an_attribute_cannot_hide_a_method_or_set_a_special_name(name):
+    entries = [[4, [1], [name]], [5, [], [], "a", 0, None, [0]]]
+    with pytest.raises(pt.StructureError, match=name):
+        pt.loads(forged(entries, types=[member("stdlib.dataclass", __name__, "Runner")]))
+
+
+def test_a_default_factory_cannot_be_any_class():
+    types = [
+        member("stdlib.dataclass", Config.__module__, "Config"),
+        named("stdlib.default_factory"),
+    ]
+    types.append(named("collections.defaultdict"))
+    for context in ([0], [1]):
+        entries = [[10, 0], [6, 1, [0], None]][: context[0] + 1]
+        with pytest.raises(pt.StructureError, match="factory"):
+            pt.loads(forged([*entries, [5, [], [], "k", 2, context, None]], types=types))
+
+
+def test_copies_of_views_are_bounded():
+    registry = pt.Registry()
+    registry.register(
+        pt.ArrayType(
+            Runner,
+            serialized_type_name="copying.Array",
+            framework="copying",
+            to_array=id,
+            from_array=lambda array, _: array.contiguous(),
+            views=False,
+        )
+    )
+    data = array_file(shape=[2**40], strides=[0])
+    assert pt.loads(data).size == 2**40
+    with pytest.raises(pt.LimitError, match="max_expansion_bytes"):
+        pt.loads(data, arrays="copying", registry=registry)
+
+
+def nested(levels, wrap):
+    value = 0
+    for _ in range(levels):
+        value = wrap(value)
+    return value
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda v: [v], lambda v: (v,), lambda v: {"k": v}, lambda v: {1: v}, Frozen]
+)
+def test_depth(wrap):
+    levels = 200
+    assert pt.tree_diff(rt(nested(levels, wrap)), nested(levels, wrap)) == []
+    with pytest.raises(pt.LimitError, match="max_depth=200"):
+        pt.dumps(nested(levels + 1, wrap))
+    raised, deep = pt.Limits(max_depth=10_000), nested(3000, wrap)
+    data = pt.dumps(deep, limits=raised)
+    assert pt.tree_diff(pt.loads(data, limits=raised, like=deep), deep) == []
+    with pytest.raises(pt.LimitError, match="max_depth=200"):
+        pt.loads(data)
+
+
+def test_depth_counts_through_shared_values():
+    inner = nested(150, lambda v: [v])
+    outer = inner
+    for _ in range(100):
+        outer = [outer]
+    with pytest.raises(pt.LimitError, match="max_depth"):
+        pt.dumps([inner, outer])
+
+
+@settings(max_examples=300)
+@given(GENERATED, st.integers(0, 8), st.integers(1, 60), st.integers(100, 2000))
+def test_a_save_and_a_load_agree_on_the_limits(tree, depth, nodes, size):
+    limits = pt.Limits(max_depth=depth, max_nodes=nodes, max_document_bytes=size)
+
+    def passes(operation, argument):
+        try:
+            operation(argument, limits=limits)
+        except pt.LimitError:
+            return False
+        return True
+
+    assert passes(pt.dumps, tree) == passes(pt.loads, pt.dumps(tree))
+
+
+def test_past_a_limit_comes_a_quick_error_under_a_memory_cap(tmp_path):
+    def plain(packed):
+        return forge.join(
+            msgpack.packb(forge.split(forged([[0, "HOLE", 0]]))[0]).replace(b"\xa4HOLE", packed)
+        )
+
+    marker = msgpack.packb(["pytree-plugins", 1, [], 2**40])
+    files = [
+        plain(b"\x91" * 100_000 + b"\0"),
+        plain(b"\x91" * 900 + b"\0"),
+        plain(b"\xdd" + (30_000_000).to_bytes(4) + b"\x90" * 30_000_000),
+        forged([[2, []]] + [[2, [[n]]] for n in range(100_000)]),
+        marker + msgpack.packb(forge.digest(marker)),
+        array_file(buffers=[[2**44]]),
+    ]
+    for number, data in enumerate(files):
+        (tmp_path / str(number)).write_bytes(data)
+    code = """
+        import io, os, resource, types
+        pt.dumps({1})
+        import numpy
+        used = int(open("/proc/self/statm").read().split()[0]) * 4096
+        resource.setrlimit(resource.RLIMIT_AS, (used + (600 << 20),) * 2)
+        limits = pt.Limits(max_nodes=1_000_000)
+        for name in sorted(os.listdir(sys.argv[1])):
+            stream = types.SimpleNamespace(read=open(os.path.join(sys.argv[1], name), "rb").read)
+            try:
+                pt.load(stream, limits=limits)
+            except pt.PytreeError as error:
+                print(type(error).__name__)
+        for tree in (["x" * 4000] * 1_000_000, [0] * 30_000_000):
+            try:
+                pt.dumps(tree)
+            except pt.PytreeError as error:
+                print(type(error).__name__)
+    """
+    started = time.monotonic()
+    errors = run_python(code, tmp_path).stdout.split()
+    assert errors == ["LimitError"] * 5 + ["CorruptFileError"] + ["LimitError"] * 2
+    assert time.monotonic() - started < 60
+
+
+def test_a_million_leaves_are_within_the_default_limits():
+    tree = {f"k{n}": [n, float(n)] for n in range(500_000)}
+    assert rt(tree) == tree
+
+
+_ODD = st.sampled_from(
+    [None, -1, 0, 1, 2, 5, 6, 2**31, 2**63, "", "a", b"", 1.5, True, [], [0], [-1], {}]
+)
+
+
+@settings(max_examples=1500)
+@given(st.sampled_from(SEEDS), st.data())
+def test_only_our_errors_escape_from_a_mutated_document(seed, data):
+    document = msgpack.unpackb(seed[0])
+    for _ in range(data.draw(st.integers(1, 3))):
+        places = [document]
+        for place in places:
+            inner = place.values() if type(place) is dict else place
+            places += [item for item in inner if item and type(item) in (list, dict)]
+        place = places[data.draw(st.integers(0, len(places) - 1))]
+        key = data.draw(st.sampled_from(list(place) if type(place) is dict else range(len(place))))
+        place[key] = msgpack.unpackb(msgpack.packb(data.draw(_ODD)))
+    assert exercise(msgpack.packb(document), seed[1]) in ("loaded", "refused")

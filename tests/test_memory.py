@@ -1,0 +1,30 @@
+"""What a save and a load take beyond the tree itself."""
+
+import pytest
+
+from support import run_python
+
+MIB = 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("arrays", "one_more"),
+    [
+        ("[np.ones(300 << 20, 'u1')]", 0),
+        ("[np.ones(30_000, 'u1') for _ in range(10_000)]", 0),
+        ("[np.ones((10_000, 10_000), 'u1').T for _ in range(3)]", 0),
+        ("[np.ones(200 << 20, 'u1')[::2] for _ in range(3)]", 100 * MIB),
+    ],
+)
+def test_at_most_64_mib(path, arrays, one_more):
+    code = f"""
+        import numpy as np
+        from support import peak_growth
+        tree, path = {arrays}, sys.argv[1]
+        print(peak_growth(lambda: pt.save(tree, path, fsync=False)))
+        print(peak_growth(lambda: pt.load(path)) - sum(array.nbytes for array in tree))
+        print(peak_growth(lambda: pt.verify(path)))
+    """
+    saving, loading, verifying = map(int, run_python(code, path).stdout.split())
+    path.unlink()
+    assert max(saving - one_more, loading, verifying) < 64 * MIB

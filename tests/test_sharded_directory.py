@@ -1,0 +1,118 @@
+import os
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pytree_plugins as pt
+from pytree_plugins._storage.sources import DiskSource
+from support import assert_same, command
+
+GRID = np.arange(7 * 5 * 3, dtype="i4").reshape(7, 5, 3)
+
+
+def write(directory, whole=GRID, rows=(0, 3, 7), columns=(0, 1, 5), commit=True):
+    """Write one file for each box of a grid, every other one in Fortran order."""
+    store, shards = pt.ShardedDirectory(directory), []
+    for top, bottom in pairwise(rows):
+        for left, right in pairwise(columns):
+            box = np.array(whole[top:bottom, left:right], order="CF"[len(shards) % 2])
+            name = store.write_shards(len(shards), {"w": box})
+            shards.append(pt.Shard(name, "w", (top, left, 0)[: whole.ndim], box.shape))
+    array = pt.ShardedArray(whole.dtype.name, whole.shape, tuple(shards), "numpy")
+    if commit:
+        store.commit({"model": {"w": array}, 0: (1,)}, metadata={"step": 1})
+    return array
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    write(directory := tmp_path_factory.mktemp("grid"))
+    return directory
+
+
+def test_load_assembles_and_the_command_accepts_the_directory(grid, tmp_path):
+    assert_same(pt.load(grid), {"model": {"w": GRID}, 0: (1,)})
+    assert_same(pt.load(grid, select=("model", "w"), like=np.zeros_like(GRID)), GRID)
+    assert "int32[7, 5, 3]" in command("show", grid).stdout
+    assert "intact" in command("verify", grid).stdout
+    command("convert", grid, tmp_path / "whole")
+    assert_same(pt.load(tmp_path / "whole"), pt.load(grid))
+    command("convert", grid, tmp_path / "whole.npz")
+    assert_same(np.load(tmp_path / "whole.npz")["model.w"], GRID)
+
+
+@given(
+    st.tuples(
+        *(st.lists(st.integers(0, n), min_size=2, max_size=2).map(sorted) for n in GRID.shape)
+    )
+)
+def test_any_box(grid, box):
+    with pt.ShardedDirectory(grid) as store:
+        array = store.read(
+            store.index()["model"]["w"], [a for a, _ in box], [b - a for a, b in box]
+        )
+    assert bytes(array.contiguous()) == GRID[tuple(slice(*ends) for ends in box)].tobytes()
+
+
+def test_a_box_reads_and_verifies_only_its_blocks(tmp_path, monkeypatch):
+    whole = np.arange(4 * 1_500_000).reshape(4, -1)
+    array, counts, read = write(tmp_path, whole, (0, 4), (0, 1_500_000)), [], DiskSource.read_some
+    with open(tmp_path / array.shards[0].file, "r+b") as file:
+        file.seek(6_000_000)
+        file.write(b"damage")
+    monkeypatch.setattr(DiskSource, "read_some", lambda *a: counts.append(n := read(*a)) or n)
+    with pt.ShardedDirectory(tmp_path) as store:
+        assert bytes(store.read(array, (0, 0), (4, 9)).span()) == whole[:, :9].tobytes()
+        assert sum(counts) < 4 * (2 << 20) + 10_000
+        with pytest.raises(pt.CorruptFileError, match=array.shards[0].file):
+            store.read(array, (0, 750_000), (1, 1))
+    for check in (pt.load, pt.verify):
+        with pytest.raises(pt.CorruptFileError, match=r"\['model'\]\['w'\]"):
+            check(tmp_path)
+
+
+def test_only_a_commit_counts_and_it_clears_what_it_replaces(tmp_path):
+    write(tmp_path, commit=False)
+    with pytest.raises(pt.FormatError, match="no sharded save into it has finished"):
+        pt.load(tmp_path)
+    write(tmp_path, GRID + 1)
+    (tmp_path / "notes.txt").touch()
+    late = write(tmp_path, GRID + 2, commit=False)
+    assert_same(pt.load(tmp_path)["model"]["w"], GRID + 1)
+    write(tmp_path, GRID + 3)
+    assert len(os.listdir(tmp_path)) == 6
+    with pytest.raises(FileNotFoundError, match="nothing was committed"):
+        pt.ShardedDirectory(tmp_path).commit(late)
+    assert_same(pt.load(tmp_path)["model"]["w"], GRID + 3)
+
+
+def test_a_swapped_or_missing_shard_file_is_noticed(tmp_path):
+    one, two = (
+        tmp_path / shard.file for shard in write(tmp_path, GRID[:6], (0, 3, 6), (0, 5)).shards
+    )
+    shutil.copy(one, two)
+    for check in (pt.load, pt.verify):
+        with pytest.raises(pt.CorruptFileError, match="not the file that the index means"):
+            check(tmp_path)
+    two.unlink()
+    with pytest.raises(pt.CorruptFileError, match="is missing"):
+        pt.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "shards",
+    [
+        [("a", (0, 0), (2, 1))],
+        [("a", (0, 0), (2, 1)), ("b", (0, 0), (1, 2))],
+        [("a", (0, 0), (2, 2)), ("b", (1, 1), (1, 1))],
+        [("a", (0, 0), (3, 2))],
+        [("../a", (0, 0), (2, 2))],
+    ],
+)
+def test_shards_must_tile_their_array_from_within_the_directory(shards):
+    with pytest.raises(pt.StructureError):
+        pt.ShardedArray("int8", (2, 2), tuple(pt.Shard(file, 0, *box) for file, *box in shards))

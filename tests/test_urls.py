@@ -1,0 +1,202 @@
+"""URLs, against a real S3 server on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+import uuid
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+import pytree_plugins as pt
+from support import assert_same, command, run_python
+
+TREE = {"a": np.arange(3_000_000), "b": np.ones(500_000), "c": np.arange(3_000_000), "n": (1,)}
+KEYS = {"accessKey": "testing", "secretKey": "testing-secret"}
+SERVICES = ["master", "volume", "filer", "s3"]
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        servers = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [server.getsockname()[1] for server in servers]
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """Start SeaweedFS, and return the storage options for it."""
+    weed = shutil.which("weed")
+    if weed is None:
+        assert not os.environ.get("PYTREE_REQUIRE_S3"), "weed is not on PATH"
+        pytest.skip("needs `weed` on PATH: SeaweedFS, from conda-forge")
+    folder = tmp_path_factory.mktemp("weed")
+    identity = {
+        "name": "tests",
+        "credentials": [KEYS],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    flags = [f"-{service}.port{kind}" for service in SERVICES for kind in ("", ".grpc")]
+    ports = dict(zip(flags, free_ports(len(flags)), strict=True))
+    arguments = [weed, "server", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+    arguments += ["-dir=.", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-volume.max=50"]
+    arguments += ["-master.volumeSizeLimitMB=500", "-volume.minFreeSpace=0"]
+    arguments += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
+    arguments += [f"{flag}={port}" for flag, port in ports.items()]
+    options = {
+        "key": KEYS["accessKey"],
+        "secret": KEYS["secretKey"],
+        "endpoint_url": f"http://127.0.0.1:{ports['-s3.port']}",
+        "client_kwargs": {"region_name": "us-east-1"},
+    }
+    with pytest.MonkeyPatch.context() as patch, open(folder / "log", "w") as log:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("NO_PROXY", "127.0.0.1")
+        server = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
+        try:
+            wait_until_writable(server, ports["-s3.port"], options, folder / "log")
+            yield options
+        finally:
+            server.kill()
+            server.wait()
+            shutil.rmtree(folder)
+
+
+def wait_until_writable(server, port, options, log):
+    import s3fs
+
+    deadline = time.monotonic() + 120
+    while True:
+        assert server.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
+        try:
+            socket.create_connection(("127.0.0.1", port), 1).close()
+            store = s3fs.S3FileSystem(**options)
+            store.makedirs("bucket", exist_ok=True)
+            store.pipe("bucket/ready", b"yes")
+            return
+        except OSError:
+            time.sleep(0.3)
+
+
+@pytest.fixture
+def url(s3):
+    return f"s3://bucket/{uuid.uuid4().hex}/state"
+
+
+@pytest.fixture
+def store(s3):
+    import fsspec
+
+    return fsspec.filesystem("s3", **s3)
+
+
+def test_save_load_inspect_and_verify(s3, url, store):
+    with pytest.raises(FileNotFoundError, match=url):
+        pt.load(url, storage_options=s3)
+    pt.save_async("small", url, storage_options=s3).result()
+    assert pt.load(url, storage_options=s3) == "small"
+    pt.save(TREE, url, metadata="m", storage_options=s3)
+    assert store.cat(url) == pt.dumps(TREE, metadata="m")
+    assert_same(pt.load(url, storage_options=s3, mmap=True), TREE)
+    assert pt.inspect(url, storage_options=s3).metadata == "m"
+    pt.verify(url, storage_options=s3)
+    store.pipe(url, (data := store.cat(url))[:-999] + b"?" + data[-998:])
+    with pytest.raises(pt.CorruptFileError, match=r"s3://.*\['c'\]"):
+        pt.verify(url, storage_options=s3)
+
+
+def test_only_the_needed_ranges_are_fetched_and_neighbours_together(s3, url, store, monkeypatch):
+    tree = {"layers": [np.ones(10_000) * n for n in range(80)], **TREE}
+    pt.save(tree, url, storage_options=s3)
+    sizes, fetch = [], store.cat_file
+    monkeypatch.setattr(
+        store, "cat_file", lambda *a, **k: sizes.append(len(d := fetch(*a, **k))) or d
+    )
+    pt.inspect(url, storage_options=s3)
+    assert sizes == [65536]
+    for key, most_bytes in [("b", 4_100_000), ("layers", 6_700_000)]:
+        sizes.clear()
+        assert_same(pt.load(url, select=(key,), storage_options=s3), tree[key])
+        assert len(sizes) == 3  # The document, the arrays, the checksums.
+        assert sum(sizes) < most_bytes
+
+
+@pytest.mark.parametrize("stop", ["raise KeyboardInterrupt", "1 / 0", "os.kill(os.getpid(), 9)"])
+@pytest.mark.parametrize("after", [0, 20_000_000])
+def test_a_failed_or_killed_upload_leaves_the_old_object(s3, url, store, stop, after):
+    pt.save("old", url, storage_options=s3)
+    code = f"""
+        import json, os, numpy as np
+        def progress(done, total):
+            if done > {after}:
+                print("stopping", flush=True)
+                {stop}
+        options = json.loads(sys.argv[2])
+        pt.save(np.ones(4_000_000), sys.argv[1], progress=progress, storage_options=options)
+    """
+    assert run_python(code, url, json.dumps(s3), check=False).stdout == "stopping\n"
+    assert pt.load(url, storage_options=s3) == "old"
+    unfinished = [upload["Key"] for upload in store.list_multipart_uploads("bucket")]
+    assert "kill" in stop or not any(url.endswith(key) for key in unfinished)
+
+
+def test_transfers_stream_in_bounded_memory(s3, url):
+    code = """
+        import json, numpy as np
+        from support import peak_growth
+        url, options = sys.argv[1], {"storage_options": json.loads(sys.argv[2])}
+        pt.save(np.ones(1), url, **options)
+        tree = np.ones(300 << 20, "u1")
+        print(peak_growth(lambda: pt.save(tree, url, **options)))
+        print(peak_growth(lambda: pt.load(url, **options)) - tree.nbytes)
+    """
+    growths = list(map(int, run_python(code, url, json.dumps(s3)).stdout.split()))
+    assert max(growths) < 100 << 20
+
+
+def test_checkpoints_and_a_sharded_directory(s3, url, store):
+    checkpoints = pt.Checkpoints(url, keep=2, best="loss", storage_options=s3)
+    assert checkpoints.steps() == []
+    for step in range(5):
+        checkpoints.save_async(step, step, metadata={"loss": step})
+    assert (checkpoints.steps(), checkpoints.load()) == ([0, 3, 4], 4)
+    store.pipe(f"{url}/step-00000004.pytree", b"")
+    with pytest.warns(UserWarning, match="step 4 is damaged"):
+        assert checkpoints.load() == 3
+    sharded = pt.ShardedDirectory(f"{url}-sharded/", storage_options=s3)
+    shards = [pt.Shard(sharded.write_shards(n, {0: np.array([n])}), 0, (n,), (1,)) for n in (0, 1)]
+    sharded.commit(pt.ShardedArray("int64", (2,), tuple(shards), "numpy"))
+    assert pt.load(f"{url}-sharded", storage_options=s3).tolist() == [0, 1]
+
+
+def test_the_command(s3, url, path):
+    pt.save({"w": np.ones(3)}, path)
+    options = ["--storage-options", json.dumps(s3)]
+    command("convert", path, f"{url}.npz", *options)
+    command("convert", f"{url}.npz", url, *options)
+    assert "float64[3]" in command("show", url, *options).stdout
+    assert "intact" in command("verify", url, *options).stdout
+    assert command("diff", url, path, *options).stdout == ""
+    wrong = json.dumps(s3 | {"secret": "wrong"})
+    assert len(command("show", url, "--storage-options", wrong, status=2).stderr.splitlines()) == 1
+
+
+def test_file_systems_that_are_not_object_stores(path):
+    for url in ("memory://folder/state", path.as_uri()):
+        pt.save(TREE, url)
+        with pytest.raises(ZeroDivisionError):
+            pt.save("new", url, progress=lambda *_: 1 / 0)
+        assert_same(pt.load(url), TREE)
+    assert_same(pt.load(path), TREE)
+
+
+@pytest.mark.parametrize(("module", "extra"), [("fsspec", "s3"), ("s3fs", "s3")])
+def test_a_missing_extra_is_named(module, extra):
+    code = f"sys.modules[{module!r}] = None; pt.load('s3://bucket/key')"
+    assert f"need the extra pytree-plugins[{extra}]" in run_python(code, check=False).stderr
