@@ -151,6 +151,7 @@ def imports(folder, rounds):
 
     rivals = {
         OURS: process("pytree_plugins"),
+        "with every public name used": process("pytree_plugins; from pytree_plugins import *"),
         "its dependencies": process("msgpack, xxhash, typing_extensions, dataclasses"),
     }
     yield race("a process that imports it", rivals, [Target("its dependencies", 1.5)], rounds * 5)

@@ -223,10 +223,10 @@ def test_late_bytes_are_fetched_one_array_at_a_time(path):
 
     def fetch():
         most.append(sum(sys.getrefcount(data) > 3 for data in held))
-        held.append(bytearray(5 << 20))
+        held.append(bytearray(25 << 20))
         return held[-1]
 
-    pt.save([pt.Array("uint8", (5 << 20,), fetch) for _ in range(4)], path)
+    pt.save([pt.Array("uint8", (25 << 20,), fetch) for _ in range(4)], path)
     assert most == [0, 0, 0, 0]
 
 

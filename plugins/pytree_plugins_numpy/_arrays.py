@@ -18,16 +18,21 @@ _COMMON_NAMES = {
     for name in {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
     if np.little_endian
 }
+_COMMON_DTYPES = {name: np.dtype(name) for name in _COMMON_NAMES.values()}
+# Looking these up for each array would be a good part of the work.
+_Array, _ndarray = pt.Array, np.ndarray
+_address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
 
 def to_array(value: NDArray[Any]) -> pt.Array | None:
     """Describe a NumPy array's memory without copying it; `None` if it holds objects."""
     name = _COMMON_NAMES.get(id(value.dtype))
-    flags = value.flags
-    if name is not None and flags.c_contiguous and flags.writeable and value.size:
-        # The quickest way to an address, for the arrays that most trees are full of.
-        address = ctypes.addressof(ctypes.c_char.from_buffer(value))  # type: ignore[arg-type]
-        return pt.Array(name, value.shape, value, address=address)
+    if name is not None:
+        try:  # The quickest way to an address, for the arrays that most trees are full of.
+            address = _address_of(_first_byte(value))  # type: ignore[arg-type]
+            return _Array(name, value.shape, value, None, 0, None, None, None, None, address)
+        except (TypeError, ValueError):
+            pass  # It is read-only, empty, or not in row-major order.
     if value.dtype.hasobject:
         return None
     description = _dtypes.describe(value.dtype)
@@ -36,7 +41,7 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
         _dtypes.name_of(value.dtype),
         value.shape,
         partial(_memory, value, start, end),
-        strides=None if flags.c_contiguous else value.strides,
+        strides=None if value.flags.c_contiguous else value.strides,
         offset=value.__array_interface__["data"][0] - start,
         itemsize=value.itemsize,
         info=None if type(description) is str else {"dtype": description},
@@ -66,6 +71,9 @@ def _gather(value: NDArray[Any]) -> NDArray[np.uint8]:
 
 def from_array(array: pt.Array, device: object = None) -> NDArray[Any]:
     """Make a NumPy array on the memory of a loaded `Array`. NumPy has no use for `device`."""
+    if array.info is None and array.dtype in _COMMON_DTYPES:  # The core has checked its size.
+        dtype = _COMMON_DTYPES[array.dtype]
+        return _ndarray(array.shape, dtype, array.data, array.offset, array.strides)
     if array.info is None or "dtype" not in array.info:
         dtype = _dtypes.from_name(array.dtype)
     else:

@@ -80,7 +80,9 @@ def load(
         if like is not None and _needs_upgrades(stored, resolver):
             # Upgrades work on live values and templates on stored ones, so go round once more.
             whole = Destination(assembling=file.directory is not None)
-            builder = Builder(stored, resolver, keep_unknown=True, path=path, destination=whole)
+            builder = Builder(
+                file.document, stored, resolver, keep_unknown=True, path=path, destination=whole
+            )
             tree = _read_and_build(file, builder, mmap, verify, progress)
             encoded = encode(tree, metadata=None, omit=None, limits=file.limits, registry=registry)
             write(encoded, FileObjectPlace(upgraded := io.BytesIO()), False, None)
@@ -94,6 +96,7 @@ def load(
                 stored, like, strict=strict, resolver=resolver, live_key=live_key, path=path
             )
         builder = Builder(
+            file.document,
             stored,
             resolver,
             keep_unknown=unknown == "keep",
@@ -159,9 +162,9 @@ def _verify_shards(index: OpenFile, arrays: list[StoredArray], progress: Progres
 def _live_key(document: Document, resolver: Resolver, stored: Any) -> Any:
     if type(stored) not in TO_BUILD:
         return stored
-    builder = Builder(stored, resolver, keep_unknown=True)
+    builder = Builder(document, stored, resolver, keep_unknown=True)
     # An array is hashed by its identity, so as a key it equals no other.
-    return stored if builder.arrays else builder.build(document, {})
+    return stored if builder.arrays else builder.build({})
 
 
 def _needs_upgrades(stored: Any, resolver: Resolver) -> bool:
@@ -173,7 +176,7 @@ def _needs_upgrades(stored: Any, resolver: Resolver) -> bool:
 def _read_and_build(
     file: OpenFile, builder: Builder, mmap: bool, verify: bool, progress: Progress | None
 ) -> Any:
-    builder.check_expansion(file.document, file.limits)
+    builder.check_expansion(file.limits)
     total = sum(a.layout.nbytes for a in builder.arrays if a.sharded) if file.directory else 0
     memory = file.read(
         file.blocks_of(builder.arrays),
@@ -182,7 +185,7 @@ def _read_and_build(
         progress=None if total else progress,
     )
     if file.directory is None:
-        return builder.build(file.document, memory)
+        return builder.build(memory)
     done = 0
 
     def assemble(stored: StoredArray) -> Array:
@@ -196,4 +199,4 @@ def _read_and_build(
         return array
 
     with closing(ShardFiles(file.directory, file.limits, verify)) as files:
-        return builder.build(file.document, memory, assemble)
+        return builder.build(memory, assemble)

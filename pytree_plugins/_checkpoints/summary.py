@@ -37,7 +37,7 @@ class Summary:
         """The metadata. Only this loads plugins, and only if the metadata holds their types."""
         document = self._document
         resolver = Resolver(Walker(self._registry), document.types, (), False)
-        return Builder(document.metadata, resolver, keep_unknown=True).build(document, {})
+        return Builder(document, document.metadata, resolver, keep_unknown=True).build({})
 
     @cached_property
     def items(self) -> list[Item]:

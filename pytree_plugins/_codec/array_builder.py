@@ -1,6 +1,6 @@
 """Build a load's arrays, each in the framework and on the device that it is wanted in."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -63,12 +63,13 @@ class ArrayBuilder:
     ) -> None:
         self._arrays, self._destination, self._needs = arrays, destination, needs
         self._keep_unknown = keep_unknown
-        alike: dict[tuple[int, int, bool], list[StoredArray]] = {}
+        alike: dict[Any, list[StoredArray]] = defaultdict(list)
         for array in arrays:
-            alike.setdefault((id(array.layout), id(array.target), array in pinned), []).append(
-                array
-            )
-        self._groups = [self._group(members, key[2]) for key, members in alike.items()]
+            if array.target is None and array not in pinned:
+                alike[id(array.layout)].append(array)
+            else:
+                alike[id(array.layout), id(array.target), array in pinned].append(array)
+        self._groups = [self._group(members, members[0] in pinned) for members in alike.values()]
 
     def _group(self, arrays: list[StoredArray], pinned: bool) -> _Group:
         first, resolver = arrays[0], self._needs.resolver
@@ -101,15 +102,18 @@ class ArrayBuilder:
             raise past_limit(limits, "max_expansion_bytes", what)
 
     def build(
-        self, document: Document, memory: Mapping[int, memoryview], assemble: Assemble | None
-    ) -> dict[Any, Any]:
-        """Return the live array for each stored one."""
+        self,
+        built: dict[Any, Any],
+        document: Document,
+        memory: Mapping[int, memoryview],
+        assemble: Assemble | None,
+    ) -> None:
+        """Put the live array for each stored one into `built`."""
         buffers = [array.buffer for array in self._arrays]
         shared: dict[int, dict[Any, Any]] = {}
         if len(set(buffers)) < len(buffers):
             shared = {buffer: {} for buffer, count in Counter(buffers).items() if count > 1}
         segments, starts = document.buffer_segments, document.buffer_starts
-        built: dict[Any, Any] = {}
         for group in self._groups:
             make, device = _maker(group), group.device
             _, dtype, itemsize, shape, strides, saved_on, info, *_ = group.arrays[0].layout
@@ -136,7 +140,6 @@ class ArrayBuilder:
             except Exception as error:
                 name = group.declaration.serialized_type_name if group.declaration else "an array"
                 raise self._needs.located(from_plugin(error, "rebuild", name), stored)
-        return built
 
 
 def _maker(group: _Group) -> Callable[[Array, Any], Any]:

@@ -28,6 +28,7 @@ class Builder:
 
     def __init__(
         self,
+        document: Document,
         root: Any,
         resolver: Resolver,
         *,
@@ -35,9 +36,9 @@ class Builder:
         path: Sequence[Any] = (),
         destination: Destination = _AS_SAVED,
     ) -> None:
-        self._root = root
+        self._document, self._root = document, root
         self._needs = Needs(root, path, resolver)
-        self._entries, self.arrays, given = reachable([root])
+        self._entries, self.arrays, given = document.contents(root)
         pinned = self._pinned_arrays() if destination.framework is not None else set()
         # An array's attributes belong to the framework that saved it, and stay behind with it.
         self._stripped = [
@@ -73,16 +74,15 @@ class Builder:
         )
         return set(reachable(static)[1])
 
-    def check_expansion(self, document: Document, limits: Limits) -> None:
+    def check_expansion(self, limits: Limits) -> None:
         """Raise if copying views would take far more memory than the file has bytes."""
         long_bytes = (entry.context for entry in self._entries if entry.kind == wire.BYTES)
-        self._array_builder.check_expansion(long_bytes, document, limits)
+        self._array_builder.check_expansion(long_bytes, self._document, limits)
 
-    def build(
-        self, document: Document, memory: Mapping[int, memoryview], assemble: Assemble | None = None
-    ) -> Any:
+    def build(self, memory: Mapping[int, memoryview], assemble: Assemble | None = None) -> Any:
         """Build the value, given the segments' memory and a way to join sharded arrays."""
-        built = self._built = self._array_builder.build(document, memory, assemble) | self._built
+        built = self._built
+        self._array_builder.build(built, self._document, memory, assemble)
         built.update([(entry, built[entry.context]) for entry in self._stripped])
         try:
             for entry in self._entries:
@@ -98,7 +98,8 @@ class Builder:
     def _entry(self, entry: Entry) -> Any:
         kind = entry.kind
         if kind == wire.DICT:
-            return _keyed(self._values(entry.keys), self._values(entry.children))
+            keys = entry.keys if wire.are_strings(entry.keys) else self._values(entry.keys)
+            return _keyed(keys, self._values(entry.children))
         if kind == wire.LIST:
             return self._values(entry.children)
         if kind == wire.TUPLE:
@@ -138,9 +139,9 @@ class Builder:
         return _with_attributes(self._needs.resolver.resolve(stored.layout.type), value, attributes)
 
 
-def _keyed(keys: list[Any], children: list[Any]) -> dict[Any, Any]:
+def _keyed(keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
     try:
-        keyed = dict(zip(keys, children, strict=True))
+        keyed = dict(zip(keys, children))  # noqa: B905 (The parser checked; a keyword is slow.)
     except Exception as error:
         raise invalid(f"a key cannot be hashed: {cause(error)}") from error
     if len(keyed) != len(keys):

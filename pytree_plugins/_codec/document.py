@@ -13,7 +13,7 @@ from .._model.sharded import Shard, ShardedArray
 from .._model.text import brief
 from . import wire
 from .layouts import are_counts, is_name, measure_plain, read_layout, require
-from .stored import Entry, StoredArray, as_container, reachable
+from .stored import Entry, Given, StoredArray, as_container, reachable
 
 
 class Document:
@@ -31,10 +31,13 @@ class Document:
             parser = _Parser(fields, self.buffer_sizes, wire.Tally(limits))
             self.types, self.arrays = parser.types, parser.arrays
             self.tree, self.metadata = parser.values([fields["tree"], fields["metadata"]])
-            require(not reachable([self.metadata])[1], "the metadata holds an array")
+            metadata_entries, metadata_arrays, _ = reachable([self.metadata])
+            require(not metadata_arrays, "the metadata holds an array")
+            self._tree_entries = None if metadata_entries else parser.entries()
+            self._tree_arrays = self.arrays + parser.sharded
         except MemoryError:
             raise LimitError("the file's document needs more memory than there is") from None
-        except (TypeError, ValueError, LookupError, OverflowError) as error:
+        except (TypeError, ValueError, LookupError, OverflowError, AttributeError) as error:
             if isinstance(error, LimitError | CorruptFileError):
                 raise
             what = error if type(error) is ValueError else f"its document is malformed ({error!r})"
@@ -48,6 +51,12 @@ class Document:
             self.buffer_segments += repeat(number, len(sizes))
             self.buffer_starts += starts
             self.buffer_sizes += sizes
+
+    def contents(self, root: Any) -> tuple[list[Entry], list[StoredArray], list[Given]]:
+        """Return what `reachable` would, without a walk if it is all that the document lists."""
+        if root is self.tree and self._tree_entries is not None:
+            return self._tree_entries, self._tree_arrays, []
+        return reachable([root])
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
         """Return an array's segment, and the start and the end of its bytes in there."""
@@ -80,8 +89,9 @@ class _Parser:
         self.types = list(map(_stored_type, _list(fields["types"])))
         self.arrays = self._read_arrays(fields, buffer_sizes)
         # Holds only what has been read so far, so a reference cannot dangle or loop.
-        self._table: dict[int, Any] = dict(enumerate(self.arrays[::-1], -len(self.arrays)))
+        self._table: dict[int, Any] = dict(enumerate(reversed(self.arrays), -len(self.arrays)))
         self._plain: set[int] = set()
+        self.sharded: list[StoredArray] = []
         readers: dict[int, Callable[..., Any]] = {
             wire.PLAIN: self._read_plain,
             wire.PART: self._read_part,
@@ -98,18 +108,24 @@ class _Parser:
             wire.ATTRIBUTED: self._read_attributed,
             wire.SHARDED: self._read_sharded,
         }
-        for self._number, (kind, *entry) in enumerate(_list(fields["entries"])):
-            self._table[self._number] = readers[kind](*entry)
+        for number, entry in enumerate(_list(fields["entries"])):
+            self._table[number] = readers[entry.pop(0)](*entry)
+            entry.clear()  # Frees its references before the garbage collector visits them.
 
     def _read_arrays(self, fields: dict[str, Any], sizes: list[int]) -> list[StoredArray]:
         rows = [read_layout(row, self.types, self._tally) for row in _list(fields["layouts"])]
         numbers, buffers, offsets = columns = fields["arrays"]
         require(all(map(are_counts, columns)), "the table of arrays is malformed")
-        layouts = [rows[number] for number in numbers]
-        for layout, buffer, offset in zip(layouts, buffers, offsets, strict=True):
-            if offset + layout.low < 0 or offset + layout.high > sizes[buffer]:
+        layouts = list(map(rows.__getitem__, numbers))
+        for number, size, offset in set(
+            zip(numbers, map(sizes.__getitem__, buffers), offsets, strict=True)
+        ):
+            if offset + rows[number].low < 0 or offset + rows[number].high > size:
                 raise ValueError("an array reaches outside its buffer")
         return list(map(StoredArray, layouts, buffers, offsets))
+
+    def entries(self) -> list[Entry]:
+        return [stored for stored in self._table.values() if type(stored) is Entry]
 
     def values(self, slots: Any) -> list[Any]:
         table = self._table
@@ -127,7 +143,7 @@ class _Parser:
         if attributes is not None:
             entry = as_container(attributes)
             names = entry.keys if entry is not None and entry.kind == wire.DICT else [None]
-            require(set(map(type, names)) <= {str}, "attributes must be a dict with str keys")
+            require(wire.are_strings(names), "attributes must be a dict with str keys")
         return attributes
 
     def _read_plain(self, value: Any, count: int) -> Any:
@@ -135,7 +151,7 @@ class _Parser:
         height, found = measure_plain(value, self._tally)
         require(found == count, "a plain entry repeats a key, or miscounts its values")
         self._tally.add_plain(height, found)
-        self._plain.add(self._number)
+        self._plain.add(len(self._table) - len(self.arrays))
         return value
 
     def _read_part(self, whole: int, path: list[Any]) -> Any:
@@ -153,9 +169,11 @@ class _Parser:
         return Entry(kind, children, range(len(children)), "i")
 
     def _read_dict(self, slots: list[Any], key_slots: list[Any]) -> Entry:
-        children, keys = self.values(slots), self.values(key_slots)
-        require(len(keys) == len(children), "a dict has not one key for each value")
-        self._tally.add_holder(slots, key_slots)
+        children, named = self.values(slots), wire.are_strings(_list(key_slots))
+        keys = key_slots if named else self.values(key_slots)
+        if len(keys) != len(children):
+            raise ValueError("a dict has not one key for each value")
+        self._tally.add_holder(slots, () if named else key_slots)
         return Entry(wire.DICT, children, keys)
 
     def _read_node(
@@ -220,4 +238,6 @@ class _Parser:
             Shard(file, key, tuple(_list(start)), tuple(_list(size)))
             for file, key, start, size in rows
         )
-        return StoredArray(layout, -1, 0, ShardedArray(dtype, layout.shape, shards, framework))
+        array = ShardedArray(dtype, layout.shape, shards, framework)
+        self.sharded.append(StoredArray(layout, -1, 0, array))
+        return self.sharded[-1]

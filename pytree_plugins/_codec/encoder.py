@@ -1,6 +1,7 @@
 """Turn a tree into a document, and the segments that hold its arrays."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from types import GeneratorType
 from typing import Any, NamedTuple
 
@@ -9,30 +10,31 @@ import msgpack
 from .._model.array import Array
 from .._model.declarations import ArrayType, LeafType, NodeType, Refusal, TypeDeclaration
 from .._model.errors import (
-    BrokenAtSaveError,
     PluginError,
     PytreeError,
     UnsupportedTypeError,
     cycle,
     from_plugin,
 )
-from .._model.keys import Key, Part, bare, where
+from .._model.keys import Key, bare, where
 from .._model.limits import Limits, past_limit
 from .._model.placeholder import Placeholder, StoredType, stored_type_of
-from .._model.scalars import CORE_TYPES
+from .._model.scalars import CORE_TYPES, SCALARS
 from .._model.sharded import ShardedArray
 from .._model.text import brief, class_name, printable
 from .._model.trampoline import Recursion, run
 from .._registry.classes import why_not_found
-from .._registry.registry import Registry, broken_plugins_note
+from .._registry.registry import Registry
 from .._registry.tables import Claim
-from .._trees.nodes import Walker, attributes_of, check_attributes, flatten_node
+from .._trees.nodes import attributes_of, check_attributes, flatten_node
 from . import wire
 from .core_types import CORE_CLASSES, core_claim
 from .entries import LONG, Entries
 from .tables import Tables
+from .walk import Walk, what_is
 
 _BYTES_AS_ARRAY_FROM = 1 << 20
+_ALWAYS_INLINE = frozenset({type(None), bool, float})
 _SMALLEST_INT, _LARGEST_INT = -(1 << 63), (1 << 64) - 1
 
 
@@ -44,24 +46,6 @@ class Encoded(NamedTuple):
     warnings: list[str]
 
 
-class _Walk:
-    """Where a save is in the tree, and what it was told."""
-
-    def __init__(self, registry: Registry | None, omit: Callable[[Any], bool] | None) -> None:
-        self.walker = Walker(registry)
-        self.omit = omit
-        self.trail: list[list[Any]] = []  # For each level: key kinds, keys, and a position.
-        self.open: set[int] = set()
-        self.excusing = 0  # Within a context that may hold code.
-        self.sort_keys: dict[int, tuple[bytes, Any]] = {}
-
-    def path(self) -> list[Any]:
-        return [
-            wire.KEY_CLASS_OF_KIND.get(kinds[index % len(kinds)], Part)(keys[index])
-            for kinds, keys, index in self.trail
-        ]
-
-
 def encode(
     tree: Any,
     *,
@@ -71,7 +55,7 @@ def encode(
     registry: Registry | None,
 ) -> Encoded:
     """Encode a tree. The arrays' bytes are not read until a segment's function is called."""
-    walk = _Walk(registry, omit)
+    walk = Walk(registry, omit)
     encoder = _Encoder(walk, limits)
     try:
         return run(encoder.document(tree, metadata))
@@ -82,7 +66,7 @@ def encode(
 class _Encoder:
     """Methods that return `Any` return a slot, or a `Recursion` that results in one."""
 
-    def __init__(self, walk: _Walk, limits: Limits) -> None:
+    def __init__(self, walk: Walk, limits: Limits) -> None:
         self._walk = walk
         self._limits = limits
         self._tally = wire.Tally(limits)
@@ -93,13 +77,19 @@ class _Encoder:
         self._excuses = 0
         self._alive: list[Any] = []  # A freed object's id could pass to another.
         self._declared: dict[type, tuple[TypeDeclaration, int]] = {}
+        self._encoders: dict[type, Callable[[Any], Any]] = {
+            list: self._mutable,
+            dict: self._mutable,
+            tuple: self._container,
+        }
         self._warnings: list[str] = []
-        self._arrays_allowed = True
 
     def document(self, tree: Any, metadata: Any) -> Recursion[Encoded]:
-        self._arrays_allowed = False  # So that `inspect` can return metadata from the document.
+        self._tables.arrays_allowed = (
+            False  # So that `inspect` can return metadata from the document.
+        )
         (metadata_slot,) = yield self._slots([metadata], "-", ["metadata"])
-        self._arrays_allowed = True
+        self._tables.arrays_allowed = True
         root = self._slot(tree)
         if type(root) is GeneratorType:
             root = yield root
@@ -114,6 +104,7 @@ class _Encoder:
             raise past_limit(self._limits, "max_document_bytes", "the document is too large")
         if wire.needs_counting(document, self._limits):
             wire.unpack(document, self._limits)
+        self._encoders.clear()  # They refer back to this, which would keep the tree alive.
         return Encoded(document, placement.segments, self._warnings)
 
     def _slots(
@@ -125,12 +116,10 @@ class _Encoder:
         self._walk.trail.append(step)
         for index, value in enumerate(slots):
             cls = type(value)
-            if (
+            if cls in SCALARS and (
                 (cls is str and len(value) < LONG and value.isascii())
                 or (cls is int and _SMALLEST_INT <= value <= _LARGEST_INT)
-                or cls is float
-                or cls is bool
-                or value is None
+                or cls in _ALWAYS_INLINE
             ):
                 continue
             step[2] = index
@@ -146,10 +135,8 @@ class _Encoder:
         cls, identity = type(value), id(value)
         if identity in self._seen:
             return self._seen[identity]
-        if cls is float or cls is bool or value is None:
-            return value
-        if cls is int or cls is str or cls is bytes:
-            slot = self._scalar(value)
+        if cls in SCALARS:
+            slot = value if cls in _ALWAYS_INLINE else self._scalar(value)
         elif self._walk.excusing and identity in self._seen_excused:
             self._excuses += 1
             return self._seen_excused[identity]
@@ -157,7 +144,7 @@ class _Encoder:
             try:
                 if identity in self._walk.open:
                     raise cycle(value)
-                slot = self._object(value)
+                slot = (self._encoders.get(cls) or self._first_of_its_class)(value)
             except PytreeError as error:
                 if not self._walk.excusing or not (
                     isinstance(error, UnsupportedTypeError) or identity in self._walk.open
@@ -193,51 +180,72 @@ class _Encoder:
                 return value
         elif len(value) < LONG:
             return value
-        elif len(value) < _BYTES_AS_ARRAY_FROM or not self._arrays_allowed:
+        elif len(value) < _BYTES_AS_ARRAY_FROM or not self._tables.arrays_allowed:
             kind, data = wire.BYTES, value
         else:
-            slot = self._array(Array("uint8", (len(value),), value), None)
+            slot = self._tables.add_array(Array("uint8", (len(value),), value), None)
             return self._entries.scalar([wire.BYTES, slot], len(value))
         return self._entries.scalar([kind, data], len(data))
 
-    def _object(self, value: Any) -> Any:
-        """Classify a value. Whatever refuses the value itself does so before this returns."""
+    def _first_of_its_class(self, value: Any) -> Any:
+        """Choose how to encode a class, and encode this value.
+
+        Whatever refuses a value itself does so in these functions, before any `Recursion` starts.
+        """
         cls = type(value)
-        declared = self._declared.get(cls)
+        declared = self._declare(cls)
         if declared is None:
-            if cls is dict or cls is list:
-                return self._entries.container(value) or self._container(value)
-            if cls is tuple:
-                return self._container(value)
-            declared = self._declare(cls)
-            if declared is None:
-                return self._undeclared(value)
+            return self._undeclared(value)
         declaration, number = declared
-        attributes = declaration.attributes and attributes_of(declaration, value)
-        if attributes:
-            check_attributes(declaration, attributes)
         if isinstance(declaration, NodeType):
-            keys, children, context = flatten_node(declaration, value)
-            excusing = declaration.context_holds_code
-            return self._node(number, keys, children, context, attributes, excusing)
-        try:
-            array = declaration.to_array(value) if isinstance(declaration, ArrayType) else None
+            self._encoders[cls] = partial(self._declared_node, declaration, number)
+        elif isinstance(declaration, ArrayType):
+            self._encoders[cls] = self._array_encoder(declaration, number)
+        else:
+            self._encoders[cls] = partial(self._declared_leaf, declaration, number)
+        return self._encoders[cls](value)
+
+    def _mutable(self, value: Any) -> Any:
+        return self._entries.container(value) or self._container(value)
+
+    def _declared_node(self, declaration: NodeType, number: int, value: Any) -> Any:
+        keys, children, context = flatten_node(declaration, value)
+        attributes = _saveable_attributes(declaration, value)
+        return self._node(
+            number, keys, children, context, attributes, declaration.context_holds_code
+        )
+
+    def _array_encoder(self, declaration: ArrayType, number: int) -> Callable[[Any], Any]:
+        to_array, add_array = declaration.to_array, self._tables.add_array
+        has_attributes = declaration.attributes is not None
+
+        def encode_array(value: Any) -> Any:  # A closure, as this runs for every array.
+            try:
+                array = to_array(value)
+            except Exception as error:
+                raise from_plugin(error, "encode", class_name(declaration.cls))
             if array is None:
-                if declaration.encode is None:
-                    raise UnsupportedTypeError(f"this {class_name(cls)} is not a plain array")
-                payload = declaration.encode(value)
+                return self._declared_leaf(declaration, number, value)
+            if has_attributes and (attributes := _saveable_attributes(declaration, value)):
+                return self._attributed(add_array(array, number), attributes)
+            return add_array(array, number)
+
+        return encode_array
+
+    def _declared_leaf(self, declaration: LeafType | ArrayType, number: int, value: Any) -> Any:
+        if declaration.encode is None:
+            raise UnsupportedTypeError(f"this {class_name(declaration.cls)} is not a plain array")
+        try:
+            payload = declaration.encode(value)
         except Exception as error:
-            raise from_plugin(error, "encode", class_name(cls))
-        if array is not None:
-            slot = self._array(array, number)
-            return self._attributed(slot, attributes) if attributes else slot
+            raise from_plugin(error, "encode", class_name(declaration.cls))
         unordered = isinstance(declaration, LeafType) and declaration.unordered
-        return self._leaf(number, payload, attributes, unordered)
+        return self._leaf(number, payload, _saveable_attributes(declaration, value), unordered)
 
     def _declare(self, cls: type) -> tuple[TypeDeclaration, int] | None:
         walker = self._walk.walker
-        if issubclass(cls, Placeholder):
-            return None
+        if cls in self._declared or issubclass(cls, Placeholder):
+            return self._declared.get(cls)
         claim = core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
         if isinstance(claim, Refusal):
             raise UnsupportedTypeError(f"cannot save {class_name(cls)}: {claim.advice}")
@@ -261,7 +269,7 @@ class _Encoder:
 
     def _undeclared(self, value: Any) -> Any:
         if type(value) is Array:
-            return self._array(value, None)
+            return self._tables.add_array(value, None)
         if type(value) is ShardedArray:
             shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in value.shards]
             entry = [wire.SHARDED, value.framework, value.dtype, value.shape, shards]
@@ -272,22 +280,14 @@ class _Encoder:
             if value in CORE_TYPES:
                 number = self._tables.type_number(StoredType(f"builtins.{value.__name__}", 1))
                 return self._entries.scalar([wire.CLASS, number])
-            if declared := self._declared.get(value) or self._declare(value):
+            if declared := self._declare(value):
                 return self._entries.scalar([wire.CLASS, declared[1]])
         if self._walk.omit is not None and self._walk.omit(value):
             return self._omitted(value)
-        if callable(value):
-            advice = "code is never stored; remove it, or pass omit=callable for a placeholder"
-        else:
-            advice = (
-                "no plugin declares it; install one, declare it with pt.register, or pass omit="
-            )
-        note = broken_plugins_note(self._walk.walker.registry)
-        error = BrokenAtSaveError if note else UnsupportedTypeError
-        raise error(f"cannot save {_describe(value)}: {advice}{note}")
+        raise self._walk.unsupported(value)
 
     def _omitted(self, value: Any) -> list[int]:
-        return self._entries.scalar([wire.OMITTED, _describe(value)])
+        return self._entries.scalar([wire.OMITTED, what_is(value)])
 
     def _placeholder(self, value: Placeholder) -> Any:
         stored = stored_type_of(value)
@@ -300,22 +300,18 @@ class _Encoder:
             return self._leaf(number, value.context, value.attributes)
         if value.kind == "class":
             return self._entries.scalar([wire.CLASS, number])
-        slot = self._array(value.context, number)
+        slot = self._tables.add_array(value.context, number)
         return self._attributed(slot, value.attributes) if value.attributes else slot
-
-    def _array(self, array: Array, number: int | None) -> list[int]:
-        if not self._arrays_allowed:
-            raise UnsupportedTypeError(
-                "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
-            )
-        return self._tables.add_array(array, number)
 
     def _container(self, value: Any, key_kind: str = "k") -> Recursion[list[int]]:
         if type(value) is dict:
             keys, values = list(value), list(value.values())
-            key_slots = yield from self._slots(keys, key_kind, keys)
+            if wire.are_strings(keys) and len(text := "".join(keys)) < LONG and text.isascii():
+                key_slots, static = keys, []
+            else:
+                key_slots = static = yield from self._slots(keys, key_kind, keys)
             slots = yield from self._slots(values, key_kind, keys)
-            return self._entries.holder([wire.DICT, slots, key_slots], slots, key_slots)
+            return self._entries.holder([wire.DICT, slots, key_slots], slots, static)
         slots = yield from self._slots(value, "i", range(len(value)))
         if type(value) is tuple:
             return self._entries.frozen(slots)
@@ -380,8 +376,8 @@ class _Encoder:
         return sorted(items, key=lambda item: sort_keys[id(item)][0])
 
 
-def _describe(value: Any) -> str:
-    """Say what a value is, in the same words in every process."""
-    name = getattr(value, "__qualname__", None) if callable(value) else None
-    kind = "class" if isinstance(value, type) else class_name(type(value))
-    return printable(f"{kind} {name}" if type(name) is str else kind)
+def _saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:
+    attributes = attributes_of(declaration, value)
+    if attributes:
+        check_attributes(declaration, attributes)
+    return attributes

@@ -1,6 +1,6 @@
 """The table of entries, as a save fills it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -14,7 +14,6 @@ LONG = 4096
 """From this length on, a string or bytes is an entry, so that repeats are stored once."""
 
 _PLAIN_TYPES = SCALARS | {list, dict}
-_STR = frozenset({str})
 # A search for plain data that fails is repeated one level down, so this bounds the repeats.
 _MOST_PLAIN_LEVELS = 8
 
@@ -26,19 +25,20 @@ class Entries:
         self.tally = tally
         self.packed: list[bytes] = []
         self._pack = msgpack.Packer(buf_size=1024).pack
-        self._bytes = 0
+        self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
         self._by_value: dict[bytes, list[int]] = {}
         self._containers: set[int] = set()  # The ids of all lists and dicts met so far.
         self._wholes: dict[int, tuple[Any, int]] = {}  # For each one inside a plain entry.
         self._paths: dict[int, dict[int, list[Any]]] = {}
 
     def _check_room(self, size: int) -> None:
-        if self._bytes + size > self.tally.limits.max_document_bytes:
+        if self._bytes + size > self._most_bytes:
             raise past_limit(self.tally.limits, "max_document_bytes", "the document is too large")
 
     def _append(self, packed: bytes) -> list[int]:
-        self._check_room(len(packed))
         self._bytes += len(packed)
+        if self._bytes > self._most_bytes:
+            self._check_room(0)
         self.packed.append(packed)
         return [len(self.packed) - 1]
 
@@ -72,25 +72,10 @@ class Entries:
         self._containers.add(id(value))
         if not _PLAIN_TYPES.issuperset(map(type, value.values() if type(value) is dict else value)):
             return None
-        height = count = size = 0
-        inner: set[int] = set()
-        for containers, values in self._unshared_levels(value, inner):
-            types = set(map(type, values))
-            keys = list(chain.from_iterable([c for c in containers if type(c) is dict]))
-            if not (types <= _PLAIN_TYPES and _STR.issuperset(map(type, keys))):
-                return None
-            if str in types or bytes in types:
-                keys += [text for text in values if type(text) is str or type(text) is bytes]
-            lengths = list(map(len, keys))
-            if lengths and max(lengths) >= LONG:
-                return None
-            height, count, size = height + 1, count + len(values), size + sum(lengths)
-            if list not in types and dict not in types:
-                break
-        else:
+        survey = self._survey(value)
+        if survey is None:
             return None
-        self._check_room(size)
-        self.tally.check_room(count)
+        height, count, inner = survey
         try:
             packed = self._pack([wire.PLAIN, value, count])
         except (OverflowError, UnicodeEncodeError):  # A vast integer, or a lone surrogate.
@@ -100,24 +85,40 @@ class Entries:
         self._wholes.update(dict.fromkeys(inner, (value, slot[0])))
         return slot
 
-    def _unshared_levels(
-        self, value: Any, inner: set[int]
-    ) -> Iterator[tuple[list[Any], list[Any]]]:
-        """Yield the first levels of a value, and stop short of a container seen before."""
-        containers = [value]
-        for _ in range(_MOST_PLAIN_LEVELS):
-            values = wire.values_of(containers)
-            yield containers, values
-            containers = wire.containers_among(values)
-            expected = len(inner) + len(containers)
-            identities = list(map(id, containers))
+    def _survey(self, value: Any) -> tuple[int, int, set[int]] | None:
+        """Return the height, the count of values and the inner containers' ids of plain data.
+
+        Data is not plain if it holds another type, a long string, or a container seen before.
+        """
+        count = size = 0
+        inner: set[int] = set()
+        level = wire.Level.of(value)
+        for height in range(1, _MOST_PLAIN_LEVELS + 1):
+            if not level.types <= _PLAIN_TYPES:
+                return None
+            keys = list(chain.from_iterable(level.dicts))
+            if not wire.are_strings(keys):
+                return None
+            lengths = list(map(len, chain(keys, level.values_of(str), level.values_of(bytes))))
+            if lengths and max(lengths) >= LONG:
+                return None
+            count, size = count + len(level.values), size + sum(lengths)
+            lists, dicts = level.values_of(list), level.values_of(dict)
+            if not lists and not dicts:
+                self._check_room(size)
+                self.tally.check_room(count)
+                return height, count, inner
+            identities = list(map(id, chain(lists, dicts)))
+            expected = len(inner) + len(identities)
             inner.update(identities)
             if not (
                 len(inner) == expected
                 and self._containers.isdisjoint(identities)
                 and self._wholes.keys().isdisjoint(identities)
             ):
-                return
+                return None
+            level = wire.Level(lists, dicts)
+        return None
 
     def _part(self, value: Any) -> list[int]:
         """Refer to a container that has been packed already, inside a plain entry."""

@@ -45,14 +45,12 @@ def is_name(text: Any) -> bool:
 
 def measure_plain(value: Any, tally: wire.Tally) -> tuple[int, int]:
     """Return how deeply a list or dict is nested, and how many values it holds."""
-    height = count = 0
-    containers = [value]
-    while containers:
-        height += 1
-        tally.check_height(height)
-        values = wire.values_of(containers)
-        count += len(values)
-        containers = wire.containers_among(values)
+    level = wire.Level.of(value)
+    height, count = 1, len(level.values)
+    while list in level.types or dict in level.types:
+        tally.check_height(height := height + 1)
+        level = wire.Level(level.values_of(list), level.values_of(dict))
+        count += len(level.values)
     return height, count
 
 

@@ -1,28 +1,33 @@
 """Find the arrays of a tree that share memory."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import le
 from typing import TypeAlias
 
 from .._model.array import Array
 from .._model.geometry import c_strides
+from .layouts import ArrayLayout
 
 Extent: TypeAlias = tuple[int, int, int]
 """The start and the end of an array's memory, and the array's index."""
 
 
-def overlapping(arrays: Sequence[Array]) -> Iterator[list[Extent]]:
+def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
     """Yield each group of two or more arrays whose memory overlaps, in address order."""
-    spaces: dict[object, list[Extent]] = {}
-    for index, array in enumerate(arrays):
+    if _all_apart(arrays, layouts):
+        return
+    spaces: dict[object, list[Extent]] = defaultdict(list)
+    for index, (array, layout) in enumerate(zip(arrays, layouts, strict=True)):
         if array.address is not None:
             space, base = array.device, array.address
         elif array.shared is not None:  # Loaded from a file, and being saved again.
             space, base = str(id(array.shared)), 0
         else:
             continue
-        start, end = array.bounds()
-        if start < end:
-            spaces.setdefault(space, []).append((base + start, base + end, index))
+        if layout.nbytes:
+            first = base + array.offset
+            spaces[space].append((first + layout.low, first + layout.high, index))
     for extents in spaces.values():
         pending = _runs(extents)
         while pending:
@@ -32,6 +37,18 @@ def overlapping(arrays: Sequence[Array]) -> Iterator[list[Extent]]:
                 yield group
             else:
                 pending += [run for strand in strands for run in _runs(strand)]
+
+
+def _all_apart(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> bool:
+    """Rule out any overlap, which most trees lack, at a fraction of the cost of finding one."""
+    starts, ends = [], []
+    for array, layout in zip(arrays, layouts, strict=True):
+        if array.address is not None:
+            starts.append(array.address + array.offset + layout.low)
+            ends.append(array.address + array.offset + layout.high)
+        elif array.shared is not None:
+            return False
+    return all(map(le, sorted(ends), sorted(starts)[1:]))
 
 
 def _runs(extents: list[Extent]) -> list[list[Extent]]:

@@ -9,8 +9,8 @@ from .._model.errors import LimitError, PluginError, UnsupportedTypeError
 from .._model.placeholder import StoredType
 from .._model.text import brief, cause
 from . import wire
-from .buffers import Placement, place
-from .layouts import read_layout
+from .buffers import Placement
+from .layouts import ArrayLayout, read_layout
 
 
 class Tables:
@@ -19,9 +19,12 @@ class Tables:
     def __init__(self, tally: wire.Tally) -> None:
         self._tally = tally
         self.types: dict[StoredType, int] = {}
-        self.arrays: list[Array] = []
-        self._kinds: list[tuple[Any, ...]] = []
-        self._checked: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        self.arrays_allowed = True
+        self._arrays: list[Array] = []
+        # Arrays that are alike are of one kind, and each kind is checked once.
+        self._kinds: list[int] = []
+        self._kind_numbers: dict[tuple[Any, ...], int] = {}
+        self._layouts: list[ArrayLayout] = []
 
     def type_number(self, stored: StoredType) -> int:
         """Return the number of a type, adding it if it is new."""
@@ -29,34 +32,38 @@ class Tables:
 
     def add_array(self, array: Array, type_number: int | None) -> list[int]:
         """Add an array, and return the slot that refers to it."""
+        if not self.arrays_allowed:
+            raise UnsupportedTypeError(
+                "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
+            )
         try:
-            info = array.info and msgpack.packb(array.info, strict_types=True)
+            info = msgpack.packb(array.info, strict_types=True) if array.info else None
             kind = (
                 type_number,
                 array.dtype,
                 array.itemsize,
                 array.shape,
+                array.strides,
                 array.device,
-                info or None,
+                info,
             )
-            known = self._checked.get(signature := (kind, array.strides))
+            number = self._kind_numbers.get(kind)
         except (TypeError, ValueError, OverflowError, AttributeError) as error:
             raise PluginError(
                 "an array must be a pt.Array with tuples for its shape and strides, and plain "
                 f"data for its info: {cause(error)}"
             ) from error
-        if known is None:
-            self._check(kind, array)
-            known = self._checked[signature] = kind
-        self.arrays.append(array)
-        self._kinds.append(known)
-        return [-len(self.arrays)]
+        if number is None:
+            self._layouts.append(self._checked(kind, array))
+            number = self._kind_numbers[kind] = len(self._kind_numbers)
+        self._arrays.append(array)
+        self._kinds.append(number)
+        return [-len(self._arrays)]
 
-    def _check(self, kind: tuple[Any, ...], array: Array) -> None:
+    def _checked(self, kind: tuple[Any, ...], array: Array) -> ArrayLayout:
         """Have the reader's own check pass a layout, now that the array's path is known."""
         try:
-            row = msgpack.unpackb(msgpack.packb(_layout_row(kind, array.strides)))
-            read_layout(row, list(self.types), wire.Tally(self._tally.limits))
+            return read_layout(_layout_row(kind), list(self.types), wire.Tally(self._tally.limits))
         except LimitError:
             raise
         except (TypeError, ValueError, OverflowError) as error:
@@ -64,33 +71,30 @@ class Tables:
 
     def finish(self) -> tuple[dict[str, Any], Placement]:
         """Return the tables' fields of the document, and where the arrays' bytes go."""
-        placement = place(self.arrays)
-        layouts: dict[tuple[Any, ...], int] = {}
-        numbers = [
-            layouts.setdefault(layout, len(layouts))
-            for layout in zip(self._kinds, placement.strides, strict=True)
-        ]
-        rows, types = [_layout_row(*layout) for layout in layouts], list(self.types)
+        placement = Placement(self._arrays, list(map(self._layouts.__getitem__, self._kinds)))
+        kinds = list(self._kind_numbers)
+        for index in placement.gathered:
+            kind = kinds[self._kinds[index]]
+            row_major = (*kind[:4], None, *kind[5:])
+            self._kinds[index] = self._kind_numbers.setdefault(row_major, len(self._kind_numbers))
+        kinds, types = list(self._kind_numbers), list(self.types)
+        used = {kind: number for number, kind in enumerate(dict.fromkeys(self._kinds))}
+        rows = [_layout_row(kinds[kind]) for kind in used]
         for row in rows:
             read_layout(row, types, self._tally)
         fields = {
             "types": [{k: v for k, v in t._asdict().items() if v is not None} for t in types],
             "layouts": rows,
-            "arrays": [numbers, placement.buffers, placement.offsets],
+            "arrays": [
+                list(map(used.__getitem__, self._kinds)),
+                placement.buffers,
+                placement.offsets,
+            ],
             "buffers": placement.sizes,
         }
         return fields, placement
 
 
-def _layout_row(kind: tuple[Any, ...], strides: tuple[int, ...] | None) -> list[Any]:
-    type_number, dtype, itemsize, shape, device, info = kind
-    steps = None if strides is None else list(strides)
-    return [
-        type_number,
-        dtype,
-        itemsize,
-        list(shape),
-        steps,
-        device,
-        info and msgpack.unpackb(info),
-    ]
+def _layout_row(kind: tuple[Any, ...]) -> list[Any]:
+    """Return a kind of array as a reader will see it."""
+    return [*msgpack.unpackb(msgpack.packb(kind[:-1])), kind[-1] and msgpack.unpackb(kind[-1])]

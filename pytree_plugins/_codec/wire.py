@@ -20,6 +20,7 @@ INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
 KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}
 MOST_DIMENSIONS = 64
+_STR = frozenset({str})
 _BYTES_PER_WEIGHT = 1024
 _CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000
 
@@ -34,14 +35,31 @@ def buffer_starts(sizes: Iterable[int]) -> tuple[list[int], int]:
     return starts, end
 
 
-def values_of(containers: list[Any]) -> list[Any]:
-    """Return all that some lists and dicts hold. Going level by level leaves most work to C."""
-    return list(chain.from_iterable([c.values() if type(c) is dict else c for c in containers]))
+def are_strings(values: Iterable[Any]) -> bool:
+    """Tell whether some values are all exactly `str`."""
+    return _STR.issuperset(map(type, values))
 
 
-def containers_among(values: list[Any]) -> list[Any]:
-    """Return the lists and dicts among some values."""
-    return [value for value in values if type(value) is dict or type(value) is list]
+class Level:
+    """The lists and dicts at one depth of some plain data. Going by levels leaves the work to C."""
+
+    def __init__(self, lists: list[Any], dicts: list[Any]) -> None:
+        self.lists, self.dicts = lists, dicts
+        self.values = list(chain.from_iterable(chain(lists, map(dict.values, dicts))))
+        self.types = set(map(type, self.values))
+
+    @classmethod
+    def of(cls, container: Any) -> "Level":
+        """Return the top level of a list or a dict."""
+        return cls([], [container]) if type(container) is dict else cls([container], [])
+
+    def values_of(self, cls: type) -> list[Any]:
+        """Return the values of one type."""
+        if cls not in self.types:
+            return []
+        if len(self.types) == 1:
+            return self.values
+        return [value for value in self.values if type(value) is cls]
 
 
 class Tally:
@@ -70,8 +88,7 @@ class Tally:
 
     def add_plain(self, height: int, values: int) -> None:
         """Add an entry that holds no reference."""
-        self.count(values)
-        self._add(height, 1 + values)
+        self._add(height, 1 + values, values)
 
     def add_scalar(self, size: int) -> None:
         """Add an entry for a long scalar, which takes longer to hash or copy than a short one."""
@@ -85,8 +102,6 @@ class Tally:
     def add_holder(self, slots: Sequence[Any], static: Sequence[Any] = ()) -> None:
         """Add an entry that holds `slots`, and `static` ones, which get hashed or compared."""
         height, weight = self._measure(slots)
-        self.count(len(slots))
-        weight += 1 + len(slots)
         if static:
             static_height, static_weight = self._measure(static)
             height, weight = max(height, static_height), weight + static_weight
@@ -94,7 +109,7 @@ class Tally:
             if self._static > self.limits.max_nodes:
                 what = "keys, contexts and leaves hold too many values, counting each occurrence"
                 raise past_limit(self.limits, "max_nodes", what)
-        self._add(height + 1, weight)
+        self._add(height + 1, weight + 1 + len(slots), len(slots))
 
     def _measure(self, slots: Sequence[Any]) -> tuple[int, int]:
         height = weight = 0
@@ -106,10 +121,13 @@ class Tally:
                     height = inner_height
         return height, weight
 
-    def _add(self, height: int, weight: int) -> None:
-        self.check_height(height)
-        self.count(1)
-        self._sizes.append((height, min(weight, self.limits.max_nodes + 1)))
+    def _add(self, height: int, weight: int, values: int = 0) -> None:
+        most = self.limits.max_nodes
+        self._values += 1 + values
+        if height > self.limits.max_depth or self._values > most:
+            self.check_height(height)
+            self.check_room(0)
+        self._sizes.append((height, weight if weight <= most else most + 1))
 
 
 def needs_counting(document: bytes | bytearray, limits: Limits) -> bool:

@@ -83,7 +83,7 @@ class LocalPlace(NamedPlace):
     @contextmanager
     def writing(self, size: int, *, fsync: bool) -> Iterator[Write]:
         """Write a temp file, then rename it."""
-        with self._users_path_in_errors(), atomic.replacing(self.path, fsync=fsync) as file:
+        with self._users_path_in_errors(), atomic.replacing(self.path, size, fsync=fsync) as file:
             yield file.write
 
     def identity(self) -> object:

@@ -12,6 +12,7 @@ Segment: TypeAlias = tuple[int, Callable[[], Iterable[memoryview]]]
 """A size, and a function that yields the bytes when their turn comes."""
 
 _THREADED_FROM = 4 << 20
+_MOST_HELD_BYTES = 24 << 20
 _MOST_BATCH_BYTES = 64 << 20
 
 
@@ -33,7 +34,7 @@ class FileWriter:
         for segment, (_, parts) in enumerate(self._segments):
             batch.add(_cut(self._layout.blocks(segment), iter(parts())))
             # The batch keeps its arrays alive, and the next may have to be copied off a device.
-            if batch.size >= _THREADED_FROM:
+            if batch.size >= _MOST_HELD_BYTES:
                 batch.flush()
         batch.flush()
         write(bin_header(len(batch.checksums)) + batch.checksums)

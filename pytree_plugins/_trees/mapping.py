@@ -72,8 +72,12 @@ def _line_up(
 def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> Any:
     results: list[Any] = []
     try:
-        for arguments in zip(*columns, strict=True):  # `map` would swallow a StopIteration.
-            results.append(fn(*arguments))
+        if len(columns) == 1:  # Not with `map`, which would swallow a StopIteration.
+            for leaf in columns[0]:
+                results.append(fn(leaf))
+        else:
+            for leaves in zip(*columns, strict=True):
+                results.append(fn(*leaves))
     except Exception as error:
         error.add_note(f"while mapping the leaf at {where(spec.paths()[len(results)])}")
         raise

@@ -109,7 +109,7 @@ def close(node: Node, children: list[Any]) -> Any:
     cls, declaration, keys, context, attributes = node
     if declaration is None:
         if cls is dict:
-            return dict(zip(keys, children, strict=False))
+            return dict(zip(keys, children))  # noqa: B905 (A keyword makes zip twice as slow.)
         return children if cls is list else tuple(children)
     try:
         if declaration.unflatten_with_keys is not None:
