@@ -1,7 +1,11 @@
 """What a save and a load take beyond the tree itself."""
 
+import gc
+
 import pytest
 
+import pytree_plugins as pt
+from forge import forged
 from support import run_python
 
 MIB = 1 << 20
@@ -28,3 +32,15 @@ def test_at_most_64_mib(path, arrays, one_more):
     saving, loading, verifying = map(int, run_python(code, path).stdout.split())
     path.unlink()
     assert max(saving - one_more, loading, verifying) < 64 * MIB
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_a_load_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    try:
+        pt.loads(pt.dumps([1]))
+        with pytest.raises(pt.CorruptFileError):
+            pt.loads(forged([[99]]))
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()

@@ -218,6 +218,12 @@ def test_code_in_a_context_is_excused_only_there():
         pt.dumps([Interval(1, 2, code), code], registry=registry)
 
 
+def test_a_node_with_excused_code_is_still_shared():
+    registry, value = registry_of(node(context_holds_code=True)), [Interval(1, 2, abs)]
+    copy = pt.loads(pt.dumps([value, value], registry=registry), unknown="keep", registry=registry)
+    assert copy[0] is copy[1]
+
+
 def test_late_bytes_are_fetched_one_array_at_a_time(path):
     held, most = [], []
 

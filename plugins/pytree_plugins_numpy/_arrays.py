@@ -3,6 +3,7 @@
 import ctypes
 from functools import partial
 from math import prod
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -51,16 +52,9 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
 
 
 def _memory(value: NDArray[Any], start: int, end: int) -> NDArray[np.uint8]:
-    class Memory:  # The buffer protocol refuses gaps, dates and ml_dtypes; this takes all.
-        owner = value
-        __array_interface__ = {  # noqa: RUF012
-            "version": 3,
-            "typestr": "|u1",
-            "shape": (end - start,),
-            "data": (start, True),
-        }
-
-    return np.asarray(Memory())
+    # The buffer protocol refuses gaps, dates and ml_dtypes; the array interface takes them all.
+    interface = {"version": 3, "typestr": "|u1", "shape": (end - start,), "data": (start, True)}
+    return np.asarray(SimpleNamespace(owner=value, __array_interface__=interface))
 
 
 def _gather(value: NDArray[Any]) -> NDArray[np.uint8]:

@@ -95,11 +95,24 @@ class Builder:
         built = self._built
         return [built[value] if type(value) in TO_BUILD else value for value in stored]
 
+    def _dict(self, keys: Sequence[Any], children: Sequence[Any]) -> dict[Any, Any]:
+        built, result = self._built, {}
+        try:
+            for position, key in enumerate(keys):
+                child = children[position]
+                result[built[key] if type(key) in TO_BUILD else key] = (
+                    built[child] if type(child) in TO_BUILD else child
+                )
+        except Exception as error:
+            raise invalid(f"a key cannot be hashed: {cause(error)}") from error
+        if len(result) != len(keys):
+            raise StructureError("two stored keys are equal now, so a value would be lost")
+        return result
+
     def _entry(self, entry: Entry) -> Any:
         kind = entry.kind
         if kind == wire.DICT:
-            keys = entry.keys if wire.are_strings(entry.keys) else self._values(entry.keys)
-            return _keyed(keys, self._values(entry.children))
+            return self._dict(entry.keys, entry.children)
         if kind == wire.LIST:
             return self._values(entry.children)
         if kind == wire.TUPLE:
@@ -114,7 +127,7 @@ class Builder:
         if kind == wire.CLASS and entry.type.name in BUILTIN_OF_NAME:
             return BUILTIN_OF_NAME[entry.type.name]
         keys, children = entry.keyed(self._values(entry.keys)), self._values(entry.children)
-        _keyed(keys, children)
+        self._dict(keys, children)  # A node's keys must be distinct too.
         if (declaration := self._declarations[entry]) is not None:
             try:
                 if kind == wire.CLASS:
@@ -137,16 +150,6 @@ class Builder:
         if stored.layout.type is None:
             raise invalid("an array without a type has attributes")
         return _with_attributes(self._needs.resolver.resolve(stored.layout.type), value, attributes)
-
-
-def _keyed(keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
-    try:
-        keyed = dict(zip(keys, children))  # noqa: B905 (The parser checked; a keyword is slow.)
-    except Exception as error:
-        raise invalid(f"a key cannot be hashed: {cause(error)}") from error
-    if len(keyed) != len(keys):
-        raise StructureError("two stored keys are equal now, so one of their values would be lost")
-    return keyed
 
 
 def _rebuild(

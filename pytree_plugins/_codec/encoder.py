@@ -1,6 +1,7 @@
 """Turn a tree into a document, and the segments that hold its arrays."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from types import GeneratorType
 from typing import Any, NamedTuple
@@ -72,8 +73,8 @@ class _Encoder:
         self._tally = wire.Tally(limits)
         self._entries = Entries(self._tally)
         self._tables = Tables(self._tally)
-        self._seen: dict[int, list[int]] = {}
-        self._seen_excused: dict[int, list[int]] = {}  # Holds code, so only for such contexts.
+        self._seen: dict[int, Any] = {}
+        self._excused: dict[int, list[int]] = {}  # Holds code, so only for such contexts.
         self._excuses = 0
         self._alive: list[Any] = []  # A freed object's id could pass to another.
         self._declared: dict[type, tuple[TypeDeclaration, int]] = {}
@@ -81,6 +82,7 @@ class _Encoder:
             list: self._mutable,
             dict: self._mutable,
             tuple: self._container,
+            **dict.fromkeys([int, str, bytes], self._scalar),
         }
         self._warnings: list[str] = []
 
@@ -88,11 +90,9 @@ class _Encoder:
         self._tables.arrays_allowed = (
             False  # So that `inspect` can return metadata from the document.
         )
-        (metadata_slot,) = yield self._slots([metadata], "-", ["metadata"])
+        metadata_slot = yield self._part("metadata", metadata)
         self._tables.arrays_allowed = True
-        root = self._slot(tree)
-        if type(root) is GeneratorType:
-            root = yield root
+        root = yield self._part("", tree)
         fields, placement = self._tables.finish()
         fields |= {"tree": root, "metadata": metadata_slot}
         packer = msgpack.Packer()
@@ -110,10 +110,10 @@ class _Encoder:
     def _slots(
         self, values: Iterable[Any], kinds: str, keys: Sequence[Any]
     ) -> Recursion[list[Any]]:
-        slots = list(values)
-        self._tally.check_room(len(slots))
-        step = [kinds, keys, 0]
-        self._walk.trail.append(step)
+        """Encode some siblings, each object only once."""
+        self._tally.check_room(len(keys))
+        walk, seen, slots, step = self._walk, self._seen, list(values), [kinds, keys, 0]
+        walk.trail.append(step)
         for index, value in enumerate(slots):
             cls = type(value)
             if cls in SCALARS and (
@@ -122,57 +122,40 @@ class _Encoder:
                 or cls in _ALWAYS_INLINE
             ):
                 continue
-            step[2] = index
-            slot = self._slot(value)
-            slots[index] = (yield slot) if type(slot) is GeneratorType else slot
-        self._walk.trail.pop()
+            identity = id(value)
+            if identity in seen:
+                slots[index] = seen[identity]
+                continue
+            step[2], excuses = index, self._excuses
+            if walk.excusing:
+                slot = self._excusable(value)
+            elif identity in walk.open:
+                raise cycle(value)
+            else:
+                slot = (self._encoders.get(cls) or self._first_of_its_class)(value)
+            if type(slot) is GeneratorType:
+                walk.open.add(identity)
+                self._tally.check_height(len(walk.open))
+                slot = yield slot
+                walk.open.remove(identity)
+            slots[index] = (seen if excuses == self._excuses else self._excused)[identity] = slot
+            self._alive.append(value)
+        walk.trail.pop()
         return slots
 
     def _part(self, name: str, value: Any) -> Recursion[Any]:
         return (yield from self._slots([value], "-", [name]))[0]
 
-    def _slot(self, value: Any) -> Any:
-        cls, identity = type(value), id(value)
-        if identity in self._seen:
-            return self._seen[identity]
-        if cls in SCALARS:
-            slot = value if cls in _ALWAYS_INLINE else self._scalar(value)
-        elif self._walk.excusing and identity in self._seen_excused:
-            self._excuses += 1
-            return self._seen_excused[identity]
-        else:
-            try:
-                if identity in self._walk.open:
-                    raise cycle(value)
-                slot = (self._encoders.get(cls) or self._first_of_its_class)(value)
-            except PytreeError as error:
-                if not self._walk.excusing or not (
-                    isinstance(error, UnsupportedTypeError) or identity in self._walk.open
-                ):
-                    raise
-                self._excuses += 1
-                return self._omitted(value)
-            if type(slot) is GeneratorType:
-                return self._remember(value, slot)
-        if type(slot) is list:
-            self._seen[identity] = slot
-            self._alive.append(value)
-        return slot
-
-    def _remember(self, value: Any, encoding: Recursion[list[int]]) -> Recursion[list[int]]:
-        self._walk.open.add(id(value))
-        self._tally.check_height(len(self._walk.open))
-        excuses = self._excuses
-        slot = yield from encoding
-        self._walk.open.remove(id(value))
-        (self._seen if excuses == self._excuses else self._seen_excused)[id(value)] = slot
-        self._alive.append(value)
-        return slot
+    def _excusable(self, value: Any) -> Any:
+        """Encode a value within a context that may hold code, or else a placeholder for it."""
+        if id(value) not in self._excused and id(value) not in self._walk.open:
+            with suppress(UnsupportedTypeError):
+                return (self._encoders.get(type(value)) or self._first_of_its_class)(value)
+        self._excuses += 1
+        return self._excused.get(id(value)) or self._omitted(value)
 
     def _scalar(self, value: Any) -> Any:
         if type(value) is int:
-            if _SMALLEST_INT <= value <= _LARGEST_INT:
-                return value
             kind, data = wire.INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True)
         elif type(value) is str:
             kind, data = wire.TEXT, value.encode(errors="surrogatepass")
@@ -343,9 +326,12 @@ class _Encoder:
             raise PluginError(f"this node's keys, {brief(keys)}, are invalid: {error}") from error
         key_slots = yield from self._slots(bare_keys, kinds, bare_keys)
         slots = yield from self._slots(children, kinds, bare_keys)
+        excuses = self._excuses
         self._walk.excusing += excusing
         context = yield from self._part("context", context)
         self._walk.excusing -= excusing
+        if excusing:  # The node itself is as good in any place.
+            self._excuses = excuses
         attributes = yield from self._attributes(attributes)
         kinds = kinds[:1] if len(set(kinds)) == 1 else kinds
         entry = [wire.NODE, slots, key_slots, kinds, number, context, attributes]

@@ -29,7 +29,8 @@ def buffer_starts(sizes: Iterable[int]) -> tuple[list[int], int]:
     """Return where each buffer of a segment starts, and the size of the segment."""
     starts, end = [], 0
     for size in sizes:
-        end += -end % (64 if size >= 64 else 16)
+        if end % 64:
+            end += -end % (64 if size >= 64 else 16)
         starts.append(end)
         end += size
     return starts, end
