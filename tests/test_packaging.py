@@ -1,0 +1,93 @@
+"""The public surface, which is kept for good, and the wheel."""
+
+import importlib
+import importlib.metadata
+import inspect
+import pkgutil
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from support import ROOT
+
+PUBLIC = {
+    "pytree_plugins": """
+        Array ArraySpec ArrayType Checkpoints CorruptFileError Declaration Family FormatError
+        GetAttrKey LeafType Leafwise LimitError Limits MappingKey NodeType Placeholder PluginError
+        PytreeError Refusal Registry SequenceKey Shard ShardedArray ShardedDirectory StructureError
+        Summary TreeSpec UnknownTypeError UnsupportedTypeError dumps inspect keystr load loads
+        record register register_pytree_node save save_async tree_broadcast tree_diff tree_flatten
+        tree_flatten_with_path tree_leaves tree_map tree_map_with_path tree_structure
+        tree_unflatten verify
+    """,
+    "pytree_plugins.nest": """
+        assert_same_structure copy_mutable_vars flatten is_sequence map_structure pack_sequence_as
+        padding_to_same_structure
+    """,
+    "pytree_plugins.testing": "check_plugin",
+    "pytree_plugins_immutable": "TYPES freeze immutable_dict immutable_list thaw",
+    "pytree_plugins_jax": "TYPES export_nodes",
+    "pytree_plugins_numpy": "TYPES from_array to_array",
+    "pytree_plugins_numpy.ml_types": "TYPES",
+    "pytree_plugins_onnx": "TYPES",
+    "pytree_plugins_paddle": "TYPES",
+    "pytree_plugins_stdlib": "TYPES",
+    "pytree_plugins_torch": "TYPES export_nodes",
+    "pytree_plugins_torch.distributed": """
+        PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
+    """,
+}
+PACKAGES = [name for name in PUBLIC if "." not in name]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_names_are_pinned_and_documented(name):
+    module = importlib.import_module(name)
+    assert sorted(module.__all__) == sorted(PUBLIC[name].split())
+    for value in (getattr(module, public) for public in module.__all__):
+        assert value.__doc__ or not (inspect.isclass(value) or inspect.isfunction(value))
+    for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        assert child.name.startswith("_") or f"{name}.{child.name}" in PUBLIC
+
+
+def requirements_of(name):
+    for requirement in map(Requirement, importlib.metadata.requires(name) or ()):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            yield requirement.name
+            yield from requirements_of(requirement.name)
+
+
+def test_the_wheel_works_alone_with_no_extras(tmp_path):
+    venv.create(tmp_path / "venv")
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(tmp_path / "venv")}))
+    pip = [sys.executable, "-m", "pip", "-q"]
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True
+    )
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
+    )
+    for required in requirements_of("pytree-plugins"):
+        for file in importlib.metadata.files(required):  # Copied, so that no network is needed.
+            if file.parts[0] != ".." and file.locate().exists():
+                (site / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file.locate(), site / file)
+    assert all((site / package / "py.typed").exists() for package in PACKAGES)
+    code = (
+        "import pytree_plugins as pt, pytree_plugins_immutable as i; tree = i.freeze({1j: [{2}]});"
+        "pt.save(tree, 'file'); assert pt.load('file') == tree; print(pt.__file__)"
+    )
+    python = [tmp_path / "venv/bin/python", "-I"]
+    assert str(site) in subprocess.check_output([*python, "-c", code], cwd=tmp_path, text=True)
+    listed = subprocess.check_output([*python, "-m", "pytree_plugins", "plugins"], text=True)
+    assert ("stdlib: loaded" in listed, "torch: unused" in listed, "broken" in listed) == (
+        True,
+        True,
+        False,
+    )
