@@ -124,14 +124,18 @@ _ALIGNED = np.dtype([("a", "u1"), (("title", "b"), "<f8", (2,)), ("c", [("d", ">
 
 NUMPY = {
     "bare array": np.arange(5),
-    "dtypes": [np.arange(3).astype(code) for code in "?bBhHiIlLqQefdgFDG"],
+    "dtypes": [np.arange(3).astype(code) for code in "?bBhHiIlLqQefdFD"],
+    "long doubles": [np.frombuffer(bytes(range(64)), code) for code in "gG"],
     "layouts": [_GRID.T.copy("K"), _GRID.copy()[:, ::-2], np.broadcast_to(np.arange(3), (2, 3))],
     "views": [_GRID, _GRID.T, _GRID[1, ::-1], _GRID.view("u1")[0, 0, 1:]],
     "big-endian": np.array([1, 2], ">i4"),
     "ml_dtypes": [np.arange(3).astype(getattr(ml_dtypes, n)) for n in ("bfloat16", "int4")],
     "float8": np.arange(6).astype(ml_dtypes.float8_e4m3fn)[::2],
     "shapes": [np.array(1.5), np.zeros((6, 0)), np.zeros(3, "V0"), np.zeros((1,) * 40)],
-    "structured": [np.ones(4, _ALIGNED)[::2], np.rec.array([(1, 2.0)], "i4,f4")],
+    "structured": [
+        np.frombuffer(bytes(range(128)), _ALIGNED)[::2],
+        np.rec.array([(1, 2.0)], "i4,f4"),
+    ],
     "times": [np.array(["2020-01-01", "NaT"], "M8[s]"), np.array([3], "m8[5ms]")],
     "strings": [np.array(["é", "abc"]), np.array([b"a"]), np.array(["p", "q" * 99], "T")],
     "missing strings": np.array(["p", None], np.dtypes.StringDType(na_object=None)),

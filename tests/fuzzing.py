@@ -1,7 +1,9 @@
 """The reader's fuzz target: `make fuzz`. It frames each input anew, so the checksums are right."""
 
 import contextlib
+import copy
 import io
+import random
 import sys
 import warnings
 from pathlib import Path
@@ -9,11 +11,10 @@ from pathlib import Path
 if __name__ == "__main__":
     import atheris
 
-    with atheris.instrument_imports(
-        include=["pytree_plugins", "pytree_plugins_stdlib", "pytree_plugins_numpy"]
-    ):
+    with atheris.instrument_imports(exclude=["numpy", "argparse", "decimal", "fractions"]):
         import pytree_plugins_numpy  # noqa: F401
         import pytree_plugins_stdlib  # noqa: F401
+        from pytree_plugins import inspect, load  # noqa: F401
 
 import msgpack
 import numpy as np
@@ -65,6 +66,31 @@ def exercise(document, segments):
     return "loaded"
 
 
+_ODD = [None, -1, 0, 1, 2, 5, 6, 2**31, 2**63, "", "a", b"", 1.5, True, [], [0], [-1], {}]
+
+
+def mutated(packed, choices):
+    """Change a few values of a document, keeping it msgpack. `choices` is a `random.Random`."""
+    document = msgpack.unpackb(packed)
+    for _ in range(choices.randint(1, 3)):
+        places, values = [document], []
+        for place in places:
+            values += (inner := list(place.values() if type(place) is dict else place))
+            places += [item for item in inner if item and type(item) in (list, dict)]
+        place = choices.choice(places)
+        key = choices.choice(list(place) if type(place) is dict else range(len(place)))
+        place[key] = copy.deepcopy(choices.choice(choices.choice([_ODD, values])))
+    return msgpack.packb(document)
+
+
+def mutate_input(data, most_bytes, seed):
+    """Mix libFuzzer's changes of bytes, which seldom leave msgpack, with changes of values."""
+    if seed % 4:
+        with contextlib.suppress(Exception):
+            return mutated(data, random.Random(seed))[:most_bytes]
+    return atheris.Mutate(data, most_bytes)
+
+
 def one_input(document):
     """Give a document segments of the sizes that it declares, where those are small."""
     try:
@@ -80,5 +106,5 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     for number, (packed, _) in enumerate(SEEDS):
         (folder / f"seed-{number}").write_bytes(packed)
-    atheris.Setup(sys.argv, one_input)
+    atheris.Setup(sys.argv, one_input, custom_mutator=mutate_input)
     atheris.Fuzz()

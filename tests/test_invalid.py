@@ -14,7 +14,7 @@ import forge
 import pytree_plugins as pt
 from corpus import GENERATED, Config, Frozen
 from forge import forged
-from fuzzing import SEEDS, exercise
+from fuzzing import SEEDS, exercise, mutated
 from support import assert_same, rt, run_python
 
 NUMPY = {"name": "numpy.ndarray", "version": 1, "framework": "numpy"}
@@ -262,21 +262,7 @@ def test_a_million_leaves_are_within_the_default_limits():
     assert rt(tree) == tree
 
 
-_ODD = st.sampled_from(
-    [None, -1, 0, 1, 2, 5, 6, 2**31, 2**63, "", "a", b"", 1.5, True, [], [0], [-1], {}]
-)
-
-
-@settings(max_examples=1500)
-@given(st.sampled_from(SEEDS), st.data())
-def test_only_our_errors_escape_from_a_mutated_document(seed, data):
-    document = msgpack.unpackb(seed[0])
-    for _ in range(data.draw(st.integers(1, 3))):
-        places = [document]
-        for place in places:
-            inner = place.values() if type(place) is dict else place
-            places += [item for item in inner if item and type(item) in (list, dict)]
-        place = places[data.draw(st.integers(0, len(places) - 1))]
-        key = data.draw(st.sampled_from(list(place) if type(place) is dict else range(len(place))))
-        place[key] = msgpack.unpackb(msgpack.packb(data.draw(_ODD)))
-    assert exercise(msgpack.packb(document), seed[1]) in ("loaded", "refused")
+@settings(max_examples=3000)
+@given(st.sampled_from(SEEDS), st.randoms(use_true_random=False))
+def test_only_our_errors_escape_from_a_mutated_document(seed, choices):
+    assert exercise(mutated(seed[0], choices), seed[1]) in ("loaded", "refused")

@@ -1,7 +1,9 @@
 """What a save and a load take beyond the tree itself."""
 
 import gc
+import weakref
 
+import numpy as np
 import pytest
 
 import pytree_plugins as pt
@@ -42,5 +44,19 @@ def test_a_load_leaves_the_garbage_collector_as_it_was(enabled):
         with pytest.raises(pt.CorruptFileError):
             pt.loads(forged([[99]]))
         assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
+
+
+def test_arrays_are_freed_without_waiting_for_the_garbage_collector(path):
+    array = np.ones(10)
+    gc.disable()
+    try:
+        pt.save({"a": array, "view": array[::2], "set": {(1,), 2}}, path)
+        pt.save_async({"a": array}, path).result()
+        loaded = [pt.load(path)["a"], pt.load(path, like={"a": array})["a"]]
+        references = [weakref.ref(value) for value in (array, *loaded)]
+        del array, loaded
+        assert [reference() for reference in references] == [None] * 3
     finally:
         gc.enable()

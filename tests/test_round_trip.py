@@ -68,8 +68,6 @@ def test_both_comparers_notice_a_difference(a, b):
 def test_the_same_bytes_in_any_process():
     code = """
         import corpus, hashlib
-        # NumPy leaves the padding within these elements uninitialized, so they do differ.
-        del corpus.TREES["dtypes"], corpus.TREES["structured"]
         print(hashlib.sha1(pt.dumps(corpus.TREES)).hexdigest())
     """
     assert len({run_python(code, env={"PYTHONHASHSEED": seed}).stdout for seed in "123"}) == 1

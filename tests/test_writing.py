@@ -19,7 +19,8 @@ import pytree_plugins as pt
 from support import assert_same, run_python
 
 WRITER = """
-import itertools, sys, numpy as np, pytree_plugins as pt
+import itertools, signal, sys, numpy as np, pytree_plugins as pt
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits none.
 for n in itertools.count(int(sys.argv[2])):
     pt.save({"n": n, "w": np.full(1_000_000, n)}, sys.argv[1], fsync=n % 2)
     print(flush=True)
@@ -54,7 +55,10 @@ def test_ctrl_c_leaves_the_old_file_and_no_temp_file(path):
         with start_writer(path) as writer:
             time.sleep(moments.random() * 0.05)
             writer.send_signal(signal.SIGINT)
-            assert writer.wait(60) == -signal.SIGINT
+            try:
+                assert writer.wait(60) == -signal.SIGINT
+            finally:
+                writer.kill()
         assert is_whole(path)
         assert os.listdir(path.parent) == [path.name]
 

@@ -4,6 +4,7 @@ import json
 import math
 import textwrap
 from argparse import Namespace
+from importlib.util import find_spec
 from typing import Any
 
 from .._checkpoints import loading
@@ -113,7 +114,11 @@ def plugins(options: Namespace) -> int:
     installed = registry.plugins(load=True)
     for plugin in installed:
         state, notes = plugin.state, [plugin.error] if plugin.error else []
-        if plugin.group == ON_DEMAND and f"No module named {plugin.name!r}" in str(plugin.error):
+        if (
+            plugin.group == ON_DEMAND
+            and plugin.error
+            and not find_spec(plugin.name.partition(".")[0])
+        ):
             state, notes = "unused", [f"{plugin.name} is not installed"]
         for claim in (claim for item in plugin.declarations for claim in claims_of(item)):
             try:

@@ -29,7 +29,6 @@ class Placement:
         offsets: Where each array starts in its buffer.
         gathered: The arrays that are stored in row-major order, whatever their strides.
         sizes: For each segment, the sizes of its buffers.
-        segments: For each segment, its size and a function that yields its bytes.
     """
 
     def __init__(self, arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> None:
@@ -56,12 +55,17 @@ class Placement:
         large = [owner for owner in distinct if self._sizes[owner] >= _SMALL_BYTES]
         numbers = dict(zip(small + large, range(len(distinct)), strict=True))
         self.buffers = list(map(numbers.__getitem__, owners))
-        self.sizes: list[list[int]] = []
-        self.segments: list[tuple[int, Callable[[], Iterable[memoryview]]]] = []
-        for members in (*self._batches(small), *([owner] for owner in large)):
-            self.sizes.append(list(map(self._sizes.__getitem__, members)))
-            starts, size = buffer_starts(self.sizes[-1])
-            self.segments.append((size, partial(self._segment_bytes, members, starts)))
+        self._members = [*self._batches(small), *([owner] for owner in large)]
+        self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
+
+    def segments(self) -> list[tuple[int, Callable[[], Iterable[memoryview]]]]:
+        """Return each segment's size, and a function that yields its bytes."""
+        return [
+            (size, partial(self._segment_bytes, members, starts))
+            for members, (starts, size) in zip(
+                self._members, map(buffer_starts, self.sizes), strict=True
+            )
+        ]
 
     def _share(self, group: list[Extent], owner: int) -> None:
         arrays, layouts = self._arrays, self._layouts

@@ -105,7 +105,7 @@ class _Encoder:
         if wire.needs_counting(document, self._limits):
             wire.unpack(document, self._limits)
         self._encoders.clear()  # They refer back to this, which would keep the tree alive.
-        return Encoded(document, placement.segments, self._warnings)
+        return Encoded(document, placement.segments(), self._warnings)
 
     def _slots(
         self, values: Iterable[Any], kinds: str, keys: Sequence[Any]

@@ -62,8 +62,10 @@ class Needs:
             ]
             at = listing(places + [""] * (len(users) - len(places)), _MOST_PATHS_LISTED)
             if isinstance(what, StoredType):
-                what, at = what.label, f"{at}, written by {what.origin}"
-            lines.append(printable(f"  {what} at {at}: {unknown.cure}"))
+                line = f"{what.label} at {at}, written by {what.origin}"
+            else:
+                line = f"{what} at {at}"
+            lines.append(printable(f"  {line}: {unknown.cure}"))
         if len(self.unmet) > len(listed):
             lines.append(f"  and {len(self.unmet) - len(listed):,} more types")
         if all(unknown.too_new for unknown, _ in self.unmet.values()):
