@@ -58,10 +58,11 @@ __all__ = [
 if TYPE_CHECKING:
     from ._checkpoints.background import save_async
     from ._checkpoints.directory import ShardedDirectory
-    from ._checkpoints.loading import load, loads, verify
+    from ._checkpoints.loading import load, loads
     from ._checkpoints.retention import Checkpoints
     from ._checkpoints.saving import dumps, save
     from ._checkpoints.summary import Summary, inspect
+    from ._checkpoints.verifying import verify
     from ._model.array import Array, ArraySpec
     from ._model.declarations import ArrayType, Declaration, Family, LeafType, NodeType, Refusal
     from ._model.errors import (
@@ -91,7 +92,8 @@ else:
     _NAMES_OF_MODULE = {
         "_checkpoints.background": ["save_async"],
         "_checkpoints.directory": ["ShardedDirectory"],
-        "_checkpoints.loading": ["load", "loads", "verify"],
+        "_checkpoints.loading": ["load", "loads"],
+        "_checkpoints.verifying": ["verify"],
         "_checkpoints.retention": ["Checkpoints"],
         "_checkpoints.saving": ["dumps", "save"],
         "_checkpoints.summary": ["Summary", "inspect"],

@@ -81,7 +81,7 @@ CORE = {
     "empties": [[], {}, (), "", b""],
     "ints": [0, -1, 2**63 - 1, 2**63, 2**64 - 1, 2**64, -(2**63), -(2**63) - 1, 2**127, -(7**6000)],
     "floats": [float("nan"), -0.0, float("inf"), 5e-324, struct.unpack(">d", b"\xff\xf8abcdef")[0]],
-    "nan key": {float("nan"): 1},
+    "nan keys": {float("nan"): 1, (float("nan"), "a"): 2, (float("nan"), "a"): 3},
     "text": ["\udc80", "\ud83d\ude00", "😀", "é" * 5000, "\0", {"\udc80": ["\udc81"]}],
     "bytes": [b"\xfe", b"x" * 5000, b"y" * (1 << 20)],
     "marks": [[0], [-1], [0, [1], 1], {"entries": [[2, []]], "tree": [0]}, ([0],), {(0,): [0]}],
@@ -141,6 +141,7 @@ NUMPY = {
     "missing strings": np.array(["p", None], np.dtypes.StringDType(na_object=None)),
     "objects": [np.array(["p", None], object), np.array([[1], (2, 3)], object), np.ones(2, "i4,O")],
     "masked": [np.ma.array([1, 2], "i1", mask=[0, 1], hard_mask=True), np.ma.array([1.0])],
+    "array attributes": [with_attributes(np.ma.array([1]), unit="m")],
     "metadata": np.zeros(2, np.dtype("f4", metadata={"unit": "m"})),
     "scalars": [
         *(np.dtype(code).type(1) for code in "?bBhHiIlLqQefdFD"),

@@ -73,8 +73,8 @@ def _assert_same_numpy(a, b, path):
     assert (a.dtype, a.dtype.type, a.shape) == (b.dtype, b.dtype.type, b.shape), path
     assert a.dtype.metadata == b.dtype.metadata, path
     if hasattr(a, "mask"):
-        for name in ("data", "mask", "fill_value", "hardmask"):
-            assert_same(getattr(a, name), getattr(b, name), f"{path}.{name}")
+        for name in ("data", "mask", "fill_value", "hardmask", "unit"):
+            assert_same(getattr(a, name, None), getattr(b, name, None), f"{path}.{name}")
     elif a.dtype.names:
         for name in a.dtype.names:
             assert_same(a[name], b[name], f"{path}[{name!r}]")

@@ -3,6 +3,7 @@
 import gc
 import os
 import threading
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -168,3 +169,40 @@ def test_only_its_own_abandoned_files_are_cleared(tmp_path, gate):
 def test_bad_options_are_refused(tmp_path, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         pt.Checkpoints(tmp_path, **options)
+
+
+def test_a_damaged_step_does_not_count_as_kept(tmp_path):
+    checkpoints = pt.Checkpoints(tmp_path, keep=2)
+    for step in (1, 2):
+        checkpoints.save(step, step)
+    os.truncate(checkpoints.path(2), 20)
+    with pytest.warns(UserWarning, match="damaged"):
+        assert checkpoints.load() == checkpoints.loaded_step == 1
+    pt.Checkpoints(tmp_path, keep=2).save(3, 3)
+    assert checkpoints.steps() == [1, 2, 3]
+    checkpoints.save(4, 4)
+    assert checkpoints.steps() == [3, 4]
+
+
+def test_the_best_step_survives_metadata_that_cannot_be_built(tmp_path):
+    checkpoints, deep = pt.Checkpoints(tmp_path, keep=1, best="loss"), []
+    for _ in range(300):
+        deep = [deep]
+    with pytest.warns(UserWarning, match="cannot be found"):
+        checkpoints.save(1, 1, metadata={"loss": 0.2, "config": namedtuple("Lost", "")()})
+    checkpoints.save(2, deep, metadata={"loss": 0.1}, limits=pt.Limits(max_depth=400))
+    for step in (3, 4):
+        checkpoints.save(step, step, metadata={"loss": 0.9})
+    assert checkpoints.steps() == [1, 2, 4]
+
+
+def test_a_signal_handler_can_save_during_a_snapshot(tmp_path):
+    code = """
+        import signal
+        checkpoints = pt.Checkpoints(sys.argv[1])
+        signal.signal(signal.SIGTERM, lambda *_: checkpoints.save(2, "preempted"))
+        interrupting = pt.Array("uint8", (1,), lambda: signal.raise_signal(signal.SIGTERM) or b"a")
+        checkpoints.save_async(1, interrupting).result()
+        print(checkpoints.steps())
+    """
+    assert run_python(code, tmp_path, timeout=60).stdout == "[1, 2]\n"

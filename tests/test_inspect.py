@@ -91,3 +91,10 @@ def test_text_from_a_file_stays_text(path):
     (page := Elements()).feed(summary._repr_html_())
     assert page.tags == {"style", "div", "details", "summary", "span", "b"}
     assert page.text.count("<img src=x onerror=alert(1)>") == 5
+
+
+def test_previews_are_short_however_much_is_shared(path):
+    wide = ()
+    for _ in range(12):
+        wide = (wide,) * 10
+    assert len(repr(summary_of(1, path, metadata={"m": wide}))) < 1000

@@ -63,7 +63,6 @@ INVALID = {
     "forward reference": forged([[2, [[1]]], [2, [[0]]]]),
     "part of nothing": forged([[2, []], [1, 0, [0]]]),
     "inline map": forged([[2, [{"a": 1}]]]),
-    "unhashable key": forged([[2, []], [4, [1], [[0]]]]),
     "keys without values": forged([[4, [], ["a"]]]),
     "unknown kind": forged([[99]]),
     "extension": forged([[0, [msgpack.ExtType(1, b"")], 1]]),
@@ -88,7 +87,10 @@ def test_objects_never_come_from_bytes(dtype):
         pt.loads(array_file(dtype, 8, [2]))
 
 
-def test_keys_that_collide_lose_nothing_silently():
+def test_keys_that_collide_or_cannot_be_hashed_lose_nothing_silently():
+    for options in ({}, {"like": {"x": 1}}):
+        with pytest.raises(pt.StructureError, match="cannot be hashed"):
+            pt.loads(forged([[2, []], [4, [1], [[0]]]]), **options)
     with pytest.raises(pt.StructureError, match="keys are equal"):
         pt.loads(forged([[4, ["a", "b"], [1, 1.0]]]))
 

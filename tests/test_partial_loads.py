@@ -72,6 +72,8 @@ def test_select_and_inspect_read_only_what_they_need():
         ({"a": "z"}, {"z": {"x": 1}, "b": 2}),
         ({("a",): ("b",), ("b",): ("a",)}, {"b": {"x": 1}, "a": 2}),
         ({("a", "x"): ("c", "d", "e")}, {"b": 2, "c": {"d": {"e": 1}}}),
+        ({("a", "x"): ("n", "y"), "a": "n"}, {"n": {"y": 1}, "b": 2}),
+        ({"b": "a", "a": (("t", 1),)}, {("t", 1): {"x": 1}, "a": 2}),
         ({"b": ("a", "y")}, {"a": {"x": 1, "y": 2}}),
         ({"a": "n", ("a", "x"): ("n", "y")}, {"n": {"y": 1}, "b": 2}),
     ],
@@ -199,3 +201,47 @@ def test_progress_rises_to_the_total(tree, path):
         assert calls == sorted(calls)
         assert {total for _, total in calls} == {calls[-1][0]}
         assert tree is None or (len(calls) > 1 and calls[-1][0] > 16_000_000)
+
+
+def test_a_rename_out_of_a_parent_that_moves():
+    moves = {"a": "z", ("a", "b"): ("a", "c")}
+    assert rt({"a": {"b": 1, "k": 2}}, rename=moves) == {"z": {"k": 2}, "a": {"c": 1}}
+
+
+def test_select_among_keys_that_compare_oddly():
+    assert rt({np.float32(1): 0, (1, 2): 1}, select=((1, 2),)) == 1
+
+
+def test_select_reads_only_the_blocks_of_a_view():
+    flat = np.arange(2_000_000)
+    data = bytearray(pt.dumps({"flat": flat, "head": flat[:10]}))
+    data[-999] ^= 1
+    assert_same(pt.load(source := Counting(data), select="head"), flat[:10])
+    assert source.count < 2_200_000
+
+
+@pytest.mark.parametrize(
+    ("stored", "template"),
+    [
+        (np.zeros(2, [("x", "i8")]), np.zeros(2, [("a", "f8")])),
+        (np.ma.zeros(5), np.ma.zeros(5, "i1")),
+        (np.array(["a"] * 5, object), np.array(["a"], object)),
+        (np.zeros(2, "M8[s]"), np.zeros(2, "M8[D]")),
+    ],
+)
+def test_like_checks_every_kind_of_array(stored, template):
+    assert_same(rt([stored], like=[stored]), [stored])
+    for wrong in (stored, "text"):
+        with pytest.raises(pt.StructureError, match=r"\[0\]: the file has"):
+            rt([wrong], like=[template])
+    if not stored.dtype.names:
+        assert_same(rt(stored, like=pt.ArraySpec(stored.shape, stored.dtype)), stored)
+
+
+def test_a_template_does_not_split_what_is_one_object():
+    array, inner = np.ones(2), {"w": 1, "x": 2}
+    with pytest.warns(UserWarning, match="dropped"):
+        a, b, c, d = rt(
+            [array, array, inner, inner], like=[array, ..., {"w": 0}, {"w": 0}], strict=False
+        )
+    assert (a is b, c is d) == (True, True)

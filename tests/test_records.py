@@ -194,3 +194,26 @@ def test_omit_is_asked_only_about_unclaimed_values():
     asked = []
     pt.dumps([1, Point(2, print), int], omit=lambda value: asked.append(value) or True)
     assert asked == [print]
+
+
+def test_one_class_does_not_stand_for_two(define, monkeypatch):
+    source = "@dataclass\nclass A: x: int"
+    one, two, moved = (define(source, name).A for name in ("one", "two", "moved"))
+    data = pt.dumps([one(1), two(2)])
+    monkeypatch.delitem(sys.modules, "one")
+    assert pt.loads(data, types=[moved]) == [moved(1), two(2)]
+    with pytest.warns(UserWarning, match="Missing"):
+        assert rt([two(2)], like=[..., moved(0)], strict=False) == [two(2), moved(0)]
+
+
+def test_functions_that_are_described_alike_stay_apart(path):
+    tree = {"lambdas": [lambda: 1, lambda: 2], "set": {len, 5}}
+    pt.save(tree, path, omit=callable)
+    assert len(pt.inspect(path).placeholders) == 3
+    assert pt.load(path, like=tree) == tree
+
+
+def test_a_refused_class_can_be_omitted_as_a_value():
+    pt.register(pt.Refusal(Finalized, advice="no"), registry=(registry := pt.Registry()))
+    data = pt.dumps([Finalized], omit=callable, registry=registry)
+    assert pt.loads(data, like=[Finalized], registry=registry) == [Finalized]

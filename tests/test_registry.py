@@ -253,6 +253,7 @@ class TestTypesChange:
         for options in ({}, {"like": {"i": Interval(0, 0)}}):
             copy = pt.loads(self.data, registry=registry, **options)
             assert_same(copy, {"i": Interval(1000, 2000, "M")})
+        assert pt.loads(self.data, registry=registry, select=("i", "hi")) == 2000
 
     def test_a_missing_step_is_named(self):
         with pytest.raises(pt.UnknownTypeError, match="no upgrade from version 1"):

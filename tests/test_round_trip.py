@@ -115,6 +115,8 @@ class MyArray(np.ndarray):
         defaultdict(lambda: 0),
         defaultdict(Config),
         np.array([print], object),
+        np.zeros(1, (np.int32, {"lo": (np.int16, 0), "hi": (np.int16, 2)})),
+        np.zeros(1, np.dtype("f4", metadata={"k": bytearray(1)})),
         with_attributes(OrderedDict(), keys=1),
         with_attributes(OrderedDict(), __reduce__=1),
     ],

@@ -100,6 +100,7 @@ def test_overlapping_arrays_are_stored_once_and_still_overlap():
     "cut",
     [
         lambda m: m[0, :3],
+        lambda m: np.broadcast_to(m[0, 2::-1], (999, 3)),
         lambda m: m[:3, 0],
         lambda m: [m[::200, 0], m[::200, 1]],
         lambda m: [m[::200, 5], m[::200, 5]],

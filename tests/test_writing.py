@@ -197,3 +197,11 @@ def test_file_objects_of_other_kinds(path):
         pt.save(1, file)
     with pytest.raises(TypeError, match="use loads"):
         pt.load(pt.dumps(1))
+
+
+def test_standard_output_that_is_a_file_is_not_replaced(path):
+    path.write_bytes(b"log")
+    with path.open("ab") as log:
+        code = "import pytree_plugins as pt; pt.save(1, '/dev/stdout')"
+        subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
+    assert path.read_bytes() == b"log" + pt.dumps(1)

@@ -20,6 +20,7 @@ _COMMON_NAMES = {
     if np.little_endian
 }
 _COMMON_DTYPES = {name: np.dtype(name) for name in _COMMON_NAMES.values()}
+_NUMPYS_ATTRIBUTES = {*vars(np.ma.MaskedArray([0])), "_getitem"}
 # Looking these up for each array would be a good part of the work.
 _Array, _ndarray = pt.Array, np.ndarray
 _address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
@@ -131,12 +132,22 @@ def _decode_masked(payload: tuple[Any, ...]) -> Any:
     return result
 
 
+def _spec(value: NDArray[Any]) -> pt.ArraySpec:
+    return pt.ArraySpec(value.shape, _dtypes.name_of(value.dtype), "numpy")
+
+
+def _users_attributes(value: NDArray[Any]) -> dict[str, Any]:
+    return {name: item for name, item in vars(value).items() if name not in _NUMPYS_ATTRIBUTES}
+
+
 def _view_type(cls: type, name: str) -> pt.LeafType:
     return pt.LeafType(
         cls,
         serialized_type_name=name,
         encode=lambda value: value.view(np.ndarray),
         decode=lambda array: np.ndarray.view(array, cls),
+        attributes=_users_attributes,
+        array_spec=_spec,
     )
 
 
@@ -149,12 +160,15 @@ TYPES: list[pt.Declaration] = [
         from_array=from_array,
         encode=_encode_elements,
         decode=_decode_elements,
+        array_spec=_spec,
     ),
     pt.LeafType(
         np.ma.MaskedArray,
         serialized_type_name="numpy.ma.MaskedArray",
         encode=_encode_masked,
         decode=_decode_masked,
+        attributes=_users_attributes,
+        array_spec=_spec,
     ),
     pt.LeafType(
         type(np.ma.masked),

@@ -9,7 +9,7 @@ import numpy as np
 import pytree_plugins as pt
 
 # NumPy's parser takes much more, such as objects and lists of fields.
-_SIMPLE = re.compile(r"[<>|][biufcmMSUV][0-9]+(\[[0-9]*[a-zA-Z]+\])?")
+_SIMPLE = re.compile(r"([<>|][biufcmMSUV][0-9]+|datetime64|timedelta64)(\[[0-9]*[a-zA-Z]+\])?")
 _ML_NAME = re.compile(r"(bfloat|float|u?int|b?complex)[0-9]+(_[a-z0-9]+)?")
 _COMMON = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdFDlL"}
 # Platforms have two C types for some sizes. They compare equal, but their scalars differ in type.
@@ -22,14 +22,27 @@ def name_of(dtype: np.dtype[Any]) -> str:
     if dtype.type.__module__ == "ml_dtypes":
         return dtype.name if dtype.isnative else f">{dtype.name}"
     if dtype.names is not None:
-        return "structured"
-    return dtype.name if dtype.name in _COMMON and dtype.isnative else dtype.str
+        fields = [(name, dtype[name]) for name in dtype.names]
+        shown = [f"{n!a}: {name_of(f.base)}{list(f.shape) or ''}" for n, f in fields]
+        return "{" + ", ".join(shown) + "}"
+    if dtype.hasobject:
+        return "object" if dtype.kind == "O" else "StringDType"
+    is_named = dtype.name in _COMMON or dtype.kind in "mM"
+    return dtype.name if is_named and dtype.isnative else dtype.str
 
 
 def describe(dtype: Any) -> str | dict[str, Any]:
     """Return a dtype's name if that says all, or else a dict."""
     description: dict[str, Any]
+    if dtype.metadata and any(
+        type(v) in (bytearray, memoryview) for v in pt.tree_leaves(dict(dtype.metadata))
+    ):
+        raise pt.UnsupportedTypeError("a dtype's metadata can hold only plain data")
     if dtype.names is not None:
+        if dtype.kind != "V":
+            raise pt.UnsupportedTypeError(
+                f"{dtype} is a number and a record at once; view it as one"
+            )
         fields = [dtype.fields[name] for name in dtype.names]
         description = {
             "names": list(dtype.names),
@@ -46,7 +59,7 @@ def describe(dtype: Any) -> str | dict[str, Any]:
         missing = {"na_object": dtype.na_object} if hasattr(dtype, "na_object") else {}
         description = {"strings": {"coerce": dtype.coerce, **missing}}
     else:
-        name = "object" if dtype.kind == "O" else name_of(dtype)
+        name = name_of(dtype)
         if name != "object" and _make_or_none(name) != dtype:
             raise pt.UnsupportedTypeError(f"the dtype {dtype} is not NumPy's own, nor ml_dtypes'")
         twin = dtype.type in _TWINS and dtype.type is not from_name(name).type

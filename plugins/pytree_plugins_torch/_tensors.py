@@ -13,7 +13,7 @@ from ._saving import to_array
 
 
 def _array_spec(tensor: torch.Tensor) -> pt.ArraySpec | None:
-    if tensor.layout is not torch.strided or tensor.is_nested:
+    if tensor.is_nested:
         return None
     # A meta tensor gives a shape without taking memory, and is no place to put data.
     device = "cpu" if tensor.is_meta else str(tensor.device)

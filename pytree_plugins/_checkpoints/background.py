@@ -92,6 +92,7 @@ def in_background(
     if threading.main_thread().is_alive():
         try:
             threading.Thread(target=finish, name="pytree-plugins-save", daemon=False).start()
+            turn.snapshotter = None
             return future
         except RuntimeError:  # No thread is to be had.
             pass

@@ -1,4 +1,4 @@
-"""`load`, `loads` and `verify`."""
+"""`load` and `loads`."""
 
 import io
 from collections.abc import Iterable, Mapping
@@ -11,18 +11,21 @@ from .._codec.array_builder import Destination
 from .._codec.builder import Builder
 from .._codec.document import Document
 from .._codec.encoder import encode
-from .._codec.resolver import Resolver, Unknown
-from .._codec.stored import TO_BUILD, StoredArray, paths_to, reachable
+from .._codec.resolver import Resolver
+from .._codec.stored import Entry, StoredArray, reachable
 from .._model.array import Array
 from .._model.limits import Limits
+from .._model.scalars import SCALARS
 from .._registry.registry import Registry
 from .._storage.places import FileObjectPlace, MemoryPlace
+from .._storage.sources import MemorySource
 from .._storage.writer import Progress
 from .._trees.nodes import Walker
-from . import addressing, templates
-from .opening import DamagedArraysError, OpenFile, damage_error, name_the_file, opened
+from . import addressing
+from .opening import OpenFile, opened
 from .saving import Location, write
 from .shards import ShardFiles
+from .templates import Fitting, classes_in
 
 
 def load(
@@ -70,40 +73,44 @@ def load(
     if unknown not in ("error", "keep"):
         raise ValueError(f"unknown= takes 'error' or 'keep', not {unknown!r}")
     walker = Walker(registry)
-    types = [*([types] if isinstance(types, type) else types), *templates.classes_in(like, walker)]
+    passed = [types] if isinstance(types, type) else types
     with opened(source, limits, storage_options) as file:
-        resolver = Resolver(walker, file.document.types, types, registered_only)
+        resolver = Resolver(
+            walker, file.document.types, passed, registered_only, classes_in(like, walker)
+        )
         if arrays is not None:
             resolver.array_type(arrays)
         live_key = partial(_live_key, file.document, resolver)
-        stored, path = addressing.select(file.document.tree, addressing.as_path(select), live_key)
-        if like is not None and _needs_upgrades(stored, resolver):
-            # Upgrades work on live values and templates on stored ones, so go round once more.
+        steps = addressing.as_path(select)
+        stored, path = addressing.select(file.document.tree, steps, live_key, resolver.is_outdated)
+        if len(path) < len(steps) or (
+            (like is not None or rename) and _needs_upgrades(stored, resolver)
+        ):
+            # Upgrades work on live values, and all below on stored ones, so go round once more.
             whole = Destination(assembling=file.directory is not None)
             builder = Builder(
                 file.document, stored, resolver, keep_unknown=True, path=path, destination=whole
             )
-            tree = _read_and_build(file, builder, mmap, verify, progress)
-            encoded = encode(tree, metadata=None, omit=None, limits=file.limits, registry=registry)
-            write(encoded, FileObjectPlace(upgraded := io.BytesIO()), False, None)
-            del tree, builder, encoded
-            with opened(MemoryPlace(upgraded.getbuffer()), limits) as file:
-                stored, progress = file.document.tree, None
+            file = _in_memory(
+                _read_and_build(file, builder, mmap, verify, progress), file.limits, registry
+            )
+            stored, rest = addressing.select(file.document.tree, steps[len(path) :], live_key)
+            path, progress = path + rest, None
         if rename:
             stored = addressing.rename(stored, rename, live_key)
-        if like is not None:
-            stored = templates.fit(
-                stored, like, strict=strict, resolver=resolver, live_key=live_key, path=path
-            )
+        fitting = None if like is None else Fitting(stored, strict, resolver, live_key, path)
         builder = Builder(
             file.document,
-            stored,
+            fitting.fit(like) if fitting else stored,
             resolver,
             keep_unknown=unknown == "keep",
             path=path,
             destination=Destination(arrays, device, assembling=file.directory is not None),
         )
-        return _read_and_build(file, builder, mmap, verify, progress)
+        tree = _read_and_build(file, builder, mmap, verify, progress)
+        if fitting:
+            fitting.check_built(builder.built)
+        return tree
 
 
 def loads(data: bytes | bytearray | memoryview, **options: Any) -> Any:
@@ -113,64 +120,24 @@ def loads(data: bytes | bytearray | memoryview, **options: Any) -> Any:
     return load(MemoryPlace(data), **options)
 
 
-def verify(
-    source: Location,
-    *,
-    limits: Limits | None = None,
-    progress: Progress | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-) -> None:
-    """Check every byte of a file or a sharded checkpoint, without a plugin, in little memory.
-
-    Raises:
-        CorruptFileError: If anything is damaged. It names the damaged arrays' paths.
-    """
-    with opened(source, limits, storage_options) as file:
-        arrays = [a for a in reachable([file.document.tree])[1] if a.sharded and file.directory]
-        file.check_all(None if arrays else progress)
-        if arrays:
-            _verify_shards(file, arrays, progress)
-
-
-def _verify_shards(index: OpenFile, arrays: list[StoredArray], progress: Progress | None) -> None:
-    assert index.directory is not None
-    by_file: dict[str, list[tuple[StoredArray, Any]]] = {}
-    for array in arrays:
-        for shard in array.sharded.shards if array.sharded else ():
-            by_file.setdefault(shard.file, []).append((array, shard))
-    damaged: dict[StoredArray, None] = {}
-    damaged_files = []
-    done, total = 0, sum(array.layout.nbytes for array in arrays)
-    for name, shards in by_file.items():
-        with closing(ShardFiles(index.directory, index.limits)) as files:
-            done += sum(files.locate(a.sharded, s)[1].layout.nbytes for a, s in shards if a.sharded)
-            try:
-                files.open(name).check_all(None)
-            except DamagedArraysError as error:
-                keys = {path[0].key for path in error.paths}
-                damaged |= {array: None for array, shard in shards if shard.key in keys}
-                damaged_files.append(name)
-        if progress is not None:
-            progress(done, total)
-    if damaged_files:
-        paths = list(paths_to(index.document.tree, damaged).values())
-        failure = damage_error(paths, f" in {', '.join(damaged_files)}")
-        name_the_file(failure, index.directory)
-        raise failure
-
-
 def _live_key(document: Document, resolver: Resolver, stored: Any) -> Any:
-    if type(stored) not in TO_BUILD:
+    if type(stored) in SCALARS:
         return stored
-    builder = Builder(document, stored, resolver, keep_unknown=True)
+    # Built as the key of a dict, so that it is known to be hashable.
+    builder = Builder(document, Entry(wire.DICT, [None], [stored]), resolver, keep_unknown=True)
     # An array is hashed by its identity, so as a key it equals no other.
-    return stored if builder.arrays else builder.build({})
+    return stored if builder.arrays else next(iter(builder.build({})))
 
 
 def _needs_upgrades(stored: Any, resolver: Resolver) -> bool:
     nodes = {entry.type for entry in reachable([stored])[0] if entry.kind == wire.NODE}
-    answers = [(node.version, resolver.resolve(node)) for node in nodes if node is not None]
-    return any(not isinstance(now, Unknown) and old < now.version for old, now in answers)
+    return any(node is not None and resolver.is_outdated(node) for node in nodes)
+
+
+def _in_memory(tree: Any, limits: Limits, registry: Registry | None) -> OpenFile:
+    encoded = encode(tree, metadata=None, omit=None, limits=limits, registry=registry)
+    write(encoded, FileObjectPlace(data := io.BytesIO()), False, None)
+    return OpenFile(MemorySource(data.getbuffer()), limits, None)
 
 
 def _read_and_build(

@@ -31,15 +31,25 @@ class OpenFile:
         self.size = self._reader.layout.file_bytes
 
     def blocks_of(self, arrays: Sequence[StoredArray]) -> Wanted:
-        """Return the segments that hold some arrays."""
-        segments = self.document.buffer_segments
-        return dict.fromkeys([segments[array.buffer] for array in arrays if array.sharded is None])
+        """Return the blocks that hold some arrays."""
+        document = self.document
+        arrays = [array for array in arrays if array.sharded is None]
+        wanted: dict[int, Sequence[int] | None]
+        wanted = dict.fromkeys([document.buffer_segments[array.buffer] for array in arrays])
+        if len(arrays) < len(document.arrays):  # Views may need only a part of their buffer.
+            ranges: dict[int, list[tuple[int, int]]] = {}
+            for segment, start, end in map(document.range_of, arrays):
+                ranges.setdefault(segment, []).append((start, end))
+            for segment in ranges:
+                if (0, document.segment_sizes[segment]) not in ranges[segment]:
+                    wanted |= self.blocks_within(segment, ranges[segment])
+        return wanted
 
     def blocks_within(self, segment: int, ranges: Iterable[tuple[int, int]]) -> Wanted:
         """Return the blocks that hold some ranges of a segment."""
         indices: set[int] = set()
-        for start, end in ranges:
-            indices.update(range(start // BLOCK_BYTES, block_count(end)))
+        for first, last in {(start // BLOCK_BYTES, block_count(end)) for start, end in ranges}:
+            indices.update(range(first, last))
         return {segment: sorted(indices)}
 
     def read(

@@ -10,8 +10,8 @@ from .._codec.stored import (
     StoredArray,
     as_array,
     as_container,
+    preview,
     reachable,
-    shown,
     shown_keys,
     type_label,
 )
@@ -129,7 +129,7 @@ class _Outliner:
             arrays = reachable([stored.context, stored.attributes, *keys], self._seen)[1]
             self._add_arrays(item, arrays, as_array(stored) or (None if entry else _sole(arrays)))
             if stored.kind == wire.LEAF and not arrays:
-                item.preview = first.preview or brief(shown(stored.context))
+                item.preview = first.preview or preview(stored.context)
         if entry is None:
             return item, []
         item.children = []

@@ -8,18 +8,24 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._model.errors import CorruptFileError, ForeignFileError, PytreeError
+from .._codec.builder import Builder
+from .._codec.resolver import Resolver
+from .._model.errors import CorruptFileError, ForeignFileError, FormatError, LimitError, PytreeError
 from .._storage.atomic import target_of_temp
 from .._storage.places import NamedPlace, named_place
+from .._trees.nodes import Walker
+from .addressing import MissingKeyError, select
 from .background import in_background
 from .loading import load
+from .opening import opened
 from .saving import save
-from .summary import inspect
 from .turns import LINE
 from .warn import warn
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+_DAMAGE = (CorruptFileError, ForeignFileError)
 
 
 class Checkpoints:
@@ -34,6 +40,9 @@ class Checkpoints:
         mode: Whether the lowest or the highest number is the best.
         storage_options: Passed to fsspec, for a URL.
         options: Options of `save` and of `load`, as defaults for every call.
+
+    Attributes:
+        loaded_step: The step that the last `load` returned.
     """
 
     def __init__(
@@ -52,6 +61,8 @@ class Checkpoints:
             raise ValueError(f"mode must be 'min' or 'max', not {mode!r}")
         self._directory = named_place(directory, storage_options)
         self._keep, self._best, self._mode = keep, best, mode
+        self._damaged: set[int] = set()
+        self.loaded_step: int | None = None
         self._save_options, self._load_options = (
             {name: options[name] for name in options.keys() & (function.__kwdefaults__ or {})}
             for function in (save, load)
@@ -83,7 +94,7 @@ class Checkpoints:
 
     def best_step(self) -> int | None:
         """Return the step with the best metric, or `None` if no step has one."""
-        return self._best_of(self._metrics(self.steps()))
+        return self._best_of(self._survey(self.steps())[0])
 
     def load(self, step: int | None = None, **options: Any) -> Any:
         """Load a step, by default the latest undamaged one. It takes the options of `load`.
@@ -99,13 +110,23 @@ class Checkpoints:
                 if steps
                 else f"{self._directory.name} holds no checkpoint"
             )
-        *fallbacks, last = steps[::-1] if step is None else [step]
-        for candidate in fallbacks:
+        candidates = steps if step is None else [step]
+        while True:
+            candidate = candidates.pop()
             try:
-                return load(self._place(candidate), **options)
-            except (CorruptFileError, ForeignFileError) as error:
+                tree = load(self._place(candidate), **options)
+            except _DAMAGE as error:
+                self._damaged.add(candidate)
+                if not candidates:
+                    raise
                 warn(f"step {candidate} is damaged, so an earlier one is loaded: {error}")
-        return load(self._place(last), **options)
+            else:
+                self.loaded_step = candidate
+                return tree
+
+    def path(self, step: int) -> str:
+        """Return the path or the URL of a step's file, such as for `inspect`."""
+        return self._place(step).name
 
     def _options_for_save(self, options: dict[str, Any]) -> dict[str, Any]:
         options = self._save_options | options
@@ -126,31 +147,58 @@ class Checkpoints:
         steps = map(_step_of, self._directory.names())
         return sorted(step for step in steps if step is not None)
 
-    def _metrics(self, steps: list[int]) -> dict[int, float]:
-        metrics = {}
-        options = {name: self._load_options.get(name) for name in ("limits", "registry")}
+    def _survey(self, steps: list[int]) -> tuple[dict[int, float], set[int]]:
+        """Return the steps' metrics, and the steps whose metric is there but cannot be read."""
+        metrics, unreadable = {}, set()
         for step in steps if self._best is not None else ():
-            # A step without a readable metric is not the best; an I/O error must stop the tidying.
-            with suppress(PytreeError, LookupError, TypeError, ValueError, FileNotFoundError):
-                metrics[step] = float(inspect(self._place(step), **options).metadata[self._best])
-        return {step: metric for step, metric in metrics.items() if metric == metric}  # Not NaN.
+            try:
+                metrics[step] = self._metric(step)
+            except (MissingKeyError, *_DAMAGE, FileNotFoundError):
+                continue
+            except (PytreeError, TypeError, ValueError):
+                unreadable.add(step)
+        return {
+            step: m for step, m in metrics.items() if m == m and step not in self._damaged
+        }, unreadable
+
+    def _metric(self, step: int) -> float:
+        """Build just the metric, as the rest of the metadata may need classes that have changed."""
+        with opened(self._place(step), self._load_options.get("limits")) as file:
+            document, walker = file.document, Walker(self._load_options.get("registry"))
+            stored, _ = select(document.metadata, [self._best], lambda key: key)
+            resolver = Resolver(walker, document.types, (), False)
+            return float(Builder(document, stored, resolver, keep_unknown=False).build({}))
 
     def _best_of(self, metrics: dict[int, float]) -> int | None:
         return (min if self._mode == "min" else max)(metrics, key=metrics.__getitem__, default=None)
 
+    def _looks_whole(self, step: int) -> bool:
+        """Check what is quick to check: a step's document and its size."""
+        try:
+            with suppress(LimitError), opened(self._place(step), self._load_options.get("limits")):
+                pass
+        except (*_DAMAGE, FileNotFoundError):
+            return False
+        except FormatError:  # Too new, which is no fault of the file.
+            pass
+        return step not in self._damaged
+
     def _tidy(self, saved: int) -> None:
+        self._damaged.discard(saved)
         for name in self._directory.names():
             if _step_of(target_of_temp(name) or "") is not None:
                 self._directory.child(name).remove_if_abandoned()
-        if self._keep is not None:
-            steps = self._saved_steps()
-            # After a rollback there are higher steps, perhaps damaged. They must not displace
-            # the ones that this run has just made.
-            earlier = [step for step in steps if step <= saved]
-            best = self._best_of(self._metrics(steps))
-            for step in earlier[: -self._keep]:
-                if step != best:
-                    self._place(step).remove()
+        if self._keep is None:
+            return
+        steps = self._saved_steps()
+        # After a rollback there are higher steps, perhaps damaged. They must not displace the
+        # ones that this run has just made, and neither must damaged lower ones.
+        older, kept = [step for step in steps if step < saved], 1
+        while older and kept < self._keep:
+            kept += self._looks_whole(older.pop())
+        metrics, unreadable = self._survey(steps if older else [])
+        for step in set(older) - unreadable - {self._best_of(metrics)}:
+            self._place(step).remove()
 
 
 def _file_name(step: int) -> str:

@@ -9,7 +9,7 @@ from .._codec.builder import Builder
 from .._codec.core_types import CORE_CLASS_OF_NAME
 from .._codec.document import Document
 from .._codec.resolver import BUILTIN_OF_NAME, Resolver
-from .._codec.stored import as_container, paths_to, reachable, shown, shown_keys
+from .._codec.stored import as_container, paths_to, preview, reachable, shown_keys
 from .._model.keys import bare
 from .._model.limits import Limits
 from .._model.text import brief
@@ -76,9 +76,9 @@ class Summary:
         entry = as_container(metadata)
         if entry is not None and entry.kind == wire.DICT:
             pairs = zip(shown_keys(entry), entry.children, strict=True)
-            facts += [("metadata", f"{brief(bare(k))}: {brief(shown(v))}") for k, v in pairs]
+            facts += [("metadata", f"{brief(bare(k))}: {preview(v)}") for k, v in pairs]
         elif metadata is not None:
-            facts.append(("metadata", brief(shown(metadata))))
+            facts.append(("metadata", preview(metadata)))
         facts += [("needs", f"{who}: {', '.join(names)}") for who, names in self.plugins.items()]
         return facts + [("omitted", rendering.omission(*item)) for item in self.placeholders]
 

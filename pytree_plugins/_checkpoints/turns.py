@@ -14,6 +14,7 @@ class Turn:
 
     def __init__(self, target: object) -> None:
         self.target = target
+        self.snapshotter: int | None = threading.get_ident()  # Until a writer takes over.
 
 
 class Line:
@@ -28,10 +29,14 @@ class Line:
         self._changed = threading.Condition()
         self._turns: list[Turn] = []
 
+    def _awaitable(self) -> list[Turn]:
+        # A signal handler that saves has interrupted its own thread's snapshot, if there is one.
+        return [turn for turn in self._turns if turn.snapshotter != threading.get_ident()]
+
     def join(self, target: object) -> Turn:
         """Get in line, once it has room."""
         with self._changed:
-            self._changed.wait_for(lambda: len(self._turns) < MOST_PENDING)
+            self._changed.wait_for(lambda: len(self._awaitable()) < MOST_PENDING)
             self._turns.append(turn := Turn(target))
         return turn
 
@@ -44,7 +49,7 @@ class Line:
     def wait_for(self, target: object, until: Turn | None = None) -> None:
         """Wait for the saves to `target` that are in line now, or that are ahead of `until`."""
         with self._changed:
-            turns = self._turns if until is None else self._turns[: self._turns.index(until)]
+            turns = self._awaitable() if until is None else self._turns[: self._turns.index(until)]
             ahead = {turn for turn in turns if turn.target == target}
             self._changed.wait_for(lambda: ahead.isdisjoint(self._turns))
 
@@ -52,6 +57,7 @@ class Line:
     def taking(self, turn: Turn) -> Iterator[None]:
         """Run a block when its turn has come, then get out of line."""
         try:
+            turn.snapshotter = None
             self.wait_for(turn.target, turn)
             yield
         finally:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from importlib.util import find_spec
 from typing import Any
 
-from .._checkpoints import loading
+from .._checkpoints import verifying
 from .._checkpoints.opening import DamagedArraysError
 from .._checkpoints.summary import Summary, inspect
 from .._model.declarations import Family, Named
@@ -77,7 +77,7 @@ def verify(options: Namespace) -> int:
     """Check a file, and name each damaged path."""
     try:
         with progress_bar("verifying") as progress:
-            loading.verify(options.file, progress=progress, **_access(options))
+            verifying.verify(options.file, progress=progress, **_access(options))
     except CorruptFileError as error:
         paths = error.paths if isinstance(error, DamagedArraysError) else ()
         say(str(error))

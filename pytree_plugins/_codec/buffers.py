@@ -41,8 +41,10 @@ class Placement:
         owners = list(range(len(arrays)))
         for index, layout in enumerate(layouts):
             if layout.strides is not None:
-                if layout.high - layout.low <= layout.nbytes and not layout.low:
-                    self._sizes[index] = layout.high  # Transposed or broadcast: kept as it lies.
+                # Transposed or broadcast arrays are kept as they lie. Reversed ones are not,
+                # where that costs nothing, as few frameworks have negative strides.
+                if layout.high - layout.low + (layout.low < 0) <= layout.nbytes:
+                    self._sizes[index], self.offsets[index] = layout.high - layout.low, -layout.low
                 else:
                     self.gathered.add(index)
         for group in overlapping(arrays, layouts):

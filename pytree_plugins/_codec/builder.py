@@ -23,7 +23,8 @@ _AS_SAVED = Destination()
 class Builder:
     """Builds what `root` holds. Creating it finds every type, or says which are unknown.
 
-    `path` is where `root` is in the file. `arrays` lists the arrays whose bytes are needed.
+    `path` is where `root` is in the file. `arrays` lists the arrays whose bytes are needed, and
+    `built` gets the live value of each stored one.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Builder:
         if self._stripped:
             roots = [root, *(entry.context for entry in self._stripped)]
             self._entries, self.arrays, given = reachable(roots, set(self._stripped))
-        self._built: dict[Any, Any] = {item: item.value for item in given}
+        self.built: dict[Any, Any] = {item: item.value for item in given}
         self._array_builder = ArrayBuilder(
             self.arrays, pinned, destination, self._needs, keep_unknown
         )
@@ -81,7 +82,7 @@ class Builder:
 
     def build(self, memory: Mapping[int, memoryview], assemble: Assemble | None = None) -> Any:
         """Build the value, given the segments' memory and a way to join sharded arrays."""
-        built = self._built
+        built = self.built
         self._array_builder.build(built, self._document, memory, assemble)
         built.update([(entry, built[entry.context]) for entry in self._stripped])
         try:
@@ -92,11 +93,11 @@ class Builder:
         return self._values([self._root])[0]
 
     def _values(self, stored: Iterable[Any]) -> list[Any]:
-        built = self._built
+        built = self.built
         return [built[value] if type(value) in TO_BUILD else value for value in stored]
 
     def _dict(self, keys: Sequence[Any], children: Sequence[Any]) -> dict[Any, Any]:
-        built, result = self._built, {}
+        built, result = self.built, {}
         try:
             for position, key in enumerate(keys):
                 child = children[position]
@@ -104,7 +105,7 @@ class Builder:
                     built[child] if type(child) in TO_BUILD else child
                 )
         except Exception as error:
-            raise invalid(f"a key cannot be hashed: {cause(error)}") from error
+            raise StructureError(f"a stored key cannot be hashed: {cause(error)}") from error
         if len(result) != len(keys):
             raise StructureError("two stored keys are equal now, so a value would be lost")
         return result

@@ -7,6 +7,7 @@ from types import GeneratorType
 from typing import Any, NamedTuple
 
 import msgpack
+import xxhash
 
 from .._model.array import Array
 from .._model.declarations import ArrayType, LeafType, NodeType, Refusal, TypeDeclaration
@@ -263,19 +264,21 @@ class _Encoder:
             if value in CORE_TYPES:
                 number = self._tables.type_number(StoredType(f"builtins.{value.__name__}", 1))
                 return self._entries.scalar([wire.CLASS, number])
-            if declared := self._declare(value):
+            if not isinstance(self._walk.walker.claim(value), Refusal) and (
+                declared := self._declare(value)
+            ):
                 return self._entries.scalar([wire.CLASS, declared[1]])
         if self._walk.omit is not None and self._walk.omit(value):
             return self._omitted(value)
         raise self._walk.unsupported(value)
 
     def _omitted(self, value: Any) -> list[int]:
-        return self._entries.scalar([wire.OMITTED, what_is(value)])
+        return self._entries.omitted(what_is(value))
 
     def _placeholder(self, value: Placeholder) -> Any:
         stored = stored_type_of(value)
         if stored is None:
-            return self._entries.scalar([wire.OMITTED, printable(value.type_name)])
+            return self._entries.omitted(printable(value.type_name))
         number = self._tables.type_number(stored)
         if value.kind == "node":
             return self._node(number, value.keys, value.children, value.context, value.attributes)
@@ -348,18 +351,30 @@ class _Encoder:
         return self._entries.holder(entry, [attributes], [payload])
 
     def _sorted(self, items: list[Any]) -> Recursion[list[Any]]:
-        """Order items by what a file of each alone would hold, which no process can change."""
+        """Put items in an order that depends on their values alone, and so on no process."""
         if set(map(type, items)) in ({str}, {int}, {bytes}):
             return sorted(items)
-        sort_keys = self._walk.sort_keys
+        known, keys = self._walk.sort_keys, []
         self._walk.trail.append(["-", ["payload"], 0])
         for item in items:
-            if id(item) not in sort_keys:
+            key = _packed_if_simple(item)
+            if key is None and id(item) not in known:
                 alone: Encoded = yield _Encoder(self._walk, self._limits).document(item, None)
-                arrays = [part for _, parts in alone.segments for part in parts()]
-                sort_keys[id(item)] = (b"".join([alone.document, *arrays]), item)
+                digest = xxhash.xxh3_128(alone.document)
+                for _, parts in alone.segments:
+                    for part in parts():
+                        digest.update(part)
+                known[id(item)] = (digest.digest(), item)
+            keys.append(key or known[id(item)][0])
         self._walk.trail.pop()
-        return sorted(items, key=lambda item: sort_keys[id(item)][0])
+        return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__)]
+
+
+def _packed_if_simple(item: Any) -> bytes | None:
+    if SCALARS.issuperset(map(type, item if type(item) is tuple else [item])):
+        with suppress(OverflowError, UnicodeEncodeError):
+            return bytes(msgpack.Packer(buf_size=64).pack(item))
+    return None
 
 
 def _saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:

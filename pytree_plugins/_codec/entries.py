@@ -52,6 +52,8 @@ class Entries:
     def frozen(self, slots: list[Any]) -> list[int]:
         """Add a tuple. Equal ones are one entry, as Python shares them or not by chance."""
         packed = self._pack([wire.TUPLE, slots])
+        if any(slot != slot for slot in slots):  # With a NaN, it equals no other tuple.
+            return self.holder([wire.TUPLE, slots], slots)
         if packed not in self._by_value:
             self.tally.add_holder(slots)
             self._by_value[packed] = self._append(packed)
@@ -64,6 +66,11 @@ class Entries:
             self.tally.add_scalar(size)
             self._by_value[packed] = self._append(packed)
         return self._by_value[packed]
+
+    def omitted(self, description: str) -> list[int]:
+        """Add a placeholder. Two that are described alike are still two."""
+        self.tally.add_scalar(0)
+        return self._append(self._pack([wire.OMITTED, description]))
 
     def container(self, value: Any) -> list[int] | None:
         """Add a list or a dict without visiting its values in Python, if that can be done."""

@@ -1,5 +1,6 @@
 """Decide which declaration, if any, each of a file's types stands for."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -34,12 +35,15 @@ class Resolver:
         stored_types: Iterable[StoredType],
         passed: Iterable[type],
         registered_only: bool,
+        templates: Iterable[type] = (),
     ) -> None:
         self.walker = walker
         self._passed = list(dict.fromkeys(passed))
         for cls in self._passed:
             if not isinstance(cls, type):
                 raise TypeError(f"types= takes classes, not {brief(cls)}")
+        self._templates = list(templates)
+        self._offered: dict[StoredType, type] = {}
         self._stored_names = {(stored.module, stored.qualname) for stored in stored_types}
         self._registered_only = registered_only
         self._answers: dict[StoredType, TypeDeclaration | Unknown] = {}
@@ -50,6 +54,30 @@ class Resolver:
             claim = self._claim(stored)
             self._answers[stored] = claim if isinstance(claim, Unknown) else _usable(stored, claim)
         return self._answers[stored]
+
+    def offer(self, stored: StoredType, cls: object) -> None:
+        """Let a template's class stand for its namesake, which the file has in the same place."""
+        if (
+            isinstance(cls, type)
+            and stored not in self._offered
+            and cls.__name__ == _last(stored.qualname)
+            and _full_name(cls) not in self._stored_names
+        ):
+            self._offered[stored] = cls
+            self._answers.pop(stored, None)
+
+    def is_outdated(self, stored: StoredType) -> bool:
+        """Tell whether a type needs upgrades, without importing the very release that wrote it."""
+        if any(
+            plugin.state == "not loaded"
+            and stored.name.startswith(plugin.name + ".")
+            and plugin.name not in sys.modules
+            and (plugin.distribution, plugin.version) == stored[2:4]
+            for plugin in self.walker.registry.plugins()
+        ):
+            return False
+        declaration = self.resolve(stored)
+        return not isinstance(declaration, Unknown) and stored.version < declaration.version
 
     def has_framework(self, framework: str) -> bool:
         """Tell whether a plugin here makes a framework's arrays."""
@@ -82,7 +110,11 @@ class Resolver:
 
     def _member(self, stored: StoredType, family: FamilyClaim, tables: Tables) -> Claim | Unknown:
         former = tables.by_name(stored.label)  # A record may give its undeclared self as an alias.
-        cls = former.declaration.cls if isinstance(former, Claim) else self._find(stored, tables)
+        cls = (
+            former.declaration.cls
+            if isinstance(former, Claim)
+            else self._find(stored, family, tables)
+        )
         if isinstance(cls, Unknown):
             return cls
         member = tables.member(family, cls) if tables.is_member(family, cls) else None
@@ -100,16 +132,35 @@ class Resolver:
             return declared  # It has the same layout, and perhaps upgrades.
         return member
 
-    def _find(self, stored: StoredType, tables: Tables) -> type | Unknown:
+    def _find(self, stored: StoredType, family: FamilyClaim, tables: Tables) -> type | Unknown:
         module, qualname = str(stored.module), str(stored.qualname)
-        name = qualname.rpartition(".")[2]
-        # A passed class that the file names in full does not also stand in for a namesake.
-        free = [c for c in self._passed if (c.__module__, c.__qualname__) not in self._stored_names]
+        imported = None if self._registered_only else imported_class(module, qualname)
+        known = [*self._passed, *self._templates]
+        # One class must not stand for two, so among namesakes it goes to the one that is lost.
+        taken = {(module, qualname), *map(_full_name, known)}
+
+        def namesakes(classes: list[type]) -> list[type]:
+            found = [
+                cls
+                for cls in classes
+                if cls.__name__ == _last(qualname)
+                and _full_name(cls) not in self._stored_names
+                and tables.is_member(family, cls)
+                and not any(
+                    _last(name[1]) == cls.__name__
+                    and (imported or not imported_class(*map(str, name)))
+                    for name in self._stored_names - taken
+                )
+            ]
+            return [cls for cls in found if cls.__qualname__ == qualname] or found
+
         for found in (
-            [c for c in self._passed if (c.__module__, c.__qualname__) == (module, qualname)],
-            [c for c in free if c.__qualname__ == qualname],
-            [c for c in free if c.__name__ == name],
-            [c for c in tables.declared_classes() if class_name(c) == stored.label],
+            [cls for cls in dict.fromkeys(known) if _full_name(cls) == (module, qualname)],
+            [self._offered[stored]] if stored in self._offered else [],
+            namesakes(self._passed),
+            [cls for cls in tables.declared_classes() if class_name(cls) == stored.label],
+            [imported] if imported and not has_finalizer(imported) else [],
+            namesakes(self._templates),
         ):
             if len(found) > 1:
                 return Unknown(f"it could be any of {listing(list(map(class_name, found)))}")
@@ -117,14 +168,19 @@ class Resolver:
                 return found[0]
         if self._registered_only:
             return Unknown("with registered_only=True, declare it or pass it in types=")
-        cls = imported_class(module, qualname)
-        if cls is None:
-            if "<locals>" in qualname or module == "__main__":
-                return Unknown("define it first, or pass it in types=")
-            return Unknown(f"import {printable(module)} first, or pass it in types=")
-        if has_finalizer(cls):
+        if imported:
             return Unknown("it has a __del__ method, so declare it or pass it in types=")
-        return cls
+        if "<locals>" in qualname or module == "__main__":
+            return Unknown("define it first, or pass it in types=")
+        return Unknown(f"import {printable(module)} first, or pass it in types=")
+
+
+def _full_name(cls: type) -> tuple[str, str]:
+    return cls.__module__, cls.__qualname__
+
+
+def _last(qualname: str | None) -> str:
+    return str(qualname).rpartition(".")[2]
 
 
 def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:

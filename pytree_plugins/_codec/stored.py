@@ -16,6 +16,7 @@ from . import wire
 from .layouts import ArrayLayout
 
 _MOST_SHOWN_LEVELS = 10
+_PREVIEW_LEVELS, _PREVIEW_WIDTH = 3, 7  # One item more than is printed, so that it ends in dots.
 _CONTAINER_NAMES = {wire.LIST: "list", wire.TUPLE: "tuple", wire.DICT: "dict"}
 
 
@@ -189,21 +190,26 @@ class _StandIn(str):
         return f"<{self}>"
 
 
-def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS) -> Any:
-    """Return something that prints like a stored key or payload."""
+def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int | None = None) -> Any:
+    """Return something that prints like a stored key. The limits bound the size of keys."""
     if type(stored) is Given:
         return stored.value
     if type(stored) not in TO_BUILD:
         return stored
     if type(stored) is Entry and levels:
         if stored.kind == wire.TUPLE:
-            return tuple(shown(item, levels - 1) for item in stored.children)
-        if stored.kind == wire.LEAF:
-            return _StandIn(f"{type_label(stored)} {brief(shown(stored.context, levels - 1))}")
-        if stored.kind == wire.NODE:
-            children = tuple(shown(item, levels - 1) for item in stored.children)
-            return _StandIn(f"{type_label(stored)} {brief(children)}")
+            return tuple(shown(item, levels - 1, width) for item in stored.children[:width])
+        if stored.kind in (wire.LEAF, wire.NODE):
+            inner = (
+                stored.context if stored.kind == wire.LEAF else Entry(wire.TUPLE, stored.children)
+            )
+            return _StandIn(f"{type_label(stored)} {preview(inner, levels - 1)}")
     return _StandIn(type_label(stored))
+
+
+def preview(stored: Any, levels: int = _PREVIEW_LEVELS) -> str:
+    """Return a short text for any stored value, however much it holds."""
+    return brief(shown(stored, min(levels, _PREVIEW_LEVELS), _PREVIEW_WIDTH))
 
 
 def type_label(stored: Any) -> str:

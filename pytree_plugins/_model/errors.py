@@ -21,7 +21,7 @@ class PytreeError(Exception):
         return self
 
     def __str__(self) -> str:
-        message = "\n".join(map(printable, super().__str__().split("\n")))
+        message = "\n".join(map(printable, Exception.__str__(self).split("\n")))
         return message if self.path is None else f"at {where(self.path)}: {message}"
 
 

@@ -36,8 +36,12 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[BinaryIO]:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
-    if path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
-        with open(path, "wb") as special:  # A FIFO or a device; a directory raises here.
+    # Behind /dev/stdout may be a regular file, but one that the shell has opened for us.
+    inherited = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", path)
+    if inherited or path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
+        with open(
+            path, "ab" if inherited else "wb"
+        ) as special:  # A FIFO or a device; a directory raises here.
             yield special
         return
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.

@@ -46,16 +46,15 @@ def tree_broadcast(
     """Return a tree shaped like `tree`, each leaf being the leaf of `prefix` that covers it."""
     walker = Walker(registry)
     values, prefix_spec = flatten(prefix, is_leaf, walker)
-    spec = flatten(tree, is_leaf, walker)[1]
-    _values_at_leaves(prefix_spec, tree, walker, lambda leaf, other: True)
-    # The two trees may order their keys differently, so go by path.
-    covering = dict(zip(prefix_spec.paths(), values, strict=True))
-    lengths = sorted(set(map(len, covering)))
-    leaves = [
-        next(covering[path[:length]] for length in lengths if path[:length] in covering)
-        for path in spec.paths()
-    ]
-    return tree_unflatten(leaves, spec)
+    covered = _values_at_leaves(prefix_spec, tree, walker, lambda leaf, other: True)
+    subtrees = []
+    for number, subtree in enumerate(covered):
+        leaves, spec = flatten(subtree, is_leaf, walker)
+        subtrees.append(tree_unflatten([number] * len(leaves), spec))
+    # That has the prefix's key order, so line it up with the tree once more.
+    numbers = tree_unflatten(subtrees, prefix_spec)
+    (_, covering), spec = _line_up(tree, [numbers], is_leaf, walker)
+    return tree_unflatten([values[number] for number in covering], spec)
 
 
 def _line_up(
