@@ -81,7 +81,7 @@ CORE = {
     "empties": [[], {}, (), "", b""],
     "ints": [0, -1, 2**63 - 1, 2**63, 2**64 - 1, 2**64, -(2**63), -(2**63) - 1, 2**127, -(7**6000)],
     "floats": [float("nan"), -0.0, float("inf"), 5e-324, struct.unpack(">d", b"\xff\xf8abcdef")[0]],
-    "nan keys": {float("nan"): 1, (float("nan"), "a"): 2, (float("nan"), "a"): 3},
+    "nan keys": {float("nan"): 1} | {(float("nan"), "a"): n for n in (2, 3)},
     "text": ["\udc80", "\ud83d\ude00", "😀", "é" * 5000, "\0", {"\udc80": ["\udc81"]}],
     "bytes": [b"\xfe", b"x" * 5000, b"y" * (1 << 20)],
     "marks": [[0], [-1], [0, [1], 1], {"entries": [[2, []]], "tree": [0]}, ([0],), {(0,): [0]}],

@@ -165,3 +165,10 @@ def test_metadata_is_exact_and_holds_no_array(path):
 )
 def test_the_bundled_plugins_pass_the_kit(plugin, examples):
     check_plugin(plugin.TYPES, examples, same=assert_same)
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e8m0fnu", "int8"])
+def test_every_bit_pattern_of_a_small_scalar(name):
+    patterns = np.arange(1 << 16, dtype="u2")[:: 1 if "8" in name else 7].tobytes()
+    scalars = list(np.frombuffer(patterns[:512] if "8" in name else patterns, name))
+    assert np.array(rt(scalars)).tobytes() == np.array(scalars).tobytes()

@@ -41,6 +41,7 @@ def test_load_assembles_and_the_command_accepts_the_directory(grid, tmp_path):
     assert "intact" in command("verify", grid).stdout
     command("convert", grid, tmp_path / "whole")
     assert_same(pt.load(tmp_path / "whole"), pt.load(grid))
+    assert command("diff", grid, tmp_path / "whole").stdout == ""
     command("convert", grid, tmp_path / "whole.npz")
     assert_same(np.load(tmp_path / "whole.npz")["model.w"], GRID)
 

@@ -71,6 +71,8 @@ def template_place(sharding: Any, committed: bool = True) -> Any:
 
 def place_for(asked: Any, stored: str | None) -> Any:
     """Settle where an array goes, given `device=` or the template's place, and the file's."""
+    if type(asked).__module__ == "torch":  # One `device=` serves a tree of several frameworks.
+        asked = str(asked)
     if isinstance(asked, str):
         if (device := find(asked)) is None:
             raise pt.StructureError(

@@ -15,14 +15,30 @@ def scalar_type(cls: Any, name: str) -> pt.LeafType:
     return pt.LeafType(
         cls,
         serialized_type_name=name,
-        encode=lambda scalar: np.asarray(scalar).tobytes(),
-        decode=partial(_from_bytes, np.dtype(cls)),
+        encode=_encode_number,
+        decode=partial(_decode_number, np.dtype(cls)),
     )
 
 
 def dtype_type(cls: type, name: str) -> pt.LeafType:
     """Declare a class of dtypes."""
     return pt.LeafType(cls, serialized_type_name=name, encode=_dtypes.describe, decode=_dtypes.make)
+
+
+def _encode_number(scalar: Any) -> Any:
+    """Return a Python number, which anyone can read, unless only the bytes are exact."""
+    number = scalar.item()
+    return (
+        number
+        if type(number) in (bool, int, float) and number == number
+        else np.asarray(scalar).tobytes()
+    )
+
+
+def _decode_number(dtype: Any, payload: Any) -> Any:
+    return (
+        dtype.type(payload) if type(payload) in (bool, int, float) else _from_bytes(dtype, payload)
+    )
 
 
 def _from_bytes(dtype: Any, data: bytes) -> Any:

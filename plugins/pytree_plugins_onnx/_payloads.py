@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import onnx_ir as ir
+
 import pytree_plugins as pt
 
 from ._internals import OWN_ATTRIBUTES, invalid_keys
@@ -61,7 +63,15 @@ def leaf_type(
         serialized_type_name=f"onnx_ir.{name}",
         encode=lambda value: checked(describe(plain(value)), name, *kinds),
         decode=lambda payload: make(*fields(payload, name, *kinds)),
+        array_spec=_spec if cls is ir.Value or hasattr(cls, "tobytes") else None,
     )
+
+
+def _spec(weight: Any) -> pt.ArraySpec | None:
+    tensor = weight.const_value if isinstance(weight, ir.Value) else weight
+    if tensor is None:
+        return None
+    return pt.ArraySpec(tensor.shape.numpy(), tensor.dtype.numpy().name)
 
 
 def notes_of(owner: Any, *, props: bool = True) -> tuple[Any, ...] | None:

@@ -30,7 +30,7 @@ def _find(name: str) -> Any:
     """Return the place of this name, or `None` if this machine has none."""
     # Paddle logs, raises or exits when it is asked for a device it lacks, so look first.
     device: Any = paddle.device
-    if name == "cpu":
+    if name in ("cpu", "cpu:0"):
         return paddle.CPUPlace()
     gpus = device.cuda.device_count() if device.is_compiled_with_cuda() else 0
     if name == "gpu_pinned":
@@ -57,7 +57,7 @@ def destination(asked: Any, saved: str | None) -> Any:
     if place is not None:
         return place
     if asked is not None:
-        raise pt.PluginError(f"Paddle has no device {asked!r} here; pass another as device=")
+        raise pt.StructureError(f"Paddle has no device {asked!r} here; pass another as device=")
     warnings.warn(
         f"tensors saved from {saved} are loaded on the CPU, as Paddle has no such device here; "
         "pass device='cpu' to ask for that",

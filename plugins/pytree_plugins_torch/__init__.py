@@ -14,5 +14,6 @@ TYPES: list[pt.Declaration] = [
     *_values.TYPES,
     *_nodes.TYPES,
     pt.Refusal(torch.nn.Module, advice="a module holds code, so save its state_dict() instead"),
+    pt.Refusal(torch.optim.Optimizer, advice="save its state_dict() instead"),
 ]
 """The plugin's declarations."""

@@ -4,16 +4,21 @@ from typing import Any
 
 import torch
 
+import pytree_plugins as pt
+
 from ._warn import warn
 
 CPU = torch.device("cpu")
 
 
-def present(name: str) -> torch.device | None:
-    """Return the device that a file names, if this process has it."""
+def present(name: Any) -> torch.device | None:
+    """Return the device that a file or a user names, if this process has it."""
     try:
         device = torch.device(name)
-    except RuntimeError:  # Another framework's name, or that of a backend that is not loaded.
+    except (
+        RuntimeError,
+        TypeError,
+    ):  # Another framework's name, or that of a backend that is not loaded.
         return None
     if device.type == "cpu":
         return CPU
@@ -26,8 +31,10 @@ def present(name: str) -> torch.device | None:
 def choose(asked: Any, stored: str | None) -> torch.device:
     """Return the device that was asked for; or else the stored one, or else the CPU."""
     if asked is not None:
-        device = torch.device(asked)
-        return CPU if device.type == "cpu" else device
+        device = torch.device("meta") if str(asked) == "meta" else present(asked)
+        if device is None:
+            raise pt.StructureError(f"torch has no device {asked!r} here; pass another as device=")
+        return device
     if stored is None:
         return CPU
     found = present(stored)

@@ -51,17 +51,18 @@ def _dense(array: pt.Array, dtype: torch.dtype, device: torch.device) -> torch.T
     else:
         key, offset = ("torch", device), array.offset // itemsize
         if key not in array.shared:
-            array.shared[key] = _bytes(array.data[:]).to(device).untyped_storage()
+            array.shared[key] = _bytes(array.data[:], shared=True).to(device).untyped_storage()
         storage = array.shared[key]
     # `set_`, since a view of the bytes would have a `_base`, and refuse `detach_`.
     tensor = torch.empty(0, dtype=dtype, device=device)
     return tensor.set_(storage, offset, shape, steps or ())  # type: ignore[call-overload, no-any-return, unused-ignore]
 
 
-def _bytes(memory: memoryview) -> torch.Tensor:
+def _bytes(memory: memoryview, shared: bool = False) -> torch.Tensor:
     # torch keeps the view alive but does not lock it, so it must be one that nobody releases.
     flat = torch.frombuffer(bytearray(memory) if memory.readonly else memory, dtype=torch.uint8)
-    return flat.clone() if len(memory) < _COPIED_BELOW or flat.data_ptr() % _ALIGNMENT else flat
+    small = len(memory) < _COPIED_BELOW and not shared  # Another framework may be on it too.
+    return flat.clone() if small or flat.data_ptr() % _ALIGNMENT else flat
 
 
 def _rearranged(array: pt.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:

@@ -72,6 +72,8 @@ def load(
     """
     if unknown not in ("error", "keep"):
         raise ValueError(f"unknown= takes 'error' or 'keep', not {unknown!r}")
+    if not isinstance(arrays, str | None) or not isinstance(rename, Mapping | None):
+        raise TypeError("arrays= takes a framework's name, and rename= a dict of paths")
     walker = Walker(registry)
     passed = [types] if isinstance(types, type) else types
     with opened(source, limits, storage_options) as file:

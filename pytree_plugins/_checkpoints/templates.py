@@ -66,6 +66,7 @@ class Fitting:
         self._mismatches: list[str] = []
         self._missing: list[str] = []
         self._extra: list[str] = []
+        self._unchecked: list[str] = []
         self._later: list[tuple[str, Entry, ArraySpec]] = []
         self._fitted: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
         # Equal results are one object, so that what was shared in the file stays shared.
@@ -117,7 +118,7 @@ class Fitting:
 
     def check_built(self, built: Mapping[Any, Any]) -> None:
         """Check the leaves, such as sparse arrays, whose shapes only their plugins can tell."""
-        problems = [
+        problems = self._unchecked + [
             f"{place}: the file has {describe(found.dtype, found.shape)}, "
             f"the template {describe(spec.dtype, spec.shape)}"
             for place, stored, spec in self._later
@@ -147,11 +148,16 @@ class Fitting:
         cls = self._class_of(stored)
         if entry is not None and opened is not None and cls is type(template):
             result = yield self._fit_container(stored, entry, *opened, only_code)
-        elif only_code or (cls is None and entry is not None):  # Unknown types are reported later.
+        elif only_code:
+            result = stored
+        elif cls is None and entry is not None:  # Better reported as unknown, unless it is kept.
+            self._unchecked.append(f"{where(self._path)}: {description(stored)} is unknown here")
             result = stored
         else:
             spec = None if opened else spec_of(template, self._walker)
             expected = describe(spec.dtype, spec.shape) if spec else class_name(type(template))
+            if cls is dict and isinstance(template, dict):
+                expected += " (use dict(...) there)"
             result = self._mismatch(stored, expected)
         self._fitted[pair] = (result, template)
         return result
@@ -167,10 +173,13 @@ class Fitting:
             not spec.shape and issubclass(self._class_of(stored) or object, Number)
         ):
             return stored
-        elif type(stored) is Entry and stored.kind == wire.LEAF and stored.type is not None:
-            if is_array_like(self._resolver.resolve(stored.type)):
-                self._later.append((where(self._path), stored, spec))
-                return stored
+        elif (
+            type(stored) is Entry
+            and stored.kind == wire.LEAF
+            and is_array_like(stored.type and self._resolver.resolve(stored.type))
+        ):
+            self._later.append((where(self._path), stored, spec))
+            return stored
         return self._mismatch(stored, describe(spec.dtype, spec.shape) if spec else brief(template))
 
     def _placed(self, stored: Any, array: StoredArray, target: Target) -> Any:

@@ -4,7 +4,6 @@ import json
 import math
 import textwrap
 from argparse import Namespace
-from importlib.util import find_spec
 from typing import Any
 
 from .._checkpoints import verifying
@@ -13,6 +12,7 @@ from .._checkpoints.summary import Summary, inspect
 from .._model.declarations import Family, Named
 from .._model.errors import CorruptFileError, PluginError
 from .._model.keys import keystr, where
+from .._model.placeholder import Placeholder
 from .._model.text import brief, printable
 from .._registry.discovery import ON_DEMAND, claims_of
 from .._registry.registry import Registry, tables_of
@@ -68,6 +68,8 @@ def _json_value(value: Any, budget: list[int], level: int) -> Any:
         names = [key if type(key) is str else brief(key) for key in value]
         if len(set(names)) == len(names):
             return dict(zip(names, _json_value(list(value.values()), budget, level), strict=True))
+    if isinstance(value, Placeholder) and type(value.context) in (int, float, bool):
+        value = value.context if value.type_name.startswith(("numpy.", "ml_dtypes.")) else value
     if type(value) in (int, float):
         return value if abs(value) < 1e300 else brief(value)
     return value if value is None or type(value) in (str, bool) else brief(value)
@@ -114,12 +116,7 @@ def plugins(options: Namespace) -> int:
     installed = registry.plugins(load=True)
     for plugin in installed:
         state, notes = plugin.state, [plugin.error] if plugin.error else []
-        if (
-            plugin.group == ON_DEMAND
-            and plugin.error
-            and not find_spec(plugin.name.partition(".")[0])
-        ):
-            state, notes = "unused", [f"{plugin.name} is not installed"]
+        notes += [f"{plugin.name} is not installed"] * (state == "unused")
         for claim in (claim for item in plugin.declarations for claim in claims_of(item)):
             try:
                 tables = tables_of(registry)

@@ -81,11 +81,15 @@ def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str]]:
         storage = id(array if array.shared is None else array.shared)
         tied += [where(path)] * (storage in storages)
         storages.add(storage)
-        marked += [where(path)] * bool(set(array.info or ()) - {"dtype"})
+        marked += [where(path)] * bool(
+            set(array.info or ()) - {"dtype"} or getattr(leaf, "kind", "") == "leaf"
+        )
+    if not arrays:
+        raise CommandError("the source holds no array, and that is all that the target can hold")
     losses = {
         "values that are not plain arrays": others,
         "sharing, so these are copies now": tied,
-        "flags such as requires_grad": marked,
+        "all but the values, such as requires_grad": marked,
     }
     lines = [f"{what}: {listing(places, 10)}" for what, places in losses.items() if places]
     if (

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import msgpack
 
 from .._checkpoints import loading, saving
+from .._checkpoints.opening import INDEX_NAME
 from .._checkpoints.summary import inspect
 from .._model.errors import PytreeError
 from .._model.text import cause
@@ -19,7 +20,7 @@ from .._storage.foreign import check_magic, sniff
 from .._storage.framing import MOST_MARKER_BYTES
 from .._storage.places import LocalPlace, MemoryPlace, NamedPlace, named_place
 from . import neutral
-from .terminal import CommandError, progress_bar
+from .terminal import CommandError
 
 _Contents: TypeAlias = tuple[Any, Any]
 _SAFETENSORS_INDEX_SUFFIX = ".safetensors.index.json"
@@ -39,15 +40,17 @@ def read(source: str, as_neutral: bool, access: dict[str, Any]) -> _Contents:
     """Return a file's tree and metadata; with `as_neutral`, in the form of `neutral.load`."""
     place = named_place(source, access["storage_options"])
     if place.is_directory():
-        indexes = [name for name in place.names() if name.endswith(_SAFETENSORS_INDEX_SUFFIX)]
-        if len(indexes) != 1:
-            return _read_ours(source, as_neutral, access)
+        names = place.names()
+        indexes = [name for name in names if name.endswith(_SAFETENSORS_INDEX_SUFFIX)]
+        indexes = indexes or [name for name in names if name.endswith(".safetensors")]
+        if len(indexes) != 1 or INDEX_NAME in names:
+            return _read_ours(source, access)
         place = place.child(indexes[0])
     with place.reading() as file:
         start = bytes(file.read(0, MOST_MARKER_BYTES))
     kind = sniff(start)
     if kind == "pytree":
-        return _read_ours(source, as_neutral, access)
+        return _read_ours(source, access)
     readers: dict[str, Callable[[str], _Contents]] = {
         "safetensors": _read_safetensors,
         "npz": _read_npz,
@@ -72,12 +75,9 @@ def read(source: str, as_neutral: bool, access: dict[str, Any]) -> _Contents:
     return tree, metadata
 
 
-def _read_ours(source: str, as_neutral: bool, access: dict[str, Any]) -> _Contents:
+def _read_ours(source: str, access: dict[str, Any]) -> _Contents:
     metadata = inspect(source, registry=Registry(discover=False), **access).metadata
-    if as_neutral or not named_place(source, access["storage_options"]).is_directory():
-        return neutral.load(source, **access), metadata
-    with progress_bar("reading") as progress:  # Only their framework can give shards a type.
-        return loading.load(source, unknown="keep", progress=progress, **access), metadata
+    return neutral.load(source, **access), metadata
 
 
 @contextmanager

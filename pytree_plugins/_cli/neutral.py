@@ -22,10 +22,19 @@ def load(source: str, **access: Any) -> Any:
 
 
 def array_in(leaf: Any) -> Array | None:
-    """Return the array that a leaf is; `None` if it is something else."""
-    if isinstance(leaf, Placeholder) and leaf.kind == "array":
-        leaf = leaf.context
-    return leaf if isinstance(leaf, Array) else None
+    """Return the array that a leaf is, or the only one that it wraps, as an ONNX weight does."""
+    arrays, seen = [], set()
+    pending = [leaf] if isinstance(leaf, Array | Placeholder) else []
+    for value in pending:
+        if id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, Array):
+                arrays.append(value)
+            elif isinstance(value, Placeholder):
+                pending.append(value.context)
+            elif type(value) in (list, tuple):
+                pending += value
+    return arrays[0] if len(arrays) == 1 else None
 
 
 def largest_difference(left: Any, right: Any) -> str:

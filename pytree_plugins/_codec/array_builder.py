@@ -12,7 +12,7 @@ from .._model.placeholder import Placeholder, StoredType
 from .document import Document
 from .missing import Needs, other_kind
 from .resolver import upgrades_for
-from .stored import StoredArray, Target
+from .stored import StoredArray
 
 Assemble: TypeAlias = Callable[[StoredArray], Array]
 """Joins the shards of an array."""
@@ -33,12 +33,20 @@ class Destination(NamedTuple):
 
     def new_framework(self, array: StoredArray, pinned: bool) -> str | None:
         """Return the framework that an array changes to; `None` if it stays what it is."""
-        framework = array.target.framework if array.target else None
-        framework = framework or (None if pinned else self.framework)
-        if array.sharded is not None:
-            return (framework or array.sharded.framework) if self.assembling else None
+        framework = None if pinned else self.framework
+        framework = framework or (array.target.framework if array.target else None)
         stored = array.layout.type
         return None if stored is not None and framework == stored.framework else framework
+
+    def device_of(self, array: StoredArray) -> Any:
+        """Return the device that was asked for, or else the template's if its framework is used."""
+        target = array.target
+        if self.device is not None or target is None:
+            return self.device
+        overruled = (
+            None not in (self.framework, target.framework) and self.framework != target.framework
+        )
+        return None if overruled else target.device
 
 
 class _Group(NamedTuple):
@@ -59,10 +67,8 @@ class ArrayBuilder:
         pinned: Collection[StoredArray],
         destination: Destination,
         needs: Needs,
-        keep_unknown: bool,
     ) -> None:
         self._arrays, self._destination, self._needs = arrays, destination, needs
-        self._keep_unknown = keep_unknown
         alike: dict[Any, list[StoredArray]] = defaultdict(list)
         for array in arrays:
             if array.target is None and array not in pinned:
@@ -73,11 +79,12 @@ class ArrayBuilder:
 
     def _group(self, arrays: list[StoredArray], pinned: bool) -> _Group:
         first, resolver = arrays[0], self._needs.resolver
-        device = self._destination.device
-        device = (first.target or Target(None, None)).device if device is None else device
+        if first.sharded is not None and not self._destination.assembling:
+            return _Group(arrays, None, None, None)
+        device = self._destination.device_of(first)
         framework = self._destination.new_framework(first, pinned)
         try:
-            if framework and (not self._keep_unknown or resolver.has_framework(framework)):
+            if framework is not None:
                 return _Group(arrays, resolver.array_type(framework), None, device)
         except PytreeError as error:
             raise self._needs.located(error, first)

@@ -52,9 +52,7 @@ class Builder:
             roots = [root, *(entry.context for entry in self._stripped)]
             self._entries, self.arrays, given = reachable(roots, set(self._stripped))
         self.built: dict[Any, Any] = {item: item.value for item in given}
-        self._array_builder = ArrayBuilder(
-            self.arrays, pinned, destination, self._needs, keep_unknown
-        )
+        self._array_builder = ArrayBuilder(self.arrays, pinned, destination, self._needs)
         self._declarations: dict[Entry, TypeDeclaration | None] = {}
         for entry in self._entries:
             if entry.kind == wire.OMITTED:

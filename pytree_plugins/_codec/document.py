@@ -231,15 +231,15 @@ class _Parser:
         self._tally.add_holder([slot, attributes])
         return entry
 
-    def _read_sharded(self, framework: Any, dtype: str, shape: Any, rows: Any) -> StoredArray:
-        require(framework is None or is_name(framework), "a framework's name is invalid")
+    def _read_sharded(self, number: Any, dtype: str, shape: Any, rows: Any) -> StoredArray:
         self._tally.add_holder([None] * len(_list(rows)))
-        row = [None, dtype, ITEMSIZES[dtype], shape, None, None, None]
+        row = [number, dtype, ITEMSIZES[dtype], shape, None, None, None]
         layout = read_layout(row, self.types, self._tally)
         shards = tuple(
             Shard(file, key, tuple(_list(start)), tuple(_list(size)))
             for file, key, start, size in rows
         )
+        framework = None if layout.type is None else layout.type.framework
         array = ShardedArray(dtype, layout.shape, shards, framework)
         self.sharded.append(StoredArray(layout, -1, 0, array))
         return self.sharded[-1]

@@ -26,7 +26,7 @@ from .._model.sharded import ShardedArray
 from .._model.text import brief, class_name, printable
 from .._model.trampoline import Recursion, run
 from .._registry.classes import why_not_found
-from .._registry.registry import Registry
+from .._registry.registry import Registry, tables_of
 from .._registry.tables import Claim
 from .._trees.nodes import attributes_of, check_attributes, flatten_node
 from . import wire
@@ -256,7 +256,8 @@ class _Encoder:
             return self._tables.add_array(value, None)
         if type(value) is ShardedArray:
             shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in value.shards]
-            entry = [wire.SHARDED, value.framework, value.dtype, value.shape, shards]
+            number = None if value.framework is None else self._framework_type(value.framework)
+            entry = [wire.SHARDED, number, value.dtype, value.shape, shards]
             return self._entries.holder(entry, [None] * len(shards))
         if isinstance(value, Placeholder):
             return self._placeholder(value)
@@ -271,6 +272,14 @@ class _Encoder:
         if self._walk.omit is not None and self._walk.omit(value):
             return self._omitted(value)
         raise self._walk.unsupported(value)
+
+    def _framework_type(self, framework: str) -> int:
+        claim = tables_of(self._walk.walker.registry, framework + ".").by_framework(framework)
+        if claim is None:
+            raise UnsupportedTypeError(
+                f"no plugin makes arrays of the framework {brief(framework)}"
+            )
+        return self._tables.type_number(claim.stored_type())
 
     def _omitted(self, value: Any) -> list[int]:
         return self._entries.omitted(what_is(value))

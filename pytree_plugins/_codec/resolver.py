@@ -79,11 +79,6 @@ class Resolver:
         declaration = self.resolve(stored)
         return not isinstance(declaration, Unknown) and stored.version < declaration.version
 
-    def has_framework(self, framework: str) -> bool:
-        """Tell whether a plugin here makes a framework's arrays."""
-        tables = tables_of(self.walker.registry, framework + ".")
-        return tables.by_framework(framework) is not None
-
     def array_type(self, framework: str) -> ArrayType:
         """Return the type that a framework's arrays are converted to."""
         registry = self.walker.registry
@@ -106,7 +101,15 @@ class Resolver:
             return self._member(stored, claim, tables)
         if stored.distribution is None:
             return Unknown("run the pt.register call that declares it")
-        return Unknown(f"install {stored.distribution} and what it needs, or pass unknown='keep'")
+        absent = [
+            plugin.name
+            for plugin in self.walker.registry.plugins()
+            if plugin.state == "unused" and stored.name.startswith(plugin.name + ".")
+        ]
+        cure = f"install {absent[0] if absent else stored.distribution}"
+        cure += f" and import {printable(stored.module)}" if stored.module else ""
+        other = "another framework as arrays=" if stored.framework else "unknown='keep'"
+        return Unknown(f"{cure}, or pass {other}")
 
     def _member(self, stored: StoredType, family: FamilyClaim, tables: Tables) -> Claim | Unknown:
         former = tables.by_name(stored.label)  # A record may give its undeclared self as an alias.

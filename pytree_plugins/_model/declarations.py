@@ -119,13 +119,14 @@ class LeafType(ClassDeclaration):
         decode: `payload -> value`. The payload comes from a file, so check it.
         unordered: The payload is a list whose order means nothing. The core sorts it, so that
             equal values give equal bytes.
-        array_spec: `value -> ArraySpec`, for a type that stands for an array in templates.
+        array_spec: `value -> ArraySpec`, for a type that has a shape and a dtype to check in
+            templates.
     """
 
     encode: Callable[[Any], Any]
     decode: Callable[[Any], Any]
     unordered: bool = False
-    array_spec: Callable[[Any], ArraySpec] | None = None
+    array_spec: Callable[[Any], ArraySpec | None] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -24,7 +24,8 @@ class PluginInfo(NamedTuple):
         target: The `module:attribute` that holds the declarations.
         distribution: The name of the distribution, if its metadata gives one.
         version: The distribution's version.
-        state: `"loaded"`, `"not loaded"` or `"broken"`.
+        state: `"loaded"`, `"not loaded"`, `"broken"`, or `"unused"` if the package that it
+            waits for is not installed.
         declarations: What a loaded plugin declares.
         error: Why a broken plugin is broken.
     """
@@ -111,7 +112,16 @@ def load(plugin: PluginInfo) -> PluginInfo | None:
             for name, module in sys.modules.copy().items()
         ):
             return None  # A circular import, which will work once the package is whole.
+        if plugin.group == ON_DEMAND and isinstance(error, ImportError) and _is_absent(plugin.name):
+            return plugin._replace(state="unused")
         return plugin._replace(state="broken", error=cause(error))
+
+
+def _is_absent(package: str) -> bool:
+    from importlib.util import find_spec
+
+    top = package.partition(".")[0]
+    return sys.modules[top] is None if top in sys.modules else find_spec(top) is None
 
 
 def _is_being_imported(module: object) -> bool:
