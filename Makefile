@@ -2,17 +2,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 600
+NEWER_PYTHON ?= python3.13
+PYTEST_OPTIONS := -q -n auto --maxprocesses 4 --dist loadfile
+CORE_TESTS := $(patsubst %,tests/test_%.py,background command damage discovery format inspect \
+	invalid kit memory partial_loads records registry round_trip sharded_directory sharing trees writing)
 
-.PHONY: demo test test-large lint format bench fuzz
+.PHONY: demo test test-large test-javascript test-fallback test-lowest test-newer lint format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 test-large: .venv/ready
 	$(BIN)/pytest -q -m large
+
+test-javascript: .venv/ready
+	$(BIN)/pytest -q -m javascript
+
+test-fallback: .venv/ready
+	MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) $(CORE_TESTS)
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) $(CORE_TESTS)
+
+test-newer: .venv-newer/ready
+	.venv-newer/bin/pytest $(PYTEST_OPTIONS) $(CORE_TESTS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -36,6 +52,16 @@ fuzz: .venv/ready
 .venv/ready: pyproject.toml requirements/test.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements/test.txt -e .
+	touch $@
+
+.venv-lowest/ready: pyproject.toml requirements/core.txt requirements/lowest.txt
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install -q -r requirements/core.txt -r requirements/lowest.txt -e .
+	touch $@
+
+.venv-newer/ready: pyproject.toml requirements/core.txt
+	$(NEWER_PYTHON) -m venv .venv-newer
+	.venv-newer/bin/pip install -q -r requirements/core.txt -e .
 	touch $@
 
 .venv-demo/ready: pyproject.toml

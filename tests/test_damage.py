@@ -114,8 +114,7 @@ def test_other_formats_are_named(data, message, path):
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_a_torch_file_is_named(zipped, path):
-    import torch
-
+    torch = pytest.importorskip("torch")
     torch.save({"w": torch.ones(1)}, path, _use_new_zipfile_serialization=zipped)
     with pytest.raises(pt.FormatError, match=r"PyTorch.*convert"):
         pt.load(path)

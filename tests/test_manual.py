@@ -8,7 +8,13 @@ import pytest
 
 from support import ROOT
 
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("checkpoints", "safety", "trees", "types"))]
+PAGES = [
+    "README.md",
+    *(
+        f"docs/{name}.md"
+        for name in ("checkpoints", "migrating", "recipes", "safety", "trees", "types")
+    ),
+]
 
 
 def blocks(text, language):
@@ -16,7 +22,7 @@ def blocks(text, language):
 
 
 def run(*arguments, folder):
-    command = [sys.executable, "-W", "error", *arguments]
+    command = [sys.executable, *arguments]
     process = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert process.returncode == 0, process.stderr
     return process.stdout

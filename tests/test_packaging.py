@@ -8,11 +8,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from support import ROOT
 
@@ -91,3 +93,14 @@ def test_the_wheel_works_alone_with_no_extras(tmp_path):
         True,
         False,
     )
+
+
+def test_the_lowest_versions_that_are_tested_are_those_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    declared = map(Requirement, project["dependencies"] + extras["convert"] + extras["fsspec"])
+    tested = map(Requirement, (ROOT / "requirements/lowest.txt").read_text().splitlines()[1:])
+    declared, tested = (
+        {r.name: Version(next(iter(r.specifier)).version) for r in rs} for rs in (declared, tested)
+    )
+    assert declared == tested

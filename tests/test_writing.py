@@ -205,3 +205,23 @@ def test_standard_output_that_is_a_file_is_not_replaced(path):
         code = "import pytree_plugins as pt; pt.save(1, '/dev/stdout')"
         subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
     assert path.read_bytes() == b"log" + pt.dumps(1)
+
+
+def test_without_the_calls_that_only_posix_has(tmp_path):
+    code = """
+        import mmap, os, numpy as np
+        pt.dumps([np.ones(1), {1}])  # Others' imports must still see the real platform.
+        for name in ("preadv", "posix_fallocate", "chown", "register_at_fork"):
+            delattr(os, name)
+        del mmap.MADV_HUGEPAGE
+        for name in [name for name in sys.modules if name.startswith("pytree_plugins")]:
+            del sys.modules[name]
+        sys.platform, sys.modules["fcntl"] = "win32", None
+        import pytree_plugins as pt
+        checkpoints = pt.Checkpoints(sys.argv[1], keep=1)
+        open(os.path.join(sys.argv[1], ".step-00000001.pytree." + "0" * 16 + ".pytree-tmp"), "w")
+        for step in (1, 2, 2):
+            checkpoints.save_async(step, np.full(1_000_000, step)).result()
+        print(checkpoints.load(mmap=True).sum(), os.listdir(sys.argv[1]))
+    """
+    assert run_python(code, tmp_path).stdout == "2000000 ['step-00000002.pytree']\n"
