@@ -1,0 +1,120 @@
+"""The files of `tests/released`, which every later version must load.
+
+`python tests/test_released.py [name ...]` writes those that do not exist, and never overwrites.
+A new type goes into a new file.
+"""
+
+import importlib
+import sys
+
+import numpy as np
+import pytest
+
+import forge
+import pytree_plugins as pt
+from support import ROOT, assert_same
+
+RELEASED = ROOT / "tests/released"
+GRID = np.arange(12, dtype="i4").reshape(4, 3)
+
+# The examples of each file, by the library that they need.
+LIBRARIES = {
+    "stdlib": "collections",
+    "numpy": "numpy",
+    "torch": "torch",
+    "jax": "jax",
+    "onnx": "onnx_ir",
+    "paddle": "paddle",
+}
+
+NOT_MADE = {
+    "pathlib.WindowsPath": "exists only on Windows",
+    "paddle.CUDAPlace": "needs a GPU",
+    "paddle.CUDAPinnedPlace": "needs a GPU",
+    "paddle.XPUPlace": "needs an XPU",
+    "paddle.CustomPlace": "needs a custom device",
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(beta|prototype|experimental)")
+
+
+def golden(name):
+    pytest.importorskip(LIBRARIES[name])
+    return importlib.import_module(f"golden.of_{name}")
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_file_holds_todays_examples(name):
+    module, path = golden(name), RELEASED / f"{name}-1.pytree"
+    examples = module.examples()
+    # A newer library may have more dtypes than the file, so the file's names are what is compared.
+    names = pt.inspect(path).metadata["names"]
+    like = {key: examples[key] if key == "omitted" else ... for key in names}
+    stored = pt.load(path, like=like if "omitted" in names else None)
+    assert names and list(stored) == names
+    for key, loaded in stored.items():
+        try:
+            module.check(loaded, examples[key])
+        except AssertionError as error:
+            error.add_note(f"in the entry {key!r}")
+            raise
+
+
+def test_an_omitted_function_is_a_placeholder():
+    config = pt.load(RELEASED / "stdlib-1.pytree", unknown="keep")["omitted"]
+    function, number = config.layers
+    assert (config.rate, function.kind, number) == (0.5, "omitted", 3)
+    assert "abs" in function.type_name
+
+
+def test_the_sharded_checkpoint():
+    pt.verify(RELEASED / "sharded-1")
+    assert_same(pt.load(RELEASED / "sharded-1"), {"model": {"w": GRID}, 0: (1,)})
+    assert pt.inspect(RELEASED / "sharded-1").metadata == {"step": 1}
+
+
+@pytest.mark.parametrize(
+    ("plugin", "library"),
+    [
+        (plugin.name, plugin.name if plugin.group.endswith("on_demand") else "collections")
+        for plugin in pt.Registry().plugins()
+        if plugin.distribution == "pytree-plugins"
+    ],
+)
+def test_every_declared_name_is_in_a_file(plugin, library):
+    pytest.importorskip(library)
+    (info,) = (info for info in pt.Registry().plugins(load=True) if info.name == plugin)
+    assert info.declarations, info.error
+    declared = {d.serialized_type_name for d in info.declarations if not isinstance(d, pt.Refusal)}
+    stored = {
+        type_["name"]
+        for path in RELEASED.rglob("*.pytree")
+        for type_ in forge.split(path.read_bytes())[0]["types"]
+    }
+    assert sorted(declared - stored) == sorted(declared & NOT_MADE.keys())
+
+
+def write_sharded(path):
+    store, shards = pt.ShardedDirectory(path), []
+    for rank, (top, bottom, order) in enumerate([(0, 1, "C"), (1, 4, "F")]):
+        box = np.array(GRID[top:bottom], order=order)
+        shards.append(pt.Shard(store.write_shards(rank, {"w": box}), "w", (top, 0), box.shape))
+    array = pt.ShardedArray("int32", GRID.shape, tuple(shards), "numpy")
+    store.commit({"model": {"w": array}, 0: (1,)}, metadata={"step": 1})
+
+
+def write_missing(names):
+    for name in names:
+        path = RELEASED / ("sharded-1" if name == "sharded" else f"{name}-1.pytree")
+        if path.exists():
+            continue
+        if name == "sharded":
+            write_sharded(path)
+        else:
+            examples = golden(name).examples()
+            pt.save(examples, path, omit=lambda v: v is abs, metadata={"names": list(examples)})
+        print("wrote", path.relative_to(ROOT))
+
+
+if __name__ == "__main__":
+    write_missing(sys.argv[1:] or [*LIBRARIES, "sharded"])
