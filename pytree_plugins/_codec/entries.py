@@ -99,8 +99,11 @@ class Entries:
         """
         count = size = 0
         inner: set[int] = set()
-        level = wire.Level.of(value)
+        lists, dicts = ([], [value]) if type(value) is dict else ([value], [])
         for height in range(1, _MOST_PLAIN_LEVELS + 1):
+            count += sum(map(len, lists)) + sum(map(len, dicts))
+            self.tally.check_room(count)
+            level = wire.Level(lists, dicts)
             if not level.types <= _PLAIN_TYPES:
                 return None
             keys = list(chain.from_iterable(level.dicts))
@@ -109,11 +112,10 @@ class Entries:
             lengths = list(map(len, chain(keys, level.values_of(str), level.values_of(bytes))))
             if lengths and max(lengths) >= LONG:
                 return None
-            count, size = count + len(level.values), size + sum(lengths)
+            size += sum(lengths)
             lists, dicts = level.values_of(list), level.values_of(dict)
             if not lists and not dicts:
                 self._check_room(size)
-                self.tally.check_room(count)
                 return height, count, inner
             identities = list(map(id, chain(lists, dicts)))
             expected = len(inner) + len(identities)
@@ -124,7 +126,6 @@ class Entries:
                 and self._wholes.keys().isdisjoint(identities)
             ):
                 return None
-            level = wire.Level(lists, dicts)
         return None
 
     def _part(self, value: Any) -> list[int]:

@@ -45,7 +45,7 @@ def is_name(text: Any) -> bool:
 
 def measure_plain(value: Any, tally: wire.Tally) -> tuple[int, int]:
     """Return how deeply a list or dict is nested, and how many values it holds."""
-    level = wire.Level.of(value)
+    level = wire.Level([], [value]) if type(value) is dict else wire.Level([value], [])
     height, count = 1, len(level.values)
     while list in level.types or dict in level.types:
         tally.check_height(height := height + 1)

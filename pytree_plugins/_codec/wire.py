@@ -49,11 +49,6 @@ class Level:
         self.values = list(chain.from_iterable(chain(lists, map(dict.values, dicts))))
         self.types = set(map(type, self.values))
 
-    @classmethod
-    def of(cls, container: Any) -> "Level":
-        """Return the top level of a list or a dict."""
-        return cls([], [container]) if type(container) is dict else cls([container], [])
-
     def values_of(self, cls: type) -> list[Any]:
         """Return the values of one type."""
         if cls not in self.types:
