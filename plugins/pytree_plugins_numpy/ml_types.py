@@ -12,7 +12,7 @@ __all__ = ["TYPES"]
 TYPES: list[pt.Declaration] = [
     declaration
     for name, cls in sorted(vars(ml_dtypes).items())
-    if isinstance(cls, type) and issubclass(cls, np.generic)
+    if isinstance(cls, type) and issubclass(cls, np.generic) and name == cls.__name__
     for declaration in (
         scalar_type(cls, f"ml_dtypes.{name}"),
         dtype_type(type(np.dtype(cls)), f"ml_dtypes.dtypes.{name}"),
