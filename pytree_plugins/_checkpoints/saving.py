@@ -56,26 +56,9 @@ def save(
         write(encoded, place, fsync, progress)
 
 
-def dumps(
-    tree: Any,
-    *,
-    metadata: Any = None,
-    omit: Omit = None,
-    limits: Limits | None = None,
-    progress: Progress | None = None,
-    registry: Registry | None = None,
-) -> bytes:
-    """Return the bytes that `save` would write, given the same options."""
-    file = io.BytesIO()
-    save(
-        tree,
-        file,
-        metadata=metadata,
-        omit=omit,
-        limits=limits,
-        progress=progress,
-        registry=registry,
-    )
+def dumps(tree: Any, **options: Any) -> bytes:
+    """Return the bytes that `save` would write. It takes the options of `save`."""
+    save(tree, file := io.BytesIO(), **options)
     return file.getvalue()
 
 

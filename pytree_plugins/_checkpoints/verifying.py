@@ -6,6 +6,7 @@ from typing import Any
 
 from .._codec.stored import StoredArray, paths_to, reachable
 from .._model.limits import Limits
+from .._registry.registry import Registry
 from .._storage.writer import Progress
 from .opening import DamagedArraysError, OpenFile, damage_error, name_the_file, opened
 from .saving import Location
@@ -18,8 +19,11 @@ def verify(
     limits: Limits | None = None,
     progress: Progress | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
 ) -> None:
     """Check every byte of a file or a sharded checkpoint, without a plugin, in little memory.
+
+    As it needs no declaration, `registry` changes nothing here.
 
     Raises:
         CorruptFileError: If anything is damaged. It names the damaged arrays' paths.
