@@ -154,6 +154,7 @@ class _Job:
             if progress is not None:
                 progress(self._done, total)
 
+        report()
         if self._source.threads and total >= _THREADED_FROM:
             side_by_side(lambda: self._work(requests, report), lambda: self._work(requests, None))
         else:

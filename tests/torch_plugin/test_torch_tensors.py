@@ -316,5 +316,5 @@ def test_small_floats_cross_to_numpy_and_back(name):
 
 
 def test_a_dtype_that_torch_lacks():
-    with pytest.raises(pt.UnknownTypeError, match=r"\['when'\].*M8.*arrays='numpy'"):
+    with pytest.raises(pt.UnknownTypeError, match=r"\['when'\].*datetime64.*arrays='numpy'"):
         rt({"when": np.array([1], "M8[s]")}, arrays="torch")
