@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import subprocess
 import sys
 import time
@@ -26,6 +27,9 @@ def measure(verb, name, scale, path):
     """Return the seconds, and the MiB by which the peak exceeds the tree."""
     pt.loads(pt.dumps(trees.small_arrays()["block0"]))  # Loads the plugins.
     tree = TREES[name](scale) if verb == "save" else None
+    if verb == "save":  # As in the races: a new file, and no dirty pages of an earlier one.
+        Path(path).unlink(missing_ok=True)
+    os.sync()
     gc.collect()
     gc.freeze()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.

@@ -21,6 +21,7 @@ KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": Get
 KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}
 MOST_DIMENSIONS = 64
 _STR = frozenset({str})
+_STARTS_NO_CONTAINER = bytes(b for b in range(256) if not (0x80 <= b <= 0x9F or 0xDC <= b <= 0xDF))
 _BYTES_PER_WEIGHT = 1024
 _CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000
 
@@ -127,8 +128,11 @@ class Tally:
 
 
 def needs_counting(document: bytes | bytearray, limits: Limits) -> bool:
-    """Tell whether a document is long enough to hold more containers than the limits allow."""
-    return len(document) > limits.max_nodes
+    """Tell whether more of a document's bytes could start a container than the limits allow."""
+    return (
+        len(document) > limits.max_nodes
+        and len(document.translate(None, _STARTS_NO_CONTAINER)) > limits.max_nodes
+    )
 
 
 def unpack(document: bytes | bytearray, limits: Limits) -> Any:
