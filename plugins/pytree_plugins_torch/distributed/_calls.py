@@ -12,8 +12,9 @@ from torch.distributed.checkpoint.stateful import Stateful
 
 import pytree_plugins as pt
 
+from ._location import Directory
 from ._reading import PytreeLoadPlanner, QuietReader
-from ._state import ROOT, Directory, is_open_dict
+from ._state import ROOT, is_open_dict
 from ._writing import PytreeSavePlanner, PytreeWriter
 
 

@@ -1,6 +1,5 @@
 """DCP's load planner and storage reader."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,8 +21,9 @@ import pytree_plugins as pt
 from .._dtypes import from_name
 from .._loading import from_array
 from .._warn import warn
+from ._location import Directory, Located
 from ._matching import Match, Path, unclaimed
-from ._state import Directory, is_sharded, unwrap
+from ._state import is_sharded, unwrap
 
 _MOST_LISTED = 20
 
@@ -112,7 +112,7 @@ def _first(lines: Iterable[str]) -> list[str]:
     return distinct[:_MOST_LISTED] + [f"and {more:,} more"] * (more > 0)
 
 
-class PytreeReader(StorageReader):
+class PytreeReader(Located, StorageReader):
     """Reads and verifies only the blocks that a rank needs. Use `PytreeLoadPlanner` with it.
 
     Args:
@@ -134,20 +134,6 @@ class PytreeReader(StorageReader):
         self._types, self._registered_only = list(types), registered_only
         self._options: dict[str, Any] = {"limits": limits, "storage_options": storage_options}
         self._arrays: dict[str, pt.ShardedArray] = {}
-
-    def _store(self) -> pt.ShardedDirectory:
-        if self._directory is None:
-            raise ValueError("give PytreeReader a directory, or pass checkpoint_id=")
-        return pt.ShardedDirectory(self._directory, registry=self._registry, **self._options)
-
-    def reset(self, checkpoint_id: Directory | None = None) -> None:
-        """Read from another directory from now on."""
-        self._directory = checkpoint_id or self._directory
-
-    @classmethod
-    def validate_checkpoint_id(cls, checkpoint_id: Directory) -> bool:
-        """Tell whether this is a path or a URL."""
-        return isinstance(checkpoint_id, str | os.PathLike)
 
     def read_metadata(self) -> Metadata:
         """Read the index. Tensors are named by their paths, as `keystr` writes them."""

@@ -1,8 +1,7 @@
 """What saving and loading both need to know about a state and its index."""
 
-import os
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor
@@ -10,8 +9,6 @@ from torch.distributed.tensor import DTensor
 import pytree_plugins as pt
 
 from .._dtypes import NAMES
-
-Directory: TypeAlias = str | os.PathLike[str]
 
 ROOT = "pytree_plugins: the whole state"
 """DCP makes a plain dict of a state's top level, and sorts its keys. Under this key it is safe."""

@@ -1,6 +1,5 @@
 """DCP's save planner and storage writer."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,8 @@ from torch.futures import Future
 import pytree_plugins as pt
 
 from . import _outline
-from ._state import Directory, unwrap
+from ._location import Directory, Located
+from ._state import unwrap
 
 _SHARED_OUT_FROM = 1 << 20
 
@@ -71,7 +71,7 @@ def _is_small_and_whole(item: WriteItem) -> bool:
     )
 
 
-class PytreeWriter(StorageWriter):
+class PytreeWriter(Located, StorageWriter):
     """Writes a `.pytree` file for each rank, and then the index. Use `PytreeSavePlanner` with it.
 
     Args:
@@ -96,20 +96,6 @@ class PytreeWriter(StorageWriter):
             "limits": limits,
             "storage_options": storage_options,
         }
-
-    def _store(self) -> pt.ShardedDirectory:
-        if self._directory is None:
-            raise ValueError("give PytreeWriter a directory, or pass checkpoint_id=")
-        return pt.ShardedDirectory(self._directory, registry=self._registry, **self._options)
-
-    def reset(self, checkpoint_id: Directory | None = None) -> None:
-        """Write to another directory from now on."""
-        self._directory = checkpoint_id or self._directory
-
-    @classmethod
-    def validate_checkpoint_id(cls, checkpoint_id: Directory) -> bool:
-        """Tell whether this is a path or a URL."""
-        return isinstance(checkpoint_id, str | os.PathLike)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         """Refuse a save without coordination, where each rank would delete the others' files."""
