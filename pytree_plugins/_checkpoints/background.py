@@ -1,6 +1,6 @@
 """`save_async`."""
 
-import threading
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 from .._codec.encoder import Encoded
 from .._model.limits import Limits
 from .._registry.registry import Registry
+from .._storage.locations import Location, place_of
 from .._storage.memory import allocate
-from .._storage.places import Place, place_of
+from .._storage.places import Place
 from .._storage.writer import Progress
-from .saving import Location, Omit, array_paths_in_errors, encode_and_warn, write
-from .turns import LINE
+from .saving import Omit, array_paths_in_errors, encode_and_warn, write
+from .turns import LINE, Turn
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+    from .future import SaveFuture
 
 
 def save_async(
@@ -63,40 +66,49 @@ def in_background(
     limits: Limits | None = None,
     progress: Progress | None = None,
     registry: Registry | None = None,
-) -> "Future[None]":
+) -> "SaveFuture":
     """Save after the other saves of the same `queue`, then call `afterwards`."""
-    from .future import SaveFuture  # Its imports are slow, and most programs never need them.
+    from . import lifetime  # Their imports are slow, and most programs never need them.
+    from .future import SaveFuture
 
-    future = SaveFuture(place.name)
-    turn = LINE.join(queue)
-    try:
-        pending = [_snapshot(encode_and_warn(tree, metadata, omit, limits, registry), limits)]
-    except BaseException as error:
-        LINE.leave(turn)
-        if not isinstance(error, Exception):
-            raise
-        future.fail(error)
-        return future
+    future, turn, handled_before = SaveFuture(place.name), Turn(queue), sys.exception()
+    # Whoever takes the snapshot out must also end the turn: the writer, or this call if it fails.
+    handover: list[Encoded | None] = [None]
 
     def finish() -> None:
         try:
-            with LINE.taking(turn):
-                write(pending.pop(), place, fsync, progress)  # Frees the snapshot before its turn.
-                afterwards()
-        except BaseException as error:
-            future.fail(error)
-        else:
-            future.set_result(None)
-
-    # The interpreter joins its threads before `atexit`, and not again for those started there.
-    if threading.main_thread().is_alive():
+            snapshot = handover.pop()
+        except IndexError:
+            return
         try:
-            threading.Thread(target=finish, name="pytree-plugins-save", daemon=False).start()
+            assert snapshot is not None
             turn.snapshotter = None
-            return future
-        except RuntimeError:  # No thread is to be had.
-            pass
-    finish()
+            LINE.wait_for_turn(turn)
+            write(snapshot, place, fsync, progress)
+            snapshot = None
+            afterwards()
+        except BaseException as error:
+            future.note_failure(error, handled_before)
+        finally:
+            snapshot = None  # Freed before another may be taken.
+            LINE.leave(turn)
+        future.settle()
+
+    try:
+        LINE.join(turn)
+        handover[0] = _snapshot(encode_and_warn(tree, metadata, omit, limits, registry), limits)
+        lifetime.start(finish)
+        turn.snapshotter = None
+    except BaseException as error:
+        try:
+            handover.pop()
+        except IndexError:
+            raise error from None
+        LINE.leave(turn)
+        if not isinstance(error, Exception):
+            raise
+        future.note_failure(error, handled_before)
+        future.settle()
     return future
 
 

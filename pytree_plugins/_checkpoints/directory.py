@@ -2,6 +2,7 @@
 
 import os
 import re
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -13,9 +14,9 @@ from .._model.sharded import ShardedArray
 from .._model.text import listing
 from .._registry.registry import Registry
 from .._storage.atomic import target_of_temp
-from .._storage.places import named_place
+from .._storage.locations import named_place
 from .loading import load
-from .opening import INDEX_NAME
+from .opening import INDEX_NAME, opened
 from .saving import array_paths_in_errors, encode_and_warn, save, write
 from .shards import ShardFiles
 
@@ -43,6 +44,7 @@ class ShardedDirectory:
         self._fsync = fsync
         self._options: dict[str, Any] = {"limits": limits, "registry": registry}
         self._files = ShardFiles(self._directory, limits)
+        weakref.finalize(self, self._files.close)  # At exit too, while the modules are still whole.
 
     def write_shards(self, writer: int, arrays: Mapping[Any, Any]) -> str:
         """Save one writer's arrays, each under a str or int key; return the new file's name.
@@ -77,9 +79,12 @@ class ShardedDirectory:
 
     def index(self, **options: Any) -> Any:
         """Load the committed tree, its `ShardedArray`s unread. It takes the options of `load`."""
-        if INDEX_NAME not in self._directory.names():
-            return load(self._directory)  # Raises what a user would get.
-        return load(self._directory.child(INDEX_NAME), **self._options | options)
+        try:
+            return load(self._directory.child(INDEX_NAME), **self._options | options)
+        except FileNotFoundError:
+            pass
+        with opened(self._directory, None):  # Raises what a user would get, unless it is there now.
+            return load(self._directory.child(INDEX_NAME), **self._options | options)
 
     def read(self, array: ShardedArray, start: Sequence[int], shape: Sequence[int]) -> Array:
         """Read a box of an array, fetching and verifying only the blocks that hold it."""

@@ -17,13 +17,14 @@ from .._model.array import Array
 from .._model.limits import Limits
 from .._model.scalars import SCALARS
 from .._registry.registry import Registry
+from .._storage.locations import Location
 from .._storage.places import FileObjectPlace, MemoryPlace
 from .._storage.sources import MemorySource
 from .._storage.writer import Progress
 from .._trees.nodes import Walker
 from . import addressing
 from .opening import OpenFile, opened
-from .saving import Location, write
+from .saving import write
 from .shards import ShardFiles
 from .templates import Fitting, classes_in
 

@@ -1,19 +1,20 @@
 """An open file: its document, and verified reads of its arrays."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from .._codec.document import Document
 from .._codec.stored import StoredArray, paths_to
-from .._model.errors import CorruptFileError, FormatError, PytreeError
+from .._model.errors import CorruptFileError, ForeignFileError, FormatError, PytreeError
 from .._model.keys import where
-from .._model.limits import DEFAULT_LIMITS, Limits
+from .._model.limits import Limits, limits_or_default
 from .._model.text import listing
 from .._storage.framing import BLOCK_BYTES, Block, block_count
-from .._storage.places import NamedPlace, Place, place_of
+from .._storage.locations import place_of
+from .._storage.places import NamedPlace, Place
 from .._storage.reader import FileReader, Wanted
-from .._storage.sources import Source
+from .._storage.sources import Source, with_random_access
 from .._storage.writer import Progress
 
 INDEX_NAME = "index.pytree"
@@ -105,23 +106,49 @@ def damage_error(paths: list[tuple[Any, ...]], within: str = "") -> DamagedArray
 
 @contextmanager
 def opened(
-    source: Any, limits: Limits | None, storage_options: Mapping[str, Any] | None = None
+    source: Any,
+    limits: Limits | None,
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    random_access: bool = False,
 ) -> Iterator[OpenFile]:
     """Open a file, or the index of a sharded checkpoint's directory."""
-    place: Place = place_of(source, storage_options)
-    directory = None
-    if isinstance(place, NamedPlace) and place.is_directory():
-        directory, place = place, place.child(INDEX_NAME)
-        if INDEX_NAME not in directory.names():
-            raise NoIndexError(
-                f"{directory.name} is a directory without an {INDEX_NAME}: no sharded save into "
-                "it has finished. For a directory of numbered steps, use pt.Checkpoints"
-            )
+    place, limits = place_of(source, storage_options), limits_or_default(limits)
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(_opened_file(place, limits, None, random_access))
+        except (IsADirectoryError, FileNotFoundError, PermissionError, ForeignFileError) as error:
+            is_directory = isinstance(error, IsADirectoryError)
+            if not isinstance(place, NamedPlace) or (place.knows_directories and not is_directory):
+                raise
+            index = _opened_file(place.child(INDEX_NAME), limits, place, random_access)
+            try:
+                file = stack.enter_context(index)
+            except (FileNotFoundError, PermissionError, ForeignFileError) as absent:
+                if not is_directory:
+                    raise error from None
+                if not isinstance(absent, FileNotFoundError):
+                    raise
+                raise NoIndexError(
+                    f"{place.name} is a directory without an {INDEX_NAME}: no sharded save into "
+                    "it has finished. For a directory of numbered steps, use pt.Checkpoints"
+                ) from None
+        yield file
+
+
+@contextmanager
+def _opened_file(
+    place: Place, limits: Limits, directory: NamedPlace | None, random_access: bool
+) -> Iterator[OpenFile]:
     try:
-        with place.reading() as bytes_:
-            yield OpenFile(bytes_, limits or DEFAULT_LIMITS, directory)
-    except (CorruptFileError, FormatError) as error:
-        name_the_file(error, place)
+        with ExitStack() as stack:
+            source = stack.enter_context(place.reading())
+            if random_access:
+                source = stack.enter_context(with_random_access(source))
+            yield OpenFile(source, limits, directory)
+    except PytreeError as error:
+        if isinstance(error, CorruptFileError | FormatError):
+            name_the_file(error, place)
         raise
 
 

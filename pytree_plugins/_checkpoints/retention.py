@@ -1,18 +1,23 @@
 """`Checkpoints`: a directory of numbered steps."""
 
+import errno
 import operator
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from .._codec.builder import Builder
 from .._codec.resolver import Resolver
+from .._codec.stored import as_container, shown_keys
 from .._model.errors import CorruptFileError, ForeignFileError, FormatError, LimitError, PytreeError
+from .._model.keys import bare
+from .._model.text import brief, listing
 from .._storage.atomic import target_of_temp
-from .._storage.places import NamedPlace, named_place
+from .._storage.locations import named_place
+from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
 from .addressing import MissingKeyError, select
 from .background import in_background
@@ -25,6 +30,8 @@ from .warn import warn
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from .future import SaveFuture
+
 _DAMAGE = (CorruptFileError, ForeignFileError)
 
 
@@ -32,6 +39,8 @@ class Checkpoints:
     """Numbered checkpoints in one directory, of which the latest few and the best are kept.
 
     An old step is deleted only once a new one is on disk, and no other file is ever touched.
+    Within a `with` block, a background save's error that nobody has asked for is raised by the
+    next save, by `wait`, or at the end of the block, which waits for the saves.
 
     Args:
         directory: A path or a URL.
@@ -62,6 +71,7 @@ class Checkpoints:
         self._directory = named_place(directory, storage_options)
         self._keep, self._best, self._mode = keep, best, mode
         self._damaged: set[int] = set()
+        self._watched: list[SaveFuture] | None = None  # A list within a `with` block.
         self.loaded_step: int | None = None
         self._save_options, self._load_options = (
             {name: options[name] for name in options.keys() & (function.__kwdefaults__ or {})}
@@ -70,26 +80,58 @@ class Checkpoints:
         if unknown := options.keys() - self._save_options.keys() - self._load_options.keys():
             raise TypeError(f"{sorted(unknown)} are not options of save or load")
 
+    def __enter__(self) -> Self:
+        self._watched = []
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self._wait_quietly()
+            if error is None:  # Another error is not to be hidden. Ours are then logged.
+                self._raise_unclaimed()
+        finally:
+            self._watched = None
+
     def save(self, step: int, tree: Any, **options: Any) -> None:
         """Save a step, then delete those no longer kept. It takes the options of `save`."""
-        options = self._options_for_save(options)
+        step, options = _step_number(step), self._options_for_save(options)
         self.wait()
         save(tree, self._place(step), **options)
         self._tidy(step)
 
     def save_async(self, step: int, tree: Any, **options: Any) -> "Future[None]":
         """Do the same in the background, as `save_async` does."""
-        place, options = self._place(step), self._options_for_save(options)
-        queue = self._directory.identity()
-        return in_background(tree, place, queue, partial(self._tidy, step), **options)
+        step, options = _step_number(step), self._options_for_save(options)
+        self._raise_unclaimed()
+        place, queue = self._place(step), self._directory.identity()
+        future = in_background(tree, place, queue, partial(self._tidy, step), **options)
+        if self._watched is not None:
+            self._watched.append(future)
+        return future
 
     def wait(self) -> None:
-        """Wait for the directory's background saves. Their errors stay with their futures."""
+        """Wait for the directory's background saves. Only in a `with` block does it raise."""
+        self._wait_quietly()
+        self._raise_unclaimed()
+
+    def _wait_quietly(self) -> None:
         LINE.wait_for(self._directory.identity())
+
+    def _raise_unclaimed(self) -> None:
+        errors = []
+        for future in list(self._watched or ()):
+            if self._watched and (future.done() or future.unclaimed is not None):
+                self._watched.remove(future)
+                if (error := future.claim()) is not None:
+                    errors.append(error)
+        for later in errors[1:]:
+            errors[0].add_note(f"A later background save failed too: {later}")
+        if errors:
+            raise errors[0]
 
     def steps(self) -> list[int]:
         """List the saved steps in ascending order, after waiting for background saves."""
-        self.wait()
+        self._wait_quietly()
         return self._saved_steps()
 
     def best_step(self) -> int | None:
@@ -103,14 +145,25 @@ class Checkpoints:
             FileNotFoundError: If there is no such step, or none at all.
         """
         options = self._load_options | options
+        step = None if step is None else _step_number(step)
         steps = self.steps()
+        while True:
+            try:
+                return self._load_from(steps, step, options)
+            except OSError as error:
+                # Another process may have pruned the step, having saved a later one.
+                is_gone = isinstance(error, FileNotFoundError) or error.errno == errno.ESTALE
+                if not is_gone or steps == (steps := self._saved_steps()):
+                    raise
+
+    def _load_from(self, steps: list[int], step: int | None, options: dict[str, Any]) -> Any:
         if not steps or (step is not None and step not in steps):
             raise FileNotFoundError(
                 f"{self._directory.name} has no step {step}; it has {steps}"
                 if steps
                 else f"{self._directory.name} holds no checkpoint"
             )
-        candidates = steps if step is None else [step]
+        candidates = list(steps) if step is None else [step]
         while True:
             candidate = candidates.pop()
             try:
@@ -126,21 +179,19 @@ class Checkpoints:
 
     def path(self, step: int) -> str:
         """Return the path or the URL of a step's file, such as for `inspect`."""
-        return self._place(step).name
+        return self._place(_step_number(step)).location
 
     def _options_for_save(self, options: dict[str, Any]) -> dict[str, Any]:
         options = self._save_options | options
         metadata = options.get("metadata")
         if isinstance(metadata, Mapping) and self._best in metadata:
             try:
-                float(metadata[self._best])
+                float(_python_number(metadata[self._best]))
             except (TypeError, ValueError):
                 raise TypeError(f"metadata[{self._best!r}] must be a number") from None
         return options
 
     def _place(self, step: int) -> NamedPlace:
-        if operator.index(step) < 0:
-            raise ValueError(f"a step cannot be negative, as {step} is")
         return self._directory.child(_file_name(step))
 
     def _saved_steps(self) -> list[int]:
@@ -197,12 +248,44 @@ class Checkpoints:
         while older and kept < self._keep:
             kept += self._looks_whole(older.pop())
         metrics, unreadable = self._survey(steps if older else [])
+        if self._best is not None and older and not metrics and not unreadable:
+            self._warn_of_no_metric(steps)
         for step in set(older) - unreadable - {self._best_of(metrics)}:
             self._place(step).remove()
 
+    def _warn_of_no_metric(self, steps: list[int]) -> None:
+        keys: dict[str, None] = {}
+        for step in steps:
+            limits = self._load_options.get("limits")
+            with suppress(PytreeError, OSError), opened(self._place(step), limits) as file:
+                if (metadata := as_container(file.document.metadata)) is not None:
+                    keys |= {brief(bare(key)): None for key in shown_keys(metadata)}
+        warn(
+            f"no step has a number under best={self._best!r} in its metadata, so old steps are "
+            f"deleted without keeping a best one; the keys are: {listing(list(keys)) or 'none'}"
+        )
+
+
+def _python_number(value: Any) -> Any:
+    """Return the number in an array that has no axes, and any other value as it is."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _step_number(step: Any) -> int:
+    number = _python_number(step)
+    if number is not step and type(number) is float and number.is_integer():
+        number = int(number)  # torch's optimizers count their steps in a float tensor.
+    try:
+        whole = operator.index(number)
+    except TypeError:
+        raise TypeError(f"a step must be an integer, not {brief(step)}") from None
+    if whole < 0:
+        raise ValueError(f"a step cannot be negative, as {whole} is")
+    return whole
+
 
 def _file_name(step: int) -> str:
-    return f"step-{operator.index(step):08d}.pytree"
+    return f"step-{step:08d}.pytree"
 
 
 def _step_of(name: str) -> int | None:

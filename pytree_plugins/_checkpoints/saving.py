@@ -1,23 +1,22 @@
 """`save` and `dumps`."""
 
 import io
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from .._codec.buffers import ArrayReadError
 from .._codec.document import Document
 from .._codec.encoder import Encoded, encode
 from .._codec.stored import paths_to
-from .._model.limits import DEFAULT_LIMITS, Limits
+from .._model.limits import Limits, limits_or_default
 from .._registry.registry import Registry
-from .._storage.places import Place, place_of
+from .._storage.locations import Location, place_of
+from .._storage.places import Place
 from .._storage.writer import FileWriter, Progress
 from .turns import LINE
 from .warn import warn
 
-Location: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.IOBase | Place
 Omit: TypeAlias = Callable[[Any], bool] | None
 
 
@@ -40,7 +39,8 @@ def save(
     Args:
         tree: Any saveable value.
         target: A path, a URL or a binary file object.
-        metadata: A saveable value without arrays, which `inspect` gives back.
+        metadata: A saveable value, which `inspect` gives back. It holds no arrays: one with no
+            axes, such as a loss, is stored as a Python number.
         omit: Asked about each value that no plugin claims; if it says yes, a placeholder is
             stored. `omit=callable` leaves out functions.
         fsync: Wait until a file at a path is on the disk.
@@ -69,7 +69,7 @@ def encode_and_warn(
     if omit is not None and not callable(omit):
         raise TypeError("omit= takes a predicate, such as callable")
     encoded = encode(
-        tree, metadata=metadata, omit=omit, limits=limits or DEFAULT_LIMITS, registry=registry
+        tree, metadata=metadata, omit=omit, limits=limits_or_default(limits), registry=registry
     )
     for warning in encoded.warnings:
         warn(warning)
@@ -89,7 +89,7 @@ def array_paths_in_errors(encoded: Encoded, limits: Limits | None) -> Iterator[N
     try:
         yield
     except ArrayReadError as failure:
-        document = Document(encoded.document, limits or DEFAULT_LIMITS)
+        document = Document(encoded.document, limits_or_default(limits))
         array = document.arrays[failure.index]
         path = paths_to(document.tree, [array]).get(array, ())
         raise failure.error.at(path) from failure.error.__cause__

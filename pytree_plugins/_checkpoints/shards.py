@@ -39,7 +39,7 @@ class ShardFiles:
         if name not in self._files:
             place = self._directory.child(name)
             try:
-                file = self._stack.enter_context(opened(place, self._limits))
+                file = self._stack.enter_context(opened(place, self._limits, random_access=True))
             except FileNotFoundError:
                 raise CorruptFileError(f"the shard file {place.name} is missing") from None
             tree = as_container(file.document.tree)

@@ -14,11 +14,11 @@ from .._model.keys import bare
 from .._model.limits import Limits
 from .._model.text import brief
 from .._registry.registry import Registry
+from .._storage.locations import Location
 from .._trees.nodes import Walker
 from . import rendering
 from .opening import opened
 from .outline import Item, outline
-from .saving import Location
 
 
 class Summary:

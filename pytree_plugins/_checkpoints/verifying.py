@@ -7,9 +7,9 @@ from typing import Any
 from .._codec.stored import StoredArray, paths_to, reachable
 from .._model.limits import Limits
 from .._registry.registry import Registry
+from .._storage.locations import Location
 from .._storage.writer import Progress
 from .opening import DamagedArraysError, OpenFile, damage_error, name_the_file, opened
-from .saving import Location
 from .shards import ShardFiles
 
 

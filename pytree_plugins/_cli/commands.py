@@ -16,6 +16,7 @@ from .._model.placeholder import Placeholder
 from .._model.text import brief, printable
 from .._registry.discovery import ON_DEMAND, claims_of
 from .._registry.registry import Registry, tables_of
+from .._storage.urls import without_secrets
 from .._trees.diff import tree_diff
 from . import exporting, importing, neutral
 from .terminal import progress_bar, say, width
@@ -86,7 +87,7 @@ def verify(options: Namespace) -> int:
         for path in paths:
             say(f"damaged: {where(path)}")
         return 1
-    say(f"{options.file}: intact")
+    say(f"{without_secrets(options.file)}: intact")
     return 0
 
 
@@ -106,7 +107,7 @@ def convert(options: Namespace) -> int:
     tree, metadata = importing.read(options.source, writer is not None, access)
     for line in exporting.write(tree, metadata, options.target, writer, access):
         say(line)
-    say(f"wrote {options.target}")
+    say(f"wrote {without_secrets(options.target)}")
     return 0
 
 

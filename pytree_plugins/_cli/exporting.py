@@ -12,7 +12,8 @@ from .._model.errors import PytreeError
 from .._model.keys import KeyPath, bare, where
 from .._model.text import listing
 from .._registry.registry import Registry
-from .._storage.places import LocalPlace, named_place
+from .._storage.locations import named_place
+from .._storage.places import LocalPlace
 from .._trees.flatten import tree_flatten_with_path
 from . import neutral
 from .importing import need

@@ -18,7 +18,8 @@ from .._model.text import cause
 from .._registry.registry import Registry
 from .._storage.foreign import check_magic, sniff
 from .._storage.framing import MOST_MARKER_BYTES
-from .._storage.places import LocalPlace, MemoryPlace, NamedPlace, named_place
+from .._storage.locations import named_place
+from .._storage.places import LocalPlace, MemoryPlace, NamedPlace
 from . import neutral
 from .terminal import CommandError
 
@@ -134,7 +135,7 @@ def _read_safetensors_index(path: str, place: NamedPlace, access: dict[str, Any]
         index = json.load(file)
     if "weight_map" not in index:
         raise CommandError(f"{place.name} is JSON, but not the index of safetensors shards")
-    folder = named_place(os.path.dirname(place.name) or ".", access["storage_options"])
+    folder = named_place(os.path.dirname(place.location) or ".", access["storage_options"])
     shards: dict[str, dict[str, Any]] = {}
     metadata = dict(index.get("metadata") or {})
     for name in dict.fromkeys(index["weight_map"].values()):

@@ -11,6 +11,7 @@ from typing import Any
 from .._model.errors import PytreeError
 from .._model.limits import Limits
 from .._model.text import cause, printable
+from .._storage.urls import without_secrets
 from . import commands
 from .terminal import CommandError
 
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _TROUBLE
     except Exception as error:
         # Each storage library has errors of its own, for credentials, hosts and protocols.
-        if not any("://" in value for value in vars(options).values() if isinstance(value, str)):
+        if not any(":/" in value for value in vars(options).values() if isinstance(value, str)):
             raise
         _complain(cause(error))
         return _TROUBLE
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _complain(message: str) -> None:
     line = " ".join(part.strip() for part in message.split("\n"))
-    print(f"pytree-plugins: {printable(line)}", file=sys.stderr)
+    print(f"pytree-plugins: {printable(without_secrets(line))}", file=sys.stderr)
 
 
 def _json_object(text: str) -> dict[str, Any]:

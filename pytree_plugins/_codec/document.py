@@ -12,7 +12,6 @@ from .._model.scalars import SCALARS
 from .._model.sharded import Shard, ShardedArray
 from .._model.text import brief
 from . import wire
-from .collector import collector_paused
 from .layouts import are_counts, is_name, measure_plain, read_layout, require
 from .stored import Entry, Given, StoredArray, as_container, reachable
 
@@ -20,7 +19,6 @@ from .stored import Entry, Given, StoredArray, as_container, reachable
 class Document:
     """The stored `tree` and `metadata`, and where each buffer lies within the segments."""
 
-    @collector_paused()
     def __init__(self, data: bytes | bytearray, limits: Limits) -> None:
         self.segment_sizes: list[int] = []
         self.buffer_segments: list[int] = []

@@ -32,6 +32,13 @@ class Limits:
 DEFAULT_LIMITS = Limits()
 
 
+def limits_or_default(limits: Limits | None) -> Limits:
+    """Interpret a user's `limits=`."""
+    if not isinstance(limits, Limits | None):
+        raise TypeError(f"limits= takes a pt.Limits(...), not a {type(limits).__name__}")
+    return limits or DEFAULT_LIMITS
+
+
 def past_limit(limits: Limits, name: str, what: str) -> LimitError:
     """Return the error for going past the limit called `name`."""
     return LimitError(

@@ -6,7 +6,8 @@ import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from typing import BinaryIO
 
 if sys.platform != "win32":
@@ -15,6 +16,7 @@ if sys.platform != "win32":
 _TEMP_NAME = r"\.(.*)\.[0-9a-f]{16}\.pytree-tmp"
 _BUFFER_BYTES = 64 << 10
 _RESERVED_FROM = 4 << 20
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EINVAL)
 
 
 def temp_name(name: str) -> str:
@@ -39,40 +41,71 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[BinaryIO]:
     # Behind /dev/stdout may be a regular file, but one that the shell has opened for us.
     inherited = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", path)
     if inherited or path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
-        with open(
-            path, "ab" if inherited else "wb"
-        ) as special:  # A FIFO or a device; a directory raises here.
+        # A FIFO or a device; a directory raises here.
+        with open(path, "ab" if inherited else "wb") as special:
             yield special
         return
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.
     folder, name = os.path.split(path)
     changed_folders = _make_folders(folder)
+    _check_renames(folder)
+    with _temp_file(folder, name, old) as (temp, file):
+        _reserve(file.fileno(), size)
+        yield file
+        file.flush()
+        if fsync:
+            _sync(file.fileno())
+        file.close()  # NFS and FUSE may report a failed write only now.
+        os.replace(temp, path)
+    if fsync:
+        for changed in changed_folders:
+            _sync_folder(changed)
+
+
+@contextmanager
+def _temp_file(
+    folder: str, name: str, old: os.stat_result | None
+) -> Iterator[tuple[str, BinaryIO]]:
+    """Yield a new file that stays locked even once it is closed, and delete it on a failure."""
     temp = ""
     try:
         while True:
             temp = os.path.join(folder, temp_name(name))
-            with open(temp, "xb", _BUFFER_BYTES, opener=_opener(private=old is not None)) as file:
-                _lock(file.fileno(), wait=True)
+            opener = _opener(private=old is not None)
+            with ExitStack() as stack, open(temp, "xb", _BUFFER_BYTES, opener=opener) as file:
+                if _lock(file.fileno(), wait=True):
+                    stack.callback(os.close, os.dup(file.fileno()))
                 if not os.path.exists(temp):
                     continue  # Cleared away as abandoned, in the instant before the lock.
                 if old is not None:
                     _copy_permissions(temp, old)
-                _reserve(file.fileno(), size)
-                yield file
-                file.flush()
-                if fsync:
-                    os.fsync(file.fileno())
-                if sys.platform == "win32":  # It renames no open file.
-                    file.close()
-                os.replace(temp, path)
-                break
+                yield temp, file
+                return
     except BaseException:
         with suppress(OSError):
             os.unlink(temp)
         raise
-    if fsync:
-        for changed in changed_folders:
-            _sync_folder(changed)
+
+
+@lru_cache(maxsize=64)
+def _check_renames(folder: str) -> None:
+    """Try a rename with an empty file, rather than find out after writing a whole checkpoint."""
+    first, second = (os.path.join(folder, temp_name("probe")) for _ in range(2))
+    try:
+        open(first, "xb").close()
+        os.rename(first, second)
+    except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.ENOTSUP):
+            raise OSError(
+                error.errno,
+                "this file system cannot rename, so a save could not replace a file safely; "
+                "for a bucket behind mountpoint-s3, save to its s3:// URL instead",
+            ) from None
+        raise
+    finally:
+        for name in (first, second):
+            with suppress(OSError):
+                os.unlink(name)
 
 
 def remove_if_abandoned(temp: str) -> None:
@@ -117,8 +150,11 @@ def _copy_permissions(path: str, old: os.stat_result) -> None:
         for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
             with suppress(OSError):  # Only root may give a file away.
                 os.chown(path, owner, group)
-    with suppress(PermissionError):  # Some mounts have no modes to set.
+    try:
         os.chmod(path, stat.S_IMODE(old.st_mode))
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EACCES, *_UNSUPPORTED):  # Some mounts have none.
+            raise
 
 
 def _make_folders(folder: str) -> list[str]:
@@ -130,15 +166,27 @@ def _make_folders(folder: str) -> list[str]:
     return changed
 
 
+def _sync(descriptor: int) -> None:
+    """Wait until a file is on the disk. On macOS, `fsync` leaves it in the drive's cache."""
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (*_UNSUPPORTED, errno.ENOTTY):  # Network mounts lack it.
+                raise
+    os.fsync(descriptor)
+
+
 def _sync_folder(folder: str) -> None:
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except PermissionError:  # Windows, or a folder that can be written but not listed.
         return
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems cannot.
+        if error.errno not in _UNSUPPORTED:  # Some file systems cannot.
             raise
     finally:
         os.close(descriptor)

@@ -1,9 +1,7 @@
-"""Memory for array bytes, and a second thread to fill it."""
+"""Memory for array bytes."""
 
 import errno
 import mmap
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 
 _MAPPED_FROM = 64 << 10
@@ -23,31 +21,3 @@ def allocate(size: int) -> memoryview:
     with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     return memoryview(memory)
-
-
-def side_by_side(here: Callable[[], None], there: Callable[[], None]) -> None:
-    """Run `here` on this thread and `there` on another, and wait for both.
-
-    An executor would refuse work while the interpreter exits, which is when last saves happen.
-    """
-    failures: list[BaseException] = []
-
-    def guarded() -> None:
-        try:
-            there()
-        except BaseException as error:
-            failures.append(error)
-
-    thread = threading.Thread(target=guarded, name="pytree-plugins")
-    try:
-        thread.start()
-    except RuntimeError:  # No threads are to be had, such as during exit.
-        here()
-        there()
-        return
-    try:
-        here()
-    finally:
-        thread.join()
-    if failures:
-        raise failures.pop()

@@ -3,7 +3,7 @@
 import errno
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -11,9 +11,11 @@ from . import atomic
 from .sources import MemorySource, Source, source_of
 from .writer import Write
 
+_COPYING_FILES = (io.BytesIO, io.FileIO, io.BufferedWriter, io.BufferedRandom)
+
 
 class Place:
-    """Somewhere that one file can be read or written. `name` is what the user called it."""
+    """Somewhere that one file can be read or written. `name` is for messages."""
 
     name = "the file"
 
@@ -31,7 +33,15 @@ class Place:
 
 
 class NamedPlace(Place):
-    """A place with a name, which can also be a directory."""
+    """A place with a name, which can also be a directory.
+
+    Attributes:
+        location: The path or the URL as the user gave it. Unlike `name`, it may hold a secret.
+        knows_directories: Whether `reading` raises `IsADirectoryError` for a directory.
+    """
+
+    location: str
+    knows_directories = True
 
     def child(self, name: str) -> "NamedPlace":
         """Return a place within this directory."""
@@ -57,7 +67,7 @@ class LocalPlace(NamedPlace):
     """A path on this machine, fixed now, whatever the working directory is later."""
 
     def __init__(self, name: str, path: str | None = None) -> None:
-        self.name = name
+        self.name = self.location = name
         self.path = path or os.path.expanduser(name)
         if not self.path:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
@@ -134,7 +144,8 @@ class FileObjectPlace(Place):
             self._file.flush()
 
     def _write(self, data: bytes | memoryview) -> None:
-        rest = memoryview(data)
+        # The writer uses its memory again, and an unknown kind of file might keep what it is given.
+        rest = memoryview(data if isinstance(self._file, _COPYING_FILES) else bytes(data))
         while rest:
             count = self._file.write(rest)
             if count is None and not isinstance(self._file, io.RawIOBase):
@@ -157,32 +168,3 @@ class MemoryPlace(Place):
     def reading(self) -> AbstractContextManager[Source]:
         """Read the bytes."""
         return nullcontext(self._source)
-
-
-def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
-    """Interpret a user's source or target."""
-    if isinstance(location, Place):
-        return location
-    if isinstance(location, str | os.PathLike):
-        return named_place(location, storage_options)
-    if hasattr(location, "read") or hasattr(location, "write"):
-        return FileObjectPlace(location)
-    hint = "; for the bytes of a file, use loads" if isinstance(location, bytes | bytearray) else ""
-    raise TypeError(
-        f"expected a path, a URL or a binary file object, not {type(location).__name__}{hint}"
-    )
-
-
-def named_place(
-    location: "str | os.PathLike[str] | NamedPlace", storage_options: Mapping[str, Any] | None
-) -> NamedPlace:
-    """Interpret a path or a URL."""
-    if isinstance(location, NamedPlace):
-        return location
-    name = os.fsdecode(location)
-    scheme, separator, _ = name.partition("://")
-    if not separator or "/" in scheme:
-        return LocalPlace(name)
-    from .urls import url_place
-
-    return url_place(name, storage_options or {})

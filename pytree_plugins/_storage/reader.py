@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from .._model.errors import CorruptFileError
@@ -9,8 +10,9 @@ from .._model.limits import Limits, past_limit
 from . import framing
 from .foreign import check_magic
 from .framing import Block, Layout
-from .memory import allocate, side_by_side
+from .memory import allocate
 from .sources import Source, cut_short
+from .threads import Helper
 from .writer import Progress
 
 Wanted: TypeAlias = Mapping[int, Sequence[int] | None]
@@ -57,8 +59,10 @@ class FileReader:
         """Take the sizes that the document gives, and check them against the file's own."""
         self.document = bytearray()  # It has served, and can be large.
         self.layout = Layout(self._head_bytes, sizes)
-        if self._source.size is not None and self._source.size != self.layout.file_bytes:
-            raise cut_short() if self._source.size < self.layout.file_bytes else _trailing()
+        if self._source.size is not None and self._source.size < self.layout.file_bytes:
+            raise cut_short()
+        if self._source.size is not None and self._source.size > self.layout.file_bytes:
+            raise self._trailing(self._source.read(self.layout.file_bytes, len(framing.MAGIC)))
 
     def read(
         self,
@@ -91,18 +95,25 @@ class FileReader:
         if self._table is None:
             header = framing.bin_header(self.layout.table_bytes)
             size = len(header) + self.layout.table_bytes
-            extra = self._source.size is None  # A stream must be seen to end here.
+            # A stream must be seen to end here.
+            extra = len(framing.MAGIC) if self._source.size is None else 0
             table = self._source.read(self.layout.table_position, size + extra)
             if len(table) != size:
-                raise cut_short() if len(table) < size else _trailing()
+                raise cut_short() if len(table) < size else self._trailing(table[size:])
             if not table.startswith(header):
                 raise CorruptFileError("the file's checksums are damaged; restore it from a copy")
             self._table = table[len(header) :]
         return self._table
 
-
-def _trailing() -> CorruptFileError:
-    return CorruptFileError("other bytes follow the end of the file; copy or download it again")
+    def _trailing(self, following: bytearray) -> CorruptFileError:
+        if following != framing.MAGIC:
+            return CorruptFileError(
+                "other bytes follow the end of the file; copy or download it again"
+            )
+        return CorruptFileError(
+            f"a second checkpoint starts at byte {self.layout.file_bytes:,}, and a file holds only "
+            "one; split it there, and in future save each tree to its own file, or all in one list"
+        )
 
 
 class _Replay(Source):
@@ -156,7 +167,10 @@ class _Job:
 
         report()
         if self._source.threads and total >= _THREADED_FROM:
-            side_by_side(lambda: self._work(requests, report), lambda: self._work(requests, None))
+            with Helper(partial(self._work, report=None)) as helper:
+                helper.give(requests)
+                self._work(requests, report)
+                helper.take()
         else:
             self._work(requests, report)
         self._done = total

@@ -5,11 +5,18 @@ import io
 import mmap
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from .._model.errors import CorruptFileError
+from .._model.text import cause
 from .framing import BLOCK_BYTES
+
+READ_AHEAD_BYTES = 64 << 10
+"""How much to fetch from the start of a remote file. Most documents fit in this."""
+
+_DECOMPRESSORS = {"zlib", "gzip", "_lzma", "zipfile", "tarfile", "_zstd", "compression.zstd"}
 
 
 def cut_short() -> CorruptFileError:
@@ -91,7 +98,8 @@ class FileObjectSource(Source):
         try:
             if file.seekable():
                 start = file.tell()
-                file.seek(0, os.SEEK_END)
+                with _damage_as_ours():
+                    file.seek(0, os.SEEK_END)
                 self._start, self.size = start, file.tell() - start
                 self._position = self.size
         except (AttributeError, io.UnsupportedOperation):
@@ -99,13 +107,14 @@ class FileObjectSource(Source):
 
     def read_some(self, position: int, target: memoryview) -> int:
         """Seek if the file can, or else skip forwards; then read."""
-        if self._start is not None and position != self._position:
-            self._file.seek(self._start + position)
-            self._position = position
-        while self._position < position:
-            if not self._next(memoryview(bytearray(min(position - self._position, BLOCK_BYTES)))):
-                return 0
-        return self._next(target)
+        with _damage_as_ours():
+            if self._start is not None and position != self._position:
+                self._file.seek(self._start + position)
+                self._position = position
+            while (gap := position - self._position) > 0:
+                if not self._next(memoryview(bytearray(min(gap, BLOCK_BYTES)))):
+                    return 0
+            return self._next(target)
 
     def _next(self, target: memoryview) -> int:
         count: int | None
@@ -119,6 +128,58 @@ class FileObjectSource(Source):
             raise BlockingIOError(errno.EAGAIN, "the source is non-blocking, and has no data yet")
         self._position += count
         return count
+
+
+@contextmanager
+def _damage_as_ours() -> Iterator[None]:
+    """Translate what a file object that decompresses says of its input."""
+    try:
+        yield
+    except EOFError as error:
+        raise cut_short() from error
+    except Exception as error:
+        is_bz2s = type(error) is OSError and error.args == ("Invalid data stream",)
+        if type(error).__module__ not in _DECOMPRESSORS and not is_bz2s:
+            raise
+        raise CorruptFileError(f"the file cannot be decompressed: {cause(error)}") from error
+
+
+class RangeSource(Source):
+    """An object that is fetched by ranges, where each request costs a round trip.
+
+    `fetch` takes the start and the end of a range. `start` is the first bytes, if they are at hand.
+    """
+
+    threads = True
+    request_bytes = 8 << 20
+    gap_bytes = 256 << 10
+
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int, start: bytes = b"") -> None:
+        self._fetch_range = fetch
+        self.size: int = size
+        self._start = memoryview(start)[:size] or self._fetch(0, READ_AHEAD_BYTES)
+
+    def _fetch(self, start: int, count: int) -> memoryview:
+        end = min(start + count, self.size)
+        data = memoryview(self._fetch_range(start, end) if start < end else b"")
+        return data[start:end] if len(data) == self.size else data  # Some stores ignore ranges.
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        """Copy from the first bytes, or else fetch."""
+        data = self._start[position : position + len(target)] or self._fetch(position, len(target))
+        target[: len(data)] = data
+        return len(data)
+
+    def read_into(self, position: int, targets: Sequence[memoryview]) -> None:
+        """Fetch all in one request."""
+        count = sum(map(len, targets))
+        data = self._start[position : position + count]
+        if len(data) < count:
+            data = self._fetch(position, count)
+        if len(data) != count:
+            raise cut_short()
+        for target in targets:
+            target[:], data = data[: len(target)], data[len(target) :]
 
 
 class DiskSource(Source):
@@ -152,3 +213,19 @@ def source_of(file: Any) -> Source:
     ):
         return DiskSource(raw.fileno())
     return FileObjectSource(file)
+
+
+@contextmanager
+def with_random_access(source: Source) -> Iterator[Source]:
+    """Give a source that can be read in any order: for a stream, a copy in a temp file."""
+    if source.size is not None:
+        yield source
+        return
+    import tempfile
+
+    with tempfile.TemporaryFile(buffering=0) as copy:
+        writer = io.BufferedWriter(copy)
+        while chunk := source.read(writer.tell(), BLOCK_BYTES):
+            writer.write(chunk)
+        writer.detach().seek(0)
+        yield source_of(copy)

@@ -1,19 +1,36 @@
-"""Write a file in one pass."""
+"""Write a file in one pass.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeAlias
+Each block is copied, and the copy is what gets hashed and written. So the file is valid even if
+another thread changes an array meanwhile. A helper thread copies and hashes while this one writes.
+"""
 
-from .framing import Block, Layout, bin_header, checksum, pack_marker, packed_checksum
-from .memory import side_by_side
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import cycle
+from typing import NamedTuple, TypeAlias
+
+from .framing import BLOCK_BYTES, Block, Layout, bin_header, checksum, pack_marker, packed_checksum
+from .memory import allocate
+from .threads import Helper
 
 Progress: TypeAlias = Callable[[int, int], object]
 Write: TypeAlias = Callable[[bytes | memoryview], object]
+"""Writes all of some bytes. Their memory may be used again once it returns."""
+
 Segment: TypeAlias = tuple[int, Callable[[], Iterable[memoryview]]]
 """A size, and a function that yields the bytes when their turn comes."""
 
 _THREADED_FROM = 4 << 20
-_MOST_HELD_BYTES = 24 << 20
-_MOST_BATCH_BYTES = 64 << 20
+_BATCH_BYTES = BLOCK_BYTES + (64 << 10)  # A whole block, with room for its frame.
+_BATCHES_IN_FLIGHT = 3
+_MOST_HELD_BYTES = 16 << 20
+
+
+class _Batch(NamedTuple):
+    """Neighbouring blocks, each as the views that it consists of, and memory to copy them to."""
+
+    blocks: list[list[bytes | memoryview]]
+    memory: memoryview
 
 
 class FileWriter:
@@ -28,18 +45,59 @@ class FileWriter:
 
     def write_to(self, write: Write, progress: Progress | None = None) -> None:
         """Write the whole file."""
-        batch = _Batch(write, self._seed, self.size, progress)
         for part in self._head:
             write(part)
-        for segment, (_, parts) in enumerate(self._segments):
-            batch.add(_cut(self._layout.blocks(segment), iter(parts())))
-            # The batch keeps its arrays alive, and the next may have to be copied off a device.
-            if batch.size >= _MOST_HELD_BYTES:
-                batch.flush()
-        batch.flush()
-        write(bin_header(len(batch.checksums)) + batch.checksums)
+        done, table = sum(map(len, self._head)), bytearray()
+        with closing(self._copies()) as copies:
+            for data, checksums in copies:
+                write(data)
+                done += len(data)
+                table += checksums
+                if progress is not None:
+                    progress(done, self.size)
+        write(bin_header(len(table)) + table)
         if progress is not None:
             progress(self.size, self.size)
+
+    def _copies(self) -> Generator[tuple[memoryview, bytes], None, None]:
+        """Yield the segments' bytes, some blocks at a time, with the checksums of those blocks."""
+        size = min(self.size, _BATCH_BYTES)
+        memories = cycle(allocate(size) for _ in range(_BATCHES_IN_FLIGHT))
+        with Helper(self._copy, threaded=self.size >= _THREADED_FROM) as helper:
+            for blocks, ends_large_array in self._batches():
+                helper.give(_Batch(blocks, next(memories)))
+                # The next array may have to be copied off a device, so let go of this one first.
+                most_pending = 0 if ends_large_array else _BATCHES_IN_FLIGHT - 1
+                while helper.pending > most_pending:
+                    yield helper.take()
+            while helper.pending:
+                yield helper.take()
+
+    def _batches(self) -> Iterator[tuple[list[list[bytes | memoryview]], bool]]:
+        batch: list[list[bytes | memoryview]] = []
+        start = sum(map(len, self._head))
+        for segment, (size, parts) in enumerate(self._segments):
+            for block, views in _cut(self._layout.blocks(segment), iter(parts())):
+                if block.end - start > _BATCH_BYTES:
+                    yield batch, False
+                    batch, start = [], block.position
+                batch.append(views)
+            if size >= _MOST_HELD_BYTES:
+                yield batch, True
+                batch, start = [], block.end
+        if batch:
+            yield batch, False
+
+    def _copy(self, batch: _Batch) -> tuple[memoryview, bytes]:
+        memory, end, checksums = batch.memory, 0, []
+        for views in batch.blocks:
+            start = end
+            for view in views:
+                memory[end : end + len(view)] = view
+                end += len(view)
+            checksums.append(checksum([memory[start:end]], self._seed))
+            views.clear()  # Lets go of the array, whoever still has the list.
+        return memory[:end], b"".join(checksums)
 
 
 def _cut(
@@ -56,39 +114,3 @@ def _cut(
             views.append(view)
             missing -= len(view)
         yield block, views
-
-
-class _Batch:
-    """Blocks that one thread writes while another hashes them."""
-
-    def __init__(self, write: Write, seed: int, total: int, progress: Progress | None) -> None:
-        self._write, self._seed, self._total, self._progress = write, seed, total, progress
-        self._blocks: list[tuple[Block, list[bytes | memoryview]]] = []
-        self.size = 0
-        self.checksums = bytearray()
-
-    def add(self, blocks: Iterable[tuple[Block, list[bytes | memoryview]]]) -> None:
-        for block, views in blocks:
-            self._blocks.append((block, views))
-            self.size += block.size
-            if self.size >= _MOST_BATCH_BYTES:
-                self.flush()
-
-    def flush(self) -> None:
-        if self.size >= _THREADED_FROM:
-            side_by_side(self._write_blocks, self._hash_blocks)
-        else:
-            self._hash_blocks()
-            self._write_blocks()
-        self._blocks, self.size = [], 0
-
-    def _write_blocks(self) -> None:
-        for block, views in self._blocks:
-            for view in views:
-                self._write(view)
-            if self._progress is not None:
-                self._progress(block.end, self._total)
-
-    def _hash_blocks(self) -> None:
-        for _, views in self._blocks:
-            self.checksums += checksum(views, self._seed)

@@ -1,0 +1,66 @@
+"""A second thread for copying, hashing and reading.
+
+An executor would refuse work while the interpreter exits, which is when last saves happen.
+"""
+
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any, Generic, Self, TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_STOP = object()
+
+
+class Helper(Generic[Job, Result]):
+    """Calls `work` on each job that it is given, in order, within a `with` block.
+
+    Where a thread is not wanted, or not to be had, `take` does the work itself.
+    """
+
+    def __init__(self, work: Callable[[Job], Result], *, threaded: bool = True) -> None:
+        self._work, self._threaded = work, threaded
+        self._jobs: SimpleQueue[Any] = SimpleQueue()
+        self._outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        self.pending = 0
+
+    def __enter__(self) -> Self:
+        if self._threaded:
+            try:
+                threading.Thread(target=self._serve, name="pytree-plugins", daemon=True).start()
+            except RuntimeError:
+                self._threaded = False
+            except BaseException:  # Ctrl-C, perhaps once the thread runs.
+                self._jobs.put(_STOP)
+                raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._jobs.put(_STOP)
+        while self._threaded and self._outcomes.get()[0] is not _STOP:
+            pass  # The thread may be using memory or a file that the caller is about to free.
+
+    def give(self, job: Job) -> None:
+        """Add a job."""
+        self._jobs.put(job)
+        self.pending += 1
+
+    def take(self) -> Result:
+        """Wait for the oldest job, and return its result or raise its error."""
+        self.pending -= 1
+        if not self._threaded:
+            return self._work(self._jobs.get())
+        result, error = self._outcomes.get()
+        if error is not None:
+            raise error
+        return result  # type: ignore[no-any-return]
+
+    def _serve(self) -> None:
+        while (job := self._jobs.get()) is not _STOP:
+            try:
+                self._outcomes.put((self._work(job), None))
+            except BaseException as error:
+                self._outcomes.put((None, error))
+        self._outcomes.put((_STOP, None))
