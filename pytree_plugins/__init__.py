@@ -34,6 +34,7 @@ __all__ = [
     "UnknownTypeError",
     "UnsupportedTypeError",
     "dumps",
+    "expect",
     "inspect",
     "keystr",
     "load",
@@ -41,6 +42,7 @@ __all__ = [
     "record",
     "register",
     "register_pytree_node",
+    "require_version",
     "save",
     "save_async",
     "tree_broadcast",
@@ -77,9 +79,11 @@ if TYPE_CHECKING:
     )
     from ._model.keys import GetAttrKey, MappingKey, SequenceKey, keystr
     from ._model.limits import Limits
+    from ._model.payloads import expect
     from ._model.placeholder import Placeholder
     from ._model.records import record
     from ._model.sharded import Shard, ShardedArray
+    from ._model.versions import require_version
     from ._registry.registry import Registry
     from ._registry.scripts import register, register_pytree_node
     from ._trees.diff import tree_diff
@@ -118,6 +122,8 @@ else:
         ],
         "_model.keys": ["GetAttrKey", "MappingKey", "SequenceKey", "keystr"],
         "_model.limits": ["Limits"],
+        "_model.payloads": ["expect"],
+        "_model.versions": ["require_version"],
         "_model.placeholder": ["Placeholder"],
         "_model.records": ["record"],
         "_model.sharded": ["Shard", "ShardedArray"],

@@ -1,5 +1,6 @@
 """A test kit for plugin authors."""
 
+import copyreg
 import os
 import subprocess
 import sys
@@ -7,14 +8,16 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from operator import methodcaller
 from pathlib import Path
+from types import BuiltinFunctionType
 from typing import Any
 
 from ._checkpoints.loading import load, loads
 from ._checkpoints.saving import dumps
 from ._checkpoints.templates import classes_in
 from ._model.attributes import class_attribute, slots_of, state_of
-from ._model.declarations import ClassDeclaration, Declaration, Named
+from ._model.declarations import ArrayType, ClassDeclaration, Declaration, Named
 from ._model.errors import PytreeError
 from ._model.keys import keystr, where
 from ._model.text import brief, listing
@@ -22,7 +25,7 @@ from ._registry.discovery import ON_DEMAND, validate
 from ._registry.registry import Registry, broken_plugins_note, tables_of
 from ._registry.tables import Claim
 from ._trees.diff import tree_diff
-from ._trees.flatten import tree_flatten
+from ._trees.flatten import tree_flatten, tree_leaves
 from ._trees.nodes import Walker, keys_of
 from ._trees.spec import TreeSpec, nodes_of, tree_unflatten, walk
 
@@ -55,7 +58,8 @@ def check_plugin(
         plugin: The declarations.
         examples: Values that use them: a list, or a dict that gives each a name.
         same: `(example, copy) -> bool`, or a function that asserts and returns `None`. The
-            default compares what the instances hold in their `__dict__` and slots, so that a
+            default compares what the instances hold in their `__dict__` and slots, and what a
+            built-in base class holds, so that a
             field which the plugin forgets is noticed. Replace it if they hold caches or ids.
         released: A folder of `.pytree` files that earlier releases saved, as with
             `pt.save(examples, "released/1.0.pytree")`. Each must load, and its entries must be
@@ -202,8 +206,42 @@ class _Checker:
         parts = dict(zip(map(str, keys_of(opened[0])), opened[1], strict=True)) if opened else {}
         if isinstance(value, type) or not self.is_declared(cls):
             return parts if opened else None
+        if not isinstance(self.walker.declaration(cls), ArrayType):
+            parts |= _built_in_state(value)
         return parts | {
             f".{name}": attribute
             for name, attribute in state_of(value, slots_of(cls)).items()
             if not isinstance(class_attribute(cls, name), cached_property)
         }
+
+
+def _built_in_state(value: Any) -> dict[str, Any]:
+    """Return what a class that is written in C holds, outside any `__dict__` or slot."""
+    cls = type(value)
+    for base in (dict, list, tuple, set, frozenset):
+        if isinstance(value, base):
+            items = base(base.items(value) if base is dict else base.__iter__(value))
+            return {"<items>": items}
+    if cls in copyreg.dispatch_table:
+        reduce = copyreg.dispatch_table[cls]
+    elif any(isinstance(vars(c).get("__new__"), BuiltinFunctionType) for c in cls.__mro__[:-1]):
+        reduce = methodcaller("__reduce_ex__", 4)
+    else:
+        return {}
+    try:
+        reduced = reduce(value)
+    except Exception:  # It cannot be copied, so there is no telling.
+        return {}
+    if isinstance(reduced, str):
+        return {}
+    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    is_own_state = class_attribute(cls, "__setstate__") is not None
+    found = [*arguments, state if is_own_state else None, *(items or ()), *(pairs or ())]
+    # What compares by identity would differ between any two copies.
+    return {"<contents>": [part for part in found if _is_comparable(part)]}
+
+
+def _is_comparable(value: Any) -> bool:
+    return all(
+        leaf is None or type(leaf).__eq__ is not object.__eq__ for leaf in tree_leaves(value)
+    )

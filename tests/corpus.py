@@ -119,7 +119,10 @@ STDLIB = {
 
 IMMUTABLE = {"immutable": immutable_dict(b=immutable_list([1, [2]]), a={immutable_list([3]): 4})}
 
+# NumPy 1 has no strings of any length.
+_STRINGS = getattr(np.dtypes, "StringDType", lambda **_: object)
 _GRID = np.arange(24.0).reshape(2, 3, 4)
+_MOST_AXES = 32 if np.__version__.startswith("1.") else 40
 _ALIGNED = np.dtype([("a", "u1"), (("title", "b"), "<f8", (2,)), ("c", [("d", ">i2")])], align=True)
 
 NUMPY = {
@@ -131,14 +134,14 @@ NUMPY = {
     "big-endian": np.array([1, 2], ">i4"),
     "ml_dtypes": [np.arange(3).astype(getattr(ml_dtypes, n)) for n in ("bfloat16", "int4")],
     "float8": np.arange(6).astype(ml_dtypes.float8_e4m3fn)[::2],
-    "shapes": [np.array(1.5), np.zeros((6, 0)), np.zeros(3, "V0"), np.zeros((1,) * 40)],
+    "shapes": [np.array(1.5), np.zeros((6, 0)), np.zeros(3, "V0"), np.zeros((1,) * _MOST_AXES)],
     "structured": [
         np.frombuffer(bytes(range(128)), _ALIGNED)[::2],
         np.rec.array([(1, 2.0)], "i4,f4"),
     ],
     "times": [np.array(["2020-01-01", "NaT"], "M8[s]"), np.array([3], "m8[5ms]")],
-    "strings": [np.array(["é", "abc"]), np.array([b"a"]), np.array(["p", "q" * 99], "T")],
-    "missing strings": np.array(["p", None], np.dtypes.StringDType(na_object=None)),
+    "strings": [np.array(["é", "abc"]), np.array([b"a"]), np.array(["p", "q" * 99], _STRINGS())],
+    "missing strings": np.array(["p", None], _STRINGS(na_object=None)),
     "objects": [np.array(["p", None], object), np.array([[1], (2, 3)], object), np.ones(2, "i4,O")],
     "masked": [np.ma.array([1, 2], "i1", mask=[0, 1], hard_mask=True), np.ma.array([1.0])],
     "array attributes": [with_attributes(np.ma.array([1]), unit="m")],

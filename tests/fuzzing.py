@@ -6,6 +6,7 @@ import io
 import random
 import sys
 import warnings
+from decimal import Decimal
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -32,8 +33,12 @@ _EXTRAS = [
     [np.random.default_rng(1), np.random.Generator(np.random.Philox(1))],
     {"sharded": _SHARDED},
 ]
+# Small values that stand for vast ones, for payloads to be pointed at.
+_VAST = [range(10**11), np.broadcast_to(np.int8(1), (10**11,)), Decimal("1e99999999"), {1}]
 _FILES = [
-    pt.dumps(tree, omit=callable, metadata={"m": (1,)}) for tree in [*TREES.values(), *_EXTRAS]
+    pt.dumps(tree, omit=callable, metadata={"m": (1,)})
+    for example in [*TREES.values(), *_EXTRAS]
+    for tree in (example, [_VAST, example])
 ]
 SEEDS = [
     (msgpack.packb(document), segments)
@@ -61,12 +66,14 @@ def exercise(document, segments):
             lambda: pt.loads(data, unknown="keep"),
             lambda: pt.loads(data, unknown="keep", registry=_BARE),
         ):
-            with contextlib.suppress(pt.PytreeError):
+            try:
                 read()
+            except pt.PytreeError as error:
+                assert not isinstance(error.__cause__, MemoryError)
     return "loaded"
 
 
-_ODD = [None, -1, 0, 1, 2, 5, 6, 2**31, 2**63, "", "a", b"", 1.5, True, [], [0], [-1], {}]
+_ODD = [None, -1, 0, 1, 2, 5, 6, 2**31, 10**11, 2**63, "", "a", b"", 1.5, True, [], [0], [-1], {}]
 
 
 def mutated(packed, choices):
@@ -83,11 +90,27 @@ def mutated(packed, choices):
     return msgpack.packb(document)
 
 
+def with_foreign_payload(packed, choices):
+    """Point a payload, a context or a part of one at an earlier value of any other type."""
+    document = msgpack.unpackb(packed)
+    entries = document["entries"]
+    holders = [number for number, entry in enumerate(entries) if number and 2 <= entry[0] <= 6]
+    if holders:
+        number = choices.choice(holders)
+        entry, other = entries[number], [choices.randrange(-len(document["arrays"][0]), number)]
+        if entry[0] >= 5:
+            entry[-2] = other
+        elif entry[1]:
+            entry[1][choices.randrange(len(entry[1]))] = other
+    return msgpack.packb(document)
+
+
 def mutate_input(data, most_bytes, seed):
     """Mix libFuzzer's changes of bytes, which seldom leave msgpack, with changes of values."""
     if seed % 4:
         with contextlib.suppress(Exception):
-            return mutated(data, random.Random(seed))[:most_bytes]
+            change = with_foreign_payload if seed % 4 == 1 else mutated
+            return change(data, random.Random(seed))[:most_bytes]
     return atheris.Mutate(data, most_bytes)
 
 

@@ -97,3 +97,32 @@ def test_the_command_sees_onnx_weights_and_numpy_scalars(tmp_path):
     assert '"metadata": 0.25' in command("show", "--json", "a", cwd=tmp_path).stdout
     command("convert", "a", "a.npz", cwd=tmp_path)
     assert [array.tolist() for array in np.load(tmp_path / "a.npz").values()] == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start", "size"), [("S21", 1, 63), ("S16", 3, 48), ("f8", 1, 56)]
+)
+def test_a_tensor_goes_on_overlapping_an_unaligned_array(dtype, start, size):
+    import torch
+
+    raw = np.zeros(64, "u1")
+    odd, tensor = rt([raw[start:][:size].view(dtype), torch.from_numpy(raw[4:20].view("f4"))])
+    tensor[:] = 1
+    assert odd.tobytes()[4 - start :][:16] == np.ones(4, "f4").tobytes()
+
+
+def test_a_loss_and_a_step_of_any_framework_need_none_to_be_read(tmp_path):
+    import jax.numpy as jnp
+    import paddle
+    import torch
+
+    losses = [torch.tensor(0.5, requires_grad=True), paddle.to_tensor(0.25), jnp.bfloat16(2)]
+    steps = pt.Checkpoints(tmp_path, keep=None, best="loss")
+    for step, loss in zip([torch.tensor(0.0), torch.tensor(1), jnp.array(2)], losses, strict=True):
+        steps.save(step, 0, metadata={"loss": loss})
+    code = """
+        steps = pt.Checkpoints(sys.argv[1], best="loss")
+        print([pt.inspect(steps.path(n)).metadata["loss"] for n in range(3)], steps.best_step())
+        assert not {"torch", "jax", "numpy"} & sys.modules.keys()
+    """
+    assert run_python(code, tmp_path).stdout == "[0.5, 0.25, 2.0] 1\n"

@@ -14,7 +14,7 @@ import forge
 import pytree_plugins as pt
 from corpus import GENERATED, Config, Frozen
 from forge import forged
-from fuzzing import SEEDS, exercise, mutated
+from fuzzing import SEEDS, exercise, mutated, with_foreign_payload
 from support import assert_same, rt, run_python
 
 NUMPY = {"name": "numpy.ndarray", "version": 1, "framework": "numpy"}
@@ -265,6 +265,10 @@ def test_a_million_leaves_are_within_the_default_limits():
 
 
 @settings(max_examples=3000)
-@given(st.sampled_from(SEEDS), st.randoms(use_true_random=False))
-def test_only_our_errors_escape_from_a_mutated_document(seed, choices):
-    assert exercise(mutated(seed[0], choices), seed[1]) in ("loaded", "refused")
+@given(
+    st.sampled_from(SEEDS),
+    st.sampled_from([mutated, with_foreign_payload]),
+    st.randoms(use_true_random=False),
+)
+def test_only_our_errors_escape_from_a_mutated_document(seed, change, choices):
+    assert exercise(change(seed[0], choices), seed[1]) in ("loaded", "refused")

@@ -1,6 +1,8 @@
 """Each check of `check_plugin` catches a plugin with that fault."""
 
 import itertools
+import re
+from array import array
 
 import pytest
 
@@ -115,3 +117,33 @@ check_plugin(geo.pytree.TYPES, [geo.Thing(1)])
 def test_the_installed_entry_point(tmp_path, fault, complaint):
     process = run_python(CHECK, path=[install_plugin(tmp_path, **fault)], check=False)
     assert (process.returncode != 0, complaint in process.stderr) == (bool(fault), True)
+
+
+class Table(dict):
+    pass
+
+
+class Stack(list):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("example", "whole", "lossy"),
+    [
+        (re.compile("a", re.I), lambda p: (p.pattern, p.flags), lambda p: (p.pattern,)),
+        (Table(a=1), lambda table: (dict(table),), lambda table: ()),
+        (Stack([1, 2]), lambda stack: (list(stack),), lambda stack: (stack[:1],)),
+        (array("i", [1]), lambda a: (a.typecode, list(a)), lambda a: ("q", list(a))),
+    ],
+)
+def test_what_a_built_in_class_holds_is_compared_too(example, whole, lossy):
+    def check(encode):
+        make = re.compile if isinstance(example, re.Pattern) else type(example)
+        leaf = pt.LeafType(
+            type(example), serialized_type_name="kit.It", encode=encode, decode=lambda p: make(*p)
+        )
+        check_plugin([leaf], [example], installed=False)
+
+    check(whole)
+    with pytest.raises(AssertionError, match="does not come back exactly"):
+        check(lossy)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import pytree_plugins as pt
-from forge import forged
 from support import run_python
 
 MIB = 1 << 20
@@ -36,16 +35,10 @@ def test_at_most_64_mib(path, arrays, one_more):
     assert max(saving - one_more, loading, verifying) < 64 * MIB
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_a_load_leaves_the_garbage_collector_as_it_was(enabled):
-    (gc.enable if enabled else gc.disable)()
-    try:
-        pt.loads(pt.dumps([1]))
-        with pytest.raises(pt.CorruptFileError):
-            pt.loads(forged([[99]]))
-        assert gc.isenabled() == enabled
-    finally:
-        gc.enable()
+def test_the_garbage_collector_is_left_alone(monkeypatch):
+    for name in ("disable", "enable", "freeze", "set_threshold"):
+        monkeypatch.setattr(gc, name, lambda *_: pytest.fail("that is the program's own"))
+    assert pt.loads(pt.dumps([(1, [2])])) == [(1, [2])]
 
 
 def test_arrays_are_freed_without_waiting_for_the_garbage_collector(path):

@@ -1,4 +1,6 @@
+import copy
 import operator
+import pickle
 from collections import OrderedDict, deque
 
 import numpy as np
@@ -167,3 +169,22 @@ def test_leafwise_in_place_changes_each_mutable_leaf_once():
     total += 1
     assert total.tree["w"] is weights
     assert (weights.tolist(), total.tree["n"]) == ([2, 2], 2)
+
+
+@pytest.mark.parametrize("name", TREES)
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda s: pickle.loads(pickle.dumps(s))]
+)
+def test_a_spec_can_be_copied_and_pickled(name, clone):
+    leaves, spec = pt.tree_flatten(TREES[name])
+    assert clone(spec) == spec
+    assert_same(pt.tree_unflatten(leaves, clone(spec)), TREES[name])
+
+
+def test_a_spec_of_another_registry_is_copied_but_not_unpickled_as_something_else():
+    registry = pt.Registry()
+    registry.register(pt.record(Point, serialized_type_name="geo.Point"))
+    spec = pt.tree_structure(Point(1, 2), registry=registry)
+    assert pt.tree_unflatten([3, 4], copy.deepcopy(spec)) == Point(3, 4)
+    with pytest.raises(pt.UnknownTypeError, match=r"geo\.Point"):
+        pickle.loads(pickle.dumps(spec))

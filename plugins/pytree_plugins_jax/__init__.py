@@ -1,6 +1,10 @@
 """JAX's arrays and PRNG keys, and every node type that is registered with `jax.tree_util`."""
 
+import jax
+
 import pytree_plugins as pt
+
+pt.require_version(jax, "0.8")  # Before the modules that rely on it.
 
 from . import _arrays, _nodes, _values
 from ._export import export_nodes

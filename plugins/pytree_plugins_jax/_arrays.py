@@ -83,8 +83,7 @@ def _put(array: pt.Array, device: Any, finish: Callable[[Any], Any] = lambda val
 def _from_array(array: pt.Array, device: Any) -> Any:
     if not array.info:
         return _put(array, device)
-    if array.info != {"weak_type": True}:
-        raise pt.CorruptFileError("the file is invalid: a JAX array has unknown properties")
+    pt.expect(array, array.info == {"weak_type": True}, "a JAX array has unknown properties")
     return _put(array, device, _internals.weakly_typed)
 
 
@@ -92,8 +91,8 @@ def _key_from_array(array: pt.Array, device: Any) -> Any:
     info = array.info or {}
     dtype = _dtypes.key_dtype(info.get("impl"))
     words = _dtypes.key_data_shape((), dtype)
-    if len(info) > 1 or array.dtype != "uint32" or tuple(array.shape[-len(words) :]) != words:
-        raise pt.CorruptFileError(f"the file is invalid: {array!r} is not the data of {dtype}")
+    fits = len(info) == 1 and array.dtype == "uint32" and tuple(array.shape[-len(words) :]) == words
+    pt.expect(array, fits, f"this array is not the data of {dtype}")
     return _put(array, device, partial(jax.random.wrap_key_data, impl=info["impl"]))
 
 

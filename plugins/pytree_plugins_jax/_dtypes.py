@@ -1,5 +1,6 @@
 """JAX's dtypes and PRNG implementations, by name."""
 
+from functools import cache
 from typing import Any
 
 import jax
@@ -52,17 +53,21 @@ def impl_name_of_dtype(dtype: Any) -> str:
     return names[0]
 
 
-def key_dtype(name: object) -> Any:
+def key_dtype(name: Any) -> Any:
     """Return the dtype of the keys of the implementation that a file names."""
-    if type(name) is not str:
-        raise pt.CorruptFileError("the file is invalid: a PRNG key names no implementation")
+    pt.expect(name, str)
     try:
-        return jax.random.key_dtype(name)
+        return _key_dtype(name)
     except ValueError:
         raise pt.UnknownTypeError(
             f"JAX has no PRNG implementation {name!r:.60}; import what defines it, "
             "or load the key's data with arrays='numpy'"
         ) from None
+
+
+@cache
+def _key_dtype(name: str) -> Any:
+    return jax.eval_shape(lambda: jax.random.key(0, impl=name)).dtype
 
 
 def key_data_shape(shape: tuple[int, ...], dtype: Any) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from jax import tree_util
 
 import pytree_plugins as pt
 
-from . import _levels
+from . import _internals, _levels
 
 # JAX takes one registration for a class and never forgets it, so its functions look here.
 _exported: dict[type, pt.NodeType] = {}
@@ -51,7 +51,7 @@ def is_exported(cls: type) -> bool:
 
 def _export(declaration: pt.NodeType) -> None:
     cls, new = declaration.cls, declaration.cls not in _exported
-    if new and tree_util.is_tree_node(cls) and not _levels.is_plain_namedtuple(cls):
+    if new and _internals.is_node(cls) and not _levels.is_plain_namedtuple(cls):
         return
     _exported[cls] = declaration
     if new:

@@ -8,11 +8,9 @@ import dataclasses
 from contextlib import suppress
 from typing import Any
 
-from jax import tree_util
-
 import pytree_plugins as pt
 
-from . import _levels
+from . import _internals, _levels
 
 _MOST_FIELDS = 10_000
 
@@ -32,7 +30,7 @@ def _field_names(cls: Any) -> tuple[list[str], list[str]]:
                     object.__setattr__(stand_in, name, _Name(name))
         for _ in range(_MOST_FIELDS):
             try:
-                keyed, static = tree_util.flatten_one_level_with_keys(stand_in)
+                keyed, static = _internals.flatten_with_keys(stand_in)
             except AttributeError as error:  # Not a dataclass, so this is how its fields show.
                 object.__setattr__(stand_in, str(error.name), _Name(error.name))
                 continue

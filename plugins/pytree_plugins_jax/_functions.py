@@ -19,6 +19,13 @@ from . import _internals, _levels
 from ._levels import Pairs
 
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "list": list}
+_CONTEXT = {
+    "names": tuple[str, ...] | None,
+    "static": tuple[str, ...] | None,
+    "fields": dict[str, object] | None,
+    "keys": list | None,
+    "aux_of_keys": str | None,
+}
 
 
 class StaticObject:
@@ -73,6 +80,7 @@ class _Node:
     def unflatten(self, children: list[Any], context: Any) -> Any:
         if type(context) is not dict:
             raise self.misfit()
+        pt.expect(context, _CONTEXT)
         if "aux" in context:
             return self._by_name(children, context)
         if not children and "fields" in context and self.record is not None:
@@ -131,6 +139,7 @@ class _MappingNode(_Node):
         keys, children = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if type(context) is not dict:
             raise self.misfit()
+        pt.expect(context, _CONTEXT)
         sequence = _SEQUENCES.get(context.get("aux_of_keys", ""))
         if sequence is not None and all(type(key) is pt.MappingKey for key in keys):
             return _internals.unflatten(self.cls, sequence(key.key for key in keys), children)

@@ -22,6 +22,19 @@ _TreeDef: Any = tree_util.PyTreeDef
 _LEAF = tree_util.tree_structure(0)
 
 
+def is_node(cls: type) -> bool:
+    """Tell whether JAX takes a class for a node."""
+    if hasattr(tree_util, "is_tree_node"):
+        return bool(tree_util.is_tree_node(cls))
+    registered = sys.modules["jax._src.tree_util"]._registry  # Before jax 0.10.
+    return cls in registered or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
+
+
+def flatten_with_keys(value: Any) -> tuple[Any, Any]:
+    """Return a node's `(key, child)` pairs and its auxiliary data."""
+    return tree_util.default_registry.flatten_one_level_with_keys(value)  # type: ignore[return-value]
+
+
 def weakly_typed(array: jax.Array) -> Any:
     """Return the same bits with a weak type. `lax` can do that only for the default dtypes."""
     return convert_element_type_p.bind(array, new_dtype=array.dtype, weak_type=True, sharding=None)

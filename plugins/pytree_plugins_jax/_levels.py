@@ -6,12 +6,14 @@ from jax import tree_util
 
 import pytree_plugins as pt
 
+from . import _internals
+
 Pairs: TypeAlias = list[tuple[Any, Any]]
 
 
 def flatten(value: Any) -> tuple[Pairs, Any]:
     """Return a registered node's children with their keys, and JAX's auxiliary data."""
-    keyed, aux = tree_util.flatten_one_level_with_keys(value)
+    keyed, aux = _internals.flatten_with_keys(value)
     pairs = [(_from_jax(key), child) for key, child in keyed]
     keys = {key for key, _ in pairs}
     if None in keys or len(keys) < len(pairs):  # JAX takes any objects for keys, even equal ones.
@@ -47,7 +49,7 @@ def is_plain_namedtuple(cls: type) -> bool:
         return False
     # JAX has no such query. Its own flattening gives all the fields, and the class as `aux`.
     try:
-        children, aux = tree_util.flatten_one_level(tuple.__new__(cls, fields))
+        keyed, aux = _internals.flatten_with_keys(tuple.__new__(cls, fields))
     except Exception:  # A registered function that expected real values.
         return False
-    return aux is cls and tuple(children) == fields
+    return aux is cls and tuple(child for _, child in keyed) == fields

@@ -3,8 +3,6 @@
 import enum
 from collections import OrderedDict, defaultdict
 
-from jax import tree_util
-
 import pytree_plugins as pt
 
 from . import _export, _fields, _functions, _internals, _levels
@@ -14,7 +12,7 @@ _PYTHONS_OWN = (type(None), tuple, list, dict, OrderedDict, defaultdict)
 
 def _claims(cls: type) -> bool:
     return (
-        tree_util.is_tree_node(cls)
+        _internals.is_node(cls)
         and cls not in _PYTHONS_OWN
         and not issubclass(cls, enum.Enum)  # Its members are stored by name, static or not.
         and not _export.is_exported(cls)  # Exporting a type must not change how it is saved.

@@ -13,25 +13,31 @@ from jax.sharding import (
     Mesh,
     NamedSharding,
     PartitionSpec,
-    SingleDeviceSharding,
 )
 
 import pytree_plugins as pt
 
-from . import _devices
+from . import _devices, _releases
+
+_DESCRIPTION = {"memory_kind": str | None, "devices": list[str] | None}
+_MESH = {
+    "axes": list[tuple[object, int, str]],
+    "spec": PartitionSpec,
+    "abstract_device": dict[str, str | int | None] | None,
+}
 
 
 def describe(sharding: Any) -> dict[str, Any] | None:
     """Return a sharding as saveable data."""
     if sharding is None:
         return None
-    if type(sharding) not in (SingleDeviceSharding, NamedSharding):
+    if type(sharding) is not NamedSharding and not _releases.is_single_device(sharding):
         raise pt.UnsupportedTypeError(
             f"a {type(sharding).__name__} cannot be stored; use a NamedSharding, or none"
         )
     description: dict[str, Any] = {"memory_kind": sharding.memory_kind, "devices": None}
     devices = None
-    if type(sharding) is SingleDeviceSharding:
+    if type(sharding) is not NamedSharding:
         devices = list(sharding.device_set)
     else:
         mesh = sharding.mesh
@@ -48,14 +54,25 @@ def describe(sharding: Any) -> dict[str, Any] | None:
                 "this sharding spans several processes; save the shape and dtype without it"
             )
         description["devices"] = list(map(_devices.label_of, devices))
-    return description
+    return _checked(description)
+
+
+def _checked(description: dict[str, Any]) -> dict[str, Any]:
+    labels = pt.expect(description, _DESCRIPTION)["devices"]
+    if "axes" not in description:
+        return pt.expect(description, len(labels or ()) == 1, "a sharding has not one device")
+    sizes = [size for _, size, _ in pt.expect(description, _MESH)["axes"]]
+    fits = min(sizes, default=1) > 0 and (
+        labels is None or len(labels) == len(set(labels)) == prod(sizes)
+    )
+    return pt.expect(description, fits, "a sharding does not fit its mesh")
 
 
 def make(description: dict[str, Any] | None) -> Any:
     """Make a sharding from what `describe` returned; `None` if its devices are absent."""
     if description is None:
         return None
-    labels, memory_kind = description["devices"], description["memory_kind"]
+    labels, memory_kind = _checked(description)["devices"], description["memory_kind"]
     devices = None if labels is None else list(map(_devices.find, labels))
     if devices is not None and None in devices:
         warnings.warn(
@@ -66,21 +83,15 @@ def make(description: dict[str, Any] | None) -> Any:
         return None
     if "axes" not in description:
         (device,) = devices or []
-        return SingleDeviceSharding(device, memory_kind=memory_kind)
+        return _releases.single_device(device, memory_kind)
     axes, spec = description["axes"], description["spec"]
     names, sizes = tuple(axis[0] for axis in axes), tuple(axis[1] for axis in axes)
     kinds = tuple(AxisType[axis[2]] for axis in axes)
-    if (
-        type(spec) is not PartitionSpec
-        or not all(type(size) is int and size > 0 for size in sizes)
-        or (devices is not None and not len(devices) == len(set(devices)) == prod(sizes))
-    ):
-        raise pt.CorruptFileError("the file is invalid: a sharding does not fit its mesh")
     if devices is None:
         fields = description.get("abstract_device")
-        abstract = AbstractMesh(
-            sizes, names, kinds, abstract_device=fields and AbstractDevice(**fields)
-        )
+        known = {field.name for field in dataclasses.fields(AbstractDevice)}  # It has gained some.
+        device = fields and AbstractDevice(**{name: fields.get(name) for name in known})
+        abstract = AbstractMesh(sizes, names, kinds, abstract_device=device)
         return NamedSharding(abstract, spec, memory_kind=memory_kind)
     mesh = Mesh(np.array(devices).reshape(sizes), names, kinds)
     return NamedSharding(mesh, spec, memory_kind=memory_kind)

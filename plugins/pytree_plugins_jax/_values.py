@@ -9,30 +9,35 @@ from jax.sharding import PartitionSpec
 
 import pytree_plugins as pt
 
-from . import _arrays, _devices, _dtypes, _shardings
+from . import _arrays, _devices, _dtypes, _releases, _shardings
 
 
 def _decode_scalar_type(name: str) -> Any:
-    if name not in _dtypes.SCALAR_TYPES:
+    if pt.expect(name, str) not in _dtypes.SCALAR_TYPES:
         raise pt.UnknownTypeError(f"jax.numpy has no scalar type {name!r:.60}")
     return _dtypes.SCALAR_TYPES[name]
 
 
 def _encode_struct(struct: Any) -> tuple[Any, ...]:
-    if struct.format.layout is not None or struct.is_ref or struct.manual_axis_type is not None:
+    if struct.format.layout is not None or struct.is_ref or _releases.has_manual_axes(struct):
         raise pt.UnsupportedTypeError(
             "a ShapeDtypeStruct is stored with its shape, dtype, weak type and sharding alone, "
             "and this one has a layout, manual axes or is_ref"
         )
     dtype = struct.dtype
     stored = _dtypes.impl_name_of_dtype(dtype) if _dtypes.is_key(dtype) else dtype
-    return struct.shape, stored, struct.weak_type, _shardings.describe(struct.sharding)
+    return _checked_struct(
+        (struct.shape, stored, struct.weak_type, _shardings.describe(struct.sharding))
+    )
+
+
+def _checked_struct(payload: tuple[Any, ...]) -> tuple[Any, ...]:
+    whole = tuple[tuple, np.dtype | str, bool, dict | None]
+    return pt.expect(payload, whole)
 
 
 def _decode_struct(payload: tuple[Any, ...]) -> Any:
-    shape, dtype, weak_type, sharding = payload
-    if type(shape) is not tuple or type(weak_type) is not bool:
-        raise pt.CorruptFileError("the file is invalid: a ShapeDtypeStruct is malformed")
+    shape, dtype, weak_type, sharding = _checked_struct(payload)
     dtype = dtype if isinstance(dtype, np.dtype) else _dtypes.key_dtype(dtype)
     return jax.ShapeDtypeStruct(  # type: ignore[no-untyped-call]
         shape, dtype, weak_type=weak_type, sharding=_shardings.make(sharding)
@@ -46,15 +51,19 @@ def _struct_spec(struct: Any) -> pt.ArraySpec:
 def _encode_partitions(spec: Any) -> tuple[Any, ...]:
     # A list stands for the marker, which is not saveable: JAX turns real lists into tuples.
     parts: list[Any] = [
-        [] if part is PartitionSpec.UNCONSTRAINED else part for part in spec.partitions
+        [] if part is PartitionSpec.UNCONSTRAINED else part
+        for part in _releases.partitions_of(spec)
     ]
-    return parts, spec.unreduced, spec.reduced
+    kind = _releases.unreduced_kind_of(spec)
+    return parts, spec.unreduced, spec.reduced, *([kind] if kind else [])
 
 
 def _decode_partitions(payload: tuple[Any, ...]) -> Any:
-    parts, unreduced, reduced = payload
+    whole = tuple[list, frozenset, frozenset] | tuple[list, frozenset, frozenset, str]
+    parts, unreduced, reduced, *kind = pt.expect(payload, whole)
     parts = [PartitionSpec.UNCONSTRAINED if type(part) is list else part for part in parts]
-    return PartitionSpec(*parts, unreduced=unreduced, reduced=reduced)  # type: ignore[no-untyped-call]
+    options = {"unreduced_kind": _releases.unreduced_kind(*kind)} if kind else {}
+    return PartitionSpec(*parts, unreduced=unreduced, reduced=reduced, **options)  # type: ignore[no-untyped-call]
 
 
 TYPES: list[pt.Declaration] = [

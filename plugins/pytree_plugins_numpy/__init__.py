@@ -1,6 +1,10 @@
 """NumPy's arrays, scalars, dtypes and random generators."""
 
+import numpy
+
 import pytree_plugins as pt
+
+pt.require_version(numpy, "1.26")  # Before the modules that rely on it.
 
 from . import _arrays, _random, _scalars
 from ._arrays import from_array, to_array

@@ -3,7 +3,7 @@
 import ctypes
 from functools import partial
 from math import prod
-from types import SimpleNamespace
+from types import GenericAlias, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import pytree_plugins as pt
 
 from . import _dtypes
+from ._releases import byte_bounds
 
 # By the identity of NumPy's own instances: equal dtypes can differ in metadata or scalar type.
 _COMMON_NAMES = {
@@ -38,7 +39,7 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
     if value.dtype.hasobject:
         return None
     description = _dtypes.describe(value.dtype)
-    start, end = np.lib.array_utils.byte_bounds(value)
+    start, end = byte_bounds(value)
     return pt.Array(
         _dtypes.name_of(value.dtype),
         value.shape,
@@ -73,45 +74,60 @@ def from_array(array: pt.Array, device: object = None) -> NDArray[Any]:
         dtype = _dtypes.from_name(array.dtype)
     else:
         dtype = _dtypes.make(array.info["dtype"])
-    if dtype.hasobject or dtype.itemsize != array.itemsize or dtype.subdtype:
-        raise pt.CorruptFileError(f"the file is invalid: {dtype} cannot be made of these bytes")
+    fits = not dtype.hasobject and dtype.itemsize == array.itemsize and not dtype.subdtype
+    pt.expect(dtype, fits, "the array's dtype cannot be made of these bytes")
     return np.ndarray(array.shape, dtype, array.data, array.offset, array.strides)
 
 
 def _encode_elements(value: NDArray[Any]) -> tuple[Any, ...]:
     names = value.dtype.names
     contents = [value[name] for name in names] if names else list(value.flat)
-    return value.dtype, value.shape, contents
+    return _checked_elements((value.dtype, value.shape, contents))
+
+
+def _checked_elements(payload: tuple[Any, ...]) -> tuple[Any, ...]:
+    whole = tuple[np.dtype, tuple[int, ...], list]  # type: ignore[type-arg]
+    dtype, shape, contents = pt.expect(payload, whole)
+    if not dtype.names:
+        fits = dtype.hasobject and not dtype.subdtype and len(contents) == prod(shape)
+        return pt.expect(
+            payload, fits, "the elements do not fill their array, or have the wrong dtype"
+        )
+    fits = len(contents) == len(dtype.names) and all(
+        type(field) is np.ndarray
+        and (field.dtype, field.shape) == (dtype[name].base, (*shape, *dtype[name].shape))
+        for name, field in zip(dtype.names, contents, strict=True)
+    )
+    pt.expect(contents, fits, "the fields do not fit their array")
+    # What the file really holds must account for the memory, before any is taken.
+    return pt.expect(
+        payload,
+        prod(shape) * dtype.itemsize <= 64 * sum(map(_held_bytes, contents)) + 4096,
+        "the fields fill too little of their array, as in a broadcast or a view of some fields; "
+        "save numpy.lib.recfunctions.repack_fields(x.copy())",
+    )
 
 
 def _decode_elements(payload: tuple[Any, ...]) -> NDArray[Any]:
-    dtype, shape, contents = payload
-    if not isinstance(dtype, np.dtype) or not dtype.hasobject or dtype.subdtype:
-        raise pt.CorruptFileError("the file is invalid: these elements have the wrong dtype")
+    dtype, shape, contents = _checked_elements(payload)
     if dtype.names:
-        # What the file really holds must account for the memory, before any is taken.
-        fields = dict(zip(dtype.names, contents, strict=True))
-        fit = all(
-            type(field) is np.ndarray and field.shape == (*shape, *dtype[name].shape)
-            for name, field in fields.items()
-        )
-        if not fit or prod(shape) * dtype.itemsize > 64 * sum(map(_held_bytes, contents)) + 4096:
-            raise pt.CorruptFileError("the file is invalid: the fields do not fit their array")
         result = np.zeros(shape, dtype)
-        for name, field in fields.items():
+        for name, field in zip(dtype.names, contents, strict=True):
             result[name] = field
         return result
-    if type(contents) is not list or len(contents) != prod(shape):
-        raise pt.CorruptFileError("the file is invalid: the elements do not fill their array")
     result = np.empty(len(contents), dtype)
+    if dtype.kind != "O":  # NumPy would make a string of anything.
+        missing = type(getattr(dtype, "na_object", ""))
+        pt.expect(contents, GenericAlias(list, str | missing))
     for index, element in enumerate(contents):  # Assigning a slice would unpack nested lists.
         result[index] = element
     return result.reshape(shape)
 
 
 def _held_bytes(value: NDArray[Any]) -> int:
-    start, end = np.lib.array_utils.byte_bounds(value)
-    return min(end - start, value.nbytes)
+    """Return how many bytes a file holds for an array. Objects are stored one by one."""
+    start, end = byte_bounds(value)
+    return value.nbytes if value.dtype.hasobject else min(end - start, value.nbytes)
 
 
 def _encode_masked(value: Any) -> tuple[Any, ...]:
@@ -119,13 +135,23 @@ def _encode_masked(value: Any) -> tuple[Any, ...]:
     # Reading `fill_value` would set it on the user's array, so read it from a shallow twin.
     twin: Any = np.ma.MaskedArray(value.data)
     twin._fill_value = value._fill_value
-    return value.data, mask, np.asarray(twin.fill_value), value.hardmask
+    return _checked_masked((value.data, mask, np.asarray(twin.fill_value), value.hardmask))
+
+
+def _checked_masked(payload: tuple[Any, ...]) -> tuple[Any, ...]:
+    whole = tuple[np.ndarray, np.ndarray | None, np.ndarray, int | np.generic]
+    data, mask, _, _ = pt.expect(payload, whole)
+    # NumPy would convert any other mask, and makes a whole new one for records.
+    fits = not isinstance(data, np.ma.MaskedArray) and (
+        mask is None or (mask.shape, mask.dtype) == (data.shape, np.ma.make_mask_descr(data.dtype))
+    )
+    if data.dtype.names:
+        fits = fits and data.size <= 64 * _held_bytes(data if mask is None else mask) + 4096
+    return pt.expect(payload, fits, "a mask does not fit its data")
 
 
 def _decode_masked(payload: tuple[Any, ...]) -> Any:
-    data, mask, fill_value, hard = payload
-    if not isinstance(data, np.ndarray) or not (mask is None or mask.shape == data.shape):
-        raise pt.CorruptFileError("the file is invalid: a mask does not fit its data")
+    data, mask, fill_value, hard = _checked_masked(payload)
     result: Any = np.ma.MaskedArray(data, np.ma.nomask if mask is None else mask, hard_mask=hard)
     # The public setter would refuse or wrap the default, 999999, in an array of small integers.
     result._fill_value = np.asarray(fill_value)
@@ -145,7 +171,7 @@ def _view_type(cls: type, name: str) -> pt.LeafType:
         cls,
         serialized_type_name=name,
         encode=lambda value: value.view(np.ndarray),
-        decode=lambda array: np.ndarray.view(array, cls),
+        decode=lambda array: np.ndarray.view(pt.expect(array, np.ndarray), cls),
         attributes=_users_attributes,
         array_spec=_spec,
     )
@@ -178,4 +204,10 @@ TYPES: list[pt.Declaration] = [
     ),
     _view_type(np.recarray, "numpy.recarray"),
     _view_type(np.matrix, "numpy.matrix"),
+    pt.Refusal(
+        np.memmap,
+        advice="it would come back without its file; save np.asarray(x), which copies nothing, "
+        "and load with mmap=True",
+        fallback=True,
+    ),
 ]

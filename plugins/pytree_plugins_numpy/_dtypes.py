@@ -8,6 +8,8 @@ import numpy as np
 
 import pytree_plugins as pt
 
+from ._releases import IS_NUMPY_1, is_string_dtype
+
 # NumPy's parser takes much more, such as objects and lists of fields.
 _SIMPLE = re.compile(r"([<>|][biufcmMSUV][0-9]+|datetime64|timedelta64)(\[[0-9]*[a-zA-Z]+\])?")
 _ML_NAME = re.compile(r"(bfloat|float|u?int|b?complex)[0-9]+(_[a-z0-9]+)?")
@@ -16,23 +18,50 @@ _COMMON = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdFDlL"}
 _TWINS = {np.dtype(code).type: code for code in "iIlLqQ"}
 
 
-@lru_cache(maxsize=256)
+_FIELDS = {
+    "names": list[str],
+    "formats": list,
+    "offsets": list[int],
+    "titles": list,
+    "itemsize": int,
+    "aligned": bool,
+    "record": bool,
+}
+
+
 def name_of(dtype: np.dtype[Any]) -> str:
     """Return the name by which other frameworks know a dtype, or else NumPy's code for it."""
-    if dtype.type.__module__ == "ml_dtypes":
-        return dtype.name if dtype.isnative else f">{dtype.name}"
     if dtype.names is not None:
         fields = [(name, dtype[name]) for name in dtype.names]
         shown = [f"{n!a}: {name_of(f.base)}{list(f.shape) or ''}" for n, f in fields]
         return "{" + ", ".join(shown) + "}"
     if dtype.hasobject:
         return "object" if dtype.kind == "O" else "StringDType"
+    return _simple_name(dtype, dtype.str)
+
+
+@lru_cache(maxsize=256)
+def _simple_name(dtype: np.dtype[Any], code: str) -> str:
+    """The code is part of the key, because `m8[ms]` and `m8[1000us]` compare equal."""
+    if dtype.type.__module__ == "ml_dtypes":
+        return dtype.name if dtype.isnative else f">{dtype.name}"
     is_named = dtype.name in _COMMON or dtype.kind in "mM"
-    return dtype.name if is_named and dtype.isnative else dtype.str
+    return dtype.name if is_named and dtype.isnative else code
 
 
 def describe(dtype: Any) -> str | dict[str, Any]:
     """Return a dtype's name if that says all, or else a dict."""
+    description = _describe(dtype)
+    if type(description) is not str:
+        try:
+            fits = make(description) == dtype
+        except (TypeError, ValueError):
+            fits = False
+        pt.expect(dtype, fits, "NumPy cannot make this dtype again from its fields")
+    return description
+
+
+def _describe(dtype: Any) -> str | dict[str, Any]:
     description: dict[str, Any]
     if dtype.metadata and any(
         type(v) in (bytearray, memoryview) for v in pt.tree_leaves(dict(dtype.metadata))
@@ -46,7 +75,7 @@ def describe(dtype: Any) -> str | dict[str, Any]:
         fields = [dtype.fields[name] for name in dtype.names]
         description = {
             "names": list(dtype.names),
-            "formats": [describe(field[0]) for field in fields],
+            "formats": [_describe(field[0]) for field in fields],
             "offsets": [field[1] for field in fields],
             "titles": [field[2] if len(field) > 2 else None for field in fields],
             "itemsize": dtype.itemsize,
@@ -54,8 +83,8 @@ def describe(dtype: Any) -> str | dict[str, Any]:
             "record": dtype.type is np.record,
         }
     elif dtype.subdtype is not None:
-        description = {"base": describe(dtype.base), "shape": list(dtype.shape)}
-    elif isinstance(dtype, np.dtypes.StringDType):
+        description = {"base": _describe(dtype.base), "shape": list(dtype.shape)}
+    elif is_string_dtype(dtype):
         missing = {"na_object": dtype.na_object} if hasattr(dtype, "na_object") else {}
         description = {"strings": {"coerce": dtype.coerce, **missing}}
     else:
@@ -99,16 +128,23 @@ def make(description: Any) -> np.dtype[Any]:
     if type(description) is str:
         return np.dtype(object) if description == "object" else from_name(description)
     dtype: np.dtype[Any]
+    pt.expect(description, {"metadata": dict | None})
     if "names" in description:
+        pt.expect(description, _FIELDS)
         fields = {key: description[key] for key in ("names", "offsets", "titles", "itemsize")}
         formats = list(map(make, description["formats"]))
         dtype = np.dtype({**fields, "formats": formats}, align=bool(description["aligned"]))  # type: ignore[call-overload]
         dtype = np.dtype((np.record, dtype)) if description["record"] else dtype
     elif "base" in description:
+        pt.expect(description, {"shape": list[int]})
         dtype = np.dtype((make(description["base"]), tuple(description["shape"])))
     elif "strings" in description:
+        pt.expect(description, {"strings": {"coerce": int}})
+        if IS_NUMPY_1:
+            raise pt.UnknownTypeError("an array of StringDType needs NumPy 2; upgrade NumPy")
         return np.dtypes.StringDType(**description["strings"])
     else:
+        pt.expect(description, {"name": str, "code": str | None})
         dtype = make(description["name"])
         if description.get("code") in _TWINS.values():
             twin = np.dtype(description["code"]).newbyteorder(dtype.byteorder)

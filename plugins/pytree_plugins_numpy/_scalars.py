@@ -8,6 +8,7 @@ import numpy as np
 import pytree_plugins as pt
 
 from . import _dtypes
+from ._releases import scalar_name
 
 
 def scalar_type(cls: Any, name: str) -> pt.LeafType:
@@ -42,8 +43,8 @@ def _decode_number(dtype: Any, payload: Any) -> Any:
 
 
 def _from_bytes(dtype: Any, data: bytes) -> Any:
-    if type(data) is not bytes or len(data) != dtype.itemsize or dtype.hasobject:
-        raise pt.CorruptFileError(f"the file is invalid: these bytes are no {dtype}")
+    fits = type(data) is bytes and len(data) == dtype.itemsize and not dtype.hasobject
+    pt.expect(data, fits, "these bytes are not one element of their dtype")
     return np.ndarray((), dtype, bytearray(data))[()]
 
 
@@ -54,13 +55,15 @@ def _encode_with_dtype(scalar: Any) -> tuple[Any, ...]:
 
 
 def _decode_with_dtype(payload: tuple[Any, ...]) -> Any:
+    shape = tuple[np.ndarray] | tuple[np.dtype, bytes]
+    pt.expect(payload, shape)
     return np.ndarray.__getitem__(payload[0], ()) if len(payload) == 1 else _from_bytes(*payload)
 
 
 _FIXED = {np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG"}
 
 TYPES: list[pt.Declaration] = [
-    *(scalar_type(c, f"numpy.{c.__name__}") for c in sorted(_FIXED, key=lambda c: c.__name__)),
+    *(scalar_type(c, f"numpy.{scalar_name(c)}") for c in sorted(_FIXED, key=scalar_name)),
     *(
         pt.LeafType(
             cls,
@@ -75,13 +78,13 @@ TYPES: list[pt.Declaration] = [
         np.str_,
         serialized_type_name="numpy.str_",
         encode=lambda text: "".join(text),
-        decode=lambda text: np.str_(str.__str__(text)),
+        decode=lambda text: np.str_(pt.expect(text, str)),
     ),
     pt.LeafType(
         np.bytes_,
         serialized_type_name="numpy.bytes_",
         encode=lambda data: bytes(memoryview(data)),
-        decode=lambda data: np.bytes_(bytes(memoryview(data))),
+        decode=lambda data: np.bytes_(pt.expect(data, bytes)),
     ),
     *(
         dtype_type(cls, f"numpy.dtypes.{cls.__name__}")

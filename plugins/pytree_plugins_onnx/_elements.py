@@ -9,8 +9,6 @@ import onnx_ir as ir
 
 import pytree_plugins as pt
 
-from ._payloads import invalid
-
 
 def _layout(dtype: ir.DataType, shape: ir.Shape) -> tuple[str, tuple[int, ...], int] | None:
     """Return the array's dtype, shape and item size; `None` if such a tensor has no raw bytes."""
@@ -47,12 +45,9 @@ def whole(tensor: Any, data: Any) -> Any:
 
 def loaded_bytes(array: pt.Array, dtype: ir.DataType, shape: ir.Shape) -> memoryview:
     """Return the bytes of a loaded array, if `late_array` could have described it."""
-    if array.strides is not None or _layout(dtype, shape) != (
-        array.dtype,
-        tuple(array.shape),
-        array.itemsize,
-    ):
-        raise invalid(f"{array} does not hold an ONNX tensor of {dtype.name}{shape}")
+    found = array.dtype, tuple(array.shape), array.itemsize
+    fits = array.strides is None and _layout(dtype, shape) == found
+    pt.expect(array, fits, "this array does not hold the ONNX tensor's elements")
     return array.span()
 
 

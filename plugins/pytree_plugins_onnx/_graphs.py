@@ -16,14 +16,27 @@ import pytree_plugins as pt
 from ._containers import misfit
 from ._internals import GraphInitializers, install
 from ._ownership import is_free, names_kept, release
-from ._payloads import NOTES, TEXT, checked, fields, invalid, notes_of, plain, with_notes
+from ._payloads import NOTES, TEXT, fields, notes_of, plain, with_notes
 from ._values import ATTR_KINDS, copy_value, make_attr
 
 _ROOT = "initializers"
+_REFERENCE: Any = int | tuple[str, str] | None
 # Key of the initializers, inputs, outputs, nodes, name, doc string, opset imports, notes.
-_GRAPH = (TEXT, list, list, list, TEXT, TEXT, dict, NOTES)
+_GRAPH = (TEXT, list[_REFERENCE], list[_REFERENCE], list, TEXT, TEXT, dict, NOTES)
 # Domain, op type, overload, version, name, doc string, inputs, outputs, attributes, devices, notes.
-_NODE = (str, str, str, int | None, TEXT, TEXT, list, list, dict, list, NOTES)
+_NODE = (
+    str,
+    str,
+    str,
+    int | None,
+    TEXT,
+    TEXT,
+    list[_REFERENCE],
+    list[_REFERENCE],
+    dict,
+    list,
+    NOTES,
+)
 
 
 def _subgraphs(attr: ir.Attr) -> tuple[Any, ...]:
@@ -98,7 +111,7 @@ class _Flattening:
             dict(graph.opset_imports),
             notes_of(graph),
         )
-        return checked(description, "graph", *_GRAPH)
+        return fields(description, "graph", *_GRAPH)
 
     def _node(self, node: ir.Node) -> tuple[Any, ...]:
         description = (
@@ -114,7 +127,7 @@ class _Flattening:
             list(map(self._devices, node.device_configurations)),
             notes_of(node),
         )
-        return checked(description, "node", *_NODE)
+        return fields(description, "node", *_NODE)
 
     def _attribute(self, attr: ir.Attr) -> Any:
         numbers = [self._numbers[subgraph] for subgraph in _subgraphs(attr)]
@@ -122,7 +135,7 @@ class _Flattening:
             return attr
         notes = notes_of(attr, props=False)
         description = attr.name, attr.type, numbers, attr.ref_attr_name, attr.doc_string, notes
-        return checked(description, "attribute", *ATTR_KINDS)
+        return fields(description, "attribute", *ATTR_KINDS)
 
     def _devices(self, devices: ir.NodeDeviceConfiguration) -> tuple[Any, ...]:
         specs = [
@@ -134,8 +147,6 @@ class _Flattening:
 
 class _Rebuilding:
     def __init__(self, pairs: list[tuple[Any, Any]], values: list[Any]) -> None:
-        if not all(isinstance(value, ir.Value) for value in values):
-            raise invalid("an ONNX graph lists something else among its values")
         self._values: dict[Any, ir.Value] = {
             number: value if is_free(value) else copy_value(value)
             for number, value in enumerate(values)
@@ -150,8 +161,7 @@ class _Rebuilding:
             self._values |= {(label, name): value for name, value in named.items()}
 
     def result(self, graphs: list[Any]) -> ir.Graph:
-        if not graphs:
-            raise invalid("an ONNX graph has no wiring")
+        pt.expect(graphs, bool(graphs), "an ONNX graph has no wiring")
         with names_kept(self._values.values()):
             for description in graphs:
                 self._graphs.append(self._graph(*fields(description, "graph", *_GRAPH)))
@@ -160,11 +170,14 @@ class _Rebuilding:
         return self._graphs[-1]
 
     def _value(self, reference: Any) -> ir.Value:
-        if type(reference) in (int, tuple) and reference in self._values:
-            return self._values[reference]
-        if type(reference) is tuple and reference:
+        if type(reference) is tuple and reference not in self._values:
             raise pt.StructureError(f"the graph needs the initializer {reference[-1]!r}")
-        raise invalid("an ONNX graph refers to a value that it does not have")
+        pt.expect(
+            reference,
+            reference in self._values,
+            "an ONNX graph refers to a value that it does not have",
+        )
+        return self._values[reference]
 
     def _optional_value(self, reference: Any) -> ir.Value | None:
         return None if reference is None else self._value(reference)
@@ -212,21 +225,26 @@ class _Rebuilding:
             return attr
         name, kind, numbers, *rest = fields(attr, "attribute", *ATTR_KINDS)
         # Only earlier graphs count, so that none can contain itself.
-        if type(numbers) is not list or not all(n in range(len(self._graphs)) for n in numbers):
-            raise invalid("an ONNX node refers to a subgraph that is not there")
+        pt.expect(numbers, list[int])
+        pt.expect(
+            numbers,
+            all(0 <= n < len(self._graphs) for n in numbers),
+            "an ONNX node refers to a subgraph that is not there",
+        )
         graphs = tuple(self._graphs[number] for number in numbers)
         single = kind == ir.AttributeType.GRAPH and len(graphs) == 1
         return make_attr(name, kind, graphs[0] if single else graphs, *rest)
 
     def _devices(self, description: Any) -> Any:
         devices, specs = fields(description, "node's devices", ir.NodeDeviceConfiguration, list)
-        pairs = [fields(spec, "sharding", ir.ShardingSpec, object) for spec in specs]
+        pairs = [fields(spec, "sharding", ir.ShardingSpec, _REFERENCE) for spec in specs]
         bound = [replace(spec, value=self._optional_value(value)) for spec, value in pairs]
         return replace(devices, sharding_specs=tuple(bound))
 
 
 def _unflatten(pairs: list[tuple[Any, Any]], context: Any) -> ir.Graph:
     values, graphs = fields(context, "graph", list, list)
+    pt.expect(values, list[ir.Value], "an ONNX graph lists something else among its values")
     return _Rebuilding(pairs, values).result(graphs)
 
 

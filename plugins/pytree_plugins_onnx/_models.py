@@ -8,7 +8,7 @@ import pytree_plugins as pt
 
 from ._containers import misfit
 from ._internals import METADATA_PROPS_SLOT
-from ._payloads import NOTES, checked, fields, invalid, notes_of, plain, with_notes
+from ._payloads import NOTES, fields, notes_of, plain, with_notes
 
 _MODEL = (int, tuple | list, NOTES)
 _FUNCTION = (str, str, str, dict)
@@ -21,13 +21,20 @@ def _graph(child: Any) -> ir.Graph:
     return child
 
 
+def _check_functions(functions: Any) -> None:
+    for function in functions.values() if type(functions) is dict else [None]:
+        if not isinstance(function, ir.Function):
+            raise misfit("each of a model's functions", function, "an ir.Function")
+
+
 def _flatten_model(model: ir.Model) -> tuple[list[tuple[Any, Any]], Any]:
+    _check_functions(model.functions)
     children = [
-        (pt.GetAttrKey("graph"), plain(model).graph),
+        (pt.GetAttrKey("graph"), _graph(plain(model).graph)),
         (pt.GetAttrKey("functions"), model.functions),
     ]
     context = model.ir_version, model.device_configurations, notes_of(model, props=False)
-    return children, checked(context, "model", *_MODEL)
+    return children, fields(context, "model", *_MODEL)
 
 
 def _labels(model: ir.Model) -> dict[str, Any]:
@@ -41,23 +48,26 @@ def _labels(model: ir.Model) -> dict[str, Any]:
 def _make_model(children: list[Any], context: Any) -> Any:
     ir_version, devices, notes = fields(context, "model", *_MODEL)
     graph, functions = children
-    for function in functions.values() if type(functions) is dict else [None]:
-        if not isinstance(function, ir.Function):
-            raise misfit("each of a model's functions", function, "an ir.Function")
+    _check_functions(functions)
     model = ir.Model(_graph(graph), ir_version=ir_version, device_configurations=devices)
     model.functions.update(functions)
     return with_notes(model, notes)
 
 
+def _checked_function(context: Any) -> tuple[Any, ...]:
+    *_, attributes = fields(context, "function", *_FUNCTION)
+    problem = "an ONNX function lists something else among its attributes"
+    pt.expect(attributes, dict[str, ir.Attr], problem)
+    return tuple(context)
+
+
 def _flatten_function(function: ir.Function) -> tuple[list[tuple[Any, Any]], Any]:
     context = *plain(function).identifier(), dict(function.attributes)
-    return [(pt.GetAttrKey("graph"), function.graph)], checked(context, "function", *_FUNCTION)
+    return [(pt.GetAttrKey("graph"), function.graph)], _checked_function(context)
 
 
 def _make_function(children: list[Any], context: Any) -> ir.Function:
-    domain, name, overload, attributes = fields(context, "function", *_FUNCTION)
-    if not all(isinstance(attr, ir.Attr) for attr in attributes.values()):
-        raise invalid("an ONNX function lists something else among its attributes")
+    domain, name, overload, attributes = _checked_function(context)
     (graph,) = children
     function = ir.Function(domain, name, overload, graph=_graph(graph), attributes=[])
     function.attributes.update(attributes)

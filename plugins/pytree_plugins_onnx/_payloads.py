@@ -1,6 +1,7 @@
 """What all payloads have in common: checking them, and the notes that most objects carry."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import onnx_ir as ir
@@ -10,34 +11,25 @@ import pytree_plugins as pt
 from ._internals import OWN_ATTRIBUTES, invalid_keys
 
 TEXT = str | None
-NOTES = (tuple, type(None))
-
-
-def invalid(what: str) -> pt.CorruptFileError:
-    """Return the error for a payload that no save would have written."""
-    return pt.CorruptFileError(f"the file is invalid: {what}")
+NOTES = tuple | None
 
 
 def fields(payload: Any, what: str, *kinds: Any) -> tuple[Any, ...]:
-    """Return a payload, if it is a tuple with one instance of each kind."""
-    if not (
-        type(payload) is tuple
-        and len(payload) == len(kinds)
-        and all(map(isinstance, payload, kinds))
-    ):
-        raise invalid(f"this is not the description of an ONNX {what}")
-    return payload
+    """Return a payload, if it is a tuple with one instance of each kind.
 
-
-def checked(payload: tuple[Any, ...], what: str, *kinds: Any) -> tuple[Any, ...]:
-    """Return a payload, if `fields` will accept it. onnx-ir itself checks few of its arguments."""
+    Saves and loads both ask, since onnx-ir itself checks few of its arguments.
+    """
+    problem = f"this is not the description of an ONNX {what}"
+    pt.expect(payload, isinstance(payload, tuple) and len(payload) == len(kinds), problem)
     for field, kind in zip(payload, kinds, strict=True):
-        if not isinstance(field, kind):
-            expected = getattr(kind, "__name__", kind)
-            raise pt.UnsupportedTypeError(
-                f"this ONNX {what} holds a {type(field).__name__} in place of {expected}"
-            )
-    return payload
+        pt.expect(field, kind, problem + _misplaced(type(field), kind))
+    return tuple(payload)
+
+
+@lru_cache(maxsize=256)
+def _misplaced(found: type, kind: Any) -> str:
+    expected = kind.__name__ if isinstance(kind, type) else kind
+    return f": it holds a {found.__name__} in place of {expected}"
 
 
 def plain(owner: Any) -> Any:
@@ -61,7 +53,7 @@ def leaf_type(
     return pt.LeafType(
         cls,
         serialized_type_name=f"onnx_ir.{name}",
-        encode=lambda value: checked(describe(plain(value)), name, *kinds),
+        encode=lambda value: fields(describe(plain(value)), name, *kinds),
         decode=lambda payload: make(*fields(payload, name, *kinds)),
         array_spec=_spec if cls is ir.Value or hasattr(cls, "tobytes") else None,
     )
@@ -85,7 +77,7 @@ def notes_of(owner: Any, *, props: bool = True) -> tuple[Any, ...] | None:
 def with_notes(owner: Any, notes: Any) -> Any:
     """Give a new object what `notes_of` returned, and return the object."""
     if notes is not None:
-        strings, meta, invalidated = fields(notes, "object's metadata", dict, dict, list)
+        strings, meta, invalidated = fields(notes, "object's metadata", dict, dict, list[str])
         if strings:
             owner.metadata_props.update(strings)
         owner.meta.update(meta)

@@ -8,7 +8,7 @@ import onnx_ir as ir
 import pytree_plugins as pt
 
 from ._elements import late_array, loaded_bytes, whole
-from ._payloads import NOTES, invalid, leaf_type, notes_of, with_notes
+from ._payloads import NOTES, leaf_type, notes_of, with_notes
 
 # In the order in which onnx-ir looks for the elements.
 _TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
@@ -37,13 +37,14 @@ def _describe(tensor: ir.TensorProtoTensor) -> tuple[Any, ...]:
 
 def _make(header: bytes, array: pt.Array | None, notes: Any) -> Any:
     proto = onnx.TensorProto.FromString(header)
-    if proto.data_location == onnx.TensorProto.EXTERNAL:
-        raise invalid("an ONNX tensor points to another file")
+    is_external = proto.data_location == onnx.TensorProto.EXTERNAL
+    pt.expect(proto, not is_external, "an ONNX tensor points to another file")
     tensor = ir.TensorProtoTensor(proto)
     if array is not None:
         proto.raw_data = bytes(loaded_bytes(array, tensor.dtype, tensor.shape))
-    elif tensor.size and tensor.dtype != ir.DataType.STRING:
-        raise invalid("an ONNX tensor lacks its elements")
+    else:
+        needs_none = not tensor.size or tensor.dtype == ir.DataType.STRING
+        pt.expect(tensor, needs_none, "an ONNX tensor lacks its elements")
     tensor.metadata_props.clear()  # They began as the protobuf's, but may have been edited since.
     return with_notes(tensor, notes)
 

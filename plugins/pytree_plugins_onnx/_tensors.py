@@ -12,7 +12,7 @@ import pytree_plugins as pt
 
 from . import _protos
 from ._elements import late_array, tensor_on
-from ._payloads import NOTES, TEXT, invalid, leaf_type, notes_of, with_notes
+from ._payloads import NOTES, TEXT, leaf_type, notes_of, with_notes
 
 
 def _tensor_type(
@@ -21,9 +21,14 @@ def _tensor_type(
     contents_of: Callable[[Any], Any],
     make: Callable[[Any, ir.DataType, ir.Shape], Any],
 ) -> pt.LeafType:
+    is_in_memory = cls not in (ir.ExternalTensor, ir.LazyTensor)
+
     def describe(tensor: Any) -> tuple[Any, ...]:
         common = tensor.dtype, tensor.shape, tensor.name, tensor.doc_string, notes_of(tensor)
-        return contents_of(tensor), *common
+        contents = contents_of(tensor)
+        if is_in_memory:  # It costs nothing to make again, and its array may have been changed.
+            make(contents, tensor.dtype, tensor.shape)
+        return contents, *common
 
     def rebuild(contents: Any, dtype: Any, shape: Any, name: Any, doc: Any, notes: Any) -> Any:
         tensor = make(contents, dtype, shape)
@@ -51,9 +56,9 @@ def _raw_of(tensor: Any) -> Any:
 
 
 def _filling(raw: Any, shape: ir.Shape) -> Any:
-    if not _fills(raw, shape):
-        raise invalid(f"the elements of an ONNX tensor do not fill its shape {shape}")
-    return raw
+    return pt.expect(
+        raw, _fills(raw, shape), "the elements of an ONNX tensor do not fill its shape"
+    )
 
 
 def _read_external(tensor: ir.ExternalTensor) -> Any:
@@ -88,8 +93,6 @@ def _external_contents(tensor: ir.ExternalTensor) -> pt.Array:
 
 
 def _make_lazy(contents: Any, dtype: ir.DataType, shape: ir.Shape) -> ir.LazyTensor:
-    if list(map(type, contents)) != [pt.Array, bool]:
-        raise invalid("this is not the description of an ONNX LazyTensor")
     array, cache = contents
     tensor = tensor_on(array, dtype, shape)
     return ir.LazyTensor(lambda: tensor, dtype, shape, cache=cache)
@@ -122,7 +125,7 @@ TYPES: list[pt.Declaration] = [
     _tensor_type(ir.ExternalTensor, pt.Array, _external_contents, tensor_on),
     _tensor_type(
         ir.LazyTensor,
-        tuple,
+        tuple[pt.Array, bool],
         lambda tensor: (late_array(tensor, tensor.tobytes), bool(tensor.cache)),
         _make_lazy,
     ),

@@ -3,27 +3,30 @@
 import copy
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 
 import pytree_plugins as pt
 
 from ._internals import TensorBase
-from ._payloads import NOTES, TEXT, invalid, leaf_type, notes_of, plain, with_notes
+from ._payloads import NOTES, TEXT, leaf_type, notes_of, plain, with_notes
 from ._types import TYPE
 
 _Kind = ir.AttributeType
-# onnx-ir converts numbers itself, and takes anything for the other kinds.
-_SINGLE = {
+_NUMBER = int | float | np.generic
+_CONTENTS: dict[ir.AttributeType, Any] = {
+    _Kind.INT: _NUMBER,
+    _Kind.INTS: tuple[_NUMBER, ...],
+    _Kind.FLOAT: _NUMBER,
+    _Kind.FLOATS: tuple[_NUMBER, ...],
     _Kind.STRING: str | bytes,
+    _Kind.STRINGS: tuple[str | bytes, ...],
     _Kind.TENSOR: TensorBase,
+    _Kind.TENSORS: tuple[TensorBase, ...],
     _Kind.GRAPH: ir.Graph,
+    _Kind.GRAPHS: tuple[ir.Graph, ...],
     _Kind.TYPE_PROTO: ir.TypeAndShape,
-}
-_REPEATED = {
-    _Kind.STRINGS: str | bytes,
-    _Kind.TENSORS: TensorBase,
-    _Kind.GRAPHS: ir.Graph,
-    _Kind.TYPE_PROTOS: ir.TypeAndShape,
+    _Kind.TYPE_PROTOS: tuple[ir.TypeAndShape, ...],
 }
 
 
@@ -46,25 +49,20 @@ def copy_value(value: ir.Value, name: str | None = None) -> ir.Value:
     return _make_value(name or old_name, copy.deepcopy(type_), shape, *rest)
 
 
-def _fits(kind: ir.AttributeType, contents: Any) -> bool:
-    if contents is None:
-        return True
-    if kind in _REPEATED:
-        return type(contents) is tuple and all(isinstance(x, _REPEATED[kind]) for x in contents)
-    return isinstance(contents, _SINGLE.get(kind, object))
+def _check_contents(name: str, kind: ir.AttributeType, contents: Any) -> None:
+    if contents is not None:
+        pt.expect(contents, _CONTENTS.get(kind, object), f"the attribute {name!r} holds no {kind}")
 
 
 def _describe_attr(attr: ir.Attr) -> tuple[Any, ...]:
-    if not _fits(attr.type, attr.value):
-        raise pt.UnsupportedTypeError(f"the attribute {attr.name!r} holds no {attr.type}")
+    _check_contents(attr.name, attr.type, attr.value)
     notes = notes_of(attr, props=False)
     return attr.name, attr.type, attr.value, attr.ref_attr_name, attr.doc_string, notes
 
 
 def make_attr(name: str, kind: Any, contents: Any, reference: Any, doc: Any, notes: Any) -> Any:
     """Make an attribute from its stored fields."""
-    if not _fits(kind, contents):
-        raise invalid(f"the ONNX attribute {name!r} holds no {kind}")
+    _check_contents(name, kind, contents)
     return with_notes(ir.Attr(name, kind, contents, reference, doc_string=doc), notes)
 
 

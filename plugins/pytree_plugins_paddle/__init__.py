@@ -4,6 +4,8 @@ import paddle
 
 import pytree_plugins as pt
 
+pt.require_version(paddle, "3.3")  # Before the modules that rely on it.
+
 from . import _places, _tensors, _values
 
 __all__ = ["TYPES"]

@@ -66,10 +66,8 @@ def destination(asked: Any, saved: str | None) -> Any:
     return paddle.CPUPlace()
 
 
-def _decode(cls: type, name: object) -> Any:
-    if type(name) is not str:
-        raise pt.CorruptFileError("the file is invalid: a place has no name")
-    place = _find(name)
+def _decode(cls: type, name: str) -> Any:
+    place = _find(pt.expect(name, str))
     if place is None:
         raise pt.UnknownTypeError(
             f"Paddle cannot make the place {name!r:.60} on a machine without that device; "
@@ -79,9 +77,7 @@ def _decode(cls: type, name: object) -> Any:
         general = _private.Place()
         general.set_place(place)
         return general
-    if type(place) is not cls:
-        raise pt.CorruptFileError(f"the file is invalid: {name!r} is no {cls.__name__}")
-    return place
+    return pt.expect(place, type(place) is cls, f"this place is no {cls.__name__}")
 
 
 TYPES: list[pt.Declaration] = [

@@ -22,16 +22,18 @@ def encode(tensor: Any) -> tuple[Any, ...]:
     values = tensor.values()
     if kind == "csr" and not values.size:  # `to_sparse_csr` then leaves the rows uninitialized.
         indices[0] = paddle.zeros_like(indices[0])
-    if not _fits(kind, shape, indices, values):  # Or the file would not load.
-        raise pt.UnsupportedTypeError("cannot save a sparse tensor whose indices do not fit it")
-    return kind, shape, indices, values
+    return _checked((kind, shape, indices, values))
+
+
+def _checked(parts: tuple[Any, ...]) -> tuple[Any, ...]:
+    whole = tuple[str, list[int], list[paddle.Tensor], paddle.Tensor]
+    pt.expect(parts, whole, "a sparse tensor's parts do not fit")
+    return pt.expect(parts, _fits(*parts), "a sparse tensor's indices do not fit it")
 
 
 def decode(parts: Any) -> Any:
     """Rebuild a sparse tensor. Paddle's kernels trust the indices, so they are checked here."""
-    kind, shape, indices, values = parts
-    if not _fits(kind, shape, indices, values):
-        raise pt.CorruptFileError("the file is invalid: a sparse tensor's parts do not fit")
+    kind, shape, indices, values = _checked(parts)
     indices, values = [part.contiguous() for part in indices], values.contiguous()
     if kind == "csr":
         crows, cols = indices
@@ -42,9 +44,7 @@ def decode(parts: Any) -> Any:
 
 def _fits(kind: Any, shape: Any, indices: Any, values: Any) -> bool:
     if not (
-        type(shape) is list
-        and all(type(size) is int and size >= 0 for size in shape)
-        and type(indices) is list
+        all(size >= 0 for size in shape)
         and all(type(part) is paddle.Tensor and part.is_dense() for part in [*indices, values])
         and all(part.dtype in _INDEX_DTYPES for part in indices)
         and values.ndim >= 1

@@ -24,11 +24,11 @@ def _state_of(tensor: Any) -> dict[str, Any]:
 
 
 def _with_state(tensor: Any, state: Any) -> Any:
-    if type(state) is not dict or any(
-        key not in _DEFAULTS or type(value) is not type(_DEFAULTS[key])
-        for key, value in state.items()
-    ):
-        raise pt.CorruptFileError("the file is invalid: a tensor's name or flags are malformed")
+    pt.expect(state, dict[str, object])
+    fits = all(type(value) is type(_DEFAULTS.get(key, ...)) for key, value in state.items())
+    pt.expect(
+        state, fits and state.keys() <= _DEFAULTS.keys(), "a tensor's name or flags are malformed"
+    )
     for key, value in (_DEFAULTS | state).items():
         setattr(tensor, key, value)
     return tensor
@@ -61,7 +61,7 @@ def _parameter(array: pt.Array, device: Any) -> Any:
 
 
 def _decode_sparse(payload: Any) -> Any:
-    parts, state = payload
+    parts, state = pt.expect(payload, tuple[tuple, dict])
     return _with_state(_sparse.decode(parts), state)
 
 

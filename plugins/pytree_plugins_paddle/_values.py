@@ -13,32 +13,18 @@ from . import _dtypes, _private
 _ENGINE = re.compile(rb"\d{1,20}( \d{1,20}){311,312}")
 
 
-def _decode_size(sizes: Any) -> Any:
-    if type(sizes) is not list or any(type(size) is not int for size in sizes):
-        raise pt.CorruptFileError("the file is invalid: a Size holds something other than ints")
-    return paddle.Size(sizes)  # type: ignore[no-untyped-call]
-
-
-def _encode_size(size: Any) -> list[int]:
-    if any(type(item) is not int for item in size):  # It is a list, so it takes anything.
-        raise pt.UnsupportedTypeError("cannot save a Size that holds other than ints; use list()")
-    return list(size)
+def _checked_size(sizes: list[Any]) -> list[int]:
+    return pt.expect(sizes, list[int], "a Size holds other than ints; use list()")
 
 
 def _decode_device(name: Any) -> Any:
-    if type(name) is not str:
-        raise pt.CorruptFileError("the file is invalid: a device has no name")
-    return paddle.device.Device(name)  # Only a name, so the device need not be here.
+    # Only a name, so the device need not be here.
+    return paddle.device.Device(pt.expect(name, str))
 
 
-def _decode_generator_state(payload: Any) -> Any:
-    if (
-        type(payload) is not tuple
-        or list(map(type, payload)) != [int, int, int, bytes]
-        or not _ENGINE.fullmatch(payload[3])
-    ):
-        raise pt.CorruptFileError("the file is invalid: a generator's state is malformed")
-    return _private.generator_state(*payload)
+def _checked_generator(fields: tuple[Any, ...]) -> tuple[Any, ...]:
+    pt.expect(fields, tuple[int, int, int, bytes])
+    return pt.expect(fields, bool(_ENGINE.fullmatch(fields[3])), "a generator's state is malformed")
 
 
 def _regularizer(cls: type, name: str) -> pt.LeafType:
@@ -59,7 +45,10 @@ TYPES: list[pt.Declaration] = [
         decode=_dtypes.from_name,
     ),
     pt.LeafType(
-        paddle.Size, serialized_type_name="paddle.Size", encode=_encode_size, decode=_decode_size
+        paddle.Size,
+        serialized_type_name="paddle.Size",
+        encode=lambda size: _checked_size(list(size)),
+        decode=lambda sizes: paddle.Size(_checked_size(sizes)),  # type: ignore[no-untyped-call]
     ),
     pt.LeafType(
         paddle.device.Device,
@@ -70,8 +59,8 @@ TYPES: list[pt.Declaration] = [
     pt.LeafType(
         _private.GeneratorState,
         serialized_type_name="paddle.GeneratorState",
-        encode=_private.generator_fields,
-        decode=_decode_generator_state,
+        encode=lambda state: _checked_generator(_private.generator_fields(state)),
+        decode=lambda fields: _private.generator_state(*_checked_generator(fields)),
     ),
     _regularizer(paddle.regularizer.L1Decay, "paddle.regularizer.L1Decay"),
     _regularizer(paddle.regularizer.L2Decay, "paddle.regularizer.L2Decay"),

@@ -5,6 +5,7 @@ import collections
 import functools
 import types
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import pytree_plugins as pt
@@ -15,7 +16,10 @@ _Pairs = list[tuple[Any, Any]]
 
 
 def _items(mapping: Any) -> _Pairs:
-    return [(pt.MappingKey(key), value) for key, value in mapping.items()]
+    # `list` takes them in one step, as another thread may be adding some. An OrderedDict goes
+    # round for ever if two of its keys have become equal; the repeats then fail the save.
+    items = list(islice(mapping.items(), 2 * len(mapping) + 1000))
+    return [(pt.MappingKey(key), value) for key, value in items]
 
 
 def _dict(pairs: _Pairs) -> dict[Any, Any]:
@@ -72,10 +76,11 @@ def _namespace(cls: type, name: str) -> pt.NodeType:
         return type(name) is str and not name.startswith("__") and not hasattr(cls, name)
 
     def flatten(namespace: Any) -> tuple[_Pairs, None]:
-        for name in vars(namespace):
+        attributes = vars(namespace).copy()
+        for name in attributes:
             if not is_ordinary(name):
                 raise pt.UnsupportedTypeError(f"files may not set the attribute {name!r}")
-        return [(pt.GetAttrKey(name), value) for name, value in vars(namespace).items()], None
+        return [(pt.GetAttrKey(name), value) for name, value in attributes.items()], None
 
     def unflatten(pairs: _Pairs, _: None) -> Any:
         namespace = cls()
@@ -91,17 +96,28 @@ def _namespace(cls: type, name: str) -> pt.NodeType:
 
 
 def _set(cls: type) -> pt.LeafType:
+    def encode(members: Any) -> list[Any]:
+        items = list(members)
+        try:
+            distinct = len(set(items)) == len(items)
+        except TypeError:
+            distinct = False
+        return pt.expect(
+            items, distinct, "its items have changed, and are no longer hashable and distinct"
+        )
+
     def decode(items: list[Any]) -> Any:
-        result = cls(items)
+        result = cls(pt.expect(items, list))
         if len(result) != len(items):
             raise pt.StructureError("two stored items are equal now, so one would be lost")
         return result
 
     name = f"builtins.{cls.__name__}"
-    return pt.LeafType(cls, serialized_type_name=name, encode=list, decode=decode, unordered=True)
+    return pt.LeafType(cls, serialized_type_name=name, encode=encode, decode=decode, unordered=True)
 
 
 def _deque(children: list[Any], maxlen: int | None) -> collections.deque[Any]:
+    pt.expect(maxlen, int | None)
     if maxlen is not None and len(children) > maxlen:
         raise pt.StructureError(f"{len(children)} items do not fit a deque of maxlen {maxlen}")
     return collections.deque(children, maxlen)
@@ -126,7 +142,7 @@ TYPES: list[pt.NodeType | pt.LeafType] = [
         collections.deque,
         serialized_type_name="collections.deque",
         flatten_with_keys=lambda items: (
-            [(pt.SequenceKey(index), item) for index, item in enumerate(items)],
+            [(pt.SequenceKey(index), item) for index, item in enumerate(list(items))],
             items.maxlen,
         ),
         unflatten=_deque,

@@ -1,6 +1,7 @@
 """Dates, times and zones."""
 
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from types import GenericAlias
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,11 +12,17 @@ _TIME = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
 
 
 def _by_fields(cls: type, names: tuple[str, ...]) -> pt.LeafType:
+    shape = GenericAlias(tuple, tuple(tzinfo | None if n == "tzinfo" else int for n in names))
+
+    def decode(fields: tuple[Any, ...]) -> Any:
+        pt.expect(fields, shape)
+        return cls(**dict(zip(names, fields, strict=True)))
+
     return pt.LeafType(
         cls,
         serialized_type_name=f"datetime.{cls.__name__}",
         encode=lambda value: tuple(getattr(value, name) for name in names),
-        decode=lambda fields: cls(**dict(zip(names, fields, strict=True))),
+        decode=decode,
     )
 
 
@@ -25,9 +32,18 @@ def _encode_timezone(zone: Any) -> tuple[Any, ...]:
 
 
 def _encode_zone(zone: ZoneInfo) -> str:
-    if zone.key is None:
-        raise pt.UnsupportedTypeError("this ZoneInfo was read from a file; make it from its key")
+    try:
+        ZoneInfo(zone.key)
+    except (TypeError, ValueError, LookupError, OSError):
+        raise pt.UnsupportedTypeError(
+            "this ZoneInfo was read from a file; make it from its key"
+        ) from None
     return zone.key
+
+
+def _decode_timezone(arguments: tuple[Any, ...]) -> timezone:
+    shape = tuple[timedelta] | tuple[timedelta, str]
+    return timezone(*pt.expect(arguments, shape))
 
 
 TYPES = [
@@ -39,9 +55,12 @@ TYPES = [
         timezone,
         serialized_type_name="datetime.timezone",
         encode=_encode_timezone,
-        decode=lambda arguments: timezone(*arguments),
+        decode=_decode_timezone,
     ),
     pt.LeafType(
-        ZoneInfo, serialized_type_name="zoneinfo.ZoneInfo", encode=_encode_zone, decode=ZoneInfo
+        ZoneInfo,
+        serialized_type_name="zoneinfo.ZoneInfo",
+        encode=_encode_zone,
+        decode=lambda key: ZoneInfo(pt.expect(key, str)),
     ),
 ]

@@ -10,19 +10,30 @@ from typing import Any
 
 import pytree_plugins as pt
 
-_BYTEARRAY_AS_ARRAY_FROM = 1 << 20
+_BYTEARRAY_COPIED_BELOW = 1 << 20
 _MOST_FRACTION_BITS = 1 << 18  # Reducing a fraction takes quadratic time.
 
 
 def _encode_bytearray(data: bytearray) -> bytes | pt.Array:
-    if len(data) < _BYTEARRAY_AS_ARRAY_FROM:
-        return bytes(data)
-    return pt.Array("uint8", (len(data),), data)
+    """Describe it as an array with an address, so that arrays which view it go on doing so."""
+    import ctypes  # Slow to import, and few trees need it.
+
+    if not data:
+        return b""
+    address = ctypes.addressof(ctypes.c_char.from_buffer(data))
+    # While a save holds the bytearray's own memory, other threads cannot resize it.
+    memory = bytes(data) if len(data) < _BYTEARRAY_COPIED_BELOW else data
+    return pt.Array("uint8", (len(memory),), memory, info={"bytearray": True}, address=address)
 
 
 def _decode_bytearray(payload: bytes | pt.Array) -> bytearray:
-    # `bytearray(n)` would take n bytes for a stored integer.
-    return bytearray(payload.span() if isinstance(payload, pt.Array) else memoryview(payload))
+    pt.expect(payload, bytes | pt.Array)
+    if isinstance(payload, bytes):
+        return bytearray(payload)
+    span = payload.span()
+    if payload.shared is not None and type(span.obj) is bytearray and len(span.obj) == len(span):
+        return span.obj
+    return bytearray(span)
 
 
 def _checked_ratio(numerator: int, denominator: int) -> tuple[int, int]:
@@ -33,19 +44,32 @@ def _checked_ratio(numerator: int, denominator: int) -> tuple[int, int]:
 
 def _decode_random(state: tuple[Any, ...]) -> random.Random:
     generator = random.Random(0)
-    generator.setstate(state)
+    generator.setstate(pt.expect(state, tuple[int, tuple[int, ...], object]))
     return generator
 
 
-def _path(cls: type) -> pt.LeafType:
-    name = f"pathlib.{cls.__name__}"
-    return pt.LeafType(cls, serialized_type_name=name, encode=str, decode=cls)
+def _decode_uuid(parts: tuple[bytes, int | None]) -> uuid.UUID:
+    data, safety = pt.expect(parts, tuple[bytes, int | None])
+    return uuid.UUID(bytes=data, is_safe=uuid.SafeUUID(safety))
 
 
-def _foreign_path(cls: type, pure: type) -> pt.LeafType:
-    """Declare the other system's concrete path, which loads here as its pure form."""
-    name = f"pathlib.{cls.__name__}"
-    return pt.LeafType(cls, serialized_type_name=name, encode=str, decode=pure)
+def _span(cls: type, shape: Any) -> pt.LeafType:
+    return pt.LeafType(
+        cls,
+        serialized_type_name=f"builtins.{cls.__name__}",
+        encode=lambda span: (span.start, span.stop, span.step),
+        decode=lambda parts: cls(*pt.expect(parts, shape)),
+    )
+
+
+def _path(cls: type, loads_as: type | None = None) -> pt.LeafType:
+    """Declare a class of paths. The other system's concrete ones load as their pure form."""
+    return pt.LeafType(
+        cls,
+        serialized_type_name=f"pathlib.{cls.__name__}",
+        encode=str,
+        decode=lambda text: (loads_as or cls)(pt.expect(text, str)),
+    )
 
 
 TYPES = [
@@ -53,7 +77,7 @@ TYPES = [
         complex,
         serialized_type_name="builtins.complex",
         encode=lambda number: (number.real, number.imag),
-        decode=lambda parts: complex(*parts),
+        decode=lambda parts: complex(*pt.expect(parts, tuple[float, float])),
     ),
     pt.LeafType(
         bytearray,
@@ -61,15 +85,8 @@ TYPES = [
         encode=_encode_bytearray,
         decode=_decode_bytearray,
     ),
-    *(
-        pt.LeafType(
-            cls,
-            serialized_type_name=f"builtins.{cls.__name__}",
-            encode=lambda span: (span.start, span.stop, span.step),
-            decode=lambda parts, cls=cls: cls(*parts),  # type: ignore[misc]
-        )
-        for cls in (range, slice)
-    ),
+    _span(range, tuple[int, int, int]),
+    _span(slice, tuple[object, object, object]),
     pt.LeafType(
         type(...),
         serialized_type_name="builtins.ellipsis",
@@ -80,26 +97,26 @@ TYPES = [
         Decimal,
         serialized_type_name="decimal.Decimal",
         encode=lambda number: str(number).upper(),  # Its case follows the thread's context.
-        decode=lambda text: Decimal(str.strip(text)),
+        decode=lambda text: Decimal(pt.expect(text, str)),
     ),
     pt.LeafType(
         Fraction,
         serialized_type_name="fractions.Fraction",
         encode=lambda ratio: _checked_ratio(ratio.numerator, ratio.denominator),
-        decode=lambda parts: Fraction(*_checked_ratio(*parts)),
+        decode=lambda parts: Fraction(*_checked_ratio(*pt.expect(parts, tuple[int, int]))),
     ),
     pt.LeafType(
         uuid.UUID,
         serialized_type_name="uuid.UUID",
         encode=lambda value: (value.bytes, value.is_safe.value),
-        decode=lambda parts: uuid.UUID(bytes=parts[0], is_safe=uuid.SafeUUID(parts[1])),
+        decode=_decode_uuid,
     ),
     _path(pathlib.PurePosixPath),
     _path(pathlib.PureWindowsPath),
     _path(type(pathlib.Path())),
-    _foreign_path(pathlib.PosixPath, pathlib.PurePosixPath)
+    _path(pathlib.PosixPath, pathlib.PurePosixPath)
     if os.name == "nt"
-    else _foreign_path(pathlib.WindowsPath, pathlib.PureWindowsPath),
+    else _path(pathlib.WindowsPath, pathlib.PureWindowsPath),
     pt.LeafType(
         random.Random,
         serialized_type_name="random.Random",

@@ -4,6 +4,8 @@ import torch
 
 import pytree_plugins as pt
 
+pt.require_version(torch, "2.7")  # Before the modules that rely on it.
+
 from . import _nodes, _tensors, _values
 from ._export import export_nodes
 

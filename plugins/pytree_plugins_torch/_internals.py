@@ -1,5 +1,6 @@
 """Every use of torch's private API, so that a new release has one file to check."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -26,7 +27,8 @@ def is_constant(cls: type) -> bool:
 
 def is_namedtuple(cls: type) -> bool:
     """Tell whether torch flattens a class as a namedtuple, whatever is registered for it."""
-    return _pytree.is_namedtuple_class(cls)
+    # Its own `is_namedtuple_class` is newer than torch 2.7.
+    return issubclass(cls, tuple) and isinstance(getattr(cls, "_fields", None), tuple)
 
 
 def flatten_node(value: Any) -> tuple[list[Any], Any]:
@@ -55,7 +57,10 @@ def node_keys(value: Any) -> list[Any] | None:
 
 def unflatten_node(cls: type, children: list[Any], context: Any) -> Any:
     """Rebuild a registered node."""
-    return _pytree.SUPPORTED_NODES[cls].unflatten_fn(children, context)
+    unflatten = _pytree.SUPPORTED_NODES[cls].unflatten_fn
+    if getattr(unflatten, "__module__", None) == _pytree.__name__ and dataclasses.is_dataclass(cls):
+        pt.expect(context, list[list[str]])  # What `register_dataclass` iterates over, unchecked.
+    return unflatten(children, context)
 
 
 def register_node(

@@ -8,7 +8,6 @@ import torch
 import pytree_plugins as pt
 
 from . import _devices
-from ._checks import invalid
 from ._dtypes import BIG_ENDIAN, from_name
 
 # Below this a copy costs next to nothing, and does not keep its neighbours' memory alive.
@@ -20,8 +19,7 @@ _MOST_GROWTH, _FREE_BYTES = 16, 1 << 20
 def from_array(array: pt.Array, device: Any = None) -> torch.Tensor:
     """Make a tensor on `device`, or else on the array's own if that is present."""
     dtype = from_name(array.dtype)
-    if dtype.itemsize != array.itemsize:
-        raise invalid(f"the item size of {array.dtype} is wrong")
+    pt.expect(array, dtype.itemsize == array.itemsize, "the item size of a dtype is wrong")
     tensor = _dense(array, dtype, _devices.choose(device, array.device))
     return with_grad(tensor, array.info.get("requires_grad", False)) if array.info else tensor
 
@@ -30,8 +28,8 @@ def with_grad(tensor: torch.Tensor, requires_grad: object) -> torch.Tensor:
     """Set `requires_grad` to what a file says."""
     if requires_grad is False:
         return tensor
-    if requires_grad is not True or not (tensor.is_floating_point() or tensor.is_complex()):
-        raise invalid(f"requires_grad does not suit a tensor of {tensor.dtype}")
+    fits = requires_grad is True and (tensor.is_floating_point() or tensor.is_complex())
+    pt.expect(tensor, fits, "requires_grad does not suit a tensor of this dtype")
     return tensor.requires_grad_()
 
 

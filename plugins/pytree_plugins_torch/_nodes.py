@@ -11,7 +11,6 @@ from torch.fx.immutable_collections import immutable_dict, immutable_list
 import pytree_plugins as pt
 
 from . import _internals
-from ._checks import invalid
 from ._export import is_exported
 
 
@@ -26,8 +25,7 @@ def _size(children: list[Any], context: None) -> tuple[Any, ...]:
 
 
 def _result(cls: Any, children: list[Any], context: None) -> Any:
-    if len(children) != cls.n_sequence_fields:
-        raise invalid(f"a result of {cls.__name__} has {len(children)} fields")
+    pt.expect(children, len(children) == cls.n_sequence_fields, f"{cls.__name__} has other fields")
     return cls(children)
 
 

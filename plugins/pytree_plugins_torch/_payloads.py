@@ -6,7 +6,6 @@ import torch
 
 import pytree_plugins as pt
 
-from ._checks import counts, field, invalid
 from ._dtypes import NAMES, from_name
 from ._internals import coo_members
 from ._loading import with_grad
@@ -17,6 +16,7 @@ _COMPRESSED = {
     "sparse_bsr": torch.sparse_bsr,
     "sparse_bsc": torch.sparse_bsc,
 }
+_COMMON = {"layout": str, "shape": list[int], "requires_grad": bool}
 
 
 def encode(tensor: torch.Tensor) -> dict[str, Any]:
@@ -40,43 +40,46 @@ def encode(tensor: torch.Tensor) -> dict[str, Any]:
             "indices": (tensor.col_indices() if by_rows else tensor.row_indices()),
         }
     payload["values"] = values
-    try:  # torch does not check the tensors that it makes, and the load will.
-        _sparse(payload)
-    except (RuntimeError, pt.CorruptFileError) as error:
-        raise pt.UnsupportedTypeError(f"this sparse tensor is not valid: {error}") from error
+    decode(payload)  # torch does not check the tensors that it makes, and the load will.
     return payload
 
 
 def decode(payload: Any) -> torch.Tensor:
     """Rebuild what `encode` described."""
+    pt.expect(payload, _COMMON)
     try:
-        tensor = _meta(payload) if field(payload, "layout", str) == "strided" else _sparse(payload)
+        tensor = _meta(payload) if payload["layout"] == "strided" else _sparse(payload)
     except RuntimeError as error:
-        raise invalid(f"torch rejects a tensor: {error}") from error
-    return with_grad(tensor, field(payload, "requires_grad", bool))
+        pt.expect(payload, False, f"the tensor is not valid: {error}")
+    return with_grad(tensor, payload["requires_grad"])
+
+
+def _counts(values: list[int]) -> list[int]:
+    return pt.expect(
+        values, all(0 <= value < 1 << 63 for value in values), "a size or a stride is out of range"
+    )
 
 
 def _meta(payload: Any) -> torch.Tensor:
-    dtype = from_name(field(payload, "dtype", str))
-    shape, strides = counts(payload, "shape"), counts(payload, "strides")
-    return torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+    pt.expect(payload, {"dtype": str, "strides": list[int]})
+    shape, strides = _counts(payload["shape"]), _counts(payload["strides"])
+    return torch.empty_strided(shape, strides, dtype=from_name(payload["dtype"]), device="meta")
 
 
 def _sparse(payload: Any) -> torch.Tensor:
     # Unchecked indices would let later operations read and write out of bounds.
-    layout, shape = payload["layout"], counts(payload, "shape")
+    layout, shape = payload["layout"], _counts(payload["shape"])
     values = _member(payload, "values")
     indices = _indices(payload, "indices", values.device)
     options: dict[str, Any] = {"device": values.device, "check_invariants": not values.is_meta}
     if layout == "sparse_coo":
-        coalesced = field(payload, "coalesced", bool)
-        if indices.dtype is not torch.int64 or indices.dim() != 2:
-            raise invalid("the indices of a COO tensor are not a matrix of int64")
-        if coalesced and not len(indices) and indices.shape[1] > 1:  # Checking would allocate.
-            raise invalid("a coalesced tensor repeats an index")
+        coalesced = pt.expect(payload.get("coalesced"), bool)
+        is_matrix = indices.dtype is torch.int64 and indices.dim() == 2
+        pt.expect(indices, is_matrix, "the indices of a COO tensor are not a matrix of int64")
+        repeats = coalesced and not len(indices) and indices.shape[1] > 1  # torch would allocate.
+        pt.expect(indices, not repeats, "a coalesced tensor repeats an index")
         return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=coalesced, **options)
-    if layout not in _COMPRESSED:
-        raise invalid(f"there is no layout {layout!r:.40}")
+    pt.expect(layout, layout in _COMPRESSED, "there is no such layout")
     compressed = _indices(payload, "compressed", values.device)
     return torch.sparse_compressed_tensor(
         compressed, indices, values, shape, layout=_COMPRESSED[layout], **options
@@ -84,17 +87,13 @@ def _sparse(payload: Any) -> torch.Tensor:
 
 
 def _member(payload: Any, name: str) -> torch.Tensor:
-    tensor = field(payload, name, torch.Tensor)
-    if tensor.layout is not torch.strided:
-        raise invalid(f"the {name} of a sparse tensor are not dense")
-    return tensor.detach()
+    tensor: torch.Tensor = pt.expect(payload.get(name), torch.Tensor)
+    return pt.expect(tensor.detach(), tensor.layout is torch.strided, f"the {name} are not dense")
 
 
 def _indices(payload: Any, name: str, device: torch.device) -> torch.Tensor:
     tensor = _member(payload, name)
     # Checking broadcast indices could take any amount of memory.
-    if not tensor.is_contiguous() or tensor.dtype not in (torch.int32, torch.int64):
-        raise invalid(f"the {name} of a sparse tensor are not contiguous integers")
-    if tensor.device != device:
-        raise invalid(f"the {name} and the values of a sparse tensor are on different devices")
-    return tensor
+    fits = tensor.is_contiguous() and tensor.dtype in (torch.int32, torch.int64)
+    pt.expect(tensor, fits, f"the {name} of a sparse tensor are not contiguous integers")
+    return pt.expect(tensor, tensor.device == device, f"the {name} are on another device")

@@ -10,7 +10,6 @@ from torch.torch_version import TorchVersion
 import pytree_plugins as pt
 
 from . import _devices
-from ._checks import field, invalid
 from ._saving import elements
 
 _TWISTER_HEADER = struct.Struct("<QiiQ")  # The seed, words left, whether seeded, the next word.
@@ -18,9 +17,7 @@ _TWISTER_WORDS = 624
 
 
 def _text(payload: Any) -> str:
-    if type(payload) is not str:
-        raise invalid("a name is not a string")
-    return payload
+    return str(pt.expect(payload, str))
 
 
 def _name(constant: object) -> str:
@@ -33,7 +30,9 @@ def _constants(cls: type) -> pt.LeafType:
     return pt.LeafType(
         cls,
         serialized_type_name=f"torch.{cls.__name__}",
-        encode=_name,
+        encode=lambda value: pt.expect(
+            _name(value), _name(value) in known, "torch has no such name"
+        ),
         decode=partial(_constant, cls, known),
     )
 
@@ -54,11 +53,24 @@ def _decode_device(name: Any) -> torch.device:
 
 
 def _encode_generator(generator: torch.Generator) -> dict[str, Any]:
-    return {"device": str(generator.device), "state": bytes(elements(generator.get_state()))}
+    state = _checked_state(generator.device, bytes(elements(generator.get_state())))
+    return {"device": str(generator.device), "state": state}
+
+
+def _checked_state(device: torch.device, state: bytes) -> bytes:
+    if device.type != "cpu":
+        return state
+    pt.expect(state, len(state) >= _TWISTER_HEADER.size, "a generator's state is cut short")
+    _, left, _, following = _TWISTER_HEADER.unpack_from(state)
+    # torch checks each of the two, but not that they agree.
+    return pt.expect(
+        state, left + following <= _TWISTER_WORDS + 1, "a generator's position is out of range"
+    )
 
 
 def _decode_generator(payload: Any) -> torch.Generator:
-    name, state = field(payload, "device", str), field(payload, "state", bytes)
+    pt.expect(payload, {"device": str, "state": bytes})
+    name, state = payload["device"], payload["state"]
     device = _devices.present(name)
     if device is None:  # Each kind of device has an algorithm of its own.
         raise pt.UnknownTypeError(
@@ -66,14 +78,11 @@ def _decode_generator(payload: Any) -> torch.Generator:
             "leave it out with select=, or pass unknown='keep'"
         )
     generator = torch.Generator(device)
+    _checked_state(device, state)
     try:
-        if device.type == "cpu":  # torch checks each of the two, but not that they agree.
-            _, left, _, following = _TWISTER_HEADER.unpack_from(state)
-            if left + following > _TWISTER_WORDS + 1:
-                raise ValueError("its position is out of range")
         generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
-    except (RuntimeError, ValueError, struct.error) as error:
-        raise invalid(f"a generator's state is unusable: {error}") from error
+    except (RuntimeError, ValueError) as error:
+        pt.expect(state, False, f"a generator's state is unusable: {error}")
     return generator
 
 

@@ -22,7 +22,7 @@ from .._model.array import ArraySpec, describe
 from .._model.declarations import LeafType
 from .._model.errors import PytreeError, StructureError
 from .._model.keys import Key, bare, where
-from .._model.scalars import CORE_TYPES
+from .._model.scalars import CORE_TYPES, is_hashable
 from .._model.text import brief, class_name, listing
 from .._model.trampoline import Recursion, run
 from .._trees.diff import match_keys
@@ -41,8 +41,9 @@ def classes_in(template: Any, walker: Walker) -> list[type]:
     seen: set[int] = set()
     pending = [template]
     for value in pending:
-        classes[value if isinstance(value, type) else type(value)] = None
-        if type(value) in walker.leaf_classes and not isinstance(value, set | frozenset):
+        if is_hashable(cls := value if isinstance(value, type) else type(value)):
+            classes[cls] = None
+        if walker.is_known_leaf(value) and not isinstance(value, set | frozenset):
             continue
         if id(value) not in seen:
             seen.add(id(value))

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from .._model.array import Array
+from .._model.array import BYTEARRAY_INFO, Array
 from .._model.declarations import ArrayType
 from .._model.errors import PytreeError, from_plugin
-from .._model.limits import Limits, past_limit
+from .._model.limits import Limits
 from .._model.placeholder import Placeholder, StoredType
 from .document import Document
+from .layouts import check_expansion
 from .missing import Needs, other_kind
 from .resolver import upgrades_for
 from .stored import StoredArray
@@ -102,11 +103,8 @@ class ArrayBuilder:
         for group in self._groups:
             if group.declaration is not None and not group.declaration.views:
                 copied += [array for array in group.arrays if array.sharded is None]
-        stored = sum(document.buffer_sizes[buffer] for buffer in {a.buffer for a in copied})
-        excess = sum(array.layout.nbytes for array in copied) - stored
-        if excess > limits.max_expansion_bytes:
-            what = f"copies of overlapping or broadcast arrays need {excess:,} bytes more"
-            raise past_limit(limits, "max_expansion_bytes", what)
+        copies = [(array.layout.nbytes, array.buffer) for array in copied]
+        check_expansion(copies, document.buffer_sizes, limits)
 
     def build(
         self,
@@ -121,6 +119,13 @@ class ArrayBuilder:
         if len(set(buffers)) < len(buffers):
             shared = {buffer: {} for buffer, count in Counter(buffers).items() if count > 1}
         segments, starts = document.buffer_segments, document.buffer_starts
+        # Nothing can be a bytearray's memory but its own, so those that overlap one move there.
+        moved: dict[int, memoryview] = {}
+        for stored in self._arrays if shared else ():
+            buffer = stored.buffer
+            if stored.layout.info == BYTEARRAY_INFO and buffer in shared and buffer not in moved:
+                data = memory[segments[buffer]][starts[buffer] :]
+                moved[buffer] = memoryview(bytearray(data[: document.buffer_sizes[buffer]]))
         for group in self._groups:
             make, device = _maker(group), group.device
             _, dtype, itemsize, shape, strides, saved_on, info, *_ = group.arrays[0].layout
@@ -135,7 +140,9 @@ class ArrayBuilder:
                     buffer = stored.buffer
                     data, start = memory[segments[buffer]], starts[buffer]
                     common = shared.get(buffer)
-                    if common is not None:
+                    if buffer in moved:
+                        data, start = moved[buffer], 0
+                    elif common is not None:
                         data, start = data[start : start + document.buffer_sizes[buffer]], 0
                     offset = start + stored.offset
                     array = Array(

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from .._model.array import Array
+from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.errors import PytreeError, from_plugin
 from .layouts import ArrayLayout
 from .overlaps import Extent, overlapping
@@ -73,10 +73,8 @@ class Placement:
         arrays, layouts = self._arrays, self._layouts
         if len({(low, high, *layouts[index][2:5]) for low, high, index in group}) == 1:
             return  # The same elements several times, so no others need be stored.
-        # Start early enough for the widest elements to stay aligned.
         start = group[0][0]
-        widest, _, index = max(group, key=lambda extent: layouts[extent[2]].itemsize)
-        lead = (start - widest) % min(layouts[index].itemsize & -layouts[index].itemsize, 16)
+        lead = _lead(group, layouts)
         for low, _, index in group:
             self.offsets[index] = lead + low - start - layouts[index].low
             self.gathered.discard(index)
@@ -129,3 +127,21 @@ class Placement:
             raise
         except Exception as error:
             raise ArrayReadError(owner, from_plugin(error, "read the bytes of", "an array"))
+
+
+def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:
+    """Return how many bytes must go before overlapping arrays, for them to stay aligned.
+
+    A framework copies an array that is not aligned, and the copy overlaps nothing.
+    """
+    if any(layouts[index].info == BYTEARRAY_INFO for _, _, index in group):
+        return 0  # The buffer will be that bytearray, which was aligned too.
+
+    def need(extent: Extent) -> tuple[bool, int]:
+        address, layout = extent[0], layouts[extent[2]]
+        alignment = min(layout.itemsize & -layout.itemsize, 16)
+        # Others, such as strings, are NumPy's alone, which can use them at any address.
+        return layout.dtype in ITEMSIZES and address % min(alignment, 8) == 0, alignment
+
+    neediest = max(group, key=need)
+    return (group[0][0] - neediest[0]) % need(neediest)[1]

@@ -6,6 +6,7 @@ from typing import Any
 from .._model.declarations import LeafType, NodeType
 from .._model.errors import StructureError, UnknownTypeError
 from .._model.keys import KEY_CLASSES, bare
+from .._model.payloads import expect
 from .._model.scalars import CONTAINERS
 from .._model.text import brief
 from .._registry.discovery import PluginInfo
@@ -16,6 +17,9 @@ from .._trees.spec import TreeSpec, nodes_of
 CORE_CLASSES = frozenset({TreeSpec, *KEY_CLASSES})
 CORE_CLASS_OF_NAME: dict[str, type] = {f"pytree_plugins.{c.__name__}": c for c in CORE_CLASSES}
 _OWNER = PluginInfo("pytree_plugins", "", "", "pytree-plugins", None)
+# A class with its keys or its length; a class with its keys, version, context and attributes.
+_STORED_CONTAINER: Any = tuple[object, tuple[object, ...] | int]
+_STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, object] | None]
 
 
 def core_claim(cls: type, walker: Walker) -> Claim:
@@ -40,6 +44,7 @@ def _encode_node(node: Node) -> tuple[Any, ...]:
 
 
 def _decode_spec(walker: Walker, payload: list[Any]) -> TreeSpec:
+    expect(payload, list[_STORED_CONTAINER | _STORED_NODE | None])
     nodes = [None if item is None else _decode_node(walker, *item) for item in payload]
     expected = 1
     for node in nodes:
@@ -58,6 +63,7 @@ def _decode_node(
     attributes: dict[str, Any] | None = None,
 ) -> Node:
     if cls in CONTAINERS:
+        expect(keys, tuple if cls is dict else int)
         return cls, None, tuple(keys) if cls is dict else range(keys), None, None
     declaration = walker.declaration(cls) if isinstance(cls, type) else None
     if not isinstance(declaration, NodeType) or declaration.version != version:

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import msgpack
 import xxhash
 
-from .._model.array import Array
+from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.declarations import ArrayType, LeafType, NodeType, Refusal, TypeDeclaration
 from .._model.errors import (
     PluginError,
     PytreeError,
     UnsupportedTypeError,
     cycle,
-    from_plugin,
+    from_encoder,
 )
 from .._model.keys import Key, bare, where
 from .._model.limits import Limits, past_limit
 from .._model.placeholder import Placeholder, StoredType, stored_type_of
-from .._model.scalars import CORE_TYPES, SCALARS
+from .._model.scalars import CORE_TYPES, SCALARS, is_hashable
 from .._model.sharded import ShardedArray
-from .._model.text import brief, class_name, printable
+from .._model.text import brief, cause, class_name, printable
 from .._model.trampoline import Recursion, run
 from .._registry.classes import why_not_found
 from .._registry.registry import Registry, tables_of
@@ -36,7 +36,6 @@ from .tables import Tables
 from .walk import Walk, what_is
 
 _BYTES_AS_ARRAY_FROM = 1 << 20
-_ALWAYS_INLINE = frozenset({type(None), bool, float})
 _SMALLEST_INT, _LARGEST_INT = -(1 << 63), (1 << 64) - 1
 
 
@@ -86,14 +85,16 @@ class _Encoder:
             **dict.fromkeys([int, str, bytes], self._scalar),
         }
         self._warnings: list[str] = []
+        self._metadata_differs = False
 
     def document(self, tree: Any, metadata: Any) -> Recursion[Encoded]:
-        self._tables.arrays_allowed = (
-            False  # So that `inspect` can return metadata from the document.
-        )
-        metadata_slot = yield self._part("metadata", metadata)
+        self._tables.arrays_allowed = False
+        (metadata_slot,) = yield self._slots([metadata], "-", ["metadata"])
+        if self._metadata_differs:  # The tree may hold the same values, and wants them exactly.
+            self._seen.clear()
+            self._excused.clear()
         self._tables.arrays_allowed = True
-        root = yield self._part("", tree)
+        (root,) = yield self._slots([tree], "-", [""])
         fields, placement = self._tables.finish()
         fields |= {"tree": root, "metadata": metadata_slot}
         packer = msgpack.Packer()
@@ -117,10 +118,12 @@ class _Encoder:
         walk.trail.append(step)
         for index, value in enumerate(slots):
             cls = type(value)
-            if cls in SCALARS and (
+            if (
                 (cls is str and len(value) < LONG and value.isascii())
                 or (cls is int and _SMALLEST_INT <= value <= _LARGEST_INT)
-                or cls in _ALWAYS_INLINE
+                or cls is float
+                or value is None
+                or cls is bool
             ):
                 continue
             identity = id(value)
@@ -133,7 +136,7 @@ class _Encoder:
             elif identity in walk.open:
                 raise cycle(value)
             else:
-                slot = (self._encoders.get(cls) or self._first_of_its_class)(value)
+                slot = self._encoder_of(cls)(value)
             if type(slot) is GeneratorType:
                 walk.open.add(identity)
                 self._tally.check_height(len(walk.open))
@@ -144,14 +147,24 @@ class _Encoder:
         walk.trail.pop()
         return slots
 
-    def _part(self, name: str, value: Any) -> Recursion[Any]:
-        return (yield from self._slots([value], "-", [name]))[0]
+    def _encoder_of(self, cls: type) -> Callable[[Any], Any]:
+        try:
+            return self._encoders.get(cls) or self._first_of_its_class
+        except TypeError:  # Its metaclass has no hash.
+            return self._undeclared
+
+    def _static(self, values: Sequence[Any], kinds: str, keys: Sequence[Any]) -> Recursion[Any]:
+        """Encode keys, a context or a payload."""
+        self._walk.static += 1
+        slots = yield from self._slots(values, kinds, keys)
+        self._walk.static -= 1
+        return slots
 
     def _excusable(self, value: Any) -> Any:
         """Encode a value within a context that may hold code, or else a placeholder for it."""
         if id(value) not in self._excused and id(value) not in self._walk.open:
             with suppress(UnsupportedTypeError):
-                return (self._encoders.get(type(value)) or self._first_of_its_class)(value)
+                return self._encoder_of(type(value))(value)
         self._excuses += 1
         return self._excused.get(id(value)) or self._omitted(value)
 
@@ -202,19 +215,31 @@ class _Encoder:
     def _array_encoder(self, declaration: ArrayType, number: int) -> Callable[[Any], Any]:
         to_array, add_array = declaration.to_array, self._tables.add_array
         has_attributes = declaration.attributes is not None
+        if not declaration.views:
+            self._tables.copied_types.add(number)
 
         def encode_array(value: Any) -> Any:  # A closure, as this runs for every array.
             try:
                 array = to_array(value)
             except Exception as error:
-                raise from_plugin(error, "encode", class_name(declaration.cls))
+                raise from_encoder(error, "encode", class_name(declaration.cls))
             if array is None:
                 return self._declared_leaf(declaration, number, value)
+            if not self._tables.arrays_allowed and self._is_number_in_metadata(value, array):
+                return self._number(value.item())
             if has_attributes and (attributes := _saveable_attributes(declaration, value)):
                 return self._attributed(add_array(array, number), attributes)
             return add_array(array, number)
 
         return encode_array
+
+    def _is_number_in_metadata(self, value: Any, array: Array) -> bool:
+        is_number = array.shape == () and array.dtype in ITEMSIZES and hasattr(value, "item")
+        return is_number and not self._walk.static
+
+    def _number(self, number: Any) -> Any:
+        self._metadata_differs = True
+        return self._first_of_its_class(number) if type(number) is complex else number
 
     def _declared_leaf(self, declaration: LeafType | ArrayType, number: int, value: Any) -> Any:
         if declaration.encode is None:
@@ -222,7 +247,7 @@ class _Encoder:
         try:
             payload = declaration.encode(value)
         except Exception as error:
-            raise from_plugin(error, "encode", class_name(declaration.cls))
+            raise from_encoder(error, "encode", class_name(declaration.cls))
         unordered = isinstance(declaration, LeafType) and declaration.unordered
         return self._leaf(number, payload, _saveable_attributes(declaration, value), unordered)
 
@@ -253,15 +278,19 @@ class _Encoder:
 
     def _undeclared(self, value: Any) -> Any:
         if type(value) is Array:
+            if not self._tables.arrays_allowed and value.info == BYTEARRAY_INFO:
+                self._metadata_differs = True
+                return self._scalar(bytes(value.span()))
             return self._tables.add_array(value, None)
         if type(value) is ShardedArray:
             shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in value.shards]
             number = None if value.framework is None else self._framework_type(value.framework)
+            self._tables.check_sharded(value, number)
             entry = [wire.SHARDED, number, value.dtype, value.shape, shards]
             return self._entries.holder(entry, [None] * len(shards))
         if isinstance(value, Placeholder):
             return self._placeholder(value)
-        if isinstance(value, type):
+        if isinstance(value, type) and is_hashable(value):
             if value in CORE_TYPES:
                 number = self._tables.type_number(StoredType(f"builtins.{value.__name__}", 1))
                 return self._entries.scalar([wire.CLASS, number])
@@ -289,6 +318,10 @@ class _Encoder:
         if stored is None:
             return self._entries.omitted(printable(value.type_name))
         number = self._tables.type_number(stored)
+        if len(value.keys) != len(value.children) or not wire.are_strings(value.attributes or ()):
+            raise UnsupportedTypeError(
+                "a placeholder needs one key for each child, and strings to name its attributes"
+            )
         if value.kind == "node":
             return self._node(number, value.keys, value.children, value.context, value.attributes)
         if value.kind == "leaf":
@@ -299,12 +332,16 @@ class _Encoder:
         return self._attributed(slot, value.attributes) if value.attributes else slot
 
     def _container(self, value: Any, key_kind: str = "k") -> Recursion[list[int]]:
+        self._tally.check_room(len(value))
+        if type(value) is not tuple:
+            value = value.copy()  # In one step, as another thread may be changing it.
         if type(value) is dict:
             keys, values = list(value), list(value.values())
             if wire.are_strings(keys) and len(text := "".join(keys)) < LONG and text.isascii():
                 key_slots, static = keys, []
             else:
-                key_slots = static = yield from self._slots(keys, key_kind, keys)
+                key_slots = static = yield from self._static(keys, key_kind, keys)
+                _check_distinct(keys)
             slots = yield from self._slots(values, key_kind, keys)
             return self._entries.holder([wire.DICT, slots, key_slots], slots, static)
         slots = yield from self._slots(value, "i", range(len(value)))
@@ -336,11 +373,11 @@ class _Encoder:
                 raise ValueError("two children have the same key")
         except (TypeError, ValueError) as error:
             raise PluginError(f"this node's keys, {brief(keys)}, are invalid: {error}") from error
-        key_slots = yield from self._slots(bare_keys, kinds, bare_keys)
+        key_slots = yield from self._static(bare_keys, kinds, bare_keys)
         slots = yield from self._slots(children, kinds, bare_keys)
         excuses = self._excuses
         self._walk.excusing += excusing
-        context = yield from self._part("context", context)
+        (context,) = yield from self._static([context], "-", ["context"])
         self._walk.excusing -= excusing
         if excusing:  # The node itself is as good in any place.
             self._excuses = excuses
@@ -354,14 +391,15 @@ class _Encoder:
     ) -> Recursion[list[int]]:
         if unordered:
             payload = yield from self._sorted(list(payload))
-        payload = yield from self._part("payload", payload)
+        (payload,) = yield from self._static([payload], "-", ["payload"])
         attributes = yield from self._attributes(attributes)
         entry = [wire.LEAF, number, payload, attributes]
         return self._entries.holder(entry, [attributes], [payload])
 
     def _sorted(self, items: list[Any]) -> Recursion[list[Any]]:
         """Put items in an order that depends on their values alone, and so on no process."""
-        if set(map(type, items)) in ({str}, {int}, {bytes}):
+        first = type(items[0]) if items else str
+        if first in (str, int, bytes) and all(type(item) is first for item in items):
             return sorted(items)
         known, keys = self._walk.sort_keys, []
         self._walk.trail.append(["-", ["payload"], 0])
@@ -380,10 +418,22 @@ class _Encoder:
 
 
 def _packed_if_simple(item: Any) -> bytes | None:
-    if SCALARS.issuperset(map(type, item if type(item) is tuple else [item])):
-        with suppress(OverflowError, UnicodeEncodeError):
+    with suppress(OverflowError, UnicodeEncodeError, TypeError):
+        if SCALARS.issuperset(map(type, item if type(item) is tuple else [item])):
             return bytes(msgpack.Packer(buf_size=64).pack(item))
     return None
+
+
+def _check_distinct(keys: list[Any]) -> None:
+    """Raise unless a load could put these keys into a dict again."""
+    try:
+        problem = None if len(set(keys)) == len(keys) else "two of its keys are equal"
+    except Exception as error:
+        problem = f"a key cannot be hashed ({cause(error)})"
+    if problem is not None:
+        raise UnsupportedTypeError(
+            f"cannot save this dict, because {problem} now; a key must never change"
+        )
 
 
 def _saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 
+from .._model.errors import LimitError
 from .._model.limits import past_limit
 from .._model.scalars import SCALARS
 from . import wire
@@ -18,6 +19,13 @@ _PLAIN_TYPES = SCALARS | {list, dict}
 _MOST_PLAIN_LEVELS = 8
 
 
+class _Part(NamedTuple):
+    """Where a list or a dict is within a plain entry, and what the entry has there."""
+
+    path: list[Any]
+    stored: Any
+
+
 class Entries:
     """Packs entries as they come. Each method that adds one returns the slot that refers to it."""
 
@@ -25,11 +33,12 @@ class Entries:
         self.tally = tally
         self.packed: list[bytes] = []
         self._pack = msgpack.Packer(buf_size=1024).pack
+        self._pack_exactly = msgpack.Packer(buf_size=1024, strict_types=True).pack
         self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
         self._by_value: dict[bytes, list[int]] = {}
         self._containers: set[int] = set()  # The ids of all lists and dicts met so far.
         self._wholes: dict[int, tuple[Any, int]] = {}  # For each one inside a plain entry.
-        self._paths: dict[int, dict[int, list[Any]]] = {}
+        self._parts: dict[int, dict[int, _Part]] = {}
 
     def _check_room(self, size: int) -> None:
         if self._bytes + size > self._most_bytes:
@@ -74,22 +83,33 @@ class Entries:
 
     def container(self, value: Any) -> list[int] | None:
         """Add a list or a dict without visiting its values in Python, if that can be done."""
-        if id(value) in self._wholes:
-            return self._part(value)
-        self._containers.add(id(value))
+        try:
+            if id(value) in self._wholes:
+                return self._part(value)
+            self._containers.add(id(value))
+            return self._plain(value)
+        except LimitError:
+            raise
+        except (OverflowError, ValueError, TypeError, RuntimeError, msgpack.UnpackException):
+            # A vast integer, a lone surrogate, a class with no hash, or another thread's change.
+            return None
+
+    def _plain(self, value: Any) -> list[int] | None:
         if not _PLAIN_TYPES.issuperset(map(type, value.values() if type(value) is dict else value)):
             return None
-        survey = self._survey(value)
+        self.tally.check_room(len(value))
+        snapshot = value.copy()
+        survey = self._survey(snapshot)
         if survey is None:
             return None
         height, count, inner = survey
-        try:
-            packed = self._pack([wire.PLAIN, value, count])
-        except (OverflowError, UnicodeEncodeError):  # A vast integer, or a lone surrogate.
+        packed = self._pack_exactly([wire.PLAIN, snapshot, count])
+        # The inner containers are still the user's, and another thread may just have changed one.
+        if inner and _count_values(packed) != count + 3:
             return None
         self.tally.add_plain(height, count)
         slot = self._append(packed)
-        self._wholes.update(dict.fromkeys(inner, (value, slot[0])))
+        self._wholes.update(dict.fromkeys(inner, (snapshot, slot[0])))
         return slot
 
     def _survey(self, value: Any) -> tuple[int, int, set[int]] | None:
@@ -128,20 +148,37 @@ class Entries:
                 return None
         return None
 
-    def _part(self, value: Any) -> list[int]:
-        """Refer to a container that has been packed already, inside a plain entry."""
+    def _part(self, value: Any) -> list[int] | None:
+        """Refer to a container inside a plain entry, unless it has changed or moved since."""
         whole, number = self._wholes[id(value)]
-        if number not in self._paths:
-            paths: dict[int, list[Any]] = {id(whole): []}
-            pending = [whole]
-            for container in pending:
-                for key, child in (
-                    container.items() if type(container) is dict else enumerate(container)
-                ):
-                    if type(child) is dict or type(child) is list:
-                        paths[id(child)] = [*paths[id(container)], key]
-                        pending.append(child)
-            self._paths[number] = paths
-        path = self._paths[number][id(value)]
-        self.tally.add_part(number, len(path))
-        return self._append(self._pack([wire.PART, number, path]))
+        if number not in self._parts:
+            self._parts[number] = _find_parts(whole, msgpack.unpackb(self.packed[number])[1])
+        part = self._parts[number].get(id(value))
+        if part is None or self._pack(part.stored) != self._pack_exactly(value):
+            return None
+        self.tally.add_part(number, len(part.path))
+        return self._append(self._pack([wire.PART, number, part.path]))
+
+
+def _count_values(packed: bytes) -> int:
+    """Count the values in all of some msgpack's arrays and maps, without keeping any."""
+    sizes: list[int] = []
+
+    def measure(container: Any) -> None:
+        sizes.append(len(container))
+
+    msgpack.unpackb(packed, list_hook=measure, object_hook=measure)
+    return sum(sizes)
+
+
+def _find_parts(whole: Any, stored: Any) -> dict[int, _Part]:
+    """Pair each list and dict within `whole`, by id, with what is in its place in `stored`."""
+    parts = {}
+    pending = [(whole, _Part([], stored))]
+    for container, (path, stored) in pending:
+        live = container.copy() if type(container) is dict else dict(enumerate(container))
+        for key, child in stored.items() if type(stored) is dict else enumerate(stored):
+            if type(child) in (dict, list) and type(live.get(key)) is type(child):
+                parts[id(live[key])] = part = _Part([*path, key], child)
+                pending.append((live[key], part))
+    return parts

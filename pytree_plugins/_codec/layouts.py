@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .._model.array import ITEMSIZES
 from .._model.geometry import c_strides, extent
+from .._model.limits import Limits, past_limit
 from .._model.placeholder import StoredType
 from . import wire
 
@@ -52,6 +53,15 @@ def measure_plain(value: Any, tally: wire.Tally) -> tuple[int, int]:
         level = wire.Level(level.values_of(list), level.values_of(dict))
         count += len(level.values)
     return height, count
+
+
+def check_expansion(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Limits) -> None:
+    """Raise if copies of arrays, each given by its size and buffer, far exceed what is stored."""
+    stored = sum(sizes[buffer] for buffer in {buffer for _, buffer in copies})
+    excess = sum(nbytes for nbytes, _ in copies) - stored
+    if excess > limits.max_expansion_bytes:
+        what = f"copies of overlapping or broadcast arrays need {excess:,} bytes more"
+        raise past_limit(limits, "max_expansion_bytes", what)
 
 
 def read_layout(row: list[Any], types: Sequence[StoredType], tally: wire.Tally) -> ArrayLayout:

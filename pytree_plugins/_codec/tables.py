@@ -1,16 +1,19 @@
 """The tables of types and arrays, as a save fills them."""
 
+from itertools import chain
 from typing import Any
 
 import msgpack
 
-from .._model.array import Array
+from .._model.array import ITEMSIZES, Array
 from .._model.errors import LimitError, PluginError, UnsupportedTypeError
+from .._model.limits import Limits
 from .._model.placeholder import StoredType
+from .._model.sharded import ShardedArray
 from .._model.text import brief, cause
 from . import wire
 from .buffers import Placement
-from .layouts import ArrayLayout, read_layout
+from .layouts import ArrayLayout, check_expansion, read_layout
 
 
 class Tables:
@@ -20,6 +23,7 @@ class Tables:
         self._tally = tally
         self.types: dict[StoredType, int] = {}
         self.arrays_allowed = True
+        self.copied_types: set[int] = set()  # Those whose arrays a load copies.
         self._arrays: list[Array] = []
         # Arrays that are alike are of one kind, and each kind is checked once.
         self._kinds: list[int] = []
@@ -30,12 +34,22 @@ class Tables:
         """Return the number of a type, adding it if it is new."""
         return self.types.setdefault(stored, len(self.types))
 
-    def add_array(self, array: Array, type_number: int | None) -> list[int]:
-        """Add an array, and return the slot that refers to it."""
+    def check_arrays_allowed(self) -> None:
+        """Raise within the metadata, which `inspect` returns from the document alone."""
         if not self.arrays_allowed:
             raise UnsupportedTypeError(
                 "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
             )
+
+    def check_sharded(self, array: ShardedArray, type_number: int | None) -> None:
+        """Raise unless a reader would accept the description of a sharded array."""
+        self.check_arrays_allowed()
+        kind = (type_number, array.dtype, ITEMSIZES[array.dtype], array.shape, None, None, None)
+        self._checked(kind, array)
+
+    def add_array(self, array: Array, type_number: int | None) -> list[int]:
+        """Add an array, and return the slot that refers to it."""
+        self.check_arrays_allowed()
         try:
             info = msgpack.packb(array.info, strict_types=True) if array.info else None
             kind = (
@@ -60,10 +74,14 @@ class Tables:
         self._kinds.append(number)
         return [-len(self._arrays)]
 
-    def _checked(self, kind: tuple[Any, ...], array: Array) -> ArrayLayout:
+    def _checked(self, kind: tuple[Any, ...], array: object) -> ArrayLayout:
         """Have the reader's own check pass a layout, now that the array's path is known."""
         try:
-            return read_layout(_layout_row(kind), list(self.types), wire.Tally(self._tally.limits))
+            return read_layout(
+                _layout_row(kind, self._tally.limits),
+                list(self.types),
+                wire.Tally(self._tally.limits),
+            )
         except LimitError:
             raise
         except (TypeError, ValueError, OverflowError) as error:
@@ -73,13 +91,21 @@ class Tables:
         """Return the tables' fields of the document, and where the arrays' bytes go."""
         placement = Placement(self._arrays, list(map(self._layouts.__getitem__, self._kinds)))
         kinds = list(self._kind_numbers)
+        if self.copied_types:
+            sizes = list(chain.from_iterable(placement.sizes))
+            copies = [
+                (self._layouts[kind].nbytes, buffer)
+                for kind, buffer in zip(self._kinds, placement.buffers, strict=True)
+                if kinds[kind][0] in self.copied_types
+            ]
+            check_expansion(copies, sizes, self._tally.limits)
         for index in placement.gathered:
             kind = kinds[self._kinds[index]]
             row_major = (*kind[:4], None, *kind[5:])
             self._kinds[index] = self._kind_numbers.setdefault(row_major, len(self._kind_numbers))
         kinds, types = list(self._kind_numbers), list(self.types)
         used = {kind: number for number, kind in enumerate(dict.fromkeys(self._kinds))}
-        rows = [_layout_row(kinds[kind]) for kind in used]
+        rows = [_layout_row(kinds[kind], self._tally.limits) for kind in used]
         for row in rows:
             read_layout(row, types, self._tally)
         fields = {
@@ -95,6 +121,6 @@ class Tables:
         return fields, placement
 
 
-def _layout_row(kind: tuple[Any, ...]) -> list[Any]:
+def _layout_row(kind: tuple[Any, ...], limits: Limits) -> list[Any]:
     """Return a kind of array as a reader will see it."""
-    return [*msgpack.unpackb(msgpack.packb(kind[:-1])), kind[-1] and msgpack.unpackb(kind[-1])]
+    return [*msgpack.unpackb(msgpack.packb(kind[:-1])), kind[-1] and wire.unpack(kind[-1], limits)]

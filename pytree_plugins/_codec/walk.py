@@ -5,8 +5,9 @@ from typing import Any
 
 from .._model.errors import BrokenAtSaveError, UnsupportedTypeError
 from .._model.keys import Part
+from .._model.scalars import is_hashable
 from .._model.text import class_name, printable
-from .._registry.registry import Registry, broken_plugins_note
+from .._registry.registry import Registry, broken_plugins_note, tables_of
 from .._trees.nodes import Walker
 from . import wire
 
@@ -20,6 +21,7 @@ class Walk:
         self.trail: list[list[Any]] = []  # For each level: key kinds, keys, and a position.
         self.open: set[int] = set()  # The ids of the values that the trail leads through.
         self.excusing = 0  # Within a context that may hold code.
+        self.static = 0  # Within a key, a context or a payload, which a plugin wants back as it is.
         self.sort_keys: dict[int, tuple[bytes, Any]] = {}
 
     def path(self) -> list[Any]:
@@ -32,7 +34,11 @@ class Walk:
 
     def unsupported(self, value: Any) -> UnsupportedTypeError:
         """Return the error for a value that nothing claims."""
-        if callable(value):
+        if refusal := tables_of(self.walker.registry).refusal_of(type(value), fallback=True):
+            advice = refusal.advice
+        elif not is_hashable(type(value)):
+            advice = "its metaclass has no __hash__, so it cannot be declared; pass omit="
+        elif callable(value):
             advice = "code is never stored; remove it, or pass omit=callable for a placeholder"
         else:
             advice = (

@@ -39,7 +39,10 @@ def buffer_starts(sizes: Iterable[int]) -> tuple[list[int], int]:
 
 def are_strings(values: Iterable[Any]) -> bool:
     """Tell whether some values are all exactly `str`."""
-    return _STR.issuperset(map(type, values))
+    try:
+        return _STR.issuperset(map(type, values))
+    except TypeError:  # A class that has no hash.
+        return False
 
 
 class Level:

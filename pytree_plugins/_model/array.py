@@ -22,6 +22,8 @@ ITEMSIZES = {
 }
 """The dtypes that mean the same, little-endian, in every framework."""
 
+BYTEARRAY_INFO = {"bytearray": True}
+
 
 class Array:
     """Elements of one dtype in strided memory.
@@ -38,7 +40,9 @@ class Array:
         offset: Where the first element is in `data`.
         itemsize: Bytes per element.
         device: Where the array lives, such as `"cuda:0"`; `None` for the CPU.
-        info: What else the framework needs, as a dict of plain scalars, lists and dicts.
+        info: What else the framework needs, as a dict of plain scalars, lists and dicts. The core
+            knows only `{"bytearray": True}`: if other arrays overlap this one, a load puts them
+            all on one `bytearray`, which is `data.obj`; and in metadata it becomes `bytes`.
         address: The address of `data` on `device`. Arrays that give one keep their overlaps.
         gather: A function that returns just the elements, in row-major order. It replaces the
             core's slower copy for an array with gaps between its elements.

@@ -199,11 +199,13 @@ class Refusal:
     """Marks a class and its subclasses as never saved, whatever families or `omit=` say.
 
     `advice` tells the user what to save instead. A declaration for an exact class still wins.
+    With `fallback=True`, so do families and `omit=`, and the refusal only supplies the advice.
     """
 
     cls: type
     _: KW_ONLY
     advice: str
+    fallback: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.cls, type):

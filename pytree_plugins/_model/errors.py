@@ -57,6 +57,12 @@ class ForeignFileError(FormatError):
     """A file that does not even start like ours, as opposed to one that is too new."""
 
 
+class UnexpectedPayloadError(CorruptFileError):
+    """What `expect` raises."""
+
+    problem = ""
+
+
 class BrokenAtSaveError(UnsupportedTypeError, PluginError):
     """An unsupported type that a broken plugin may have been meant to declare."""
 
@@ -72,6 +78,15 @@ def from_plugin(error: Exception, action: str, type_name: str) -> PytreeError:
     wrapped = PluginError(f"could not {action} {type_name}: {cause(error)}")
     wrapped.__cause__ = error
     return wrapped
+
+
+def from_encoder(error: Exception, action: str, type_name: str) -> PytreeError:
+    """Do the same for a function that takes a value apart, where no file can be at fault."""
+    if isinstance(error, UnexpectedPayloadError):
+        return UnsupportedTypeError(
+            f"cannot save this {type_name}, as a load would refuse it: {error.problem}"
+        )
+    return from_plugin(error, action, type_name)
 
 
 def invalid(what: str) -> CorruptFileError:

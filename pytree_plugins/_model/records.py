@@ -11,6 +11,7 @@ from .attributes import class_attribute, set_state, slots_of, state_of
 from .declarations import LeafType, NodeType
 from .errors import StructureError, UnsupportedTypeError
 from .keys import GetAttrKey, bare
+from .payloads import expect
 from .text import brief, class_name, listing
 
 _Pairs: TypeAlias = list[tuple[Any, Any]]
@@ -75,15 +76,20 @@ def _encode_member(member: Any) -> Any:
         raise UnsupportedTypeError(f"{brief(member)} is not a named member of its enum")
     # A combination of flags: their names, and the bits that have none.
     parts = [part for part in type(member) if part in member]
-    return [[part.name for part in parts], member.value & ~sum(part.value for part in parts)]
+    payload = [[part.name for part in parts], member.value & ~sum(part.value for part in parts)]
+    return expect(
+        payload,
+        _decode_member(type(member), payload) == member,
+        "its enum would make another member of these flags",
+    )
 
 
 def _decode_member(cls: Any, payload: Any) -> Any:
     if issubclass(cls, enum.Flag) and type(payload) is list:
-        names, bits = payload
+        names, bits = expect(tuple(payload), tuple[list[str], int])
         for name in names:
-            bits |= _decode_member(cls, str(name)).value
-        return cls(int(bits))
+            bits |= _decode_member(cls, name).value
+        return cls(bits)
     if type(payload) is not str or payload not in cls.__members__:
         raise StructureError(
             f"{class_name(cls)} has no member {brief(payload)}; it has "
@@ -169,6 +175,8 @@ class _ObjectLayout(_Layout):
         return pairs, tuple(name for name in self.fields if name not in state) or None
 
     def unflatten(self, pairs: _Pairs, unset: tuple[str, ...] | None) -> Any:
+        if unset is not None:
+            expect(unset, tuple[str, ...])
         stored = self.stored_fields(pairs, unset or ())
         value: Any = object.__new__(self.cls)
         for name, default in self.fields.items():

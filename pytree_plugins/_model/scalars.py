@@ -3,3 +3,8 @@
 SCALARS: frozenset[type] = frozenset({type(None), bool, int, float, str, bytes})
 CONTAINERS: frozenset[type] = frozenset({list, tuple, dict})
 CORE_TYPES = SCALARS | CONTAINERS
+
+
+def is_hashable(cls: type) -> bool:
+    """Tell whether a class itself can be looked up, which its metaclass may prevent."""
+    return type(cls).__hash__ is not None

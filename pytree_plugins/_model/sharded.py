@@ -37,7 +37,7 @@ class ShardedArray:
         if self.dtype not in ITEMSIZES:
             raise StructureError(f"a sharded array needs a common dtype, not {self.dtype!r}")
         for shard in self.shards:
-            if not is_file_name(shard.file) or type(shard.key) not in (str, int):
+            if not is_file_name(shard.file) or not _is_key(shard.key):
                 raise StructureError(f"{shard} needs a plain file name, and a str or int key")
             check_box(shard.start, shard.shape, self.shape)
         if not _tiles(self.shape, self.shards):
@@ -54,6 +54,13 @@ def is_file_name(name: object) -> bool:
         and name[:1].isalnum()
         and all(char.isalnum() or char in "._-" for char in name)
     )
+
+
+def _is_key(key: object) -> bool:
+    """Tell whether msgpack can hold a shard's key as it is."""
+    if type(key) is str:
+        return key.isascii() or not any("\ud800" <= char <= "\udfff" for char in key)
+    return type(key) is int and -(1 << 63) <= key < 1 << 64
 
 
 def check_box(start: Sequence[int], shape: Sequence[int], whole: Sequence[int]) -> None:

@@ -109,9 +109,10 @@ class Tables:
             + ", ".join(f"{family.declaration!r} of {family.owner}" for family in claimants)
         )
 
-    def refusal_of(self, cls: type) -> Refusal | None:
-        """Return the refusal that covers a class."""
-        return next((refusal for refusal in self._refusals if refusal.cls in cls.__mro__), None)
+    def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
+        """Return the refusal that covers a class, or the fallback one."""
+        covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
+        return next(covering, None)
 
     def declared_classes(self) -> list[type]:
         """Return the classes that have a declaration of their own."""

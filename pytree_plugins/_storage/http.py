@@ -8,9 +8,8 @@ from http import HTTPStatus
 from typing import Any, NoReturn
 
 from .sources import READ_AHEAD_BYTES, FileObjectSource, RangeSource, Source
-from .urls import UrlPlace, without_secrets
+from .urls import UrlPlace, http_error, without_secrets
 
-_ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _MOST_SILENT_SECONDS = 300
 
 
@@ -97,8 +96,7 @@ class _Response:
     def check_status(self) -> None:
         # No range of an empty file can be satisfied.
         if self.status not in (200, 206, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
-            problem = f"HTTP {self.status} {self._response.reason or ''}".strip()
-            raise OSError(_ERRNO_OF_STATUS.get(self.status, errno.EIO), problem, self._name)
+            raise http_error(self.status, self._name)
 
     def whole_size(self) -> int | None:
         """Return the size of the file that this is a range of, if the server tells it."""

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from http import HTTPStatus
 from typing import Any, Self
 
 from .._model.errors import PytreeError
@@ -17,6 +18,7 @@ from .places import LocalPlace, NamedPlace
 from .sources import FileObjectSource, RangeSource, Source
 from .writer import Write
 
+_ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY = re.compile(r"\?[^\s'\")]+")
 
@@ -28,6 +30,12 @@ class MissingExtraError(PytreeError, ImportError):  # type: ignore[misc]
 def without_secrets(text: str) -> str:
     """Remove the user, the password and the query, such as a signature, from each URL in a text."""
     return _QUERY.sub("?...", _PASSWORD.sub("", text)) if "://" in text else text
+
+
+def http_error(status: int, name: str) -> OSError:
+    """Return the error for a server's answer."""
+    phrase = next((known.phrase for known in HTTPStatus if known == status), "")
+    return OSError(_ERRNO_OF_STATUS.get(status, errno.EIO), f"HTTP {status} {phrase}", name)
 
 
 class UrlPlace(NamedPlace):
@@ -61,7 +69,8 @@ class UrlPlace(NamedPlace):
         except Exception as error:
             if self.name == self.location or isinstance(error, PytreeError):
                 raise
-            texts = [cause(link) for link in (error, error.__cause__, error.__context__) if link]
+            earlier = error.__cause__ if error.__suppress_context__ else error.__context__
+            texts = [cause(link) for link in (error, earlier) if link]
             if all(without_secrets(text) == text for text in texts):
                 raise
             kind = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
@@ -72,6 +81,9 @@ class UrlPlace(NamedPlace):
         try:
             return dict(self.filesystem.info(self._path))
         except FileNotFoundError as error:
+            # Beneath a cache or an archive, fsspec takes any HTTP error for an absent file.
+            if (status := getattr(error.__cause__, "status", None)) is not None:
+                raise http_error(status, self.name) from None
             raise FileNotFoundError(errno.ENOENT, "No such object", self.name) from error
 
     @contextmanager

@@ -10,7 +10,7 @@ from .._model.declarations import ArrayType, LeafType
 from .._model.errors import PytreeError, cycle
 from .._model.keys import GetAttrKey, Key, KeyPath, bare, where
 from .._model.placeholder import Placeholder
-from .._model.scalars import SCALARS
+from .._model.scalars import SCALARS, is_hashable
 from .._model.text import brief, class_name
 from .._model.trampoline import Recursion, run
 from .._registry.registry import Registry
@@ -107,7 +107,7 @@ class _Comparison:
     def compare(self, a: Any, b: Any) -> Recursion[bool]:
         if type(a) is not type(b) or (isinstance(a, Placeholder) and a.type_name != b.type_name):
             return self._differ(f"{describe_value(a)} against {describe_value(b)}", a, b)
-        if type(a) in SCALARS:
+        if is_hashable(type(a)) and type(a) in SCALARS:
             equal = struct.pack("d", a) == struct.pack("d", b) if type(a) is float else a == b
             return equal or self._differ(f"{brief(a)} against {brief(b)}", a, b)
         pair = (id(a), id(b), bool(self._quiet))

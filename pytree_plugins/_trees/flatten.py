@@ -59,7 +59,11 @@ def flatten(tree: Any, is_leaf: IsLeaf, walker: Walker) -> tuple[list[Any], Tree
     audited = False
     while True:
         for value in siblings:
-            if type(value) in leaf_classes or (is_leaf is not None and is_leaf(value)):
+            try:  # What `walker.is_known_leaf` does, without the call.
+                known = type(value) in leaf_classes
+            except TypeError:
+                known = False
+            if known or (is_leaf is not None and is_leaf(value)):
                 leaves.append(value)
                 nodes.append(None)
                 continue
@@ -125,7 +129,7 @@ class _Audit:
         self._sizes[id(value)] = (None, value)
         size = 1
         for index, child in enumerate(opened[1]):
-            if type(child) in self._walker.leaf_classes:
+            if self._walker.is_known_leaf(child):
                 size += 1
             else:
                 self._trail.append((opened[0], index))

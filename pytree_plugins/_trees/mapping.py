@@ -96,7 +96,7 @@ def _values_at_leaves(
             if node is not None:
                 pending += reversed(_children_by_key(node, value, walker))
             elif (
-                type(value) in walker.leaf_classes
+                walker.is_known_leaf(value)
                 or stops(len(values), value)
                 or walker.open(value) is None
             ):

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 from .._model.array import Array, ArraySpec
 from .._model.attributes import check_attribute_name, set_state
 from .._model.declarations import ClassDeclaration, NodeType, Refusal, TypeDeclaration
-from .._model.errors import PluginError, from_plugin
+from .._model.errors import PluginError, from_encoder, from_plugin
 from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
 from .._model.placeholder import NodePlaceholder, stored_type_of
-from .._model.scalars import SCALARS
+from .._model.scalars import SCALARS, is_hashable
 from .._model.sharded import ShardedArray
 from .._model.text import brief, class_name
 from .._registry.registry import DEFAULT_REGISTRY, Registry, tables_of
@@ -46,15 +46,23 @@ class Walker:
     """Opens containers, looking each class up once. It lives for one operation."""
 
     def __init__(self, registry: Registry | None) -> None:
+        if not isinstance(registry, Registry | None):
+            raise TypeError(f"registry= takes a pt.Registry, not a {type(registry).__name__}")
         self.registry = registry or DEFAULT_REGISTRY
         self.leaf_classes = set(_LEAVES)
         self._claims: dict[type, Claim | Refusal | None] = dict.fromkeys(_LEAVES)
 
     def claim(self, cls: type) -> Claim | Refusal | None:
         """Return what answers for a class that is not one of the core's containers."""
+        if not is_hashable(cls):  # Nothing can have declared it.
+            return None
         if cls not in self._claims:
             self._claims[cls] = tables_of(self.registry).by_class(cls)
         return self._claims[cls]
+
+    def is_known_leaf(self, value: Any) -> bool:
+        """Tell whether values of this class have been found to be leaves."""
+        return is_hashable(type(value)) and type(value) in self.leaf_classes
 
     def declaration(self, cls: type) -> TypeDeclaration | None:
         """Return a class's declaration, if it has one."""
@@ -72,7 +80,8 @@ class Walker:
             return (cls, None, range(len(value)), None, None), value
         declaration = self.declaration(cls)
         if not isinstance(declaration, NodeType):
-            self.leaf_classes.add(cls)
+            if is_hashable(cls):
+                self.leaf_classes.add(cls)
             return None
         keys, children, context = flatten_node(declaration, value)
         return (cls, declaration, keys, context, attributes_of(declaration, value)), children
@@ -84,7 +93,7 @@ def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Se
         pairs, context = declaration.flatten_with_keys(value)
         keys, children = tuple(zip(*pairs, strict=True)) or ((), ())
     except Exception as error:
-        raise from_plugin(error, "flatten", class_name(declaration.cls))
+        raise from_encoder(error, "flatten", class_name(declaration.cls))
     for key in keys:
         if type(key) not in KEY_CLASSES:
             raise PluginError(

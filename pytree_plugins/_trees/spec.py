@@ -1,12 +1,14 @@
 """The structure of a tree, apart from its leaves."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from .._model.errors import PytreeError, StructureError
+from .._model.declarations import NodeType
+from .._model.errors import PytreeError, StructureError, UnknownTypeError
 from .._model.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
-from .._model.text import brief, printable
+from .._model.text import brief, class_name, printable
 from .._registry.registry import Registry
 from .diff import same
 from .nodes import Node, Walker, close, keys_of
@@ -17,7 +19,8 @@ _MOST_NODES_PRINTED = 1000
 class TreeSpec:
     """The structure of a tree, as `tree_flatten` and `tree_structure` return it.
 
-    Specs are equal if their types, keys, key order and contexts are. A spec can be saved.
+    Specs are equal if their types, keys, key order and contexts are. A spec can be saved,
+    copied and pickled; unpickling finds its types in the default registry.
     """
 
     __slots__ = ("_nodes", "_registry")
@@ -48,6 +51,23 @@ class TreeSpec:
         # Contexts and keys may be unhashable, or the same without being equal.
         return hash(tuple(node and (node[0], len(node[2])) for node in self._nodes))
 
+    def __copy__(self) -> "TreeSpec":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "TreeSpec":
+        # Declarations are compared by identity, and a registry belongs to the process.
+        memo.update((id(node[1]), node[1]) for node in self._nodes if node and node[1])
+        return TreeSpec(copy.deepcopy(self._nodes, memo), self._registry)
+
+    def __getstate__(self) -> list[Any]:
+        # Declarations hold lambdas, so they go by name.
+        return [node and (node[0], _name_of(node[1]), *node[2:]) for node in self._nodes]
+
+    def __setstate__(self, state: list[Any]) -> None:
+        walker = Walker(None)
+        self._registry = walker.registry
+        self._nodes = [node and _with_declaration(node, walker) for node in state]
+
     def __repr__(self) -> str:
         parts: list[str] = []
         closers: list[str] = []
@@ -63,6 +83,23 @@ class TreeSpec:
         if len(self._nodes) > _MOST_NODES_PRINTED:
             parts.append(" ...")
         return f"TreeSpec({''.join(parts + closers[::-1])})"
+
+
+def _name_of(declaration: NodeType | None) -> tuple[str, int] | None:
+    return declaration and (declaration.serialized_type_name, declaration.version)
+
+
+def _with_declaration(pickled: Any, walker: Walker) -> Node:
+    cls, name, keys, context, attributes = pickled
+    if name is None:
+        return cls, None, keys, context, attributes
+    declaration = walker.declaration(cls)
+    if not isinstance(declaration, NodeType) or _name_of(declaration) != name:
+        raise UnknownTypeError(
+            f"this TreeSpec needs {class_name(cls)} declared as version {name[1]} of {name[0]!r} "
+            "in the default registry"
+        )
+    return cls, declaration, keys, context, attributes
 
 
 def nodes_of(spec: TreeSpec) -> list[Node | None]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import AxisType, Mesh, NamedSharding, SingleDeviceSharding
+from jax.sharding import AxisType, Mesh, NamedSharding
 
 import pytree_plugins as pt
 from support import rt
@@ -88,7 +88,7 @@ def check_a_save_leaves_no_host_copy_behind():
 
 
 def check_a_struct_keeps_its_sharding():
-    for wanted in (sharding("y", "x"), SingleDeviceSharding(jax.devices()[3])):
+    for wanted in (sharding("y", "x"), jax.device_put(0, jax.devices()[3]).sharding):
         struct = jax.ShapeDtypeStruct((8, 8), jnp.float32, sharding=wanted)
         assert rt(struct).sharding == wanted
 

@@ -276,3 +276,15 @@ def test_a_new_process_imports_jax_only_if_it_needs_it(tmp_path):
         """,
         tmp_path / "a",
     )
+
+
+def test_the_kind_of_an_unreduced_spec():
+    sums = jax.P("x", unreduced={"y"})
+    bare = pt.loads(pt.dumps(sums), unknown="keep", registry=pt.Registry(discover=False))
+    bare.context += ("max",)
+    if hasattr(jax.sharding, "UnreducedKind"):
+        maxima = sums.update(unreduced_kind=jax.sharding.UnreducedKind.max)
+        assert pt.loads(pt.dumps([sums, maxima, bare])) == [sums, maxima, maxima] != [sums] * 3
+    else:
+        with pytest.raises(pt.UnknownTypeError, match="upgrade JAX"):
+            pt.loads(pt.dumps(bare))

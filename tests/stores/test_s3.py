@@ -1,18 +1,13 @@
 """URLs, against a real S3 server on loopback."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
-import time
 import uuid
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 import pytree_plugins as pt
+from servers import free_ports, program, running
 from support import assert_same, command, run_python
 
 TREE = {"a": np.arange(3_000_000), "b": np.ones(500_000), "c": np.arange(3_000_000), "n": (1,)}
@@ -20,21 +15,12 @@ KEYS = {"accessKey": "testing", "secretKey": "testing-secret"}
 SERVICES = ["master", "volume", "filer", "s3"]
 
 
-def free_ports(count):
-    with ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
-
-
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
     """Start SeaweedFS, and return the storage options for it."""
-    weed = shutil.which("weed")
-    if weed is None:
-        assert not os.environ.get("PYTREE_REQUIRE_S3"), "weed is not on PATH"
-        pytest.skip("needs `weed` on PATH: SeaweedFS, from conda-forge")
+    import s3fs
+
+    weed = program("weed", "SeaweedFS, from conda-forge")
     folder = tmp_path_factory.mktemp("weed")
     identity = {
         "name": "tests",
@@ -55,33 +41,17 @@ def s3(tmp_path_factory):
         "endpoint_url": f"http://127.0.0.1:{ports['-s3.port']}",
         "client_kwargs": {"region_name": "us-east-1"},
     }
-    with pytest.MonkeyPatch.context() as patch, open(folder / "log", "w") as log:
+
+    def make_bucket():
+        store = s3fs.S3FileSystem(**options)
+        store.makedirs("bucket", exist_ok=True)
+        store.pipe("bucket/ready", b"yes")
+
+    with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("NO_PROXY", "127.0.0.1")
-        server = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
-        try:
-            wait_until_writable(server, ports["-s3.port"], options, folder / "log")
+        patch.setenv("NO_PROXY", "127.0.0.1,localhost")
+        with running(arguments, folder, ports["-s3.port"], make_bucket):
             yield options
-        finally:
-            server.kill()
-            server.wait()
-            shutil.rmtree(folder)
-
-
-def wait_until_writable(server, port, options, log):
-    import s3fs
-
-    deadline = time.monotonic() + 120
-    while True:
-        assert server.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
-        try:
-            socket.create_connection(("127.0.0.1", port), 1).close()
-            store = s3fs.S3FileSystem(**options)
-            store.makedirs("bucket", exist_ok=True)
-            store.pipe("bucket/ready", b"yes")
-            return
-        except OSError:
-            time.sleep(0.3)
 
 
 @pytest.fixture
@@ -187,13 +157,55 @@ def test_the_command(s3, url, path):
     assert len(command("show", url, "--storage-options", wrong, status=2).stderr.splitlines()) == 1
 
 
-def test_file_systems_that_are_not_object_stores(path):
-    for url in ("memory://folder/state", path.as_uri()):
-        pt.save(TREE, url)
-        with pytest.raises(ZeroDivisionError):
-            pt.save("new", url, progress=lambda *_: 1 / 0)
-        assert_same(pt.load(url), TREE)
-    assert_same(pt.load(path), TREE)
+@pytest.mark.parametrize(
+    "save", ["pt.save_async(tree, url, **options)", "steps.save_async(1, tree)"]
+)
+def test_a_script_that_ends_on_a_background_save(s3, url, save):
+    code = f"""
+        import json, time, numpy as np
+        url, tree = sys.argv[1] + "/step-00000001.pytree", np.ones(3_000_000)
+        slowly = lambda *_: time.sleep(0.05)
+        options = dict(storage_options=json.loads(sys.argv[2]), progress=slowly)
+        steps = pt.Checkpoints(sys.argv[1], **options)
+        {save}
+    """
+    by_name = s3 | {"endpoint_url": s3["endpoint_url"].replace("127.0.0.1", "localhost")}
+    assert run_python(code, url, json.dumps(by_name)).stderr == ""
+    assert pt.Checkpoints(url, storage_options=s3).load().sum() == 3_000_000
+
+
+def test_parts_are_even_and_nothing_is_left_behind(s3, url, store, monkeypatch):
+    sizes, call = [], store.call_s3
+
+    def spy(method, *arguments, **options):
+        if method == "upload_part":
+            sizes.append(len(options["Body"]))
+        return call(method, *arguments, **options)
+
+    monkeypatch.setattr(store, "call_s3", spy)
+    pt.save([np.ones(size, "u1") for size in (7_000_001, 99, 19_000_000)], url, storage_options=s3)
+    assert sizes[:-1] == [8 << 20] * 3
+    assert not store.transaction.files
+
+
+def test_steps_after_a_fork(s3, url):
+    code = """
+        import json, os
+        steps = pt.Checkpoints(sys.argv[1], storage_options=json.loads(sys.argv[2]))
+        steps.save(1, "parent")
+        if not (child := os.fork()):
+            steps.save_async(2, steps.load() + " and child").result()
+            os._exit(0)
+        print(os.waitpid(child, 0)[1], steps.load())
+    """
+    assert run_python(code, url, json.dumps(s3), timeout=60).stdout == "0 parent and child\n"
+
+
+def test_a_universal_path_brings_its_options(s3, url):
+    from upath import UPath
+
+    pt.save(1, UPath(url, **s3) / "x")
+    assert pt.load(f"{url}/x", storage_options=s3) == 1
 
 
 @pytest.mark.parametrize(("module", "extra"), [("fsspec", "s3"), ("s3fs", "s3")])

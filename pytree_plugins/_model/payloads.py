@@ -1,0 +1,71 @@
+"""`expect`: the one check that plugins make of what a file hands them."""
+
+from types import GenericAlias, UnionType
+from typing import Any, TypeVar, Union, get_origin
+
+from .errors import UnexpectedPayloadError
+from .text import class_name
+
+T = TypeVar("T")
+
+_CONTAINERS = (list, tuple, dict, set, frozenset)
+
+
+def expect(value: T, shape: Any, problem: str | None = None) -> T:
+    """Return a value from a file if it has the right shape, or else raise `CorruptFileError`.
+
+    A file can put any saveable value into a payload or a context, such as a `range(10**11)` where
+    a list should be, so check before you iterate or convert. Within `encode` or a flatten function
+    the same call refuses the save instead, so one function can guard both directions.
+
+    Args:
+        value: A payload, a context, or a part of one.
+        shape: A class, `None`, `A | B`, `list[A]`, `set[A]`, `frozenset[A]`, `dict[K, V]`,
+            `tuple[A, B]` or `tuple[A, ...]`; `object` accepts anything. A dict such as
+            `{"size": int}` asks for a dict with at least those entries, where an absent one
+            counts as `None`. For any other rule, pass whether it holds, as `True` or `False`.
+        problem: What is wrong otherwise, for the message. A rule needs one.
+
+    Example:
+        >>> import pytree_plugins as pt
+        >>> name, sizes = pt.expect(("grid", [2, 3]), tuple[str, list[int]])
+        >>> pt.expect(sizes, min(sizes) > 0, "a size is not positive")
+        [2, 3]
+    """
+    if shape is True or (shape is not False and _fits(value, shape)):
+        return value
+    problem = problem or f"expected {_describe(shape)}, and found this {class_name(type(value))}"
+    error = UnexpectedPayloadError(f"the file is invalid: {problem}")
+    error.problem = problem
+    raise error
+
+
+def _describe(shape: Any) -> str:
+    if type(shape) is dict:
+        return "{" + ", ".join(f"{key!r}: {_describe(part)}" for key, part in shape.items()) + "}"
+    return class_name(shape) if isinstance(shape, type) else str(shape)
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    if isinstance(shape, type):
+        return isinstance(value, shape)
+    if shape is None:
+        return value is None
+    if type(shape) is dict:
+        return isinstance(value, dict) and all(_fits(value.get(k), s) for k, s in shape.items())
+    if get_origin(shape) in (UnionType, Union):
+        return any(_fits(value, option) for option in shape.__args__)
+    if type(shape) is not GenericAlias or shape.__origin__ not in _CONTAINERS:
+        raise TypeError(f"expect cannot check the shape {shape!r}")
+    origin, parts = shape.__origin__, shape.__args__
+    if not isinstance(value, origin):  # type: ignore[arg-type]
+        return False
+    if origin is dict:
+        return _all_fit(value, parts[0]) and _all_fit(value.values(), parts[1])
+    if origin is tuple and parts[-1:] != (...,):
+        return len(value) == len(parts) and all(map(_fits, value, parts))
+    return _all_fit(value, parts[0])
+
+
+def _all_fit(values: Any, shape: Any) -> bool:
+    return shape is object or all(_fits(value, shape) for value in values)
