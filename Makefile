@@ -2,18 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 600
-NEWER_PYTHON ?= python3.13
+NEWER_PYTHON ?= python3.14
 PYTEST_OPTIONS := -q -n auto --maxprocesses 4 --dist loadfile
-CORE_TESTS := $(patsubst %,tests/test_%.py,background command damage discovery format inspect \
-	invalid kit memory partial_loads records registry round_trip sharded_directory sharing trees writing)
 
-.PHONY: demo test test-large test-javascript test-fallback test-lowest test-newer lint format bench fuzz
+.PHONY: demo test test-core test-large test-javascript test-fallback test-lowest test-lowest-jax \
+	test-newer lint format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
 
 test: .venv/ready
 	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+test-core: .venv/ready
+	$(BIN)/pytest $(PYTEST_OPTIONS) tests/core -m 'not slow and not large and not javascript'
 
 test-large: .venv/ready
 	$(BIN)/pytest -q -m large
@@ -22,13 +24,16 @@ test-javascript: .venv/ready
 	$(BIN)/pytest -q -m javascript
 
 test-fallback: .venv/ready
-	MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) $(CORE_TESTS)
+	MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) tests/core
 
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) $(CORE_TESTS)
+	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) tests/core
+
+test-lowest-jax: .venv-lowest-jax/ready
+	.venv-lowest-jax/bin/pytest $(PYTEST_OPTIONS) tests/jax_plugin
 
 test-newer: .venv-newer/ready
-	.venv-newer/bin/pytest $(PYTEST_OPTIONS) $(CORE_TESTS)
+	.venv-newer/bin/pytest $(PYTEST_OPTIONS) tests/core tests/jax_plugin
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -59,9 +64,14 @@ fuzz: .venv/ready
 	.venv-lowest/bin/pip install -q -r requirements/core.txt -r requirements/lowest.txt -e .
 	touch $@
 
-.venv-newer/ready: pyproject.toml requirements/core.txt
+.venv-lowest-jax/ready: pyproject.toml requirements/core.txt requirements/lowest-jax.txt
+	$(PYTHON) -m venv .venv-lowest-jax
+	.venv-lowest-jax/bin/pip install -q -r requirements/core.txt -r requirements/lowest-jax.txt -e .
+	touch $@
+
+.venv-newer/ready: pyproject.toml requirements/core.txt requirements/newer.txt
 	$(NEWER_PYTHON) -m venv .venv-newer
-	.venv-newer/bin/pip install -q -r requirements/core.txt -e .
+	.venv-newer/bin/pip install -q -r requirements/core.txt -r requirements/newer.txt -e .
 	touch $@
 
 .venv-demo/ready: pyproject.toml

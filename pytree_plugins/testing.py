@@ -218,10 +218,10 @@ class _Checker:
 def _built_in_state(value: Any) -> dict[str, Any]:
     """Return what a class that is written in C holds, outside any `__dict__` or slot."""
     cls = type(value)
-    for base in (dict, list, tuple, set, frozenset):
+    containers: list[Any] = [dict, list, tuple, set, frozenset]
+    for base in containers:
         if isinstance(value, base):
-            items = base(base.items(value) if base is dict else base.__iter__(value))
-            return {"<items>": items}
+            return {"<items>": base(base.items(value) if base is dict else base.__iter__(value))}
     if cls in copyreg.dispatch_table:
         reduce = copyreg.dispatch_table[cls]
     elif any(isinstance(vars(c).get("__new__"), BuiltinFunctionType) for c in cls.__mro__[:-1]):
@@ -242,6 +242,6 @@ def _built_in_state(value: Any) -> dict[str, Any]:
 
 
 def _is_comparable(value: Any) -> bool:
-    return all(
-        leaf is None or type(leaf).__eq__ is not object.__eq__ for leaf in tree_leaves(value)
-    )
+    by_identity = vars(object)["__eq__"]
+    classes = {type(leaf) for leaf in tree_leaves(value) if leaf is not None}
+    return all(class_attribute(cls, "__eq__") is not by_identity for cls in classes)

@@ -1,6 +1,6 @@
 """Save a real ONNX model, load it again, and check that nothing changed.
 
-Needs `pip install 'pytree-plugins[onnx]' onnxruntime huggingface_hub`, and downloads 90 MB.
+Needs `pip install '.[onnx]' onnxruntime huggingface_hub` in a clone, and downloads 90 MB.
 """
 
 import tempfile

@@ -12,6 +12,8 @@ from jax.sharding import AbstractMesh, NamedSharding, Sharding
 
 import pytree_plugins as pt
 
+from ._internals import NO_MESH, current_mesh
+
 _LABEL = re.compile(r"([A-Za-z]+)(?::([0-9]{1,9}))?")
 _BACKENDS = {"cpu": "cpu", "cuda": "gpu", "gpu": "gpu", "tpu": "tpu"}
 
@@ -26,7 +28,7 @@ class Uncommitted:
 @contextmanager
 def eagerly() -> Iterator[None]:
     """Step out of the caller's trace, and of its mesh, which rejects arrays on other devices."""
-    with jax.core.eval_context(), jax.set_mesh(None):
+    with jax.core.eval_context(), jax.set_mesh(NO_MESH):
         yield
 
 
@@ -60,7 +62,7 @@ def template_place(sharding: Any, committed: bool = True) -> Any:
     """Return where to load an array whose template has this sharding."""
     if isinstance(sharding, NamedSharding) and isinstance(sharding.mesh, AbstractMesh):
         # What `eval_shape` gives under `set_mesh`: only the current mesh knows the devices.
-        mesh = jax.sharding.get_mesh()
+        mesh = current_mesh()
         if mesh.abstract_mesh != sharding.mesh or mesh.empty:
             return None
         return NamedSharding(mesh, sharding.spec, memory_kind=sharding.memory_kind)

@@ -18,8 +18,20 @@ _ARRAY_CLASSES = {
 ARRAY_CLASS: type = _ARRAY_CLASSES["ArrayImpl"]
 KEY_CLASS: type = _ARRAY_CLASSES["PRNGKeyArray"]
 
+NO_MESH: Any = (
+    None if jax.__version_info__ >= (0, 10) else sys.modules["jax._src.mesh"].empty_concrete_mesh
+)
+"""What `jax.set_mesh` takes to leave the current mesh."""
+
 _TreeDef: Any = tree_util.PyTreeDef
 _LEAF = tree_util.tree_structure(0)
+
+
+def current_mesh() -> Any:
+    """Return the mesh that `jax.set_mesh` has set."""
+    if hasattr(jax.sharding, "get_mesh"):
+        return jax.sharding.get_mesh()
+    return sys.modules["jax._src.mesh"].get_concrete_mesh()  # jax 0.8.
 
 
 def is_node(cls: type) -> bool:
@@ -32,7 +44,7 @@ def is_node(cls: type) -> bool:
 
 def flatten_with_keys(value: Any) -> tuple[Any, Any]:
     """Return a node's `(key, child)` pairs and its auxiliary data."""
-    return tree_util.default_registry.flatten_one_level_with_keys(value)  # type: ignore[return-value]
+    return tree_util.default_registry.flatten_one_level_with_keys(value)  # type: ignore[no-any-return]
 
 
 def weakly_typed(array: jax.Array) -> Any:

@@ -32,7 +32,7 @@ def _encode_struct(struct: Any) -> tuple[Any, ...]:
 
 
 def _checked_struct(payload: tuple[Any, ...]) -> tuple[Any, ...]:
-    whole = tuple[tuple, np.dtype | str, bool, dict | None]
+    whole = tuple[tuple[object, ...], np.dtype | str, bool, dict[str, object] | None]
     return pt.expect(payload, whole)
 
 
@@ -59,7 +59,8 @@ def _encode_partitions(spec: Any) -> tuple[Any, ...]:
 
 
 def _decode_partitions(payload: tuple[Any, ...]) -> Any:
-    whole = tuple[list, frozenset, frozenset] | tuple[list, frozenset, frozenset, str]
+    axes = frozenset[object]
+    whole = tuple[list[object], axes, axes] | tuple[list[object], axes, axes, str]
     parts, unreduced, reduced, *kind = pt.expect(payload, whole)
     parts = [PartitionSpec.UNCONSTRAINED if type(part) is list else part for part in parts]
     options = {"unreduced_kind": _releases.unreduced_kind(*kind)} if kind else {}

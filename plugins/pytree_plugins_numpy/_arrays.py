@@ -86,7 +86,7 @@ def _encode_elements(value: NDArray[Any]) -> tuple[Any, ...]:
 
 
 def _checked_elements(payload: tuple[Any, ...]) -> tuple[Any, ...]:
-    whole = tuple[np.dtype, tuple[int, ...], list]  # type: ignore[type-arg]
+    whole = tuple[np.dtype, tuple[int, ...], list[object]]
     dtype, shape, contents = pt.expect(payload, whole)
     if not dtype.names:
         fits = dtype.hasobject and not dtype.subdtype and len(contents) == prod(shape)

@@ -60,7 +60,7 @@ def _checked_state(state: Any) -> Any:
 
 
 def _decode_bits(cls: Any, payload: tuple[Any, Any]) -> Any:
-    state, seeds = pt.expect(payload, tuple[dict, object])
+    state, seeds = pt.expect(payload, tuple[object, object])
     _checked_state(state)
     if seeds is None and cls is np.random.MT19937:  # Seeded the legacy way, so it has no sequence.
         bits = _bits_of(np.random.RandomState(0))

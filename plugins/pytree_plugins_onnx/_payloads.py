@@ -11,7 +11,7 @@ import pytree_plugins as pt
 from ._internals import OWN_ATTRIBUTES, invalid_keys
 
 TEXT = str | None
-NOTES = tuple | None
+NOTES = tuple[object, ...] | None
 
 
 def fields(payload: Any, what: str, *kinds: Any) -> tuple[Any, ...]:
@@ -22,14 +22,14 @@ def fields(payload: Any, what: str, *kinds: Any) -> tuple[Any, ...]:
     problem = f"this is not the description of an ONNX {what}"
     pt.expect(payload, isinstance(payload, tuple) and len(payload) == len(kinds), problem)
     for field, kind in zip(payload, kinds, strict=True):
-        pt.expect(field, kind, problem + _misplaced(type(field), kind))
+        pt.expect(field, kind, problem + _misplaced(type(field).__name__, kind))
     return tuple(payload)
 
 
 @lru_cache(maxsize=256)
-def _misplaced(found: type, kind: Any) -> str:
+def _misplaced(found: str, kind: Any) -> str:
     expected = kind.__name__ if isinstance(kind, type) else kind
-    return f": it holds a {found.__name__} in place of {expected}"
+    return f": it holds a {found} in place of {expected}"
 
 
 def plain(owner: Any) -> Any:

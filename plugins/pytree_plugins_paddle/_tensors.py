@@ -61,7 +61,7 @@ def _parameter(array: pt.Array, device: Any) -> Any:
 
 
 def _decode_sparse(payload: Any) -> Any:
-    parts, state = pt.expect(payload, tuple[tuple, dict])
+    parts, state = pt.expect(payload, tuple[object, object])
     return _with_state(_sparse.decode(parts), state)
 
 

@@ -15,17 +15,18 @@ def present(name: Any) -> torch.device | None:
     """Return the device that a file or a user names, if this process has it."""
     try:
         device = torch.device(name)
-    except (
-        RuntimeError,
-        TypeError,
-    ):  # Another framework's name, or that of a backend that is not loaded.
+    except (RuntimeError, TypeError):  # Another framework's name, or an unloaded backend's.
         return None
     if device.type == "cpu":
         return CPU
     accelerator = torch.accelerator.current_accelerator()
     if accelerator is None or accelerator.type != device.type:
         return None
-    return device if 0 <= (device.index or 0) < torch.accelerator.device_count() else None
+    try:
+        count = torch.accelerator.device_count()
+    except RuntimeError:  # torch 2.7, built for CUDA, on a machine without a driver.
+        return None
+    return device if 0 <= (device.index or 0) < count else None
 
 
 def choose(asked: Any, stored: str | None) -> torch.device:

@@ -57,8 +57,9 @@ def _fits(value: Any, shape: Any) -> bool:
         return any(_fits(value, option) for option in shape.__args__)
     if type(shape) is not GenericAlias or shape.__origin__ not in _CONTAINERS:
         raise TypeError(f"expect cannot check the shape {shape!r}")
-    origin, parts = shape.__origin__, shape.__args__
-    if not isinstance(value, origin):  # type: ignore[arg-type]
+    origin: Any = shape.__origin__
+    parts = shape.__args__
+    if not isinstance(value, origin):
         return False
     if origin is dict:
         return _all_fit(value, parts[0]) and _all_fit(value.values(), parts[1])

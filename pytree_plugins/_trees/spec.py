@@ -86,7 +86,9 @@ class TreeSpec:
 
 
 def _name_of(declaration: NodeType | None) -> tuple[str, int] | None:
-    return declaration and (declaration.serialized_type_name, declaration.version)
+    if declaration is None:
+        return None
+    return declaration.serialized_type_name, declaration.version
 
 
 def _with_declaration(pickled: Any, walker: Walker) -> Node:

@@ -1,4 +1,5 @@
 import mmap
+import re
 import tracemalloc
 
 import jax
@@ -40,10 +41,15 @@ def forged(name, array):
     return pt.dumps({"x": Forged()}, registry=registry)
 
 
+def bits_of(dtype):
+    name = np.dtype(dtype).name
+    return 1 if name == "bool" else int(re.search(r"\d+", name)[0])
+
+
 @pytest.mark.parametrize("name", DTYPES)
 def test_every_bit_pattern_comes_back(name):
     dtype = jnp.dtype(name)
-    bits = 1 if name == "bool" else min(jax.dtypes.itemsize_bits(dtype), 8)
+    bits = 1 if name == "bool" else min(bits_of(dtype), 8)
     raw = np.random.default_rng(0).integers(0, 1 << bits, 4096 * dtype.itemsize, np.uint8)
     array = jax.device_put(raw.view(dtype).reshape(64, 64))
     assert_same_array(rt(array), array)

@@ -133,4 +133,5 @@ def test_a_wrong_argument_exports_nothing():
 
     with pytest.raises(TypeError, match="takes declarations"):
         export_nodes(pt.record(Late, serialized_type_name="geo.Late"), Interval)
-    assert not jax.tree_util.is_tree_node(Late)
+    late = object.__new__(Late)
+    assert jax.tree.leaves(late)[0] is late

@@ -43,7 +43,7 @@ def failures(folder):
         folder / "struct",
         env=ON_THE_CPU,
     )
-    return json.loads(process.stdout)
+    return json.loads(process.stdout.splitlines()[-1])
 
 
 @pytest.mark.parametrize("name", CHECKS)

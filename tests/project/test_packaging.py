@@ -1,5 +1,7 @@
 """The public surface, which is kept for good, and the wheel."""
 
+import ast
+import dataclasses
 import importlib
 import importlib.metadata
 import inspect
@@ -8,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import textwrap
 import tomllib
 import venv
 from pathlib import Path
@@ -48,12 +51,27 @@ PUBLIC = {
 PACKAGES = [name for name in PUBLIC if "." not in name]
 
 
+def is_documented(value):
+    """Go by the source, since dataclasses and namedtuples make up a `__doc__`."""
+    return bool(ast.get_docstring(ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]))
+
+
+@dataclasses.dataclass
+class Undocumented:
+    field: int
+
+
+def test_a_docstring_that_python_made_up_does_not_count():
+    assert Undocumented.__doc__
+    assert not is_documented(Undocumented)
+
+
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_public_names_are_pinned_and_documented(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == sorted(PUBLIC[name].split())
     for value in (getattr(module, public) for public in module.__all__):
-        assert value.__doc__ or not (inspect.isclass(value) or inspect.isfunction(value))
+        assert is_documented(value) or not (inspect.isclass(value) or inspect.isfunction(value))
     for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
         assert child.name.startswith("_") or f"{name}.{child.name}" in PUBLIC
 
@@ -104,3 +122,8 @@ def test_the_lowest_versions_that_are_tested_are_those_declared():
         {r.name: Version(next(iter(r.specifier)).version) for r in rs} for rs in (declared, tested)
     )
     assert declared == tested
+    (jax,) = map(Requirement, extras["jax"])
+    assert (
+        f"jax=={next(iter(jax.specifier)).version}.0\n"
+        in (ROOT / "requirements/lowest-jax.txt").read_text()
+    )

@@ -1,7 +1,7 @@
 """The files of `tests/released`, which every later version must load.
 
-`python tests/test_released.py [name ...]` writes those that do not exist, and never overwrites.
-A new type goes into a new file.
+`PYTHONPATH=tests python tests/across_plugins/test_released.py [name ...]` writes those that do not
+exist, and never overwrites. A new type goes into a new file.
 """
 
 import importlib
@@ -45,6 +45,10 @@ def golden(name):
 
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_a_file_holds_todays_examples(name):
+    if name == "numpy" and np.__version__.startswith("1."):
+        with pytest.raises(pt.UnknownTypeError, match="StringDType"):
+            pt.load(RELEASED / "numpy-1.pytree")
+        return
     module, path = golden(name), RELEASED / f"{name}-1.pytree"
     examples = module.examples()
     # A newer library may have more dtypes than the file, so the file's names are what is compared.

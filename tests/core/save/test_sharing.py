@@ -82,7 +82,11 @@ def test_nothing_takes_exponential_time(wrap, path):
 def test_a_value_that_a_load_would_hash_for_ever_is_refused():
     with pytest.raises(pt.LimitError, match=r"^at \['s'\]"):
         pt.dumps({"s": slice(doubled(40, tuple))})
-    assert rt(Frozen(doubled(40, tuple))).value[0][0] is not None  # A child is never hashed.
+    level = rt(Frozen(doubled(40, tuple))).value  # A child is never hashed.
+    for _ in range(40):
+        assert type(level) is tuple and len(level) == 2 and level[0] is level[1]
+        level = level[0]
+    assert level == ()
 
 
 def test_overlapping_arrays_are_stored_once_and_still_overlap():
