@@ -55,7 +55,7 @@ def write(
             progress_bar("writing") as progress,
         ):
             while chunk := file.read(_UPLOAD_BYTES):
-                sink(chunk)
+                sink.write(chunk)
                 if progress is not None:
                     progress(file.tell(), size)
     return [f"not kept: {loss}" for loss in losses]

@@ -7,8 +7,10 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import BinaryIO
+
+from .writer import Sink
 
 if sys.platform != "win32":
     import fcntl
@@ -32,8 +34,8 @@ def target_of_temp(name: str) -> str | None:
 
 
 @contextmanager
-def replacing(path: str, size: int, *, fsync: bool) -> Iterator[BinaryIO]:
-    """Yield a file for `size` bytes, which takes the place of `path` if the block ends well."""
+def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
+    """Take `size` bytes, which take the place of `path` if the block ends well."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -43,15 +45,16 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[BinaryIO]:
     if inherited or path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
         # A FIFO or a device; a directory raises here.
         with open(path, "ab" if inherited else "wb") as special:
-            yield special
+            yield Sink(special.write)
         return
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.
     folder, name = os.path.split(path)
     changed_folders = _make_folders(folder)
     _check_renames(folder)
     with _temp_file(folder, name, old) as (temp, file):
-        _reserve(file.fileno(), size)
-        yield file
+        # Mounted buckets can neither reserve blocks nor take writes out of order.
+        is_disk = _reserve(file.fileno(), size)
+        yield Sink(file.write, partial(_write_at, file) if is_disk else None)
         file.flush()
         if fsync:
             _sync(file.fileno())
@@ -134,15 +137,27 @@ def _lock(descriptor: int, *, wait: bool) -> bool:
     return True
 
 
-def _reserve(descriptor: int, size: int) -> None:
-    """Allocate a file's blocks at once, which makes writing them about a quarter faster."""
-    if sys.platform == "linux" and size >= _RESERVED_FROM:
-        # Where the file system cannot, glibc would write every block, unless O_APPEND is set.
-        flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_APPEND)
-        with suppress(OSError):  # A full disk shows in the writes.
-            os.posix_fallocate(descriptor, 0, size)
+def _reserve(descriptor: int, size: int) -> bool:
+    """Try to allocate a file's blocks at once, which makes writing them about a quarter faster."""
+    if sys.platform != "linux" or size < _RESERVED_FROM:
+        return False
+    # Where the file system cannot, glibc would write every block, unless O_APPEND is set.
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_APPEND)
+    try:
+        os.posix_fallocate(descriptor, 0, size)
+    except OSError:  # A full disk shows in the writes.
+        return False
+    finally:
         fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+    return True
+
+
+def _write_at(file: BinaryIO, data: bytes | memoryview, position: int) -> None:
+    rest = memoryview(data)
+    while rest:
+        count = os.pwrite(file.fileno(), rest, position)
+        rest, position = rest[count:], position + count
 
 
 def _copy_permissions(path: str, old: os.stat_result) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import atomic
 from .sources import MemorySource, Source, source_of
-from .writer import Write
+from .writer import Sink
 
 _COPYING_FILES = (io.BytesIO, io.FileIO, io.BufferedWriter, io.BufferedRandom)
 
@@ -23,8 +23,8 @@ class Place:
         """Open the file."""
         raise NotImplementedError
 
-    def writing(self, size: int, *, fsync: bool) -> AbstractContextManager[Write]:
-        """Give a function to write `size` bytes with. They count once the block has ended well."""
+    def writing(self, size: int, *, fsync: bool) -> AbstractContextManager[Sink]:
+        """Give somewhere to write `size` bytes. They count once the block has ended well."""
         raise NotImplementedError
 
     def identity(self) -> object:
@@ -91,10 +91,10 @@ class LocalPlace(NamedPlace):
             yield source_of(file)
 
     @contextmanager
-    def writing(self, size: int, *, fsync: bool) -> Iterator[Write]:
+    def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
         """Write a temp file, then rename it."""
-        with self._users_path_in_errors(), atomic.replacing(self.path, size, fsync=fsync) as file:
-            yield file.write
+        with self._users_path_in_errors(), atomic.replacing(self.path, size, fsync=fsync) as sink:
+            yield sink
 
     def identity(self) -> object:
         """Return the real path."""
@@ -135,17 +135,17 @@ class FileObjectPlace(Place):
         return nullcontext(source_of(self._file))
 
     @contextmanager
-    def writing(self, size: int, *, fsync: bool) -> Iterator[Write]:
+    def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
         """Write at the current position, and flush."""
         if isinstance(self._file, io.TextIOBase):
             raise TypeError("the target is open in text mode; open it with 'wb'")
-        yield self._write
+        yield Sink(self._write)
         if hasattr(self._file, "flush"):
             self._file.flush()
 
     def _write(self, data: bytes | memoryview) -> None:
         # The writer uses its memory again, and an unknown kind of file might keep what it is given.
-        rest = memoryview(data if isinstance(self._file, _COPYING_FILES) else bytes(data))
+        rest = memoryview(data if type(self._file) in _COPYING_FILES else bytes(data))
         while rest:
             count = self._file.write(rest)
             if count is None and not isinstance(self._file, io.RawIOBase):

@@ -42,6 +42,11 @@ class Helper(Generic[Job, Result]):
         while self._threaded and self._outcomes.get()[0] is not _STOP:
             pass  # The thread may be using memory or a file that the caller is about to free.
 
+    @property
+    def has_result(self) -> bool:
+        """Whether the thread has finished a job that has not been taken."""
+        return not self._outcomes.empty()
+
     def give(self, job: Job) -> None:
         """Add a job."""
         self._jobs.put(job)

@@ -16,7 +16,7 @@ from .._model.text import cause
 from . import uploads
 from .places import LocalPlace, NamedPlace
 from .sources import FileObjectSource, RangeSource, Source
-from .writer import Write
+from .writer import Sink
 
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
@@ -107,10 +107,10 @@ class UrlPlace(NamedPlace):
         return data
 
     @contextmanager
-    def writing(self, size: int, *, fsync: bool) -> Iterator[Write]:
+    def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
         """Upload the file, so that it replaces the old one only once it is whole."""
         with self._secrets_kept(), uploads.replacing(self.filesystem, self._path, size) as write:
-            yield write
+            yield Sink(write)
 
     def identity(self) -> object:
         """Return the URL in fsspec's spelling."""

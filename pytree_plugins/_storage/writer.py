@@ -1,15 +1,23 @@
 """Write a file in one pass.
 
 Each block is copied, and the copy is what gets hashed and written. So the file is valid even if
-another thread changes an array meanwhile. A helper thread copies and hashes while this one writes.
+another thread changes an array meanwhile. On a disk, two threads do that side by side.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from itertools import cycle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from .framing import BLOCK_BYTES, Block, Layout, bin_header, checksum, pack_marker, packed_checksum
+from .framing import (
+    BLOCK_BYTES,
+    CHECKSUM_BYTES,
+    Block,
+    Layout,
+    bin_header,
+    checksum,
+    pack_marker,
+    packed_checksum,
+)
 from .memory import allocate
 from .threads import Helper
 
@@ -22,15 +30,23 @@ Segment: TypeAlias = tuple[int, Callable[[], Iterable[memoryview]]]
 
 _THREADED_FROM = 4 << 20
 _BATCH_BYTES = BLOCK_BYTES + (64 << 10)  # A whole block, with room for its frame.
-_BATCHES_IN_FLIGHT = 3
+_MOST_BATCHES_QUEUED = 2
 _MOST_HELD_BYTES = 16 << 20
 
 
+class Sink(NamedTuple):
+    """Where bytes go. `write_at` also takes a position, and can be called by two threads."""
+
+    write: Write
+    write_at: Callable[[bytes | memoryview, int], object] | None = None
+
+
 class _Batch(NamedTuple):
-    """Neighbouring blocks, each as the views that it consists of, and memory to copy them to."""
+    """Neighbouring blocks, each as the views that it consists of, and the first of them."""
 
     blocks: list[list[bytes | memoryview]]
-    memory: memoryview
+    first: Block
+    ends_large_array: bool = False
 
 
 class FileWriter:
@@ -43,53 +59,59 @@ class FileWriter:
         self._layout = Layout(sum(map(len, self._head)), [size for size, _ in segments])
         self.size = self._layout.file_bytes
 
-    def write_to(self, write: Write, progress: Progress | None = None) -> None:
+    def write_to(self, sink: Sink, progress: Progress | None) -> None:
         """Write the whole file."""
+        write_at = sink.write_at or (lambda data, position: sink.write(data))
+        table, done = bytearray(self._layout.table_bytes), 0
         for part in self._head:
-            write(part)
-        done, table = sum(map(len, self._head)), bytearray()
-        with closing(self._copies()) as copies:
-            for data, checksums in copies:
-                write(data)
-                done += len(data)
-                table += checksums
+            write_at(part, done)
+            done += len(part)
+
+        def copy_and_write(memory: memoryview, batch: _Batch) -> int:
+            data, checksums = self._copy(batch, memory)
+            write_at(data, batch.first.position)
+            start = batch.first.number * CHECKSUM_BYTES
+            table[start : start + len(checksums)] = checksums
+            return len(data)
+
+        threaded = sink.write_at is not None and self.size >= _THREADED_FROM
+        mine, theirs = (allocate(min(self.size, _BATCH_BYTES)) for _ in range(2))
+        with Helper(partial(copy_and_write, theirs), threaded=threaded) as helper:
+            # Only this thread asks plugins for bytes, as a device's stream belongs to a thread.
+            for batch in self._batches():
+                if threaded and helper.pending < _MOST_BATCHES_QUEUED:
+                    helper.give(batch)
+                else:
+                    done += copy_and_write(mine, batch)
+                # The next array may have to be copied off a device, so let go of a large one.
+                while helper.pending and (helper.has_result or batch.ends_large_array):
+                    done += helper.take()
                 if progress is not None:
                     progress(done, self.size)
-        write(bin_header(len(table)) + table)
+            while helper.pending:
+                helper.take()
+        write_at(bin_header(len(table)) + table, self._layout.table_position)
         if progress is not None:
             progress(self.size, self.size)
 
-    def _copies(self) -> Generator[tuple[memoryview, bytes], None, None]:
-        """Yield the segments' bytes, some blocks at a time, with the checksums of those blocks."""
-        size = min(self.size, _BATCH_BYTES)
-        memories = cycle(allocate(size) for _ in range(_BATCHES_IN_FLIGHT))
-        with Helper(self._copy, threaded=self.size >= _THREADED_FROM) as helper:
-            for blocks, ends_large_array in self._batches():
-                helper.give(_Batch(blocks, next(memories)))
-                # The next array may have to be copied off a device, so let go of this one first.
-                most_pending = 0 if ends_large_array else _BATCHES_IN_FLIGHT - 1
-                while helper.pending > most_pending:
-                    yield helper.take()
-            while helper.pending:
-                yield helper.take()
-
-    def _batches(self) -> Iterator[tuple[list[list[bytes | memoryview]], bool]]:
-        batch: list[list[bytes | memoryview]] = []
-        start = sum(map(len, self._head))
+    def _batches(self) -> Iterator[_Batch]:
+        batch = None
         for segment, (size, parts) in enumerate(self._segments):
             for block, views in _cut(self._layout.blocks(segment), iter(parts())):
-                if block.end - start > _BATCH_BYTES:
-                    yield batch, False
-                    batch, start = [], block.position
-                batch.append(views)
-            if size >= _MOST_HELD_BYTES:
-                yield batch, True
-                batch, start = [], block.end
-        if batch:
-            yield batch, False
+                if batch is not None and block.end - batch.first.position > _BATCH_BYTES:
+                    yield batch
+                    batch = None
+                batch = batch or _Batch([], block)
+                batch.blocks.append(views)
+            if batch is not None and size >= _MOST_HELD_BYTES:
+                yield batch._replace(ends_large_array=True)
+                batch = None
+        if batch is not None:
+            yield batch
 
-    def _copy(self, batch: _Batch) -> tuple[memoryview, bytes]:
-        memory, end, checksums = batch.memory, 0, []
+    def _copy(self, batch: _Batch, memory: memoryview) -> tuple[memoryview, bytes]:
+        """Return a copy of a batch's bytes, and the checksums of its blocks."""
+        end, checksums = 0, []
         for views in batch.blocks:
             start = end
             for view in views:

@@ -14,7 +14,7 @@ from support import assert_same
 
 @pytest.fixture(scope="module")
 def theirs():
-    import paddle
+    paddle = pytest.importorskip("paddle")
 
     return paddle.utils
 
