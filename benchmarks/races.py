@@ -113,6 +113,23 @@ def _loads(folder, checkpointer, rounds):
     yield race("map 498 MB, touch every page", touching, targets, rounds * 3)
 
 
+def parts(folder, rounds):
+    tensors = {f"layers.{n}.weight": torch.randn(60, 64) for n in range(1200)}
+    pt.save(tensors, folder / OURS)
+    safetensors.torch.save_file(tensors, folder / "safetensors")
+
+    def ours():
+        with pt.Reader(folder / OURS) as file:
+            return [file.load(name) for name in tensors]
+
+    def theirs():
+        with safetensors.safe_open(folder / "safetensors", "pt") as file:
+            return [file.get_tensor(name) for name in tensors]
+
+    rivals = {OURS: ours, "safe_open": theirs}
+    yield race("1,200 tensors, one at a time", rivals, [Target("safe_open", 3.0)], rounds * 3)
+
+
 def documents(folder, rounds):
     codecs = {
         OURS: (pt.dumps, pt.loads),
@@ -157,4 +174,6 @@ def imports(folder, rounds):
     yield race("a process that imports it", rivals, [Target("its dependencies", 1.5)], rounds * 5)
 
 
-GROUPS = {group.__name__: group for group in (large_files, documents, tree_operations, imports)}
+GROUPS = {
+    group.__name__: group for group in (large_files, parts, documents, tree_operations, imports)
+}

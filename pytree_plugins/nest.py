@@ -146,6 +146,6 @@ def _sorted_leaves(spec: TreeSpec) -> list[int]:
         if node is None:
             subtrees.append([remaining := remaining - 1])
         else:
-            children = [subtrees.pop() for _ in node[2]]
+            children = [subtrees.pop() for _ in node.keys]
             subtrees.append([leaf for child in _child_order(node) for leaf in children[child]])
     return subtrees[0]

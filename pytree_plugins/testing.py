@@ -13,29 +13,29 @@ from pathlib import Path
 from types import BuiltinFunctionType
 from typing import Any
 
-from ._checkpoints.loading import load, loads
-from ._checkpoints.saving import dumps
-from ._checkpoints.templates import classes_in
+from ._load.loading import load, loads
+from ._load.templates import classes_in
 from ._model.attributes import class_attribute, slots_of, state_of
 from ._model.declarations import ArrayType, ClassDeclaration, Declaration, Named
 from ._model.errors import PytreeError
 from ._model.keys import keystr, where
 from ._model.text import brief, listing
+from ._registry.catalog import Claim
 from ._registry.discovery import ON_DEMAND, validate
-from ._registry.registry import Registry, broken_plugins_note, tables_of
-from ._registry.tables import Claim
+from ._registry.registry import Registry, broken_plugins_note, catalog_of
+from ._save.saving import dumps
 from ._trees.diff import tree_diff
 from ._trees.flatten import tree_flatten, tree_leaves
 from ._trees.nodes import Walker, keys_of
-from ._trees.spec import TreeSpec, nodes_of, tree_unflatten, walk
+from ._trees.spec import TreeSpec, nodes_of, tree_unflatten, with_paths
 
 __all__ = ["check_plugin"]
 
 _FIND_IN_A_NEW_PROCESS = """
 import sys
-from pytree_plugins._registry.registry import DEFAULT_REGISTRY, broken_plugins_note, tables_of
+from pytree_plugins._registry.registry import DEFAULT_REGISTRY, broken_plugins_note, catalog_of
 for name in sys.argv[1:]:
-    if tables_of(DEFAULT_REGISTRY, name).by_name(name) is None:
+    if catalog_of(DEFAULT_REGISTRY, name).by_name(name) is None:
         sys.exit(f"{name} is not found{broken_plugins_note(DEFAULT_REGISTRY)}")
 """
 
@@ -95,7 +95,7 @@ def _faults(what: str) -> Iterator[None]:
 def _check_entry_point(declarations: Sequence[Declaration], registry: Registry) -> None:
     names = {name: item for item in declarations if isinstance(item, Named) for name in item.names}
     for name, declaration in names.items():
-        claim = tables_of(registry, name).by_name(name)
+        claim = catalog_of(registry, name).by_name(name)
         if claim is None or claim.declaration is not declaration:
             raise AssertionError(
                 f"no installed entry point leads to this plugin's {name!r}; check pyproject.toml "
@@ -153,7 +153,7 @@ class _Checker:
             self._compare(f"{name}, saved and loaded,", example, copy)
 
     def _check_keys(self, name: str, example: Any, spec: TreeSpec) -> None:
-        for path, node in walk(nodes_of(spec)):
+        for path, node in with_paths(nodes_of(spec)):
             if node is not None and len(set(map(str, keys := keys_of(node)))) < len(keys):
                 shown = listing([keystr([key]) for key in keys])
                 raise AssertionError(
@@ -223,7 +223,7 @@ def _built_in_state(value: Any) -> dict[str, Any]:
         if isinstance(value, base):
             return {"<items>": base(base.items(value) if base is dict else base.__iter__(value))}
     if cls in copyreg.dispatch_table:
-        reduce = copyreg.dispatch_table[cls]
+        reduce: Any = copyreg.dispatch_table[cls]
     elif any(isinstance(vars(c).get("__new__"), BuiltinFunctionType) for c in cls.__mro__[:-1]):
         reduce = methodcaller("__reduce_ex__", 4)
     else:
@@ -236,7 +236,7 @@ def _built_in_state(value: Any) -> dict[str, Any]:
         return {}
     _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     is_own_state = class_attribute(cls, "__setstate__") is not None
-    found = [*arguments, state if is_own_state else None, *(items or ()), *(pairs or ())]
+    found = [*(arguments or ()), state if is_own_state else None, *(items or ()), *(pairs or ())]
     # What compares by identity would differ between any two copies.
     return {"<contents>": [part for part in found if _is_comparable(part)]}
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import io
 import os
 import random
 import struct
@@ -16,11 +17,40 @@ from types import SimpleNamespace
 import pytree_plugins as pt
 
 ROOT = Path(__file__).parent.parent
+BLOCK = 2 << 20
 
 
 def rt(tree, **options):
     """Save and load. The options are those of the load."""
     return pt.loads(pt.dumps(tree), **options)
+
+
+def load_into(state, saved, **options):
+    """Save a tree, and load it into a state."""
+    return pt.load_into(state, io.BytesIO(pt.dumps(saved)), **options)
+
+
+def flipped(data, position, bit=0):
+    damaged = bytearray(data)
+    damaged[position] ^= 1 << bit
+    return bytes(damaged)
+
+
+class Stream:
+    """A file that can only be read, from start to end."""
+
+    def __init__(self, data):
+        self.read = io.BytesIO(data).read
+
+
+class Counting(io.BytesIO):
+    """A file that counts the bytes that are read from it."""
+
+    count = 0
+
+    def readinto(self, buffer):
+        self.count += (count := super().readinto(buffer))
+        return count
 
 
 def assert_same(a, b, path="root"):

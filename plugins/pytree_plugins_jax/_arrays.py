@@ -48,6 +48,8 @@ def _to_array(value: Any) -> pt.Array:
         itemsize=value.dtype.itemsize,
         device=_devices.stored_label(value.sharding),
         info={"weak_type": True} if value.weak_type else None,
+        # The CPU's devices share the host's memory, which a donation would overwrite.
+        copies=next(iter(value.sharding.device_set)).platform != "cpu",
     )
 
 
@@ -116,6 +118,7 @@ TYPES: list[pt.Declaration] = [
         framework="jax",
         to_array=_to_array,
         from_array=_from_array,
+        cast=pytree_plugins_numpy.cast,
         array_spec=_array_spec,
         views=False,
     ),

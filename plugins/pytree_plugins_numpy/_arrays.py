@@ -1,6 +1,7 @@
 """Arrays: plain ones as their bytes, those that hold objects element by element."""
 
 import ctypes
+from collections.abc import Callable
 from functools import partial
 from math import prod
 from types import GenericAlias, SimpleNamespace
@@ -77,6 +78,19 @@ def from_array(array: pt.Array, device: object = None) -> NDArray[Any]:
     fits = not dtype.hasobject and dtype.itemsize == array.itemsize and not dtype.subdtype
     pt.expect(dtype, fits, "the array's dtype cannot be made of these bytes")
     return np.ndarray(array.shape, dtype, array.data, array.offset, array.strides)
+
+
+def cast(array: pt.Array, dtype: str) -> pt.Array:
+    """Return a loaded `Array`'s values in another of the common dtypes."""
+    values = from_array(array).astype(_dtypes.from_name(dtype), order="C")
+    memory = values.reshape(-1).view(np.uint8).data
+    return pt.Array(dtype, array.shape, memory, device=array.device)
+
+
+def _filler(target: NDArray[Any]) -> Callable[[NDArray[Any]], None]:
+    if not target.flags.writeable:
+        raise pt.StructureError("the state's array is read-only")
+    return partial(np.copyto, target, casting="unsafe")  # The core has judged the cast.
 
 
 def _encode_elements(value: NDArray[Any]) -> tuple[Any, ...]:
@@ -186,6 +200,8 @@ TYPES: list[pt.Declaration] = [
         from_array=from_array,
         encode=_encode_elements,
         decode=_decode_elements,
+        cast=cast,
+        filler=_filler,
         array_spec=_spec,
     ),
     pt.LeafType(

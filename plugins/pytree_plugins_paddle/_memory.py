@@ -34,7 +34,7 @@ def describe(tensor: Any) -> pt.Array:
             "a parameter made under LazyGuard needs initialize() first"
         )
     if not (tensor.place.is_cpu_place() or _private.is_unplaced(tensor)):
-        array.device = _places.name_of(tensor.place)
+        array.device, array.copies = _places.name_of(tensor.place), True
     if array.nbytes:
         array.offset, array.address = -start, tensor.data_ptr() + start
         array.data = partial(_span, tensor, start, end)

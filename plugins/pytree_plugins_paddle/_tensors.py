@@ -7,7 +7,7 @@ import paddle
 
 import pytree_plugins as pt
 
-from . import _dtypes, _memory, _places, _private, _sparse
+from . import _dtypes, _filling, _memory, _places, _private, _sparse
 
 _TEMPORARY_NAME = re.compile(r"(generated_tensor|eager_tmp|eager_in_tmp)_\d+")
 _DEFAULTS = {"name": "", "stop_gradient": True, "persistable": False}
@@ -91,6 +91,8 @@ TYPES: list[pt.Declaration] = [
         encode=lambda tensor: (_sparse.encode(tensor), _state_of(tensor)),
         decode=_decode_sparse,
         array_spec=_spec,
+        cast=_filling.cast,
+        filler=_filling.filler,
         attributes=vars,
     ),
     pt.ArrayType(
@@ -101,6 +103,8 @@ TYPES: list[pt.Declaration] = [
         to_array=_to_array,
         from_array=_parameter,
         array_spec=_spec,
+        cast=_filling.cast,
+        filler=_filling.filler,
         attributes=_parameter_attributes,
     ),
 ]

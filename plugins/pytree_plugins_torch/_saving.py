@@ -32,6 +32,7 @@ def to_array(tensor: torch.Tensor) -> pt.Array | None:
         itemsize=dtype.itemsize,
         device=None if tensor.is_cpu else str(tensor.device),
         info={"requires_grad": True} if tensor.requires_grad else None,
+        copies=not tensor.is_cpu,
     )
     if 0 in shape:
         return array

@@ -7,6 +7,7 @@ import torch
 import pytree_plugins as pt
 
 from ._dtypes import NAMES
+from ._filling import cast, filler
 from ._loading import from_array
 from ._payloads import decode, encode
 from ._saving import to_array
@@ -30,6 +31,8 @@ _COMMON: dict[str, Any] = {
     "encode": encode,
     "attributes": vars,
     "array_spec": _array_spec,
+    "cast": cast,
+    "filler": filler,
 }
 
 TYPES: list[pt.Declaration] = [

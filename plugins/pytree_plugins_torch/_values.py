@@ -11,6 +11,7 @@ import pytree_plugins as pt
 
 from . import _devices
 from ._saving import elements
+from ._warn import warn
 
 _TWISTER_HEADER = struct.Struct("<QiiQ")  # The seed, words left, whether seeded, the next word.
 _TWISTER_WORDS = 624
@@ -68,15 +69,29 @@ def _checked_state(device: torch.device, state: bytes) -> bytes:
     )
 
 
-def _decode_generator(payload: Any) -> torch.Generator:
-    pt.expect(payload, {"device": str, "state": bytes})
-    name, state = payload["device"], payload["state"]
-    device = _devices.present(name)
-    if device is None:  # Each kind of device has an algorithm of its own.
+def _generator_device(name: str, asked: Any) -> torch.device:
+    """Follow `device=` as far as a generator can: each kind of device has its own algorithm."""
+    kind = name.partition(":")[0]
+    wanted = None if asked is None else _devices.present(asked)
+    if wanted is not None and wanted.type == kind:
+        return wanted
+    if (saved := _devices.present(name)) is not None:
+        return saved
+    if (alike := _devices.present(kind)) is None:
         raise pt.UnknownTypeError(
             f"a generator of the device {name!r:.40} cannot run here; "
             "leave it out with select=, or pass unknown='keep'"
         )
+    warn(
+        f"a generator saved from {name!r:.40} is loaded on {alike}, because there is no such "
+        "device here; pass device= to choose one"
+    )
+    return alike
+
+
+def _decode_generator(payload: Any, asked: Any = None) -> torch.Generator:
+    pt.expect(payload, {"device": str, "state": bytes})
+    device, state = _generator_device(payload["device"], asked), payload["state"]
     generator = torch.Generator(device)
     _checked_state(device, state)
     try:
@@ -96,6 +111,7 @@ TYPES: list[pt.Declaration] = [
         serialized_type_name="torch.Generator",
         encode=_encode_generator,
         decode=_decode_generator,
+        decode_on_device=_decode_generator,
     ),
     pt.LeafType(
         TorchVersion,

@@ -6,19 +6,19 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
-from .._checkpoints import verifying
-from .._checkpoints.opening import DamagedArraysError
-from .._checkpoints.summary import Summary, inspect
+from .._convert import exporting, importing, neutral
+from .._inspect import verifying
+from .._inspect.summary import Summary, inspect
+from .._load.opening import DamagedArraysError
 from .._model.declarations import Family, Named
 from .._model.errors import CorruptFileError, PluginError
 from .._model.keys import keystr, where
 from .._model.placeholder import Placeholder
 from .._model.text import brief, printable
 from .._registry.discovery import ON_DEMAND, claims_of
-from .._registry.registry import Registry, tables_of
+from .._registry.registry import Registry, catalog_of
 from .._storage.urls import without_secrets
 from .._trees.diff import tree_diff
-from . import exporting, importing, neutral
 from .terminal import progress_bar, say, width
 
 _MOST_JSON_VALUES = 100_000
@@ -93,7 +93,10 @@ def verify(options: Namespace) -> int:
 
 def diff(options: Namespace) -> int:
     """Print where two files differ."""
-    trees = [neutral.load(name, **_access(options)) for name in (options.first, options.second)]
+    trees = []
+    for name in (options.first, options.second):
+        with progress_bar("reading") as progress:
+            trees.append(neutral.load(name, progress=progress, **_access(options)))
     differences = tree_diff(*trees, registry=Registry(discover=False))
     for difference in differences:
         say(f"{difference}{neutral.largest_difference(difference.left, difference.right)}")
@@ -104,8 +107,11 @@ def convert(options: Namespace) -> int:
     """Read any known format by its content, and write the one that the target's suffix names."""
     access = _access(options)
     writer = exporting.writer_for(options.target)
-    tree, metadata = importing.read(options.source, writer is not None, access)
-    for line in exporting.write(tree, metadata, options.target, writer, access):
+    with progress_bar("reading") as progress:
+        tree, metadata = importing.read(options.source, writer is not None, access, progress)
+    with progress_bar("writing") as progress:
+        losses = exporting.write(tree, metadata, options.target, writer, access, progress)
+    for line in losses:
         say(line)
     say(f"wrote {without_secrets(options.target)}")
     return 0
@@ -117,15 +123,16 @@ def plugins(options: Namespace) -> int:
     installed = registry.plugins(load=True)
     for plugin in installed:
         state, notes = plugin.state, [plugin.error] if plugin.error else []
-        notes += [f"{plugin.name} is not installed"] * (state == "unused")
+        if state == "unused":
+            notes.append(f"{plugin.name} is not installed")
         for claim in (claim for item in plugin.declarations for claim in claims_of(item)):
             try:
-                tables = tables_of(registry)
-                tables.by_name(claim) if isinstance(claim, str) else tables.by_class(claim)
+                catalog = catalog_of(registry)
+                catalog.by_name(claim) if isinstance(claim, str) else catalog.by_class(claim)
             except PluginError as conflict:
                 state, notes = "in conflict", [*notes, str(conflict)]
         names = [
-            item.serialized_type_name + " (family)" * isinstance(item, Family)
+            item.serialized_type_name + (" (family)" if isinstance(item, Family) else "")
             for item in plugin.declarations
             if isinstance(item, Named)
         ]

@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from .._convert.libraries import ConversionError
 from .._model.errors import PytreeError
 from .._model.limits import Limits
 from .._model.text import cause, printable
 from .._storage.urls import without_secrets
 from . import commands
-from .terminal import CommandError
 
 _TROUBLE = 2
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _CLOSED_PIPE
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except (PytreeError, CommandError, OSError, MemoryError) as error:
+    except (PytreeError, ConversionError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename and error.strerror:
             _complain(f"{error.filename}: {error.strerror}")
         else:

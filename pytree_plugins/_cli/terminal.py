@@ -9,10 +9,6 @@ from .._model.text import printable
 from .._storage.writer import Progress
 
 
-class CommandError(Exception):
-    """An expected failure of the command itself."""
-
-
 def say(line: str) -> None:
     """Print one line, in which nothing can act on the terminal."""
     print(printable(line))

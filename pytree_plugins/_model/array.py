@@ -48,10 +48,13 @@ class Array:
             core's slower copy for an array with gaps between its elements.
         shared: After a load, a dict common to all the arrays that overlap this one, in which a
             plugin can keep their storage; `data` is then exactly that storage. Otherwise `None`.
+        copies: `data` and `gather` return new memory that nothing else will change, as when they
+            fetch from a device. A background save then keeps that, rather than copy it again.
     """
 
     __slots__ = (
         "address",
+        "copies",
         "data",
         "device",
         "dtype",
@@ -77,6 +80,7 @@ class Array:
         shared: dict[Any, Any] | None = None,
         address: int | None = None,
         gather: Callable[[], Any] | None = None,
+        copies: bool = False,
     ) -> None:
         if itemsize is None:
             if dtype not in ITEMSIZES:
@@ -93,6 +97,7 @@ class Array:
         self.address = address
         self.gather = gather
         self.shared = shared
+        self.copies = copies
 
     @property
     def nbytes(self) -> int:

@@ -121,16 +121,19 @@ class LeafType(ClassDeclaration):
             equal values give equal bytes.
         array_spec: `value -> ArraySpec`, for a type that has a shape and a dtype to check in
             templates.
+        decode_on_device: `(payload, device) -> value`, which a load with `device=` calls instead
+            of `decode`, for a type that lives on a device.
     """
 
     encode: Callable[[Any], Any]
     decode: Callable[[Any], Any]
     unordered: bool = False
     array_spec: Callable[[Any], ArraySpec | None] | None = None
+    decode_on_device: Callable[[Any, Any], Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_functions("encode", "decode", optional=["array_spec"])
+        self._require_functions("encode", "decode", optional=["array_spec", "decode_on_device"])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -149,6 +152,11 @@ class ArrayType(ClassDeclaration):
         default: This is the type that other frameworks' arrays are converted to.
         views: `from_array` keeps strides and uses the memory it is given, rather than copying.
         array_spec: `value -> ArraySpec`, where a template says more than `to_array` does.
+        cast: `(array, dtype) -> Array`, a loaded array's values in another of the common dtypes.
+            Without it, `cast=True` cannot be used with this type.
+        filler: `value -> function`, for `load_into`. The function is given an array of this
+            framework on the CPU, with the same shape, and copies it into `value`, converting its
+            dtype. Raise `StructureError` if `value` cannot be written to.
     """
 
     framework: str
@@ -159,12 +167,14 @@ class ArrayType(ClassDeclaration):
     default: bool = True
     views: bool = True
     array_spec: Callable[[Any], ArraySpec | None] | None = None
+    cast: Callable[[Array, str], Array] | None = None
+    filler: Callable[[Any], Callable[[Any], object]] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(type(self.framework) is str and self.framework, "framework must be a name")
         self._require_functions(
-            "to_array", "from_array", optional=["encode", "decode", "array_spec"]
+            "to_array", "from_array", optional=["encode", "decode", "array_spec", "cast", "filler"]
         )
         self._require((self.encode is None) == (self.decode is None), "encode needs decode")
 
@@ -173,7 +183,8 @@ class ArrayType(ClassDeclaration):
 class Family(Named):
     """Claims classes by a predicate. Files name a member by its module and class name.
 
-    `serialized_type_name`, `aliases`, `version` and `upgrades` apply to every member.
+    `serialized_type_name`, `aliases`, `version` and `upgrades` apply to every member. With
+    `declare=record`, a step of `upgrades` may take a dict of fields, as it does for `record`.
 
     Attributes:
         claims: `cls -> bool`.

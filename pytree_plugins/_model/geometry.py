@@ -41,15 +41,15 @@ def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsi
         run *= axes.pop()[0]
     axes.append((run, 1, 1))
     # A strided assignment moves single bytes, which only pays where runs are very short.
-    inner = max((axis for axis in axes if axis[2] > 0), key=lambda axis: axis[0])
+    inner = max((axis for axis in axes if axis[2]), key=lambda axis: axis[0])
     if run >= 32:
         inner = axes[-1]
     axes.remove(inner)
     count, to_step, from_step = inner
     for to, start in _corners(axes, target.offset, source.offset):
-        target.memory[to : to + (count - 1) * to_step + 1 : to_step] = source.memory[
-            start : start + (count - 1) * from_step + 1 : from_step
-        ]
+        end = start + count * from_step
+        items = source.memory[start : end if end >= 0 else None : from_step]
+        target.memory[to : to + count * to_step : to_step] = items
 
 
 def _corners(axes: list[tuple[int, int, int]], to: int, start: int) -> Iterator[tuple[int, int]]:

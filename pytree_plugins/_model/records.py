@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import BuiltinFunctionType
@@ -53,15 +54,26 @@ def record(
         return RecordLeaf(
             cls, encode=_encode_member, decode=decode, upgrades=upgrades or {}, **named
         )
-    layout = _TupleLayout(cls) if issubclass(cls, tuple) else _ObjectLayout(cls)
+    fields = _TupleRecord(cls) if issubclass(cls, tuple) else _ObjectRecord(cls)
     return RecordNode(
         cls,
-        flatten_with_keys=layout.flatten,
-        unflatten_with_keys=layout.unflatten,
-        attributes=layout.attributes,
+        flatten_with_keys=fields.flatten,
+        unflatten_with_keys=fields.unflatten,
+        attributes=fields.attributes,
         upgrades={old: partial(_upgrade, step) for old, step in (upgrades or {}).items()},
         **named,
     )
+
+
+def as_node_upgrade(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a family's step for its records, which takes either a node's parts or their fields."""
+    try:
+        inspect.signature(step).bind([], None)
+    except TypeError:
+        return partial(_upgrade, step)
+    except ValueError:  # It has no signature.
+        pass
+    return step
 
 
 def _upgrade(step: Callable[[Any], Any], pairs: _Pairs, context: Any) -> tuple[_Pairs, Any]:
@@ -98,7 +110,7 @@ def _decode_member(cls: Any, payload: Any) -> Any:
     return cls.__members__[payload]
 
 
-class _Layout:
+class _Record:
     """The fields of one class."""
 
     def __init__(self, cls: type, fields: _Fields) -> None:
@@ -128,7 +140,7 @@ class _Layout:
         return stored
 
 
-class _TupleLayout(_Layout):
+class _TupleRecord(_Record):
     def __init__(self, cls: type) -> None:
         names = class_attribute(cls, "_fields")
         if type(names) is not tuple:
@@ -151,7 +163,7 @@ class _TupleLayout(_Layout):
         return _without_caches(state_of(value, self.slots))
 
 
-class _ObjectLayout(_Layout):
+class _ObjectRecord(_Record):
     """A dataclass or an attrs class. The context lists the fields that were never set."""
 
     def __init__(self, cls: type) -> None:

@@ -38,3 +38,10 @@ def listing(items: list[str], most: int = 20) -> str:
     """Join items with commas, counting those past the first few."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
+
+
+def what_is(value: object) -> str:
+    """Say what a value is, in the same words in every process."""
+    name = getattr(value, "__qualname__", None) if callable(value) else None
+    kind = "class" if isinstance(value, type) else class_name(type(value))
+    return printable(f"{kind} {name}" if type(name) is str else kind)

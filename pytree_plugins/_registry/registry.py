@@ -2,14 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .._model.declarations import ClassDeclaration, Declaration, Family
 from .._model.errors import PluginError
 from .._model.text import class_name
 from . import discovery
+from .catalog import Catalog
 from .discovery import PluginInfo, claims_of, describe_claim
-from .tables import Tables
 
 _SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
 
@@ -28,23 +28,30 @@ class Registry:
         # Lookups take no lock: this dict only grows, and the other fields are replaced whole.
         self._settled: dict[PluginInfo, PluginInfo] = {}
         self._script = _SCRIPT
-        self._cached: tuple[int, PluginInfo, Tables] | None = None
+        self._cached: tuple[int, PluginInfo, Catalog] | None = None
+        self._registered: dict[object, Declaration] = {}  # The same, by what each one claims.
         self._registering = threading.Lock()
 
     def register(self, *declarations: Declaration) -> None:
         """Add declarations, all or none. One for a redefined class replaces the earlier one."""
         new = discovery.validate(declarations)
-        replaced = set(map(_identity, new))
-        claimed = {claim: declaration for declaration in new for claim in claims_of(declaration)}
+        identities = set(map(_identity, new))
+        claims = {claim: declaration for declaration in new for claim in _claims(declaration)}
         with self._registering:
-            kept = [old for old in self._script.declarations if not _gives_way(old, replaced, new)]
-            for old in kept:
-                for claim in claimed.keys() & claims_of(old):
+            replaced = {self._registered[claim] for claim in claims if claim in self._registered}
+            for old in replaced:
+                if _identity(old) not in identities:
+                    claim = next(claim for claim in _claims(old) if claim in claims)
                     raise PluginError(
                         f"{describe_claim(claim)} is already registered for {_identity(old)}, "
-                        f"so it cannot also be for {_identity(claimed[claim])}; choose another"
+                        f"so it cannot also be for {_identity(claims[claim])}; choose another"
                     )
-            self._script = _SCRIPT._replace(declarations=(*kept, *new))
+            kept = self._script.declarations
+            if replaced:
+                kept = tuple(old for old in kept if old not in replaced)
+                self._registered = {c: d for c, d in self._registered.items() if d not in replaced}
+            self._registered |= claims
+            self._script = _SCRIPT._replace(declarations=kept + new)
 
     def plugins(self, *, load: bool = False) -> list[PluginInfo]:
         """List the installed plugins. With `load`, first import every one of them."""
@@ -69,7 +76,7 @@ class Registry:
                 self._settled.setdefault(plugin, settled)
 
 
-def tables_of(registry: Registry, type_name: str = "") -> Tables:
+def catalog_of(registry: Registry, type_name: str = "") -> Catalog:
     """Load the plugins that are due, and any that `type_name` falls under; return the lookup."""
     while True:  # Importing one plugin can import the package that another one waits for.
         settled = len(registry._settled)
@@ -84,14 +91,14 @@ def tables_of(registry: Registry, type_name: str = "") -> Tables:
             break
     cached, script = registry._cached, registry._script
     if cached is None or cached[0] != settled or cached[1] is not script:
-        cached = registry._cached = (settled, script, Tables([script, *registry.plugins()]))
+        cached = registry._cached = (settled, script, Catalog([script, *registry.plugins()]))
     return cached[2]
 
 
 def broken_plugins_note(registry: Registry) -> str:
     """Return lines to add to an error about a missing type; empty if no plugin is broken."""
     faults = {str(plugin): plugin.error for plugin in registry.plugins() if plugin.error}
-    faults.update(tables_of(registry).faults)
+    faults.update(catalog_of(registry).faults)
     return "".join(f"\nThe {plugin} is broken: {fault}" for plugin, fault in faults.items())
 
 
@@ -102,12 +109,12 @@ def _identity(declaration: Declaration) -> str:
     return refusing + class_name(declaration.cls)
 
 
-def _gives_way(old: Declaration, replaced: set[str], new: Iterable[Declaration]) -> bool:
-    # Classes made by one factory share a qualified name, so a claim must be shared as well.
-    claims = set(claims_of(old))
-    return _identity(old) in replaced and (
-        not claims or any(claims.intersection(claims_of(declaration)) for declaration in new)
-    )
+def _claims(declaration: Declaration) -> Sequence[object]:
+    """Return what a later declaration must share with this one to replace it.
+
+    Classes made by one factory share a qualified name, so that alone is enough only for a refusal.
+    """
+    return claims_of(declaration) or [("refusal", _identity(declaration))]
 
 
 DEFAULT_REGISTRY = Registry()

@@ -102,7 +102,7 @@ def block_count(segment_bytes: int) -> int:
     return max(1, -(-segment_bytes // BLOCK_BYTES))
 
 
-class Layout:
+class FileMap:
     """The positions of the segments and their blocks, which follow from their sizes alone."""
 
     def __init__(self, head_bytes: int, sizes: Sequence[int]) -> None:

@@ -27,6 +27,10 @@ class Place:
         """Give somewhere to write `size` bytes. They count once the block has ended well."""
         raise NotImplementedError
 
+    def own_errors(self) -> AbstractContextManager[None]:
+        """Return a block within which errors name this place as they should."""
+        return nullcontext()
+
     def identity(self) -> object:
         """Return something that is equal for two ways of naming the same file."""
         raise NotImplementedError
@@ -75,7 +79,8 @@ class LocalPlace(NamedPlace):
             self.path = os.path.join(os.getcwd(), self.path)
 
     @contextmanager
-    def _users_path_in_errors(self) -> Iterator[None]:
+    def own_errors(self) -> Iterator[None]:
+        """Give errors of the system the user's own path."""
         try:
             yield
         except OSError as error:
@@ -87,13 +92,13 @@ class LocalPlace(NamedPlace):
     @contextmanager
     def reading(self) -> Iterator[Source]:
         """Open the path."""
-        with self._users_path_in_errors(), open(self.path, "rb", buffering=0) as file:
+        with self.own_errors(), open(self.path, "rb", buffering=0) as file:
             yield source_of(file)
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
         """Write a temp file, then rename it."""
-        with self._users_path_in_errors(), atomic.replacing(self.path, size, fsync=fsync) as sink:
+        with self.own_errors(), atomic.replacing(self.path, size, fsync=fsync) as sink:
             yield sink
 
     def identity(self) -> object:

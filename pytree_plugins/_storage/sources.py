@@ -2,7 +2,6 @@
 
 import errno
 import io
-import mmap
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 from .._model.errors import CorruptFileError
 from .._model.text import cause
 from .framing import BLOCK_BYTES
+from .memory import map_file
 
 READ_AHEAD_BYTES = 64 << 10
 """How much to fetch from the start of a remote file. Most documents fit in this."""
@@ -67,8 +67,8 @@ class Source:
                 break
         return data
 
-    def map(self) -> memoryview | None:
-        """Return the whole file mapped copy-on-write, if that can be done."""
+    def map(self, start: int, end: int) -> memoryview | None:
+        """Return a range of the file mapped copy-on-write, if that can be done."""
         return None
 
 
@@ -187,17 +187,17 @@ class DiskSource(Source):
 
     threads = True
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self.size = os.fstat(descriptor).st_size
+    def __init__(self, file: io.FileIO) -> None:
+        self._file = file
+        self.size = os.fstat(file.fileno()).st_size
 
     def read_some(self, position: int, target: memoryview) -> int:
         """Read at a position."""
-        return os.preadv(self._descriptor, [target], position)
+        return os.preadv(self._file.fileno(), [target], position)
 
-    def map(self) -> memoryview:
+    def map(self, start: int, end: int) -> memoryview:
         """Map the file. The mapping outlives the descriptor, and the file's name."""
-        return memoryview(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_COPY))
+        return map_file(self._file.fileno(), start, end - start)
 
 
 def source_of(file: Any) -> Source:
@@ -211,7 +211,7 @@ def source_of(file: Any) -> Source:
         and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
         and file.tell() == 0
     ):
-        return DiskSource(raw.fileno())
+        return DiskSource(raw)
     return FileObjectSource(file)
 
 

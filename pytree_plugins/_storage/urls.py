@@ -62,7 +62,7 @@ class UrlPlace(NamedPlace):
         return LocalPlace(self.location, self._path) if is_local else None
 
     @contextmanager
-    def _secrets_kept(self) -> Iterator[None]:
+    def own_errors(self) -> Iterator[None]:
         """Replace an error that would print a secret of the URL, or whose cause would."""
         try:
             yield
@@ -89,7 +89,7 @@ class UrlPlace(NamedPlace):
     @contextmanager
     def reading(self) -> Iterator[Source]:
         """Fetch ranges where requests can run side by side, or else open the file."""
-        with self._secrets_kept():
+        with self.own_errors():
             info, filesystem = self._info(), self.filesystem
             if info["type"] == "directory":
                 raise IsADirectoryError(errno.EISDIR, "Is a directory", self.name)
@@ -102,14 +102,14 @@ class UrlPlace(NamedPlace):
                     yield FileObjectSource(file)
 
     def _fetch(self, start: int, end: int) -> bytes:
-        with self._secrets_kept():
+        with self.own_errors():
             data: bytes = self.filesystem.cat_file(self._path, start=start, end=end)
         return data
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
         """Upload the file, so that it replaces the old one only once it is whole."""
-        with self._secrets_kept(), uploads.replacing(self.filesystem, self._path, size) as write:
+        with self.own_errors(), uploads.replacing(self.filesystem, self._path, size) as write:
             yield Sink(write)
 
     def identity(self) -> object:
@@ -129,20 +129,20 @@ class UrlPlace(NamedPlace):
 
     def is_directory(self) -> bool:
         """Ask the store."""
-        with self._secrets_kept():
+        with self.own_errors():
             return bool(self._info()["type"] == "directory")
 
     def names(self) -> list[str]:
         """List the files."""
         uploads.forget_listings(self.filesystem, self._path)
-        with suppress(FileNotFoundError), self._secrets_kept():
+        with suppress(FileNotFoundError), self.own_errors():
             entries = self.filesystem.ls(self._path, detail=True)
             return [posixpath.basename(e["name"]) for e in entries if e["type"] == "file"]
         return []
 
     def remove(self) -> None:
         """Delete the file."""
-        with suppress(FileNotFoundError), self._secrets_kept():
+        with suppress(FileNotFoundError), self.own_errors():
             self.filesystem.rm_file(self._path)
 
 

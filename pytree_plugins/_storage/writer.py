@@ -12,7 +12,7 @@ from .framing import (
     BLOCK_BYTES,
     CHECKSUM_BYTES,
     Block,
-    Layout,
+    FileMap,
     bin_header,
     checksum,
     pack_marker,
@@ -25,13 +25,24 @@ Progress: TypeAlias = Callable[[int, int], object]
 Write: TypeAlias = Callable[[bytes | memoryview], object]
 """Writes all of some bytes. Their memory may be used again once it returns."""
 
-Segment: TypeAlias = tuple[int, Callable[[], Iterable[memoryview]]]
-"""A size, and a function that yields the bytes when their turn comes."""
-
 _THREADED_FROM = 4 << 20
 _BATCH_BYTES = BLOCK_BYTES + (64 << 10)  # A whole block, with room for its frame.
 _MOST_BATCHES_QUEUED = 2
 _MOST_HELD_BYTES = 16 << 20
+
+
+class Segment(NamedTuple):
+    """Bytes of arrays that lie together in a file.
+
+    Attributes:
+        size: How many there are.
+        parts: Yields them, when their turn comes.
+        is_copy: They are then in new memory, which nothing else will change.
+    """
+
+    size: int
+    parts: Callable[[], Iterable[memoryview]]
+    is_copy: bool = False
 
 
 class Sink(NamedTuple):
@@ -56,13 +67,13 @@ class FileWriter:
         self._head = [pack_marker(len(document)), document, packed_checksum(document)]
         self._seed = int.from_bytes(self._head[2][2:])
         self._segments = segments
-        self._layout = Layout(sum(map(len, self._head)), [size for size, _ in segments])
-        self.size = self._layout.file_bytes
+        self._map = FileMap(sum(map(len, self._head)), [segment.size for segment in segments])
+        self.size = self._map.file_bytes
 
     def write_to(self, sink: Sink, progress: Progress | None) -> None:
         """Write the whole file."""
         write_at = sink.write_at or (lambda data, position: sink.write(data))
-        table, done = bytearray(self._layout.table_bytes), 0
+        table, done = bytearray(self._map.table_bytes), 0
         for part in self._head:
             write_at(part, done)
             done += len(part)
@@ -90,14 +101,14 @@ class FileWriter:
                     progress(done, self.size)
             while helper.pending:
                 helper.take()
-        write_at(bin_header(len(table)) + table, self._layout.table_position)
+        write_at(bin_header(len(table)) + table, self._map.table_position)
         if progress is not None:
             progress(self.size, self.size)
 
     def _batches(self) -> Iterator[_Batch]:
         batch = None
-        for segment, (size, parts) in enumerate(self._segments):
-            for block, views in _cut(self._layout.blocks(segment), iter(parts())):
+        for segment, (size, parts, _) in enumerate(self._segments):
+            for block, views in _cut(self._map.blocks(segment), iter(parts())):
                 if batch is not None and block.end - batch.first.position > _BATCH_BYTES:
                     yield batch
                     batch = None

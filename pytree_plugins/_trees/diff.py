@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._model.array import Array, describe
-from .._model.declarations import ArrayType, LeafType
+from .._model.declarations import LeafType
 from .._model.errors import PytreeError, cycle
 from .._model.keys import GetAttrKey, Key, KeyPath, bare, where
 from .._model.placeholder import Placeholder
@@ -14,7 +14,7 @@ from .._model.scalars import SCALARS, is_hashable
 from .._model.text import brief, class_name
 from .._model.trampoline import Recursion, run
 from .._registry.registry import Registry
-from .nodes import Node, Walker, attributes_of, keys_of
+from .nodes import Node, Walker, attributes_of, contents_of, keys_of
 
 _CHUNK = 1 << 20
 
@@ -152,13 +152,13 @@ class _Comparison:
             )
         if common != sorted(common):
             verdict = self._differ("the keys are in another order", a, b)
-        contexts = [node[3], other[3]]
+        contexts = [node.context, other.context]
         if isinstance(a, Placeholder):  # Who wrote the type is no part of the value.
             contexts = [(value.context, value.attributes) for value in (a, b)]
         if not (yield self.agree(*contexts)):
             first, second = map(brief, contexts)
             verdict = self._differ(f"the context {first} against {second}", a, b)
-        return verdict & (yield from self._attributes(node[4], other[4]))
+        return verdict & (yield from self._attributes(node.attributes, other.attributes))
 
     def _attributes(
         self, ours: dict[str, Any] | None, theirs: dict[str, Any] | None
@@ -177,7 +177,7 @@ class _Comparison:
 
     def _leaves(self, a: Any, b: Any) -> Recursion[bool]:
         declaration = self.walker.declaration(type(a))
-        contents = [_contents(value, declaration) for value in (a, b)]
+        contents = [contents_of(value, declaration) for value in (a, b)]
         verdict: bool
         if all(type(content) is Array for content in contents):
             reason = _array_difference(*contents)
@@ -218,18 +218,6 @@ class _Comparison:
             else:
                 return False
         return True
-
-
-def _contents(leaf: Any, declaration: object) -> Any:
-    """Return what a save would store of a leaf; the leaf itself if it could store nothing."""
-    if isinstance(leaf, Placeholder):
-        return leaf.context
-    with suppress(PytreeError):
-        if isinstance(declaration, ArrayType) and (array := declaration.to_array(leaf)):
-            return array
-        if isinstance(declaration, LeafType | ArrayType) and declaration.encode is not None:
-            return declaration.encode(leaf)
-    return leaf
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -8,7 +8,7 @@ from .._model.keys import Key, KeyPath
 from .._model.limits import DEFAULT_LIMITS
 from .._model.trampoline import Recursion, run
 from .._registry.registry import Registry
-from .nodes import Node, Walker, keys_of
+from .nodes import Node, Walker, keys_of, make_node
 from .spec import TreeSpec, path_after
 
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
@@ -68,7 +68,7 @@ def flatten(tree: Any, is_leaf: IsLeaf, walker: Walker) -> tuple[list[Any], Tree
                 nodes.append(None)
                 continue
             if type(value) is dict:  # What `walker.open` does, without the call.
-                nodes.append((dict, None, tuple(value), None, None))
+                nodes.append(make_node(Node, (dict, None, tuple(value), None, None)))
                 children = value.values()
             else:
                 try:

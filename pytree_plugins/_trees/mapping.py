@@ -113,11 +113,11 @@ def _other_type(ours: str, theirs: Any) -> StructureError:
 
 
 def _children_by_key(node: Node, value: Any, walker: Walker) -> Sequence[Any]:
-    opened = walker.open(value) if type(value) is node[0] else None
+    opened = walker.open(value) if type(value) is node.cls else None
     if opened is None:
-        raise _other_type(class_name(node[0]), value)
+        raise _other_type(class_name(node.cls), value)
     other, children = opened
-    if node[2] != other[2]:
+    if node.keys != other.keys:
         ours, theirs = keys_of(node), keys_of(other)
         matches = match_keys(ours, theirs, walker)
         common = [match for match in matches if match is not None]
@@ -130,9 +130,9 @@ def _children_by_key(node: Node, value: Any, walker: Walker) -> Sequence[Any]:
                 f"the first tree's keys are {sides[0]}, and the other's are {sides[1]}"
             ).at([first])
         children = [children[match] for match in common]
-    if not same(node[3], other[3], walker):
+    if not same(node.context, other.context, walker):
         raise StructureError(
-            f"the first tree's {class_name(node[0])} has the context {brief(node[3])}, "
-            f"and the other's has {brief(other[3])}"
+            f"the first tree's {class_name(node.cls)} has the context {brief(node.context)}, "
+            f"and the other's has {brief(other.context)}"
         )
     return children

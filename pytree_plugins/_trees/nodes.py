@@ -1,25 +1,49 @@
 """One level of a tree: take a container apart, and put it together again."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from .._model.array import Array, ArraySpec
 from .._model.attributes import check_attribute_name, set_state
-from .._model.declarations import ClassDeclaration, NodeType, Refusal, TypeDeclaration
-from .._model.errors import PluginError, from_encoder, from_plugin
+from .._model.declarations import (
+    ArrayType,
+    ClassDeclaration,
+    LeafType,
+    NodeType,
+    Refusal,
+    TypeDeclaration,
+)
+from .._model.errors import PluginError, PytreeError, from_encoder, from_plugin
 from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
-from .._model.placeholder import NodePlaceholder, stored_type_of
+from .._model.placeholder import NodePlaceholder, Placeholder, stored_type_of
 from .._model.scalars import SCALARS, is_hashable
 from .._model.sharded import ShardedArray
 from .._model.text import brief, class_name
-from .._registry.registry import DEFAULT_REGISTRY, Registry, tables_of
-from .._registry.tables import Claim
+from .._registry.catalog import Claim
+from .._registry.registry import DEFAULT_REGISTRY, Registry, catalog_of
 
-Node: TypeAlias = tuple[type, NodeType | None, Sequence[Any], Any, dict[str, Any] | None]
-"""A container without its children: class, declaration, keys, context, attributes.
 
-For speed this is a plain tuple, and the core's containers keep their keys bare.
-"""
+class Node(NamedTuple):
+    """A container without its children.
+
+    Attributes:
+        cls: Its class.
+        declaration: `None` for a list, a tuple or a dict.
+        keys: Those of its children; for speed, bare ones if it has no declaration.
+        context: What its flatten function gave besides the children.
+        attributes: The instance attributes that its declaration carries along.
+    """
+
+    cls: type
+    declaration: NodeType | None
+    keys: Sequence[Any]
+    context: Any = None
+    attributes: dict[str, Any] | None = None
+
+
+make_node = tuple.__new__
+"""`make_node(Node, fields)` takes a third of the time of `Node(*fields)`."""
 
 # The library's descriptions of arrays are dataclasses, but each stands for one leaf.
 _LEAVES = SCALARS | {Array, ArraySpec, ShardedArray}
@@ -57,7 +81,7 @@ class Walker:
         if not is_hashable(cls):  # Nothing can have declared it.
             return None
         if cls not in self._claims:
-            self._claims[cls] = tables_of(self.registry).by_class(cls)
+            self._claims[cls] = catalog_of(self.registry).by_class(cls)
         return self._claims[cls]
 
     def is_known_leaf(self, value: Any) -> bool:
@@ -75,16 +99,16 @@ class Walker:
         """Return a container's node and children, or `None` for a leaf."""
         cls = type(value)
         if cls is dict:
-            return (dict, None, tuple(value), None, None), list(value.values())
+            return make_node(Node, (dict, None, tuple(value), None, None)), list(value.values())
         if cls is list or cls is tuple:
-            return (cls, None, range(len(value)), None, None), value
+            return make_node(Node, (cls, None, range(len(value)), None, None)), value
         declaration = self.declaration(cls)
         if not isinstance(declaration, NodeType):
             if is_hashable(cls):
                 self.leaf_classes.add(cls)
             return None
         keys, children, context = flatten_node(declaration, value)
-        return (cls, declaration, keys, context, attributes_of(declaration, value)), children
+        return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
 
 
 def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Sequence[Any], Any]:
@@ -111,6 +135,18 @@ def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] |
         return dict(declaration.attributes(value)) or None
     except Exception as error:
         raise from_plugin(error, "read the attributes of", class_name(declaration.cls))
+
+
+def contents_of(leaf: Any, declaration: object) -> Any:
+    """Return what a save would store of a leaf; the leaf itself if it could store nothing."""
+    if isinstance(leaf, Placeholder):
+        return leaf.context
+    with suppress(PytreeError):
+        if isinstance(declaration, ArrayType) and (array := declaration.to_array(leaf)):
+            return array
+        if isinstance(declaration, LeafType | ArrayType) and declaration.encode is not None:
+            return declaration.encode(leaf)
+    return leaf
 
 
 def close(node: Node, children: list[Any]) -> Any:

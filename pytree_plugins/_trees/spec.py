@@ -36,7 +36,7 @@ class TreeSpec:
 
     def paths(self) -> list[KeyPath]:
         """Return the path of each leaf."""
-        return [tuple(path) for path, node in walk(self._nodes) if node is None]
+        return [tuple(path) for path, node in with_paths(self._nodes) if node is None]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TreeSpec):
@@ -49,19 +49,23 @@ class TreeSpec:
 
     def __hash__(self) -> int:
         # Contexts and keys may be unhashable, or the same without being equal.
-        return hash(tuple(node and (node[0], len(node[2])) for node in self._nodes))
+        return hash(tuple(node and (node.cls, len(node.keys)) for node in self._nodes))
 
     def __copy__(self) -> "TreeSpec":
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TreeSpec":
         # Declarations are compared by identity, and a registry belongs to the process.
-        memo.update((id(node[1]), node[1]) for node in self._nodes if node and node[1])
+        memo.update(
+            (id(node.declaration), node.declaration)
+            for node in self._nodes
+            if node and node.declaration
+        )
         return TreeSpec(copy.deepcopy(self._nodes, memo), self._registry)
 
     def __getstate__(self) -> list[Any]:
         # Declarations hold lambdas, so they go by name.
-        return [node and (node[0], _name_of(node[1]), *node[2:]) for node in self._nodes]
+        return [node and tuple(node._replace(declaration=_name_of(node))) for node in self._nodes]
 
     def __setstate__(self, state: list[Any]) -> None:
         walker = Walker(None)
@@ -71,7 +75,7 @@ class TreeSpec:
     def __repr__(self) -> str:
         parts: list[str] = []
         closers: list[str] = []
-        for path, node in islice(walk(self._nodes), _MOST_NODES_PRINTED):
+        for path, node in islice(with_paths(self._nodes), _MOST_NODES_PRINTED):
             first = len(closers) == len(path) and not (parts and parts[-1] == "*")
             while len(closers) > len(path):
                 parts.append(closers.pop())
@@ -85,23 +89,21 @@ class TreeSpec:
         return f"TreeSpec({''.join(parts + closers[::-1])})"
 
 
-def _name_of(declaration: NodeType | None) -> tuple[str, int] | None:
-    if declaration is None:
-        return None
-    return declaration.serialized_type_name, declaration.version
+def _name_of(node: Node) -> Any:
+    declaration = node.declaration
+    return declaration and (declaration.serialized_type_name, declaration.version)
 
 
 def _with_declaration(pickled: Any, walker: Walker) -> Node:
     cls, name, keys, context, attributes = pickled
-    if name is None:
-        return cls, None, keys, context, attributes
-    declaration = walker.declaration(cls)
-    if not isinstance(declaration, NodeType) or _name_of(declaration) != name:
+    declaration: Any = name and walker.declaration(cls)
+    node = Node(cls, declaration, keys, context, attributes)
+    if name and (not isinstance(declaration, NodeType) or _name_of(node) != name):
         raise UnknownTypeError(
             f"this TreeSpec needs {class_name(cls)} declared as version {name[1]} of {name[0]!r} "
             "in the default registry"
         )
-    return cls, declaration, keys, context, attributes
+    return node
 
 
 def nodes_of(spec: TreeSpec) -> list[Node | None]:
@@ -111,7 +113,7 @@ def nodes_of(spec: TreeSpec) -> list[Node | None]:
     return spec._nodes
 
 
-def walk(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
+def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
     """Yield each node with its path. The path is one list, which changes as the walk goes on."""
     path: list[Key] = []
     pending: list[Iterator[Key]] = []
@@ -129,7 +131,7 @@ def walk(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]
 
 def path_after(nodes: Sequence[Node | None]) -> KeyPath:
     """Return the path of whatever follows these first nodes of a tree."""
-    return next(tuple(path) for path, _ in islice(walk([*nodes, None]), len(nodes), None))
+    return next(tuple(path) for path, _ in islice(with_paths([*nodes, None]), len(nodes), None))
 
 
 def tree_unflatten(
@@ -150,7 +152,7 @@ def tree_unflatten(
         for node in backwards:
             if node is None:
                 built.append(remaining.pop())
-            elif count := len(node[2]):
+            elif count := len(node.keys):
                 built[-count:] = (close(node, built[: -count - 1 : -1]),)
             else:
                 built.append(close(node, []))
@@ -163,13 +165,13 @@ def _same_node(ours: Node | None, theirs: Node | None, walker: Walker) -> bool:
     if ours is None or theirs is None:
         return ours is theirs
     return (
-        ours[0] is theirs[0]
-        and len(ours[2]) == len(theirs[2])
+        ours.cls is theirs.cls
+        and len(ours.keys) == len(theirs.keys)
         and all(
             type(a) is type(b) and same(bare(a), bare(b), walker)
-            for a, b in zip(ours[2], theirs[2], strict=True)
+            for a, b in zip(ours.keys, theirs.keys, strict=True)
         )
-        and same(ours[3], theirs[3], walker)
+        and same(ours.context, theirs.context, walker)
     )
 
 

@@ -29,7 +29,7 @@ PUBLIC = {
         Summary TreeSpec UnknownTypeError UnsupportedTypeError dumps inspect keystr load loads
         record register register_pytree_node save save_async tree_broadcast tree_diff tree_flatten
         tree_flatten_with_path tree_leaves tree_map tree_map_with_path tree_structure
-        tree_unflatten verify expect require_version
+        tree_unflatten verify expect require_version Reader load_into
     """,
     "pytree_plugins.nest": """
         assert_same_structure copy_mutable_vars flatten is_sequence map_structure pack_sequence_as
@@ -38,7 +38,7 @@ PUBLIC = {
     "pytree_plugins.testing": "check_plugin",
     "pytree_plugins_immutable": "TYPES freeze immutable_dict immutable_list thaw",
     "pytree_plugins_jax": "TYPES export_nodes",
-    "pytree_plugins_numpy": "TYPES from_array to_array",
+    "pytree_plugins_numpy": "TYPES cast from_array to_array",
     "pytree_plugins_numpy.ml_types": "TYPES",
     "pytree_plugins_onnx": "TYPES",
     "pytree_plugins_paddle": "TYPES",
@@ -71,7 +71,7 @@ def test_the_public_names_are_pinned_and_documented(name):
     module = importlib.import_module(name)
     assert sorted(module.__all__) == sorted(PUBLIC[name].split())
     for value in (getattr(module, public) for public in module.__all__):
-        assert is_documented(value) or not (inspect.isclass(value) or inspect.isfunction(value))
+        assert not (inspect.isclass(value) or inspect.isfunction(value)) or is_documented(value)
     for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
         assert child.name.startswith("_") or f"{name}.{child.name}" in PUBLIC
 

@@ -122,3 +122,11 @@ def test_no_secret_in_other_messages(server, path):
         assert ("403" in complaint, "hush" in complaint) == (True, False)
     with pytest.raises(OSError, match="can only be read"):
         pt.save(1, url)
+
+
+def test_a_reader_fetches_only_a_slices_blocks(server, path):
+    pt.save(TREE, path)
+    with pt.Reader(f"{server.url}/{path.name}") as file:
+        assert file.keys() == list(TREE)
+        assert_same(file.array("a")[-5:], TREE["a"][-5:])
+    assert server.sent < 3 << 20

@@ -109,7 +109,7 @@ class PytreeLoadPlanner(DefaultLoadPlanner):
 def _first(lines: Iterable[str]) -> list[str]:
     distinct = list(dict.fromkeys(lines))
     more = len(distinct) - _MOST_LISTED
-    return distinct[:_MOST_LISTED] + [f"and {more:,} more"] * (more > 0)
+    return [*distinct[:_MOST_LISTED], f"and {more:,} more"] if more > 0 else distinct
 
 
 class PytreeReader(Located, StorageReader):

@@ -1,7 +1,6 @@
 """`select=`, `rename=`, `like=`, `mmap=` and `progress=`."""
 
 import copy
-import io
 from collections import OrderedDict, deque
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import pytree_plugins as pt
 from corpus import Config, Level, Point, with_attributes
-from support import assert_same, rt
+from support import Counting, assert_same, rt
 
 STATE = {
     "optimizer": {"state": {0: Point(np.ones(2), [1, {"a": 2}]), "0": None}},
@@ -48,14 +47,6 @@ def test_select(path, expected):
 def test_a_wrong_key_lists_the_right_ones(path, message):
     with pytest.raises(pt.StructureError, match=message):
         rt(STATE, select=path)
-
-
-class Counting(io.BytesIO):
-    count = 0
-
-    def readinto(self, buffer):
-        self.count += (count := super().readinto(buffer))
-        return count
 
 
 def test_select_and_inspect_read_only_what_they_need():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
 
 import pytree_plugins as pt
 from pytree_plugins._storage.sources import DiskSource
@@ -117,3 +118,31 @@ def test_a_swapped_or_missing_shard_file_is_noticed(tmp_path):
 def test_shards_must_tile_their_array_from_within_the_directory(shards):
     with pytest.raises(pt.StructureError):
         pt.ShardedArray("int8", (2, 2), tuple(pt.Shard(file, 0, *box) for file, *box in shards))
+
+
+@given(arrays.basic_indices(GRID.shape))
+def test_a_reader_slices_across_shards(tmp_path_factory, index):
+    write(directory := tmp_path_factory.mktemp("shards"))
+    with pt.Reader(directory, arrays="numpy") as file:
+        assert file.keys("model") == ["w"]
+        assert_same(file.array(("model", "w"))[index], np.asarray(GRID[index]))
+
+
+def test_a_load_in_place_and_a_cast_of_shards(tmp_path):
+    write(tmp_path)
+    state = {"w": np.zeros(GRID.shape, "i8")}
+    expected = {"w": GRID.astype("i8")}
+    assert_same(pt.load(tmp_path, select="model", like=state, cast=True), expected)
+    assert_same(pt.load_into(state, tmp_path, select="model", cast=True), expected)
+
+
+def test_a_load_that_a_save_overtakes_gives_the_new_checkpoint(tmp_path):
+    write(tmp_path)
+    saves = [GRID + 1]
+
+    def overtake(path):  # It is called once the index has been read.
+        if saves:
+            write(tmp_path, saves.pop())
+        return path
+
+    assert_same(pt.load(tmp_path, select="model", arrays="numpy", rename=overtake)["w"], GRID + 1)

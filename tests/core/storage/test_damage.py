@@ -11,16 +11,11 @@ import safetensors.numpy
 
 import pytree_plugins as pt
 from corpus import Point
-from support import assert_same
+from support import Stream, assert_same, flipped
 
 SMALL = pt.dumps(
     {"p": Point(np.arange(5), "text"), "w": np.ones(20), "e": np.ones(0)}, metadata=[1]
 )
-
-
-class Stream:
-    def __init__(self, data):
-        self.read = io.BytesIO(data).read
 
 
 def readers(path):
@@ -34,12 +29,6 @@ def readers(path):
         lambda data: from_file(data, mmap=True),
         lambda data: from_file(data, pt.verify),
     ]
-
-
-def flipped(data, position, bit=0):
-    damaged = bytearray(data)
-    damaged[position] ^= 1 << bit
-    return bytes(damaged)
 
 
 @pytest.mark.parametrize("data", [SMALL, pt.dumps(None)])

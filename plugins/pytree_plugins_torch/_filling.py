@@ -1,0 +1,37 @@
+"""What `cast=` and `load_into` need of tensors."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+import pytree_plugins as pt
+
+from ._dtypes import from_name
+from ._loading import from_array
+from ._saving import to_array
+
+
+def cast(array: pt.Array, dtype: str) -> pt.Array:
+    """Return a loaded array's values in another dtype. A channels-last one stays so."""
+    result = to_array(from_array(array, "cpu").detach().to(from_name(dtype)))
+    assert result is not None
+    return pt.Array(
+        dtype, array.shape, result.span(), result.strides, device=array.device, info=array.info
+    )
+
+
+def filler(target: torch.Tensor) -> Callable[[torch.Tensor], None]:
+    """Return a function that copies into a tensor, having checked that it can."""
+    if target.is_meta:
+        raise pt.StructureError("the state's tensor is on the meta device; call to_empty() first")
+    steps = target.stride() if target.layout is torch.strided else ()
+    if any(step == 0 and size > 1 for step, size in zip(steps, target.shape, strict=False)):
+        raise pt.StructureError("the state's tensor is expanded, so its elements share memory")
+    return partial(copy_into, target)
+
+
+def copy_into(target: torch.Tensor, source: torch.Tensor) -> None:
+    """Overwrite a tensor's values, unseen by autograd."""
+    with torch.inference_mode(target.is_inference()), torch.no_grad():
+        target.copy_(source)

@@ -1,1 +1,0 @@
-"""Saving and loading: the codec and the storage, put together."""

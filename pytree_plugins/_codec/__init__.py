@@ -1,1 +1,0 @@
-"""Trees to and from a msgpack document and buffers. Nothing here touches a file."""

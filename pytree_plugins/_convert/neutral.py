@@ -1,0 +1,66 @@
+"""Trees loaded with no plugin at all: placeholders around neutral arrays."""
+
+from typing import Any
+
+from .._load import loading
+from .._model.array import Array
+from .._model.errors import PytreeError
+from .._model.placeholder import Placeholder
+from .._registry.registry import Registry
+
+_CHUNK_ELEMENTS = 1 << 20
+
+
+def load(source: str, **options: Any) -> Any:
+    """Load a file, whichever plugins wrote it, without importing any."""
+    registry = Registry(discover=False)
+    return loading.load(source, unknown="keep", mmap=True, registry=registry, **options)
+
+
+def array_in(leaf: Any) -> Array | None:
+    """Return the array that a leaf is, or the only one that it wraps, as an ONNX weight does."""
+    arrays, seen = [], set()
+    pending = [leaf] if isinstance(leaf, Array | Placeholder) else []
+    for value in pending:
+        if id(value) not in seen:
+            seen.add(id(value))
+            if isinstance(value, Array):
+                arrays.append(value)
+            elif isinstance(value, Placeholder):
+                pending.append(value.context)
+            elif type(value) in (list, tuple):
+                pending += value
+    return arrays[0] if len(arrays) == 1 else None
+
+
+def largest_difference(left: Any, right: Any) -> str:
+    """Return a remark on how far two arrays' numbers are apart; empty if that has no meaning."""
+    arrays = [array for array in map(array_in, (left, right)) if array is not None]
+    if len(arrays) < 2 or arrays[0].shape != arrays[1].shape or not arrays[0].nbytes:
+        return ""
+    try:
+        import numpy as np
+
+        from pytree_plugins_numpy import from_array
+
+        a, b = map(from_array, arrays)
+        kinds = {a.dtype.kind, b.dtype.kind}
+        if kinds & set("SUmM") or a.dtype.names or b.dtype.names:
+            return ""
+        exact = kinds <= set("iu") and a.dtype == b.dtype
+        wide = np.complex128 if "c" in kinds else np.float64
+        largest: Any = 0
+        with np.errstate(all="ignore"):
+            for start in range(0, a.size, _CHUNK_ELEMENTS):
+                x, y = (side.flat[start : start + _CHUNK_ELEMENTS] for side in (a, b))
+                if exact:  # Floats would round large integers together.
+                    gaps = np.maximum(x, y).astype(np.uint64) - np.minimum(x, y).astype(np.uint64)
+                else:
+                    x, y = x.astype(wide), y.astype(wide)
+                    gaps = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.abs(x - y))
+                largest = np.maximum(largest, gaps.max())
+    except ImportError:
+        return " (install NumPy to see by how much)"
+    except (PytreeError, TypeError, ValueError):  # A dtype that NumPy lacks, or not of numbers.
+        return ""
+    return f"; largest difference {largest if exact else format(largest, '.6g')}"

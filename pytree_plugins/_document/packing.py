@@ -1,0 +1,143 @@
+"""Pack a document, entry by entry."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import msgpack
+
+from .._model.limits import past_limit
+from .._model.sharded import ShardedArray
+from . import wire
+from .plain import are_strings
+from .tally import Tally
+from .unpacking import needs_counting, unpack
+
+LONG = 4096
+"""From this length on, a string or bytes is an entry, so that repeats are stored once."""
+
+Slot: TypeAlias = Any
+"""A short scalar, or a reference to an entry or an array."""
+
+
+def array_slot(number: int) -> Slot:
+    """Refer to an array."""
+    return [-1 - number]
+
+
+class Entries:
+    """Packs entries as they come. Each `add_` method returns the slot that refers to its entry."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+        self.packed: list[bytes] = []
+        self._pack = msgpack.Packer(buf_size=1024).pack
+        self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
+        self._by_value: dict[bytes, Slot] = {}
+
+    def check_room(self, size: int) -> None:
+        """Raise if the document cannot take this many more bytes."""
+        if self._bytes + size > self._most_bytes:
+            raise past_limit(self.tally.limits, "max_document_bytes", "the document is too large")
+
+    def append(self, packed: bytes) -> Slot:
+        """Add an entry that has been counted and packed."""
+        self._bytes += len(packed)
+        if self._bytes > self._most_bytes:
+            self.check_room(0)
+        self.packed.append(packed)
+        return [len(self.packed) - 1]
+
+    def _holder(self, entry: list[Any], slots: Sequence[Slot], static: Sequence[Slot] = ()) -> Slot:
+        self.tally.add_holder(slots, static)
+        return self.append(self._pack(entry))
+
+    def _scalar(self, entry: list[Any], size: int = 0) -> Slot:
+        """Add an entry that holds no other, unless an equal one exists."""
+        packed = self._pack(entry)
+        if packed not in self._by_value:
+            self.tally.add_scalar(size)
+            self._by_value[packed] = self.append(packed)
+        return self._by_value[packed]
+
+    def add_list(self, slots: list[Slot]) -> Slot:
+        """Add a list."""
+        return self._holder([wire.LIST, slots], slots)
+
+    def add_tuple(self, slots: list[Slot]) -> Slot:
+        """Add a tuple. Equal ones are one entry, as Python shares them or not by chance."""
+        if any(slot != slot for slot in slots):  # With a NaN, it equals no other tuple.
+            return self._holder([wire.TUPLE, slots], slots)
+        packed = self._pack([wire.TUPLE, slots])
+        if packed not in self._by_value:
+            self.tally.add_holder(slots)
+            self._by_value[packed] = self.append(packed)
+        return self._by_value[packed]
+
+    def add_dict(self, slots: list[Slot], keys: list[Slot]) -> Slot:
+        """Add a dict."""
+        return self._holder([wire.DICT, slots, keys], slots, () if are_strings(keys) else keys)
+
+    def add_node(
+        self,
+        type_number: int,
+        slots: list[Slot],
+        keys: list[Slot],
+        key_kinds: str,
+        context: Slot,
+        attributes: Slot,
+    ) -> Slot:
+        """Add a container of a declared type."""
+        kinds = key_kinds[:1] if len(set(key_kinds)) == 1 else key_kinds
+        entry = [wire.NODE, slots, keys, kinds, type_number, context, attributes]
+        return self._holder(entry, [*slots, attributes], [*keys, context])
+
+    def add_leaf(self, type_number: int, payload: Slot, attributes: Slot) -> Slot:
+        """Add a single value of a declared type."""
+        return self._holder([wire.LEAF, type_number, payload, attributes], [attributes], [payload])
+
+    def add_integer(self, value: int) -> Slot:
+        """Add an integer of any size."""
+        data = value.to_bytes(value.bit_length() // 8 + 1, signed=True)
+        return self._scalar([wire.INTEGER, data], len(data))
+
+    def add_text(self, value: str) -> Slot:
+        """Add a string, unless it is short and valid UTF-8, and so is its own slot."""
+        data = value.encode(errors="surrogatepass")
+        if len(value) < LONG and data == value.encode(errors="ignore"):
+            return value
+        return self._scalar([wire.TEXT, data], len(data))
+
+    def add_bytes(self, data: bytes | Slot, size: int) -> Slot:
+        """Add bytes, given as they are or as the slot of an array."""
+        return self._scalar([wire.BYTES, data], size)
+
+    def add_class(self, type_number: int) -> Slot:
+        """Add a class as a value."""
+        return self._scalar([wire.CLASS, type_number])
+
+    def add_omitted(self, description: str) -> Slot:
+        """Add a placeholder. Two that are described alike are still two."""
+        self.tally.add_scalar(0)
+        return self.append(self._pack([wire.OMITTED, description]))
+
+    def add_attributed(self, array: Slot, attributes: Slot) -> Slot:
+        """Add an array with instance attributes."""
+        return self._holder([wire.ATTRIBUTED, array, attributes], [array, attributes])
+
+    def add_sharded(self, type_number: int | None, array: ShardedArray) -> Slot:
+        """Add an array that is spread over other files."""
+        shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in array.shards]
+        entry = [wire.SHARDED, type_number, array.dtype, array.shape, shards]
+        return self._holder(entry, [None] * len(shards))
+
+    def document(self, fields: dict[str, Any]) -> bytes:
+        """Return the whole document, given its other fields."""
+        limits, pack = self.tally.limits, msgpack.Packer()
+        parts = [pack.pack_map_header(len(fields) + 1)]
+        parts += [pack.pack(item) for field in fields.items() for item in field]
+        parts += [pack.pack("entries"), pack.pack_array_header(len(self.packed))]
+        self.check_room(sum(map(len, parts)))
+        document = b"".join(parts + self.packed)
+        if needs_counting(document, limits):
+            unpack(document, limits)
+        return document

@@ -1,0 +1,236 @@
+"""A tree as its document describes it, which takes no plugin to look at.
+
+There is one immutable class for each kind of value. Scalars, and lists and dicts of nothing but
+plain data, stand for themselves. Two places that hold one stored value get one live object, so
+these classes compare by identity.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+from operator import is_
+from typing import Any, ClassVar, Self, dataclass_transform
+
+from .._model.array import Array
+from .._model.keys import Key
+from .._model.placeholder import StoredType
+from .._model.sharded import ShardedArray
+from .layouts import ArrayLayout
+from .wire import KEY_CLASS_OF_KIND
+
+KINDS: set[type] = set()
+"""The classes below. Asking this set is quicker than `isinstance`."""
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def kind(cls: type[Any]) -> Any:
+    """Make a class of stored values."""
+    cls = dataclass(cls, frozen=True, slots=True, eq=False, repr=False, match_args=False)
+    KINDS.add(cls)
+    return cls
+
+
+class Stored:
+    """The base of the kinds.
+
+    Attributes:
+        SEQUENCES: The names of the fields that hold several other values.
+        VALUES: The names of those that hold one.
+    """
+
+    __slots__ = ()
+    SEQUENCES: ClassVar[tuple[str, ...]] = ()
+    VALUES: ClassVar[tuple[str, ...]] = ()
+
+    def parts(self) -> Iterator[Any]:
+        """Yield all that this holds directly."""
+        for name in self.SEQUENCES:
+            yield from getattr(self, name)
+        for name in self.VALUES:
+            yield getattr(self, name)
+
+    def with_parts(self, change: Callable[[Any], Any]) -> Self:
+        """Return a copy in which each part is `change(part)`; or this, if none is another."""
+        changes: dict[str, Any] = {name: change(getattr(self, name)) for name in self.VALUES}
+        changes |= {name: list(map(change, getattr(self, name))) for name in self.SEQUENCES}
+        copy = replace(self, **changes)  # type: ignore[type-var]
+        return self if all(map(is_, self.parts(), copy.parts())) else copy
+
+
+class Container(Stored):
+    """What has children under keys.
+
+    Attributes:
+        children: Stored values.
+        keys: For each child, a stored value: its position, its mapping key or its name.
+        key_kinds: Which of these each key is, as `"i"`, `"k"` or `"a"`; or one letter for all.
+    """
+
+    __slots__ = ()
+    children: Sequence[Any]
+    keys: Sequence[Any]
+    key_kinds: str
+
+    def keyed(self, keys: Iterable[Any]) -> list[Key]:
+        """Wrap one value for each of the keys in the key class of its kind."""
+        kinds = cycle(self.key_kinds)
+        return [KEY_CLASS_OF_KIND[kind](key) for kind, key in zip(kinds, keys, strict=False)]
+
+
+@kind
+class StoredSequence(Container):
+    """A list or a tuple, as `cls` says."""
+
+    SEQUENCES = ("children",)
+    key_kinds = "i"
+
+    cls: type
+    children: Sequence[Any]
+
+    @property
+    def keys(self) -> range:  # type: ignore[override]
+        """The positions."""
+        return range(len(self.children))
+
+
+@kind
+class StoredDict(Container):
+    """A dict."""
+
+    SEQUENCES = ("children", "keys")
+    key_kinds = "k"
+    cls: ClassVar[type] = dict
+
+    keys: Sequence[Any]
+    children: Sequence[Any]
+
+
+@kind
+class StoredAttributes(Container):
+    """A dict of instance attributes, seen as a path sees it. No tree holds one."""
+
+    key_kinds = "a"
+
+    keys: Sequence[Any]
+    children: Sequence[Any]
+
+
+@kind
+class StoredNode(Container):
+    """A container of a declared type. With `moved`, its keys are not those that were saved."""
+
+    SEQUENCES = ("children", "keys")
+    VALUES = ("context", "attributes")
+
+    type: StoredType
+    keys: Sequence[Any]
+    key_kinds: str
+    children: Sequence[Any]
+    context: Any = None
+    attributes: Any = None
+    moved: bool = False
+
+
+@kind
+class StoredLeaf(Stored):
+    """A single value of a declared type."""
+
+    VALUES = ("payload", "attributes")
+
+    type: StoredType
+    payload: Any
+    attributes: Any = None
+
+
+@kind
+class StoredClass(Stored):
+    """A class as a value."""
+
+    type: StoredType
+
+
+@kind
+class Omitted(Stored):
+    """What stands in the file for something that was left out, such as a function."""
+
+    description: str
+
+
+@kind
+class StoredArray(Stored):
+    """An array at `offset` in one of the file's buffers."""
+
+    layout: ArrayLayout
+    buffer: int
+    offset: int
+
+
+@kind
+class StoredBytes(Stored):
+    """Long `bytes`, which lie in a buffer as an array does."""
+
+    layout: ArrayLayout
+    buffer: int
+    offset: int
+
+
+@kind
+class StoredShards(Stored):
+    """An array that is spread over other files."""
+
+    layout: ArrayLayout
+    sharded: ShardedArray
+
+
+@kind
+class Attributed(Stored):
+    """An array with instance attributes."""
+
+    VALUES = ("array", "attributes")
+
+    array: Any
+    attributes: Any
+
+
+@kind
+class LiveArray(Stored):
+    """An array that an upgrade has returned, and so is in memory already."""
+
+    layout: ArrayLayout
+    array: Array
+    value: Any
+
+
+@kind
+class Given(Stored):
+    """A value that comes from the caller, as from a template, and not from the file."""
+
+    value: Any
+
+
+AnyArray = StoredArray | StoredShards | LiveArray
+InBuffer = StoredArray | StoredBytes
+
+
+def as_container(stored: Any) -> Container | None:
+    """Return a stored value as a container, even if it is plain data; `None` for a leaf."""
+    if type(stored) is dict:
+        return StoredDict(list(stored), list(stored.values()))
+    if type(stored) is list:
+        return StoredSequence(list, stored)
+    return stored if isinstance(stored, Container) else None
+
+
+def as_array(stored: Any) -> AnyArray | None:
+    """Return a stored array, with or without attributes; `None` for anything else."""
+    if type(stored) is Attributed:
+        stored = stored.array
+    return stored if isinstance(stored, AnyArray) else None
+
+
+def stored_attributes(stored: Any) -> StoredAttributes | None:
+    """Return a stored value's instance attributes, if it has any."""
+    if not isinstance(stored, StoredNode | StoredLeaf | Attributed):
+        return None
+    attributes = as_container(stored.attributes)
+    return None if attributes is None else StoredAttributes(attributes.keys, attributes.children)

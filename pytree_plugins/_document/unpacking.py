@@ -1,0 +1,51 @@
+"""Unpack msgpack from a stranger, in no more memory than its size and the limits justify."""
+
+from typing import Any
+
+import msgpack
+
+from .._model.errors import invalid
+from .._model.limits import Limits, past_limit
+
+_STARTS_NO_CONTAINER = bytes(b for b in range(256) if not (0x80 <= b <= 0x9F or 0xDC <= b <= 0xDF))
+_CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000
+
+
+def needs_counting(document: bytes | bytearray, limits: Limits) -> bool:
+    """Tell whether more of a document's bytes could start a container than the limits allow."""
+    return (
+        len(document) > limits.max_nodes
+        and len(document.translate(None, _STARTS_NO_CONTAINER)) > limits.max_nodes
+    )
+
+
+def unpack(document: bytes | bytearray, limits: Limits) -> Any:
+    """Parse a document's msgpack."""
+    remaining = limits.max_nodes + _CONTAINERS_OF_AN_EMPTY_DOCUMENT
+
+    def count(container: Any) -> Any:
+        nonlocal remaining
+        remaining -= 1
+        if remaining < 0:
+            raise OverflowError
+        return container
+
+    def refuse_extension(code: int, data: bytes) -> None:
+        raise ValueError("an extension type")
+
+    hook = count if needs_counting(document, limits) else None
+    try:
+        # Unpacking reserves each list's declared length, so first see that all of it is there.
+        skimmer = msgpack.Unpacker(max_buffer_size=len(document))
+        skimmer.feed(document)
+        skimmer.skip()
+        del skimmer
+        return msgpack.unpackb(
+            document, max_ext_len=0, ext_hook=refuse_extension, list_hook=hook, object_hook=hook
+        )
+    except OverflowError:
+        raise past_limit(limits, "max_nodes", "the document has too many containers") from None
+    except msgpack.StackError:
+        raise past_limit(limits, "max_depth", "the document is nested too deeply") from None
+    except (msgpack.UnpackException, ValueError) as error:
+        raise invalid(f"its document is not the msgpack that it should be: {error}") from error

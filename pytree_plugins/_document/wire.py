@@ -1,0 +1,38 @@
+"""The vocabulary of the document, which its writer and its reader share.
+
+The document lists entries, each after the entries that it holds. Within an entry, a *slot* is a
+scalar, or a reference: `[n]` for entry `n`, and `[-1 - n]` for array `n`.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+from typing import Any
+
+from .._model.keys import GetAttrKey, MappingKey, SequenceKey
+
+PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
+INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
+
+KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
+KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}
+MOST_DIMENSIONS = 64
+
+
+def buffer_starts(sizes: Iterable[int]) -> tuple[list[int], int]:
+    """Return where each buffer of a segment starts, and the size of the segment."""
+    starts, end = [], 0
+    for size in sizes:
+        if end % 64:
+            end += -end % (64 if size >= 64 else 16)
+        starts.append(end)
+        end += size
+    return starts, end
+
+
+def check_keys(kinds: str, keys: Sequence[Any]) -> None:
+    """Raise unless each of a node's keys is of its kind. One kind may stand for all."""
+    if type(kinds) is not str or len(kinds) not in (1, len(keys)) or set(kinds) - set("ika"):
+        raise ValueError("the kinds of a node's keys are invalid")
+    for kind, key in zip(cycle(kinds), keys, strict=False):
+        if kind != "k" and type(key) is not (int if kind == "i" else str):
+            raise ValueError("a position must be an int, and an attribute's name a str")

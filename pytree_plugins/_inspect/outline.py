@@ -1,0 +1,170 @@
+"""The values of a stored tree as items with paths, types and sizes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._document.labels import preview, shown_keys, type_label
+from .._document.parsing import Document
+from .._document.stored import (
+    KINDS,
+    Container,
+    InBuffer,
+    Omitted,
+    Stored,
+    StoredClass,
+    StoredLeaf,
+    StoredSequence,
+    StoredShards,
+    as_array,
+    as_container,
+)
+from .._document.traversal import reachable
+from .._model.keys import Key, KeyPath, where
+from .._model.scalars import SCALARS
+from .._model.text import brief
+
+_MOST_REPEATED_ITEMS = 8
+_ARRAYS = InBuffer | StoredShards
+
+
+class Item:
+    """One value of an inspected file.
+
+    Attributes:
+        type_name: The stored name of its type.
+        dtype: The dtype of an array, or of the only array within a leaf; else `None`.
+        shape: The shape of the same.
+        nbytes: The bytes of array data that it holds, without those of earlier items.
+        preview: A short text for a scalar or a leaf's payload; else `None`.
+        shared_with: The path of an earlier item that is the same object, or that overlaps it.
+        children: A container's items; `None` for a leaf, and for a container listed earlier.
+    """
+
+    __slots__ = (
+        "_key",
+        "_parent",
+        "_same",
+        "children",
+        "dtype",
+        "nbytes",
+        "preview",
+        "shape",
+        "type_name",
+    )
+
+    def __init__(self, parent: "Item | None", key: Key | None, type_name: str) -> None:
+        self._parent, self._key = parent, key
+        self._same: Item | None = None
+        self.type_name = type_name
+        self.dtype: str | None = None
+        self.shape: tuple[int, ...] | None = None
+        self.nbytes = 0
+        self.preview: str | None = None
+        self.children: list[Item] | None = None
+
+    @property
+    def path(self) -> KeyPath:
+        """Where the value is."""
+        keys, item = [], self
+        while item._parent is not None and item._key is not None:
+            keys.append(item._key)
+            item = item._parent
+        return tuple(reversed(keys))
+
+    @property
+    def shared_with(self) -> KeyPath | None:
+        """The path of an earlier item that is the same object, or that overlaps this one."""
+        return None if self._same is None else self._same.path
+
+    def __repr__(self) -> str:
+        return f"<Item {where(self.path)}: {self.type_name}>"
+
+
+def key_of(item: Item) -> Key | None:
+    """Return the last key of an item's path."""
+    return item._key
+
+
+def outline(document: Document) -> list[Item]:
+    """List the items of a document, each container before its children, and only once."""
+    outliner = _Outliner(document)
+    items: list[Item] = []
+    stack: list[Iterator[tuple[Item | None, Key | None, Any]]] = [
+        iter([(None, None, document.tree)])
+    ]
+    while stack:
+        for parent, key, stored in stack[-1]:
+            item, children = outliner.visit(parent, key, stored)
+            items.append(item)
+            if parent is not None and parent.children is not None:
+                parent.children.append(item)
+            if children:
+                stack.append(iter(children))
+                break
+        else:
+            stack.pop()
+    for item in reversed(items):
+        if item._parent is not None:
+            item._parent.nbytes += item.nbytes
+    return items
+
+
+class _Outliner:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._first: dict[object, Item] = {}  # By the id of a stored value, or by buffer.
+        self._seen: set[Stored] = set()
+
+    def visit(
+        self, parent: Item | None, key: Key | None, stored: Any
+    ) -> tuple[Item, list[tuple[Item, Key, Any]]]:
+        item = Item(parent, key, type_label(stored))
+        if type(stored) in SCALARS:
+            item.preview = brief(stored)
+            return item, []
+        container, first = as_container(stored), self._first.setdefault(id(stored), item)
+        if first is not item and not _is_small_value(stored):
+            item._same, item.dtype, item.shape = first, first.dtype, first.shape
+            item.preview = first.preview
+            return item, []
+        if type(stored) in KINDS:
+            self._add_own_arrays(item, stored, first)
+        if container is None:
+            return item, []
+        item.children = []
+        pairs = zip(shown_keys(container), container.children, strict=True)
+        return item, [(item, *pair) for pair in pairs]
+
+    def _add_own_arrays(self, item: Item, stored: Stored, first: Item) -> None:
+        """Count the arrays of a value that are not its children, and so get no items."""
+        own: list[Any] = [stored]
+        if isinstance(stored, Container):
+            own = [getattr(stored, name) for name in stored.VALUES]
+            own += () if isinstance(stored, StoredSequence) else stored.keys
+        main: Any = as_array(stored)
+        arrays = [part for part in reachable(own, seen=self._seen) if isinstance(part, _ARRAYS)]
+        if isinstance(main, _ARRAYS) and main not in arrays:  # It was first met within a leaf.
+            arrays.append(main)
+        if main is None and not isinstance(stored, Container) and len(arrays) == 1:
+            (main,) = arrays
+        if main is not None:
+            item.dtype, item.shape = main.layout.dtype, main.layout.shape
+        for array in arrays:
+            if isinstance(array, StoredShards):
+                item.nbytes += array.layout.nbytes
+            elif (owner := self._first.setdefault(("buffer", array.buffer), item)) is item:
+                item.nbytes += self._document.buffer_sizes[array.buffer]
+            elif array is main:
+                item._same = owner
+        if isinstance(stored, StoredLeaf) and not arrays:
+            item.preview = first.preview or preview(stored.payload)
+
+
+def _is_small_value(stored: Any) -> bool:
+    """Tell whether repeats of a value are better shown again than pointed to."""
+    return isinstance(stored, StoredClass | Omitted) or (
+        isinstance(stored, StoredSequence)
+        and stored.cls is tuple
+        and len(stored.children) <= _MOST_REPEATED_ITEMS
+        and SCALARS.issuperset(map(type, stored.children))
+    )

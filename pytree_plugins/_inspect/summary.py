@@ -1,0 +1,94 @@
+"""`inspect`: what a file holds, from its document alone."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from .._document.labels import preview, shown_keys
+from .._document.parsing import Document
+from .._document.stored import Omitted, StoredDict, as_container
+from .._document.traversal import paths_to, reachable
+from .._load.building import build_without_arrays
+from .._load.checkpoint import open_checkpoint
+from .._load.resolver import Resolver
+from .._model.keys import bare
+from .._model.limits import Limits
+from .._model.text import brief
+from .._registry.registry import Registry
+from .._storage.locations import Location
+from .._trees.core_types import BUILTIN_OF_NAME, CORE_CLASS_OF_NAME
+from .._trees.nodes import Walker
+from . import rendering
+from .outline import Item, outline
+
+
+class Summary:
+    """What `inspect` found. It prints as a tree, and shows as a collapsible one in a notebook.
+
+    Attributes:
+        file_bytes: The size of the file; for a sharded checkpoint, of its index.
+    """
+
+    def __init__(self, document: Document, file_bytes: int, registry: Registry | None) -> None:
+        self._document, self._registry = document, registry
+        self.file_bytes = file_bytes
+
+    @cached_property
+    def metadata(self) -> Any:
+        """The metadata. Only this loads plugins, and only if the metadata holds their types."""
+        resolver = Resolver(Walker(self._registry), self._document.types)
+        return build_without_arrays(self._document.metadata, resolver)
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """Every value, each container before its children. The first is the root."""
+        return outline(self._document)
+
+    @cached_property
+    def plugins(self) -> dict[str, list[str]]:
+        """The types that a load needs, under the distribution and version that wrote them."""
+        plugins: dict[str, list[str]] = {}
+        for stored in self._document.types:
+            if stored.name not in BUILTIN_OF_NAME and stored.name not in CORE_CLASS_OF_NAME:
+                plugins.setdefault(stored.origin, []).append(stored.label)
+        return plugins
+
+    @cached_property
+    def placeholders(self) -> list[tuple[tuple[Any, ...], str]]:
+        """The first path of each piece of omitted code, and what it was."""
+        tree = self._document.tree
+        omitted = [part for part in reachable([tree]) if isinstance(part, Omitted)]
+        return [(path, part.description) for part, path in paths_to(tree, omitted).items()]
+
+    def render(self, *, depth: int | None = None, width: int = 80) -> str:
+        """Return the tree as text: down to `depth` in full, or else as much as is readable."""
+        return rendering.as_text(self.items[0], self._facts(), depth, width)
+
+    def __repr__(self) -> str:
+        return self.render()
+
+    def _repr_html_(self) -> str:
+        return rendering.as_html(self.items[0], self._facts())
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = [("file", rendering.size(self.file_bytes))]
+        metadata = self._document.metadata
+        if isinstance(entries := as_container(metadata), StoredDict):
+            pairs = zip(shown_keys(entries), entries.children, strict=True)
+            facts += [("metadata", f"{brief(bare(k))}: {preview(v)}") for k, v in pairs]
+        elif metadata is not None:
+            facts.append(("metadata", preview(metadata)))
+        facts += [("needs", f"{who}: {', '.join(names)}") for who, names in self.plugins.items()]
+        return facts + [("omitted", rendering.omission(*item)) for item in self.placeholders]
+
+
+def inspect(
+    source: Location,
+    *,
+    limits: Limits | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> Summary:
+    """Describe a file or a sharded checkpoint, without reading arrays or importing a plugin."""
+    with open_checkpoint(source, limits, storage_options) as file:
+        return Summary(file.document, file.size, registry)

@@ -1,0 +1,70 @@
+"""`verify`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._document.stored import StoredShards
+from .._document.traversal import paths_to, reachable
+from .._load.checkpoint import open_checkpoint
+from .._load.opening import DamagedArraysError, OpenFile, damage_error, name_the_file
+from .._load.progress import Meter
+from .._load.shards import ShardFiles
+from .._model.limits import Limits
+from .._model.sharded import Shard
+from .._registry.registry import Registry
+from .._storage.locations import Location
+from .._storage.writer import Progress
+
+
+def verify(
+    source: Location,
+    *,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> None:
+    """Check every byte of a file or a sharded checkpoint, without a plugin, in little memory.
+
+    As it needs no declaration, `registry` changes nothing here.
+
+    Raises:
+        CorruptFileError: If anything is damaged. It names the damaged arrays' paths.
+    """
+    with open_checkpoint(source, limits, storage_options) as file:
+        parts = reachable([file.document.tree]) if file.shards is not None else []
+        sharded = [part for part in parts if isinstance(part, StoredShards)]
+        total = sum(file.document.segment_sizes) + sum(array.layout.nbytes for array in sharded)
+        meter = Meter(progress, total)
+        meter.advance(0)
+        file.check_all(meter.advance)
+        if file.shards is not None:
+            _verify_shards(file, file.shards, sharded, meter)
+        meter.finish()
+
+
+def _verify_shards(
+    index: OpenFile, files: ShardFiles, arrays: list[StoredShards], meter: Meter
+) -> None:
+    by_file: dict[str, list[tuple[StoredShards, Shard]]] = {}
+    for array in arrays:
+        for shard in array.sharded.shards:
+            by_file.setdefault(shard.file, []).append((array, shard))
+    damaged: dict[StoredShards, None] = {}
+    damaged_files = []
+    for name, shards in by_file.items():
+        for array, shard in shards:
+            file, _ = files.locate(array.sharded, shard)
+        try:
+            with file.in_use:
+                file.check_all(meter.advance)
+        except DamagedArraysError as error:
+            keys = {path[0].key for path in error.paths}
+            damaged |= {array: None for array, shard in shards if shard.key in keys}
+            damaged_files.append(name)
+        files.close()  # There may be more of them than a process has descriptors.
+    if damaged_files:
+        paths = list(paths_to(index.document.tree, damaged).values())
+        failure = damage_error(paths, f" in {', '.join(damaged_files)}")
+        name_the_file(failure, files.directory)
+        raise failure

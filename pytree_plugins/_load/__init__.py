@@ -1,0 +1,1 @@
+"""From an open file to a live tree. `pipeline.py` shows the stages."""

@@ -1,0 +1,161 @@
+"""The stage that reads: the bytes of each array are fetched and verified, and the array is made."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._document.layouts import check_expansion
+from .._document.stored import InBuffer, LiveArray, Stored, StoredShards
+from .._model.array import BYTEARRAY_INFO, Array
+from .._model.errors import from_plugin
+from .boxes import read_box, whole_box
+from .buffers import Memories, in_batches, read_buffers
+from .checkpoint import OpenCheckpoint
+from .opening import DamagedArraysError
+from .options import Request
+from .planning import Plan
+from .progress import Meter
+from .recipes import Recipe
+
+
+def read_arrays(
+    file: OpenCheckpoint, plan: Plan, request: Request, meter: Meter, *, briefly: bool = False
+) -> Iterator[tuple[Stored, Any]]:
+    """Yield each of a plan's arrays with its live value.
+
+    If the arrays will not stay in the memory that they are read into, as on a device, or are
+    wanted only `briefly`, a few are read at a time.
+    """
+    recipes = plan.recipes
+    in_buffers = [stored for stored in recipes if isinstance(stored, InBuffer)]
+    copied = [s for s in in_buffers if (recipe := recipes[s]) is None or recipe.copies]
+    if copied:
+        copies = [(stored.layout.nbytes, stored.buffer) for stored in copied]
+        check_expansion(copies, file.document.buffer_sizes, file.limits)
+    moves = briefly or copied or any(_leaves_the_host(s, recipes[s]) for s in in_buffers)
+    batches = in_batches(file, in_buffers) if moves else [in_buffers]
+    for number, batch in enumerate(batches):
+        try:
+            memories = read_buffers(file, batch, request.mmap, request.verify, meter)
+        except DamagedArraysError as error:
+            raise file.with_other_damage(error, [s for b in batches[number:] for s in b])
+        yield from _from_buffers(file, plan, batch, memories)
+        del memories
+    for stored, recipe in recipes.items() if len(in_buffers) < len(recipes) else ():
+        if recipe is not None and not isinstance(stored, InBuffer):
+            try:
+                value = _from_elsewhere(file, stored, recipe, request.verify)
+            except OSError:  # From reading a shard.
+                raise
+            except Exception as error:
+                raise _failure(error, plan, stored, recipe)
+            meter.advance(stored.layout.nbytes if isinstance(stored, StoredShards) else 0)
+            yield stored, value
+            del value
+
+
+def _leaves_the_host(stored: InBuffer, recipe: Recipe | None) -> bool:
+    device = stored.layout.device if recipe is None or recipe.device is None else recipe.device
+    return device is not None and not (isinstance(device, str) and device == "cpu")
+
+
+def _failure(error: Exception, plan: Plan, stored: Stored, recipe: Recipe | None) -> Exception:
+    name = recipe.declaration.serialized_type_name if recipe and recipe.declaration else "an array"
+    return plan.tree.located(from_plugin(error, "rebuild", name), stored)
+
+
+def _from_buffers(
+    file: OpenCheckpoint, plan: Plan, batch: Sequence[InBuffer], memories: Memories
+) -> Iterator[tuple[Stored, Any]]:
+    shared = _share_buffers(file, batch, memories) if len(memories) < len(batch) else {}
+    casts: dict[object, Array] = {}
+    for stored in batch:
+        recipe, (data, start) = plan.recipes[stored], memories[stored.buffer]
+        _, dtype, itemsize, shape, strides, device, info, _, _, nbytes = stored.layout
+        start += stored.offset
+        if recipe is None:
+            yield stored, bytes(data[start : start + nbytes])
+            continue
+        if info is not None and recipe.changes_framework:
+            info = None
+        storage = shared.get(stored.buffer)
+        array = Array(dtype, shape, data, strides, start, itemsize, device, info, storage)
+        try:
+            if recipe.dtype is not None and storage is not None:  # Tied arrays stay tied.
+                tie = (stored.buffer, start, dtype, shape, strides, recipe.dtype)
+                if tie not in casts:
+                    casts[tie] = recipe.prepare(array)
+                array = _tied_to(casts[tie], array)
+            elif recipe.dtype is not None or recipe.upgrades:
+                array = recipe.prepare(array)
+            value = recipe.finish(array)
+        except Exception as error:
+            raise _failure(error, plan, stored, recipe)
+        yield stored, value
+
+
+def _share_buffers(
+    file: OpenCheckpoint, batch: Sequence[InBuffer], memories: Memories
+) -> dict[int, dict[Any, Any]]:
+    """Cut the memory of each buffer with several arrays to size, and return its `Array.shared`."""
+    counts = Counter(stored.buffer for stored in batch)
+    bytearrays = {stored.buffer for stored in batch if stored.layout.info == BYTEARRAY_INFO}
+    shared: dict[int, dict[Any, Any]] = {}
+    for buffer in (buffer for buffer, count in counts.items() if count > 1):
+        data, start = memories[buffer]
+        data = data[max(start, 0) : start + file.document.buffer_sizes[buffer]]
+        # Nothing can be a bytearray's memory but its own, so those that overlap one move there.
+        data = memoryview(bytearray(data)) if buffer in bytearrays else data
+        memories[buffer], shared[buffer] = (data, min(start, 0)), {}
+    return shared
+
+
+def _tied_to(cast: Array, original: Array) -> Array:
+    """Return an array on the memory of a cast one, with another array's info."""
+    if cast.shared is None:
+        cast.data, cast.shared = memoryview(cast.data).cast("B"), {}
+    return Array(
+        cast.dtype,
+        cast.shape,
+        cast.data,
+        cast.strides,
+        cast.offset,
+        device=original.device,
+        info=original.info,
+        shared=cast.shared,
+    )
+
+
+def _from_elsewhere(file: OpenCheckpoint, stored: Any, recipe: Recipe, verify: bool) -> Any:
+    if isinstance(stored, LiveArray):
+        if _is_as_wanted(stored, recipe):
+            return stored.value
+        array = _as_if_loaded(stored.array)
+        array.info = None if recipe.changes_framework else array.info
+    else:
+        array = read_box(file, stored, whole_box(stored.layout.shape), verify)
+    return recipe.finish(recipe.prepare(array))
+
+
+def _is_as_wanted(stored: LiveArray, recipe: Recipe) -> bool:
+    if recipe.changes_framework or recipe.dtype is not None:
+        return False
+    if recipe.device is None or recipe.declaration is None:
+        return True
+    spec = recipe.declaration.array_spec and recipe.declaration.array_spec(stored.value)
+    return bool((spec.device if spec else stored.layout.device or "cpu") == recipe.device)
+
+
+def _as_if_loaded(array: Array) -> Array:
+    """Return an array whose data is a writable memoryview, as `from_array` expects."""
+    span = array.span()
+    return Array(
+        array.dtype,
+        array.shape,
+        memoryview(bytearray(span)) if span.readonly else span,
+        array.strides,
+        array.offset - array.bounds()[0],
+        array.itemsize,
+        array.device,
+        array.info,
+    )

@@ -1,0 +1,202 @@
+"""The last stage: build live values from stored ones."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .._document.stored import (
+    KINDS,
+    Attributed,
+    Given,
+    Omitted,
+    Stored,
+    StoredClass,
+    StoredDict,
+    StoredLeaf,
+    StoredNode,
+    StoredSequence,
+    StoredShards,
+)
+from .._document.traversal import reachable
+from .._model.attributes import set_state
+from .._model.declarations import LeafType, NodeType, TypeDeclaration
+from .._model.errors import PytreeError, StructureError, UnsupportedTypeError, from_plugin, invalid
+from .._model.keys import Key
+from .._model.placeholder import NodePlaceholder, Placeholder
+from .._model.text import cause
+from .._trees.core_types import BUILTIN_OF_NAME
+from .._trees.nodes import Node, check_attributes, close
+from .missing import other_kind
+from .planning import Plan, resolve
+from .recipes import Destination
+from .resolver import Resolver, upgrades_for
+from .subtree import Subtree
+
+
+def build(plan: Plan, arrays: Iterable[tuple[Stored, Any]]) -> dict[Stored, Any]:
+    """Return the live value of each stored one, given those of the arrays."""
+    builder = _Builder(plan, dict(arrays))
+    built = builder.built
+    try:
+        for stored in plan.others:
+            built[stored] = _BUILD_OF_KIND[type(stored)](builder, stored)
+    except PytreeError as error:
+        raise plan.tree.located(error, stored)
+    return built
+
+
+def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
+    """Build a value that needs only the document, such as a key or the metadata."""
+    tree = Subtree(root)
+    plan = resolve(tree, reachable([root]), resolver, Destination(), {}, keep_unknown=keep_unknown)
+    return tree.value_in(build(plan, ()))
+
+
+class _Builder:
+    """Has a method for each kind of stored value, whose parts are in `built` by then."""
+
+    def __init__(self, plan: Plan, built: dict[Stored, Any]) -> None:
+        self._plan, self.built = plan, built
+
+    def _values(self, parts: Iterable[Any]) -> list[Any]:
+        built = self.built
+        return [built[part] if type(part) in KINDS else part for part in parts]
+
+    def sequence(self, stored: StoredSequence) -> Any:
+        values = self._values(stored.children)
+        return values if stored.cls is list else tuple(values)
+
+    def mapping(self, stored: StoredDict) -> dict[Any, Any]:
+        return _distinct(self._values(stored.keys), self._values(stored.children))
+
+    def node(self, stored: StoredNode) -> Any:
+        keys, children = stored.keyed(self._values(stored.keys)), self._values(stored.children)
+        context, attributes = self._values([stored.context, stored.attributes])
+        _distinct(keys, children)
+        if (declaration := self._plan.declarations.get(stored.type)) is not None:
+            try:
+                value = _unflatten(declaration, stored, keys, list(children), context)
+                return _with_attributes(declaration, value, attributes)
+            except PytreeError:
+                if not self._is_excused([keys, children, context]):
+                    raise
+        return NodePlaceholder("node", stored.type, context, attributes, keys, children)
+
+    def leaf(self, stored: StoredLeaf) -> Any:
+        payload, attributes = self._values([stored.payload, stored.attributes])
+        if (declaration := self._plan.declarations.get(stored.type)) is not None:
+            try:
+                value = _decode(declaration, stored, payload, self._plan.device)
+                return _with_attributes(declaration, value, attributes)
+            except PytreeError:
+                if not self._is_excused([payload]):
+                    raise
+        return Placeholder("leaf", stored.type, payload, attributes)
+
+    def _is_excused(self, values: list[Any]) -> bool:
+        """A plugin need not cope with the placeholders that the caller asked to keep."""
+        seen: set[int] = set()
+        for value in values if self._plan.has_placeholders else ():
+            if isinstance(value, Placeholder):
+                return True
+            if isinstance(value, list | tuple | dict) and id(value) not in seen:
+                seen.add(id(value))
+                values += [*value, *value.values()] if isinstance(value, dict) else value
+        return False
+
+    def class_(self, stored: StoredClass) -> Any:
+        if stored.type.name in BUILTIN_OF_NAME:
+            return BUILTIN_OF_NAME[stored.type.name]
+        declaration = self._plan.declarations.get(stored.type)
+        return Placeholder("class", stored.type) if declaration is None else declaration.cls
+
+    def attributed(self, stored: Attributed) -> Any:
+        value = self.built[stored.array]
+        if stored in self._plan.stripped:
+            return value
+        (attributes,) = self._values([stored.attributes])
+        if isinstance(value, Placeholder):
+            value.attributes = attributes
+            return value
+        if stored.array.layout.type is None:
+            raise invalid("an array without a type has attributes")
+        declaration = self._plan.declarations[stored.array.layout.type]
+        return _with_attributes(declaration, value, attributes)
+
+
+_BUILD_OF_KIND: dict[type, Callable[[_Builder, Any], Any]] = {
+    StoredSequence: _Builder.sequence,
+    StoredDict: _Builder.mapping,
+    StoredNode: _Builder.node,
+    StoredLeaf: _Builder.leaf,
+    StoredClass: _Builder.class_,
+    Attributed: _Builder.attributed,
+    Omitted: lambda _, stored: Placeholder("omitted", stored.description),
+    Given: lambda _, stored: stored.value,
+    StoredShards: lambda _, stored: stored.sharded,  # Only if it is not to be assembled.
+}
+
+
+def _distinct(keys: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
+    try:
+        result = dict(zip(keys, values))  # noqa: B905 (A keyword makes zip twice as slow.)
+    except Exception as error:
+        raise StructureError(f"a stored key cannot be hashed: {cause(error)}") from error
+    if len(result) != len(keys):
+        raise StructureError("two stored keys are equal now, so a value would be lost")
+    return result
+
+
+def _unflatten(
+    declaration: TypeDeclaration,
+    stored: StoredNode,
+    keys: Sequence[Key],
+    children: list[Any],
+    context: Any,
+) -> Any:
+    if not isinstance(declaration, NodeType):
+        raise other_kind(declaration, "a node")
+    if stored.moved and declaration.unflatten_with_keys is None:
+        raise StructureError(
+            f"{stored.type.label} is rebuilt by position, so renaming its keys needs like="
+        )
+    try:
+        for upgrade in upgrades_for(declaration, stored.type):
+            pairs, context = upgrade(list(zip(keys, children, strict=True)), context)
+            keys, children = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    except Exception as error:
+        raise from_plugin(error, "rebuild", stored.type.label)
+    return close(Node(declaration.cls, declaration, keys, context), children)
+
+
+def _decode(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any, device: Any) -> Any:
+    if isinstance(declaration, NodeType) or declaration.decode is None:
+        raise other_kind(declaration, "a leaf")
+    try:
+        for upgrade in upgrades_for(declaration, stored.type):
+            payload = upgrade(payload)
+        if (
+            device is not None
+            and isinstance(declaration, LeafType)
+            and declaration.decode_on_device
+        ):
+            return declaration.decode_on_device(payload, device)
+        return declaration.decode(payload)
+    except Exception as error:
+        raise from_plugin(error, "rebuild", stored.type.label)
+
+
+def _with_attributes(declaration: TypeDeclaration, value: Any, attributes: Any) -> Any:
+    if not attributes:
+        return value
+    # Only where the declaration asks: another's `decode` may return an object that is shared.
+    if declaration.attributes is None:
+        raise StructureError(f"the file has attributes for {declaration!r}, which takes none")
+    try:
+        check_attributes(declaration, attributes)
+        for name, attribute in attributes.items():
+            set_state(value, name, attribute)
+    except UnsupportedTypeError as error:
+        raise StructureError(str(error)) from None
+    except Exception as error:
+        raise from_plugin(error, "set the attributes of", declaration.serialized_type_name)
+    return value

@@ -1,0 +1,95 @@
+"""What a user's source opens as: a file, or the index of a sharded directory with its shards."""
+
+import marshal
+from collections.abc import Mapping
+from typing import Any, Self
+
+from .._document.traversal import with_replacements
+from .._model.errors import ForeignFileError, FormatError
+from .._model.limits import Limits, limits_or_default
+from .._storage.locations import place_of
+from .._storage.places import NamedPlace, Place
+from .keys import KeyIndex
+from .opening import OpenFile
+from .shards import ShardFiles
+from .subtree import Subtree
+
+INDEX_NAME = "index.pytree"
+
+_CACHE_BYTES = 32 << 20
+
+
+class NoIndexError(FormatError, IsADirectoryError):
+    """A directory was given that is not a complete sharded checkpoint."""
+
+
+class OpenCheckpoint(OpenFile):
+    """An open file, and the shard files beside it if it is a directory's index.
+
+    Attributes:
+        shards: Those files; `None` if this is no index.
+        key_indexes: What loads have worked out about the document's keys.
+    """
+
+    def __init__(
+        self, place: Place, limits: Limits, directory: NamedPlace | None, reusable: bool
+    ) -> None:
+        super().__init__(place, limits, random_access=reusable, cache_bytes=_CACHE_BYTES)
+        self._reusable = reusable
+        self.shards = None if directory is None else ShardFiles(directory, limits)
+        self.key_indexes: dict[int, KeyIndex] = {}
+
+    def lend(self, tree: Subtree) -> Subtree:
+        """Return a tree for one load. Plain data is handed out as it is, so each needs its own."""
+        if not self._reusable:
+            return tree
+        held = [part for stored in self.document.reachable(tree.root) for part in stored.parts()]
+        plain = [part for part in (tree.root, *held) if type(part) is dict or type(part) is list]
+        if not plain:
+            return tree
+        copies = marshal.loads(marshal.dumps(plain))  # A deep copy in C, which keeps sharing.
+        replacements = dict(zip(map(id, plain), copies, strict=True))
+        return tree._replace(root=with_replacements(tree.root, replacements))
+
+    def close(self) -> None:
+        """Close the files."""
+        super().close()
+        if self.shards is not None:
+            self.shards.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        try:
+            self.in_use.__exit__(kind, error, traceback)
+        finally:
+            self.close()
+
+
+def open_checkpoint(
+    source: Any,
+    limits: Limits | None,
+    storage_options: Mapping[str, Any] | None = None,
+    *,
+    reusable: bool = False,
+) -> OpenCheckpoint:
+    """Open a file or a sharded directory. Unless it is `reusable`, it serves one load."""
+    place, limits = place_of(source, storage_options), limits_or_default(limits)
+    try:
+        return OpenCheckpoint(place, limits, None, reusable)
+    except (IsADirectoryError, FileNotFoundError, PermissionError, ForeignFileError) as error:
+        is_directory = isinstance(error, IsADirectoryError)
+        if not isinstance(place, NamedPlace) or (place.knows_directories and not is_directory):
+            raise
+        try:
+            return OpenCheckpoint(place.child(INDEX_NAME), limits, place, reusable)
+        except (FileNotFoundError, PermissionError, ForeignFileError) as absent:
+            if not is_directory:
+                raise error from None
+            if not isinstance(absent, FileNotFoundError):
+                raise
+    raise NoIndexError(
+        f"{place.name} is a directory without an {INDEX_NAME}: no sharded save into it has "
+        "finished. For a directory of numbered steps, use pt.Checkpoints"
+    )

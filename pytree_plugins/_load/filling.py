@@ -1,0 +1,139 @@
+"""A load in place: the same stages, and then each array is copied into one that exists."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from .._document.stored import KINDS, AnyArray, Container, Given, Stored, StoredSequence, as_array
+from .._document.traversal import children_of, reachable
+from .._model.array import Array
+from .._model.declarations import ArrayType
+from .._model.errors import PytreeError, StructureError, from_plugin
+from .._model.keys import KeyPath, bare, where
+from .._model.text import class_name
+from .._trees.nodes import Walker, contents_of
+from .arrays import read_arrays
+from .checkpoint import OpenCheckpoint
+from .findings import Findings
+from .matching import Match, Pair, Unread
+from .options import Request
+from .pipeline import Pipeline
+from .recipes import Target
+from .specs import Verdict, compare, spec_of
+from .subtree import Subtree
+from .templates import classes_in
+
+
+class _Fill(NamedTuple):
+    """One of the state's arrays: its path, the function that fills it, and with what."""
+
+    path: KeyPath
+    copy_in: Callable[[Any], object]
+    framework: str
+    source: Any
+
+
+def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
+    """Load into a state, having matched all of it first."""
+    walker = Walker(request.registry)
+    pipeline = Pipeline(file, request, classes_in(state, walker))
+    tree = pipeline.find(by_key=True)
+    outline = _without_arrays(tree)
+    plan = pipeline.resolve(outline, {}, pipeline.resolver, keep_code=True)
+    stored = outline.value_in(pipeline.read_and_build(plan))
+    match = Match(state, stored, walker, partial(spec_of, walker=walker))
+    fills = _checked_fills(match, request, walker, tree.path)
+    _copy_arrays(fills, pipeline)
+    match.apply()
+    pipeline.meter.finish()
+    return match.result
+
+
+def _without_arrays(tree: Subtree) -> Subtree:
+    """Put an `Unread` in place of each array that is a child. Plugins need the others now."""
+    results: dict[Stored, Any] = {}
+    for stored in reachable([tree.root], children_of):
+        if (array := as_array(stored)) is not None:
+            results[stored] = Given(Unread(array))
+        elif isinstance(stored, Container):
+            children = [results.get(c, c) if type(c) in KINDS else c for c in stored.children]
+            results[stored] = replace(stored, children=children)  # type: ignore[type-var]
+    return tree._replace(root=results.get(tree.root, tree.root)) if results else tree
+
+
+def _checked_fills(match: Match, request: Request, walker: Walker, prefix: KeyPath) -> list[_Fill]:
+    """Return what to fill, or raise with all that is amiss."""
+    findings, fills = Findings("state", request.strict), []
+    for path, stored, given in match.mismatches:
+        findings.differ(where(prefix + path), stored, given)
+    for pair in match.pairs:
+        place, found = where(prefix + pair.path), pair.stored_spec
+        verdict = compare(pair.given_spec, found.dtype, found.shape, request)
+        if verdict not in (Verdict.SAME, Verdict.CAST):
+            findings.add_array(verdict, place, found.dtype, found.shape, pair.given_spec)
+            continue
+        try:
+            fills.append(_fill_of(pair._replace(path=prefix + pair.path), verdict, walker))
+        except PytreeError as error:
+            findings.mismatches.append(f"{place}: {error}")
+    for path in match.missing:
+        findings.add_missing(where(prefix + path))
+    for path in match.extra:
+        findings.add_extra(where(prefix + path))
+    findings.report()
+    return fills
+
+
+def _fill_of(pair: Pair, verdict: Verdict, walker: Walker) -> _Fill:
+    given, stored = pair.given, pair.stored
+    declaration = walker.declaration(type(given))
+    if not isinstance(declaration, ArrayType) or declaration.filler is None:
+        raise StructureError(
+            f"a {class_name(type(given))} cannot be filled in place; use load, with like="
+        )
+    try:
+        copy_in = declaration.filler(given)
+        if verdict is Verdict.CAST:  # The framework must have the file's dtype too.
+            empty = Array(pair.stored_spec.dtype, (0,), memoryview(bytearray()))
+            declaration.from_array(empty, "cpu")
+    except Exception as error:
+        raise from_plugin(error, "fill", class_name(type(given)))
+    is_dense = type(contents_of(given, declaration)) is Array
+    if isinstance(stored, Unread) != is_dense or not (is_dense or type(stored) is type(given)):
+        raise StructureError("only one side has a plain, dense array")
+    return _Fill(pair.path, copy_in, declaration.framework, stored)
+
+
+def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:
+    """Read a few arrays at a time. Each has been verified by the time it is copied."""
+    sources: dict[tuple[AnyArray, str], AnyArray] = {}  # One for each framework that wants it.
+    fills_of: dict[Stored, list[_Fill]] = {}
+    for one in fills:
+        if isinstance(one.source, Unread):
+            stored = one.source.stored
+            source = sources.setdefault((stored, one.framework), replace(stored))
+            fills_of.setdefault(source, []).append(one)
+        else:
+            _copy_in(one, one.source)
+    on_the_cpu = {framework: Target(framework, "cpu") for _, framework in sources}
+    targets = {source: on_the_cpu[framework] for (_, framework), source in sources.items()}
+    tree = Subtree(StoredSequence(list, list(targets)))
+    try:
+        plan = pipeline.resolve(tree, targets, pipeline.resolver)
+        arrays = read_arrays(pipeline.file, plan, pipeline.request, pipeline.meter, briefly=True)
+        for read, value in arrays:
+            for one in fills_of[read]:
+                _copy_in(one, value)
+            del value  # Before the next is read.
+    except PytreeError as error:
+        if error.path and error.path not in {one.path for one in fills}:  # A position in `tree`.
+            error.path = fills_of[tree.root.children[bare(error.path[0])]][0].path
+        raise
+
+
+def _copy_in(one: _Fill, value: Any) -> None:
+    try:
+        one.copy_in(value)
+    except Exception as error:
+        raise from_plugin(error, "fill", f"an array of {one.framework}").at(one.path)

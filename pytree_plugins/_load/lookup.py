@@ -1,0 +1,101 @@
+"""What a `Reader` works out once, and uses for each of thousands of small requests."""
+
+from functools import partial
+from typing import Any
+
+from .._document.labels import description
+from .._document.stored import AnyArray, StoredArray, as_array, as_container
+from .._model.array import Array
+from .._model.errors import PytreeError, StructureError, UnknownTypeError, from_plugin
+from .._registry.registry import catalog_of
+from .boxes import Box, is_small_and_row_major, read_box, whole_box
+from .checkpoint import OpenCheckpoint
+from .options import Request
+from .pipeline import Pipeline
+from .recipes import Recipe, Target, recipe_for
+from .resolver import Unknown
+from .selecting import as_path
+from .slices import LazyArray
+from .subtree import Subtree
+
+
+class Lookup:
+    """Finds keys and arrays in an open file, by the declarations that there were at its start.
+
+    Attributes:
+        pipeline: Has the resolver, and the indexes of the keys.
+    """
+
+    def __init__(self, file: OpenCheckpoint, request: Request) -> None:
+        self._file, self._request = file, request
+        self.pipeline = Pipeline(file, request._replace(like=None, progress=None))
+        self._registry = self.pipeline.resolver.walker.registry
+        self._catalog = catalog_of(self._registry)
+        self._recipes: dict[int, tuple[Any, Recipe, Unknown | None]] = {}
+
+    def is_current(self) -> bool:
+        """Tell whether no type has been declared since."""
+        return catalog_of(self._registry) is self._catalog
+
+    def keys(self, path: Any) -> list[Any]:
+        """Return the plain keys of a container."""
+        tree = self.pipeline.look(as_path(path))
+        if (container := as_container(tree.root)) is None:
+            problem = f"there are no keys, because this is a leaf: {description(tree.root)}"
+            raise StructureError(problem).at(tree.path)
+        return [self.pipeline.file_keys.live(key) for key in container.keys]
+
+    def small_array(self, path: Any) -> Any:
+        """Load a small row-major array as the pipeline would, but sooner; or else give `None`."""
+        tree, steps_left = self.pipeline.select(as_path(path))
+        stored = tree.root
+        if steps_left or type(stored) is not StoredArray:
+            return None
+        if not is_small_and_row_major(stored.layout):
+            return None
+        recipe, _ = self._recipe(tree, stored)
+        if recipe.declaration is None:
+            return None
+        array = read_box(self._file, stored, whole_box(stored.layout.shape), self._request.verify)
+        return _make(array, stored, recipe, tree)
+
+    def lazy_array(self, path: Any) -> LazyArray:
+        """Return an array that is read where it is indexed."""
+        tree = self.pipeline.look(as_path(path))
+        if (stored := as_array(tree.root)) is None:
+            raise StructureError(f"this is no plain array: {description(tree.root)}").at(tree.path)
+        read = partial(self._read_part, tree, stored)
+        return LazyArray(stored.layout.dtype, stored.layout.shape, read)
+
+    def _read_part(self, tree: Subtree, stored: AnyArray, box: Box, shape: tuple[int, ...]) -> Any:
+        with self._file.in_use:
+            recipe, unknown = self._recipe(tree, stored)
+            if unknown is not None and stored.layout.type and self._request.unknown != "keep":
+                problem = f"{stored.layout.type.label} cannot be built here: {unknown.cure}"
+                raise UnknownTypeError(problem).at(tree.path)
+            if recipe.declaration is not None and not recipe.declaration.default:
+                ordinary = self.pipeline.resolver.array_type(recipe.declaration.framework)
+                recipe = recipe._replace(declaration=ordinary, saved_as=None)
+            array = read_box(self._file, stored, box, self._request.verify)
+            array.shape = shape
+            return _make(array, stored, recipe, tree)
+
+    def _recipe(self, tree: Subtree, stored: AnyArray) -> tuple[Recipe, Unknown | None]:
+        layout = stored.layout
+        if id(layout) not in self._recipes:
+            target = Target(self._request.arrays, self._request.device)
+            try:
+                recipe, unknown = recipe_for(layout, target, self.pipeline.resolver)
+            except PytreeError as error:
+                raise error.at(tree.path)
+            self._recipes[id(layout)] = layout, recipe, unknown  # The layout keeps its id its own.
+        return self._recipes[id(layout)][1:]
+
+
+def _make(array: Array, stored: AnyArray, recipe: Recipe, tree: Subtree) -> Any:
+    array.device = stored.layout.device
+    array.info = None if recipe.changes_framework else stored.layout.info
+    try:
+        return recipe.finish(recipe.prepare(array))
+    except Exception as error:
+        raise from_plugin(error, "rebuild", "an array").at(tree.path)

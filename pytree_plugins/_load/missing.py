@@ -1,0 +1,74 @@
+"""Collects the types that a load cannot build, to report them together."""
+
+from typing import Any
+
+from .._document.stored import Omitted, Stored
+from .._document.traversal import paths_to
+from .._model.declarations import TypeDeclaration
+from .._model.errors import (
+    BrokenAtLoadError,
+    FormatError,
+    PluginError,
+    PytreeError,
+    UnknownTypeError,
+)
+from .._model.keys import where
+from .._model.placeholder import StoredType
+from .._model.text import listing, printable
+from .._registry.registry import Registry, broken_plugins_note
+from .resolver import Unknown
+from .subtree import Subtree
+
+_MOST_TYPES_LISTED = 100
+_MOST_PATHS_LISTED = 3
+
+
+class Missing:
+    """The types and the code that a tree needs, and that are not to be had."""
+
+    def __init__(self, tree: Subtree, registry: Registry) -> None:
+        self._tree, self._registry = tree, registry
+        self.unmet: dict[StoredType | str, tuple[Unknown, list[Any]]] = {}
+
+    def add_type(self, stored_type: StoredType, unknown: Unknown, user: Stored) -> None:
+        """Note a value of a type that cannot be built."""
+        self.unmet.setdefault(stored_type, (unknown, []))[1].append(user)
+
+    def add_code(self, omitted: Omitted) -> None:
+        """Note a placeholder that nothing has filled."""
+        cure = Unknown("supply it with like=, or pass unknown='keep'")
+        self.unmet.setdefault(f"the omitted {omitted.description}", (cure, []))[1].append(omitted)
+
+    @property
+    def is_only_code(self) -> bool:
+        """Whether every type is known."""
+        return all(type(what) is str for what in self.unmet)
+
+    def error(self) -> PytreeError:
+        """Return the error that lists what is unmet, where, and what to do."""
+        listed = list(self.unmet.items())[:_MOST_TYPES_LISTED]
+        shown = [user for _, (_, users) in listed for user in users[:_MOST_PATHS_LISTED]]
+        paths = paths_to(self._tree.root, shown)
+        lines = ["the file holds what cannot be built here:"]
+        for what, (unknown, users) in listed:
+            places = [
+                where((*self._tree.path, *paths.get(user, ())))
+                for user in users[:_MOST_PATHS_LISTED]
+            ]
+            at = listing(places + [""] * (len(users) - len(places)), _MOST_PATHS_LISTED)
+            if isinstance(what, StoredType):
+                line = f"{what.label} at {at}, written by {what.origin}"
+            else:
+                line = f"{what} at {at}"
+            lines.append(printable(f"  {line}: {unknown.cure}"))
+        if len(self.unmet) > len(listed):
+            lines.append(f"  and {len(self.unmet) - len(listed):,} more types")
+        if all(unknown.too_new for unknown, _ in self.unmet.values()):
+            return FormatError("\n".join(lines))
+        note = "" if self.is_only_code else broken_plugins_note(self._registry)
+        return (BrokenAtLoadError if note else UnknownTypeError)("\n".join(lines) + note)
+
+
+def other_kind(declaration: TypeDeclaration, kind: str) -> PluginError:
+    """Return the error for a type that was stored as one kind, and is declared as another."""
+    return PluginError(f"the file holds {kind} of a type that is now {declaration!r}")

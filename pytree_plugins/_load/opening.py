@@ -1,0 +1,184 @@
+"""One open file: its document, and verified reads of its segments."""
+
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from .._document.parsing import Document
+from .._document.stored import InBuffer
+from .._document.traversal import paths_to
+from .._model.errors import CorruptFileError, FormatError, PytreeError
+from .._model.keys import where
+from .._model.limits import Limits
+from .._model.text import listing
+from .._storage.blocks import BlockReader, Wanted, Window
+from .._storage.framing import BLOCK_BYTES, Block, block_count
+from .._storage.places import NamedPlace, Place
+from .._storage.sources import with_random_access
+
+_MOST_CACHED_BLOCKS_PER_READ = 4
+
+
+class DamagedArraysError(CorruptFileError):
+    """Blocks of array data fail their checksums. `paths` lists the arrays in them."""
+
+    paths: Sequence[tuple[Any, ...]] = ()
+    blocks: Sequence[Block] = ()
+
+
+def damage_error(paths: list[tuple[Any, ...]], within: str = "") -> DamagedArraysError:
+    """Return the error for damaged arrays."""
+    places = listing(list(map(where, paths))) or "bytes between the arrays"
+    error = DamagedArraysError(
+        f"the array data{within} is damaged at {places}; restore the file from a copy, "
+        "or rescue the other parts with select="
+    )
+    error.paths = paths
+    return error
+
+
+def name_the_file(error: PytreeError, place: Place) -> None:
+    """Put a file's name in front of an error's message, unless one is there."""
+    if isinstance(place, NamedPlace) and not vars(error).setdefault("_named", False):
+        error.args = (f"{place.name}: {error.args[0]}",)
+        vars(error)["_named"] = True
+
+
+class _InUse:
+    """A block within which errors get the name of their file."""
+
+    def __init__(self, place: Place) -> None:
+        self.place, self.is_closed = place, False
+
+    def __enter__(self) -> None:
+        if self.is_closed:
+            raise ValueError(f"{self.place.name} has been closed")
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, (CorruptFileError, FormatError)):
+            name_the_file(error, self.place)
+        if error is not None:
+            with self.place.own_errors():
+                raise error
+
+
+class OpenFile:
+    """A file whose document has been read, verified and parsed. Threads can share it.
+
+    Args:
+        place: Where it is.
+        limits: What to accept of it.
+        random_access: Copy a stream to a temp file, so that it can be read more than once.
+        cache_bytes: How much to keep of the blocks that `read_range` has read.
+
+    Attributes:
+        in_use: A context manager, for every use of the file.
+        is_stream: It can be read only once, and is verified only at its end.
+        checksum: That of the document, which tells one save from another.
+    """
+
+    def __init__(
+        self, place: Place, limits: Limits, *, random_access: bool, cache_bytes: int
+    ) -> None:
+        self.limits, self.in_use = limits, _InUse(place)
+        with self.in_use, ExitStack() as stack:
+            source = stack.enter_context(place.reading())
+            if random_access:
+                source = stack.enter_context(with_random_access(source))
+            self._blocks = BlockReader(source, limits)
+            self.document = Document(self._blocks.document, limits)
+            self._blocks.set_segments(self.document.segment_sizes)
+            # At exit too, while the modules are still whole.
+            self._close = weakref.finalize(self, stack.pop_all().close)
+        self.size, self.is_stream = self._blocks.map.file_bytes, source.size is None
+        self.checksum = self._blocks.seed
+        self._cache: OrderedDict[tuple[int, int, bool], memoryview] = OrderedDict()
+        self._cache_room = cache_bytes
+        self._caching = threading.Lock()
+
+    def close(self) -> None:
+        """Close the file."""
+        self.in_use.is_closed = True
+        self._cache.clear()
+        self._close()
+
+    def read(
+        self,
+        wanted: Wanted,
+        *,
+        mmap: bool = False,
+        verify: bool = True,
+        keep: bool = True,
+        on_read: Callable[[int], object] | None = None,
+    ) -> dict[int, Window]:
+        """Read blocks of some segments into new memory, or raise with the damaged arrays' paths."""
+        windows, damaged = self._blocks.read(
+            wanted, mmap=mmap, verify=verify, keep=keep, on_read=on_read
+        )
+        if damaged:
+            raise self._damage(damaged)
+        return windows
+
+    def read_range(self, segment: int, start: int, end: int, verify: bool) -> memoryview:
+        """Return some bytes of a segment. They may be in the cache, so copy what is to be kept."""
+        if start == end:
+            return memoryview(b"")
+        indices = range(start // BLOCK_BYTES, block_count(end))
+        if len(indices) > _MOST_CACHED_BLOCKS_PER_READ:
+            window = self.read({segment: indices}, verify=verify)[segment]
+            return window.memory[start - window.start : end - window.start]
+        parts = []
+        for index in indices:
+            first = index * BLOCK_BYTES
+            parts.append(self._block(segment, index, verify)[max(start - first, 0) : end - first])
+        return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
+
+    def _block(self, segment: int, index: int, verify: bool) -> memoryview:
+        key = (segment, index, verify)
+        with self._caching:
+            if key in self._cache:
+                self._cache.move_to_end(key)
+                return self._cache[key]
+        block = self.read({segment: [index]}, verify=verify)[segment].memory
+        with self._caching:
+            if key not in self._cache:
+                self._cache[key] = block
+                self._cache_room -= len(block)
+            while self._cache_room < 0 and self._cache:
+                self._cache_room += len(self._cache.popitem(last=False)[1])
+        return block
+
+    def check_all(self, on_read: Callable[[int], object] | None = None) -> None:
+        """Read every block, and keep none."""
+        everything = dict.fromkeys(range(len(self.document.segment_sizes)))
+        self.read(everything, keep=False, on_read=on_read)
+
+    def with_other_damage(
+        self, error: DamagedArraysError, arrays: Iterable[InBuffer]
+    ) -> DamagedArraysError:
+        """Return an error that also names those of some arrays that have not been read yet."""
+        if self.is_stream:
+            return error
+        wanted: dict[int, set[int]] = {}
+        for segment, start, end in map(self.document.range_of, arrays):
+            wanted.setdefault(segment, set()).update(range(start // BLOCK_BYTES, block_count(end)))
+        in_order = {segment: sorted(indices) for segment, indices in wanted.items() if indices}
+        return self._damage([*error.blocks, *self._blocks.read(in_order, keep=False).damaged])
+
+    def _damage(self, blocks: list[Block]) -> DamagedArraysError:
+        by_segment: dict[int, list[Block]] = {}
+        for block in blocks:
+            by_segment.setdefault(block.segment, []).append(block)
+        document, arrays = self.document, []
+        for array in document.reachable(document.tree):
+            if isinstance(array, InBuffer):
+                segment, start, end = document.range_of(array)
+                near = by_segment.get(segment, ())
+                if any(start < block.start + block.size and block.start < end for block in near):
+                    arrays.append(array)
+        error = damage_error(list(paths_to(document.tree, arrays).values()))
+        error.blocks = blocks
+        return error

@@ -1,0 +1,101 @@
+"""The options of a load."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
+
+from .._model.limits import Limits
+from .._model.text import brief
+from .._registry.registry import Registry
+from .._storage.writer import Progress
+
+Rename: TypeAlias = Mapping[Any, Any] | Callable[[tuple[Any, ...]], Any] | None
+
+
+class FileOptions(TypedDict, total=False):
+    """The options that say how to open a file."""
+
+    limits: Limits | None
+    storage_options: Mapping[str, Any] | None
+
+
+class ReadOptions(TypedDict, total=False):
+    """The options that `load` and `load_into` share."""
+
+    select: Any
+    strict: bool
+    cast: bool
+    skip_mismatch: bool
+    rename: Rename
+    types: Iterable[type]
+    unknown: Literal["error", "keep"]
+    registered_only: bool
+    verify: bool
+    progress: Progress | None
+    registry: Registry | None
+
+
+class TreeOptions(ReadOptions, total=False):
+    """The options that say what to make of an open file."""
+
+    like: Any
+    arrays: str | None
+    device: Any
+    mmap: bool
+
+
+class LoadOptions(TreeOptions, FileOptions, total=False):
+    """All the options of `load`, for the functions that pass them on."""
+
+
+class FillOptions(ReadOptions, FileOptions, total=False):
+    """All the options of `load_into`."""
+
+
+class Request(NamedTuple):
+    """The `TreeOptions` of one load, with their defaults. `load` documents them."""
+
+    select: Any = ()
+    like: Any = None
+    strict: bool = True
+    cast: bool = False
+    skip_mismatch: bool = False
+    rename: Rename = None
+    types: tuple[type, ...] = ()
+    unknown: str = "error"
+    registered_only: bool = False
+    arrays: str | None = None
+    device: Any = None
+    mmap: bool = False
+    verify: bool = True
+    progress: Progress | None = None
+    registry: Registry | None = None
+
+    def is_plain(self) -> bool:
+        """Tell whether an array would just be read and made, with no other stage or option."""
+        shapes_it = self.like is not None or self.rename or self.cast or self.skip_mismatch
+        return not (shapes_it or self.mmap or self.progress)
+
+    def changed(self, options: Mapping[str, Any]) -> "Request":
+        """Return a request with some of a user's options in place of these, having checked them."""
+        if not TreeOptions.__optional_keys__.issuperset(options):
+            unknown = sorted(options.keys() - TreeOptions.__optional_keys__)
+            raise TypeError(f"{unknown} are not options of a load from an open file")
+        if "types" in options:
+            options = {**options, "types": _classes(options["types"])}
+        request = self._replace(**options)
+        if request.unknown not in ("error", "keep"):
+            raise ValueError(f"unknown= takes 'error' or 'keep', not {request.unknown!r}")
+        if request.arrays is not None and not isinstance(request.arrays, str):
+            raise TypeError(f"arrays= takes a framework's name, not {brief(request.arrays)}")
+        rename = request.rename
+        if not (rename is None or isinstance(rename, Mapping) or callable(rename)):
+            raise TypeError(f"rename= takes a dict of paths or a function, not {brief(rename)}")
+        return request
+
+
+def _classes(types: Any) -> tuple[type, ...]:
+    classes = (types,) if isinstance(types, type) else tuple(types)
+    for cls in classes:
+        if not isinstance(cls, type):
+            raise TypeError(f"types= takes classes, not {brief(cls)}")
+    return classes

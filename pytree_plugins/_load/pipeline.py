@@ -1,0 +1,113 @@
+"""A load, as a straight line of stages.
+
+Each stage takes a stored tree, and gives a stored tree or a plan. None changes what it is given, so
+one parsed document serves any number of loads.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._document.stored import AnyArray, Stored, StoredNode
+from .._trees.nodes import Walker
+from .arrays import read_arrays
+from .building import build
+from .checkpoint import OpenCheckpoint
+from .keys import KeyFinder
+from .options import Request
+from .planning import Plan, resolve
+from .progress import Meter
+from .recipes import Destination, Target
+from .renaming import rename
+from .resolver import Resolver
+from .selecting import as_path, select
+from .subtree import Subtree
+from .templates import classes_in, fit
+from .upgrading import upgrade
+
+
+class Pipeline:
+    """One load from an open checkpoint. `classes` are those of the caller's state, if any."""
+
+    def __init__(
+        self, file: OpenCheckpoint, request: Request, classes: Iterable[type] = ()
+    ) -> None:
+        self.file, self.request = file, request
+        walker = Walker(request.registry)
+        templates = classes if request.like is None else classes_in(request.like, walker)
+        self.resolver = Resolver(
+            walker, file.document.types, request.types, request.registered_only, templates
+        )
+        # The document's own containers last as long as the file; those that stages make do not.
+        self.file_keys = KeyFinder(self.resolver, file.key_indexes)
+        self.keys = KeyFinder(self.resolver)
+        self.meter = Meter(request.progress)
+        self.destination = Destination(request.arrays, request.device, file.shards is not None)
+        if request.arrays is not None:
+            self.resolver.array_type(request.arrays)  # It is wrong even if there are no arrays.
+
+    def load(self) -> Any:
+        """Run every stage."""
+        request = self.request
+        if request.like is None and (request.cast or request.skip_mismatch):
+            raise ValueError("cast= and skip_mismatch= go by a template, so they need like=")
+        tree = self.find(by_key=request.like is not None)
+        fitted = fit(tree, request, self.resolver, self.keys)
+        plan = self.resolve(fitted.tree, fitted.targets, fitted.resolver)
+        built = self.read_and_build(plan)
+        fitted.check_leaves(built)
+        self.meter.finish()
+        return fitted.tree.value_in(built)
+
+    def find(self, *, by_key: bool) -> Subtree:
+        """Select, upgrade and rename. With `by_key`, the caller will go by today's keys too."""
+        request, file = self.request, self.file
+        tree, rest = self.select(as_path(request.select))
+        tree = file.lend(tree)
+        self.meter.expect(tree, file.document)
+        if rest or by_key or request.rename:
+            tree = upgrade(tree, self.resolver, self._build_now, whole=file.is_stream)
+            tree, _ = select(tree, rest, self.keys)
+        return rename(tree, request.rename, self.keys, file.limits)
+
+    def look(self, steps: tuple[Any, ...]) -> Subtree:
+        """Select a value to look at, which is not built, unless it or a node above is outdated."""
+        tree, rest = self.select(steps)
+        if isinstance(tree.root, StoredNode) and self.resolver.is_outdated(tree.root.type):
+            tree = upgrade(self.file.lend(tree), self.resolver, self._build_now, whole=False)
+            tree, _ = select(tree, rest, KeyFinder(self.resolver))
+        return tree
+
+    def select(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
+        """Follow a path as far as the first outdated node; return that, and the steps left."""
+        root = Subtree(self.file.document.tree)
+        return select(root, steps, self.file_keys, self.resolver.is_outdated)
+
+    def resolve(
+        self,
+        tree: Subtree,
+        targets: Mapping[AnyArray, Target],
+        resolver: Resolver,
+        *,
+        keep_unknown: bool = False,
+        keep_code: bool = False,
+    ) -> Plan:
+        """Find every type that the tree needs, and settle what becomes of each array."""
+        parts = self.file.document.reachable(tree.root)
+        keep_unknown = keep_unknown or self.request.unknown == "keep"
+        return resolve(
+            tree,
+            parts,
+            resolver,
+            self.destination,
+            targets,
+            keep_unknown=keep_unknown,
+            keep_code=keep_code,
+        )
+
+    def read_and_build(self, plan: Plan) -> dict[Stored, Any]:
+        """Return the live value of each stored one."""
+        return build(plan, read_arrays(self.file, plan, self.request, self.meter))
+
+    def _build_now(self, tree: Subtree) -> dict[Stored, Any]:
+        """Build what upgrades need. Whatever is unknown, a template may yet supply or drop."""
+        return self.read_and_build(self.resolve(tree, {}, self.resolver, keep_unknown=True))

@@ -1,0 +1,138 @@
+"""The stage that resolves types: all that a load needs is found before any array is read."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, get_args
+
+from .._document.stored import (
+    AnyArray,
+    Attributed,
+    Container,
+    Omitted,
+    Stored,
+    StoredBytes,
+    StoredClass,
+    StoredLeaf,
+    StoredNode,
+    StoredShards,
+)
+from .._document.traversal import reachable
+from .._model.declarations import TypeDeclaration
+from .._model.errors import PytreeError
+from .._model.placeholder import StoredType
+from .._trees.core_types import BUILTIN_OF_NAME
+from .missing import Missing
+from .recipes import AS_SAVED, Destination, Recipe, Target, recipe_for
+from .resolver import Resolver, Unknown
+from .subtree import Subtree
+
+_ARRAYS = frozenset(get_args(AnyArray))
+
+
+class Plan(NamedTuple):
+    """What to read and build.
+
+    Attributes:
+        tree: The stored tree.
+        recipes: Each array to make, and how; for long bytes, `None`.
+        others: Every other stored value, each after its parts.
+        declarations: What each type stands for. Those that are absent become placeholders.
+        stripped: The arrays that leave their attributes behind.
+        device: `device=`, for the leaves that live on one.
+        has_placeholders: Whether anything will become one.
+    """
+
+    tree: Subtree
+    recipes: dict[Any, Recipe | None]
+    others: list[Stored]
+    declarations: dict[StoredType, TypeDeclaration]
+    stripped: set[Attributed]
+    device: Any
+    has_placeholders: bool
+
+
+def resolve(
+    tree: Subtree,
+    parts: list[Stored],
+    resolver: Resolver,
+    destination: Destination,
+    targets: Mapping[AnyArray, Target],
+    *,
+    keep_unknown: bool,
+    keep_code: bool = False,
+) -> Plan:
+    """Plan to build a tree, which consists of `parts`. Raise with all that is unknown.
+
+    With `keep_unknown` that becomes placeholders instead; with `keep_code`, only omitted code does.
+    """
+    pinned = _pinned(parts) if destination.framework is not None else set()
+
+    def target_of(array: AnyArray) -> Target:
+        return destination.overrule(targets.get(array, AS_SAVED), array in pinned)
+
+    # An array's attributes belong to the framework that saved it, and stay behind with it.
+    stripped = {
+        part
+        for part in (parts if targets or destination.framework else ())
+        if type(part) is Attributed and target_of(part.array).changes_framework(part.array.layout)
+    }
+    if stripped:
+        parts = reachable([tree.root], lambda s: [s.array] if s in stripped else s.parts())
+
+    missing = Missing(tree, resolver.walker.registry)
+    recipes: dict[Any, Recipe | None] = {}
+    others: list[Stored] = []
+    declarations: dict[StoredType, TypeDeclaration] = {}
+    alike: dict[object, tuple[Recipe, Unknown | None]] = {}
+    part: Any
+    try:
+        for part in parts:
+            kind = type(part)
+            if kind in _ARRAYS and (kind is not StoredShards or destination.assembling):
+                key = (id(part.layout), id(targets.get(part)), part in pinned)
+                if key not in alike:
+                    alike[key] = recipe_for(part.layout, target_of(part), resolver)
+                recipes[part], unknown = alike[key]
+                if unknown is not None:
+                    missing.add_type(part.layout.type, unknown, part)
+            elif kind is StoredBytes:
+                recipes[part] = None
+            else:
+                others.append(part)
+                if kind is Omitted:
+                    missing.add_code(part)
+                elif (stored_type := _type_of(part, stripped)) and stored_type not in declarations:
+                    answer = resolver.resolve(stored_type)
+                    if not isinstance(answer, Unknown):
+                        declarations[stored_type] = answer
+                    elif kind is not Attributed:  # Its array has been noted.
+                        missing.add_type(stored_type, answer, part)
+    except PytreeError as error:
+        raise tree.located(error, part)
+    if missing.unmet and not keep_unknown and not (keep_code and missing.is_only_code):
+        raise missing.error()
+    unmet = bool(missing.unmet)
+    return Plan(tree, recipes, others, declarations, stripped, destination.device, unmet)
+
+
+def _type_of(part: Stored, stripped: set[Attributed]) -> StoredType | None:
+    """Return the type whose declaration it takes to build a value that is no array."""
+    if isinstance(part, (StoredNode, StoredLeaf)):
+        return part.type
+    if isinstance(part, StoredClass) and part.type.name not in BUILTIN_OF_NAME:
+        return part.type
+    if isinstance(part, Attributed) and part not in stripped:
+        return part.array.layout.type  # type: ignore[no-any-return]
+    return None
+
+
+def _pinned(parts: Iterable[Stored]) -> set[Stored]:
+    """Return all that is in payloads, contexts and keys, which their plugins expect back."""
+    static: list[Any] = []
+    for part in parts:
+        if isinstance(part, Container) and type(part.keys) is not range:
+            static += part.keys
+        if isinstance(part, StoredNode):
+            static.append(part.context)
+        elif isinstance(part, StoredLeaf):
+            static.append(part.payload)
+    return set(reachable(static))

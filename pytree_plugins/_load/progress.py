@@ -1,0 +1,32 @@
+"""`progress=`, over however many reads a load takes."""
+
+from .._document.parsing import Document
+from .._document.stored import InBuffer, StoredShards
+from .._storage.writer import Progress
+from .subtree import Subtree
+
+
+class Meter:
+    """Reports bytes done, which only rise, and end at a total that never changes."""
+
+    def __init__(self, progress: Progress | None, total: int = 0) -> None:
+        self._progress, self._done, self._total = progress, 0, total
+
+    def expect(self, tree: Subtree, document: Document) -> None:
+        """Start, with the bytes of a tree's arrays as the total."""
+        if self._progress is not None:
+            parts = document.reachable(tree.root)
+            buffers = {part.buffer for part in parts if isinstance(part, InBuffer)}
+            self._total = sum(document.buffer_sizes[buffer] for buffer in buffers)
+            self._total += sum(p.layout.nbytes for p in parts if isinstance(p, StoredShards))
+            self.advance(0)
+
+    def advance(self, count: int) -> None:
+        """Report some more bytes."""
+        if self._progress is not None:
+            self._done = min(self._done + count, self._total)
+            self._progress(self._done, self._total)
+
+    def finish(self) -> None:
+        """Report that all is done."""
+        self.advance(self._total)

@@ -1,0 +1,98 @@
+"""`Reader`: an open file."""
+
+from functools import cached_property
+from typing import Any, Self, Unpack
+
+from .._storage.locations import Location
+from .building import build_without_arrays
+from .checkpoint import open_checkpoint
+from .filling import fill
+from .lookup import Lookup
+from .options import LoadOptions, ReadOptions, Request, TreeOptions
+from .pipeline import Pipeline
+from .slices import LazyArray
+from .subtree import Subtree
+
+_CHANGE_HOW_KEYS_RESOLVE = {"types", "registered_only", "registry"}
+
+
+class Reader:
+    """An open file or sharded checkpoint, to take many parts of. Threads can share one.
+
+    The document is parsed once, and the last few blocks are kept, so that reading every array one
+    at a time reads each block about once. A stream is first copied to a temp file.
+
+    Args:
+        source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
+        options: Those of `load`, as defaults for each call.
+
+    Example:
+        >>> import io, numpy as np, pytree_plugins as pt
+        >>> data = pt.dumps({"model": {"table": np.arange(12).reshape(4, 3)}})
+        >>> with pt.Reader(io.BytesIO(data)) as file:
+        ...     file.keys("model"), file.array(("model", "table"))[-1, ::2].tolist()
+        (['table'], [9, 11])
+    """
+
+    def __init__(self, source: Location, **options: Unpack[LoadOptions]) -> None:
+        limits, storage_options = options.pop("limits", None), options.pop("storage_options", None)
+        self._defaults = Request().changed(options)
+        self._file = open_checkpoint(source, limits, storage_options, reusable=True)
+        self._last_lookup: Lookup | None = None
+
+    @cached_property
+    def metadata(self) -> Any:
+        """The metadata. What is unknown in it becomes a `Placeholder`."""
+        metadata = self._file.lend(Subtree(self._file.document.metadata))
+        return build_without_arrays(metadata.root, self._lookup().pipeline.resolver)
+
+    def keys(self, path: Any = ()) -> list[Any]:
+        """Return the plain keys of the container at a path: mapping keys, positions or names."""
+        with self._file.in_use:
+            return self._lookup().keys(path)
+
+    def load(self, select: Any = ..., **options: Unpack[TreeOptions]) -> Any:  # type: ignore[misc]
+        """Load the tree, or the part at `select`. It takes the other options of `load` too."""
+        request = self._defaults.changed(options) if options else self._defaults
+        path = request.select if select is ... else select
+        with self._file.in_use:
+            lookup = self._lookup()
+            is_plain = not options and request.is_plain()
+            if is_plain and (array := lookup.small_array(path)) is not None:
+                return array
+            pipeline = Pipeline(self._file, request._replace(select=path))
+            if _CHANGE_HOW_KEYS_RESOLVE.isdisjoint(options) and request.like is None:
+                pipeline.file_keys = lookup.pipeline.file_keys
+            return pipeline.load()
+
+    def load_into(self, state: Any, **options: Unpack[ReadOptions]) -> Any:
+        """Fill the arrays of `state` in place, as `load_into` does."""
+        if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
+            raise TypeError(f"{unknown} are not options of a load in place")
+        unused = {"like": None, "arrays": None, "device": None, "mmap": False}
+        with self._file.in_use:
+            return fill(state, self._file, self._defaults.changed({**options, **unused}))
+
+    def array(self, path: Any) -> LazyArray:
+        """Return the array at a path, unread. It has `shape` and `dtype`; index it to read a part.
+
+        A part is verified, and comes in the framework that saved it, unless the reader was given
+        `arrays=`. It is that framework's ordinary array, even if a `Parameter` was saved.
+        """
+        with self._file.in_use:
+            return self._lookup().lazy_array(path)
+
+    def _lookup(self) -> Lookup:
+        if self._last_lookup is None or not self._last_lookup.is_current():
+            self._last_lookup = Lookup(self._file, self._defaults)
+        return self._last_lookup
+
+    def close(self) -> None:
+        """Close the file. What was loaded from it stays valid, mapped arrays too."""
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,162 @@
+"""The stage for `rename=`: move parts of a stored tree, all at once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._document.labels import description
+from .._document.stored import (
+    Container,
+    Given,
+    StoredDict,
+    StoredNode,
+    StoredSequence,
+    as_container,
+)
+from .._model.errors import StructureError
+from .._model.limits import Limits
+from .._model.scalars import SCALARS
+from .._model.text import brief
+from .._model.trampoline import Recursion, run
+from .keys import KeyFinder
+from .leaf_moves import Move, moves_of_leaves
+from .options import Rename
+from .selecting import as_path, select
+from .subtree import Subtree
+
+
+def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtree:
+    """Return a tree with parts moved from old paths to new ones."""
+    if how is None:
+        return tree
+    if isinstance(how, Mapping):
+        moves = [Move(as_path(old), as_path(new)) for old, new in how.items()]
+    else:
+        root, moves = moves_of_leaves(tree.root, how, keys, limits)
+        tree = tree._replace(root=root)
+    if not moves:
+        return tree
+    if not all(old and new for old, new in moves):
+        raise StructureError("rename= cannot move the root; use select= for that")
+    mover = _Mover(tree.root, keys, drops_nodes=not isinstance(how, Mapping))
+    # Every old path is resolved before anything moves, so that two keys can swap.
+    sources = [mover.locate(old) for old, _ in moves]
+    if len(set(sources)) < len(sources):
+        raise StructureError("rename= moves one value to two places")
+    values = [parent.take(position) for parent, position in sources]
+    # Parents go first. A key keeps its position if it ends up in the container that it was in.
+    for index in sorted(range(len(moves)), key=lambda index: len(moves[index].new)):
+        mover.put(moves[index].new, values[index], *sources[index])
+    return tree._replace(root=run(mover.finished(mover.root)))
+
+
+_VACANT = object()
+
+
+class _Draft:
+    """A copy of a container that can be edited, which leaves whatever shares it as it was."""
+
+    def __init__(self, original: Container, keys: KeyFinder) -> None:
+        self.original, self._finder = original, keys
+        self.keys, self.children = list(original.keys), list(original.children)
+        self.key_kinds = [original.key_kinds[n % len(original.key_kinds)] for n in range(len(self))]
+        self._new_positions: dict[Any, int] = {}
+        self._taken: set[int] = set()
+        self.changed = self.lost_some = False
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def position(self, key: Any) -> int | None:
+        if key in self._new_positions:
+            return self._new_positions[key]
+        index = self._finder.index(self.original)
+        position = index and self._finder.position(index, key)
+        return None if position in self._taken else position
+
+    def take(self, position: int) -> Any:
+        self.keys[position] = _VACANT
+        self._taken.add(position)
+        self.changed = self.lost_some = True
+        return self.children[position]
+
+    def set(self, position: int, key: Any, value: Any) -> int:
+        if position == len(self):
+            kinds = self.original.key_kinds
+            self.key_kinds.append(kinds if len(kinds) == 1 else "k")
+        self.keys[position : position + 1] = [key if type(key) in SCALARS else Given(key)]
+        self.children[position : position + 1] = [value]
+        self._new_positions[key], self.changed = position, True
+        return position
+
+
+class _Mover:
+    """Makes drafts of the containers along the paths.
+
+    A dict that the moves leave empty is removed; with `drops_nodes`, so is any such mapping.
+    """
+
+    def __init__(self, root: Any, keys: KeyFinder, *, drops_nodes: bool) -> None:
+        self._original, self._keys, self._drops_nodes = root, keys, drops_nodes
+        self.root = self._draft(root, ())
+
+    def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
+        if isinstance(stored, _Draft):
+            return stored
+        container = as_container(stored)
+        if container is None:
+            raise StructureError(f"rename= leads through a leaf, at {brief(tuple(path))}")
+        return _Draft(container, self._keys)
+
+    def _descend(self, path: Sequence[Any]) -> _Draft:
+        draft = self.root
+        for depth, key in enumerate(path):
+            position = draft.position(key)
+            if position is None:
+                position = draft.set(len(draft), key, {})
+            inner = self._draft(draft.children[position], path[: depth + 1])
+            draft.children[position], draft = inner, inner
+        return draft
+
+    def locate(self, path: tuple[Any, ...]) -> tuple[_Draft, int]:
+        parent = self._descend(path[:-1])
+        position = parent.position(path[-1])
+        if position is None:
+            select(Subtree(self._original), path, self._keys)  # Says which key is wrong.
+            raise StructureError(f"rename= cannot move the attribute {brief(path[-1])}")
+        return parent, position
+
+    def put(self, path: Sequence[Any], value: Any, old_parent: _Draft, old_position: int) -> None:
+        parent = self._descend(path[:-1])
+        if parent.position(path[-1]) is not None:
+            raise StructureError(f"rename= would put two values at {brief(tuple(path))}")
+        parent.set(old_position if parent is old_parent else len(parent), path[-1], value)
+
+    def finished(self, draft: _Draft) -> Recursion[Container]:
+        kept: list[tuple[Any, str, Any]] = []
+        for key, kind, child in zip(draft.keys, draft.key_kinds, draft.children, strict=True):
+            if key is _VACANT:
+                continue
+            stored = (yield self.finished(child)) if isinstance(child, _Draft) else child
+            if stored is not child and child.lost_some and self._is_empty_mapping(stored):
+                draft.changed = draft.lost_some = True
+            else:
+                kept.append((key, kind, stored))
+        original = draft.original
+        if isinstance(original, StoredSequence):
+            if {key for key, _, _ in kept} != set(range(len(kept))):
+                raise StructureError(f"rename= leaves a gap in a {description(original)}")
+            kept.sort(key=lambda row: row[0])
+            return StoredSequence(original.cls, [child for _, _, child in kept])
+        keys, children = [key for key, _, _ in kept], [child for _, _, child in kept]
+        if not isinstance(original, StoredNode):
+            return StoredDict(keys, children)
+        kinds = original.key_kinds
+        kinds = kinds if len(kinds) == 1 else "".join(kind for _, kind, _ in kept)
+        return replace(original, keys=keys, key_kinds=kinds, children=children, moved=draft.changed)
+
+    def _is_empty_mapping(self, stored: Container) -> bool:
+        is_mapping = isinstance(stored, StoredDict) or (
+            self._drops_nodes and stored.key_kinds == "k"
+        )
+        return is_mapping and not stored.children

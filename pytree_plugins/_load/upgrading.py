@@ -1,0 +1,175 @@
+"""The stage that brings outdated nodes up to date, for the stages that go by today's keys.
+
+Upgrades work on live values. So each outdated node is built, with the load's own options, and then
+described as a stored tree again. Its arrays stay where they are, as `LiveArray`s.
+"""
+
+from collections.abc import Callable, Iterable
+from operator import is_
+from typing import Any
+
+from .._document.layouts import ArrayLayout
+from .._document.plain import are_strings
+from .._document.stored import (
+    Attributed,
+    Given,
+    LiveArray,
+    Omitted,
+    Stored,
+    StoredArray,
+    StoredClass,
+    StoredDict,
+    StoredLeaf,
+    StoredNode,
+    StoredSequence,
+)
+from .._document.traversal import paths_to, reachable, with_replacements
+from .._document.wire import KIND_OF_KEY_CLASS
+from .._model.array import Array
+from .._model.errors import PytreeError, cycle
+from .._model.keys import Key, bare
+from .._model.placeholder import Placeholder, StoredType, stored_type_of
+from .._model.scalars import CORE_TYPES, SCALARS, is_hashable
+from .._model.trampoline import Recursion, run
+from .._registry.catalog import Claim
+from .._trees.core_types import claim_of
+from .._trees.nodes import Walker, attributes_of, contents_of
+from .resolver import Resolver
+from .subtree import Subtree
+
+
+def upgrade(
+    tree: Subtree,
+    resolver: Resolver,
+    build: Callable[[Subtree], dict[Stored, Any]],
+    *,
+    whole: bool,
+) -> Subtree:
+    """Return a tree without outdated nodes. With `whole`, all of its arrays are read at once."""
+    parts = reachable([tree.root])
+    nodes = [part for part in parts if isinstance(part, StoredNode)]
+    outdated_types = set(filter(resolver.is_outdated, {node.type for node in nodes}))
+    outdated: list[Stored] = [node for node in nodes if node.type in outdated_types]
+    if not outdated:
+        return tree
+    # Arrays that overlap have to be built together, or they would not overlap afterwards.
+    buffers = {part.buffer for part in reachable(outdated) if isinstance(part, StoredArray)}
+    outdated += [p for p in parts if isinstance(p, StoredArray) and p.buffer in buffers]
+    roots = [tree.root] if whole else outdated
+    try:
+        built = build(Subtree(together := StoredSequence(tuple, roots)))
+    except PytreeError as error:
+        if error.path:  # It starts with a position in `roots`.
+            root, error.path = roots[bare(error.path[0])], error.path[1:]
+            error.at((*tree.path, *paths_to(tree.root, [root])[root]))
+        raise
+    del built[together]
+    describer = _Describer(resolver.walker)
+    described = {id(stored): run(describer.describe(value)) for stored, value in built.items()}
+    return tree._replace(root=with_replacements(tree.root, described))
+
+
+class _Describer:
+    """Describes live values as a file would, each object once."""
+
+    def __init__(self, walker: Walker) -> None:
+        self._walker = walker
+        self._described: dict[int, tuple[Any, Any]] = {}  # The value keeps its id its own.
+
+    def describe(self, value: Any) -> Recursion[Any]:
+        cls = type(value)
+        if not is_hashable(cls) or isinstance(value, type):
+            return Given(value)
+        if cls in SCALARS:
+            return value
+        if id(value) in self._described:
+            if (known := self._described[id(value)][0]) is ...:
+                raise cycle(value)
+            return known
+        self._described[id(value)] = (..., value)
+        if cls in CORE_TYPES:
+            stored = yield self._core_container(value)
+        elif isinstance(value, Placeholder):
+            stored = yield self._placeholder(value)
+        elif cls is Array:
+            stored = _live_array(None, value, value)
+        elif isinstance(claim := claim_of(cls, self._walker), Claim):
+            stored = yield self._declared(value, claim)
+        else:
+            stored = Given(value)
+        self._described[id(value)] = (stored, value)
+        return stored
+
+    def _all(self, values: Iterable[Any]) -> Recursion[list[Any]]:
+        described = []
+        for value in values:
+            described.append((yield self.describe(value)))
+        return described
+
+    def _core_container(self, value: Any) -> Recursion[Any]:
+        is_dict = type(value) is dict
+        items = value.values() if is_dict else value
+        children = yield from self._all(items)
+        is_plain = type(value) is list or (is_dict and are_strings(value))
+        if is_plain and all(map(is_, items, children)):
+            return value
+        if is_dict:
+            return StoredDict((yield from self._all(value)), children)
+        return StoredSequence(type(value), children)
+
+    def _node(
+        self,
+        stored_type: StoredType,
+        keys: Iterable[Key],
+        children: Iterable[Any],
+        *static: Any,
+    ) -> Recursion[StoredNode]:
+        kinds = "".join(KIND_OF_KEY_CLASS[type(key)] for key in keys)
+        return StoredNode(
+            stored_type,
+            (yield from self._all(map(bare, keys))),
+            kinds if len(set(kinds)) > 1 else kinds[:1] or "k",
+            (yield from self._all(children)),
+            *(yield from self._all(static)),
+        )
+
+    def _declared(self, value: Any, claim: Claim) -> Recursion[Any]:
+        stored_type = claim.stored_type()
+        if (opened := self._walker.open(value)) is not None:
+            node, children = opened
+            static = node.context, node.attributes
+            return (yield self._node(stored_type, node.keys, children, *static))
+        contents = contents_of(value, claim.declaration)
+        attributes = yield self.describe(attributes_of(claim.declaration, value))
+        if contents is value:
+            return Given(value)
+        if type(contents) is Array and stored_type.framework is not None:
+            array = _live_array(stored_type, contents, value)
+            return array if attributes is None else Attributed(array, attributes)
+        return StoredLeaf(stored_type, (yield self.describe(contents)), attributes)
+
+    def _placeholder(self, value: Placeholder) -> Recursion[Any]:
+        stored_type = stored_type_of(value)
+        if stored_type is None:
+            return Omitted(value.type_name)
+        if value.kind == "class":
+            return StoredClass(stored_type)
+        if value.kind == "array":
+            return _live_array(stored_type, value.context, value)
+        static = value.context, value.attributes
+        if value.kind == "leaf":
+            return StoredLeaf(stored_type, *(yield from self._all(static)))
+        return (yield self._node(stored_type, value.keys, value.children, *static))
+
+
+def _live_array(stored_type: StoredType | None, array: Array, value: Any) -> LiveArray:
+    layout = ArrayLayout.of(
+        stored_type,
+        array.dtype,
+        array.itemsize,
+        array.shape,
+        array.strides,
+        array.device,
+        array.info,
+    )
+    return LiveArray(layout, array, value)

@@ -1,0 +1,173 @@
+"""Lookup over a fixed set of plugins, which gives the same answers in whatever order they came."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from .._model.declarations import ArrayType, ClassDeclaration, Family, Refusal, TypeDeclaration
+from .._model.errors import PluginError, UnsupportedTypeError, from_plugin
+from .._model.placeholder import StoredType
+from .._model.records import RecordNode, as_node_upgrade
+from .._model.text import brief, cause, class_name
+from .discovery import PluginInfo, claims_of, describe_claim
+
+_MOST_CACHED_MEMBERS = 4096
+
+
+class Claim(NamedTuple):
+    """The declaration that answers for a class, who made it, and through which family."""
+
+    declaration: TypeDeclaration
+    owner: PluginInfo
+    family: Family | None = None
+
+    def stored_type(self) -> StoredType:
+        """Return what a file records of the type."""
+        declaration, cls = self.declaration, self.declaration.cls
+        return StoredType(
+            declaration.serialized_type_name,
+            declaration.version,
+            self.owner.distribution,
+            self.owner.version,
+            declaration.framework if isinstance(declaration, ArrayType) else None,
+            *((str(cls.__module__), cls.__qualname__) if self.family else (None, None)),
+        )
+
+
+class FamilyClaim(NamedTuple):
+    """A family, and who made it."""
+
+    declaration: Family
+    owner: PluginInfo
+
+
+class Catalog:
+    """The declarations of some loaded plugins, by class, name and framework."""
+
+    def __init__(self, plugins: Iterable[PluginInfo]) -> None:
+        self._claims: dict[object, list[Claim | FamilyClaim]] = {}
+        self._families: list[FamilyClaim] = []
+        self._refusals: list[Refusal] = []
+        self._members: dict[tuple[Family, type], Claim | Refusal] = {}
+        self.faults: dict[str, str] = {}
+        seen = set()
+        for plugin in plugins:
+            for declaration in plugin.declarations:
+                if declaration in seen:  # One plugin reached by two routes is no conflict.
+                    continue
+                seen.add(declaration)
+                claim: Claim | FamilyClaim
+                if isinstance(declaration, Refusal):
+                    self._refusals.append(declaration)
+                    continue
+                if isinstance(declaration, Family):
+                    self._families.append(claim := FamilyClaim(declaration, plugin))
+                else:
+                    claim = Claim(declaration, plugin)
+                for key in claims_of(declaration):
+                    self._claims.setdefault(key, []).append(claim)
+                if isinstance(declaration, ArrayType) and declaration.default:
+                    self._claims.setdefault(("framework", declaration.framework), []).append(claim)
+
+    def _sole(self, key: object) -> Claim | FamilyClaim | None:
+        claims = self._claims.get(key)
+        if claims and len(claims) > 1:
+            what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)
+            owners = " and by ".join(f"{claim.owner} ({claim.declaration!r})" for claim in claims)
+            raise PluginError(
+                f"{what} is declared by {owners}; uninstall one, or leave it out with "
+                "registry=pt.Registry(exclude=[...])"
+            )
+        return claims[0] if claims else None
+
+    def by_name(self, name: str) -> Claim | FamilyClaim | None:
+        """Return the owner of a name or an alias."""
+        return self._sole(name)
+
+    def by_framework(self, framework: str) -> Claim | None:
+        """Return a framework's default array type."""
+        claim = self._sole(("framework", framework))
+        return claim if isinstance(claim, Claim) else None
+
+    def by_class(self, cls: type) -> Claim | Refusal | None:
+        """Return what answers for a class: its own declaration, a refusal, or a family."""
+        claim = self._sole(cls)
+        if isinstance(claim, Claim):
+            self._sole(claim.declaration.serialized_type_name)  # Or its files would not load.
+            return claim
+        if refusal := self.refusal_of(cls):
+            return refusal
+        claimants = [family for family in self._families if self.is_member(family, cls)]
+        if not claimants:
+            return None
+        beaten = {name for family in claimants for name in self._goes_before(family.declaration)}
+        for family in claimants:
+            if beaten.isdisjoint(family.declaration.names):
+                self._sole(family.declaration.serialized_type_name)
+                return self.member(family, cls)
+        raise PluginError(
+            f"the families that claim {class_name(cls)} each ask to go before the other: "
+            + ", ".join(f"{family.declaration!r} of {family.owner}" for family in claimants)
+        )
+
+    def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
+        """Return the refusal that covers a class, or the fallback one."""
+        covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
+        return next(covering, None)
+
+    def classes_called(self, label: str) -> list[type]:
+        """Return the classes of this dotted name that have a declaration of their own."""
+        return self._classes_by_name.get(label, [])
+
+    @cached_property
+    def _classes_by_name(self) -> dict[str, list[type]]:
+        classes: dict[str, list[type]] = {}
+        for key in self._claims:
+            if isinstance(key, type):
+                classes.setdefault(class_name(key), []).append(key)
+        return classes
+
+    def _goes_before(self, family: Family) -> set[str]:
+        names, pending = set(), list(family.before)
+        while pending:
+            if (name := pending.pop()) not in names:
+                names.add(name)
+                for claim in self._claims.get(name, ()):
+                    pending += getattr(claim.declaration, "before", ())
+        return names
+
+    def is_member(self, family: FamilyClaim, cls: type) -> bool:
+        """Ask a family's predicate. One that raises must not stop every other type."""
+        try:
+            return bool(family.declaration.claims(cls))
+        except Exception as error:
+            self.faults[str(family.owner)] = f"{family.declaration!r} raised {cause(error)}"
+            return False
+
+    def member(self, family: FamilyClaim, cls: type) -> Claim | Refusal:
+        """Return the declaration that a family gives one of its classes."""
+        key = (family.declaration, cls)
+        member = self._members.get(key)
+        if member is None:
+            if len(self._members) >= _MOST_CACHED_MEMBERS:  # Or no class would ever be freed.
+                self._members.clear()
+            member = self._members[key] = _declare_member(family, cls)
+        return member
+
+
+def _declare_member(claim: FamilyClaim, cls: type) -> Claim | Refusal:
+    family, name = claim.declaration, claim.declaration.serialized_type_name
+    try:
+        member = family.declare(cls, serialized_type_name=name)
+    except UnsupportedTypeError as error:
+        return Refusal(cls, advice=str(error))
+    except Exception as error:
+        raise from_plugin(error, f"declare {class_name(cls)} in", name)
+    if not isinstance(member, ClassDeclaration) or member.cls is not cls:
+        raise PluginError(f"{family!r} declared {brief(member)} for {class_name(cls)}")
+    upgrades = family.upgrades
+    if type(member) is RecordNode:
+        upgrades = {old: as_node_upgrade(step) for old, step in upgrades.items()}
+    member = replace(member, serialized_type_name=name, version=family.version, upgrades=upgrades)
+    return Claim(member, claim.owner, family)

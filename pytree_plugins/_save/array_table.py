@@ -1,0 +1,123 @@
+"""The document's tables of arrays, layouts and buffers, as a save fills them."""
+
+from itertools import chain
+from typing import Any
+
+import msgpack
+
+from .._document.layouts import ArrayLayout, check_expansion, read_layout
+from .._document.packing import Slot, array_slot
+from .._document.tally import Tally
+from .._document.unpacking import unpack
+from .._model.array import ITEMSIZES, Array
+from .._model.errors import LimitError, PluginError, UnsupportedTypeError
+from .._model.limits import Limits
+from .._model.placeholder import StoredType
+from .._model.sharded import ShardedArray
+from .._model.text import brief, cause
+from .buffers import Placement
+
+
+class ArrayTable:
+    """Numbers each array of a tree. `types` is the list of the tree's types, as it grows."""
+
+    def __init__(self, tally: Tally, types: list[StoredType]) -> None:
+        self._tally, self._types = tally, types
+        self.allowed = True
+        self.copied_types: set[int] = set()  # Those whose arrays a load copies.
+        self._arrays: list[Array] = []
+        # Arrays that are alike are of one kind, and each kind is checked once. A kind is the row
+        # of a layout, with its info packed so that it can be hashed.
+        self._kinds: list[int] = []
+        self._kind_numbers: dict[tuple[Any, ...], int] = {}
+        self._layouts: list[ArrayLayout] = []
+
+    def _check_allowed(self) -> None:
+        """Raise within the metadata, which `inspect` returns from the document alone."""
+        if not self.allowed:
+            raise UnsupportedTypeError(
+                "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
+            )
+
+    def check_sharded(self, array: ShardedArray, type_number: int | None) -> None:
+        """Raise unless a reader would accept the description of a sharded array."""
+        self._check_allowed()
+        kind = (type_number, array.dtype, ITEMSIZES[array.dtype], array.shape, None, None, None)
+        self._checked(kind, array)
+
+    def add(self, array: Array, type_number: int | None) -> Slot:
+        """Add an array, and return the slot that refers to it."""
+        self._check_allowed()
+        try:
+            info = msgpack.packb(array.info, strict_types=True) if array.info else None
+            kind = (
+                type_number,
+                array.dtype,
+                array.itemsize,
+                array.shape,
+                array.strides,
+                array.device,
+                info,
+            )
+            number = self._kind_numbers.get(kind)
+        except (TypeError, ValueError, OverflowError, AttributeError) as error:
+            raise PluginError(
+                "an array must be a pt.Array with tuples for its shape and strides, and plain "
+                f"data for its info: {cause(error)}"
+            ) from error
+        if number is None:
+            self._layouts.append(self._checked(kind, array))
+            number = self._kind_numbers[kind] = len(self._kind_numbers)
+        self._arrays.append(array)
+        self._kinds.append(number)
+        return array_slot(len(self._arrays) - 1)
+
+    def _checked(self, kind: tuple[Any, ...], array: object) -> ArrayLayout:
+        """Have the reader's own check pass a layout, now that the array's path is known."""
+        try:
+            return read_layout(
+                _layout_row(kind, self._tally.limits),
+                self._types,
+                Tally(self._tally.limits),
+            )
+        except LimitError:
+            raise
+        except (TypeError, ValueError, OverflowError) as error:
+            raise UnsupportedTypeError(f"{brief(array)} cannot be stored: {error}") from error
+
+    def finish(self) -> tuple[dict[str, Any], Placement]:
+        """Return the tables' fields of the document, and where the arrays' bytes go."""
+        placement = Placement(self._arrays, list(map(self._layouts.__getitem__, self._kinds)))
+        kinds = list(self._kind_numbers)
+        if self.copied_types:
+            sizes = list(chain.from_iterable(placement.sizes))
+            copies = [
+                (self._layouts[kind].nbytes, buffer)
+                for kind, buffer in zip(self._kinds, placement.buffers, strict=True)
+                if kinds[kind][0] in self.copied_types
+            ]
+            check_expansion(copies, sizes, self._tally.limits)
+        for index in placement.gathered:
+            kind = kinds[self._kinds[index]]
+            row_major = (*kind[:4], None, *kind[5:])
+            self._kinds[index] = self._kind_numbers.setdefault(row_major, len(self._kind_numbers))
+        kinds = list(self._kind_numbers)
+        used = {kind: number for number, kind in enumerate(dict.fromkeys(self._kinds))}
+        rows = [_layout_row(kinds[kind], self._tally.limits) for kind in used]
+        for row in rows:
+            read_layout(row, self._types, self._tally)
+        fields = {
+            "layouts": rows,
+            "arrays": [
+                list(map(used.__getitem__, self._kinds)),
+                placement.buffers,
+                placement.offsets,
+            ],
+            "buffers": placement.sizes,
+        }
+        return fields, placement
+
+
+def _layout_row(kind: tuple[Any, ...], limits: Limits) -> list[Any]:
+    """Return a kind of array as a reader will see it."""
+    return [*msgpack.unpackb(msgpack.packb(kind[:-1])), kind[-1] and unpack(kind[-1], limits)]

@@ -1,0 +1,153 @@
+"""Decide which bytes a save stores for its arrays, and where."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from .._document.layouts import ArrayLayout
+from .._document.wire import buffer_starts
+from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._model.errors import PytreeError, from_plugin
+from .._storage.writer import Segment
+from .overlaps import Extent, overlapping
+
+_SMALL_BYTES = 64 << 10
+_SHARED_SEGMENT_BYTES = 1 << 20
+
+
+class ArrayReadError(Exception):
+    """Carries the failure to get an array's bytes to where the array's path can be found."""
+
+    def __init__(self, index: int, error: PytreeError) -> None:
+        self.index, self.error = index, error
+
+
+class Placement:
+    """Gives each array a buffer of its own, or one that it shares with those it overlaps.
+
+    Attributes:
+        buffers: The number of each array's buffer.
+        offsets: Where each array starts in its buffer.
+        gathered: The arrays that are stored in row-major order, whatever their strides.
+        sizes: For each segment, the sizes of its buffers.
+    """
+
+    def __init__(self, arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> None:
+        self._arrays, self._layouts = arrays, layouts
+        self.offsets = [0] * len(arrays)
+        self.gathered: set[int] = set()
+        # A buffer goes by the index of one array on it, its owner.
+        self._sizes = [layout.nbytes for layout in layouts]
+        self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
+        owners = list(range(len(arrays)))
+        for index, layout in enumerate(layouts):
+            if layout.strides is not None:
+                # Transposed or broadcast arrays are kept as they lie. Reversed ones are not,
+                # where that costs nothing, as few frameworks have negative strides.
+                if layout.high - layout.low + (layout.low < 0) <= layout.nbytes:
+                    self._sizes[index], self.offsets[index] = layout.high - layout.low, -layout.low
+                else:
+                    self.gathered.add(index)
+        for group in overlapping(arrays, layouts):
+            owner = min(index for _, _, index in group)
+            self._share(group, owner)
+            for _, _, index in group:
+                owners[index] = owner
+        distinct = list(dict.fromkeys(owners))
+        small = [owner for owner in distinct if self._sizes[owner] < _SMALL_BYTES]
+        large = [owner for owner in distinct if self._sizes[owner] >= _SMALL_BYTES]
+        numbers = dict(zip(small + large, range(len(distinct)), strict=True))
+        self.buffers = list(map(numbers.__getitem__, owners))
+        self._members = [*self._batches(small), *([owner] for owner in large)]
+        self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
+
+    def segments(self) -> list[Segment]:
+        """Return the segments. No array's bytes are read yet."""
+        segments = []
+        for owners, sizes in zip(self._members, self.sizes, strict=True):
+            starts, size = buffer_starts(sizes)
+            first = owners[0]
+            is_copy = len(owners) > 1 or (self._arrays[first].copies and first not in self._joined)
+            segments.append(Segment(size, partial(self._segment_bytes, owners, starts), is_copy))
+        return segments
+
+    def _share(self, group: list[Extent], owner: int) -> None:
+        arrays, layouts = self._arrays, self._layouts
+        if len({(low, high, *_geometry(layouts[index])) for low, high, index in group}) == 1:
+            return  # The same elements several times, so no others need be stored.
+        start = group[0][0]
+        lead = _lead(group, layouts)
+        for low, _, index in group:
+            self.offsets[index] = lead + low - start - layouts[index].low
+            self.gathered.discard(index)
+
+        def pieces() -> Iterator[memoryview]:
+            yield memoryview(bytes(lead))
+            reached = start
+            for low, high, index in group:
+                if high > reached:
+                    yield arrays[index].span()[reached - low :]
+                    reached = high
+
+        self._sizes[owner] = lead + max(high for _, high, _ in group) - start
+        self._joined[owner] = pieces
+
+    def _batches(self, owners: list[int]) -> Iterator[list[int]]:
+        first = size = 0
+        for position, owner in enumerate(owners, 1):
+            size += self._sizes[owner] + 16
+            if size >= _SHARED_SEGMENT_BYTES:
+                yield owners[first:position]
+                first, size = position, 0
+        if first < len(owners):
+            yield owners[first:]
+
+    def _pieces(self, owner: int) -> Iterable[memoryview]:
+        if owner in self._joined:
+            return self._joined[owner]()
+        array = self._arrays[owner]
+        return (array.contiguous() if owner in self.gathered else array.span(),)
+
+    def _segment_bytes(self, owners: list[int], starts: list[int]) -> Iterator[memoryview]:
+        owner = owners[0]
+        try:
+            if len(owners) == 1:
+                yield from self._pieces(owner)
+                return
+            segment = io.BytesIO(bytes(starts[-1] + self._sizes[owners[-1]]))
+            for owner, start in zip(owners, starts, strict=True):
+                segment.seek(start)
+                array = self._arrays[owner]
+                if array.strides is None and not array.offset and not callable(array.data):
+                    whole = memoryview(array.data)  # Slicing it would cost more than the copy.
+                    if whole.nbytes == self._sizes[owner] and owner not in self._joined:
+                        segment.write(whole)
+                        continue
+                segment.writelines(self._pieces(owner))
+            yield segment.getbuffer()
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise ArrayReadError(owner, from_plugin(error, "read the bytes of", "an array"))
+
+
+def _geometry(layout: ArrayLayout) -> tuple[object, ...]:
+    return layout.itemsize, layout.shape, layout.strides
+
+
+def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:
+    """Return how many bytes must go before overlapping arrays, for them to stay aligned.
+
+    A framework copies an array that is not aligned, and the copy overlaps nothing.
+    """
+    if any(layouts[index].info == BYTEARRAY_INFO for _, _, index in group):
+        return 0  # The buffer will be that bytearray, which was aligned too.
+
+    def need(extent: Extent) -> tuple[bool, int]:
+        address, layout = extent[0], layouts[extent[2]]
+        alignment = min(layout.itemsize & -layout.itemsize, 16)
+        # Others, such as strings, are NumPy's alone, which can use them at any address.
+        return layout.dtype in ITEMSIZES and address % min(alignment, 8) == 0, alignment
+
+    neediest = max(group, key=need)
+    return (group[0][0] - neediest[0]) % need(neediest)[1]

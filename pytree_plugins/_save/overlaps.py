@@ -1,0 +1,86 @@
+"""Find the arrays of a tree that share memory."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import le
+from typing import TypeAlias
+
+from .._document.layouts import ArrayLayout
+from .._model.array import Array
+from .._model.geometry import c_strides
+
+Extent: TypeAlias = tuple[int, int, int]
+"""The start and the end of an array's memory, and the array's index."""
+
+
+def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
+    """Yield each group of two or more arrays whose memory overlaps, in address order."""
+    if _all_apart(arrays, layouts):
+        return
+    spaces: dict[object, list[Extent]] = defaultdict(list)
+    for index, (array, layout) in enumerate(zip(arrays, layouts, strict=True)):
+        if array.address is not None:
+            space, base = array.device, array.address
+        elif array.shared is not None:  # Loaded from a file, and being saved again.
+            space, base = str(id(array.shared)), 0
+        else:
+            continue
+        if layout.nbytes:
+            first = base + array.offset
+            spaces[space].append((first + layout.low, first + layout.high, index))
+    for extents in spaces.values():
+        pending = _runs(extents)
+        while pending:
+            group = pending.pop()
+            strands = _untangle(group, arrays)
+            if strands is None:
+                yield group
+            else:
+                pending += [run for strand in strands for run in _runs(strand)]
+
+
+def _all_apart(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> bool:
+    """Rule out any overlap, which most trees lack, at a fraction of the cost of finding one."""
+    starts, ends = [], []
+    for array, layout in zip(arrays, layouts, strict=True):
+        if array.address is not None:
+            starts.append(array.address + array.offset + layout.low)
+            ends.append(array.address + array.offset + layout.high)
+        elif array.shared is not None:
+            return False
+    return all(map(le, sorted(ends), sorted(starts)[1:]))
+
+
+def _runs(extents: list[Extent]) -> list[list[Extent]]:
+    """Return the chains of two or more ranges that intersect."""
+    extents.sort()
+    runs, first, reach = [], 0, -1
+    for position, (start, end, _) in enumerate(extents):
+        if start >= reach:
+            if position - first > 1:
+                runs.append(extents[first:position])
+            first = position
+        if end > reach:
+            reach = end
+    return [*runs, extents[first:]] if len(extents) - first > 1 else runs
+
+
+def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
+    """Split arrays that interleave without touching, such as the columns of a matrix.
+
+    Seen modulo a stride, each array covers one arc of a circle; arrays on separate arcs are apart.
+    """
+    for period in sorted({abs(s) for s in arrays[group[0][2]].strides or () if s}, reverse=True):
+        arcs = []
+        for position, (start, _, index) in enumerate(group):
+            array = arrays[index]
+            strides = array.strides or c_strides(array.shape, array.itemsize)
+            steps = zip(array.shape, strides, strict=True)
+            width = array.itemsize + sum((n - 1) * abs(s) for n, s in steps if s % period)
+            begin = (start - group[0][0]) % period
+            arcs.append((begin, begin + width, position))
+        if all(end <= period for _, end, _ in arcs):
+            runs = _runs(arcs)
+            if not runs or len(runs[0]) < len(group):
+                return [[group[position] for _, _, position in run] for run in runs]
+    return None

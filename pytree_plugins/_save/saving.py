@@ -1,0 +1,105 @@
+"""`save` and `dumps`."""
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypedDict, Unpack
+
+from .._document.parsing import Document
+from .._document.traversal import paths_to
+from .._model.limits import Limits, limits_or_default
+from .._model.warn import warn
+from .._registry.registry import Registry
+from .._storage.locations import Location, place_of
+from .._storage.places import Place
+from .._storage.writer import FileWriter, Progress
+from .buffers import ArrayReadError
+from .encoder import Encoded, Omit, encode
+from .turns import LINE
+
+
+class SaveOptions(TypedDict, total=False):
+    """The options of `save`, for the functions that pass them on."""
+
+    metadata: Any
+    omit: Omit
+    fsync: bool
+    limits: Limits | None
+    progress: Progress | None
+    storage_options: Mapping[str, Any] | None
+    registry: Registry | None
+
+
+def save(
+    tree: Any,
+    target: Location,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    fsync: bool = True,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> None:
+    """Save a tree exactly, or fail with the path of what cannot be saved.
+
+    A file at `target` is replaced only by a complete new one.
+
+    Args:
+        tree: Any saveable value.
+        target: A path, a URL or a binary file object.
+        metadata: A saveable value, which `inspect` gives back. It holds no arrays: one with no
+            axes, such as a loss, is stored as a Python number.
+        omit: Asked about each value that no plugin claims; if it says yes, a placeholder is
+            stored. `omit=callable` leaves out functions.
+        fsync: Wait until a file at a path is on the disk.
+        limits: Bounds other than the default ones.
+        progress: Called with the bytes done and the total.
+        storage_options: Passed to fsspec, for a URL.
+        registry: The declarations to use instead of the default ones.
+    """
+    place = place_of(target, storage_options)
+    encoded = encode_and_warn(tree, metadata, omit, limits, registry)
+    LINE.wait_for(place.identity())
+    with array_paths_in_errors(encoded, limits):
+        write(encoded, place, fsync, progress)
+
+
+def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
+    """Return the bytes that `save` would write. It takes the options of `save`."""
+    save(tree, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def encode_and_warn(
+    tree: Any, metadata: Any, omit: Omit, limits: Limits | None, registry: Registry | None
+) -> Encoded:
+    """Encode a tree, and issue the warnings about it."""
+    if omit is not None and not callable(omit):
+        raise TypeError("omit= takes a predicate, such as callable")
+    encoded = encode(
+        tree, metadata=metadata, omit=omit, limits=limits_or_default(limits), registry=registry
+    )
+    for warning in encoded.warnings:
+        warn(warning)
+    return encoded
+
+
+def write(encoded: Encoded, place: Place, fsync: bool, progress: Progress | None) -> None:
+    """Write an encoded tree to its place."""
+    writer = FileWriter(encoded.document, encoded.segments)
+    with place.writing(writer.size, fsync=fsync) as sink:
+        writer.write_to(sink, progress)
+
+
+@contextmanager
+def array_paths_in_errors(encoded: Encoded, limits: Limits | None) -> Iterator[None]:
+    """Give its path to the failure to get an array's bytes, which come after the walk."""
+    try:
+        yield
+    except ArrayReadError as failure:
+        document = Document(encoded.document, limits_or_default(limits))
+        array = document.arrays[failure.index]
+        path = paths_to(document.tree, [array]).get(array, ())
+        raise failure.error.at(path) from failure.error.__cause__

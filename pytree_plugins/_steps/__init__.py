@@ -1,0 +1,1 @@
+"""Checkpoints over time: background saves, numbered steps and sharded directories."""

@@ -1,0 +1,113 @@
+"""`load_into`."""
+
+import copy
+import io
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+
+import pytree_plugins as pt
+from corpus import Point
+from support import Stream, assert_same, flipped, load_into, run_python
+
+
+def state(n):
+    return {
+        "model": OrderedDict(w=np.full((2, 3), n, "f4").T, empty=np.ones(0)),
+        "moments": [Point(np.full(2, n), n), (np.array(n), str(n))],
+        "log": list(range(n)),
+        "step": n,
+    }
+
+
+def arrays_in(tree):
+    return [leaf for leaf in pt.tree_leaves(tree) if isinstance(leaf, np.ndarray)]
+
+
+@pytest.mark.parametrize("source", [io.BytesIO, Stream])
+def test_arrays_are_filled_and_the_rest_is_replaced(source):
+    target, calls = state(0), []
+    before = arrays_in(target)
+    data = pt.dumps({"run": state(3)})
+    result = pt.load_into(target, source(data), select="run", progress=lambda *a: calls.append(a))
+    assert result is target
+    assert_same(target, state(3))
+    assert list(map(id, arrays_in(target))) == list(map(id, before))
+    assert calls[-1][0] == calls[-1][1]
+
+
+def test_a_root_that_is_an_array_or_cannot_change():
+    array = np.zeros(2)
+    assert load_into(array, np.ones(2)) is array
+    result = load_into((array, 0), (np.full(2, 5.0), 1))
+    assert (result[0] is array, array.tolist(), result[1]) == (True, [5, 5], 1)
+
+
+def test_one_saved_array_fills_two_and_a_view_fills_its_base():
+    tied, whole = np.arange(3.0), np.zeros(6)
+    load_into([whole[::2], whole[1::2]], [tied, tied])
+    assert whole.tolist() == [0, 0, 1, 1, 2, 2]
+
+
+def test_every_mismatch_is_named_and_nothing_changes():
+    saved = dict.fromkeys(["fine", "shape", "dtype", "frozen", "scalar", "extra"], np.ones(2))
+    target = {name: np.zeros(2) for name in ("fine", "frozen", "missing", "array")}
+    target |= {"shape": np.zeros(3), "dtype": np.zeros(2, "f4"), "scalar": 0, "step": 0}
+    target["frozen"].flags.writeable = False
+    before = copy.deepcopy(target)
+    with pytest.raises(pt.StructureError) as caught:
+        load_into(target, saved | {"step": 1, "array": None})
+    named = {line.split("'")[1] for line in str(caught.value).splitlines()[1:]}
+    assert named == {"shape", "dtype", "frozen", "scalar", "extra", "missing", "array"}
+    assert_same(target, before)
+
+
+def test_not_strict_and_another_head_and_precision():
+    target = {"body": np.zeros(2, "f2"), "head": np.zeros(3), "new": np.zeros(1)}
+    saved = {"m.body": np.ones(2), "m.head": np.ones(9), "m.old": np.ones(1)}
+    options = {"strict": False, "cast": True, "skip_mismatch": True}
+    with pytest.warns(UserWarning, match=r"\['new'\].*\['old'\].*\['head'\]"):
+        load_into(target, saved, rename=lambda path: (path[0][2:],), **options)
+    assert_same(target, {"body": np.ones(2, "f2"), "head": np.zeros(3), "new": np.zeros(1)})
+
+
+@pytest.mark.parametrize("source", [io.BytesIO, Stream])
+def test_damaged_data_is_never_copied_in(source):
+    saved = {name: np.ones(3_000_000) for name in "abc"} | {"step": 1}
+    data = pt.dumps(saved)
+    target = {name: np.zeros(3_000_000) for name in "abc"} | {"step": 0}
+    with pytest.raises(pt.CorruptFileError, match=r"\['b'\]"):
+        pt.load_into(target, source(flipped(data, len(data) // 2)))
+    assert not target["b"].any()
+    assert target["step"] == 0
+
+
+def test_omitted_code_stays():
+    target = {"w": np.zeros(1), "f": len}
+    pt.load_into(target, io.BytesIO(pt.dumps({"w": np.ones(1), "f": print}, omit=callable)))
+    assert (target["f"], target["w"][0]) == (len, 1)
+
+
+@pytest.mark.parametrize("option", ["like", "device", "arrays", "mmap", "selct"])
+def test_options_that_make_no_sense_in_place(option):
+    with pytest.raises(TypeError, match=option):
+        load_into({}, {}, **{option: None})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("count", "size", "dtype"), [(5, 80 << 20, "f4"), (5, 80 << 20, "f8"), (8000, 40_000, "f4")]
+)
+def test_it_takes_64_mib_and_one_array(path, count, size, dtype):
+    pt.save([np.ones(size // 4, "f4") for _ in range(count)], path, fsync=False)
+    code = f"""
+        import numpy as np
+        from support import peak_growth
+        state = [np.full({size // 4}, 2, "{dtype}") for _ in range({count})]
+        print(peak_growth(lambda: pt.load_into(state, sys.argv[1], cast=True)))
+        assert all(array[-1] == 1 for array in state)
+    """
+    growth = int(run_python(code, path).stdout)
+    path.unlink()
+    assert growth < (64 << 20) + size
