@@ -52,7 +52,9 @@ PACKAGES = [name for name in PUBLIC if "." not in name]
 
 
 def is_documented(value):
-    """Go by the source, since dataclasses and namedtuples make up a `__doc__`."""
+    """Go by the source for dataclasses and namedtuples, which make up a `__doc__`."""
+    if inspect.isclass(value) and not (dataclasses.is_dataclass(value) or issubclass(value, tuple)):
+        return bool(value.__doc__)
     return bool(ast.get_docstring(ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]))
 
 
