@@ -37,6 +37,7 @@ from ._model.versions import require_version as require_version
 from ._registry.registry import Registry as Registry
 from ._registry.scripts import register as register
 from ._registry.scripts import register_pytree_node as register_pytree_node
+from ._save.saving import check as check
 from ._save.saving import dumps as dumps
 from ._save.saving import save as save
 from ._steps.background import save_async as save_async

@@ -34,4 +34,8 @@ def filler(target: torch.Tensor) -> Callable[[torch.Tensor], None]:
 def copy_into(target: torch.Tensor, source: torch.Tensor) -> None:
     """Overwrite a tensor's values, unseen by autograd."""
     with torch.inference_mode(target.is_inference()), torch.no_grad():
+        if target.layout not in (torch.strided, torch.sparse_coo):
+            target.resize_as_sparse_(
+                source.to(target.device)
+            )  # It may store more values, or fewer.
         target.copy_(source)

@@ -39,7 +39,7 @@ class OpenCheckpoint(OpenFile):
         self.shards = None if directory is None else ShardFiles(directory, limits)
         self.key_indexes: dict[int, KeyIndex] = {}
 
-    def lend(self, tree: Subtree) -> Subtree:
+    def for_one_load(self, tree: Subtree) -> Subtree:
         """Return a tree for one load. Plain data is handed out as it is, so each needs its own."""
         if not self._reusable:
             return tree

@@ -5,7 +5,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._document.stored import KINDS, AnyArray, Container, Given, Stored, StoredSequence, as_array
+from .._document.stored import (
+    KINDS,
+    AnyArray,
+    Container,
+    Given,
+    Stored,
+    StoredArray,
+    StoredSequence,
+    StoredShards,
+    as_array,
+)
 from .._document.traversal import children_of, reachable
 from .._model.array import Array
 from .._model.declarations import ArrayType
@@ -26,23 +36,27 @@ from .templates import classes_in
 
 
 class _Fill(NamedTuple):
-    """One of the state's arrays: its path, the function that fills it, and with what."""
+    """One of the state's arrays. Two with equal `memory` are tied, unless that is `None`."""
 
     path: KeyPath
     copy_in: Callable[[Any], object]
     framework: str
     source: Any
+    memory: object
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
     """Load into a state, having matched all of it first."""
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
-    tree = pipeline.find(by_key=True)
+    tree = pipeline.select_and_rename(by_key=True)
     outline = _without_arrays(tree)
-    plan = pipeline.resolve(outline, {}, pipeline.resolver, keep_code=True)
+    plan = pipeline.plan(outline, {}, pipeline.resolver, keep_code=True)
     stored = outline.value_in(pipeline.read_and_build(plan))
     match = Match(state, stored, walker, partial(spec_of, walker=walker))
+    in_shards = (isinstance(getattr(p.stored, "stored", None), StoredShards) for p in match.pairs)
+    if file.shards is None and any(in_shards):
+        raise StructureError("the arrays lie in shard files; open their directory instead")
     fills = _checked_fills(match, request, walker, tree.path)
     _copy_arrays(fills, pipeline)
     match.apply()
@@ -77,6 +91,7 @@ def _checked_fills(match: Match, request: Request, walker: Walker, prefix: KeyPa
             fills.append(_fill_of(pair._replace(path=prefix + pair.path), verdict, walker))
         except PytreeError as error:
             findings.mismatches.append(f"{place}: {error}")
+    findings.untied += _untied(fills)
     for path in match.missing:
         findings.add_missing(where(prefix + path))
     for path in match.extra:
@@ -99,10 +114,32 @@ def _fill_of(pair: Pair, verdict: Verdict, walker: Walker) -> _Fill:
             declaration.from_array(empty, "cpu")
     except Exception as error:
         raise from_plugin(error, "fill", class_name(type(given)))
-    is_dense = type(contents_of(given, declaration)) is Array
+    contents = contents_of(given, declaration)
+    is_dense = type(contents) is Array
     if isinstance(stored, Unread) != is_dense or not (is_dense or type(stored) is type(given)):
         raise StructureError("only one side has a plain, dense array")
-    return _Fill(pair.path, copy_in, declaration.framework, stored)
+    memory = None
+    if is_dense and contents.address is not None and contents.nbytes:
+        first = contents.address + contents.offset
+        memory = (contents.device, first, contents.shape, contents.strides)
+    return _Fill(pair.path, copy_in, declaration.framework, stored, memory)
+
+
+def _untied(fills: list[_Fill]) -> list[str]:
+    """List the places that are one array in the state, and two in the file."""
+
+    def origin(one: _Fill) -> object:
+        stored = one.source.stored
+        is_plain = isinstance(stored, StoredArray)
+        return (stored.buffer, stored.offset, stored.layout.strides) if is_plain else stored
+
+    firsts: dict[object, _Fill] = {}
+    return [
+        f"{where(first.path)} and {where(one.path)}"
+        for one in fills
+        if one.memory is not None
+        and origin(first := firsts.setdefault(one.memory, one)) != origin(one)
+    ]
 
 
 def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:
@@ -120,7 +157,7 @@ def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:
     targets = {source: on_the_cpu[framework] for (_, framework), source in sources.items()}
     tree = Subtree(StoredSequence(list, list(targets)))
     try:
-        plan = pipeline.resolve(tree, targets, pipeline.resolver)
+        plan = pipeline.plan(tree, targets, pipeline.resolver)
         arrays = read_arrays(pipeline.file, plan, pipeline.request, pipeline.meter, briefly=True)
         for read, value in arrays:
             for one in fills_of[read]:
@@ -129,6 +166,7 @@ def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:
     except PytreeError as error:
         if error.path and error.path not in {one.path for one in fills}:  # A position in `tree`.
             error.path = fills_of[tree.root.children[bare(error.path[0])]][0].path
+        error.add_note("Some of the state's arrays may have been filled by now.")
         raise
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .._model.array import ArraySpec, describe
+from .._model.array import ITEMSIZES, ArraySpec, describe
 from .._model.errors import StructureError
-from .._model.text import listing
+from .._model.text import listing, printable
 from .._model.warn import warn
 from .specs import Verdict
 
@@ -24,6 +24,8 @@ class Findings:
         missing: The places that only the caller's tree has.
         extra: Those that only the file has.
         skipped: A line for each array that `skip_mismatch=` passed over.
+        swapped: A line for each function that stands in for one of another name.
+        untied: Pairs of places that are one array in the state, and two in the file.
     """
 
     noun: str
@@ -32,6 +34,8 @@ class Findings:
     missing: list[str] = field(default_factory=list)
     extra: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    swapped: list[str] = field(default_factory=list)
+    untied: list[str] = field(default_factory=list)
 
     def differ(self, place: str, found: str, expected: str) -> None:
         """Note that the two sides have different things."""
@@ -45,9 +49,18 @@ class Findings:
         if verdict is Verdict.SKIP:
             self.skipped.append(f"{place} ({found} against {expected})")
         elif verdict is Verdict.LOSSY:
-            self.differ(place, found, f"{expected}, and cast= would lose values")
+            is_common = dtype in ITEMSIZES and spec.dtype in ITEMSIZES
+            reason = "would lose values" if is_common else "is only for little-endian numbers"
+            self.differ(place, found, f"{expected}, and cast= {reason}")
         else:
             self.differ(place, found, expected)
+
+    def compare_code(self, place: str, omitted: str, given: str) -> None:
+        """Note code that has another name than what was left out. Each is as `what_is` says it."""
+        # Not by their classes, which `jit` or another release of a library would change.
+        (_, _, old), (_, _, new) = omitted.partition(" "), given.partition(" ")
+        if old and new and old != new:
+            self.swapped.append(f"{place} ({printable(old)} was saved, and is now {new})")
 
     def add_missing(self, place: str) -> None:
         """Note a key that the file lacks."""
@@ -78,6 +91,11 @@ class Findings:
         if self.skipped:
             skipped = _listed(self.skipped)
             sentences.append(f"Of another shape, so kept from the {self.noun}: {skipped}")
+        if self.swapped:
+            sentences.append(f"Other code, taken from the {self.noun}: {_listed(self.swapped)}")
+        if self.untied:
+            untied = _listed(self.untied)
+            sentences.append(f"Tied in the state but not in the file, so one is lost: {untied}")
         if sentences:
             warn(". ".join([heading, *sentences]))
 

@@ -4,7 +4,7 @@ A container that moves whole keeps its type, where moving its leaves would make 
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .._document.stored import as_container
@@ -80,6 +80,7 @@ def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
 
 def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tuple[Any, ...]:
     answer = function(old)
+    answer = tuple(answer) if isinstance(answer, Iterator) else answer
     if answer is None or not (new := as_path(answer)):
         raise StructureError(
             f"rename= gave {answer!r} for {brief(old)}; return a path, which may be the same. "

@@ -39,7 +39,7 @@ class Lookup:
 
     def keys(self, path: Any) -> list[Any]:
         """Return the plain keys of a container."""
-        tree = self.pipeline.look(as_path(path))
+        tree = self.pipeline.select_to_view(as_path(path))
         if (container := as_container(tree.root)) is None:
             problem = f"there are no keys, because this is a leaf: {description(tree.root)}"
             raise StructureError(problem).at(tree.path)
@@ -47,7 +47,7 @@ class Lookup:
 
     def small_array(self, path: Any) -> Any:
         """Load a small row-major array as the pipeline would, but sooner; or else give `None`."""
-        tree, steps_left = self.pipeline.select(as_path(path))
+        tree, steps_left = self.pipeline.select_until_outdated(as_path(path))
         stored = tree.root
         if steps_left or type(stored) is not StoredArray:
             return None
@@ -61,7 +61,7 @@ class Lookup:
 
     def lazy_array(self, path: Any) -> LazyArray:
         """Return an array that is read where it is indexed."""
-        tree = self.pipeline.look(as_path(path))
+        tree = self.pipeline.select_to_view(as_path(path))
         if (stored := as_array(tree.root)) is None:
             raise StructureError(f"this is no plain array: {description(tree.root)}").at(tree.path)
         read = partial(self._read_part, tree, stored)

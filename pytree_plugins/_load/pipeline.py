@@ -1,9 +1,11 @@
-"""A load, as a straight line of stages.
+"""A load, stage by stage: select, upgrade, rename, fit to the template, resolve, read, build.
 
-Each stage takes a stored tree, and gives a stored tree or a plan. None changes what it is given, so
-one parsed document serves any number of loads.
+The first five take a stored tree, and give a stored tree or a plan. None changes what it is given,
+so one parsed document serves any number of loads. Upgrades take live values, so that stage borrows
+the last three for the nodes that are outdated.
 """
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -50,44 +52,47 @@ class Pipeline:
         request = self.request
         if request.like is None and (request.cast or request.skip_mismatch):
             raise ValueError("cast= and skip_mismatch= go by a template, so they need like=")
-        tree = self.find(by_key=request.like is not None)
+        tree = self.select_and_rename(by_key=request.like is not None)
         fitted = fit(tree, request, self.resolver, self.keys)
-        plan = self.resolve(fitted.tree, fitted.targets, fitted.resolver)
+        plan = self.plan(fitted.tree, fitted.targets, fitted.resolver)
         built = self.read_and_build(plan)
         fitted.check_leaves(built)
         self.meter.finish()
         return fitted.tree.value_in(built)
 
-    def find(self, *, by_key: bool) -> Subtree:
+    def select_and_rename(self, *, by_key: bool) -> Subtree:
         """Select, upgrade and rename. With `by_key`, the caller will go by today's keys too."""
         request, file = self.request, self.file
-        tree, rest = self.select(as_path(request.select))
-        tree = file.lend(tree)
+        tree, rest = self.select_until_outdated(as_path(request.select))
+        tree = file.for_one_load(tree)
         self.meter.expect(tree, file.document)
         if rest or by_key or request.rename:
             tree = upgrade(tree, self.resolver, self._build_now, whole=file.is_stream)
             tree, _ = select(tree, rest, self.keys)
         return rename(tree, request.rename, self.keys, file.limits)
 
-    def look(self, steps: tuple[Any, ...]) -> Subtree:
+    def select_to_view(self, steps: tuple[Any, ...]) -> Subtree:
         """Select a value to look at, which is not built, unless it or a node above is outdated."""
-        tree, rest = self.select(steps)
+        tree, rest = self.select_until_outdated(steps)
         if isinstance(tree.root, StoredNode) and self.resolver.is_outdated(tree.root.type):
-            tree = upgrade(self.file.lend(tree), self.resolver, self._build_now, whole=False)
+            tree = upgrade(
+                self.file.for_one_load(tree), self.resolver, self._build_now, whole=False
+            )
             tree, _ = select(tree, rest, KeyFinder(self.resolver))
         return tree
 
-    def select(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
+    def select_until_outdated(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
         """Follow a path as far as the first outdated node; return that, and the steps left."""
         root = Subtree(self.file.document.tree)
         return select(root, steps, self.file_keys, self.resolver.is_outdated)
 
-    def resolve(
+    def plan(
         self,
         tree: Subtree,
         targets: Mapping[AnyArray, Target],
         resolver: Resolver,
         *,
+        destination: Destination | None = None,
         keep_unknown: bool = False,
         keep_code: bool = False,
     ) -> Plan:
@@ -98,7 +103,7 @@ class Pipeline:
             tree,
             parts,
             resolver,
-            self.destination,
+            destination or self.destination,
             targets,
             keep_unknown=keep_unknown,
             keep_code=keep_code,
@@ -110,4 +115,12 @@ class Pipeline:
 
     def _build_now(self, tree: Subtree) -> dict[Stored, Any]:
         """Build what upgrades need. Whatever is unknown, a template may yet supply or drop."""
-        return self.read_and_build(self.resolve(tree, {}, self.resolver, keep_unknown=True))
+        # An upgrade gets arrays of the framework that saved them, unless that takes an import
+        # which `arrays=` was to spare. They are converted and moved afterwards.
+        savers = {stored.framework for stored in self.file.document.types if stored.framework}
+        destination = self.destination._replace(
+            framework=None if savers <= sys.modules.keys() else self.request.arrays,
+            device=None if self.request.device is None else "cpu",
+        )
+        plan = self.plan(tree, {}, self.resolver, destination=destination, keep_unknown=True)
+        return self.read_and_build(plan)

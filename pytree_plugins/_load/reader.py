@@ -43,7 +43,7 @@ class Reader:
     @cached_property
     def metadata(self) -> Any:
         """The metadata. What is unknown in it becomes a `Placeholder`."""
-        metadata = self._file.lend(Subtree(self._file.document.metadata))
+        metadata = self._file.for_one_load(Subtree(self._file.document.metadata))
         return build_without_arrays(metadata.root, self._lookup().pipeline.resolver)
 
     def keys(self, path: Any = ()) -> list[Any]:

@@ -38,7 +38,7 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
         return tree
     if not all(old and new for old, new in moves):
         raise StructureError("rename= cannot move the root; use select= for that")
-    mover = _Mover(tree.root, keys, drops_nodes=not isinstance(how, Mapping))
+    mover = _Mover(tree.root, keys, drops_any=not isinstance(how, Mapping))
     # Every old path is resolved before anything moves, so that two keys can swap.
     sources = [mover.locate(old) for old, _ in moves]
     if len(set(sources)) < len(sources):
@@ -62,7 +62,7 @@ class _Draft:
         self.key_kinds = [original.key_kinds[n % len(original.key_kinds)] for n in range(len(self))]
         self._new_positions: dict[Any, int] = {}
         self._taken: set[int] = set()
-        self.changed = self.lost_some = False
+        self.changed = False
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -77,8 +77,21 @@ class _Draft:
     def take(self, position: int) -> Any:
         self.keys[position] = _VACANT
         self._taken.add(position)
-        self.changed = self.lost_some = True
+        self.changed = True
         return self.children[position]
+
+    def is_emptied(self, of_any_type: bool) -> Recursion[bool]:
+        """Tell whether the moves have taken all that this held, at any depth."""
+        if self._new_positions or not self.keys:
+            return False
+        if not (of_any_type or isinstance(self.original, StoredDict)):
+            return False
+        for key, child in zip(self.keys, self.children, strict=True):
+            if key is not _VACANT and not (
+                isinstance(child, _Draft) and (yield child.is_emptied(of_any_type))
+            ):
+                return False
+        return True
 
     def set(self, position: int, key: Any, value: Any) -> int:
         if position == len(self):
@@ -93,17 +106,19 @@ class _Draft:
 class _Mover:
     """Makes drafts of the containers along the paths.
 
-    A dict that the moves leave empty is removed; with `drops_nodes`, so is any such mapping.
+    A dict that the moves leave empty is removed; with `drops_any`, so is any such container.
     """
 
-    def __init__(self, root: Any, keys: KeyFinder, *, drops_nodes: bool) -> None:
-        self._original, self._keys, self._drops_nodes = root, keys, drops_nodes
+    def __init__(self, root: Any, keys: KeyFinder, *, drops_any: bool) -> None:
+        self._original, self._keys, self._drops_any = root, keys, drops_any
         self.root = self._draft(root, ())
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
         if isinstance(stored, _Draft):
             return stored
         container = as_container(stored)
+        if container is None and not path:
+            raise StructureError("rename= applies to what is selected, and that is a leaf")
         if container is None:
             raise StructureError(f"rename= leads through a leaf, at {brief(tuple(path))}")
         return _Draft(container, self._keys)
@@ -128,19 +143,24 @@ class _Mover:
 
     def put(self, path: Sequence[Any], value: Any, old_parent: _Draft, old_position: int) -> None:
         parent = self._descend(path[:-1])
-        if parent.position(path[-1]) is not None:
+        position = parent.position(path[-1])
+        if position is None:
+            position = old_position if parent is old_parent else len(parent)
+        elif not self._goes(parent.children[position]):
             raise StructureError(f"rename= would put two values at {brief(tuple(path))}")
-        parent.set(old_position if parent is old_parent else len(parent), path[-1], value)
+        parent.set(position, path[-1], value)
+
+    def _goes(self, child: Any) -> bool:
+        """Tell whether this is a container that is removed, as the moves have emptied it."""
+        return isinstance(child, _Draft) and run(child.is_emptied(self._drops_any))
 
     def finished(self, draft: _Draft) -> Recursion[Container]:
         kept: list[tuple[Any, str, Any]] = []
         for key, kind, child in zip(draft.keys, draft.key_kinds, draft.children, strict=True):
-            if key is _VACANT:
-                continue
-            stored = (yield self.finished(child)) if isinstance(child, _Draft) else child
-            if stored is not child and child.lost_some and self._is_empty_mapping(stored):
-                draft.changed = draft.lost_some = True
-            else:
+            if self._goes(child) and key is not _VACANT:
+                draft.changed = True
+            elif key is not _VACANT:
+                stored = (yield self.finished(child)) if isinstance(child, _Draft) else child
                 kept.append((key, kind, stored))
         original = draft.original
         if isinstance(original, StoredSequence):
@@ -154,9 +174,3 @@ class _Mover:
         kinds = original.key_kinds
         kinds = kinds if len(kinds) == 1 else "".join(kind for _, kind, _ in kept)
         return replace(original, keys=keys, key_kinds=kinds, children=children, moved=draft.changed)
-
-    def _is_empty_mapping(self, stored: Container) -> bool:
-        is_mapping = isinstance(stored, StoredDict) or (
-            self._drops_nodes and stored.key_kinds == "k"
-        )
-        return is_mapping and not stored.children

@@ -169,6 +169,8 @@ class _Fitter:
         if template is ... or (only_code and not self._needs_code(stored)):
             return stored
         if isinstance(stored, Omitted):
+            if callable(template):
+                self.findings.compare_code(where(self.path), stored.description, what_is(template))
             return self._given(template)
         if isinstance(stored, StoredNode | StoredLeaf):
             self.resolver.offer(stored.type, type(template))

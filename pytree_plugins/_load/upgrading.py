@@ -1,7 +1,7 @@
 """The stage that brings outdated nodes up to date, for the stages that go by today's keys.
 
-Upgrades work on live values. So each outdated node is built, with the load's own options, and then
-described as a stored tree again. Its arrays stay where they are, as `LiveArray`s.
+Upgrades work on live values. So each outdated node is built, and then described as a stored tree
+again. Its arrays stay where they are, as `LiveArray`s.
 """
 
 from collections.abc import Callable, Iterable

@@ -42,6 +42,8 @@ def listing(items: list[str], most: int = 20) -> str:
 
 def what_is(value: object) -> str:
     """Say what a value is, in the same words in every process."""
-    name = getattr(value, "__qualname__", None) if callable(value) else None
+    name = None
+    if callable(value):  # A ufunc of an older NumPy has only the short name.
+        name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     kind = "class" if isinstance(value, type) else class_name(type(value))
     return printable(f"{kind} {name}" if type(name) is str else kind)

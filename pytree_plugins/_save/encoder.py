@@ -25,6 +25,7 @@ from .._storage.writer import Segment
 from .._trees.nodes import Walker, attributes_of, check_attributes, flatten_node
 from .array_table import ArrayTable
 from .ordering import Ordering
+from .problems import EnoughProblemsError, Problems
 from .refusals import check_dict_keys, check_node_keys, unsupported
 from .trail import Step, Trail
 from .type_table import TypeTable
@@ -48,18 +49,29 @@ def encode(
     tree: Any, *, metadata: Any, omit: Omit, limits: Limits, registry: Registry | None
 ) -> Encoded:
     """Encode a tree. The arrays' bytes are not read until a segment is asked for its parts."""
-    encoder = _Encoder(Walker(registry), omit, limits)
-    try:
-        return run(encoder.document(tree, metadata))
-    except PytreeError as error:
-        raise error.at(encoder.trail.path())
+    encoder = _Encoder(Walker(registry), omit, limits, every_problem=False)
+    if (encoded := encoder.encode(tree, metadata)) is None:
+        raise encoder.problems.as_one()
+    return encoded
+
+
+def problems_of(
+    tree: Any, *, metadata: Any, omit: Omit, limits: Limits, registry: Registry | None
+) -> list[PytreeError]:
+    """Walk a tree as `encode` does, and return every problem."""
+    encoder = _Encoder(Walker(registry), omit, limits, every_problem=True)
+    encoder.encode(tree, metadata)
+    return list(encoder.problems)
 
 
 class _Encoder:
     """Methods that return `Any` return a slot, or a `Recursion` that results in one."""
 
-    def __init__(self, walker: Walker, omit: Omit, limits: Limits) -> None:
+    def __init__(self, walker: Walker, omit: Omit, limits: Limits, *, every_problem: bool) -> None:
+        if omit is not None and not callable(omit):
+            raise TypeError("omit= takes a predicate, such as callable")
         self.trail = Trail()
+        self.problems = Problems(self.trail, every=every_problem)
         self._walker, self._omit = walker, omit
         self._tally = Tally(limits)
         self._entries = Entries(self._tally)
@@ -88,7 +100,19 @@ class _Encoder:
             bytes: self._bytes,
         }
 
-    def document(self, tree: Any, metadata: Any) -> Recursion[Encoded]:
+    def encode(self, tree: Any, metadata: Any) -> Encoded | None:
+        """Return the encoded tree; or `None`, if there are `problems`."""
+        try:
+            return run(self._document(tree, metadata))
+        except PytreeError as error:
+            self.problems.append(error.at(self.trail.path()))
+        except EnoughProblemsError:
+            pass
+        finally:
+            self._encoders.clear()  # They refer back to this, which would keep the tree alive.
+        return None
+
+    def _document(self, tree: Any, metadata: Any) -> Recursion[Encoded | None]:
         self._arrays.allowed = False
         (metadata_slot,) = yield self._slots([metadata], Step("-", ["metadata"]))
         if self._metadata_differs:  # The tree may hold the same values, and wants them exactly.
@@ -96,9 +120,10 @@ class _Encoder:
             self._excused.clear()
         self._arrays.allowed = True
         (root,) = yield self._slots([tree], Step("-", [""]))
+        if self.problems:
+            return None
         arrays, placement = self._arrays.finish()
         fields = {"types": self._types.rows(), **arrays, "tree": root, "metadata": metadata_slot}
-        self._encoders.clear()  # They refer back to this, which would keep the tree alive.
         return Encoded(self._entries.document(fields), placement.segments(), self._types.warnings)
 
     def _slots(self, values: Iterable[Any], step: Step) -> Recursion[list[Slot]]:
@@ -121,12 +146,17 @@ class _Encoder:
                 slots[index] = seen[identity]
                 continue
             step.index, excuses = index, self._excuses
-            if self._excusing:
-                slot = self._excusable(value)
-            elif identity in self._open:
-                raise cycle(value)
-            else:
-                slot = self._encoder_of(cls)(value)
+            try:
+                if self._excusing:
+                    slot = self._excusable(value)
+                elif identity in self._open:
+                    raise cycle(value)
+                else:
+                    slot = self._encoder_of(cls)(value)
+            except PytreeError as error:
+                self.problems.add(error)
+                slots[index] = None
+                continue
             if type(slot) is GeneratorType:
                 self._open.add(identity)
                 self._tally.check_height(len(self._open))
@@ -136,6 +166,12 @@ class _Encoder:
             self._alive.append(value)
         self.trail.pop()
         return slots
+
+    def _check(self, check: Callable[..., None], *arguments: Any) -> None:
+        try:
+            check(*arguments)
+        except PytreeError as error:
+            self.problems.add(error)
 
     def _part(self, role: str, value: Any) -> Recursion[Slot]:
         """Encode a context or a payload."""
@@ -147,6 +183,8 @@ class _Encoder:
             with suppress(UnsupportedTypeError):
                 return self._encoder_of(type(value))(value)
         self._excuses += 1
+        if id(value) not in self._open:
+            self._types.note_dropped(value)
         return self._excused.get(id(value)) or self._entries.add_omitted(what_is(value))
 
     # Choosing how to encode a class. Whatever refuses a value does so in these functions, before
@@ -230,7 +268,7 @@ class _Encoder:
         keys = key_slots = list(value)
         if not (are_strings(keys) and len(text := "".join(keys)) < LONG and text.isascii()):
             key_slots = yield from self._slots(keys, Step(key_kind, keys, role="key"))
-            check_dict_keys(keys)
+            self._check(check_dict_keys, keys)
         slots = yield from self._slots(value.values(), Step(key_kind, keys))
         return self._entries.add_dict(slots, key_slots)
 
@@ -319,7 +357,7 @@ class _Encoder:
     ) -> Recursion[Slot]:
         kinds = "".join([KIND_OF_KEY_CLASS[type(key)] for key in keys])
         bare_keys = list(map(bare, keys))
-        check_node_keys(keys, kinds, bare_keys)
+        self._check(check_node_keys, keys, kinds, bare_keys)
         key_slots = yield from self._slots(bare_keys, Step(kinds, bare_keys, role="key"))
         slots = yield from self._slots(children, Step(kinds, bare_keys))
         excuses = self._excuses

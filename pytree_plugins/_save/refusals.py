@@ -17,7 +17,7 @@ def unsupported(value: Any, registry: Registry) -> UnsupportedTypeError:
         advice = refusal.advice
     elif not is_hashable(type(value)):
         advice = "its metaclass has no __hash__, so it cannot be declared; pass omit="
-    elif callable(value):
+    elif callable(value) and hasattr(value, "__name__"):  # Other callables tend to hold data.
         advice = "code is never stored; remove it, or pass omit=callable for a placeholder"
     else:
         advice = "no plugin declares it; install one, declare it with pt.register, or pass omit="

@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 from .._document.parsing import Document
 from .._document.traversal import paths_to
+from .._model.errors import PytreeError
 from .._model.limits import Limits, limits_or_default
 from .._model.warn import warn
 from .._registry.registry import Registry
@@ -14,7 +15,7 @@ from .._storage.locations import Location, place_of
 from .._storage.places import Place
 from .._storage.writer import FileWriter, Progress
 from .buffers import ArrayReadError
-from .encoder import Encoded, Omit, encode
+from .encoder import Encoded, Omit, encode, problems_of
 from .turns import LINE
 
 
@@ -72,12 +73,31 @@ def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
     return file.getvalue()
 
 
+def check(
+    tree: Any,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    limits: Limits | None = None,
+    registry: Registry | None = None,
+) -> list[PytreeError]:
+    """Return an error, with its `path`, for each value that a save with these options would refuse.
+
+    No array's bytes are read. A `LimitError` ends the list, as the rest was not looked at.
+
+    Example:
+        >>> import pytree_plugins as pt
+        >>> [pt.keystr(error.path) for error in pt.check({"f": len, "n": 1, "o": [object()]})]
+        ["['f']", "['o'][0]"]
+    """
+    limits = limits_or_default(limits)
+    return problems_of(tree, metadata=metadata, omit=omit, limits=limits, registry=registry)
+
+
 def encode_and_warn(
     tree: Any, metadata: Any, omit: Omit, limits: Limits | None, registry: Registry | None
 ) -> Encoded:
     """Encode a tree, and issue the warnings about it."""
-    if omit is not None and not callable(omit):
-        raise TypeError("omit= takes a predicate, such as callable")
     encoded = encode(
         tree, metadata=metadata, omit=omit, limits=limits_or_default(limits), registry=registry
     )

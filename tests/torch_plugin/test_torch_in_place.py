@@ -80,6 +80,30 @@ def test_an_outdated_node_does_not_import_torch_for_numpy(path):
     run_python(code, path)
 
 
+@pytest.mark.parametrize("options", [{"arrays": "numpy"}, {"device": "meta"}])
+def test_an_upgrade_gets_the_tensors_that_were_saved(options):
+    def upgrade(old):
+        assert old["w"].sum().item() == 6
+        return {"w": old["w"].transpose(0, 1)}
+
+    layer, old, new = dataclasses.make_dataclass("Layer", ["w"]), pt.Registry(), pt.Registry()
+    old.register(pt.record(layer, serialized_type_name="t.Layer"))
+    new.register(pt.record(layer, serialized_type_name="t.Layer", version=2, upgrades={1: upgrade}))
+    data = pt.dumps(layer(torch.ones(2, 3)), registry=old)
+    loaded = pt.loads(data, select="w", registry=new, **options)
+    assert (loaded.shape, str(loaded.device)) == ((3, 2), options.get("device", "cpu"))
+    assert isinstance(loaded, torch.Tensor) == ("device" in options)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("form", ["to_sparse", "to_sparse_csr", "to_sparse_csc"])
+def test_a_sparse_tensor_takes_another_number_of_values(form):
+    for old, new in [(torch.eye(3), torch.ones(3, 3)), (torch.ones(3, 3), torch.eye(3))]:
+        target = getattr(old, form)()
+        load_into([target], [getattr(new, form)()])
+        assert torch.equal(target.to_dense(), new)
+
+
 class TestGenerators:
     @pytest.fixture(autouse=True)
     def two_gpus(self, monkeypatch):

@@ -80,6 +80,7 @@ def test_an_expected_error_is_one_line(tmp_path, arguments, message):
     assert message in line
 
 
+@pytest.mark.slow
 def test_plugins(tmp_path):
     install_plugin(tmp_path)
     install_plugin(tmp_path, "bad", before="raise RuntimeError('no licence')")

@@ -217,6 +217,7 @@ def test_a_save_and_a_load_agree_on_the_limits(tree, depth, nodes, size):
     assert passes(pt.dumps, tree) == passes(pt.loads, pt.dumps(tree))
 
 
+@pytest.mark.slow
 def test_past_a_limit_comes_a_quick_error_under_a_memory_cap(tmp_path):
     def plain(packed):
         return forge.join(
@@ -259,11 +260,13 @@ def test_past_a_limit_comes_a_quick_error_under_a_memory_cap(tmp_path):
     assert time.monotonic() - started < 60
 
 
+@pytest.mark.slow
 def test_a_million_leaves_are_within_the_default_limits():
     tree = {f"k{n}": [n, float(n)] for n in range(500_000)}
     assert rt(tree) == tree
 
 
+@pytest.mark.slow
 @settings(max_examples=3000)
 @given(
     st.sampled_from(SEEDS),

@@ -50,6 +50,21 @@ def test_one_saved_array_fills_two_and_a_view_fills_its_base():
     assert whole.tolist() == [0, 0, 1, 1, 2, 2]
 
 
+def test_ties_that_only_the_state_has_are_reported():
+    tied, saved = np.zeros(2), np.ones(2)
+    load_into([tied, tied[:]], [saved, saved[:]])
+    with pytest.warns(UserWarning, match=r"Tied in the state.*\[0\] and \[1\]"):
+        load_into([tied, tied[:]], [saved, saved + 1])
+
+
+def test_the_index_of_a_sharded_checkpoint_cannot_fill_arrays(tmp_path):
+    with pt.ShardedDirectory(tmp_path) as directory:
+        shard = pt.Shard(directory.write_shards(0, {"w": np.ones(2)}), "w", (0,), (2,))
+        directory.commit({"w": pt.ShardedArray("float64", (2,), (shard,), "numpy")})
+    with pytest.raises(pt.StructureError, match="open their directory"):
+        pt.load_into({"w": np.zeros(2)}, tmp_path / "index.pytree")
+
+
 def test_every_mismatch_is_named_and_nothing_changes():
     saved = dict.fromkeys(["fine", "shape", "dtype", "frozen", "scalar", "extra"], np.ones(2))
     target = {name: np.zeros(2) for name in ("fine", "frozen", "missing", "array")}

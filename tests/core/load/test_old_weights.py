@@ -32,6 +32,11 @@ def test_a_cast_is_between_floats_or_loses_nothing(source):
                 rt([saved], like=like, cast=True)
 
 
+def test_a_cast_says_why_it_leaves_another_byte_order_alone():
+    with pytest.raises(pt.StructureError, match="only for little-endian numbers"):
+        rt([np.ones(2, ">f4")], like=[np.zeros(2)], cast=True)
+
+
 def test_a_cast_keeps_ties_and_reads_views_right():
     whole = np.arange(6.0).reshape(2, 3)
     saved = [whole, whole, whole[:], whole.T[::-1]]
@@ -70,6 +75,13 @@ def test_they_need_a_template(option):
         ({"a": {"b": 1}, "c": 2}, lambda path: (".".join(path),), {"c": 2, "a.b": 1}),
         ({"a": 1, "b": 2}, lambda path: {"a": "b", "b": "a"}[path[0]], {"b": 1, "a": 2}),
         ({"p": Point(1, (2,)), "e": {}}, lambda path: path, {"p": Point(1, (2,)), "e": {}}),
+        ({"w": {"value": 1}, "x": 2}, lambda path: path[:1], {"w": 1, "x": 2}),
+        (
+            {"c": [1, (2,)], "p": Point(3, 4)},
+            lambda path: ".".join(map(str, path)),
+            {"c.0": 1, "c.1.0": 2, "p.x": 3, "p.y": 4},
+        ),
+        ({"a": {"b": 1}}, lambda path: (key.upper() for key in path), {"A": {"B": 1}}),
         ({"p": Point(1, (2,))}, lambda path: ("q", *path[1:]), {"q": Point(1, (2,))}),
     ],
 )

@@ -35,6 +35,7 @@ def test_passes_through_a_process_without_its_plugins(name):
     assert pt.dumps(pt.loads(data, unknown="keep", registry=bare), registry=bare) == data
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(GENERATED)
 def test_generated_trees_come_back_exactly(tree):
@@ -65,6 +66,7 @@ def test_both_comparers_notice_a_difference(a, b):
     assert pt.tree_diff(a, b)
 
 
+@pytest.mark.slow
 def test_the_same_bytes_in_any_process():
     code = """
         import corpus, hashlib

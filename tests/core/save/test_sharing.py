@@ -62,6 +62,7 @@ def test_a_cycle_is_refused_with_its_path():
             operation(tree)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [list, tuple, lambda items: dict(enumerate(items))])
 def test_nothing_takes_exponential_time(wrap, path):
     tree, started = doubled(40, wrap), time.monotonic()

@@ -96,6 +96,7 @@ TREES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(TREES, st.booleans())
 def test_an_odd_tree_comes_back_or_leaves_the_old_file(tmp_path_factory, tree, as_metadata):

@@ -31,6 +31,7 @@ def readers(path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [SMALL, pt.dumps(None)])
 def test_every_flip_every_cut_and_trailing_bytes_raise(data, path):
     variants = [flipped(data, position, bit) for position in range(len(data)) for bit in range(8)]
@@ -45,6 +46,7 @@ def test_every_flip_every_cut_and_trailing_bytes_raise(data, path):
 LARGE = {name: np.full(600_000, n) for n, name in enumerate("abc")} | {"tiny": np.ones(2), "n": 7}
 
 
+@pytest.mark.slow
 def test_300_random_flips_in_a_large_file():
     data, choices = bytearray(pt.dumps(LARGE)), random.Random(0)
     for _ in range(300):

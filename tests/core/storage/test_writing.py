@@ -39,6 +39,7 @@ def is_whole(path):
     return (tree["w"] == tree["n"]).all()
 
 
+@pytest.mark.slow
 def test_a_writer_killed_at_random_moments(path):
     moments = random.Random(0)
     for _ in range(30):
@@ -49,6 +50,7 @@ def test_a_writer_killed_at_random_moments(path):
     assert len(os.listdir(path.parent)) > 1, "no kill landed inside a write"
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_old_file_and_no_temp_file(path):
     moments = random.Random(1)
     for _ in range(8):

@@ -24,6 +24,7 @@ def test_flatten_unflatten_and_a_saved_spec(name):
     assert_same(pt.tree_unflatten(leaves, saved), tree)
 
 
+@pytest.mark.slow
 @given(GENERATED)
 def test_mapping_a_tree_with_its_copy(tree):
     assert_same(pt.tree_map(lambda _, b: b, tree, rt(tree)), tree)

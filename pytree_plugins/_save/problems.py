@@ -1,0 +1,35 @@
+"""What a walk finds that cannot be saved, collected so that it can be said all at once."""
+
+from .._model.errors import LimitError, PytreeError
+from .trail import Trail
+
+_MOST_LISTED = 20
+
+
+class EnoughProblemsError(Exception):
+    """Ends a walk that has found more than an error could list."""
+
+
+class Problems(list[PytreeError]):
+    """Errors with their paths, in the order of the walk. With `every`, there is no limit."""
+
+    def __init__(self, trail: Trail, *, every: bool) -> None:
+        self._trail, self._every = trail, every
+
+    def add(self, error: PytreeError) -> None:
+        """Note a problem with the value at hand, or raise if the walk cannot go on."""
+        if isinstance(error, LimitError):
+            raise error
+        self.append(error.at(self._trail.path()))
+        if len(self) > _MOST_LISTED and not self._every:
+            raise EnoughProblemsError
+
+    def as_one(self) -> PytreeError:
+        """Return the first error, having added the others to its message."""
+        first, *others = self[:_MOST_LISTED]
+        lines = [Exception.__str__(first), *(f"Also {error}" for error in others)]
+        if len(self) > _MOST_LISTED:
+            lines.append("There are more, which pt.check lists")
+        if others:
+            first.args = ("\n".join(lines),)
+        return first

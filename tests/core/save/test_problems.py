@@ -1,0 +1,121 @@
+"""`check`, and what a save says of the values that it refuses or cannot keep whole."""
+
+import dataclasses
+import functools
+import warnings
+
+import attrs
+import numpy as np
+import pytest
+
+import pytree_plugins as pt
+from corpus import TREES, Point
+
+
+def troubled():
+    loop = [1]
+    loop.append(loop)
+    return {"f": len, "fine": np.ones(2), "p": Point(object(), [len]), "loop": loop}
+
+
+PLACES = ["['f']", "['p'].x", "['p'].y[0]", "['loop'][1]"]
+
+
+def test_check_gives_every_problem_with_its_path():
+    problems = pt.check(troubled())
+    assert [pt.keystr(problem.path) for problem in problems] == PLACES
+    assert list(map(type, problems)) == [pt.UnsupportedTypeError] * 3 + [pt.StructureError]
+    assert len(pt.check(troubled(), omit=callable)) == 2
+    assert len(pt.check(1, metadata={"a": len, "b": np.ones(2)})) == 2
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_check_accepts_what_saves(name):
+    assert pt.check(TREES[name]) == []
+
+
+def test_check_reads_no_bytes_and_stops_at_a_limit():
+    assert pt.check(pt.Array("uint8", (5,), lambda: pytest.fail("it was read"))) == []
+    problems = pt.check([len, tuple(range(100)), len], limits=pt.Limits(max_nodes=50))
+    assert list(map(type, problems)) == [pt.UnsupportedTypeError, pt.LimitError]
+
+
+def test_a_save_names_them_all_and_has_the_first_ones_path():
+    with pytest.raises(pt.UnsupportedTypeError) as caught:
+        pt.dumps(troubled())
+    assert pt.keystr(caught.value.path) == PLACES[0]
+    assert [line.split(": ")[0].split()[-1] for line in str(caught.value).splitlines()] == PLACES
+
+
+def test_a_save_names_only_a_readable_number():
+    with pytest.raises(pt.UnsupportedTypeError, match=r"(?s)\[19\].*pt.check") as caught:
+        pt.dumps([len] * 1000)
+    assert "[20]" not in str(caught.value)
+    assert len(pt.check([len] * 1000)) == 1000
+
+
+def test_an_object_that_can_be_called_is_not_taken_for_code():
+    (problem,) = pt.check(np.poly1d([1, 2]))
+    assert "omit=callable" not in str(problem)
+    assert "pt.register" in str(problem)
+
+
+@dataclasses.dataclass
+class Client:
+    token: str
+
+    def __getstate__(self):
+        return {"token": ""}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Slotted:
+    x: int
+
+
+@attrs.define
+class Defined:
+    x: int
+
+
+def test_a_getstate_that_is_ignored_is_warned_of():
+    with pytest.warns(UserWarning, match=r"\[0\].*Client.*__getstate__"):
+        assert pt.loads(pt.dumps([Client("secret")])) == [Client("secret")]
+    registry = pt.Registry()
+    registry.register(pt.record(Client, serialized_type_name="t.Client"))
+    with warnings.catch_warnings(action="error"):
+        pt.dumps([Slotted(1), Defined(1), Client("secret")], registry=registry)
+
+
+def test_other_code_in_a_template_is_warned_of():
+    data = pt.dumps({"f": np.tanh}, omit=callable)
+    with pytest.warns(UserWarning, match=r"\['f'\] \(tanh was saved, and is now exp\)"):
+        assert pt.loads(data, like={"f": np.exp}) == {"f": np.exp}
+    with warnings.catch_warnings(action="error"):
+        for same in (
+            np.tanh,
+            functools.wraps(np.tanh, ["__name__"], ())(functools.partial(np.tanh)),
+        ):
+            assert pt.loads(data, like={"f": same}) == {"f": same}
+
+
+class Unit:
+    def __init__(self, name):
+        self.name = name
+
+
+def test_data_that_a_context_loses_as_code_is_warned_of():
+    registry = pt.Registry()
+    functions = {
+        "flatten_with_keys": lambda unit: ([], unit.name),
+        "unflatten": lambda _, context: Unit(context),
+    }
+    quantity = type("Quantity", (Unit,), {})
+    registry.register(
+        pt.NodeType(quantity, serialized_type_name="t.Q", context_holds_code=True, **functions)
+    )
+    with pytest.warns(UserWarning, match=r"\['d'\].*Unit is not stored") as caught:
+        pt.dumps({"d": quantity([Unit("km"), Unit("m")])}, registry=registry)
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        pt.dumps(quantity([len, lambda: 0, object(), np]), registry=registry)
