@@ -33,6 +33,7 @@ from ._model.placeholder import Placeholder as Placeholder
 from ._model.records import record as record
 from ._model.sharded import Shard as Shard
 from ._model.sharded import ShardedArray as ShardedArray
+from ._model.trust import Trust as Trust
 from ._model.versions import require_version as require_version
 from ._registry.registry import Registry as Registry
 from ._registry.scripts import register as register

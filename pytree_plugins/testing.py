@@ -14,12 +14,13 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from ._load.loading import load, loads
-from ._load.templates import classes_in
+from ._load.template_parts import classes_in
 from ._model.attributes import class_attribute, slots_of, state_of
 from ._model.declarations import ArrayType, ClassDeclaration, Declaration, Named
 from ._model.errors import PytreeError
 from ._model.keys import keystr, where
 from ._model.text import brief, listing
+from ._model.trust import Trust, covers_class
 from ._registry.catalog import Claim
 from ._registry.discovery import ON_DEMAND, validate
 from ._registry.registry import Registry, broken_plugins_note, catalog_of
@@ -35,8 +36,10 @@ _FIND_IN_A_NEW_PROCESS = """
 import sys
 from pytree_plugins._registry.registry import DEFAULT_REGISTRY, broken_plugins_note, catalog_of
 for name in sys.argv[1:]:
-    if catalog_of(DEFAULT_REGISTRY, name).by_name(name) is None:
-        sys.exit(f"{name} is not found{broken_plugins_note(DEFAULT_REGISTRY)}")
+    catalog = catalog_of(DEFAULT_REGISTRY, name)
+    is_trusted = name.removesuffix(".") in catalog.trust.names
+    if not (is_trusted or catalog.by_name(name) or catalog.last_tier.by_name(name)):
+        sys.exit(f"{name.removesuffix('.')} is not found{broken_plugins_note(DEFAULT_REGISTRY)}")
 """
 
 
@@ -95,7 +98,8 @@ def _faults(what: str) -> Iterator[None]:
 def _check_entry_point(declarations: Sequence[Declaration], registry: Registry) -> None:
     names = {name: item for item in declarations if isinstance(item, Named) for name in item.names}
     for name, declaration in names.items():
-        claim = catalog_of(registry, name).by_name(name)
+        catalog = catalog_of(registry, name)
+        claim = (catalog.last_tier if declaration.fallback else catalog).by_name(name)
         if claim is None or claim.declaration is not declaration:
             raise AssertionError(
                 f"no installed entry point leads to this plugin's {name!r}; check pyproject.toml "
@@ -112,7 +116,10 @@ def _check_entry_point(declarations: Sequence[Declaration], registry: Registry) 
                 f"the on-demand entry {claim.owner.name!r} is not an imported package, so a save "
                 "would not load the plugin; name the entry after the package of the types"
             )
-    command = [sys.executable, "-P", "-c", _FIND_IN_A_NEW_PROCESS, *names]
+    trusted = [
+        f"{name}." for item in declarations if isinstance(item, Trust) for name in item.names
+    ]
+    command = [sys.executable, "-P", "-c", _FIND_IN_A_NEW_PROCESS, *names, *trusted]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode:
         raise AssertionError(f"in a new process, {process.stderr.strip()}")
@@ -131,7 +138,9 @@ class _Checker:
     def is_declared(self, cls: type) -> bool:
         if any(isinstance(d, ClassDeclaration) and d.cls is cls for d in self._declarations):
             return True
-        claim = self.walker.claim(cls)
+        if covers_class(Trust(d for d in self._declarations if isinstance(d, Trust)), cls):
+            return True
+        claim = self.walker.inside.claim(cls)
         return isinstance(claim, Claim) and claim.family in self._declarations
 
     def check_example(self, name: str, example: Any) -> None:

@@ -25,6 +25,10 @@ def buffer_starts(sizes):
     return starts, end
 
 
+def marker(data):
+    return next(msgpack.Unpacker(io.BytesIO(data)))
+
+
 def split(data):
     """Return a file's document and its segments."""
     unpacker = msgpack.Unpacker(io.BytesIO(data))

@@ -6,12 +6,13 @@ A context is a dict. It has one of these forms:
   `"static"` a dataclass's other fields, and `"keys"` the keys of a mapping's children.
 - `{"aux_of_keys": "tuple"}` or `"list"`, for a mapping whose auxiliary data is just its keys.
 - `{"fields": ..., "unset": ...}` for a record given to `register_static`.
-- `{"object": ...}` for any other such object, which only a template can supply.
+- `{"object": ...}` for any other such object, which takes trust or a template to load.
 """
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, SupportsIndex
 
 import pytree_plugins as pt
 
@@ -29,7 +30,7 @@ _CONTEXT = {
 
 
 class StaticObject:
-    """Holds an object that is its own auxiliary data. No plugin claims it, so a save omits it."""
+    """Holds an object that is its own auxiliary data, and is stored as that object would be."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -40,6 +41,9 @@ class StaticObject:
     def __repr__(self) -> str:
         return repr(self.value)
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return self.value.__reduce_ex__(protocol)
+
 
 class _Node:
     """Takes the instances of one class apart, and rebuilds them by position."""
@@ -48,11 +52,11 @@ class _Node:
         self.cls = cls
         fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         self.fields = [field.name for field in fields]
-        self.record: Any
-        try:
-            self.record = pt.record(cls, serialized_type_name="jax.node")
-        except pt.UnsupportedTypeError:
-            self.record = None
+        self.record: Any = None
+        has_fields = ("__dataclass_fields__", "__attrs_attrs__", "_fields")
+        if any(hasattr(cls, name) for name in has_fields):
+            with suppress(pt.UnsupportedTypeError):
+                self.record = pt.record(cls, serialized_type_name="jax.node")
 
     def flatten(self, value: Any) -> tuple[Pairs, dict[str, Any]]:
         return self.with_context(value, *_levels.flatten(value))
@@ -72,7 +76,7 @@ class _Node:
         return tuple(name for name in self.fields if name not in names)
 
     def _static_context(self, value: Any) -> dict[str, Any]:
-        if self.record is None or self.record.attributes(value):
+        if getattr(self.record, "attributes", None) is None or self.record.attributes(value):
             return {"object": StaticObject(value)}
         pairs, unset = self.record.flatten_with_keys(value)
         return {"fields": {key.name: child for key, child in pairs}, "unset": unset}
@@ -86,8 +90,9 @@ class _Node:
         if not children and "fields" in context and self.record is not None:
             pairs = [(pt.GetAttrKey(name), child) for name, child in context["fields"].items()]
             return self.record.unflatten_with_keys(pairs, context["unset"])
-        if not children and type(static := context.get("object")) is StaticObject:
-            return static.value
+        static: Any = context.get("object")
+        if not children and type(static) in (StaticObject, self.cls):
+            return static if type(static) is self.cls else static.value
         raise self.misfit()
 
     def _by_name(self, children: list[Any], context: dict[str, Any]) -> Any:

@@ -17,6 +17,7 @@ TYPES: list[pt.Declaration] = [
     pt.Refusal(
         paddle.nn.Layer,
         advice="save its state_dict(), and restore that with set_state_dict()",
+        unless_trusted=True,
     ),
 ]
 """The plugin's declarations."""

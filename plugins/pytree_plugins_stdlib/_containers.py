@@ -3,6 +3,8 @@
 import argparse
 import collections
 import functools
+import inspect
+import reprlib
 import types
 from dataclasses import dataclass
 from itertools import islice
@@ -22,23 +24,36 @@ def _items(mapping: Any) -> _Pairs:
     return [(pt.MappingKey(key), value) for key, value in items]
 
 
-def _dict(pairs: _Pairs) -> dict[Any, Any]:
-    return {key.key: value for key, value in pairs}
+def _flatten_mapping(mapping: Any) -> tuple[_Pairs, None]:
+    return _items(mapping), None
 
 
-def _mapping(cls: type, name: str) -> pt.NodeType:
+def _fill_mapping(mapping: Any, pairs: _Pairs, context: object = None) -> None:
+    for key, value in pairs:
+        mapping[key.key] = value
+
+
+def _holder(cls: type, name: str, flatten: Any, fill: Any, attributes: Any = None) -> pt.NodeType:
+    """Declare a container that is made empty and then filled, and so can be part of a cycle."""
+
+    def unflatten(pairs: _Pairs, context: Any) -> Any:
+        fill(container := cls(), pairs, context)
+        return container
+
     return pt.NodeType(
         cls,
         serialized_type_name=name,
-        flatten_with_keys=lambda mapping: (_items(mapping), None),
-        unflatten_with_keys=lambda pairs, _: cls(_dict(pairs)),
-        attributes=vars,
+        flatten_with_keys=flatten,
+        unflatten_with_keys=unflatten,
+        empty=cls,
+        fill=fill,
+        attributes=attributes,
     )
 
 
 @dataclass(frozen=True)
 class _Factory:
-    """A `default_factory`. Tree operations carry any; a file may name only harmless ones."""
+    """A `default_factory`. Tree operations carry any; a file holds harmless or trusted ones."""
 
     function: Any
 
@@ -53,22 +68,26 @@ def _harmless_factories() -> set[Any]:
     }
 
 
-# A file cannot hold these: in a save they fail or are omitted, and a template supplies them.
-_CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, functools.partial)
-
-
-def _checked_factory(function: Any, error: type[pt.PytreeError]) -> Any:
-    if isinstance(function, _CODE) or any(function is known for known in _harmless_factories()):
-        return function
+def _checked_factory(factory: Any, error: type[pt.PytreeError]) -> Any:
+    """A lookup will call it, so it must be harmless, or something that only trust can store."""
+    function = factory
+    while type(function) is functools.partial:
+        function = function.func
+    if inspect.isroutine(function) or any(function is known for known in _harmless_factories()):
+        return factory
+    if callable(function) and pt.check(function if isinstance(function, type) else type(function)):
+        return factory
     raise error(
-        f"a stored default_factory must be None or a standard type such as list, not {function!r}"
+        "a stored default_factory must be None, a standard type such as list, a function, or a "
+        f"class that is neither declared nor a record; not {reprlib.repr(factory)}"
     )
 
 
-def _defaultdict(pairs: _Pairs, factory: object) -> dict[Any, Any]:
+def _fill_defaultdict(mapping: Any, pairs: _Pairs, factory: object) -> None:
     if type(factory) is not _Factory:  # Anything else has not been through the check.
         raise pt.StructureError("the context of a defaultdict is not its factory")
-    return collections.defaultdict(factory.function, _dict(pairs))
+    mapping.default_factory = factory.function
+    _fill_mapping(mapping, pairs)
 
 
 def _namespace(cls: type, name: str) -> pt.NodeType:
@@ -82,17 +101,13 @@ def _namespace(cls: type, name: str) -> pt.NodeType:
                 raise pt.UnsupportedTypeError(f"files may not set the attribute {name!r}")
         return [(pt.GetAttrKey(name), value) for name, value in attributes.items()], None
 
-    def unflatten(pairs: _Pairs, _: None) -> Any:
-        namespace = cls()
+    def fill(namespace: Any, pairs: _Pairs, _: None) -> None:
         for key, value in pairs:
             if not is_ordinary(key.name):
                 raise pt.StructureError(f"files may not set the attribute {key.name!r}")
             vars(namespace)[key.name] = value
-        return namespace
 
-    return pt.NodeType(
-        cls, serialized_type_name=name, flatten_with_keys=flatten, unflatten_with_keys=unflatten
-    )
+    return _holder(cls, name, flatten, fill)
 
 
 def _set(cls: type) -> pt.LeafType:
@@ -112,8 +127,17 @@ def _set(cls: type) -> pt.LeafType:
             raise pt.StructureError("two stored items are equal now, so one would be lost")
         return result
 
+    cycles: Any = (
+        {"empty": set, "fill": lambda s, items: s.update(decode(items))} if cls is set else {}
+    )
     name = f"builtins.{cls.__name__}"
-    return pt.LeafType(cls, serialized_type_name=name, encode=encode, decode=decode, unordered=True)
+    return pt.LeafType(
+        cls, serialized_type_name=name, encode=encode, decode=decode, unordered=True, **cycles
+    )
+
+
+def _flatten_deque(items: collections.deque[Any]) -> tuple[_Pairs, int | None]:
+    return [(pt.SequenceKey(index), item) for index, item in enumerate(list(items))], items.maxlen
 
 
 def _deque(children: list[Any], maxlen: int | None) -> collections.deque[Any]:
@@ -123,14 +147,20 @@ def _deque(children: list[Any], maxlen: int | None) -> collections.deque[Any]:
     return collections.deque(children, maxlen)
 
 
+def _fill_deque(items: Any, pairs: _Pairs, maxlen: int | None) -> None:
+    items.__init__(_deque([child for _, child in pairs], maxlen), maxlen)  # Only this sets maxlen.
+
+
 TYPES: list[pt.NodeType | pt.LeafType] = [
-    _mapping(collections.OrderedDict, "collections.OrderedDict"),
-    _mapping(collections.Counter, "collections.Counter"),
-    pt.NodeType(
+    _holder(
+        collections.OrderedDict, "collections.OrderedDict", _flatten_mapping, _fill_mapping, vars
+    ),
+    _holder(collections.Counter, "collections.Counter", _flatten_mapping, _fill_mapping, vars),
+    _holder(
         collections.defaultdict,
-        serialized_type_name="collections.defaultdict",
-        flatten_with_keys=lambda mapping: (_items(mapping), _Factory(mapping.default_factory)),
-        unflatten_with_keys=_defaultdict,
+        "collections.defaultdict",
+        lambda mapping: (_items(mapping), _Factory(mapping.default_factory)),
+        _fill_defaultdict,
     ),
     pt.LeafType(
         _Factory,
@@ -141,11 +171,10 @@ TYPES: list[pt.NodeType | pt.LeafType] = [
     pt.NodeType(
         collections.deque,
         serialized_type_name="collections.deque",
-        flatten_with_keys=lambda items: (
-            [(pt.SequenceKey(index), item) for index, item in enumerate(list(items))],
-            items.maxlen,
-        ),
+        flatten_with_keys=_flatten_deque,
         unflatten=_deque,
+        empty=collections.deque,
+        fill=_fill_deque,
     ),
     _set(set),
     _set(frozenset),

@@ -15,7 +15,11 @@ TYPES: list[pt.Declaration] = [
     *_tensors.TYPES,
     *_values.TYPES,
     *_nodes.TYPES,
-    pt.Refusal(torch.nn.Module, advice="a module holds code, so save its state_dict() instead"),
-    pt.Refusal(torch.optim.Optimizer, advice="save its state_dict() instead"),
+    pt.Refusal(
+        torch.nn.Module,
+        advice="a module holds code, so save its state_dict() instead",
+        unless_trusted=True,
+    ),
+    pt.Refusal(torch.optim.Optimizer, advice="save its state_dict() instead", unless_trusted=True),
 ]
 """The plugin's declarations."""

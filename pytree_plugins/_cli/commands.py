@@ -30,7 +30,8 @@ def _access(options: Namespace) -> dict[str, Any]:
 
 def show(options: Namespace) -> int:
     """Print a file's tree."""
-    summary = inspect(options.file, registry=Registry(discover=False), **_access(options))
+    registry = Registry(discover=bool(options.trust))
+    summary = inspect(options.file, trust=options.trust, registry=registry, **_access(options))
     if options.json:
         print(json.dumps(_as_json(summary, options.depth), indent=1))
     else:
@@ -43,6 +44,7 @@ def _as_json(summary: Summary, depth: int | None) -> dict[str, Any]:
         "file_bytes": summary.file_bytes,
         "metadata": _json_value(summary.metadata, [_MOST_JSON_VALUES], 0),
         "plugins": summary.plugins,
+        "needs_trust": summary.needs_trust,
         "placeholders": [{"path": keystr(p), "what": what} for p, what in summary.placeholders],
         "items": [
             {
@@ -93,11 +95,12 @@ def verify(options: Namespace) -> int:
 
 def diff(options: Namespace) -> int:
     """Print where two files differ."""
-    trees = []
+    trees, registry = [], Registry(discover=bool(options.trust))  # Objects need real arrays.
     for name in (options.first, options.second):
         with progress_bar("reading") as progress:
-            trees.append(neutral.load(name, progress=progress, **_access(options)))
-    differences = tree_diff(*trees, registry=Registry(discover=False))
+            chosen = {"trust": options.trust, "registry": registry, **_access(options)}
+            trees.append(neutral.load(name, progress=progress, **chosen))
+    differences = tree_diff(*trees, registry=registry)
     for difference in differences:
         say(f"{difference}{neutral.largest_difference(difference.left, difference.right)}")
     return 1 if differences else 0
@@ -110,7 +113,8 @@ def convert(options: Namespace) -> int:
     with progress_bar("reading") as progress:
         tree, metadata = importing.read(options.source, writer is not None, access, progress)
     with progress_bar("writing") as progress:
-        losses = exporting.write(tree, metadata, options.target, writer, access, progress)
+        saving = {"trust": options.trust, **access}
+        losses = exporting.write(tree, metadata, options.target, writer, saving, progress)
     for line in losses:
         say(line)
     say(f"wrote {without_secrets(options.target)}")

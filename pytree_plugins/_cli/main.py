@@ -12,6 +12,7 @@ from .._convert.libraries import ConversionError
 from .._model.errors import PytreeError
 from .._model.limits import Limits
 from .._model.text import cause, printable
+from .._model.trust import Trust
 from .._storage.urls import without_secrets
 from . import commands
 
@@ -72,6 +73,13 @@ def _limits(text: str) -> Limits:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _trust(text: str) -> Trust:
+    try:
+        return Trust(name.strip() for name in text.split(","))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError("expected a whole number, 0 or more")
@@ -104,12 +112,21 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--depth", type=_count, help="print this many levels, in full")
     show.add_argument("--json", action="store_true", help="print every item as JSON")
     add(commands.verify, "check every byte; exit with 1 if the file is damaged", "file")
-    add(commands.diff, "compare two files; exit with 1 if they differ", "first", "second")
-    add(
+    diff = add(commands.diff, "compare two files; exit with 1 if they differ", "first", "second")
+    convert = add(
         commands.convert,
         "convert from safetensors, .npz, torch or msgpack, or to .safetensors or .npz",
         "source",
         "target",
     )
+    for command in (show, diff, convert):
+        command.add_argument(
+            "--trust",
+            type=_trust,
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="a package, class or function to trust; repeat it, or separate names by commas",
+        )
     add(commands.plugins, "list the installed plugins, their types and their state")
     return parser

@@ -12,9 +12,9 @@ _CHUNK_ELEMENTS = 1 << 20
 
 
 def load(source: str, **options: Any) -> Any:
-    """Load a file, whichever plugins wrote it, without importing any."""
-    registry = Registry(discover=False)
-    return loading.load(source, unknown="keep", mmap=True, registry=registry, **options)
+    """Load a file, whichever plugins wrote it, without importing any, unless given a registry."""
+    options.setdefault("registry", Registry(discover=False))
+    return loading.load(source, unknown="keep", mmap=True, **options)
 
 
 def array_in(leaf: Any) -> Array | None:
@@ -58,7 +58,7 @@ def largest_difference(left: Any, right: Any) -> str:
                 else:
                     x, y = x.astype(wide), y.astype(wide)
                     gaps = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.abs(x - y))
-                largest = np.maximum(largest, gaps.max())
+                largest = np.maximum(gaps.dtype.type(largest), gaps.max())
     except ImportError:
         return " (install NumPy to see by how much)"
     except (PytreeError, TypeError, ValueError):  # A dtype that NumPy lacks, or not of numbers.

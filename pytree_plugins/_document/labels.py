@@ -4,6 +4,7 @@ from typing import Any
 
 from .._model.array import describe
 from .._model.keys import Key
+from .._model.object_types import is_by_trust
 from .._model.text import brief
 from .stored import (
     KINDS,
@@ -67,7 +68,7 @@ def type_label(stored: Any) -> str:
     if isinstance(stored, StoredNode | StoredLeaf):
         return stored.type.label
     if isinstance(stored, StoredClass):
-        return f"class {stored.type.label}"
+        return f"{'name' if is_by_trust(stored.type) else 'class'} {stored.type.label}"
     if isinstance(stored, Omitted):
         return f"omitted {stored.description}"
     if isinstance(stored, StoredBytes):

@@ -15,6 +15,8 @@ from .unpacking import needs_counting, unpack
 LONG = 4096
 """From this length on, a string or bytes is an entry, so that repeats are stored once."""
 
+_FARTHEST = 1 << 31  # No shorter, when packed, than the number that will replace it.
+
 Slot: TypeAlias = Any
 """A short scalar, or a reference to an entry or an array."""
 
@@ -30,6 +32,7 @@ class Entries:
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
         self.packed: list[bytes] = []
+        self.has_links = False
         self._pack = msgpack.Packer(buf_size=1024).pack
         self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
         self._by_value: dict[bytes, Slot] = {}
@@ -85,15 +88,27 @@ class Entries:
         key_kinds: str,
         context: Slot,
         attributes: Slot,
+        is_object: bool,
     ) -> Slot:
-        """Add a container of a declared type."""
+        """Add a container of a declared type, or an ordinary object."""
         kinds = key_kinds[:1] if len(set(key_kinds)) == 1 else key_kinds
         entry = [wire.NODE, slots, keys, kinds, type_number, context, attributes]
-        return self._holder(entry, [*slots, attributes], [*keys, context])
+        self.tally.add_holder([*slots, attributes], [*keys, context], is_object=is_object)
+        return self.append(self._pack(entry))
 
     def add_leaf(self, type_number: int, payload: Slot, attributes: Slot) -> Slot:
         """Add a single value of a declared type."""
         return self._holder([wire.LEAF, type_number, payload, attributes], [attributes], [payload])
+
+    def add_link(self) -> Slot:
+        """Add a reference to an entry that is still to come. `close_link` says which."""
+        self.tally.add_link()
+        self.has_links = True
+        return self.append(self._pack([wire.LINK, _FARTHEST]))
+
+    def close_link(self, link: Slot, target: Slot) -> None:
+        """Have a link lead to the entry that has just been added."""
+        self.packed[link[0]] = self._pack([wire.LINK, target[0]])
 
     def add_integer(self, value: int) -> Slot:
         """Add an integer of any size."""

@@ -1,22 +1,25 @@
 """Parse a document and check all of it, without a plugin and without building anything."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice, repeat
 from typing import Any
 
 from .._model.array import ITEMSIZES
 from .._model.errors import CorruptFileError, LimitError, invalid
 from .._model.limits import Limits
+from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._model.scalars import SCALARS
 from .._model.sharded import Shard, ShardedArray
 from .._model.text import brief
 from . import wire
+from .cycles import check_hashing, components, is_cycle, is_tuple
 from .layouts import are_counts, is_name, read_layout, require
 from .plain import are_strings, measure_plain
 from .stored import (
     KINDS,
     Attributed,
+    Given,
     InBuffer,
     Omitted,
     Stored,
@@ -31,14 +34,22 @@ from .stored import (
     as_container,
 )
 from .tally import Tally
-from .traversal import reachable
+from .traversal import reachable, with_replacements
 from .unpacking import unpack
+
+_HOLDERS = StoredSequence | StoredDict | StoredNode | StoredLeaf | Attributed
 
 
 class Document:
-    """The stored `tree` and `metadata`, and where each buffer lies within the segments."""
+    """The stored `tree` and `metadata`, and where each buffer lies within the segments.
+
+    Attributes:
+        has_cycles: Some value holds itself.
+        limits: Those that it is within.
+    """
 
     def __init__(self, data: bytes | bytearray, limits: Limits) -> None:
+        self.limits = limits
         self.segment_sizes: list[int] = []
         self.buffer_segments: list[int] = []
         self.buffer_starts: list[int] = []
@@ -49,7 +60,8 @@ class Document:
             self._read_buffers(_list(fields["buffers"]))
             parser = _Parser(fields, self.buffer_sizes, Tally(limits))
             self.types, self.arrays = parser.types, parser.arrays
-            self.tree, self.metadata = parser.values([fields["tree"], fields["metadata"]])
+            self.tree, self.metadata = parser.roots([fields["tree"], fields["metadata"]])
+            self.has_cycles = bool(parser.links)
             in_metadata = reachable([self.metadata])
             require(
                 not any(isinstance(part, InBuffer | StoredShards) for part in in_metadata),
@@ -95,6 +107,10 @@ def _list(value: Any) -> list[Any]:
     return value
 
 
+def _items_of_tuple(stored: Any) -> Sequence[Any]:
+    return stored.children if is_tuple(stored) else ()
+
+
 def _stored_type(row: dict[str, Any]) -> StoredType:
     require(type(row) is dict, "a type is not a map")
     stored = StoredType(*map(row.get, StoredType._fields))  # type: ignore[arg-type]
@@ -113,6 +129,9 @@ class _Parser:
         self._table: dict[int, Any] = dict(enumerate(reversed(self.arrays), -len(self.arrays)))
         self._plain: set[int] = set()
         self._has_long_bytes = False
+        self.links: dict[
+            Given, int
+        ] = {}  # Stand-ins, until the entries that they lead to are read.
         readers: dict[int, Callable[..., Any]] = {
             wire.PLAIN: self._read_plain,
             wire.PART: self._read_part,
@@ -128,6 +147,7 @@ class _Parser:
             wire.OMITTED: self._read_omitted,
             wire.ATTRIBUTED: self._read_attributed,
             wire.SHARDED: self._read_sharded,
+            wire.LINK: self._read_link,
         }
         for number, entry in enumerate(_list(fields["entries"])):
             self._table[number] = readers[entry.pop(0)](*entry)
@@ -147,13 +167,29 @@ class _Parser:
 
     def everything(self) -> list[Stored] | None:
         """Return the arrays and the entries, in the order in which they can be built."""
-        if self._has_long_bytes:  # The tree holds those, and not the arrays behind them.
+        if self._has_long_bytes or self.links:  # The tree then holds other values than the table.
             return None
         return self.arrays + [
             stored
             for stored in islice(self._table.values(), len(self.arrays), None)
             if type(stored) in KINDS
         ]
+
+    def roots(self, slots: list[Any]) -> Sequence[Any]:
+        """Return some values, with each link replaced by what it leads to."""
+        roots = StoredSequence(tuple, self.values(slots))
+        if not self.links:
+            return roots.children
+        parts, targets = set(reachable([roots])), {}
+        for link, number in self.links.items():
+            targets[id(link)] = target = self._table.get(number)
+            # So every value is within `max_depth` of a root.
+            require(isinstance(target, _HOLDERS) and target in parts, "a link leads to no holder")
+        closed = reachable([roots := with_replacements(roots, targets)])
+        for group in components(closed, _items_of_tuple):
+            require(not is_cycle(group, _items_of_tuple), "a tuple holds itself")
+        check_hashing(closed, is_tuple, self._tally.limits)
+        return list(roots.children)
 
     def values(self, slots: Any) -> list[Any]:
         table = self._table
@@ -211,8 +247,9 @@ class _Parser:
         require(len(keys) == len(children), "a node has not one key for each child")
         wire.check_keys(kinds, keys)
         static = self.values([context])[0], self._attributes(attributes)
-        self._tally.add_holder([*slots, attributes], [*key_slots, context])
-        return StoredNode(self._type(number), keys, kinds, children, *static)
+        is_object = is_by_trust(stored_type := self._type(number))
+        self._tally.add_holder([*slots, attributes], [*key_slots, context], is_object=is_object)
+        return StoredNode(stored_type, keys, kinds, children, *static)
 
     def _read_leaf(self, number: int, payload: Any, attributes: Any) -> StoredLeaf:
         static = self.values([payload])[0], self._attributes(attributes)
@@ -245,6 +282,13 @@ class _Parser:
     def _read_class(self, number: int) -> StoredClass:
         self._tally.add_scalar(0)
         return StoredClass(self._type(number))
+
+    def _read_link(self, number: int) -> Given:
+        is_later = are_counts([number]) and number > len(self._table) - len(self.arrays)
+        require(is_later, "a link does not lead to a later entry")
+        self._tally.add_link()
+        self.links[link := Given(None)] = number
+        return link
 
     def _read_omitted(self, text: str) -> Omitted:
         require(is_name(text), "a placeholder has no valid description")

@@ -30,13 +30,13 @@ class PlainPacker:
         self._entries, self._tally = entries, entries.tally
         self._pack = msgpack.Packer(buf_size=1024, strict_types=True).pack
         self._containers: set[int] = set()  # The ids of all lists and dicts met so far.
-        self._wholes: dict[int, tuple[Any, int]] = {}  # For each one inside a plain entry.
+        self.wholes: dict[int, tuple[Any, int]] = {}  # For each one inside a plain entry.
         self._parts: dict[int, dict[int, _Part]] = {}
 
     def add(self, value: Any) -> Slot | None:
         """Add a list or a dict without visiting its values in Python, if that can be done."""
         try:
-            if id(value) in self._wholes:
+            if id(value) in self.wholes:
                 return self._part(value)
             self._containers.add(id(value))
             return self._plain(value)
@@ -61,7 +61,7 @@ class PlainPacker:
             return None
         self._tally.add_plain(height, count)
         slot = self._entries.append(packed)
-        self._wholes.update(dict.fromkeys(inner, (snapshot, slot[0])))
+        self.wholes.update(dict.fromkeys(inner, (snapshot, slot[0])))
         return slot
 
     def _survey(self, value: Any) -> tuple[int, int, set[int]] | None:
@@ -95,14 +95,14 @@ class PlainPacker:
             if not (
                 len(inner) == expected
                 and self._containers.isdisjoint(identities)
-                and self._wholes.keys().isdisjoint(identities)
+                and self.wholes.keys().isdisjoint(identities)
             ):
                 return None
         return None
 
     def _part(self, value: Any) -> Slot | None:
         """Refer to a container inside a plain entry, unless it has changed or moved since."""
-        whole, number = self._wholes[id(value)]
+        whole, number = self.wholes[id(value)]
         if number not in self._parts:
             self._parts[number] = _find_parts(
                 whole, msgpack.unpackb(self._entries.packed[number])[1]

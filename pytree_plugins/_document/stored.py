@@ -2,13 +2,12 @@
 
 There is one immutable class for each kind of value. Scalars, and lists and dicts of nothing but
 plain data, stand for themselves. Two places that hold one stored value get one live object, so
-these classes compare by identity.
+these classes compare by identity. A value may hold itself, at any distance.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle
-from operator import is_
 from typing import Any, ClassVar, Self, dataclass_transform
 
 from .._model.array import Array
@@ -38,7 +37,7 @@ class Stored:
         VALUES: The names of those that hold one.
     """
 
-    __slots__ = ()
+    __slots__: tuple[str, ...] = ()
     SEQUENCES: ClassVar[tuple[str, ...]] = ()
     VALUES: ClassVar[tuple[str, ...]] = ()
 
@@ -49,12 +48,20 @@ class Stored:
         for name in self.VALUES:
             yield getattr(self, name)
 
-    def with_parts(self, change: Callable[[Any], Any]) -> Self:
-        """Return a copy in which each part is `change(part)`; or this, if none is another."""
-        changes: dict[str, Any] = {name: change(getattr(self, name)) for name in self.VALUES}
-        changes |= {name: list(map(change, getattr(self, name))) for name in self.SEQUENCES}
-        copy = replace(self, **changes)  # type: ignore[type-var]
-        return self if all(map(is_, self.parts(), copy.parts())) else copy
+    def blank(self) -> Self:
+        """Return an unfinished value of this kind, so that copies can refer to each other."""
+        return object.__new__(type(self))
+
+    def finish(self, original: Self, change: Callable[[Any], Any], *only: str) -> None:
+        """Make a blank a copy in which each part, or each in `only` some fields, is changed."""
+        for name in self.__slots__:
+            value = getattr(original, name)
+            if not only or name in only:
+                if name in self.SEQUENCES:
+                    value = list(map(change, value))
+                elif name in self.VALUES:
+                    value = change(value)
+            object.__setattr__(self, name, value)
 
 
 class Container(Stored):
@@ -117,7 +124,7 @@ class StoredAttributes(Container):
 
 @kind
 class StoredNode(Container):
-    """A container of a declared type. With `moved`, its keys are not those that were saved."""
+    """A declared container, or an object. With `moved`, its keys are not those that were saved."""
 
     SEQUENCES = ("children", "keys")
     VALUES = ("context", "attributes")
@@ -144,7 +151,7 @@ class StoredLeaf(Stored):
 
 @kind
 class StoredClass(Stored):
-    """A class as a value."""
+    """A class as a value; or, by trust, a function or a constant."""
 
     type: StoredType
 

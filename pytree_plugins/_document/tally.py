@@ -14,6 +14,7 @@ class Tally:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._sizes: list[tuple[int, int]] = []  # Each entry's height, and its size if unshared.
+        self._on_links: set[int] = set()  # The entries that are links, or lead to one.
         self._values = 0
         self._static = 0
 
@@ -45,8 +46,18 @@ class Tally:
         height, weight = self._sizes[whole]
         self._add(height - steps, weight)
 
-    def add_holder(self, slots: Sequence[Any], static: Sequence[Any] = ()) -> None:
-        """Add an entry that holds `slots`, and `static` ones, which get hashed or compared."""
+    def add_link(self) -> None:
+        """Add an entry that closes a cycle. `check_hashing` weighs whatever leads to one."""
+        self._on_links.add(len(self._sizes))
+        self._add(0, 1)
+
+    def add_holder(
+        self, slots: Sequence[Any], static: Sequence[Any] = (), *, is_object: bool = False
+    ) -> None:
+        """Add an entry that holds `slots`, and `static` ones, which get hashed or compared.
+
+        Only an object's own code would visit its state, so it weighs what a scalar does.
+        """
         height, weight = self._measure(slots)
         if static:
             static_height, static_weight = self._measure(static)
@@ -55,7 +66,13 @@ class Tally:
             if self._static > self.limits.max_nodes:
                 what = "keys, contexts and leaves hold too many values, counting each occurrence"
                 raise past_limit(self.limits, "max_nodes", what)
-        self._add(height + 1, weight + 1 + len(slots), len(slots))
+        leads_to_link = self._on_links and not self._on_links.isdisjoint(
+            slot[0] for slot in (*slots, *static) if type(slot) is list
+        )
+        if leads_to_link:
+            self._on_links.add(len(self._sizes))
+        weight = 1 if leads_to_link or is_object else weight + 1 + len(slots)
+        self._add(height + 1, weight, len(slots))
 
     def _measure(self, slots: Sequence[Any]) -> tuple[int, int]:
         height = weight = 0

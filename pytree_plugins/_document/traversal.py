@@ -15,6 +15,8 @@ def reachable(
 ) -> list[Any]:
     """List the stored values that `roots` hold, each after its parts. Plain data is left out.
 
+    Within a cycle, that is the order in which the walk leaves them.
+
     Args:
         roots: Where to start.
         parts_of: What to follow from each value.
@@ -37,21 +39,47 @@ def reachable(
     return found
 
 
-def children_of(stored: Any) -> Iterable[Any]:
-    """For `reachable`: follow only what tree operations would."""
-    return stored.children if isinstance(stored, Container) else ()
+def holders_of(
+    targets: Iterable[Any],
+    parts: Iterable[Stored],
+    parts_of: Callable[[Any], Iterable[Any]] = Stored.parts,
+) -> set[Any]:
+    """Return some stored values, and those of `parts` that hold one, at any distance."""
+    found = set(pending := list(targets))
+    holders: dict[Stored, list[Stored]] = {}
+    for stored in parts if found else ():
+        for part in parts_of(stored):
+            if type(part) in KINDS:
+                holders.setdefault(part, []).append(stored)
+    for stored in pending:
+        for holder in holders.get(stored, ()):
+            if holder not in found:
+                found.add(holder)
+                pending.append(holder)
+    return found
 
 
 def with_replacements(root: Any, replacements: Mapping[int, Any]) -> Any:
-    """Return a tree in which some values, given by their ids, are others. Sharing is kept."""
-    results = dict(replacements)
+    """Return a tree in which some values, given by their ids, are others. Sharing is kept.
+
+    They are replaced within the others too, which is how a cycle is closed.
+    """
+
+    def replaced(stored: Any) -> Any:
+        return replacements.get(id(stored), stored)
+
+    def parts_of(stored: Stored) -> Iterable[Any]:
+        return map(replaced, stored.parts())
 
     def result_of(stored: Any) -> Any:
-        return results.get(id(stored), stored)
+        stored = replaced(stored)
+        return copies.get(stored, stored) if type(stored) in KINDS else stored
 
-    for stored in reachable([root], lambda s: () if id(s) in replacements else s.parts()):
-        if id(stored) not in replacements and (stored.SEQUENCES or stored.VALUES):
-            results[id(stored)] = stored.with_parts(result_of)
+    parts = reachable([replaced(root)], parts_of)
+    changed = (s for s in parts if not replacements.keys().isdisjoint(map(id, s.parts())))
+    copies = {stored: stored.blank() for stored in holders_of(changed, parts, parts_of)}
+    for stored, copy in copies.items():
+        copy.finish(stored, result_of)
     return result_of(root)
 
 

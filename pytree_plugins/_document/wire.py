@@ -1,7 +1,8 @@
 """The vocabulary of the document, which its writer and its reader share.
 
-The document lists entries, each after the entries that it holds. Within an entry, a *slot* is a
-scalar, or a reference: `[n]` for entry `n`, and `[-1 - n]` for array `n`.
+The document lists entries, each after the entries that it holds; only a link, which closes a cycle,
+leads to a later one. Within an entry, a *slot* is a scalar, or a reference: `[n]` for entry `n`,
+and `[-1 - n]` for array `n`.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,10 @@ from .._model.keys import GetAttrKey, MappingKey, SequenceKey
 
 PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
 INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
+LINK = 14
+
+CYCLES, OBJECTS = "cycles", "objects"
+"""The features that a document can have."""
 
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
 KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}

@@ -94,7 +94,7 @@ def outline(document: Document) -> list[Item]:
     ]
     while stack:
         for parent, key, stored in stack[-1]:
-            item, children = outliner.visit(parent, key, stored)
+            item, children = outliner.visit(parent, key, stored, len(stack))
             items.append(item)
             if parent is not None and parent.children is not None:
                 parent.children.append(item)
@@ -116,11 +116,13 @@ class _Outliner:
         self._seen: set[Stored] = set()
 
     def visit(
-        self, parent: Item | None, key: Key | None, stored: Any
+        self, parent: Item | None, key: Key | None, stored: Any, depth: int
     ) -> tuple[Item, list[tuple[Item, Key, Any]]]:
         item = Item(parent, key, type_label(stored))
         if type(stored) in SCALARS:
             item.preview = brief(stored)
+            return item, []
+        if depth > self._document.limits.max_depth + 1:  # Only a way around a cycle is so long.
             return item, []
         container, first = as_container(stored), self._first.setdefault(id(stored), item)
         if first is not item and not _is_small_value(stored):

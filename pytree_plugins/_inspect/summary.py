@@ -10,10 +10,13 @@ from .._document.stored import Omitted, StoredDict, as_container
 from .._document.traversal import paths_to, reachable
 from .._load.building import build_without_arrays
 from .._load.checkpoint import open_checkpoint
+from .._load.options import Request
 from .._load.resolver import Resolver
 from .._model.keys import bare
 from .._model.limits import Limits
+from .._model.object_types import is_by_trust, needs_of
 from .._model.text import brief
+from .._model.trust import Trust, Trusted, exact_names
 from .._registry.registry import Registry
 from .._storage.locations import Location
 from .._trees.core_types import BUILTIN_OF_NAME, CORE_CLASS_OF_NAME
@@ -29,14 +32,17 @@ class Summary:
         file_bytes: The size of the file; for a sharded checkpoint, of its index.
     """
 
-    def __init__(self, document: Document, file_bytes: int, registry: Registry | None) -> None:
+    def __init__(
+        self, document: Document, file_bytes: int, registry: Registry | None, trust: Trusted = ()
+    ) -> None:
         self._document, self._registry = document, registry
+        self._request = Request(trust=Trust(trust))
         self.file_bytes = file_bytes
 
     @cached_property
     def metadata(self) -> Any:
         """The metadata. Only this loads plugins, and only if the metadata holds their types."""
-        resolver = Resolver(Walker(self._registry), self._document.types)
+        resolver = Resolver(Walker(self._registry), self._document, self._request)
         return build_without_arrays(self._document.metadata, resolver)
 
     @cached_property
@@ -49,9 +55,15 @@ class Summary:
         """The types that a load needs, under the distribution and version that wrote them."""
         plugins: dict[str, list[str]] = {}
         for stored in self._document.types:
-            if stored.name not in BUILTIN_OF_NAME and stored.name not in CORE_CLASS_OF_NAME:
+            is_own = stored.name in BUILTIN_OF_NAME or stored.name in CORE_CLASS_OF_NAME
+            if not is_own and not is_by_trust(stored):
                 plugins.setdefault(stored.origin, []).append(stored.label)
         return plugins
+
+    @cached_property
+    def needs_trust(self) -> list[str]:
+        """The exact dotted names that a load has to trust. `trust=` takes this list."""
+        return exact_names(need for stored in self._document.types for need in needs_of(stored))
 
     @cached_property
     def placeholders(self) -> list[tuple[tuple[Any, ...], str]]:
@@ -79,16 +91,24 @@ class Summary:
         elif metadata is not None:
             facts.append(("metadata", preview(metadata)))
         facts += [("needs", f"{who}: {', '.join(names)}") for who, names in self.plugins.items()]
+        facts += [("trust", name) for name in self.needs_trust]
         return facts + [("omitted", rendering.omission(*item)) for item in self.placeholders]
 
 
 def inspect(
     source: Location,
     *,
+    trust: Trusted = (),
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> Summary:
-    """Describe a file or a sharded checkpoint, without reading arrays or importing a plugin."""
+    """Describe a file or a sharded checkpoint, without reading arrays or importing a plugin.
+
+    Args:
+        source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
+        trust: Only for objects in the `metadata`, which otherwise become placeholders.
+        limits, storage_options, registry: As in `load`.
+    """
     with open_checkpoint(source, limits, storage_options) as file:
-        return Summary(file.document, file.size, registry)
+        return Summary(file.document, file.size, registry, trust)

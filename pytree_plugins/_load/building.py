@@ -1,8 +1,11 @@
 """The last stage: build live values from stored ones."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle
 from typing import Any
 
+from .._document.cycles import is_tuple
+from .._document.scheduling import MAKE, Cycle, can_be_empty
 from .._document.stored import (
     KINDS,
     Attributed,
@@ -22,6 +25,7 @@ from .._model.declarations import LeafType, NodeType, TypeDeclaration
 from .._model.errors import PytreeError, StructureError, UnsupportedTypeError, from_plugin, invalid
 from .._model.keys import Key
 from .._model.placeholder import NodePlaceholder, Placeholder
+from .._model.rebuilding import ObjectType, is_argument
 from .._model.text import cause
 from .._trees.core_types import BUILTIN_OF_NAME
 from .._trees.nodes import Node, check_attributes, close
@@ -30,15 +34,25 @@ from .planning import Plan, resolve
 from .recipes import Destination
 from .resolver import Resolver, upgrades_for
 from .subtree import Subtree
+from .trusting import NamedValue
 
 
 def build(plan: Plan, arrays: Iterable[tuple[Stored, Any]]) -> dict[Stored, Any]:
     """Return the live value of each stored one, given those of the arrays."""
     builder = _Builder(plan, dict(arrays))
     built = builder.built
+    stored: Any
     try:
-        for stored in plan.others:
-            built[stored] = _BUILD_OF_KIND[type(stored)](builder, stored)
+        for item in plan.others:
+            if type(item) is not Cycle:
+                stored = item
+                built[stored] = _BUILD_OF_KIND[type(stored)](builder, stored)
+                continue
+            for stored, stage in item.steps:
+                if stage == MAKE:
+                    built[stored] = builder.make(stored)
+                else:
+                    builder.fill(stored, built[stored])
     except PytreeError as error:
         raise plan.tree.located(error, stored)
     return built
@@ -46,7 +60,7 @@ def build(plan: Plan, arrays: Iterable[tuple[Stored, Any]]) -> dict[Stored, Any]
 
 def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
     """Build a value that needs only the document, such as a key or the metadata."""
-    tree = Subtree(root)
+    tree = Subtree(root, (), resolver.document.has_cycles)
     plan = resolve(tree, reachable([root]), resolver, Destination(), {}, keep_unknown=keep_unknown)
     return tree.value_in(build(plan, ()))
 
@@ -61,6 +75,9 @@ class _Builder:
         built = self.built
         return [built[part] if type(part) in KINDS else part for part in parts]
 
+    def _value(self, part: Any) -> Any:
+        return self.built[part] if type(part) in KINDS else part
+
     def sequence(self, stored: StoredSequence) -> Any:
         values = self._values(stored.children)
         return values if stored.cls is list else tuple(values)
@@ -68,10 +85,14 @@ class _Builder:
     def mapping(self, stored: StoredDict) -> dict[Any, Any]:
         return _distinct(self._values(stored.keys), self._values(stored.children))
 
-    def node(self, stored: StoredNode) -> Any:
+    def _contents(self, stored: StoredNode) -> tuple[list[Key], list[Any], Any]:
         keys, children = stored.keyed(self._values(stored.keys)), self._values(stored.children)
-        context, attributes = self._values([stored.context, stored.attributes])
         _distinct(keys, children)
+        return keys, children, self._value(stored.context)
+
+    def node(self, stored: StoredNode, *, with_attributes: bool = True) -> Any:
+        keys, children, context = self._contents(stored)
+        attributes = self._value(stored.attributes) if with_attributes else None
         if (declaration := self._plan.declarations.get(stored.type)) is not None:
             try:
                 value = _unflatten(declaration, stored, keys, list(children), context)
@@ -81,8 +102,9 @@ class _Builder:
                     raise
         return NodePlaceholder("node", stored.type, context, attributes, keys, children)
 
-    def leaf(self, stored: StoredLeaf) -> Any:
-        payload, attributes = self._values([stored.payload, stored.attributes])
+    def leaf(self, stored: StoredLeaf, *, with_attributes: bool = True) -> Any:
+        payload = self._value(stored.payload)
+        attributes = self._value(stored.attributes) if with_attributes else None
         if (declaration := self._plan.declarations.get(stored.type)) is not None:
             try:
                 value = _decode(declaration, stored, payload, self._plan.device)
@@ -107,6 +129,8 @@ class _Builder:
         if stored.type.name in BUILTIN_OF_NAME:
             return BUILTIN_OF_NAME[stored.type.name]
         declaration = self._plan.declarations.get(stored.type)
+        if isinstance(declaration, NamedValue):
+            return declaration.value
         return Placeholder("class", stored.type) if declaration is None else declaration.cls
 
     def attributed(self, stored: Attributed) -> Any:
@@ -121,6 +145,66 @@ class _Builder:
             raise invalid("an array without a type has attributes")
         declaration = self._plan.declarations[stored.array.layout.type]
         return _with_attributes(declaration, value, attributes)
+
+    # In a cycle, each value is first made, and later filled.
+
+    def make(self, stored: Any) -> Any:
+        if isinstance(stored, StoredSequence | StoredDict):
+            return self.sequence(stored) if is_tuple(stored) else stored.cls()  # type: ignore[arg-type]
+        if isinstance(stored, Attributed):
+            return self.built[stored.array]
+        declaration: Any = self._plan.declarations.get(stored.type)
+        is_node = isinstance(stored, StoredNode)
+        if declaration is None:
+            return (
+                NodePlaceholder("node", stored.type)
+                if is_node
+                else Placeholder("leaf", stored.type)
+            )
+        if not can_be_empty(declaration) or is_node != isinstance(declaration, NodeType):
+            whole: Any = self.node if is_node else self.leaf
+            return whole(stored, with_attributes=False)
+        try:
+            if isinstance(declaration, ObjectType):
+                rows = zip(cycle(stored.key_kinds), stored.keys, stored.children)
+                arguments = {key: child for kind, key, child in rows if is_argument(kind, key)}
+                return declaration.create({key: self._value(c) for key, c in arguments.items()})
+            return declaration.empty()
+        except Exception as error:
+            raise from_plugin(error, "rebuild", stored.type.label)
+
+    def fill(self, stored: Any, value: Any) -> None:
+        if isinstance(stored, StoredDict):
+            value.update(self.mapping(stored))
+        elif isinstance(stored, Attributed):
+            self.attributed(stored)
+        elif not isinstance(stored, StoredSequence):
+            self._fill_typed(stored, value)
+        elif stored.cls is list:
+            value.extend(self._values(stored.children))
+
+    def _fill_typed(self, stored: StoredNode | StoredLeaf, value: Any) -> None:
+        declaration: Any = self._plan.declarations.get(stored.type)
+        keys: Sequence[Key] = ()
+        children: list[Any] = []
+        if isinstance(stored, StoredNode):
+            keys, children, static = self._contents(stored)
+        else:
+            static = self._value(stored.payload)
+        attributes = self._value(stored.attributes)
+        if isinstance(value, Placeholder):
+            value.keys, value.children = tuple(keys), children
+            value.context, value.attributes = static, attributes
+            return
+        try:
+            if can_be_empty(declaration) and isinstance(stored, StoredLeaf):
+                declaration.fill(value, _upgraded_payload(declaration, stored, static))
+            elif can_be_empty(declaration) and isinstance(stored, StoredNode):
+                keys, children, static = _upgraded(declaration, stored, keys, children, static)
+                declaration.fill(value, list(zip(keys, children, strict=True)), static)
+        except Exception as error:
+            raise from_plugin(error, "rebuild", stored.type.label)
+        _with_attributes(declaration, value, attributes)
 
 
 _BUILD_OF_KIND: dict[type, Callable[[_Builder, Any], Any]] = {
@@ -155,6 +239,17 @@ def _unflatten(
 ) -> Any:
     if not isinstance(declaration, NodeType):
         raise other_kind(declaration, "a node")
+    keys, children, context = _upgraded(declaration, stored, keys, children, context)
+    return close(Node(declaration.cls, declaration, keys, context), children)
+
+
+def _upgraded(
+    declaration: NodeType,
+    stored: StoredNode,
+    keys: Sequence[Key],
+    children: list[Any],
+    context: Any,
+) -> tuple[Sequence[Key], list[Any], Any]:
     if stored.moved and declaration.unflatten_with_keys is None:
         raise StructureError(
             f"{stored.type.label} is rebuilt by position, so renaming its keys needs like="
@@ -165,15 +260,20 @@ def _unflatten(
             keys, children = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     except Exception as error:
         raise from_plugin(error, "rebuild", stored.type.label)
-    return close(Node(declaration.cls, declaration, keys, context), children)
+    return keys, children, context
+
+
+def _upgraded_payload(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any) -> Any:
+    for upgrade in upgrades_for(declaration, stored.type):
+        payload = upgrade(payload)
+    return payload
 
 
 def _decode(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any, device: Any) -> Any:
     if isinstance(declaration, NodeType) or declaration.decode is None:
         raise other_kind(declaration, "a leaf")
     try:
-        for upgrade in upgrades_for(declaration, stored.type):
-            payload = upgrade(payload)
+        payload = _upgraded_payload(declaration, stored, payload)
         if (
             device is not None
             and isinstance(declaration, LeafType)

@@ -1,10 +1,11 @@
 """A load in place: the same stages, and then each array is copied into one that exists."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from .._document.cycles import components, is_cycle
 from .._document.stored import (
     KINDS,
     AnyArray,
@@ -12,11 +13,12 @@ from .._document.stored import (
     Given,
     Stored,
     StoredArray,
+    StoredNode,
     StoredSequence,
     StoredShards,
     as_array,
 )
-from .._document.traversal import children_of, reachable
+from .._document.traversal import holders_of, reachable
 from .._model.array import Array
 from .._model.declarations import ArrayType
 from .._model.errors import PytreeError, StructureError, from_plugin
@@ -30,9 +32,10 @@ from .matching import Match, Pair, Unread
 from .options import Request
 from .pipeline import Pipeline
 from .recipes import Target
+from .resolver import Resolver
 from .specs import Verdict, compare, spec_of
 from .subtree import Subtree
-from .templates import classes_in
+from .template_parts import classes_in
 
 
 class _Fill(NamedTuple):
@@ -50,7 +53,7 @@ def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
     tree = pipeline.select_and_rename(by_key=True)
-    outline = _without_arrays(tree)
+    outline = _without_arrays(tree, pipeline.resolver)
     plan = pipeline.plan(outline, {}, pipeline.resolver, keep_code=True)
     stored = outline.value_in(pipeline.read_and_build(plan))
     match = Match(state, stored, walker, partial(spec_of, walker=walker))
@@ -64,15 +67,26 @@ def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
     return match.result
 
 
-def _without_arrays(tree: Subtree) -> Subtree:
+def _without_arrays(tree: Subtree, resolver: Resolver) -> Subtree:
     """Put an `Unread` in place of each array that is a child. Plugins need the others now."""
-    results: dict[Stored, Any] = {}
-    for stored in reachable([tree.root], children_of):
-        if (array := as_array(stored)) is not None:
-            results[stored] = Given(Unread(array))
-        elif isinstance(stored, Container):
+
+    def children_of(stored: Any) -> Iterable[Any]:
+        is_leaf = isinstance(stored, StoredNode) and resolver.is_in_last_tier(stored.type)
+        return stored.children if isinstance(stored, Container) and not is_leaf else ()
+
+    parts = reachable([tree.root], children_of)
+    results: dict[Stored, Any] = {
+        part: Given(Unread(array)) for part in parts if (array := as_array(part)) is not None
+    }
+    holders = holders_of(results, parts, children_of)
+    for group in components([tree.root], children_of) if tree.may_loop else ():
+        if is_cycle(group, children_of) and group[-1] in holders:
+            problem = "arrays within a cycle cannot be filled in place; use load, with like="
+            raise tree.located(StructureError(problem), group[-1])
+    for stored in parts:
+        if stored in holders and stored not in results:
             children = [results.get(c, c) if type(c) in KINDS else c for c in stored.children]
-            results[stored] = replace(stored, children=children)  # type: ignore[type-var]
+            results[stored] = replace(stored, children=children)
     return tree._replace(root=results.get(tree.root, tree.root)) if results else tree
 
 

@@ -1,12 +1,24 @@
 """Find a user's key among stored ones."""
 
+import sys
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
-from .._document.stored import KINDS, Container, InBuffer, StoredDict, StoredShards, as_container
+from .._document.stored import (
+    KINDS,
+    Container,
+    InBuffer,
+    Stored,
+    StoredDict,
+    StoredShards,
+    as_container,
+)
 from .._document.traversal import reachable
 from .building import build_without_arrays
 from .resolver import Resolver
+
+_MOST_PARTS_OF_A_KEY = 200
 
 
 class KeyIndex(NamedTuple):
@@ -29,10 +41,25 @@ class KeyFinder:
         """Build a stored key, so that it can be compared with a user's."""
         if type(key) not in KINDS and type(key) not in (list, dict):
             return key
-        if any(isinstance(part, InBuffer | StoredShards) for part in reachable([key])):
-            return key  # An array is hashed by its identity, so as a key it equals no other.
+        if not self._is_worth_building(key):
+            return key
         # Built as the key of a dict, so that it is known to be hashable.
         return next(iter(build_without_arrays(StoredDict([key], [None]), self._resolver)))
+
+    def _is_worth_building(self, key: Any) -> bool:
+        """An array is hashed by its identity, and so is whatever leads to much else."""
+        resolver = self._resolver
+        is_graph = resolver.has_objects or resolver.document.has_cycles
+        room = _MOST_PARTS_OF_A_KEY if is_graph else sys.maxsize
+
+        def parts_of(stored: Stored) -> list[Any]:
+            nonlocal room
+            parts = list(islice(stored.parts(), room))
+            room -= len(parts)
+            return parts
+
+        parts = reachable([key], parts_of)
+        return room > 0 and not any(isinstance(part, InBuffer | StoredShards) for part in parts)
 
     def index(self, stored: Any) -> KeyIndex | None:
         """Return the index of a container; `None` for a leaf."""

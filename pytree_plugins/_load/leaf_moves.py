@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .._document.stored import as_container
+from .._document.stored import Stored, as_container
 from .._model.errors import StructureError
 from .._model.limits import Limits, past_limit
 from .._model.text import brief
@@ -34,16 +34,27 @@ class _Wish(NamedTuple):
 
 
 def moves_of_leaves(
-    root: Any, function: Callable[[tuple[Any, ...]], Any], keys: KeyFinder, limits: Limits
+    root: Any,
+    cyclic: set[Stored],
+    function: Callable[[tuple[Any, ...]], Any],
+    keys: KeyFinder,
+    limits: Limits,
 ) -> tuple[Any, list[Move]]:
-    """Return the root, which is another if all its leaves lose their first keys, and the moves."""
+    """Return the root, which is another if all its leaves lose their first keys, and the moves.
+
+    One of the `cyclic` containers is entered once, and counts as a leaf wherever it comes again.
+    """
     arrivals: Counter[tuple[Any, ...]] = Counter()  # How many leaves go to each path, or below it.
-    if run(_count(root, {})) > limits.max_nodes:
+    entered: set[Stored] = set()
+    if run(_count(root, cyclic, {})) > limits.max_nodes:
         what = "rename= with a function would visit too many paths of shared containers"
         raise past_limit(limits, "max_nodes", what)
 
     def wish_of(stored: Any, old: tuple[Any, ...]) -> Recursion[_Wish]:
         container = as_container(stored)
+        if container in cyclic:
+            container = None if stored in entered else container
+            entered.add(stored)
         if container is None or not container.children:  # An empty one goes as a leaf does.
             new = _ask(function, old) if old else old
             arrivals.update(new[:length] for length in range(len(new) + 1))
@@ -89,11 +100,14 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
     return new
 
 
-def _count(stored: Any, counts: dict[int, int]) -> Recursion[int]:
+def _count(stored: Any, cyclic: set[Stored], counts: dict[int, int]) -> Recursion[int]:
     """Count the paths below a value, without following each."""
-    if id(stored) not in counts:
-        container, count = as_container(stored), 1
-        for child in () if container is None else container.children:
-            count += yield _count(child, counts)
+    if id(stored) in counts:
+        return counts[id(stored)]
+    container, count = as_container(stored), 1
+    counts[id(stored)] = 1
+    for child in () if container is None else container.children:
+        count += yield _count(child, cyclic, counts)
+    if container not in cyclic:
         counts[id(stored)] = count
-    return counts[id(stored)]
+    return count

@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack
 from typing_extensions import Buffer
 
 from .._model.limits import Limits
+from .._model.trust import Trusted
 from .._registry.registry import Registry
 from .._storage.locations import Location
 from .._storage.places import MemoryPlace
@@ -27,6 +28,7 @@ def load(
     skip_mismatch: bool = False,
     rename: Rename = None,
     types: Iterable[type] = (),
+    trust: Trusted = (),
     unknown: Literal["error", "keep"] = "error",
     registered_only: bool = False,
     arrays: str | None = None,
@@ -38,7 +40,7 @@ def load(
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> Any:
-    """Load a tree. Nothing is unpickled, and nothing is imported but installed plugins.
+    """Load a tree. Nothing is unpickled, and nothing is imported but plugins and what is trusted.
 
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
@@ -53,6 +55,8 @@ def load(
         rename: `{old path: new path}`; or a function from each leaf's path, as a tuple of plain
             keys, to its new path.
         types: Undeclared classes that the file may hold.
+        trust: Packages, modules, classes and functions that the file may use, or their dotted
+            names. `inspect(source).needs_trust` lists those that it does use.
         unknown: `"keep"` gives a `Placeholder` for whatever cannot be built.
         registered_only: Do not look for undeclared classes in the imported modules.
         arrays: The framework to give every array in, such as `"numpy"`.
@@ -72,6 +76,7 @@ def load(
         "skip_mismatch": skip_mismatch,
         "rename": rename,
         "types": types,
+        "trust": trust,
         "unknown": unknown,
         "registered_only": registered_only,
         "arrays": arrays,

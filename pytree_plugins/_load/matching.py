@@ -98,6 +98,7 @@ class Match:
         if (id(given), id(stored)) in self._visited:
             return self._visited[id(given), id(stored)][0]
         if _is_open_dict(given) and _is_open_dict(stored):
+            self._visited[id(given), id(stored)] = (given, given, stored)  # For a cycle.
             result = yield self._dict(given, stored, path)
         elif (yield self._holds_arrays(given)) or (yield self._holds_arrays(stored)):
             result = yield self._container(given, stored, path)
@@ -120,6 +121,7 @@ class Match:
 
     def _container(self, given: Any, stored: Any, path: KeyPath) -> Recursion[Any]:
         mine, other = self._walker.open(given), self._walker.open(stored)
+        self._visited[id(given), id(stored)] = (given, given, stored)
         if mine is None or other is None or type(given) is not type(stored):
             return self._mismatch(given, stored, path)
         ours, theirs = (dict(zip(keys_of(n), c, strict=True)) for n, c in (mine, other))

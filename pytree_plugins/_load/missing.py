@@ -4,7 +4,6 @@ from typing import Any
 
 from .._document.stored import Omitted, Stored
 from .._document.traversal import paths_to
-from .._model.declarations import TypeDeclaration
 from .._model.errors import (
     BrokenAtLoadError,
     FormatError,
@@ -13,10 +12,12 @@ from .._model.errors import (
     UnknownTypeError,
 )
 from .._model.keys import where
+from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._model.text import listing, printable
+from .._model.trust import exact_names
 from .._registry.registry import Registry, broken_plugins_note
-from .resolver import Unknown
+from .finding import Unknown
 from .subtree import Subtree
 
 _MOST_TYPES_LISTED = 100
@@ -56,19 +57,24 @@ class Missing:
                 for user in users[:_MOST_PATHS_LISTED]
             ]
             at = listing(places + [""] * (len(users) - len(places)), _MOST_PATHS_LISTED)
-            if isinstance(what, StoredType):
+            if isinstance(what, StoredType) and is_by_trust(what):
+                line = f"{what.label} at {at}"
+            elif isinstance(what, StoredType):
                 line = f"{what.label} at {at}, written by {what.origin}"
             else:
                 line = f"{what} at {at}"
             lines.append(printable(f"  {line}: {unknown.cure}"))
         if len(self.unmet) > len(listed):
             lines.append(f"  and {len(self.unmet) - len(listed):,} more types")
+        if lacks := [need for unknown, _ in self.unmet.values() for need in unknown.lacks]:
+            advice = f"If you trust the file to use them, add trust={exact_names(lacks)}"
+            lines.append(printable(advice) + "; or pass unknown='keep'")
         if all(unknown.too_new for unknown, _ in self.unmet.values()):
             return FormatError("\n".join(lines))
         note = "" if self.is_only_code else broken_plugins_note(self._registry)
         return (BrokenAtLoadError if note else UnknownTypeError)("\n".join(lines) + note)
 
 
-def other_kind(declaration: TypeDeclaration, kind: str) -> PluginError:
+def other_kind(declaration: object, kind: str) -> PluginError:
     """Return the error for a type that was stored as one kind, and is declared as another."""
     return PluginError(f"the file holds {kind} of a type that is now {declaration!r}")

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
 from .._model.limits import Limits
 from .._model.text import brief
+from .._model.trust import Trust, Trusted
 from .._registry.registry import Registry
 from .._storage.writer import Progress
 
@@ -27,6 +28,7 @@ class ReadOptions(TypedDict, total=False):
     skip_mismatch: bool
     rename: Rename
     types: Iterable[type]
+    trust: Trusted
     unknown: Literal["error", "keep"]
     registered_only: bool
     verify: bool
@@ -61,6 +63,7 @@ class Request(NamedTuple):
     skip_mismatch: bool = False
     rename: Rename = None
     types: tuple[type, ...] = ()
+    trust: Trust = Trust()
     unknown: str = "error"
     registered_only: bool = False
     arrays: str | None = None
@@ -82,6 +85,8 @@ class Request(NamedTuple):
             raise TypeError(f"{unknown} are not options of a load from an open file")
         if "types" in options:
             options = {**options, "types": _classes(options["types"])}
+        if "trust" in options:
+            options = {**options, "trust": Trust(options["trust"])}
         request = self._replace(**options)
         if request.unknown not in ("error", "keep"):
             raise ValueError(f"unknown= takes 'error' or 'keep', not {request.unknown!r}")

@@ -10,8 +10,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._document.stored import AnyArray, Stored, StoredNode
+from .._model.errors import UnknownTypeError
 from .._trees.nodes import Walker
 from .arrays import read_arrays
+from .borrowing import check_borrowed
 from .building import build
 from .checkpoint import OpenCheckpoint
 from .keys import KeyFinder
@@ -23,7 +25,8 @@ from .renaming import rename
 from .resolver import Resolver
 from .selecting import as_path, select
 from .subtree import Subtree
-from .templates import classes_in, fit
+from .template_parts import classes_in
+from .templates import fit
 from .upgrading import upgrade
 
 
@@ -36,9 +39,7 @@ class Pipeline:
         self.file, self.request = file, request
         walker = Walker(request.registry)
         templates = classes if request.like is None else classes_in(request.like, walker)
-        self.resolver = Resolver(
-            walker, file.document.types, request.types, request.registered_only, templates
-        )
+        self.resolver = Resolver(walker, file.document, request, templates)
         # The document's own containers last as long as the file; those that stages make do not.
         self.file_keys = KeyFinder(self.resolver, file.key_indexes)
         self.keys = KeyFinder(self.resolver)
@@ -55,6 +56,7 @@ class Pipeline:
         tree = self.select_and_rename(by_key=request.like is not None)
         fitted = fit(tree, request, self.resolver, self.keys)
         plan = self.plan(fitted.tree, fitted.targets, fitted.resolver)
+        check_borrowed(fitted.borrowed, self._build_aside, self.resolver.walker)
         built = self.read_and_build(plan)
         fitted.check_leaves(built)
         self.meter.finish()
@@ -83,7 +85,7 @@ class Pipeline:
 
     def select_until_outdated(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
         """Follow a path as far as the first outdated node; return that, and the steps left."""
-        root = Subtree(self.file.document.tree)
+        root = Subtree(self.file.document.tree, (), self.file.document.has_cycles)
         return select(root, steps, self.file_keys, self.resolver.is_outdated)
 
     def plan(
@@ -112,6 +114,14 @@ class Pipeline:
     def read_and_build(self, plan: Plan) -> dict[Stored, Any]:
         """Return the live value of each stored one."""
         return build(plan, read_arrays(self.file, plan, self.request, self.meter))
+
+    def _build_aside(self, tree: Subtree) -> Any:
+        """Build a value only to look at it, leaving a stream for the load itself."""
+        plan = self.plan(tree, {}, self.resolver, destination=Destination(), keep_unknown=True)
+        if plan.recipes and self.file.is_stream:
+            problem = "arrays in an untrusted context cannot be checked in a stream; add trust="
+            raise UnknownTypeError(problem).at(tree.path)
+        return tree.value_in(self.read_and_build(plan) if plan.recipes else build(plan, ()))
 
     def _build_now(self, tree: Subtree) -> dict[Stored, Any]:
         """Build what upgrades need. Whatever is unknown, a template may yet supply or drop."""

@@ -1,8 +1,9 @@
 """The stage that resolves types: all that a load needs is found before any array is read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
+from .._document.scheduling import Cycle, schedule
 from .._document.stored import (
     AnyArray,
     Attributed,
@@ -17,13 +18,16 @@ from .._document.stored import (
 )
 from .._document.traversal import reachable
 from .._model.declarations import TypeDeclaration
-from .._model.errors import PytreeError
+from .._model.errors import PytreeError, invalid
+from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._trees.core_types import BUILTIN_OF_NAME
+from .finding import Unknown
 from .missing import Missing
 from .recipes import AS_SAVED, Destination, Recipe, Target, recipe_for
-from .resolver import Resolver, Unknown
+from .resolver import Resolver
 from .subtree import Subtree
+from .trusting import NamedValue
 
 _ARRAYS = frozenset(get_args(AnyArray))
 
@@ -34,7 +38,7 @@ class Plan(NamedTuple):
     Attributes:
         tree: The stored tree.
         recipes: Each array to make, and how; for long bytes, `None`.
-        others: Every other stored value, each after its parts.
+        others: Every other stored value, each after its parts; or the `Cycle` that it is in.
         declarations: What each type stands for. Those that are absent become placeholders.
         stripped: The arrays that leave their attributes behind.
         device: `device=`, for the leaves that live on one.
@@ -43,7 +47,7 @@ class Plan(NamedTuple):
 
     tree: Subtree
     recipes: dict[Any, Recipe | None]
-    others: list[Stored]
+    others: Sequence[Stored | Cycle]
     declarations: dict[StoredType, TypeDeclaration]
     stripped: set[Attributed]
     device: Any
@@ -78,6 +82,8 @@ def resolve(
     if stripped:
         parts = reachable([tree.root], lambda s: [s.array] if s in stripped else s.parts())
 
+    if resolver.has_objects:
+        _import_trusted(tree, parts, resolver, keep_unknown)
     missing = Missing(tree, resolver.walker.registry)
     recipes: dict[Any, Recipe | None] = {}
     others: list[Stored] = []
@@ -111,7 +117,42 @@ def resolve(
     if missing.unmet and not keep_unknown and not (keep_code and missing.is_only_code):
         raise missing.error()
     unmet = bool(missing.unmet)
-    return Plan(tree, recipes, others, declarations, stripped, destination.device, unmet)
+    order = _around_cycles(tree, others, declarations, resolver) if tree.may_loop else others
+    return Plan(tree, recipes, order, declarations, stripped, destination.device, unmet)
+
+
+def _import_trusted(
+    tree: Subtree, parts: list[Stored], resolver: Resolver, keep_unknown: bool
+) -> None:
+    """Check every name before the first import. Records may then be found in the same modules."""
+    users: dict[StoredType, list[Stored]] = {}
+    for part in parts:
+        if isinstance(part, StoredNode | StoredLeaf | StoredClass) and is_by_trust(part.type):
+            users.setdefault(part.type, []).append(part)
+    missing = Missing(tree, resolver.walker.registry)
+    for stored_type in () if keep_unknown else users:
+        if (unknown := resolver.untrusted(stored_type)) is not None:
+            for user in users[stored_type]:
+                missing.add_type(stored_type, unknown, user)
+    if missing.unmet:
+        raise missing.error()
+    for stored_type, (user, *_) in users.items():
+        answer = resolver.resolve(stored_type)
+        fits = StoredClass if isinstance(answer, NamedValue) else StoredNode
+        if not isinstance(answer, Unknown) and any(type(u) is not fits for u in users[stored_type]):
+            raise tree.located(invalid(f"{stored_type.label} is stored as the wrong kind"), user)
+
+
+def _around_cycles(
+    tree: Subtree,
+    others: list[Stored],
+    declarations: dict[StoredType, TypeDeclaration],
+    resolver: Resolver,
+) -> list[Stored | Cycle]:
+    try:
+        return schedule(tree.root, others, declarations, resolver.document.limits)
+    except PytreeError as error:
+        raise error.at(tree.path)
 
 
 def _type_of(part: Stored, stripped: set[Attributed]) -> StoredType | None:

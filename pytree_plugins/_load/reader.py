@@ -13,7 +13,7 @@ from .pipeline import Pipeline
 from .slices import LazyArray
 from .subtree import Subtree
 
-_CHANGE_HOW_KEYS_RESOLVE = {"types", "registered_only", "registry"}
+_CHANGE_HOW_KEYS_RESOLVE = {"types", "trust", "registered_only", "registry"}
 
 
 class Reader:

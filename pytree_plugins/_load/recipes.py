@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from .._document.layouts import ArrayLayout
 from .._model.array import Array
 from .._model.declarations import ArrayType
-from .._model.errors import StructureError
+from .._model.errors import StructureError, invalid
+from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, StoredType
+from .finding import Unknown
 from .missing import other_kind
-from .resolver import Resolver, Unknown, upgrades_for
+from .resolver import Resolver, upgrades_for
 
 
 class Target(NamedTuple):
@@ -101,6 +103,8 @@ def recipe_for(
     if target.framework is not None and target.changes_framework(layout):
         declaration, saved_as = resolver.array_type(target.framework), None
     elif saved_as is not None:
+        if is_by_trust(saved_as):
+            raise invalid(f"{saved_as.label} is stored as the wrong kind")
         declaration = resolver.resolve(saved_as)
         if isinstance(declaration, Unknown):
             declaration, unknown = None, declaration

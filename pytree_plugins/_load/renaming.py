@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._document.cycles import on_cycles, with_cycles_closed
 from .._document.labels import description
 from .._document.stored import (
     Container,
@@ -29,10 +30,11 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     """Return a tree with parts moved from old paths to new ones."""
     if how is None:
         return tree
+    cyclic = on_cycles(tree.root) if tree.may_loop else set()
     if isinstance(how, Mapping):
         moves = [Move(as_path(old), as_path(new)) for old, new in how.items()]
     else:
-        root, moves = moves_of_leaves(tree.root, how, keys, limits)
+        root, moves = moves_of_leaves(tree.root, cyclic, how, keys, limits)
         tree = tree._replace(root=root)
     if not moves:
         return tree
@@ -47,7 +49,8 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     # Parents go first. A key keeps its position if it ends up in the container that it was in.
     for index in sorted(range(len(moves)), key=lambda index: len(moves[index].new)):
         mover.put(moves[index].new, values[index], *sources[index])
-    return tree._replace(root=run(mover.finished(mover.root)))
+    root = run(mover.finished(mover.root))
+    return tree._replace(root=with_cycles_closed(root, mover.changed, cyclic))
 
 
 _VACANT = object()
@@ -112,6 +115,7 @@ class _Mover:
     def __init__(self, root: Any, keys: KeyFinder, *, drops_any: bool) -> None:
         self._original, self._keys, self._drops_any = root, keys, drops_any
         self.root = self._draft(root, ())
+        self.changed: dict[Container, Container] = {}
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
         if isinstance(stored, _Draft):
@@ -155,6 +159,10 @@ class _Mover:
         return isinstance(child, _Draft) and run(child.is_emptied(self._drops_any))
 
     def finished(self, draft: _Draft) -> Recursion[Container]:
+        self.changed[draft.original] = result = yield from self._finished(draft)
+        return result
+
+    def _finished(self, draft: _Draft) -> Recursion[Container]:
         kept: list[tuple[Any, str, Any]] = []
         for key, kind, child in zip(draft.keys, draft.key_kinds, draft.children, strict=True):
             if self._goes(child) and key is not _VACANT:

@@ -2,27 +2,27 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
+from .._document.parsing import Document
 from .._model.declarations import ArrayType, Refusal, TypeDeclaration
 from .._model.errors import UnknownTypeError
+from .._model.object_types import NEW, Need, is_by_trust, name_in
+from .._model.ordinary_records import OrdinaryRecord
 from .._model.placeholder import StoredType
 from .._model.records import RecordLeaf, RecordNode
-from .._model.text import brief, class_name, listing, printable
+from .._model.text import brief, class_name, printable
+from .._model.trust import Trust, covers, is_merely_imported
 from .._registry.catalog import Catalog, Claim, FamilyClaim
 from .._registry.classes import has_finalizer, imported_class
 from .._registry.registry import broken_plugins_note, catalog_of
 from .._trees.core_types import CORE_CLASS_OF_NAME, core_claim
 from .._trees.nodes import Walker
-
-
-class Unknown(NamedTuple):
-    """Why a type cannot be built, and what to do about it."""
-
-    cure: str
-    too_new: bool = False
+from .finding import ClassFinder, Unknown, import_trusted, is_unimportable
+from .options import Request
+from .trusting import resolve_trusted, untrusted
 
 
 class Resolver:
@@ -30,63 +30,86 @@ class Resolver:
 
     Args:
         walker: Has the registry.
-        stored_types: All the file's types.
-        passed: `types=`.
-        registered_only: Do not look for undeclared classes in the imported modules.
+        document: The file's.
+        request: Has `types=`, `trust=` and `registered_only=`.
         templates: The classes that the caller's template or state holds.
     """
 
     def __init__(
         self,
         walker: Walker,
-        stored_types: Iterable[StoredType],
-        passed: Iterable[type] = (),
-        registered_only: bool = False,
+        document: Document,
+        request: Request = Request(),  # noqa: B008 (It is immutable.)
         templates: Iterable[type] = (),
     ) -> None:
-        self.walker = walker
-        self._stored_types, self._registered_only = stored_types, registered_only
-        self._passed, self._templates = _by_short_name(passed), _by_short_name(templates)
-        self._offered: dict[StoredType, type] = {}
-        self._answers: dict[StoredType, TypeDeclaration | Unknown] = {}
+        self.walker, self.document, self._request = walker, document, request
+        self.has_objects = any(map(is_by_trust, document.types))
+        self._finder = ClassFinder(document.types, request.types, request.trust.classes, templates)
+        self._answers: dict[StoredType, Any] = {}
+        self._trust: tuple[Catalog, Trust] | None = None
 
     def copy(self) -> "Resolver":
         """Return a resolver that can be offered classes without changing this one."""
         twin = copy.copy(self)
-        twin._offered, twin._answers = dict(self._offered), dict(self._answers)
+        twin._finder, twin._answers = copy.copy(self._finder), dict(self._answers)
+        twin._finder.offered = dict(self._finder.offered)
         return twin
 
-    @cached_property
-    def _stored_names(self) -> dict[str, set[tuple[str | None, str | None]]]:
-        """The modules and qualified names of the file's classes, by the last part of the name."""
-        names: dict[str, set[tuple[str | None, str | None]]] = {}
-        for stored in self._stored_types:
-            names.setdefault(_last(stored.qualname), set()).add((stored.module, stored.qualname))
-        return names
-
-    def _is_stored(self, cls: type) -> bool:
-        return _full_name(cls) in self._stored_names.get(_last(cls.__qualname__), ())
-
     def resolve(self, stored: StoredType) -> TypeDeclaration | Unknown:
-        """Return the declaration for a stored type, which can upgrade it if need be."""
+        """Return the declaration for a stored type, which can upgrade it if need be.
+
+        For a trusted name, that is a `NamedValue`, which serves for nothing else.
+        """
         if stored not in self._answers:
-            claim = self._claim(stored)
-            self._answers[stored] = claim if isinstance(claim, Unknown) else _usable(stored, claim)
-        return self._answers[stored]
+            claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
+            if claim is None:
+                answer: Any = resolve_trusted(stored, self._trust_for(stored), self._finder)
+            else:
+                answer = claim if isinstance(claim, Unknown) else _usable(stored, claim)
+            self._answers[stored] = answer
+        return self._answers[stored]  # type: ignore[no-any-return]
+
+    def untrusted(self, stored: StoredType) -> Unknown | None:
+        """Say which trust a type lacks, if any, without importing it."""
+        if not is_by_trust(stored) or self._declared_class(stored) is not None:
+            return None
+        return untrusted(stored, self._trust_for(stored), self._finder)
+
+    def _trust_for(self, stored: StoredType) -> Trust:
+        """Return all that is trusted, having loaded the plugin that waits for a type's package."""
+        catalog = catalog_of(self.walker.registry, stored.label)
+        if self._trust is None or self._trust[0] is not catalog:
+            self._trust = catalog, Trust(self._request.trust, catalog.trust)
+        return self._trust[1]
+
+    def _declared_class(self, stored: StoredType) -> Claim | None:
+        """Return the record, if any, that an object's class has been declared as since the save."""
+        if stored.name != NEW or stored.maker or stored.setter:
+            return None
+        catalog = catalog_of(self.walker.registry, stored.label)
+        claims = [catalog.by_name(stored.label)]
+        claims += map(catalog.by_class, catalog.classes_called(stored.label))  # type: ignore[arg-type]
+        for claim in claims:
+            if isinstance(claim, Claim) and type(claim.declaration) is OrdinaryRecord:
+                return claim
+        return None
 
     def offer(self, stored: StoredType, cls: object) -> None:
         """Let a template's class stand for its namesake, which the file has in the same place."""
-        if (
-            isinstance(cls, type)
-            and stored not in self._offered
-            and cls.__name__ == _last(stored.qualname)
-            and not self._is_stored(cls)
-        ):
-            self._offered[stored] = cls
+        if self._finder.offer(stored, cls):
             self._answers.pop(stored, None)
+
+    def is_in_last_tier(self, stored: StoredType) -> bool:
+        """Tell whether tree operations will see a type's values as leaves, whatever they hold."""
+        if is_by_trust(stored):
+            return self._declared_class(stored) is None
+        declaration = self.resolve(stored)
+        return not isinstance(declaration, Unknown) and declaration.fallback
 
     def is_outdated(self, stored: StoredType) -> bool:
         """Tell whether a type needs upgrades, without importing the very release that wrote it."""
+        if is_by_trust(stored) and self._declared_class(stored) is None:
+            return False
         if any(
             plugin.state == "not loaded"
             and stored.name.startswith(plugin.name + ".")
@@ -113,8 +136,7 @@ class Resolver:
     def _claim(self, stored: StoredType) -> Claim | Unknown:
         if stored.name in CORE_CLASS_OF_NAME:
             return core_claim(CORE_CLASS_OF_NAME[stored.name], self.walker)
-        catalog = catalog_of(self.walker.registry, stored.name)
-        claim = catalog.by_name(stored.name)
+        claim, catalog = catalog_of(self.walker.registry, stored.name).by_stored_type(stored)
         if isinstance(claim, Claim):
             return claim
         if claim is not None and stored.qualname is not None:
@@ -149,71 +171,49 @@ class Resolver:
         if (
             isinstance(declared, Claim)
             and declared.family is None
-            and type(declared.declaration) in (RecordNode, RecordLeaf)
+            and type(declared.declaration) in (RecordNode, RecordLeaf, OrdinaryRecord)
             and type(declared.declaration) is type(member.declaration)
         ):
             return declared  # It has the same layout, and perhaps upgrades.
         return member
 
     def _find(self, stored: StoredType, family: FamilyClaim, catalog: Catalog) -> type | Unknown:
-        module, qualname = str(stored.module), str(stored.qualname)
-        imported = None if self._registered_only else imported_class(module, qualname)
-        passed, templates = (
-            by_name.get(_last(qualname), []) for by_name in (self._passed, self._templates)
-        )
-        known = list(dict.fromkeys(passed + templates))
+        problem = Unknown("it is not found")
 
-        def namesakes(classes: list[type]) -> list[type]:
-            # One class must not stand for two, so among namesakes it goes to the one that is lost.
-            taken = {(module, qualname), *map(_full_name, known)}
-            rivals = self._stored_names.get(_last(qualname), set()) - taken if classes else ()
-            if any(imported or not imported_class(*map(str, name)) for name in rivals):
+        def by_name() -> list[type]:
+            nonlocal problem
+            if declared := catalog.classes_called(stored.label):
+                return declared
+            found = self._imported(stored)
+            if isinstance(found, Unknown):
+                problem = found
                 return []
-            found = [
-                cls
-                for cls in classes
-                if cls.__name__ == _last(qualname)
-                and not self._is_stored(cls)
-                and catalog.is_member(family, cls)
-            ]
-            return [cls for cls in found if cls.__qualname__ == qualname] or found
+            return [found]
 
-        def candidates() -> Iterator[list[type]]:
-            yield [cls for cls in known if _full_name(cls) == (module, qualname)]
-            yield [self._offered[stored]] if stored in self._offered else []
-            yield namesakes(passed)
-            yield catalog.classes_called(stored.label)
-            yield [imported] if imported and not has_finalizer(imported) else []
-            yield namesakes(templates)
+        found = self._finder.find(stored, partial(catalog.is_member, family), by_name)
+        return problem if found is None else found
 
-        for found in candidates():
-            if len(found) > 1:
-                return Unknown(f"it could be any of {listing(list(map(class_name, found)))}")
-            if found:
-                return found[0]
-        if self._registered_only:
+    def _imported(self, stored: StoredType) -> type | Unknown:
+        """Return a family's member from its module, which only trust allows to be imported."""
+        name = name_in(stored)
+        cls = imported_class(*name)
+        if cls is not None and not self._request.registered_only and not has_finalizer(cls):
+            return cls
+        trust = self._trust_for(stored)
+        if covers(trust, name):
+            if cls is None and not is_unimportable(name):
+                if (failure := import_trusted(name.module)) is not None:
+                    return failure
+                cls = imported_class(*name)
+            if cls is not None and not is_merely_imported(trust, Need(name), cls):
+                return cls
+        if self._request.registered_only:
             return Unknown("with registered_only=True, declare it or pass it in types=")
-        if imported:
+        if cls is not None and has_finalizer(cls):
             return Unknown("it has a __del__ method, so declare it or pass it in types=")
-        if "<locals>" in qualname or module == "__main__":
+        if is_unimportable(name):
             return Unknown("define it first, or pass it in types=")
-        return Unknown(f"import {printable(module)} first, or pass it in types=")
-
-
-def _by_short_name(classes: Iterable[type]) -> dict[str, list[type]]:
-    by_name: dict[str, list[type]] = {}
-    for cls in dict.fromkeys(classes):
-        for name in {cls.__name__, _last(cls.__qualname__)}:
-            by_name.setdefault(name, []).append(cls)
-    return by_name
-
-
-def _full_name(cls: type) -> tuple[str, str]:
-    return cls.__module__, cls.__qualname__
-
-
-def _last(qualname: str | None) -> str:
-    return str(qualname).rpartition(".")[2]
+        return Unknown(f"import {printable(name.module)} first, or pass it in types= or trust=")
 
 
 def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:

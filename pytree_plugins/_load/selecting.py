@@ -30,15 +30,15 @@ def select(
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
     """Return what is at a path, and no steps; or a node on the way that `stops`, and those left."""
-    stored, path = tree
+    stored, path, may_loop = tree
     for taken, step in enumerate(steps):
         if stops is not None and isinstance(stored, StoredNode) and stops(stored.type):
-            return Subtree(stored, path), steps[taken:]
+            return Subtree(stored, path, may_loop), steps[taken:]
         container, position = _find(stored, step, keys, path)
         kind = container.key_kinds[position % len(container.key_kinds)]
         path += (KEY_CLASS_OF_KIND[kind](shown(container.keys[position])),)
         stored = container.children[position]
-    return Subtree(stored, path), ()
+    return Subtree(stored, path, may_loop), ()
 
 
 def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tuple[Container, int]:

@@ -9,10 +9,11 @@ from .._model.errors import PytreeError
 
 
 class Subtree(NamedTuple):
-    """A stored value, and its path in the file."""
+    """A stored value, its path in the file, and whether there may be cycles within it."""
 
     root: Any
     path: tuple[Any, ...] = ()
+    may_loop: bool = False
 
     def located(self, error: PytreeError, stored: Stored) -> PytreeError:
         """Give an error the path of a value within this."""

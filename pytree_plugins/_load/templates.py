@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from numbers import Number
 from typing import Any, NamedTuple
 
+from .._document.cycles import on_cycles, with_cycles_closed
 from .._document.labels import description
 from .._document.stored import (
     KINDS,
@@ -23,24 +25,26 @@ from .._document.stored import (
     as_array,
     as_container,
 )
-from .._document.traversal import reachable
+from .._document.traversal import holders_of, reachable
 from .._document.wire import KIND_OF_KEY_CLASS
 from .._model.array import ArraySpec, describe
 from .._model.declarations import LeafType
 from .._model.errors import PytreeError
 from .._model.keys import Key, bare, where
-from .._model.scalars import CORE_TYPES, is_hashable
+from .._model.object_types import is_by_trust
 from .._model.text import brief, class_name, what_is
 from .._model.trampoline import Recursion, run
-from .._trees.diff import match_keys
-from .._trees.nodes import Node, Walker, attributes_of, keys_of
+from .._trees.nodes import Node, attributes_of, keys_of
+from .borrowing import Borrowed
+from .finding import Unknown
 from .findings import Findings
 from .keys import KeyFinder
 from .options import Request
 from .recipes import AS_SAVED, Target
-from .resolver import Resolver, Unknown
+from .resolver import Resolver
 from .specs import Verdict, accepts, compare, is_array_like, spec_of
 from .subtree import Subtree
+from .template_parts import match_template_keys, open_object
 
 
 class _LaterCheck(NamedTuple):
@@ -60,6 +64,7 @@ class Fitted(NamedTuple):
         resolver: One that knows which of the template's classes stand for which stored ones.
         later: The leaves to check once they are built.
         unchecked: Where the file has a node of an unknown type.
+        borrowed: The untrusted data that the template has supplied.
     """
 
     tree: Subtree
@@ -67,6 +72,7 @@ class Fitted(NamedTuple):
     resolver: Resolver
     later: Sequence[_LaterCheck] = ()
     unchecked: Sequence[str] = ()
+    borrowed: Sequence[Borrowed] = ()
 
     def check_leaves(self, built: Mapping[Stored, Any]) -> None:
         """Raise for what could not be checked before it was built."""
@@ -91,28 +97,10 @@ def fit(tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder) ->
     except PytreeError as error:
         raise error.at(fitter.path)
     fitter.findings.report()
-    fitted = tree._replace(root=root)
-    return Fitted(fitted, fitter.targets, fitter.resolver, fitter.later, fitter.unchecked)
-
-
-def classes_in(template: Any, walker: Walker) -> list[type]:
-    """Return every class that a template holds, or holds an instance of."""
-    classes: dict[type, None] = {}
-    seen: set[int] = set()
-    pending = [template]
-    for value in pending:
-        if is_hashable(cls := value if isinstance(value, type) else type(value)):
-            classes[cls] = None
-        if walker.is_known_leaf(value) and not isinstance(value, set | frozenset):
-            continue
-        if id(value) not in seen:
-            seen.add(id(value))
-            if (opened := walker.open(value)) is not None:
-                node, children = opened
-                pending += [*children, *map(bare, node.keys), node.context, node.attributes]
-            elif isinstance(value, set | frozenset):
-                pending += value
-    return [cls for cls in classes if cls not in CORE_TYPES]
+    if tree.may_loop:
+        root = with_cycles_closed(root, fitter.changed, on_cycles(tree.root))
+    checks = fitter.later, fitter.unchecked, fitter.borrowed
+    return Fitted(tree._replace(root=root), fitter.targets, fitter.resolver, *checks)
 
 
 class _Row(NamedTuple):
@@ -138,12 +126,18 @@ class _Fitter:
         self._fitted: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
         # Equal results are one object, so that what was shared in the file stays shared.
         self._results: dict[tuple[Any, ...], Any] = {}
-        self._holds_code: set[Stored] = set()
-        for stored in reachable([tree.root]):
-            if isinstance(stored, Omitted) or (
-                self._holds_code and any(map(self._needs_code, stored.parts()))
-            ):
-                self._holds_code.add(stored)
+        self.borrowed: list[Borrowed] = []
+        self.changed: dict[Any, Any] = {}  # What first became of each stored value that changed.
+        self._open: set[int] = set()  # The ids of the containers that `path` leads through.
+        self._may_loop, self._is_untrusted = tree.may_loop, cache(resolver.untrusted)
+        parts = reachable([tree.root])
+        self._holds_code = holders_of(filter(self._is_lacking, parts), parts)
+
+    def _is_lacking(self, stored: Any) -> bool:
+        """Tell whether the template has to supply a value: omitted code, or untrusted data."""
+        if self.resolver.has_objects and isinstance(stored, StoredNode | StoredClass):
+            return self._is_untrusted(stored.type) is not None
+        return isinstance(stored, Omitted)
 
     def _needs_code(self, stored: Any) -> bool:
         return type(stored) in KINDS and stored in self._holds_code
@@ -159,14 +153,28 @@ class _Fitter:
         """Return the class that a value will have; `None` if its type is unknown."""
         if isinstance(stored, StoredSequence | StoredDict):
             return stored.cls
-        if isinstance(stored, StoredNode | StoredLeaf):
+        if isinstance(stored, StoredNode | StoredLeaf) and not self._is_object(stored):
             declaration = self.resolver.resolve(stored.type)
             return None if isinstance(declaration, Unknown) else declaration.cls
         return object if type(stored) in KINDS else type(stored)
 
+    def _is_object(self, stored: Any) -> bool:
+        is_typed = isinstance(stored, StoredNode | StoredLeaf) and is_by_trust(stored.type)
+        return is_typed and self.resolver.is_in_last_tier(stored.type)
+
+    def _opened(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
+        """Open a template. One of the last tier is a leaf, unless the file's value is of it too."""
+        if not (isinstance(stored, StoredNode) and self.resolver.is_in_last_tier(stored.type)):
+            return self._walker.open(template)
+        if self._is_object(stored):
+            return open_object(stored, template)
+        return self._walker.inside.open(template)
+
     def fit(self, stored: Any, template: Any, only_code: bool = False) -> Recursion[Any]:
         """With `only_code`, as within a context, fill placeholders and check nothing."""
-        if template is ... or (only_code and not self._needs_code(stored)):
+        if template is ... or id(stored) in self._open:
+            return stored
+        if only_code and not self._needs_code(stored):
             return stored
         if isinstance(stored, Omitted):
             if callable(template):
@@ -179,14 +187,22 @@ class _Fitter:
         pair = (id(stored), id(template), only_code)
         if pair in self._fitted:
             return self._fitted[pair][0]
-        container, opened = as_container(stored), self._walker.open(template)
+        if only_code and self._is_lacking(stored):
+            self.borrowed.append(
+                Borrowed(Subtree(stored, tuple(self.path), self._may_loop), template)
+            )
+            self._fitted[pair] = (self._given(template), template)
+            return self._given(template)
+        container, opened = as_container(stored), self._opened(stored, template)
         if container is None and opened is None:
             leaf = stored if only_code else self._fit_leaf(stored, template)
             needs_code = self._needs_code(stored) and not isinstance(leaf, Given)
             return (yield self._fill_leaf(leaf, template)) if needs_code else leaf
         cls, result = self._class_of(stored), stored
-        if container is not None and opened is not None and cls is type(template):
+        if container is not None and opened and (cls is type(template) or self._is_object(stored)):
+            self._open.add(id(stored))
             result = yield self._fit_container(stored, container, *opened, only_code)
+            self._open.remove(id(stored))
         elif only_code:
             pass
         elif cls is None and container is not None:  # Better reported as unknown, unless kept.
@@ -236,9 +252,10 @@ class _Fitter:
 
     def _fill_leaf(self, stored: Any, template: Any) -> Recursion[Any]:
         """Fill the placeholders in a leaf's payload and attributes, or in an array's attributes."""
-        declaration = self._walker.declaration(type(template))
+        declaration = self._walker.inside.declaration(type(template))
         if declaration is None or not isinstance(stored, StoredLeaf | Attributed):
             return stored
+        self._open.add(id(stored))
         attributes = yield self.fit(stored.attributes, attributes_of(declaration, template), True)
         filled = replace(stored, attributes=attributes)
         is_same_type = self._class_of(stored) is type(template)
@@ -249,6 +266,7 @@ class _Fitter:
                 if declaration.unordered:
                     payload = _by_description(filled.payload, payload)
             filled = replace(filled, payload=(yield self.fit(filled.payload, payload, True)))
+        self._open.remove(id(stored))
         return self._changed(stored, stored, filled)
 
     def _fit_container(
@@ -284,7 +302,7 @@ class _Fitter:
         self, container: Container, theirs: Sequence[Key], wanted: Sequence[Any], only_code: bool
     ) -> Recursion[list[_Row]]:
         ours = container.keyed(map(self._keys.live, container.keys))
-        matches = match_keys(ours, theirs, self._walker)
+        matches = match_template_keys(ours, theirs, self._walker)
         rows = []
         for key, stored_key, child, match in zip(
             ours, container.keys, container.children, matches, strict=True
@@ -309,7 +327,9 @@ class _Fitter:
         parts = tuple(map(id, new.parts()))
         if not rekeyed and parts == tuple(map(id, old.parts())):
             return stored
-        return self._results.setdefault((id(stored), *parts), (new, stored))[0]
+        new = self._results.setdefault((id(stored), *parts), (new, stored))[0]
+        self.changed.setdefault(old, new)
+        return new
 
 
 def _by_description(stored: Container, items: list[Any]) -> list[Any]:

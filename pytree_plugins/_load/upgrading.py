@@ -26,14 +26,16 @@ from .._document.stored import (
 from .._document.traversal import paths_to, reachable, with_replacements
 from .._document.wire import KIND_OF_KEY_CLASS
 from .._model.array import Array
-from .._model.errors import PytreeError, cycle
+from .._model.errors import PytreeError
 from .._model.keys import Key, bare
+from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, StoredType, stored_type_of
+from .._model.reduction import reduce
 from .._model.scalars import CORE_TYPES, SCALARS, is_hashable
 from .._model.trampoline import Recursion, run
 from .._registry.catalog import Claim
 from .._trees.core_types import claim_of
-from .._trees.nodes import Walker, attributes_of, contents_of
+from .._trees.nodes import Walker, attributes_of, contents_of, is_ordinary
 from .resolver import Resolver
 from .subtree import Subtree
 
@@ -57,23 +59,35 @@ def upgrade(
     outdated += [p for p in parts if isinstance(p, StoredArray) and p.buffer in buffers]
     roots = [tree.root] if whole else outdated
     try:
-        built = build(Subtree(together := StoredSequence(tuple, roots)))
+        built = build(Subtree(together := StoredSequence(tuple, roots), (), tree.may_loop))
     except PytreeError as error:
         if error.path:  # It starts with a position in `roots`.
             root, error.path = roots[bare(error.path[0])], error.path[1:]
             error.at((*tree.path, *paths_to(tree.root, [root])[root]))
         raise
     del built[together]
-    describer = _Describer(resolver.walker)
+    objects = {id(v) for s, v in built.items() if isinstance(s, StoredNode) and is_by_trust(s.type)}
+    describer = _Describer(resolver.walker.inside, objects)
     described = {id(stored): run(describer.describe(value)) for stored, value in built.items()}
-    return tree._replace(root=with_replacements(tree.root, described))
+    root = with_replacements(tree.root, described | describer.links)
+    return Subtree(root, tree.path, tree.may_loop or bool(describer.links))
 
 
 class _Describer:
-    """Describes live values as a file would, each object once."""
+    """Describes live values as a file would, each object once.
 
-    def __init__(self, walker: Walker) -> None:
-        self._walker = walker
+    Args:
+        walker: Has the registry.
+        objects: The ids of the ordinary objects that came from the file, and so are trusted.
+
+    Attributes:
+        links: For the id of each stand-in that closes a cycle, the value that it stands for.
+    """
+
+    def __init__(self, walker: Walker, objects: set[int]) -> None:
+        self._walker, self._objects = walker, objects
+        self.links: dict[int, Any] = {}
+        self._stand_ins: dict[int, Given] = {}
         self._described: dict[int, tuple[Any, Any]] = {}  # The value keeps its id its own.
 
     def describe(self, value: Any) -> Recursion[Any]:
@@ -83,9 +97,8 @@ class _Describer:
         if cls in SCALARS:
             return value
         if id(value) in self._described:
-            if (known := self._described[id(value)][0]) is ...:
-                raise cycle(value)
-            return known
+            known = self._described[id(value)][0]
+            return self._stand_ins.setdefault(id(value), Given(value)) if known is ... else known
         self._described[id(value)] = (..., value)
         if cls in CORE_TYPES:
             stored = yield self._core_container(value)
@@ -93,11 +106,15 @@ class _Describer:
             stored = yield self._placeholder(value)
         elif cls is Array:
             stored = _live_array(None, value, value)
+        elif id(value) in self._objects and is_ordinary(cls, self._walker):
+            stored = yield self._placeholder(reduce(value).stored)
         elif isinstance(claim := claim_of(cls, self._walker), Claim):
             stored = yield self._declared(value, claim)
         else:
             stored = Given(value)
         self._described[id(value)] = (stored, value)
+        if id(value) in self._stand_ins:
+            self.links[id(self._stand_ins[id(value)])] = stored
         return stored
 
     def _all(self, values: Iterable[Any]) -> Recursion[list[Any]]:

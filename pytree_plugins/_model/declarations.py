@@ -10,6 +10,7 @@ from .errors import PluginError
 from .keys import Key
 from .scalars import CORE_TYPES
 from .text import brief, class_name
+from .trust import Trust
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -20,6 +21,7 @@ class Named:
     aliases: Sequence[str] = ()
     version: int = 1
     upgrades: Mapping[int, Callable[..., Any]] = field(default_factory=dict)
+    fallback: bool = False
 
     def __post_init__(self) -> None:
         self._require(not isinstance(self.aliases, str), "aliases must be a sequence of names")
@@ -90,16 +92,26 @@ class NodeType(ClassDeclaration):
         version: The version of the flattened layout.
         upgrades: `{version: function}`. Each takes `([(key, child), ...], context)` as two
             arguments, and returns the same pair for the next version.
+        empty: `() -> value`. With `fill`, it lets a cycle be closed at this type.
+        fill: `(value, [(key, child), ...], context) -> None`, which turns what `empty` gave into
+            what unflattening would. The children may be unfinished.
+        fallback: Join the last tier. Any other declaration of the class or the name then wins,
+            `omit=` is asked first, and tree operations see one leaf.
     """
 
     flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Key, Any]], Any]]
     unflatten: Callable[[list[Any], Any], Any] | None = None
     unflatten_with_keys: Callable[[list[tuple[Any, Any]], Any], Any] | None = None
     context_holds_code: bool = False
+    empty: Callable[[], Any] | None = None
+    fill: Callable[[Any, list[tuple[Any, Any]], Any], object] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_functions("flatten_with_keys", optional=["unflatten", "unflatten_with_keys"])
+        self._require_functions(
+            "flatten_with_keys", optional=["unflatten", "unflatten_with_keys", "empty", "fill"]
+        )
+        self._require(self.empty is None or self.fill is not None, "empty needs fill")
         self._require(
             (self.unflatten is None) != (self.unflatten_with_keys is None),
             "give either unflatten or unflatten_with_keys",
@@ -110,8 +122,8 @@ class NodeType(ClassDeclaration):
 class LeafType(ClassDeclaration):
     """Declares a value that tree operations treat as one leaf.
 
-    It takes `cls`, `serialized_type_name`, `attributes`, `aliases` and `version` as `NodeType`
-    does. Each of its `upgrades` maps a payload to the next version's.
+    It takes `cls`, `serialized_type_name`, `attributes`, `aliases`, `version` and `fallback` as
+    `NodeType` does. Each of its `upgrades` maps a payload to the next version's.
 
     Attributes:
         encode: `value -> payload`, which is any saveable value. Raise `UnsupportedTypeError`
@@ -123,6 +135,8 @@ class LeafType(ClassDeclaration):
             templates.
         decode_on_device: `(payload, device) -> value`, which a load with `device=` calls instead
             of `decode`, for a type that lives on a device.
+        empty: `() -> value`. With `fill`, it lets a cycle be closed at this type.
+        fill: `(value, payload) -> None`, which turns what `empty` gave into what `decode` would.
     """
 
     encode: Callable[[Any], Any]
@@ -130,18 +144,23 @@ class LeafType(ClassDeclaration):
     unordered: bool = False
     array_spec: Callable[[Any], ArraySpec | None] | None = None
     decode_on_device: Callable[[Any, Any], Any] | None = None
+    empty: Callable[[], Any] | None = None
+    fill: Callable[[Any, Any], object] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_functions("encode", "decode", optional=["array_spec", "decode_on_device"])
+        self._require_functions(
+            "encode", "decode", optional=["array_spec", "decode_on_device", "empty", "fill"]
+        )
+        self._require(self.empty is None or self.fill is not None, "empty needs fill")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ArrayType(ClassDeclaration):
     """Declares a framework's array, by its conversions to and from `Array`.
 
-    It takes `cls`, `serialized_type_name`, `attributes`, `aliases` and `version` as `NodeType`
-    does. Each of its `upgrades` maps an `Array` (or a payload) to the next version's.
+    It takes `cls`, `serialized_type_name`, `attributes`, `aliases`, `version` and `fallback` as
+    `NodeType` does. Each of its `upgrades` maps an `Array` (or a payload) to the next version's.
 
     Attributes:
         framework: The name that `arrays=` takes, which is also the on-demand entry's name.
@@ -183,8 +202,8 @@ class ArrayType(ClassDeclaration):
 class Family(Named):
     """Claims classes by a predicate. Files name a member by its module and class name.
 
-    `serialized_type_name`, `aliases`, `version` and `upgrades` apply to every member. With
-    `declare=record`, a step of `upgrades` may take a dict of fields, as it does for `record`.
+    `serialized_type_name`, `aliases`, `version`, `upgrades` and `fallback` apply to every member.
+    With `declare=record`, a step of `upgrades` may take a dict of fields, as it does for `record`.
 
     Attributes:
         claims: `cls -> bool`.
@@ -211,12 +230,14 @@ class Refusal:
 
     `advice` tells the user what to save instead. A declaration for an exact class still wins.
     With `fallback=True`, so do families and `omit=`, and the refusal only supplies the advice.
+    Trust overrules a refusal only if it has `unless_trusted=True`.
     """
 
     cls: type
     _: KW_ONLY
     advice: str
     fallback: bool = False
+    unless_trusted: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.cls, type):
@@ -224,4 +245,4 @@ class Refusal:
 
 
 TypeDeclaration: TypeAlias = NodeType | LeafType | ArrayType
-Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal
+Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal | Trust

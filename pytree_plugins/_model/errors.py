@@ -63,6 +63,10 @@ class UnexpectedPayloadError(CorruptFileError):
     problem = ""
 
 
+class NeedsCopyProtocolError(UnsupportedTypeError):
+    """A class cannot be a record, though trust would store it."""
+
+
 class BrokenAtSaveError(UnsupportedTypeError, PluginError):
     """An unsupported type that a broken plugin may have been meant to declare."""
 

@@ -10,7 +10,11 @@ from .text import brief, printable
 
 
 class StoredType(NamedTuple):
-    """What a file records of a type. `module` and `qualname` name a member of a family."""
+    """What a file records of a type.
+
+    `module` and `qualname` name a member of a family, or an ordinary class. `maker` and `setter`
+    name the functions that the copy protocol calls for the latter, as `module:qualname`.
+    """
 
     name: str
     version: int
@@ -19,6 +23,8 @@ class StoredType(NamedTuple):
     framework: str | None = None
     module: str | None = None
     qualname: str | None = None
+    maker: str | None = None
+    setter: str | None = None
 
     @property
     def label(self) -> str:
@@ -36,10 +42,12 @@ class StoredType(NamedTuple):
 class Placeholder:
     """Stands for omitted code, or for a value whose type is unknown. Saving it loses nothing.
 
-    Tree operations reach the children of an unknown node, and so does `placeholder[key]`.
+    Tree operations reach the children of an unknown node or an untrusted object, and so does
+    `placeholder[key]`.
 
     Attributes:
-        kind: `"omitted"`, `"node"`, `"leaf"`, `"array"` or `"class"`.
+        kind: `"omitted"`, `"node"`, `"leaf"`, `"array"`, or `"class"`, which is also the kind
+            of a function or a constant.
         type_name: The stored name of the type, or a description of what was omitted.
         keys: A node's keys.
         children: A node's children, in the order of `keys`.

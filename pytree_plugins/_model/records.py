@@ -5,13 +5,14 @@ import enum
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from types import BuiltinFunctionType
 from typing import Any, TypeAlias
 
+from . import hooks
 from .attributes import class_attribute, set_state, slots_of, state_of
 from .declarations import LeafType, NodeType
-from .errors import StructureError, UnsupportedTypeError
+from .errors import NeedsCopyProtocolError, StructureError, UnsupportedTypeError
 from .keys import GetAttrKey, bare
+from .ordinary_records import ordinary_record
 from .payloads import expect
 from .text import brief, class_name, listing
 
@@ -36,11 +37,14 @@ def record(
     version: int = 1,
     upgrades: Mapping[int, Callable[[Any], Any]] | None = None,
 ) -> NodeType | LeafType:
-    """Declare a namedtuple, dataclass, attrs class or enum under a stable name.
+    """Declare a namedtuple, dataclass, attrs class, enum or ordinary class under a stable name.
 
     Fields are stored by name, and enum members too. An upgrade maps a dict of one version's
     fields (for an enum, a member's name) to the next version's. An alias of the form
     `"module.Class"` also reads files that were saved while the class was undeclared.
+
+    An ordinary class becomes a node whose fields are its attributes, or the dict that its
+    `__getstate__` gives. It needs no trust then.
     """
     named: dict[str, Any] = {
         "serialized_type_name": serialized_type_name,
@@ -54,15 +58,25 @@ def record(
         return RecordLeaf(
             cls, encode=_encode_member, decode=decode, upgrades=upgrades or {}, **named
         )
+    named["upgrades"] = {old: partial(_upgrade, step) for old, step in (upgrades or {}).items()}
+    if not _has_fields(cls):
+        return ordinary_record(cls, named)
     fields = _TupleRecord(cls) if issubclass(cls, tuple) else _ObjectRecord(cls)
+    if isinstance(fields, _ObjectRecord):
+        named |= {"empty": partial(object.__new__, cls), "fill": fields.fill}
     return RecordNode(
         cls,
         flatten_with_keys=fields.flatten,
         unflatten_with_keys=fields.unflatten,
         attributes=fields.attributes,
-        upgrades={old: partial(_upgrade, step) for old, step in (upgrades or {}).items()},
         **named,
     )
+
+
+def _has_fields(cls: type) -> bool:
+    if issubclass(cls, tuple) and type(class_attribute(cls, "_fields")) is tuple:
+        return True
+    return dataclasses.is_dataclass(cls) or class_attribute(cls, "__attrs_attrs__") is not None
 
 
 def as_node_upgrade(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -144,7 +158,7 @@ class _TupleRecord(_Record):
     def __init__(self, cls: type) -> None:
         names = class_attribute(cls, "_fields")
         if type(names) is not tuple:
-            raise _not_a_record(cls)
+            raise _holds_more(cls, tuple)
         defaults = class_attribute(cls, "_field_defaults") or {}
         super().__init__(cls, {n: _constant(defaults[n]) if n in defaults else None for n in names})
 
@@ -169,16 +183,11 @@ class _ObjectRecord(_Record):
     def __init__(self, cls: type) -> None:
         if dataclasses.is_dataclass(cls):
             fields = {field.name: _dataclass_default(field) for field in dataclasses.fields(cls)}
-        elif (attributes := class_attribute(cls, "__attrs_attrs__")) is not None:
-            fields = {field.name: _attrs_default(field.default) for field in attributes}
         else:
-            raise _not_a_record(cls)
-        for base in cls.__mro__[:-1]:
-            if isinstance(vars(base).get("__new__"), BuiltinFunctionType):
-                raise UnsupportedTypeError(
-                    f"{class_name(cls)} is also a {class_name(base)}, so its fields are not all "
-                    "that it holds; declare it with pt.NodeType"
-                )
+            attributes = class_attribute(cls, "__attrs_attrs__")
+            fields = {field.name: _attrs_default(field.default) for field in attributes}
+        for base in filter(hooks.is_built_in, cls.__mro__):
+            raise _holds_more(cls, base)
         super().__init__(cls, fields)
 
     def flatten(self, value: Any) -> tuple[_Pairs, tuple[str, ...] | None]:
@@ -187,16 +196,19 @@ class _ObjectRecord(_Record):
         return pairs, tuple(name for name in self.fields if name not in state) or None
 
     def unflatten(self, pairs: _Pairs, unset: tuple[str, ...] | None) -> Any:
+        value: Any = object.__new__(self.cls)
+        self.fill(value, pairs, unset)
+        return value
+
+    def fill(self, value: Any, pairs: _Pairs, unset: tuple[str, ...] | None) -> None:
         if unset is not None:
             expect(unset, tuple[str, ...])
         stored = self.stored_fields(pairs, unset or ())
-        value: Any = object.__new__(self.cls)
         for name, default in self.fields.items():
             if name in stored:
                 set_state(value, name, stored[name])
             elif default is not None and name not in (unset or ()):
                 set_state(value, name, default(value))
-        return value
 
     def attributes(self, value: Any) -> dict[str, Any]:
         state = state_of(value, self.slots)
@@ -228,8 +240,8 @@ def _attrs_default(default: Any) -> Callable[[Any], Any] | None:
     return None if default is attr.NOTHING else _constant(default)
 
 
-def _not_a_record(cls: type) -> UnsupportedTypeError:
-    return UnsupportedTypeError(
-        f"{class_name(cls)} is not a namedtuple, dataclass, attrs class or enum; "
-        "declare it with pt.NodeType or pt.LeafType"
+def _holds_more(cls: type, base: type) -> UnsupportedTypeError:
+    return NeedsCopyProtocolError(
+        f"{class_name(cls)} is also a {class_name(base)}, so its fields are not all that it holds; "
+        "declare it with pt.NodeType"
     )

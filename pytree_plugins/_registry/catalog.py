@@ -1,16 +1,18 @@
 """Lookup over a fixed set of plugins, which gives the same answers in whatever order they came."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from .._model.declarations import ArrayType, ClassDeclaration, Family, Refusal, TypeDeclaration
-from .._model.errors import PluginError, UnsupportedTypeError, from_plugin
+from .._model.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
+from .._model.ordinary_records import OrdinaryRecord
 from .._model.placeholder import StoredType
 from .._model.records import RecordNode, as_node_upgrade
 from .._model.text import brief, cause, class_name
-from .discovery import PluginInfo, claims_of, describe_claim
+from .._model.trust import Trust
+from .discovery import PluginInfo, claims_of, describe_claim, is_in_last_tier
 
 _MOST_CACHED_MEMBERS = 4096
 
@@ -43,14 +45,22 @@ class FamilyClaim(NamedTuple):
 
 
 class Catalog:
-    """The declarations of some loaded plugins, by class, name and framework."""
+    """The declarations of some loaded plugins, by class, name and framework.
 
-    def __init__(self, plugins: Iterable[PluginInfo]) -> None:
+    Attributes:
+        last_tier: The same for the types that are declared with `fallback=True`.
+        trust: All that the plugins trust.
+        faults: How the plugins' predicates have failed.
+    """
+
+    def __init__(self, plugins: Sequence[PluginInfo], *, is_last_tier: bool = False) -> None:
+        self.last_tier: Catalog = self if is_last_tier else Catalog(plugins, is_last_tier=True)
+        self.trust = Trust(d for p in plugins for d in p.declarations if isinstance(d, Trust))
         self._claims: dict[object, list[Claim | FamilyClaim]] = {}
         self._families: list[FamilyClaim] = []
         self._refusals: list[Refusal] = []
         self._members: dict[tuple[Family, type], Claim | Refusal] = {}
-        self.faults: dict[str, str] = {}
+        self.faults: dict[str, str] = {} if is_last_tier else self.last_tier.faults
         seen = set()
         for plugin in plugins:
             for declaration in plugin.declarations:
@@ -58,6 +68,8 @@ class Catalog:
                     continue
                 seen.add(declaration)
                 claim: Claim | FamilyClaim
+                if isinstance(declaration, Trust) or is_last_tier != is_in_last_tier(declaration):
+                    continue
                 if isinstance(declaration, Refusal):
                     self._refusals.append(declaration)
                     continue
@@ -111,6 +123,23 @@ class Catalog:
             + ", ".join(f"{family.declaration!r} of {family.owner}" for family in claimants)
         )
 
+    def in_last_tier(self, cls: type) -> Claim | Refusal | None:
+        """Return what answers for a class that nothing else does, unless its name is taken."""
+        claim = self.last_tier.by_class(cls)
+        if isinstance(claim, Claim) and claim.declaration.serialized_type_name in self._claims:
+            return None
+        return claim
+
+    def by_stored_type(self, stored: StoredType) -> tuple[Claim | FamilyClaim | None, "Catalog"]:
+        """Return the owner of a file's type, and its tier. The last keeps what it wrote itself."""
+        claim, last = self.by_name(stored.name), self.last_tier._claims.get(stored.name)
+        if last and (
+            claim is None
+            or last[0].owner.distribution == stored.distribution != claim.owner.distribution
+        ):
+            return self.last_tier.by_name(stored.name), self.last_tier
+        return claim, self
+
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
         """Return the refusal that covers a class, or the fallback one."""
         covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
@@ -161,13 +190,21 @@ def _declare_member(claim: FamilyClaim, cls: type) -> Claim | Refusal:
     try:
         member = family.declare(cls, serialized_type_name=name)
     except UnsupportedTypeError as error:
-        return Refusal(cls, advice=str(error))
+        return Refusal(
+            cls, advice=str(error), unless_trusted=isinstance(error, NeedsCopyProtocolError)
+        )
     except Exception as error:
         raise from_plugin(error, f"declare {class_name(cls)} in", name)
     if not isinstance(member, ClassDeclaration) or member.cls is not cls:
         raise PluginError(f"{family!r} declared {brief(member)} for {class_name(cls)}")
     upgrades = family.upgrades
-    if type(member) is RecordNode:
+    if type(member) in (RecordNode, OrdinaryRecord):
         upgrades = {old: as_node_upgrade(step) for old, step in upgrades.items()}
-    member = replace(member, serialized_type_name=name, version=family.version, upgrades=upgrades)
+    member = replace(
+        member,
+        serialized_type_name=name,
+        version=family.version,
+        upgrades=upgrades,
+        fallback=family.fallback,
+    )
     return Claim(member, claim.owner, family)

@@ -1,22 +1,13 @@
-"""Find a family's member again. A file selects among classes at hand, and never imports one."""
-
-import sys
+"""Find a class again by its name. Nothing here imports one."""
 
 from .._model.attributes import class_attribute
-from .discovery import namespace_of
+from .._model.names import Name, is_class, look_up
 
 
 def imported_class(module: str, qualname: str) -> type | None:
     """Return the class of that name, if its module has been imported."""
-    found: object = sys.modules.get(module)
-    for name in qualname.split("."):
-        # Lazy modules import on attribute access, so look only at what is there.
-        found = (vars(found) if _is_class(found) else namespace_of(found)).get(name)
-    return found if _is_class(found) else None  # type: ignore[return-value]
-
-
-def _is_class(value: object) -> bool:
-    return issubclass(type(value), type)  # `isinstance` would ask a proxy for its `__class__`.
+    found = look_up(Name(module, qualname))
+    return found if is_class(found) else None
 
 
 def has_finalizer(cls: type) -> bool:
@@ -24,9 +15,9 @@ def has_finalizer(cls: type) -> bool:
     return class_attribute(cls, "__del__") is not None
 
 
-def why_not_found(cls: type) -> str | None:
+def why_not_found(cls: type, *, is_trusted: bool = False) -> str | None:
     """Say why a load will not find this class by itself; `None` if it will."""
-    if has_finalizer(cls):
+    if has_finalizer(cls) and not is_trusted:
         return "has a __del__ method"
     if imported_class(str(cls.__module__), cls.__qualname__) is not cls:
         return "cannot be found under its name"

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .._model.declarations import ClassDeclaration, Declaration, Named
 from .._model.errors import PluginError
+from .._model.names import namespace_of
 from .._model.text import brief, cause, class_name
 
 ALWAYS = "pytree_plugins"
@@ -129,14 +130,6 @@ def _is_being_imported(module: object) -> bool:
     return bool(getattr(namespace_of(module).get("__spec__"), "_initializing", False))
 
 
-def namespace_of(holder: object) -> Any:
-    """Return `vars(holder)` without waking a lazy module."""
-    try:
-        return object.__getattribute__(holder, "__dict__")
-    except (AttributeError, TypeError):
-        return {}
-
-
 def validate(declarations: object) -> tuple[Declaration, ...]:
     """Check a plugin as a whole, and return its declarations."""
     if not isinstance(declarations, Sequence) or isinstance(declarations, str):
@@ -156,6 +149,11 @@ def claims_of(declaration: Declaration) -> list[str | type]:
     """Return the names and the class that no other declaration may also have."""
     claims: list[str | type] = list(declaration.names) if isinstance(declaration, Named) else []
     return [*claims, declaration.cls] if isinstance(declaration, ClassDeclaration) else claims
+
+
+def is_in_last_tier(declaration: Declaration) -> bool:
+    """Tell whether a declaration is of a type that yields to any other."""
+    return isinstance(declaration, Named) and declaration.fallback
 
 
 def describe_claim(claim: object) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from .._model.declarations import ClassDeclaration, Declaration, Family
 from .._model.errors import PluginError
 from .._model.text import class_name
+from .._model.trust import Trust
 from . import discovery
 from .catalog import Catalog
-from .discovery import PluginInfo, claims_of, describe_claim
+from .discovery import PluginInfo, claims_of, describe_claim, is_in_last_tier
 
 _SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
 
@@ -103,6 +104,8 @@ def broken_plugins_note(registry: Registry) -> str:
 
 
 def _identity(declaration: Declaration) -> str:
+    if isinstance(declaration, Trust):
+        return repr(declaration)
     if isinstance(declaration, Family):
         return f"the family {declaration.serialized_type_name}"
     refusing = "" if isinstance(declaration, ClassDeclaration) else "the refusal of "
@@ -112,9 +115,11 @@ def _identity(declaration: Declaration) -> str:
 def _claims(declaration: Declaration) -> Sequence[object]:
     """Return what a later declaration must share with this one to replace it.
 
-    Classes made by one factory share a qualified name, so that alone is enough only for a refusal.
+    Classes made by one factory share a qualified name, so that is enough only if there is no other.
     """
-    return claims_of(declaration) or [("refusal", _identity(declaration))]
+    if is_in_last_tier(declaration):
+        return [f"{describe_claim(claim)} in the last tier" for claim in claims_of(declaration)]
+    return claims_of(declaration) or [("unnamed", _identity(declaration))]
 
 
 DEFAULT_REGISTRY = Registry()

@@ -1,10 +1,10 @@
-"""Turn a tree into a document, and the segments that hold its arrays."""
+"""One walk over a tree, which adds each value to the document."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from types import GeneratorType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from .._document.packing import LONG, Entries, Slot
 from .._document.plain import are_strings
@@ -13,95 +13,72 @@ from .._document.tally import Tally
 from .._document.wire import KIND_OF_KEY_CLASS
 from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
-from .._model.errors import PytreeError, UnsupportedTypeError, cycle, from_encoder
+from .._model.errors import PytreeError, UnsupportedTypeError, from_encoder
 from .._model.keys import Key, bare
 from .._model.limits import Limits
+from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, stored_type_of
 from .._model.sharded import ShardedArray
 from .._model.text import class_name, printable, what_is
 from .._model.trampoline import Recursion, run
-from .._registry.registry import Registry
+from .._model.trust import Trust
 from .._storage.writer import Segment
 from .._trees.nodes import Walker, attributes_of, check_attributes, flatten_node
 from .array_table import ArrayTable
+from .long_bytes import LongBytes
+from .objects import Objects
 from .ordering import Ordering
 from .problems import EnoughProblemsError, Problems
-from .refusals import check_dict_keys, check_node_keys, unsupported
+from .refusals import check_dict_keys, check_node_keys
 from .trail import Step, Trail
 from .type_table import TypeTable
 
-Omit: TypeAlias = Callable[[Any], bool] | None
-
-# Long bytes stay in the document until it holds this many, and the rest lie with the arrays.
-_MOST_BYTES_IN_DOCUMENT = 1 << 20
 _SMALLEST_INT, _LARGEST_INT = -(1 << 63), (1 << 64) - 1
 
 
-class Encoded(NamedTuple):
-    """A document, its segments, and what to warn of."""
-
-    document: bytes
-    segments: list[Segment]
-    warnings: list[str]
-
-
-def encode(
-    tree: Any, *, metadata: Any, omit: Omit, limits: Limits, registry: Registry | None
-) -> Encoded:
-    """Encode a tree. The arrays' bytes are not read until a segment is asked for its parts."""
-    encoder = _Encoder(Walker(registry), omit, limits, every_problem=False)
-    if (encoded := encoder.encode(tree, metadata)) is None:
-        raise encoder.problems.as_one()
-    return encoded
-
-
-def problems_of(
-    tree: Any, *, metadata: Any, omit: Omit, limits: Limits, registry: Registry | None
-) -> list[PytreeError]:
-    """Walk a tree as `encode` does, and return every problem."""
-    encoder = _Encoder(Walker(registry), omit, limits, every_problem=True)
-    encoder.encode(tree, metadata)
-    return list(encoder.problems)
-
-
-class _Encoder:
+class Encoder:
     """Methods that return `Any` return a slot, or a `Recursion` that results in one."""
 
-    def __init__(self, walker: Walker, omit: Omit, limits: Limits, *, every_problem: bool) -> None:
-        if omit is not None and not callable(omit):
-            raise TypeError("omit= takes a predicate, such as callable")
+    def __init__(
+        self,
+        walker: Walker,
+        omit: Callable[[Any], bool] | None,
+        trust: Trust,
+        limits: Limits,
+        every_problem: bool,
+    ) -> None:
         self.trail = Trail()
         self.problems = Problems(self.trail, every=every_problem)
-        self._walker, self._omit = walker, omit
-        self._tally = Tally(limits)
-        self._entries = Entries(self._tally)
-        self._plain = PlainPacker(self._entries)
-        self._types = TypeTable(walker, self.trail)
-        self._arrays = ArrayTable(self._tally, self._types.listed)
-        self._ordering = Ordering(walker, self._tally)
+        self._omit, self._tally = omit, Tally(limits)
+        self.entries = Entries(self._tally)
+        self._plain = PlainPacker(self.entries)
+        self.types = TypeTable(walker, self.trail)
+        self.objects = Objects(walker, self.types, trust)
+        self._arrays = ArrayTable(self._tally, self.types.listed)
+        self._bytes = LongBytes(self.entries, self._arrays, self.trail)
+        self._ordering = Ordering(walker, self._tally, omit, self.objects.is_trusted)
 
         self._seen: dict[int, Slot] = {}  # By the id of each value that has been saved.
         self._alive: list[Any] = []  # A freed object's id could pass to another.
-        self._open: set[int] = set()  # The ids of the values that the trail leads through.
+        self._open: dict[int, int] = {}  # `_excusing` for each value that the trail leads through.
+        self._links: dict[int, Slot] = {}  # For those of them that have been reached again.
         self._metadata_differs = False  # Whether the metadata got a number in an array's place.
 
         self._excusing = 0  # Within how many contexts that may hold code.
-        self._excused: dict[int, Slot] = {}  # Holds code, so is only for such contexts.
-        self._excuses = 0  # How often code has been excused so far.
+        self._excused: dict[int, Slot] = {}  # Holds what is only allowed in such contexts.
+        self._excuses = 0  # How often something has been excused so far.
 
-        self._bytes_in_document = 0
-        self._long_bytes: dict[bytes, Slot] = {}
         self._encoders: dict[type, Callable[[Any], Any]] = {
             list: self._list_or_dict,
             dict: self._list_or_dict,
             tuple: self._sequence,
-            int: self._entries.add_integer,
-            str: self._entries.add_text,
-            bytes: self._bytes,
+            int: self.entries.add_integer,
+            str: self.entries.add_text,
+            bytes: self._bytes.add,
         }
 
-    def encode(self, tree: Any, metadata: Any) -> Encoded | None:
-        """Return the encoded tree; or `None`, if there are `problems`."""
+    def encode(self, tree: Any, metadata: Any) -> tuple[bytes, list[Segment]] | None:
+        """Return the document and the segments; or `None`, if there are `problems`."""
         try:
             return run(self._document(tree, metadata))
         except PytreeError as error:
@@ -112,7 +89,11 @@ class _Encoder:
             self._encoders.clear()  # They refer back to this, which would keep the tree alive.
         return None
 
-    def _document(self, tree: Any, metadata: Any) -> Recursion[Encoded | None]:
+    def shared_states(self) -> dict[int, Any]:
+        """Return the objects' dicts of state that have turned out to be elsewhere in the tree."""
+        return self.objects.states_shared_with(self._seen, self._plain.wholes)
+
+    def _document(self, tree: Any, metadata: Any) -> Recursion[tuple[bytes, list[Segment]] | None]:
         self._arrays.allowed = False
         (metadata_slot,) = yield self._slots([metadata], Step("-", ["metadata"]))
         if self._metadata_differs:  # The tree may hold the same values, and wants them exactly.
@@ -123,8 +104,8 @@ class _Encoder:
         if self.problems:
             return None
         arrays, placement = self._arrays.finish()
-        fields = {"types": self._types.rows(), **arrays, "tree": root, "metadata": metadata_slot}
-        return Encoded(self._entries.document(fields), placement.segments(), self._types.warnings)
+        fields = {"types": self.types.rows(), **arrays, "tree": root, "metadata": metadata_slot}
+        return self.entries.document(fields), placement.segments()
 
     def _slots(self, values: Iterable[Any], step: Step) -> Recursion[list[Slot]]:
         """Encode some siblings, each object only once."""
@@ -145,27 +126,37 @@ class _Encoder:
             if identity in seen:
                 slots[index] = seen[identity]
                 continue
+            if identity in self._open:
+                slots[index] = self._back_to(value)
+                continue
             step.index, excuses = index, self._excuses
             try:
-                if self._excusing:
-                    slot = self._excusable(value)
-                elif identity in self._open:
-                    raise cycle(value)
-                else:
-                    slot = self._encoder_of(cls)(value)
+                slot = self._excusable(value) if self._excusing else self._encoder_of(cls)(value)
             except PytreeError as error:
                 self.problems.add(error)
                 slots[index] = None
                 continue
             if type(slot) is GeneratorType:
-                self._open.add(identity)
+                self._open[identity] = self._excusing
                 self._tally.check_height(len(self._open))
                 slot = yield slot
-                self._open.remove(identity)
+                del self._open[identity]
+                if self._links and identity in self._links:
+                    self.entries.close_link(self._links.pop(identity), slot)
             slots[index] = (seen if excuses == self._excuses else self._excused)[identity] = slot
             self._alive.append(value)
         self.trail.pop()
         return slots
+
+    def _back_to(self, value: Any) -> Slot:
+        """Refer to a value that holds the one at hand."""
+        identity = id(value)
+        self._excuses += bool(self._excusing)
+        if self._excusing and not self._open[identity]:  # A context that holds its own node.
+            return self.entries.add_omitted(what_is(value))
+        if identity not in self._links:
+            self._links[identity] = self.entries.add_link()
+        return self._links[identity]
 
     def _check(self, check: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -179,13 +170,14 @@ class _Encoder:
 
     def _excusable(self, value: Any) -> Any:
         """Encode a value within a context that may hold code, or else a placeholder for it."""
-        if id(value) not in self._excused and id(value) not in self._open:
+        if id(value) not in self._excused:
             with suppress(UnsupportedTypeError):
                 return self._encoder_of(type(value))(value)
         self._excuses += 1
-        if id(value) not in self._open:
-            self._types.note_dropped(value)
-        return self._excused.get(id(value)) or self._entries.add_omitted(what_is(value))
+        if id(value) in self._excused:
+            return self._excused[id(value)]
+        self.types.note_dropped(value)
+        return self.entries.add_omitted(what_is(value))
 
     # Choosing how to encode a class. Whatever refuses a value does so in these functions, before
     # any `Recursion` starts.
@@ -198,58 +190,56 @@ class _Encoder:
 
     def _first_of_its_class(self, value: Any) -> Any:
         cls = type(value)
-        declared = self._types.declared(cls)
-        if declared is None:
-            return self._undeclared(value)
-        declaration, number = declared
-        if isinstance(declaration, NodeType):
-            self._encoders[cls] = partial(self._declared_node, declaration, number)
-        elif isinstance(declaration, ArrayType):
-            self._encoders[cls] = self._array_encoder(declaration, number)
+        if self.objects.takes_over(cls):
+            self._encoders[cls] = self._object
+        elif (declared := self.types.declared(cls)) is not None:
+            self.types.note_ignored_hooks(cls)
+            self._encoders[cls] = self._declared_encoder(*declared)
         else:
-            self._encoders[cls] = partial(self._declared_leaf, declaration, number)
+            self._encoders[cls] = self._undeclared
         return self._encoders[cls](value)
+
+    def _declared_encoder(self, declaration: TypeDeclaration, number: int) -> Callable[[Any], Any]:
+        if isinstance(declaration, NodeType):
+            return partial(self._declared_node, declaration, number)
+        if isinstance(declaration, ArrayType):
+            return self._array_encoder(declaration, number)
+        return partial(self._declared_leaf, declaration, number)
 
     def _undeclared(self, value: Any) -> Any:
         if type(value) is Array:
             if not self._arrays.allowed and value.info == BYTEARRAY_INFO:
                 self._metadata_differs = True
-                return self._bytes(bytes(value.span()))
+                return self._bytes.add(bytes(value.span()))
             return self._arrays.add(value, None)
         if type(value) is ShardedArray:
-            number = None if value.framework is None else self._types.of_framework(value.framework)
+            number = None if value.framework is None else self.types.of_framework(value.framework)
             self._arrays.check_sharded(value, number)
-            return self._entries.add_sharded(number, value)
+            return self.entries.add_sharded(number, value)
         if isinstance(value, Placeholder):
             return self._placeholder(value)
-        if isinstance(value, type) and (number := self._types.of_class_value(value)) is not None:
-            return self._entries.add_class(number)
+        if isinstance(value, type) and (number := self.types.of_class_value(value)) is not None:
+            return self.entries.add_class(number)
         if self._omit is not None and self._omit(value):
-            return self._entries.add_omitted(what_is(value))
-        raise unsupported(value, self._walker.registry)
+            return self.entries.add_omitted(what_is(value))
+        return self._last_tier(value)
+
+    def _last_tier(self, value: Any) -> Any:
+        if isinstance(value, type):
+            if (number := self.types.of_class_value(value, last=True)) is not None:
+                return self.entries.add_class(number)
+        elif (declared := self.types.declared(type(value), last=True)) is not None:
+            if self._excusing and callable(value):  # Such as a partial: the template has its own.
+                raise UnsupportedTypeError("it is code")
+            return self._declared_encoder(*declared)(value)
+        return self._object(value)
+
+    def _object(self, value: Any) -> Any:
+        described, is_trusted = self.objects.describe(value, in_context=bool(self._excusing))
+        self._excuses += bool(self._excusing and not is_trusted)
+        return self._placeholder(described)
 
     # The core's types.
-
-    def _bytes(self, value: bytes) -> Slot:
-        size = len(value)
-        if size < LONG:
-            return value
-        if size >= _MOST_BYTES_IN_DOCUMENT and self._arrays.allowed:
-            return self._bytes_as_array(value)
-        # Keys are compared before any array is read, and metadata is read without arrays.
-        if self.trail.is_within("key") or not self._arrays.allowed:
-            return self._entries.add_bytes(value, size)
-        if value not in self._long_bytes:
-            self._bytes_in_document += size
-            if self._bytes_in_document <= _MOST_BYTES_IN_DOCUMENT:
-                self._long_bytes[value] = self._entries.add_bytes(value, size)
-            else:
-                self._long_bytes[value] = self._bytes_as_array(value)
-        return self._long_bytes[value]
-
-    def _bytes_as_array(self, value: bytes) -> Slot:
-        array = self._arrays.add(Array("uint8", (len(value),), value), None)
-        return self._entries.add_bytes(array, len(value))
 
     def _list_or_dict(self, value: Any) -> Any:
         if (slot := self._plain.add(value)) is not None:
@@ -261,8 +251,8 @@ class _Encoder:
     def _sequence(self, value: Any) -> Recursion[Slot]:
         slots = yield from self._slots(value, Step("i", range(len(value))))
         if type(value) is tuple:
-            return self._entries.add_tuple(slots)
-        return self._entries.add_list(slots)
+            return self.entries.add_tuple(slots)
+        return self.entries.add_list(slots)
 
     def _dict(self, value: dict[Any, Any], key_kind: str) -> Recursion[Slot]:
         keys = key_slots = list(value)
@@ -270,7 +260,7 @@ class _Encoder:
             key_slots = yield from self._slots(keys, Step(key_kind, keys, role="key"))
             self._check(check_dict_keys, keys)
         slots = yield from self._slots(value.values(), Step(key_kind, keys))
-        return self._entries.add_dict(slots, key_slots)
+        return self.entries.add_dict(slots, key_slots)
 
     # Declared types.
 
@@ -324,8 +314,8 @@ class _Encoder:
     def _placeholder(self, value: Placeholder) -> Any:
         stored = stored_type_of(value)
         if stored is None:
-            return self._entries.add_omitted(printable(value.type_name))
-        number = self._types.number(stored)
+            return self.entries.add_omitted(printable(value.type_name))
+        number = self.types.number(stored)
         if len(value.keys) != len(value.children) or not are_strings(value.attributes or ()):
             raise UnsupportedTypeError(
                 "a placeholder needs one key for each child, and strings to name its attributes"
@@ -336,7 +326,7 @@ class _Encoder:
         if value.kind == "leaf":
             return self._leaf(number, value.context, attributes)
         if value.kind == "class":
-            return self._entries.add_class(number)
+            return self.entries.add_class(number)
         slot = self._arrays.add(value.context, number)
         return self._attributed(slot, attributes) if attributes else slot
 
@@ -344,7 +334,7 @@ class _Encoder:
         return (yield from self._dict(attributes, "a")) if attributes else None
 
     def _attributed(self, array: Slot, attributes: dict[str, Any]) -> Recursion[Slot]:
-        return self._entries.add_attributed(array, (yield from self._attributes(attributes)))
+        return self.entries.add_attributed(array, (yield from self._attributes(attributes)))
 
     def _node(
         self,
@@ -367,8 +357,9 @@ class _Encoder:
         if excusing:  # The node itself is as good in any place.
             self._excuses = excuses
         attributes_slot = yield from self._attributes(attributes)
-        return self._entries.add_node(
-            number, slots, key_slots, kinds, context_slot, attributes_slot
+        is_object = is_by_trust(self.types.listed[number])
+        return self.entries.add_node(
+            number, slots, key_slots, kinds, context_slot, attributes_slot, is_object
         )
 
     def _leaf(
@@ -376,7 +367,7 @@ class _Encoder:
     ) -> Recursion[Slot]:
         payload_slot = yield from self._part("payload", payload)
         attributes_slot = yield from self._attributes(attributes)
-        return self._entries.add_leaf(number, payload_slot, attributes_slot)
+        return self.entries.add_leaf(number, payload_slot, attributes_slot)
 
 
 def _saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:

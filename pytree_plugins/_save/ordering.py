@@ -1,6 +1,8 @@
 """Put a set's items in an order that depends on their values alone, and so on no process."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 import msgpack
@@ -12,41 +14,65 @@ from .._model.declarations import LeafType
 from .._model.errors import PytreeError
 from .._model.keys import bare
 from .._model.placeholder import Placeholder
-from .._model.scalars import SCALARS
+from .._model.reduction import reduce
+from .._model.scalars import CORE_TYPES, SCALARS
 from .._model.text import class_name, what_is
 from .._model.trampoline import Recursion, run
-from .._trees.nodes import Walker, attributes_of, contents_of
+from .._trees.nodes import Walker, attributes_of, contents_of, is_ordinary
+
+_LEVELS_IN_A_CYCLE = 6
+
+
+class _CycleError(Exception):
+    """A value has been reached from inside itself, so it has no digest as a whole."""
 
 
 class Ordering:
     """Sorts by digests. Each object's is worked out once, however many items hold it."""
 
-    def __init__(self, walker: Walker, tally: Tally) -> None:
+    def __init__(
+        self,
+        walker: Walker,
+        tally: Tally,
+        omit: Callable[[Any], bool] | None,
+        is_trusted: Callable[[type], bool],
+    ) -> None:
         self._walker, self._tally = walker, tally
-        self._digests: dict[int, tuple[bytes, Any]] = {}  # The value keeps its id its own.
+        self._omit, self._is_trusted = omit, is_trusted
+        # By the id of a value, which is kept, and by how many of its levels count.
+        self._digests: dict[tuple[int, float], tuple[bytes | None, Any]] = {}
+        self._levels = inf
 
     def sorted(self, items: list[Any]) -> list[Any]:
         """Return the items in their order."""
         first = type(items[0]) if items else str
         if first in (str, int, bytes) and all(type(item) is first for item in items):
             return sorted(items)
-        return sorted(items, key=lambda item: _packed(item) or run(self._digest(item, 0)))
+        try:
+            return sorted(items, key=lambda item: _packed(item) or run(self._digest(item, 0)))
+        except _CycleError:
+            self._levels = _LEVELS_IN_A_CYCLE
+            return self.sorted(items)
 
     def _digest(self, value: Any, depth: int) -> Recursion[bytes]:
-        if id(value) in self._digests:
-            return self._digests[id(value)][0]
-        self._tally.check_height(depth // 2)  # Some values take two levels here.
-        self._digests[id(value)] = (b"", value)  # What a cycle finds.
+        key = (id(value), self._levels - depth)
+        if key in self._digests:
+            if (known := self._digests[key][0]) is None:
+                raise _CycleError
+            return known
+        if depth > 2 * self._tally.limits.max_depth:  # The save will say so, if it is no cycle.
+            raise _CycleError
+        self._digests[key] = (None, value)
         digest = xxhash.xxh3_128(what_is(value).encode())
         try:
-            parts, is_ordered = self._parts(value)
+            parts, is_ordered = self._parts(value) if depth < self._levels else ([], True)
         except PytreeError:  # The save itself will come to that, and knows the path.
             parts, is_ordered = [], True
         inner = []
         for part in parts:
             inner.append(_packed(part) or (yield self._digest(part, depth + 1)))
         digest.update(b"".join(inner if is_ordered else sorted(inner)))
-        self._digests[id(value)] = (digest.digest(), value)
+        self._digests[key] = (digest.digest(), value)
         return digest.digest()
 
     def _parts(self, value: Any) -> tuple[list[Any], bool]:
@@ -60,10 +86,18 @@ class Ordering:
         if isinstance(value, Placeholder):
             keys = list(map(bare, value.keys))
             return [value.type_name, keys, value.children, value.context, value.attributes], True
-        if (opened := self._walker.open(value)) is not None:
+        walker = self._walker
+        if walker.claim(type(value)) is None or is_ordinary(type(value), walker):
+            is_core = any(type(value) is cls for cls in (*CORE_TYPES, Array))
+            if not is_core and self._omit is not None and self._omit(value):
+                return [], True
+            if is_ordinary(type(value), walker) and self._is_trusted(type(value)):
+                return self._parts(reduce(value).stored)
+            walker = walker.inside
+        if (opened := walker.open(value)) is not None:
             node, children = opened
             return [*map(bare, node.keys), *children, node.context, node.attributes], True
-        declaration = self._walker.declaration(type(value))
+        declaration = walker.declaration(type(value))
         contents = contents_of(value, declaration)
         attributes = declaration and attributes_of(declaration, value)
         if type(contents) is Array:

@@ -1,6 +1,10 @@
 """What a walk finds that cannot be saved, collected so that it can be said all at once."""
 
+from collections.abc import Callable
+
 from .._model.errors import LimitError, PytreeError
+from .._model.object_types import Need
+from .refusals import lacks_of, trust_advice
 from .trail import Trail
 
 _MOST_LISTED = 20
@@ -23,6 +27,14 @@ class Problems(list[PytreeError]):
         self.append(error.at(self._trail.path()))
         if len(self) > _MOST_LISTED and not self._every:
             raise EnoughProblemsError
+
+    def advise_trust(self, all_lacking: Callable[[], set[Need]]) -> None:
+        """Have the first error that asks for trust ask for all that the tree needs."""
+        for error in filter(lacks_of, self):
+            own = lacks_of(error)
+            whole = trust_advice({*own, *all_lacking()})
+            error.args = (error.args[0].replace(trust_advice(own), whole),)
+            return
 
     def as_one(self) -> PytreeError:
         """Return the first error, having added the others to its message."""

@@ -1,26 +1,66 @@
 """What a save checks of a value, and what it says of one that it cannot store."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._document.wire import check_keys
-from .._model.errors import BrokenAtSaveError, PluginError, UnsupportedTypeError
+from .._model.errors import BrokenAtSaveError, PluginError, PytreeError, UnsupportedTypeError
 from .._model.keys import Key
+from .._model.names import has_own_name
+from .._model.object_types import Need
 from .._model.scalars import is_hashable
 from .._model.text import brief, cause, what_is
+from .._model.trust import Trust, advised_names, standard_library_note
 from .._registry.registry import Registry, broken_plugins_note, catalog_of
 
 
-def unsupported(value: Any, registry: Registry) -> UnsupportedTypeError:
-    """Return the error for a value that nothing claims."""
+def unsupported(
+    value: Any, registry: Registry, advice: str | None = None, reason: str | None = None
+) -> UnsupportedTypeError:
+    """Return the error for a value that no trust would save, for the `reason` given."""
     if refusal := catalog_of(registry).refusal_of(type(value), fallback=True):
         advice = refusal.advice
     elif not is_hashable(type(value)):
         advice = "its metaclass has no __hash__, so it cannot be declared; pass omit="
-    elif callable(value) and hasattr(value, "__name__"):  # Other callables tend to hold data.
-        advice = "code is never stored; remove it, or pass omit=callable for a placeholder"
+    elif advice is not None:
+        advice += f". Trust would not help, as {reason}"
+    elif has_own_name(value):
+        advice = (
+            f"code is stored only by its name, and {reason}; define it at the top of a module, "
+            "or pass omit=callable for a placeholder"
+        )
     else:
-        advice = "no plugin declares it; install one, declare it with pt.register, or pass omit="
+        advice = f"no plugin declares it, and {reason}; declare it with pt.register, or pass omit="
+    return _refused(value, registry, advice)
+
+
+def untrusted(
+    value: Any, registry: Registry, advice: str | None, lacks: list[Need], trust: Trust
+) -> UnsupportedTypeError:
+    """Return the error for a value that more trust would save."""
+    add = trust_advice(lacks) + standard_library_note(trust, lacks)
+    if advice is not None:
+        advice = f"{advice}; or {add}"
+    elif has_own_name(value):
+        advice = f"code is stored by name, if it is trusted; {add}, or pass omit=callable"
+    else:
+        advice = f"no plugin declares it; {add}, declare it with pt.register, or pass omit="
+    error = _refused(value, registry, advice)
+    vars(error)["_lacks"] = lacks
+    return error
+
+
+def trust_advice(lacks: Iterable[Need]) -> str:
+    """Say which trust to add."""
+    return f"add trust={advised_names(lacks)}"
+
+
+def lacks_of(error: PytreeError) -> list[Need]:
+    """Return the trust that an error asks for."""
+    return list(vars(error).get("_lacks", ()))
+
+
+def _refused(value: Any, registry: Registry, advice: str) -> UnsupportedTypeError:
     note = broken_plugins_note(registry)
     error = BrokenAtSaveError if note else UnsupportedTypeError
     return error(f"cannot save {what_is(value)}: {advice}{note}")

@@ -9,13 +9,14 @@ from .._document.parsing import Document
 from .._document.traversal import paths_to
 from .._model.errors import PytreeError
 from .._model.limits import Limits, limits_or_default
+from .._model.trust import Trusted
 from .._model.warn import warn
 from .._registry.registry import Registry
 from .._storage.locations import Location, place_of
 from .._storage.places import Place
 from .._storage.writer import FileWriter, Progress
 from .buffers import ArrayReadError
-from .encoder import Encoded, Omit, encode, problems_of
+from .encoding import Encoded, Encoding, Omit
 from .turns import LINE
 
 
@@ -24,6 +25,7 @@ class SaveOptions(TypedDict, total=False):
 
     metadata: Any
     omit: Omit
+    trust: Trusted
     fsync: bool
     limits: Limits | None
     progress: Progress | None
@@ -37,6 +39,7 @@ def save(
     *,
     metadata: Any = None,
     omit: Omit = None,
+    trust: Trusted = (),
     fsync: bool = True,
     limits: Limits | None = None,
     progress: Progress | None = None,
@@ -54,6 +57,8 @@ def save(
             axes, such as a loss, is stored as a Python number.
         omit: Asked about each value that no plugin claims; if it says yes, a placeholder is
             stored. `omit=callable` leaves out functions.
+        trust: Packages, modules, classes and functions, or their dotted names. Their objects are
+            stored by the copy protocol, and they themselves by name. A load needs the same.
         fsync: Wait until a file at a path is on the disk.
         limits: Bounds other than the default ones.
         progress: Called with the bytes done and the total.
@@ -61,7 +66,9 @@ def save(
         registry: The declarations to use instead of the default ones.
     """
     place = place_of(target, storage_options)
-    encoded = encode_and_warn(tree, metadata, omit, limits, registry)
+    encoded = encode_and_warn(
+        tree, metadata=metadata, omit=omit, trust=trust, limits=limits, registry=registry
+    )
     LINE.wait_for(place.identity())
     with array_paths_in_errors(encoded, limits):
         write(encoded, place, fsync, progress)
@@ -78,6 +85,7 @@ def check(
     *,
     metadata: Any = None,
     omit: Omit = None,
+    trust: Trusted = (),
     limits: Limits | None = None,
     registry: Registry | None = None,
 ) -> list[PytreeError]:
@@ -90,17 +98,14 @@ def check(
         >>> [pt.keystr(error.path) for error in pt.check({"f": len, "n": 1, "o": [object()]})]
         ["['f']", "['o'][0]"]
     """
-    limits = limits_or_default(limits)
-    return problems_of(tree, metadata=metadata, omit=omit, limits=limits, registry=registry)
+    return Encoding(
+        tree, metadata=metadata, omit=omit, trust=trust, limits=limits, registry=registry
+    ).problems()
 
 
-def encode_and_warn(
-    tree: Any, metadata: Any, omit: Omit, limits: Limits | None, registry: Registry | None
-) -> Encoded:
-    """Encode a tree, and issue the warnings about it."""
-    encoded = encode(
-        tree, metadata=metadata, omit=omit, limits=limits_or_default(limits), registry=registry
-    )
+def encode_and_warn(tree: Any, **options: Any) -> Encoded:
+    """Encode a tree, given the options of `check`, and issue the warnings about it."""
+    encoded = Encoding(tree, **options).encoded()
     for warning in encoded.warnings:
         warn(warning)
     return encoded
@@ -108,7 +113,7 @@ def encode_and_warn(
 
 def write(encoded: Encoded, place: Place, fsync: bool, progress: Progress | None) -> None:
     """Write an encoded tree to its place."""
-    writer = FileWriter(encoded.document, encoded.segments)
+    writer = FileWriter(encoded.document, encoded.segments, encoded.features)
     with place.writing(writer.size, fsync=fsync) as sink:
         writer.write_to(sink, progress)
 

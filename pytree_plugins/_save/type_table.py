@@ -1,16 +1,19 @@
 """The document's table of types, as a save fills it."""
 
-from types import BuiltinFunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from .._model.attributes import class_attribute, slots_of, state_of
+from .._model import hooks
 from .._model.declarations import Refusal, TypeDeclaration
 from .._model.errors import UnsupportedTypeError
 from .._model.keys import where
+from .._model.names import Name
+from .._model.object_types import name_in
 from .._model.placeholder import Placeholder, StoredType
 from .._model.records import RecordNode
 from .._model.scalars import CORE_TYPES, is_hashable
 from .._model.text import brief, class_name, printable
+from .._registry.catalog import Claim
 from .._registry.classes import why_not_found
 from .._registry.registry import catalog_of
 from .._trees.core_types import claim_of
@@ -23,16 +26,18 @@ class TypeTable:
 
     Attributes:
         listed: The types, by their numbers.
+        declarations: What a load will build each of them with.
         warnings: About classes that a load will not find by itself, or that will lose something.
     """
 
     def __init__(self, walker: Walker, trail: Trail) -> None:
         self._walker, self._trail = walker, trail
+        self.declarations: dict[StoredType, TypeDeclaration] = {}
         self.listed: list[StoredType] = []
         self.warnings: list[str] = []
         self._numbers: dict[StoredType, int] = {}
-        self._declared: dict[type, tuple[TypeDeclaration, int]] = {}
-        self._members: set[StoredType] = set()
+        self._declared: dict[tuple[type, bool], tuple[TypeDeclaration, int]] = {}
+        self._classes: dict[Name, type] = {}
         self._dropped: set[str] = set()
 
     def number(self, stored: StoredType) -> int:
@@ -46,38 +51,54 @@ class TypeTable:
         """Return the table as the document has it."""
         return [{k: v for k, v in t._asdict().items() if v is not None} for t in self.listed]
 
-    def declared(self, cls: type) -> tuple[TypeDeclaration, int] | None:
-        """Return a class's declaration and number, if it has one. Raise if it is refused."""
-        if cls in self._declared or issubclass(cls, Placeholder):
-            return self._declared.get(cls)
-        claim = claim_of(cls, self._walker)
+    def declared(self, cls: type, *, last: bool = False) -> tuple[TypeDeclaration, int] | None:
+        """Return a class's declaration and number, if it has one. Raise if it is refused.
+
+        With `last`, the last tier's declarations count too.
+        """
+        if not is_hashable(cls):
+            return None
+        if (cls, last) in self._declared or issubclass(cls, Placeholder):
+            return self._declared.get((cls, last))
+        claim = claim_of(cls, self._walker.inside if last else self._walker)
         if isinstance(claim, Refusal):
             raise UnsupportedTypeError(f"cannot save {class_name(cls)}: {claim.advice}")
         if claim is None:
             return None
         stored = claim.stored_type()
         if claim.family is not None:
-            self._add_member(stored, cls)
-            if isinstance(claim.declaration, RecordNode) and _has_own_getstate(cls):
-                self._warn(
-                    f"{printable(stored.label)} is saved by its fields, and its __getstate__ is "
-                    "not called; to leave something out, declare the class with pt.NodeType"
-                )
-        self._declared[cls] = claim.declaration, self.number(stored)
-        return self._declared[cls]
+            self.add_found_by_name(stored, cls, is_trusted=False)
+        self.declarations[stored] = claim.declaration
+        self._declared[cls, last] = claim.declaration, self.number(stored)
+        return self._declared[cls, last]
 
-    def _add_member(self, stored: StoredType, cls: type) -> None:
+    def add_found_by_name(self, stored: StoredType, cls: type, *, is_trusted: bool) -> None:
         """Note a class that a load will have to find by its name."""
-        if stored in self._members:
+        known = self._classes.get(name := name_in(stored))
+        if known is not None and known is not cls:
             raise UnsupportedTypeError(
                 f"two different classes are called {stored.label}, and a load could not tell "
                 "them apart; declare them under two names with pt.register"
             )
-        self._members.add(stored)
-        if reason := why_not_found(cls):
+        self._classes[name] = cls
+        if known is None and (reason := why_not_found(cls, is_trusted=is_trusted)):
             self._warn(
                 f"{printable(stored.label)} {reason}, so "
                 "loading will need it in types= or like=, unless it is declared"
+            )
+
+    def note_ignored_hooks(self, cls: type) -> None:
+        """Warn if a class is saved as a record, though it has its own idea of its state."""
+        claim = self._walker.claim(cls)
+        if not (
+            isinstance(claim, Claim) and claim.family and type(claim.declaration) is RecordNode
+        ):
+            return
+        if ignored := hooks.written_hooks(cls):
+            name = printable(class_name(cls))
+            self._warn(
+                f"{name} is saved by its fields, and its {ignored[0]} is not called; "
+                f"to have it called, add trust={[name]}"
             )
 
     def note_dropped(self, value: Any) -> None:
@@ -85,14 +106,14 @@ class TypeTable:
         if _is_data(value) and (name := class_name(type(value))) not in self._dropped:
             self._dropped.add(name)
             self._warn(
-                f"this {printable(name)} is not stored, and a load will take the template's, "
+                f"this {printable(name)} cannot be stored, and a load will take the template's, "
                 "whatever it holds; to store it, declare the class with pt.register"
             )
 
     def _warn(self, problem: str) -> None:
         self.warnings.append(f"at {where(self._trail.path())}: {problem}")
 
-    def of_class_value(self, cls: type) -> int | None:
+    def of_class_value(self, cls: type, *, last: bool = False) -> int | None:
         """Return the number of a class that is itself a value, if it can be stored."""
         if not is_hashable(cls):
             return None
@@ -100,7 +121,7 @@ class TypeTable:
             return self.number(StoredType(f"builtins.{cls.__name__}", 1))
         if isinstance(self._walker.claim(cls), Refusal):
             return None
-        declared = self.declared(cls)
+        declared = self.declared(cls, last=last)
         return None if declared is None else declared[1]
 
     def of_framework(self, framework: str) -> int:
@@ -113,18 +134,6 @@ class TypeTable:
         return self.number(claim.stored_type())
 
 
-def _has_own_getstate(cls: type) -> bool:
-    """Leave aside the one of `object`, and those that dataclasses and attrs write for slots."""
-    module = getattr(class_attribute(cls, "__getstate__"), "__module__", None)
-    return module is not None and module.partition(".")[0] not in ("dataclasses", "attr")
-
-
 def _is_data(value: Any) -> bool:
-    """Tell whether a value holds anything, unlike a sentinel, and is no function or module."""
-    if callable(value) or isinstance(value, ModuleType):
-        return False
-    cls = type(value)
-    is_built_in = any(
-        isinstance(vars(c).get("__new__"), BuiltinFunctionType) for c in cls.__mro__[:-1]
-    )
-    return is_built_in or bool(state_of(value, slots_of(cls)))
+    """Leave aside functions, modules, and sentinels, which hold nothing."""
+    return not (callable(value) or isinstance(value, ModuleType) or type(value) is object)

@@ -6,8 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._model.limits import Limits
+from .._model.trust import Trusted
 from .._registry.registry import Registry
-from .._save.encoder import Encoded, Omit
+from .._save.encoding import Encoded, Omit
 from .._save.saving import array_paths_in_errors, encode_and_warn, write
 from .._save.turns import LINE, Turn
 from .._storage.locations import Location, place_of
@@ -27,6 +28,7 @@ def save_async(
     *,
     metadata: Any = None,
     omit: Omit = None,
+    trust: Trusted = (),
     fsync: bool = True,
     limits: Limits | None = None,
     progress: Progress | None = None,
@@ -47,6 +49,7 @@ def save_async(
         lambda: None,
         metadata=metadata,
         omit=omit,
+        trust=trust,
         fsync=fsync,
         limits=limits,
         progress=progress,
@@ -62,6 +65,7 @@ def in_background(
     *,
     metadata: Any = None,
     omit: Omit = None,
+    trust: Trusted = (),
     fsync: bool = True,
     limits: Limits | None = None,
     progress: Progress | None = None,
@@ -96,7 +100,8 @@ def in_background(
 
     try:
         LINE.join(turn)
-        handover[0] = _snapshot(encode_and_warn(tree, metadata, omit, limits, registry), limits)
+        options = {"metadata": metadata, "omit": omit, "trust": trust, "registry": registry}
+        handover[0] = _snapshot(encode_and_warn(tree, limits=limits, **options), limits)
         lifetime.start(finish)
         turn.snapshotter = None
     except BaseException as error:

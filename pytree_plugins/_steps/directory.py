@@ -18,6 +18,7 @@ from .._model.array import Array, ArraySpec
 from .._model.limits import Limits, limits_or_default
 from .._model.sharded import ShardedArray, check_box
 from .._model.text import listing
+from .._model.trust import Trust, Trusted
 from .._registry.registry import Registry
 from .._save.saving import array_paths_in_errors, encode_and_warn, save, write
 from .._storage.atomic import target_of_temp
@@ -39,6 +40,7 @@ class ShardedDirectory:
         self,
         directory: str | os.PathLike[str],
         *,
+        trust: Trusted = (),
         fsync: bool = True,
         limits: Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -46,7 +48,11 @@ class ShardedDirectory:
     ) -> None:
         self._directory = named_place(directory, storage_options)
         self._fsync = fsync
-        self._options: dict[str, Any] = {"limits": limits, "registry": registry}
+        self._options: dict[str, Any] = {
+            "trust": Trust(trust),
+            "limits": limits,
+            "registry": registry,
+        }
         self._files = ShardFiles(self._directory, limits_or_default(limits))
 
     def write_shards(self, writer: int, arrays: Mapping[Any, Any]) -> str:
@@ -62,7 +68,7 @@ class ShardedDirectory:
     def commit(self, tree: Any, *, metadata: Any = None) -> None:
         """Write the index, then delete the shard files of earlier and of unfinished saves."""
         index = self._directory.child(INDEX_NAME)
-        encoded = encode_and_warn(tree, metadata, None, **self._options)
+        encoded = encode_and_warn(tree, metadata=metadata, **self._options)
         document = Document(encoded.document, limits_or_default(self._options["limits"]))
         arrays = [part for part in reachable([document.tree]) if isinstance(part, StoredShards)]
         used = {shard.file for array in arrays for shard in array.sharded.shards}

@@ -24,7 +24,7 @@ from .._model.keys import bare
 from .._model.limits import Limits
 from .._model.text import brief, listing
 from .._model.warn import warn
-from .._save.encoder import Omit
+from .._save.encoding import Omit
 from .._save.saving import SaveOptions, save
 from .._save.turns import LINE
 from .._storage.atomic import target_of_temp
@@ -231,7 +231,7 @@ class Checkpoints:
     def _metric(self, step: int) -> float:
         """Build just the metric, as the rest of the metadata may need classes that have changed."""
         with open_checkpoint(self._place(step), self._load_options.get("limits")) as file:
-            resolver = Resolver(Walker(self._load_options.get("registry")), file.document.types)
+            resolver = Resolver(Walker(self._load_options.get("registry")), file.document)
             metric, _ = select(Subtree(file.document.metadata), (self._best,), KeyFinder(resolver))
             return float(build_without_arrays(metric.root, resolver, keep_unknown=False))
 

@@ -12,7 +12,7 @@ from .._model.text import brief
 
 MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
 VERSION = 1
-FEATURES: frozenset[str] = frozenset()
+FEATURES: frozenset[str] = frozenset({"cycles", "objects"})
 """The optional features that this reader knows."""
 
 MOST_MARKER_BYTES = 512
@@ -43,9 +43,9 @@ def bin_header(size: int) -> bytes:
     return struct.pack(">BI", 0xC6, size)
 
 
-def pack_marker(document_bytes: int) -> bytes:
+def pack_marker(document_bytes: int, features: Sequence[str]) -> bytes:
     """Return the marker and its checksum."""
-    marker = MAGIC + b"".join(map(msgpack.packb, (VERSION, [], document_bytes)))
+    marker = MAGIC + b"".join(map(msgpack.packb, (VERSION, sorted(features), document_bytes)))
     return marker + packed_checksum(marker)
 
 

@@ -63,8 +63,10 @@ class _Batch(NamedTuple):
 class FileWriter:
     """Frames a document and its segments. `size` is known before anything is written."""
 
-    def __init__(self, document: bytes, segments: Sequence[Segment]) -> None:
-        self._head = [pack_marker(len(document)), document, packed_checksum(document)]
+    def __init__(
+        self, document: bytes, segments: Sequence[Segment], features: Sequence[str]
+    ) -> None:
+        self._head = [pack_marker(len(document), features), document, packed_checksum(document)]
         self._seed = int.from_bytes(self._head[2][2:])
         self._segments = segments
         self._map = FileMap(sum(map(len, self._head)), [segment.size for segment in segments])

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 from .._model.array import Array, describe
 from .._model.declarations import LeafType
-from .._model.errors import PytreeError, cycle
+from .._model.errors import PytreeError, UnsupportedTypeError
 from .._model.keys import GetAttrKey, Key, KeyPath, bare, where
-from .._model.placeholder import Placeholder
+from .._model.placeholder import NodePlaceholder, Placeholder, stored_type_of
+from .._model.reduction import reduce
 from .._model.scalars import SCALARS, is_hashable
 from .._model.text import brief, class_name
 from .._model.trampoline import Recursion, run
 from .._registry.registry import Registry
-from .nodes import Node, Walker, attributes_of, contents_of, keys_of
+from .nodes import Node, Walker, attributes_of, contents_of, is_ordinary, keys_of
 
 _CHUNK = 1 << 20
 
@@ -44,9 +45,10 @@ class Difference(NamedTuple):
 def tree_diff(a: Any, b: Any, *, registry: Registry | None = None) -> list[Difference]:
     """List where two trees differ in type, keys, key order, attributes, dtype or bits.
 
-    Sharing is not compared, and a difference in a shared container is listed once.
+    Ordinary objects are compared by their state, and cycles are followed. Sharing is not compared,
+    and a difference in a shared container is listed once.
     """
-    comparison = _Comparison(Walker(registry))
+    comparison = Comparison(Walker(registry, looks_inside=True), opens_objects=True)
     try:
         run(comparison.compare(a, b))
     except PytreeError as error:
@@ -60,20 +62,12 @@ def same(a: Any, b: Any, walker: Walker) -> bool:
         return True
     if type(a) in (str, int):
         return type(a) is type(b) and bool(a == b)
-    return run(_Comparison(walker).agree(a, b))
+    return run(Comparison(walker).agree(a, b))
 
 
 def match_keys(ours: Sequence[Key], theirs: Sequence[Key], walker: Walker) -> list[int | None]:
     """Return, for each of our keys, its position among theirs; `None` if they lack it."""
-    positions = {key: position for position, key in enumerate(theirs)}
-    matches = [positions.pop(key, None) for key in ours]
-    # Some keys, such as NaN, are the same without being equal. Pair those up in order.
-    unmatched = (index for index, match in enumerate(matches) if match is None)
-    for index, position in zip(unmatched, positions.values(), strict=False):
-        mine, other = ours[index], theirs[position]
-        if type(mine) is type(other) and same(bare(mine), bare(other), walker):
-            matches[index] = position
-    return matches
+    return run(Comparison(walker).match_keys(ours, theirs))
 
 
 def describe_value(value: Any) -> str:
@@ -81,14 +75,18 @@ def describe_value(value: Any) -> str:
     return value.type_name if isinstance(value, Placeholder) else class_name(type(value))
 
 
-class _Comparison:
-    def __init__(self, walker: Walker) -> None:
-        self.walker = walker
+class Comparison:
+    """One comparison. Unless it `opens_objects`, it leaves undeclared values to their `==`."""
+
+    def __init__(self, walker: Walker, *, opens_objects: bool = False) -> None:
+        self.walker, self._opens_objects = walker, opens_objects
         self.path: list[Key] = []
         self.differences: list[Difference] = []
         self._quiet = 0
         # Each pair is compared once, and kept alive so that its ids stay its own.
         self._verdicts: dict[tuple[int, int, bool], tuple[bool | None, Any, Any]] = {}
+        # In a cycle a pair is taken to agree until it is seen not to. These may rest on that.
+        self._presumed: list[tuple[int, int, bool]] = []
 
     def _differ(self, reason: str, a: Any, b: Any, *keys: Key) -> bool:
         if not self._quiet:
@@ -104,7 +102,20 @@ class _Comparison:
         self._quiet -= 1
         return verdict
 
+    def match_keys(self, ours: Sequence[Key], theirs: Sequence[Key]) -> Recursion[list[int | None]]:
+        """Return, for each of our keys, its position among theirs; `None` if they lack it."""
+        positions = {key: position for position, key in enumerate(theirs)}
+        matches = [positions.pop(key, None) for key in ours]
+        # Some keys, such as NaN, are the same without being equal. Pair those up in order.
+        unmatched = (index for index, match in enumerate(matches) if match is None)
+        for index, position in zip(unmatched, positions.values(), strict=False):
+            mine, other = ours[index], theirs[position]
+            if type(mine) is type(other) and (yield self.agree(bare(mine), bare(other))):
+                matches[index] = position
+        return matches
+
     def compare(self, a: Any, b: Any) -> Recursion[bool]:
+        """Compare two values, and list what differs."""
         if type(a) is not type(b) or (isinstance(a, Placeholder) and a.type_name != b.type_name):
             return self._differ(f"{describe_value(a)} against {describe_value(b)}", a, b)
         if is_hashable(type(a)) and type(a) in SCALARS:
@@ -113,29 +124,50 @@ class _Comparison:
         pair = (id(a), id(b), bool(self._quiet))
         if pair in self._verdicts:
             if (known := self._verdicts[pair][0]) is None:
-                raise cycle(a)
-            return known
-        self._verdicts[pair] = (None, a, b)
-        ours, theirs = self.walker.open(a), self.walker.open(b)
+                self._presumed.append(pair)
+            return known is not False
+        self._verdicts[pair], presumed_before = (None, a, b), len(self._presumed)
+        ours, theirs = self._open(a, b)
+        is_leaf = ours is None or theirs is None
         verdict: bool
         if ours is None or theirs is None:
             verdict = a is b or (yield self._leaves(a, b))
-            del self._verdicts[pair]  # Each place of a leaf is listed; its payload is remembered.
-            if self._quiet or verdict:
-                self._verdicts[pair] = (verdict, a, b)
         else:
             verdict = yield self._nodes(a, b, ours, theirs)
-            self._verdicts[pair] = (verdict, a, b)
+        if verdict and self._presumed:
+            self._presumed.append(pair)
+        while not verdict and len(self._presumed) > presumed_before:
+            doubtful = self._presumed.pop()
+            if doubtful[2] and self._verdicts.get(doubtful, (None,))[0]:
+                del self._verdicts[doubtful]
+        self._verdicts[pair] = (verdict, a, b)
+        if is_leaf and not (verdict or self._quiet):
+            del self._verdicts[pair]  # Each place of a leaf is listed; its payload is remembered.
         return verdict
+
+    def _open(self, *values: Any) -> list[tuple[Node, Sequence[Any]] | None]:
+        cls = type(values[0])
+        if self._opens_objects and values[0] is not values[1] and is_ordinary(cls, self.walker):
+            with suppress(UnsupportedTypeError):
+                nodes = [reduce(value).stored for value in values]
+                if stored_type_of(nodes[0]) == stored_type_of(nodes[1]):
+                    for node in nodes:
+                        node.context = None  # It tells of sharing alone.
+                    return list(map(self.walker.open, nodes))
+        return list(map(self.walker.open, values))
 
     def _nodes(
         self, a: Any, b: Any, ours: tuple[Node, Sequence[Any]], theirs: tuple[Node, Sequence[Any]]
     ) -> Recursion[bool]:
         (node, children), (other, other_children) = ours, theirs
         keys, other_keys = keys_of(node), keys_of(other)
-        matches = match_keys(keys, other_keys, self.walker)
-        verdict = True
-        for key, child, match in zip(keys, children, matches, strict=True):
+        matches = yield self.match_keys(keys, other_keys)
+        verdict, rows = True, list(zip(keys, children, matches, strict=True))
+        if self._quiet:  # Scalars tell the objects of a graph apart soonest.
+            rows.sort(key=lambda row: not isinstance(row[1], str | int | float))
+        for key, child, match in rows:
+            if self._quiet and not verdict:
+                return False
             if match is None:
                 verdict = self._differ("only in the first tree", child, ..., key)
                 continue
@@ -153,8 +185,8 @@ class _Comparison:
         if common != sorted(common):
             verdict = self._differ("the keys are in another order", a, b)
         contexts = [node.context, other.context]
-        if isinstance(a, Placeholder):  # Who wrote the type is no part of the value.
-            contexts = [(value.context, value.attributes) for value in (a, b)]
+        if node.cls is NodePlaceholder:  # Who wrote the type is no part of the value.
+            contexts = [context[1:] for context in contexts]
         if not (yield self.agree(*contexts)):
             first, second = map(brief, contexts)
             verdict = self._differ(f"the context {first} against {second}", a, b)
@@ -166,6 +198,8 @@ class _Comparison:
         verdict = True
         ours, theirs = ours or {}, theirs or {}
         for name in ours | theirs:
+            if self._quiet and not verdict:
+                return False
             self.path.append(GetAttrKey(name))
             if name in ours and name in theirs:
                 verdict &= yield self.compare(ours[name], theirs[name])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._model.array import Array, ArraySpec
@@ -16,8 +17,9 @@ from .._model.declarations import (
 )
 from .._model.errors import PluginError, PytreeError, from_encoder, from_plugin
 from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
+from .._model.names import Name
 from .._model.placeholder import NodePlaceholder, Placeholder, stored_type_of
-from .._model.scalars import SCALARS, is_hashable
+from .._model.scalars import CORE_TYPES, SCALARS, is_hashable
 from .._model.sharded import ShardedArray
 from .._model.text import brief, class_name
 from .._registry.catalog import Claim
@@ -47,6 +49,7 @@ make_node = tuple.__new__
 
 # The library's descriptions of arrays are dataclasses, but each stands for one leaf.
 _LEAVES = SCALARS | {Array, ArraySpec, ShardedArray}
+_OWN_CLASSES = CORE_TYPES | {object}  # A bare object is nothing but its identity.
 
 
 def _unknown_node(pairs: list[tuple[Key, Any]], static: tuple[Any, Any, Any]) -> NodePlaceholder:
@@ -67,21 +70,33 @@ UNKNOWN_NODE = NodeType(
 
 
 class Walker:
-    """Opens containers, looking each class up once. It lives for one operation."""
+    """Opens containers, looking each class up once. It lives for one operation.
 
-    def __init__(self, registry: Registry | None) -> None:
+    With `looks_inside`, it also knows the last tier's types, which tree operations see as leaves.
+    """
+
+    def __init__(self, registry: Registry | None, *, looks_inside: bool = False) -> None:
         if not isinstance(registry, Registry | None):
             raise TypeError(f"registry= takes a pt.Registry, not a {type(registry).__name__}")
         self.registry = registry or DEFAULT_REGISTRY
+        self._looks_inside = looks_inside
         self.leaf_classes = set(_LEAVES)
         self._claims: dict[type, Claim | Refusal | None] = dict.fromkeys(_LEAVES)
+
+    @cached_property
+    def inside(self) -> "Walker":
+        """A walker of the same registry that `looks_inside`."""
+        return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Claim | Refusal | None:
         """Return what answers for a class that is not one of the core's containers."""
         if not is_hashable(cls):  # Nothing can have declared it.
             return None
         if cls not in self._claims:
-            self._claims[cls] = catalog_of(self.registry).by_class(cls)
+            catalog = catalog_of(self.registry)
+            claim = catalog.by_class(cls)
+            is_last = claim is None and self._looks_inside
+            self._claims[cls] = catalog.in_last_tier(cls) if is_last else claim
         return self._claims[cls]
 
     def is_known_leaf(self, value: Any) -> bool:
@@ -109,6 +124,18 @@ class Walker:
             return None
         keys, children, context = flatten_node(declaration, value)
         return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
+
+
+def is_ordinary(cls: type, walker: Walker) -> bool:
+    """Tell whether only the copy protocol could look into a class's instances."""
+    if (
+        not is_hashable(cls)
+        or cls in _OWN_CLASSES
+        or Name.of_class(cls).package == "pytree_plugins"
+    ):
+        return False
+    claim = walker.inside.claim(cls)
+    return claim is None or (isinstance(claim, Refusal) and claim.unless_trusted)
 
 
 def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Sequence[Any], Any]:

@@ -24,6 +24,7 @@ def save(
     *,
     process_group: dist.ProcessGroup | None = None,
     metadata: Any = None,
+    trust: Any = (),
     fsync: bool = True,
     limits: pt.Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -35,11 +36,12 @@ def save(
         state: A dict of trees. A value with `state_dict` and `load_state_dict` is asked for its.
         directory: A path or a URL that all ranks reach. A checkpoint there is replaced atomically.
         process_group: The ranks that take part, if not all.
-        metadata, fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
+        metadata, trust, fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
     """
     writer = PytreeWriter(
         directory,
         metadata=metadata,
+        trust=trust,
         fsync=fsync,
         limits=limits,
         storage_options=storage_options,
@@ -49,7 +51,7 @@ def save(
         state_dict_saver.save(
             {ROOT: _with_state_dicts(state)},
             storage_writer=writer,
-            planner=PytreeSavePlanner(registry=registry),
+            planner=PytreeSavePlanner(trust=trust, registry=registry),
             process_group=process_group,
         )
 
@@ -61,6 +63,7 @@ def load(
     strict: bool = True,
     process_group: dist.ProcessGroup | None = None,
     types: Iterable[type] = (),
+    trust: Any = (),
     registered_only: bool = False,
     limits: pt.Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -73,12 +76,13 @@ def load(
         directory: The checkpoint.
         strict: If false, warn of entries that only the checkpoint or only the state has.
         process_group: The ranks that take part, if not all.
-        types, registered_only, limits, storage_options, registry: As in `pytree_plugins.load`.
+        types, trust, registered_only, limits, storage_options, registry: As in `pt.load`.
     """
     filled = _with_state_dicts(state)
     reader = QuietReader(
         directory,
         types=[*types, *_classes_in(filled, registry)],
+        trust=trust,
         registered_only=registered_only,
         limits=limits,
         storage_options=storage_options,

@@ -11,7 +11,9 @@ from .._dtypes import NAMES
 from ._state import goes_in_shards, is_open_dict, is_sharded, one_level
 
 
-def split(state: Any, registry: pt.Registry | None) -> tuple[bytes, dict[str, torch.Tensor]]:
+def split(
+    state: Any, trust: pt.Trust, registry: pt.Registry | None
+) -> tuple[bytes, dict[str, torch.Tensor]]:
     """Return one rank's outline, encoded, and its tensors by name."""
     tensors: dict[str, torch.Tensor] = {}
 
@@ -32,7 +34,7 @@ def split(state: Any, registry: pt.Registry | None) -> tuple[bytes, dict[str, to
 
     # Encoding it now makes a value that cannot be saved fail before any tensor is written.
     outline = pt.tree_map_with_path(describe, state, registry=registry)
-    return pt.dumps(outline, registry=registry), tensors
+    return pt.dumps(outline, trust=trust, registry=registry), tensors
 
 
 def merge(outlines: Iterable[bytes], registry: pt.Registry | None) -> Any:

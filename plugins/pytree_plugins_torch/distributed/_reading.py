@@ -117,7 +117,7 @@ class PytreeReader(Located, StorageReader):
 
     Args:
         directory: A path or a URL that all ranks reach; or else pass DCP's `checkpoint_id=`.
-        types, registered_only, limits, storage_options, registry: As in `pytree_plugins.load`.
+        types, trust, registered_only, limits, storage_options, registry: As in `pt.load`.
     """
 
     def __init__(
@@ -125,6 +125,7 @@ class PytreeReader(Located, StorageReader):
         directory: Directory | None = None,
         *,
         types: Iterable[type] = (),
+        trust: Any = (),
         registered_only: bool = False,
         limits: pt.Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -132,7 +133,11 @@ class PytreeReader(Located, StorageReader):
     ) -> None:
         self._directory, self._registry = directory, registry
         self._types, self._registered_only = list(types), registered_only
-        self._options: dict[str, Any] = {"limits": limits, "storage_options": storage_options}
+        self._options: dict[str, Any] = {
+            "trust": pt.Trust(trust),
+            "limits": limits,
+            "storage_options": storage_options,
+        }
         self._arrays: dict[str, pt.ShardedArray] = {}
 
     def read_metadata(self) -> Metadata:

@@ -31,18 +31,18 @@ class PytreeSavePlanner(DefaultSavePlanner):
     """Plans a save for `PytreeWriter`: tensors go to shard files, and the rest into the index.
 
     Args:
-        registry: The declarations to use instead of the default ones. Give the writer the same.
+        trust, registry: As in `pytree_plugins.save`. Give the writer the same.
     """
 
-    def __init__(self, *, registry: pt.Registry | None = None) -> None:
+    def __init__(self, *, trust: Any = (), registry: pt.Registry | None = None) -> None:
         super().__init__(flatten_state_dict=False, flatten_sharded_tensors=False)
-        self._registry = registry
+        self._trust, self._registry = pt.Trust(trust), registry
 
     def set_up_planner(
         self, state_dict: dict[str, Any], storage_meta: Any = None, is_coordinator: bool = False
     ) -> None:
         """Separate the tensors from the rest of the state."""
-        self._outline, tensors = _outline.split(unwrap(state_dict), self._registry)
+        self._outline, tensors = _outline.split(unwrap(state_dict), self._trust, self._registry)
         super().set_up_planner(dict(tensors), storage_meta, is_coordinator)
 
     def create_local_plan(self) -> SavePlan:
@@ -77,7 +77,7 @@ class PytreeWriter(Located, StorageWriter):
     Args:
         directory: A path or a URL that all ranks reach; or else pass DCP's `checkpoint_id=`.
         metadata: Stored in the index, where `inspect` shows it. The coordinator's is used.
-        fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
+        trust, fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
     """
 
     def __init__(
@@ -85,6 +85,7 @@ class PytreeWriter(Located, StorageWriter):
         directory: Directory | None = None,
         *,
         metadata: Any = None,
+        trust: Any = (),
         fsync: bool = True,
         limits: pt.Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -92,6 +93,7 @@ class PytreeWriter(Located, StorageWriter):
     ) -> None:
         self._directory, self._metadata, self._registry = directory, metadata, registry
         self._options: dict[str, Any] = {
+            "trust": pt.Trust(trust),
             "fsync": fsync,
             "limits": limits,
             "storage_options": storage_options,

@@ -124,7 +124,11 @@ def test_fields_that_a_reader_need_not_know_are_ignored():
 
 
 def test_the_file_of_format_version_1_still_opens():
-    stored = pt.load(ROOT / "tests/released/format-1.pytree")
-    assert len(stored) >= 50
-    for name, tree in stored.items():
-        assert_same(tree, TREES[name], name)
+    with pt.Reader(ROOT / "tests/released/format-1.pytree") as file:
+        names = file.keys()
+        lacking = [name for name in names if name not in TREES]
+        assert len(names) >= 50
+        assert len(lacking) == np.__version__.startswith("1.")  # It has no StringDType.
+        stored = file.load(unknown="keep" if lacking else "error")
+    for name in set(names).difference(lacking):
+        assert_same(stored[name], TREES[name], name)

@@ -13,18 +13,17 @@ from corpus import TREES, Point
 
 
 def troubled():
-    loop = [1]
-    loop.append(loop)
-    return {"f": len, "fine": np.ones(2), "p": Point(object(), [len]), "loop": loop}
+    odd = pt.Array("uint8", (1,), b"", info={"not plain": {1}})
+    return {"f": len, "fine": np.ones(2), "p": Point(object(), [len]), "odd": [1, odd]}
 
 
-PLACES = ["['f']", "['p'].x", "['p'].y[0]", "['loop'][1]"]
+PLACES = ["['f']", "['p'].x", "['p'].y[0]", "['odd'][1]"]
 
 
 def test_check_gives_every_problem_with_its_path():
     problems = pt.check(troubled())
     assert [pt.keystr(problem.path) for problem in problems] == PLACES
-    assert list(map(type, problems)) == [pt.UnsupportedTypeError] * 3 + [pt.StructureError]
+    assert list(map(type, problems)) == [pt.UnsupportedTypeError] * 3 + [pt.PluginError]
     assert len(pt.check(troubled(), omit=callable)) == 2
     assert len(pt.check(1, metadata={"a": len, "b": np.ones(2)})) == 2
 
@@ -57,7 +56,7 @@ def test_a_save_names_only_a_readable_number():
 def test_an_object_that_can_be_called_is_not_taken_for_code():
     (problem,) = pt.check(np.poly1d([1, 2]))
     assert "omit=callable" not in str(problem)
-    assert "pt.register" in str(problem)
+    assert "add trust=['numpy.poly1d']" in str(problem)
 
 
 @dataclasses.dataclass
@@ -97,25 +96,3 @@ def test_other_code_in_a_template_is_warned_of():
             functools.wraps(np.tanh, ["__name__"], ())(functools.partial(np.tanh)),
         ):
             assert pt.loads(data, like={"f": same}) == {"f": same}
-
-
-class Unit:
-    def __init__(self, name):
-        self.name = name
-
-
-def test_data_that_a_context_loses_as_code_is_warned_of():
-    registry = pt.Registry()
-    functions = {
-        "flatten_with_keys": lambda unit: ([], unit.name),
-        "unflatten": lambda _, context: Unit(context),
-    }
-    quantity = type("Quantity", (Unit,), {})
-    registry.register(
-        pt.NodeType(quantity, serialized_type_name="t.Q", context_holds_code=True, **functions)
-    )
-    with pytest.warns(UserWarning, match=r"\['d'\].*Unit is not stored") as caught:
-        pt.dumps({"d": quantity([Unit("km"), Unit("m")])}, registry=registry)
-    assert len(caught) == 1
-    with warnings.catch_warnings(action="error"):
-        pt.dumps(quantity([len, lambda: 0, object(), np]), registry=registry)

@@ -48,16 +48,10 @@ def test_any_graph_of_containers_keeps_its_identities(data):
     assert identities(rt(tree), {}) == identities(tree, {})
 
 
-def test_a_cycle_is_refused_with_its_path():
+def test_tree_operations_refuse_a_cycle_with_its_path():
     tree = {"me": []}
     tree["me"].append(tree)
-    operations = [
-        pt.dumps,
-        pt.tree_flatten,
-        lambda t: pt.tree_diff(t, t),
-        lambda t: pt.tree_map(id, t),
-    ]
-    for operation in operations:
+    for operation in (pt.tree_flatten, lambda t: pt.tree_map(id, t)):
         with pytest.raises(pt.StructureError, match=r"^at \['me'\]\[0\]: .*contains itself"):
             operation(tree)
 

@@ -112,10 +112,14 @@ def test_an_odd_tree_comes_back_or_leaves_the_old_file(tmp_path_factory, tree, a
         assert type(pt.inspect(path).metadata) is not pt.Placeholder
 
 
-def bad_position():
+def test_a_generator_whose_position_is_out_of_range_is_refused():
     bits = np.random.MT19937(0)
-    bits.state = {**bits.state, "state": {**bits.state["state"], "pos": 9999}}
-    return bits
+    try:
+        bits.state = {**bits.state, "state": {**bits.state["state"], "pos": 9999}}
+    except ValueError:
+        pytest.skip("this NumPy checks the position itself")
+    with pytest.raises(pt.UnsupportedTypeError, match=r"^at \['x'\].*position"):
+        pt.dumps({"x": bits})
 
 
 TABLE = np.zeros(1000, [("name", "O"), ("image", "u1", (32, 32))])
@@ -131,12 +135,11 @@ VAST = pt.ShardedArray("int8", (2**40, 2**40), (pt.Shard("a", 0, (0, 0), (2**40,
         (with_changed_key(dict, []), "cannot be hashed"),
         (with_changed_key(set, 1), "distinct"),
         (zone_from_a_file("Nowhere/Else"), "read from a file"),
-        (bad_position(), "position"),
         (VAST, "too large"),
         (Unhashable(), "metaclass"),
         (Unhashable, "cannot save class"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_what_a_load_would_refuse_is_refused_at_the_save(value, message):
     with pytest.raises(pt.UnsupportedTypeError, match=rf"^at \['x'\].*{message}"):

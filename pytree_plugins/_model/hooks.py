@@ -1,0 +1,82 @@
+"""What a class does about Python's copy protocol."""
+
+import copyreg
+from types import BuiltinFunctionType
+from typing import Any
+
+from .attributes import class_attribute
+from .names import Name
+
+_PROTOCOL = 4  # The fifth has arrays hand over buffers, which are not data.
+_REDUCERS = ("__reduce_ex__", "__reduce__")
+_STATE_HOOKS = ("__getstate__", "__setstate__")
+_HOOKS = (*_REDUCERS, *_STATE_HOOKS, "__getnewargs__", "__getnewargs_ex__")
+
+
+def reduce_ex(value: Any) -> Any:
+    """Ask a value's class to take it apart."""
+    cls: Any = type(value)
+    return cls.__reduce_ex__(value, _PROTOCOL)
+
+
+def hashes_by_value(cls: type) -> bool:
+    """Tell whether the hash of an instance may depend on its state."""
+    return class_attribute(cls, "__hash__") not in (None, vars(object)["__hash__"])
+
+
+def has_own_reduce(cls: type) -> bool:
+    """Tell whether a class says how to make its instances, and so may be called by a file."""
+    return cls in copyreg.dispatch_table or any(
+        class_attribute(cls, hook) is not vars(object)[hook] for hook in _REDUCERS
+    )
+
+
+def has_setstate(cls: type) -> bool:
+    """Tell whether a class restores its own state."""
+    return class_attribute(cls, "__setstate__") is not None
+
+
+def written_hooks(cls: type) -> list[str]:
+    """List a record's hooks, without those that dataclasses and attrs write for slots."""
+    hooks = ["copyreg reducer"] if cls in copyreg.dispatch_table else []
+    for hook in (*_STATE_HOOKS, *_REDUCERS):
+        module = getattr(class_attribute(cls, hook), "__module__", None)
+        if module is not None and module.partition(".")[0] not in ("dataclasses", "attr"):
+            hooks.append(hook)
+    return hooks
+
+
+def is_built_in(cls: type) -> bool:
+    """Tell whether this very class is written in C, and so holds more than its attributes."""
+    return cls is not object and isinstance(vars(cls).get("__new__"), BuiltinFunctionType)
+
+
+def standard_base(cls: type) -> type | None:
+    """Return the container, number or exception of the standard library that a class extends."""
+    for base in cls.__mro__:
+        if issubclass(cls, BaseException):
+            is_it = base.__module__ == "builtins"
+        else:
+            has_arguments = has_own_reduce(base) or class_attribute(base, "__getnewargs__")
+            is_it = Name.of_class(base).is_standard and (has_arguments or base in (dict, list))
+        if is_it:
+            return None if base is cls else base
+        if is_built_in(base):
+            return None
+    return None
+
+
+def base_that_copies(cls: type) -> type | None:
+    """Return the standard base, if the class has left all of the copy protocol to it."""
+    base = standard_base(cls)
+    if base is None or cls in copyreg.dispatch_table:
+        return None
+    is_left = all(class_attribute(cls, hook) is class_attribute(base, hook) for hook in _HOOKS)
+    return base if is_left else None
+
+
+def inherits_reduce_from_c(cls: type) -> bool:
+    """Tell whether a class is copied by a base written in C, which may not know of attributes."""
+    hooks = [class_attribute(cls, hook) for hook in _HOOKS]
+    are_compiled = all(hook is None or hasattr(hook, "__objclass__") for hook in hooks)
+    return are_compiled and has_own_reduce(cls) and not is_built_in(cls)

@@ -1,0 +1,147 @@
+"""The names of classes, functions and constants, and the way from a name back to its value."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TypeGuard
+
+from .attributes import class_attribute
+
+_MOST_DECORATORS = 32
+
+
+class Name(NamedTuple):
+    """A module, and a qualified name within it."""
+
+    module: str
+    qualname: str
+
+    @classmethod
+    def of_class(cls, named: type) -> "Name":
+        """Return the name that a class gives itself, whether or not it leads there."""
+        return cls(str(named.__module__), named.__qualname__)
+
+    @classmethod
+    def parse(cls, text: str) -> "Name":
+        """Read `module:qualname`."""
+        module, _, qualname = text.partition(":")
+        return cls(module, qualname)
+
+    @property
+    def package(self) -> str:
+        """The outermost package."""
+        return self.module.partition(".")[0]
+
+    @property
+    def last(self) -> str:
+        """The part after the last dot."""
+        return self.qualname.rpartition(".")[2]
+
+    @property
+    def owner(self) -> "Name":
+        """For a method, the name of its class."""
+        return Name(self.module, self.qualname.rpartition(".")[0])
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether it lies in the standard library."""
+        return self.package in sys.stdlib_module_names
+
+    def __str__(self) -> str:
+        return f"{self.module}.{self.qualname}"
+
+
+def namespace_of(holder: object) -> Any:
+    """Return `vars(holder)` without waking a lazy module."""
+    try:
+        return object.__getattribute__(holder, "__dict__")
+    except (AttributeError, TypeError):
+        return {}
+
+
+def is_class(value: object) -> TypeGuard[type]:
+    """Tell whether a value is a class. `isinstance` would ask a proxy for its `__class__`."""
+    return issubclass(type(value), type)
+
+
+def look_up(name: Name) -> Any:
+    """Return what has a name in an imported module, or `None`. Only classes are entered."""
+    first, *rest = name.qualname.split(".")
+    found = namespace_of(sys.modules.get(name.module)).get(first)
+    for step in rest:
+        if not is_class(found):
+            return None
+        owner, found = found, class_attribute(found, step)
+        if type(found) in (staticmethod, classmethod):
+            found = found.__get__(None, owner)
+    return found
+
+
+def name_of(value: Any) -> Name | None:
+    """Return the name under which a class or a function is defined, if it leads back to it."""
+    if not callable(value):
+        return None
+    if type(value) is MethodType:
+        if not is_class(value.__self__):
+            return None
+        module, qualname = Name.of_class(value.__self__)
+        name = Name(module, f"{qualname}.{_text(value, '__name__')}")
+        return name if type(found := look_up(name)) is MethodType and found == value else None
+    names = (name for code in _with_decorated(value) for name in _claimed_names(code))
+    return next((name for name in names if look_up(name) is value), None)
+
+
+def name_of_constant(value: Any, qualname: str) -> Name | None:
+    """Do the same for a value whose `__reduce__` gave a name."""
+    name = Name(module_of(value), qualname)
+    return name if look_up(name) is value else None
+
+
+def module_of(value: Any) -> str:
+    """Return the module that a value says it is from."""
+    return _text(value, "__module__") or str(type(value).__module__)
+
+
+def has_own_name(value: Any) -> bool:
+    """Tell whether a value is a function or a class, unlike an object that can just be called."""
+    return callable(value) and _text(value, "__name__") is not None
+
+
+def _text(value: Any, attribute: str) -> str | None:
+    with suppress(Exception):  # It may have any `__getattr__`.
+        if type(text := getattr(value, attribute)) is str:
+            return text
+    return None
+
+
+def _with_decorated(value: Any) -> Iterator[Any]:
+    """Yield a callable, and the functions that it wraps, one of which may have its name."""
+    found = [value]
+    for wrapper in found:
+        yield wrapper
+        held = [] if is_class(wrapper) else list(namespace_of(wrapper).values())
+        for cell in (wrapper.__closure__ or ()) if type(wrapper) is FunctionType else ():
+            with suppress(ValueError):  # An empty cell.
+                held.append(cell.cell_contents)
+        found += [inner for inner in held if type(inner) is FunctionType and inner not in found]
+        del found[_MOST_DECORATORS:]
+
+
+def _claimed_names(value: Any) -> Iterator[Name]:
+    if (short := _text(value, "__name__")) is None:
+        return
+    module = _text(value, "__module__")
+    if module is None and isinstance(owner := getattr(value, "__objclass__", None), type):
+        module = owner.__module__
+    for candidate in [module] if module else _compiled_modules():
+        yield Name(candidate, _text(value, "__qualname__") or short)
+        yield Name(candidate, short)
+
+
+def _compiled_modules() -> list[str]:
+    """List where something that names no module, such as a ufunc, can have been defined."""
+    files = {name: namespace_of(m).get("__file__") for name, m in sys.modules.copy().items()}
+    suffixes = tuple(EXTENSION_SUFFIXES)
+    return ["builtins", *sorted(n for n, file in files.items() if str(file).endswith(suffixes))]

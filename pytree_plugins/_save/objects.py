@@ -1,0 +1,147 @@
+"""Which ordinary objects and names a save may store, and what it says of the others."""
+
+import inspect
+from functools import cached_property
+from typing import Any
+
+from .._model import hooks, object_types
+from .._model.declarations import Refusal
+from .._model.names import has_own_name, is_class
+from .._model.object_types import Need, needs_of
+from .._model.placeholder import Placeholder, StoredType, stored_type_of
+from .._model.rebuilding import Rebuilder
+from .._model.records import RecordNode
+from .._model.reduction import CannotReduceError, Reduction, reduce
+from .._model.scalars import is_hashable
+from .._model.text import cause
+from .._model.trust import Trust, allows, covers_class
+from .._registry.catalog import Claim
+from .._registry.registry import catalog_of
+from .._trees.nodes import Walker
+from .refusals import unsupported, untrusted
+from .type_table import TypeTable
+
+
+class Objects:
+    """Takes values apart for one walk over a tree.
+
+    Attributes:
+        is_lenient: Store what is not trusted too, to find out all that is `lacking`.
+        lacking: What was not trusted.
+        shared_states: The dicts of state that an earlier walk has found to be shared, by id.
+    """
+
+    def __init__(self, walker: Walker, types: TypeTable, trust: Trust) -> None:
+        self._walker, self._types, self._given = walker, types, trust
+        self.is_lenient = False
+        self.lacking: set[Need] = set()
+        self.shared_states: dict[int, Any] = {}
+        self._spread: dict[int, Any] = {}
+        self._spread_twice: set[int] = set()
+        self._lacks: dict[StoredType, list[Need]] = {}
+        self._callable: set[object] = set()
+
+    @cached_property
+    def _trust(self) -> Trust:
+        return Trust(self._given, catalog_of(self._walker.registry).trust)
+
+    def is_trusted(self, cls: type) -> bool:
+        """Tell whether a class is trusted, by the caller or by a plugin."""
+        return covers_class(self._trust, cls)
+
+    def takes_over(self, cls: type) -> bool:
+        """Tell whether a class goes by the copy protocol, though something else answers for it."""
+        claim = self._walker.claim(cls)
+        if isinstance(claim, Refusal):
+            return claim.unless_trusted
+        is_record = (
+            isinstance(claim, Claim) and claim.family and type(claim.declaration) is RecordNode
+        )
+        return bool(is_record and hooks.written_hooks(cls) and self.is_trusted(cls))
+
+    def describe(self, value: Any, *, in_context: bool) -> tuple[Placeholder, bool]:
+        """Return a value as a file holds it, and whether it is trusted. Raise if it cannot be.
+
+        A context that may hold code stores its data whether or not that is trusted.
+        """
+        registry, cls = self._walker.registry, type(value)
+        if not is_hashable(cls) or catalog_of(registry).refusal_of(cls, fallback=True):
+            raise unsupported(value, registry)
+        try:
+            reduction = reduce(value, self.shared_states)
+            self._check_callable(reduction)
+        except CannotReduceError as error:
+            raise unsupported(value, registry, self._advice(cls), str(error)) from error.__cause__
+        stored_type = stored_type_of(reduction.stored)
+        assert stored_type is not None
+        if stored_type not in self._lacks:
+            needs = needs_of(stored_type)
+            self._lacks[stored_type] = [need for need in needs if not allows(self._trust, need)]
+        lacks = self._lacks[stored_type]
+        if lacks and not (_is_data(value, stored_type) if in_context else self.is_lenient):
+            raise untrusted(value, registry, self._advice(cls), lacks, self._trust)
+        if not in_context:
+            self.lacking.update(lacks)
+        self._note(reduction, stored_type, is_trusted=not lacks)
+        return reduction.stored, not lacks
+
+    def _advice(self, cls: type) -> str | None:
+        claim = self._walker.claim(cls)
+        return claim.advice if isinstance(claim, Refusal) else None
+
+    def _note(self, reduction: Reduction, stored_type: StoredType, *, is_trusted: bool) -> None:
+        if reduction.cls is not None and reduction.maker is None and is_trusted:
+            self._types.add_found_by_name(stored_type, reduction.cls, is_trusted=True)
+        if stored_type not in self._types.declarations and stored_type.name != object_types.NAMED:
+            rebuilder = Rebuilder(stored_type.name, reduction.cls or object, self.is_trusted)
+            self._types.declarations[stored_type] = rebuilder.declaration()
+        if (state := reduction.spread) is not None:
+            if id(state) in self._spread:
+                self._spread_twice.add(id(state))
+            self._spread[id(state)] = state
+
+    def states_shared_with(self, *others: Any) -> dict[int, Any]:
+        """Return the dicts that were spread over an object's children, but have other owners.
+
+        Args:
+            others: Collections of the ids of the values that were saved.
+        """
+        return {
+            identity: state
+            for identity, state in self._spread.items()
+            if identity in self._spread_twice or any(identity in ids for ids in others)
+        }
+
+    def _check_callable(self, reduction: Reduction) -> None:
+        """Raise if a load would call something with arguments that it does not take."""
+        stored, cls, maker, _ = reduction
+        how = stored_type_of(stored).name  # type: ignore[union-attr]
+        if how not in (object_types.NEW, object_types.CALL, object_types.RESULT) or cls is None:
+            return
+        if maker is None and issubclass(cls, type):
+            raise CannotReduceError("a file may not make classes")
+        named = {getattr(key, "name", None): c for key, c in zip(stored.keys, stored.children)}  # noqa: B905
+        arguments = named.get(object_types.ARGUMENTS, ())
+        keywords = named.get(object_types.KEYWORDS, {})
+        shape = (how, cls, id(maker), len(arguments), *keywords)
+        if shape in self._callable:
+            return
+        function: Any = maker or cls
+        if how == object_types.NEW:
+            function, arguments = cls.__new__, (cls, *arguments)
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
+        except ValueError:  # It is written in C, and has no signature.
+            pass
+        except TypeError as error:
+            hook = "__getnewargs__" if how == object_types.NEW else "__reduce__"
+            raise CannotReduceError(
+                f"a load could not make it from the arguments of its {hook} ({cause(error)})"
+            ) from None
+        self._callable.add(shape)
+
+
+def _is_data(value: Any, stored_type: StoredType) -> bool:
+    """Leave aside code, and sentinels, which only a template can supply as they were."""
+    is_node = stored_type.name not in (object_types.NAMED, object_types.METHOD)
+    return is_node and not (is_class(value) or has_own_name(value) or type(value) is object)
