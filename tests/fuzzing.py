@@ -21,6 +21,7 @@ import msgpack
 import numpy as np
 
 import forge
+import ordinary
 import pytree_plugins as pt
 from corpus import TREES, Point
 
@@ -39,6 +40,9 @@ _FILES = [
     pt.dumps(tree, omit=callable, metadata={"m": (1,)})
     for example in [*TREES.values(), *_EXTRAS]
     for tree in (example, [_VAST, example])
+] + [
+    pt.dumps(example, trust=ordinary.TRUST)
+    for example in [*ordinary.objects().values(), *ordinary.cycles().values()]
 ]
 SEEDS = [
     (msgpack.packb(document), segments)
@@ -46,6 +50,15 @@ SEEDS = [
     if len(msgpack.packb(document)) + sum(map(len, segments)) < 4000
 ]
 _BARE = pt.Registry(discover=False)
+# Trusted code may do anything with its state, so these are classes that do little.
+_TRUST = [
+    f"ordinary.{name}"
+    for names in (
+        "Plain Derived Slots MoreSlots TupleState Reduced Named NewArguments",
+        "ByFunction rebuild AttrDict Cache HttpError double",
+    )
+    for name in names.split()
+]
 
 
 def exercise(document, segments):
@@ -55,7 +68,7 @@ def exercise(document, segments):
         summary = pt.inspect(io.BytesIO(data))
     except pt.PytreeError:
         return "refused"
-    repr(summary), summary._repr_html_()
+    repr(summary), summary._repr_html_(), summary.needs_trust
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for read in (
@@ -64,6 +77,8 @@ def exercise(document, segments):
             lambda: pt.loads(data, select=(0,), arrays="numpy"),
             lambda: pt.loads(data, like=[..., {"a": 0}], strict=False, rename={0: 1, 1: 0}),
             lambda: pt.loads(data, unknown="keep"),
+            lambda: pt.loads(data, unknown="keep", trust=_TRUST),
+            lambda: pt.loads(data, rename=lambda path: path[::-1], trust=_TRUST),
             lambda: pt.loads(data, unknown="keep", registry=_BARE),
         ):
             try:
@@ -105,12 +120,24 @@ def with_foreign_payload(packed, choices):
     return msgpack.packb(document)
 
 
+def with_link(packed, choices):
+    """Make one entry a link to a later one, which closes a cycle if that holds it."""
+    document = msgpack.unpackb(packed)
+    entries = document["entries"]
+    if len(entries) > 1:
+        number = choices.randrange(len(entries) - 1)
+        entries[number] = [14, choices.randrange(number + 1, len(entries))]
+    return msgpack.packb(document)
+
+
+CHANGES = [mutated, mutated, with_foreign_payload, with_link]
+
+
 def mutate_input(data, most_bytes, seed):
     """Mix libFuzzer's changes of bytes, which seldom leave msgpack, with changes of values."""
-    if seed % 4:
+    if seed % 5:
         with contextlib.suppress(Exception):
-            change = with_foreign_payload if seed % 4 == 1 else mutated
-            return change(data, random.Random(seed))[:most_bytes]
+            return CHANGES[seed % 5 - 1](data, random.Random(seed))[:most_bytes]
     return atheris.Mutate(data, most_bytes)
 
 

@@ -94,6 +94,13 @@ TYPES = [
         decode=lambda _: ...,
     ),
     pt.LeafType(
+        type(NotImplemented),
+        serialized_type_name="builtins.NotImplementedType",
+        encode=lambda _: None,
+        decode=lambda _: NotImplemented,
+        fallback=True,
+    ),
+    pt.LeafType(
         Decimal,
         serialized_type_name="decimal.Decimal",
         encode=lambda number: str(number).upper(),  # Its case follows the thread's context.

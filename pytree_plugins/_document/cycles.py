@@ -91,7 +91,8 @@ def check_hashing(parts: list[Any], hashes_children: Callable[[Any], bool], limi
             height = 1 + max((height for height, _ in inner), default=0)
             weight = 1 + sum(1 for _ in hashed_parts(stored)) + sum(weight for _, weight in inner)
             sizes[stored] = height, min(weight, limits.max_nodes + 1)
-    keys = [sizes[key] for stored in parts for key in keys_in(stored) if type(key) in KINDS]
+    # What is not among the parts, such as an array, is hashed by its identity.
+    keys = [sizes.get(k, (0, 1)) for stored in parts for k in keys_in(stored) if type(k) in KINDS]
     if any(height > limits.max_depth for height, _ in keys):
         raise past_limit(limits, "max_depth", "a key is nested too deeply")
     if sum(weight for _, weight in keys) > limits.max_nodes:

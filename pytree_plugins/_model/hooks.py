@@ -1,7 +1,7 @@
 """What a class does about Python's copy protocol."""
 
 import copyreg
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from .attributes import class_attribute
@@ -80,3 +80,8 @@ def inherits_reduce_from_c(cls: type) -> bool:
     hooks = [class_attribute(cls, hook) for hook in _HOOKS]
     are_compiled = all(hook is None or hasattr(hook, "__objclass__") for hook in hooks)
     return are_compiled and has_own_reduce(cls) and not is_built_in(cls)
+
+
+def has_python_constructor(cls: Any) -> bool:
+    """Tell whether calling a class hands the arguments to a function that is written in Python."""
+    return FunctionType in (type(cls.__new__), type(cls.__init__))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
-from types import FunctionType, MethodType
+from types import ClassMethodDescriptorType, FunctionType, MethodType
 from typing import Any, NamedTuple, TypeGuard
 
 from .attributes import class_attribute
@@ -81,7 +81,7 @@ def look_up(name: Name) -> Any:
 
 def name_of(value: Any) -> Name | None:
     """Return the name under which a class or a function is defined, if it leads back to it."""
-    if not callable(value):
+    if not callable(value) or type(value) is ClassMethodDescriptorType:  # The name means it bound.
         return None
     if type(value) is MethodType:
         if not is_class(value.__self__):

@@ -129,6 +129,8 @@ class Objects:
         function: Any = maker or cls
         if how == object_types.NEW:
             function, arguments = cls.__new__, (cls, *arguments)
+        elif maker is None and not hooks.has_python_constructor(cls):
+            return  # The signature that it seems to have may be a base's.
         try:
             inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         except ValueError:  # It is written in C, and has no signature.

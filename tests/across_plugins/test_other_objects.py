@@ -3,6 +3,7 @@
 import pytest
 
 import pytree_plugins as pt
+from ordinary import double
 
 
 def rt(tree, trust):
@@ -10,10 +11,10 @@ def rt(tree, trust):
 
 
 def test_a_cython_class_needs_no_name_for_its_unpickler():
-    frozen = pytest.importorskip("frozenlist._frozenlist").FrozenList([1, [2]])
-    assert frozen.__reduce__()[0].__name__.startswith("__pyx_unpickle_")
-    for trust in ("frozenlist", type(frozen)):
-        assert rt(frozen, trust) == frozen
+    wrapper = pytest.importorskip("propcache._helpers_c").cached_property(double)
+    assert wrapper.__reduce__()[0].__name__.startswith("__pyx_unpickle_")
+    for trust in ("propcache", type(wrapper)):
+        assert rt(wrapper, [trust, double]).func is double
 
 
 def test_scipys_ufuncs_splines_and_distributions():

@@ -21,6 +21,7 @@ GRID = np.arange(12, dtype="i4").reshape(4, 3)
 LIBRARIES = {
     "stdlib": "collections",
     "numpy": "numpy",
+    "objects": "numpy",
     "torch": "torch",
     "jax": "jax",
     "onnx": "onnx_ir",
@@ -43,6 +44,10 @@ def golden(name):
     return importlib.import_module(f"golden.of_{name}")
 
 
+def trust_of(module):
+    return getattr(module, "TRUST", ())
+
+
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_a_file_holds_todays_examples(name):
     if name == "numpy" and np.__version__.startswith("1."):
@@ -54,7 +59,7 @@ def test_a_file_holds_todays_examples(name):
     # A newer library may have more dtypes than the file, so the file's names are what is compared.
     names = pt.inspect(path).metadata["names"]
     like = {key: examples[key] if key == "omitted" else ... for key in names}
-    stored = pt.load(path, like=like if "omitted" in names else None)
+    stored = pt.load(path, like=like if "omitted" in names else None, trust=trust_of(module))
     assert names and list(stored) == names
     for key, loaded in stored.items():
         try:
@@ -89,7 +94,11 @@ def test_every_declared_name_is_in_a_file(plugin, library):
     pytest.importorskip(library)
     (info,) = (info for info in pt.Registry().plugins(load=True) if info.name == plugin)
     assert info.declarations, info.error
-    declared = {d.serialized_type_name for d in info.declarations if not isinstance(d, pt.Refusal)}
+    declared = {
+        d.serialized_type_name
+        for d in info.declarations
+        if not isinstance(d, pt.Refusal | pt.Trust)
+    }
     stored = {
         type_["name"]
         for path in RELEASED.rglob("*.pytree")
@@ -115,8 +124,14 @@ def write_missing(names):
         if name == "sharded":
             write_sharded(path)
         else:
-            examples = golden(name).examples()
-            pt.save(examples, path, omit=lambda v: v is abs, metadata={"names": list(examples)})
+            examples, trust = golden(name).examples(), trust_of(golden(name))
+            pt.save(
+                examples,
+                path,
+                omit=lambda v: v is abs,
+                trust=trust,
+                metadata={"names": list(examples)},
+            )
         print("wrote", path.relative_to(ROOT))
 
 

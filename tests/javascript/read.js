@@ -3,8 +3,9 @@ import { readFileSync } from "node:fs";
 import { decodeMulti } from "@msgpack/msgpack";
 
 const [marker, , document, , ...bins] = decodeMulti(readFileSync(process.argv[2]));
-if (marker[0] !== "pytree-plugins" || marker[1] !== 1 || marker[2].length > 0) {
-  throw new Error("not a file of format version 1");
+const known = (feature) => ["cycles", "objects"].includes(feature);
+if (marker[0] !== "pytree-plugins" || marker[1] !== 1 || !marker[2].every(known)) {
+  throw new Error("not a file of format version 1 with known features");
 }
 
 // Under 4 GiB, a segment is two objects: its padding, and one piece.
@@ -42,6 +43,9 @@ const kinds = {
   4: keyed,
   5: keyed,
   6: (type, payload) => ({ [document.types[type].name]: value(payload) }),
+  10: (type) => `${document.types[type].module}.${document.types[type].qualname}`,
+  // JSON has no cycles, so a link shows as the keys of what it leads to.
+  14: (number) => ({ toJSON: () => ({ link: Object.keys(entries[number]) }) }),
 };
 for (const [kind, ...fields] of document.entries) entries.push(kinds[kind](...fields));
 console.log(JSON.stringify(value(document.tree)));

@@ -198,8 +198,10 @@ def test_a_template_supplies_only_the_code(make, parts):
         pt.loads(data)
 
 
-def test_a_static_object_that_is_no_record_comes_from_the_template():
-    assert rt([Name("a")], like=[Name("b")]) == ["b"]
+def test_a_static_object_that_is_no_record_takes_trust_or_an_equal_template():
+    assert rt([Name("a")], like=[Name("a")]) == rt([Name("a")], trust=Name) == ["a"]
+    with pytest.raises(pt.StructureError, match="'a' against 'b'"):
+        rt([Name("a")], like=[Name("b")])
     assert pt.tree_map(max, [Name("a")], [Name("a")]) == ["a"]
     with pytest.raises(pt.UnknownTypeError, match="like="):
         rt([Name("a")])

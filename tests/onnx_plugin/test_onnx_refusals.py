@@ -28,7 +28,7 @@ def _tagged(part):
         (lambda m: _tagged(m.graph[0]), r"Node.*\(tag\)"),
         (lambda m: _tagged(m.graph.initializers), r"GraphInitializers.*\(tag\)"),
         (lambda m: _tagged(m.graph.initializers["top"]), r"\['top'\].*\(tag\)"),
-        (lambda m: m.graph[0].meta.update(hook=print), "code is never stored"),
+        (lambda m: m.graph[0].meta.update(hook=print), "code is stored by name"),
         (lambda m: setattr(m.graph[0], "doc_string", 5), "int in place of"),
         (lambda m: m.graph[0].attributes.add(ir.AttrString("s", 5)), "'s' holds no STRING"),
     ],

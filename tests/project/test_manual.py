@@ -12,7 +12,7 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("checkpoints", "migrating", "recipes", "safety", "trees", "types")
+        for name in ("checkpoints", "migrating", "objects", "recipes", "safety", "trees", "types")
     ),
 ]
 

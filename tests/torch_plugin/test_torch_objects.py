@@ -45,7 +45,8 @@ def test_a_transformers_model_its_optimizer_and_its_arguments(tmp_path, path):
         model, optimizer, arguments = state.values()
         assert model.lm_head.weight is model.transformer.wte.weight
         held = optimizer.param_groups[0]["params"]
-        assert list(map(id, held)) == list(map(id, model.parameters())) == list(map(id, optimizer.state))
+        assert list(map(id, held)) == list(map(id, model.parameters()))
+        assert list(map(id, held)) == list(map(id, optimizer.state))
         from training import train
         print([train(model, optimizer) for _ in range(3)], arguments.to_json_string())
     """

@@ -9,6 +9,7 @@ import torch.distributed.checkpoint as dcp
 from torch import nn
 
 import pytree_plugins as pt
+from ordinary import Plain
 from pytree_plugins_torch import distributed
 from support import assert_same
 
@@ -39,6 +40,15 @@ def test_keys_and_containers_are_exact(tmp_path):
     assert_same(given, state(3.0))
     now = [given[4], given["4"][("enc", 0)], given["a.b"].mean, given["sparse"]]
     assert list(map(id, held)) == list(map(id, now))
+
+
+def test_a_trusted_object_is_replaced_whole(tmp_path):
+    distributed.save({"w": torch.ones(2), "o": Plain(x=torch.ones(1))}, tmp_path, trust=Plain)
+    given = {"w": torch.zeros(2), "o": Plain(x=torch.zeros(1))}
+    with pytest.raises(pt.UnknownTypeError, match=r"ordinary\.Plain"):
+        distributed.load(given, tmp_path)
+    distributed.load(given, tmp_path, trust=Plain)
+    assert (given["w"].tolist(), given["o"].x.tolist()) == ([1, 1], [1])
 
 
 def test_a_url(tmp_path):

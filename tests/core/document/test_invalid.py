@@ -14,7 +14,7 @@ import forge
 import pytree_plugins as pt
 from corpus import GENERATED, Config, Frozen
 from forge import forged
-from fuzzing import SEEDS, exercise, mutated, with_foreign_payload
+from fuzzing import CHANGES, SEEDS, exercise
 from support import assert_same, rt, run_python
 
 NUMPY = {"name": "numpy.ndarray", "version": 1, "framework": "numpy"}
@@ -270,7 +270,7 @@ def test_a_million_leaves_are_within_the_default_limits():
 @settings(max_examples=3000)
 @given(
     st.sampled_from(SEEDS),
-    st.sampled_from([mutated, with_foreign_payload]),
+    st.sampled_from(CHANGES),
     st.randoms(use_true_random=False),
 )
 def test_only_our_errors_escape_from_a_mutated_document(seed, change, choices):

@@ -260,3 +260,11 @@ _PAIR = {"name": "stdlib.namedtuple", "version": 1, "module": "ordinary", "qualn
 def test_a_forged_link(entries, message):
     with pytest.raises(pt.PytreeError, match=message):
         pt.loads(forge.forged(entries, types=[_PAIR]))
+
+
+def test_an_array_as_a_key_beside_a_cycle():
+    tree = {pt.Array("uint8", (1,), b"a"): 1}
+    tree["me"] = tree
+    key, _ = loaded = pt.loads(pt.dumps(tree))
+    assert loaded["me"] is loaded
+    assert key.span() == b"a"

@@ -17,7 +17,7 @@ pickletester = pytest.importorskip("test.pickletester")
 # These look at pickle's opcodes, protocols, frames and buffers, and not at values.
 ABOUT_THE_WIRE = re.compile(
     "proto$|long[14]|short_tuples|singletons|global_ext|chunking|simple_newobj|complex_newobj"
-    "|2x|efficiency|appends_on|setitems_on|fram|compat_pickle|buffer|newobj_not_class"
+    "|float_format|2x|efficiency|appends_on|setitems_on|fram|compat_pickle|buffer|newobj_not_class"
     "|newobj_overridden|evil_pickler|bytearray$|bad_getattr|reduce_ex_(called|overrides|calls)"
 )
 REFUSED = re.findall(r"`(test_\w+)`", (ROOT / "docs/objects.md").read_text())
