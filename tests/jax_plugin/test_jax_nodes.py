@@ -203,7 +203,7 @@ def test_a_static_object_that_is_no_record_takes_trust_or_an_equal_template():
     with pytest.raises(pt.StructureError, match="'a' against 'b'"):
         rt([Name("a")], like=[Name("b")])
     assert pt.tree_map(max, [Name("a")], [Name("a")]) == ["a"]
-    with pytest.raises(pt.UnknownTypeError, match="like="):
+    with pytest.raises(pt.UnknownTypeError, match="trust="):
         rt([Name("a")])
 
 

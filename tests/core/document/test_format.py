@@ -126,9 +126,8 @@ def test_fields_that_a_reader_need_not_know_are_ignored():
 def test_the_file_of_format_version_1_still_opens():
     with pt.Reader(ROOT / "tests/released/format-1.pytree") as file:
         names = file.keys()
-        lacking = [name for name in names if name not in TREES]
         assert len(names) >= 50
-        assert len(lacking) == np.__version__.startswith("1.")  # It has no StringDType.
-        stored = file.load(unknown="keep" if lacking else "error")
-    for name in set(names).difference(lacking):
-        assert_same(stored[name], TREES[name], name)
+        # NumPy 1 has no StringDType, and fewer axes.
+        lacking = ["strings", "missing strings", "shapes"] if np.__version__ < "2" else []
+        for name in set(names).difference(lacking):
+            assert_same(file.load(name), TREES[name], name)
