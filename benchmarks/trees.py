@@ -1,5 +1,10 @@
 """The trees that are measured. `scale` multiplies their size."""
 
+import collections
+import dataclasses
+import itertools
+import random
+
 import numpy as np
 
 
@@ -40,3 +45,77 @@ def records(scale=1):
         for n in range(100_000 * scale)
     ]
     return {"rows": rows}
+
+
+@dataclasses.dataclass
+class Sample:
+    step: int
+    loss: float
+    name: str
+    done: bool
+
+
+Row = collections.namedtuple("Row", "step loss name parent")
+Transition = collections.namedtuple("Transition", "state action reward next_state done")
+
+
+class Particle:
+    def __init__(self, number):
+        self.number, self.mass, self.name, self.alive = number, number / 7, f"p{number}", True
+
+
+def dataclass_rows(scale=1):
+    """100,000 dataclasses of four scalars."""
+    return [Sample(n, n / 7, f"run{n % 10}", n % 2 == 0) for n in range(100_000 * scale)]
+
+
+def namedtuple_rows(scale=1):
+    """100,000 namedtuples, in which a third of one field is `None`."""
+    return [Row(n, n / 7, f"row{n}", n - 1 if n % 3 else None) for n in range(100_000 * scale)]
+
+
+def namedtuples_by_name(scale=1):
+    """The same, as a dict's values."""
+    return {f"key{row.step}": row for row in namedtuple_rows(scale)}
+
+
+def tuples(scale=1):
+    """100,000 tuples of three scalars."""
+    return [(n, n / 7, f"t{n}") for n in range(100_000 * scale)]
+
+
+def numpy_scalars(scale=1):
+    """100,000 `float32` scalars."""
+    return list(np.random.default_rng(0).random(100_000 * scale, "f4"))
+
+
+def replay_buffer(scale=1):
+    """A deque of 20,000 transitions. Each state, of 8 floats, is also the last one's next state."""
+    count = 20_000 * scale
+    states = [np.full(8, n, "f4") for n in range(count + 1)]
+    steps = (Transition(states[n], n % 4, n / 7, states[n + 1], False) for n in range(count))
+    return collections.deque(steps, maxlen=count)
+
+
+def irregular(scale=1):
+    """Records, tuples and dicts of two to five children, mixed at random, with 90,000 leaves."""
+    choices = random.Random(0)
+
+    def grow(leaves):
+        if leaves == 1:
+            return choices.choice([choices.random(), choices.randrange(1000), "leaf", None])
+        width = min(leaves, choices.randint(2, 5))
+        cuts = [0, *sorted(choices.sample(range(1, leaves), width - 1)), leaves]
+        children = [grow(end - start) for start, end in itertools.pairwise(cuts)]
+        if width == 4:
+            return choices.choice([Sample, Row])(*children)
+        if choices.random() < 0.5:
+            return tuple(children)
+        return dict(zip(choices.sample("abcdefgh", width), children, strict=True))
+
+    return grow(90_000 * scale)
+
+
+def objects(scale=1):
+    """100,000 instances of an ordinary class, with four scalars each."""
+    return [Particle(n) for n in range(100_000 * scale)]

@@ -7,18 +7,25 @@ import msgpack
 
 from .._model.limits import past_limit
 from .._model.sharded import ShardedArray
-from . import wire
+from . import runs, wire
+from .columns import Column
 from .plain import are_strings
+from .runs import Run
 from .tally import Tally
 from .unpacking import needs_counting, unpack
 
 LONG = 4096
 """From this length on, a string or bytes is an entry, so that repeats are stored once."""
 
+SMALLEST_INT, LARGEST_INT = -(1 << 63), (1 << 64) - 1
+"""Beyond these, an integer is an entry."""
+
 _FARTHEST = 1 << 31  # No shorter, when packed, than the number that will replace it.
 
 Slot: TypeAlias = Any
 """A short scalar, or a reference to an entry or an array."""
+Slots: TypeAlias = list[Slot] | Column
+"""Those of a container. With a column, its entry is a run of one row."""
 
 
 def array_slot(number: int) -> Slot:
@@ -31,8 +38,9 @@ class Entries:
 
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
-        self.packed: list[bytes] = []
-        self.has_links = False
+        self.packed: dict[int, bytes] = {}  # By the number of the entry, or of a run's first row.
+        self.count = 0
+        self.has_links = self.has_runs = False
         self._pack = msgpack.Packer(buf_size=1024).pack
         self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
         self._by_value: dict[bytes, Slot] = {}
@@ -42,13 +50,20 @@ class Entries:
         if self._bytes + size > self._most_bytes:
             raise past_limit(self.tally.limits, "max_document_bytes", "the document is too large")
 
-    def append(self, packed: bytes) -> Slot:
+    def append(self, packed: bytes, rows: int = 1) -> Slot:
         """Add an entry that has been counted and packed."""
         self._bytes += len(packed)
         if self._bytes > self._most_bytes:
             self.check_room(0)
-        self.packed.append(packed)
-        return [len(self.packed) - 1]
+        self.packed[self.count] = packed
+        self.count += rows
+        return [self.count - rows]
+
+    def add_run(self, run: Run[Column], *, is_object: bool = False) -> Slot:
+        """Add many entries of one kind. The slot refers to the first."""
+        self.tally.add_run(run, is_object=is_object)
+        self.has_runs = True
+        return self.append(self._pack(runs.to_wire(run)), run.count)
 
     def _holder(self, entry: list[Any], slots: Sequence[Slot], static: Sequence[Slot] = ()) -> Slot:
         self.tally.add_holder(slots, static)
@@ -62,12 +77,16 @@ class Entries:
             self._by_value[packed] = self.append(packed)
         return self._by_value[packed]
 
-    def add_list(self, slots: list[Slot]) -> Slot:
+    def add_list(self, slots: Slots) -> Slot:
         """Add a list."""
+        if isinstance(slots, Column):
+            return self.add_run(Run("list", 1, [slots], [len(slots)]))
         return self._holder([wire.LIST, slots], slots)
 
-    def add_tuple(self, slots: list[Slot]) -> Slot:
+    def add_tuple(self, slots: Slots) -> Slot:
         """Add a tuple. Equal ones are one entry, as Python shares them or not by chance."""
+        if isinstance(slots, Column):
+            return self.add_run(Run("tuple", 1, [slots], [len(slots)]))
         if any(slot != slot for slot in slots):  # With a NaN, it equals no other tuple.
             return self._holder([wire.TUPLE, slots], slots)
         packed = self._pack([wire.TUPLE, slots])
@@ -76,22 +95,31 @@ class Entries:
             self._by_value[packed] = self.append(packed)
         return self._by_value[packed]
 
-    def add_dict(self, slots: list[Slot], keys: list[Slot]) -> Slot:
+    def add_dict(self, slots: Slots, keys: Slots) -> Slot:
         """Add a dict."""
+        if isinstance(slots, Column) or isinstance(keys, Column):
+            return self.add_run(
+                Run("dict", 1, [Column.of(slots)], [len(slots)], Column.of(keys), "k")
+            )
         return self._holder([wire.DICT, slots, keys], slots, () if are_strings(keys) else keys)
 
     def add_node(
         self,
         type_number: int,
-        slots: list[Slot],
-        keys: list[Slot],
+        slots: Slots,
+        keys: Slots,
         key_kinds: str,
         context: Slot,
         attributes: Slot,
         is_object: bool,
     ) -> Slot:
         """Add a container of a declared type, or an ordinary object."""
-        kinds = key_kinds[:1] if len(set(key_kinds)) == 1 else key_kinds
+        kinds = wire.shortest_kinds(key_kinds)
+        if isinstance(slots, Column) or isinstance(keys, Column):
+            are_positions = kinds == "i" and keys == runs.positions([len(slots)])
+            fields = [slots], [len(slots)], None if are_positions else keys, kinds, type_number
+            run: Run[Any] = Run("node", 1, *fields, [context], attributes and [attributes])
+            return self.add_run(run.converted(Column.of), is_object=is_object)
         entry = [wire.NODE, slots, keys, kinds, type_number, context, attributes]
         self.tally.add_holder([*slots, attributes], [*keys, context], is_object=is_object)
         return self.append(self._pack(entry))
@@ -152,7 +180,7 @@ class Entries:
         parts += [pack.pack(item) for field in fields.items() for item in field]
         parts += [pack.pack("entries"), pack.pack_array_header(len(self.packed))]
         self.check_room(sum(map(len, parts)))
-        document = b"".join(parts + self.packed)
+        document = b"".join([*parts, *self.packed.values()])
         if needs_counting(document, limits):
             unpack(document, limits)
         return document

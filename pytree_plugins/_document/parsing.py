@@ -1,26 +1,24 @@
-"""Parse a document and check all of it, without a plugin and without building anything."""
+"""Parse a document's entries and check them, without a plugin and without building anything."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice, repeat
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._model.array import ITEMSIZES
-from .._model.errors import CorruptFileError, LimitError, invalid
-from .._model.limits import Limits
 from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._model.scalars import SCALARS
 from .._model.sharded import Shard, ShardedArray
 from .._model.text import brief
-from . import wire
+from . import runs, wire
+from .columns import Column
 from .cycles import check_hashing, components, is_cycle, is_tuple
 from .layouts import are_counts, is_name, read_layout, require
 from .plain import are_strings, measure_plain
+from .runs import Run
 from .stored import (
     KINDS,
     Attributed,
     Given,
-    InBuffer,
     Omitted,
     Stored,
     StoredArray,
@@ -35,73 +33,12 @@ from .stored import (
 )
 from .tally import Tally
 from .traversal import reachable, with_replacements
-from .unpacking import unpack
 
 _HOLDERS = StoredSequence | StoredDict | StoredNode | StoredLeaf | Attributed
 
 
-class Document:
-    """The stored `tree` and `metadata`, and where each buffer lies within the segments.
-
-    Attributes:
-        has_cycles: Some value holds itself.
-        limits: Those that it is within.
-    """
-
-    def __init__(self, data: bytes | bytearray, limits: Limits) -> None:
-        self.limits = limits
-        self.segment_sizes: list[int] = []
-        self.buffer_segments: list[int] = []
-        self.buffer_starts: list[int] = []
-        self.buffer_sizes: list[int] = []
-        try:
-            fields = unpack(data, limits)
-            require(type(fields) is dict, "the document is not a map")
-            self._read_buffers(_list(fields["buffers"]))
-            parser = _Parser(fields, self.buffer_sizes, Tally(limits))
-            self.types, self.arrays = parser.types, parser.arrays
-            self.tree, self.metadata = parser.roots([fields["tree"], fields["metadata"]])
-            self.has_cycles = bool(parser.links)
-            in_metadata = reachable([self.metadata])
-            require(
-                not any(isinstance(part, InBuffer | StoredShards) for part in in_metadata),
-                "the metadata holds an array",
-            )
-            self._in_tree = None if in_metadata else parser.everything()
-        except MemoryError:
-            raise LimitError("the file's document needs more memory than there is") from None
-        except (TypeError, ValueError, LookupError, OverflowError, AttributeError) as error:
-            if isinstance(error, LimitError | CorruptFileError):
-                raise
-            what = error if type(error) is ValueError else f"its document is malformed ({error!r})"
-            raise invalid(str(what)[:300]) from error
-
-    def _read_buffers(self, segments: list[Any]) -> None:
-        for number, sizes in enumerate(segments):
-            require(sizes and are_counts(sizes), "a buffer's size is invalid")
-            starts, size = wire.buffer_starts(sizes)
-            self.segment_sizes.append(size)
-            self.buffer_segments += repeat(number, len(sizes))
-            self.buffer_starts += starts
-            self.buffer_sizes += sizes
-
-    def reachable(self, root: Any) -> list[Stored]:
-        """Return what `reachable` would, without a walk if it is all that the document lists."""
-        if root is self.tree and self._in_tree is not None:
-            return self._in_tree
-        return reachable([root])
-
-    def range_of(self, array: InBuffer) -> tuple[int, int, int]:
-        """Return an array's segment, and the start and the end of its bytes in there."""
-        first = self.buffer_starts[array.buffer] + array.offset
-        return (
-            self.buffer_segments[array.buffer],
-            first + array.layout.low,
-            first + array.layout.high,
-        )
-
-
-def _list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
+    """Return a value that has to be a list."""
     if type(value) is not list:
         raise ValueError(f"{brief(value)} stands where a list should")
     return value
@@ -120,18 +57,45 @@ def _stored_type(row: dict[str, Any]) -> StoredType:
     return stored
 
 
-class _Parser:
-    def __init__(self, fields: dict[str, Any], buffer_sizes: list[int], tally: Tally) -> None:
-        self._tally = tally
-        self.types = list(map(_stored_type, _list(fields["types"])))
-        self.arrays = self._read_arrays(fields, buffer_sizes)
-        # Holds only what has been read so far, so a reference cannot dangle or loop.
-        self._table: dict[int, Any] = dict(enumerate(reversed(self.arrays), -len(self.arrays)))
+def read_types(rows: Any) -> list[StoredType]:
+    """Check the document's table of types."""
+    return list(map(_stored_type, as_list(rows)))
+
+
+def read_arrays(
+    fields: dict[str, Any], types: list[StoredType], sizes: list[int], tally: Tally
+) -> list[StoredArray]:
+    """Check the document's tables of layouts and arrays, given the sizes of its buffers."""
+    rows = [read_layout(row, types, tally) for row in as_list(fields["layouts"])]
+    numbers, buffers, offsets = columns = fields["arrays"]
+    require(all(map(are_counts, columns)), "the table of arrays is malformed")
+    layouts = list(map(rows.__getitem__, numbers))
+    for number, size, offset in set(
+        zip(numbers, map(sizes.__getitem__, buffers), offsets, strict=True)
+    ):
+        if offset + rows[number].low < 0 or offset + rows[number].high > size:
+            raise ValueError("an array reaches outside its buffer")
+    return list(map(StoredArray, layouts, buffers, offsets))
+
+
+class Parser:
+    """Makes a stored value of each entry, and of each row of a run.
+
+    Attributes:
+        entries: Those values by number. It holds only what has been read so far, so a reference
+            cannot dangle or loop.
+        links: Stand-ins, until the entries that they lead to are read.
+    """
+
+    def __init__(self, types: list[StoredType], arrays: list[StoredArray], tally: Tally) -> None:
+        self._types, self._arrays, self._tally = types, arrays, tally
+        self.entries: list[Any] = []
+        self.links: dict[Given, int] = {}
         self._plain: set[int] = set()
         self._has_long_bytes = False
-        self.links: dict[
-            Given, int
-        ] = {}  # Stand-ins, until the entries that they lead to are read.
+
+    def read(self, entries: Any) -> None:
+        """Read the document's entries, and use them up."""
         readers: dict[int, Callable[..., Any]] = {
             wire.PLAIN: self._read_plain,
             wire.PART: self._read_part,
@@ -149,31 +113,29 @@ class _Parser:
             wire.SHARDED: self._read_sharded,
             wire.LINK: self._read_link,
         }
-        for number, entry in enumerate(_list(fields["entries"])):
-            self._table[number] = readers[entry.pop(0)](*entry)
+        for entry in as_list(entries):
+            if (kind := entry.pop(0)) != wire.RUN:
+                self.entries.append(readers[kind](*entry))
+            else:
+                for kind, *fields in self._read_run(runs.from_wire(*entry)):
+                    self.entries.append(readers[kind](*fields))
             entry.clear()  # Frees its references before the garbage collector visits them.
 
-    def _read_arrays(self, fields: dict[str, Any], sizes: list[int]) -> list[StoredArray]:
-        rows = [read_layout(row, self.types, self._tally) for row in _list(fields["layouts"])]
-        numbers, buffers, offsets = columns = fields["arrays"]
-        require(all(map(are_counts, columns)), "the table of arrays is malformed")
-        layouts = list(map(rows.__getitem__, numbers))
-        for number, size, offset in set(
-            zip(numbers, map(sizes.__getitem__, buffers), offsets, strict=True)
-        ):
-            if offset + rows[number].low < 0 or offset + rows[number].high > size:
-                raise ValueError("an array reaches outside its buffer")
-        return list(map(StoredArray, layouts, buffers, offsets))
+    def _read_run(self, run: Run[Column]) -> Iterable[list[Any]]:
+        """Return the entries that are to be read in a run's place."""
+        self._check_references(run)
+        return runs.unrolled(run)
+
+    def _check_references(self, run: Run[Column]) -> None:
+        for numbers in (column.numbers for column in run.columns() if column.numbers):
+            are_earlier = -len(self._arrays) <= min(numbers) and max(numbers) < len(self.entries)
+            require(are_earlier, "a reference leads to nothing that came before it")
 
     def everything(self) -> list[Stored] | None:
         """Return the arrays and the entries, in the order in which they can be built."""
         if self._has_long_bytes or self.links:  # The tree then holds other values than the table.
             return None
-        return self.arrays + [
-            stored
-            for stored in islice(self._table.values(), len(self.arrays), None)
-            if type(stored) in KINDS
-        ]
+        return self._arrays + [stored for stored in self.entries if type(stored) in KINDS]
 
     def roots(self, slots: list[Any]) -> Sequence[Any]:
         """Return some values, with each link replaced by what it leads to."""
@@ -182,7 +144,9 @@ class _Parser:
             return roots.children
         parts, targets = set(reachable([roots])), {}
         for link, number in self.links.items():
-            targets[id(link)] = target = self._table.get(number)
+            targets[id(link)] = target = (
+                self.entries[number] if number < len(self.entries) else None
+            )
             # So every value is within `max_depth` of a root.
             require(isinstance(target, _HOLDERS) and target in parts, "a link leads to no holder")
         closed = reachable([roots := with_replacements(roots, targets)])
@@ -192,15 +156,19 @@ class _Parser:
         return list(roots.children)
 
     def values(self, slots: Any) -> list[Any]:
-        table = self._table
+        """Return what some slots stand for."""
+        entries, arrays = self.entries, self._arrays
         try:
-            return [slot if type(slot) in SCALARS else table[slot[0]] for slot in _list(slots)]
-        except KeyError:
+            return [
+                slot if type(slot) in SCALARS else entries[n] if (n := slot[0]) >= 0 else arrays[~n]
+                for slot in as_list(slots)
+            ]
+        except LookupError:
             raise ValueError("a reference leads to nothing that came before it") from None
 
     def _type(self, number: int) -> StoredType:
         require(are_counts([number]), "a type's number is invalid")
-        return self.types[number]
+        return self._types[number]
 
     def _attributes(self, slot: Any) -> Any:
         (attributes,) = self.values([slot])
@@ -215,12 +183,12 @@ class _Parser:
         height, found = measure_plain(value, self._tally)
         require(found == count, "a plain entry repeats a key, or miscounts its values")
         self._tally.add_plain(height, found)
-        self._plain.add(len(self._table) - len(self.arrays))
+        self._plain.add(len(self.entries))
         return value
 
     def _read_part(self, whole: int, path: list[Any]) -> Any:
-        require(whole in self._plain and _list(path), "a part is not within a plain entry")
-        value = self._table[whole]
+        require(whole in self._plain and as_list(path), "a part is not within a plain entry")
+        value = self.entries[whole]
         for key in path:
             value = value[key]
             require(type(value) in (list, dict), "a part is not a list or a map")
@@ -233,7 +201,7 @@ class _Parser:
         return StoredSequence(cls, children)
 
     def _read_dict(self, slots: list[Any], key_slots: list[Any]) -> StoredDict:
-        children, named = self.values(slots), are_strings(_list(key_slots))
+        children, named = self.values(slots), are_strings(as_list(key_slots))
         keys = key_slots if named else self.values(key_slots)
         if len(keys) != len(children):
             raise ValueError("a dict has not one key for each value")
@@ -284,7 +252,7 @@ class _Parser:
         return StoredClass(self._type(number))
 
     def _read_link(self, number: int) -> Given:
-        is_later = are_counts([number]) and number > len(self._table) - len(self.arrays)
+        is_later = are_counts([number]) and number > len(self.entries)
         require(is_later, "a link does not lead to a later entry")
         self._tally.add_link()
         self.links[link := Given(None)] = number
@@ -301,11 +269,11 @@ class _Parser:
         return stored
 
     def _read_sharded(self, number: Any, dtype: str, shape: Any, rows: Any) -> StoredShards:
-        self._tally.add_holder([None] * len(_list(rows)))
+        self._tally.add_holder([None] * len(as_list(rows)))
         row = [number, dtype, ITEMSIZES[dtype], shape, None, None, None]
-        layout = read_layout(row, self.types, self._tally)
+        layout = read_layout(row, self._types, self._tally)
         shards = tuple(
-            Shard(file, key, tuple(_list(start)), tuple(_list(size)))
+            Shard(file, key, tuple(as_list(start)), tuple(as_list(size)))
             for file, key, start, size in rows
         )
         framework = None if layout.type is None else layout.type.framework

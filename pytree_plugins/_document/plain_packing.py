@@ -1,5 +1,6 @@
 """Pack plain data whole, and find the containers within it that the tree reaches again."""
 
+from collections.abc import KeysView
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -24,10 +25,15 @@ class _Part(NamedTuple):
 
 
 class PlainPacker:
-    """Adds the entries for lists and dicts that msgpack's C code can take as they are."""
+    """Adds the entries for lists and dicts that msgpack's C code can take as they are.
 
-    def __init__(self, entries: Entries) -> None:
-        self._entries, self._tally = entries, entries.tally
+    Args:
+        entries: Where to add them.
+        in_runs: The ids of the values that go into runs, and so into no plain entry.
+    """
+
+    def __init__(self, entries: Entries, in_runs: KeysView[int]) -> None:
+        self._entries, self._tally, self._in_runs = entries, entries.tally, in_runs
         self._pack = msgpack.Packer(buf_size=1024, strict_types=True).pack
         self._containers: set[int] = set()  # The ids of all lists and dicts met so far.
         self.wholes: dict[int, tuple[Any, int]] = {}  # For each one inside a plain entry.
@@ -95,6 +101,7 @@ class PlainPacker:
             if not (
                 len(inner) == expected
                 and self._containers.isdisjoint(identities)
+                and self._in_runs.isdisjoint(identities)
                 and self.wholes.keys().isdisjoint(identities)
             ):
                 return None

@@ -14,7 +14,9 @@ from .._model.array import Array
 from .._model.keys import Key
 from .._model.placeholder import StoredType
 from .._model.sharded import ShardedArray
+from .columns import Column
 from .layouts import ArrayLayout
+from .runs import Run
 from .wire import KEY_CLASS_OF_KIND
 
 KINDS: set[type] = set()
@@ -213,6 +215,35 @@ class Given(Stored):
     """A value that comes from the caller, as from a template, and not from the file."""
 
     value: Any
+
+
+@kind
+class StoredRun(Stored):
+    """A run that has not been unrolled. Only a `CompactTree` holds one.
+
+    Attributes:
+        first: The number of its first row.
+        singles: By number, what its columns refer to besides the rows of runs.
+        held: Those values, and those runs.
+    """
+
+    SEQUENCES = ("held",)
+
+    run: Run[Column]
+    type: StoredType | None
+    first: int
+    singles: dict[int, Any]
+    held: Sequence[Any]
+
+
+@kind
+class StoredRow(Stored):
+    """One row of such a run."""
+
+    VALUES = ("run",)
+
+    run: StoredRun
+    index: int
 
 
 AnyArray = StoredArray | StoredShards | LiveArray

@@ -1,9 +1,12 @@
 """The limits, as the writer and the reader both count towards them."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from .._model.limits import Limits, past_limit
+from .columns import Column
+from .runs import Run
 
 _BYTES_PER_WEIGHT = 1024
 
@@ -62,10 +65,7 @@ class Tally:
         if static:
             static_height, static_weight = self._measure(static)
             height, weight = max(height, static_height), weight + static_weight
-            self._static += static_weight
-            if self._static > self.limits.max_nodes:
-                what = "keys, contexts and leaves hold too many values, counting each occurrence"
-                raise past_limit(self.limits, "max_nodes", what)
+            self._count_static(static_weight)
         leads_to_link = self._on_links and not self._on_links.isdisjoint(
             slot[0] for slot in (*slots, *static) if type(slot) is list
         )
@@ -73,6 +73,48 @@ class Tally:
             self._on_links.add(len(self._sizes))
         weight = 1 if leads_to_link or is_object else weight + 1 + len(slots)
         self._add(height + 1, weight, len(slots))
+
+    def add_run(self, run: Run[Column], *, is_object: bool) -> None:
+        """Add a run's rows, each as if it held the highest and heaviest value of each column.
+
+        That is never less than the rows come to one by one, which is what decides.
+        """
+        has_attributes = run.kind in ("node", "leaf")
+        self.count(run.count * (1 + has_attributes) + sum(map(len, run.children)))
+        height, per_row, per_child = 0, 1 + has_attributes, 0
+        for column in run.columns():
+            sizes = self._sizes_in(column)
+            distinct = set(sizes) or {(0, 0)}
+            height = max(height, max(distinct)[0])
+            weight = max(map(itemgetter(1), distinct))
+            if column is run.keys or column is run.static:
+                self._count_static(sum(map(itemgetter(1), sizes)))
+            if column is run.static or column is run.attributes:
+                per_row += weight
+            else:
+                per_child += weight + (column is not run.keys)
+        self.check_height(height + 1)
+
+        def size(children: int) -> tuple[int, int]:
+            weight = 1 if is_object else per_row + children * per_child
+            return height + 1, min(weight, self.limits.max_nodes + 1)
+
+        if run.lengths is None:
+            self._sizes += [size(1)] * run.count
+        else:
+            self._sizes += map({n: size(n) for n in set(run.lengths)}.__getitem__, run.lengths)
+
+    def _sizes_in(self, column: Column) -> list[tuple[int, int]]:
+        entries = column.numbers
+        if min(entries, default=0) < 0:
+            entries = [number for number in entries if number >= 0]
+        return list(map(self._sizes.__getitem__, entries))
+
+    def _count_static(self, weight: int) -> None:
+        self._static += weight
+        if self._static > self.limits.max_nodes:
+            what = "keys, contexts and leaves hold too many values, counting each occurrence"
+            raise past_limit(self.limits, "max_nodes", what)
 
     def _measure(self, slots: Sequence[Any]) -> tuple[int, int]:
         height = weight = 0

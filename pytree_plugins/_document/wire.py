@@ -2,7 +2,7 @@
 
 The document lists entries, each after the entries that it holds; only a link, which closes a cycle,
 leads to a later one. Within an entry, a *slot* is a scalar, or a reference: `[n]` for entry `n`,
-and `[-1 - n]` for array `n`.
+and `[-1 - n]` for array `n`. A *run* stands for many entries of one kind, a column at a time.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,14 +13,15 @@ from .._model.keys import GetAttrKey, MappingKey, SequenceKey
 
 PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
 INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
-LINK = 14
+LINK, RUN = 14, 15
 
-CYCLES, OBJECTS = "cycles", "objects"
+COLUMNS, CYCLES, OBJECTS = "columns", "cycles", "objects"
 """The features that a document can have."""
 
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
 KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}
 MOST_DIMENSIONS = 64
+_FEW_KEYS = 32
 
 
 def buffer_starts(sizes: Iterable[int]) -> tuple[list[int], int]:
@@ -38,6 +39,13 @@ def check_keys(kinds: str, keys: Sequence[Any]) -> None:
     """Raise unless each of a node's keys is of its kind. One kind may stand for all."""
     if type(kinds) is not str or len(kinds) not in (1, len(keys)) or set(kinds) - set("ika"):
         raise ValueError("the kinds of a node's keys are invalid")
+    if len(kinds) == 1 and len(keys) > _FEW_KEYS:  # One of each class tells as much.
+        keys = list(dict(zip(map(type, keys), keys, strict=True)).values())
     for kind, key in zip(cycle(kinds), keys, strict=False):
         if kind != "k" and type(key) is not (int if kind == "i" else str):
             raise ValueError("a position must be an int, and an attribute's name a str")
+
+
+def shortest_kinds(kinds: str) -> str:
+    """Return one letter for all of a node's keys, if they are of one kind."""
+    return kinds[:1] if len(set(kinds)) == 1 else kinds

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .._document.document import Document
 from .._document.labels import preview, shown_keys, type_label
-from .._document.parsing import Document
 from .._document.stored import (
     KINDS,
     Container,

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from .._document.document import Document
 from .._document.labels import preview, shown_keys
-from .._document.parsing import Document
 from .._document.stored import Omitted, StoredDict, as_container
 from .._document.traversal import paths_to, reachable
 from .._load.building import build_without_arrays

@@ -1,9 +1,10 @@
 """The last stage: build live values from stored ones."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle
+from itertools import cycle, repeat
 from typing import Any
 
+from .._document.columns import Column
 from .._document.cycles import is_tuple
 from .._document.scheduling import MAKE, Cycle, can_be_empty
 from .._document.stored import (
@@ -16,23 +17,23 @@ from .._document.stored import (
     StoredDict,
     StoredLeaf,
     StoredNode,
+    StoredRow,
+    StoredRun,
     StoredSequence,
     StoredShards,
 )
 from .._document.traversal import reachable
-from .._model.attributes import set_state
-from .._model.declarations import LeafType, NodeType, TypeDeclaration
-from .._model.errors import PytreeError, StructureError, UnsupportedTypeError, from_plugin, invalid
+from .._model.declarations import NodeType
+from .._model.errors import PytreeError, from_plugin, invalid
 from .._model.keys import Key
 from .._model.placeholder import NodePlaceholder, Placeholder
 from .._model.rebuilding import ObjectType, is_argument
-from .._model.text import cause
 from .._trees.core_types import BUILTIN_OF_NAME
-from .._trees.nodes import Node, check_attributes, close
-from .missing import other_kind
+from .making import decode, distinct, set_attributes, unflatten, upgraded, upgraded_payload
 from .planning import Plan, resolve
 from .recipes import Destination
-from .resolver import Resolver, upgrades_for
+from .resolver import Resolver
+from .rows import build_rows
 from .subtree import Subtree
 from .trusting import NamedValue
 
@@ -54,7 +55,7 @@ def build(plan: Plan, arrays: Iterable[tuple[Stored, Any]]) -> dict[Stored, Any]
                 else:
                     builder.fill(stored, built[stored])
     except PytreeError as error:
-        raise plan.tree.located(error, stored)
+        raise plan.tree.located(error, builder.failed_row or stored)
     return built
 
 
@@ -70,6 +71,8 @@ class _Builder:
 
     def __init__(self, plan: Plan, built: dict[Stored, Any]) -> None:
         self._plan, self.built = plan, built
+        self.failed_row: StoredRow | None = None
+        self._rows: list[Any] = []  # The live rows of runs, by their entries' numbers.
 
     def _values(self, parts: Iterable[Any]) -> list[Any]:
         built = self.built
@@ -83,11 +86,11 @@ class _Builder:
         return values if stored.cls is list else tuple(values)
 
     def mapping(self, stored: StoredDict) -> dict[Any, Any]:
-        return _distinct(self._values(stored.keys), self._values(stored.children))
+        return distinct(self._values(stored.keys), self._values(stored.children))
 
     def _contents(self, stored: StoredNode) -> tuple[list[Key], list[Any], Any]:
         keys, children = stored.keyed(self._values(stored.keys)), self._values(stored.children)
-        _distinct(keys, children)
+        distinct(keys, children)
         return keys, children, self._value(stored.context)
 
     def node(self, stored: StoredNode, *, with_attributes: bool = True) -> Any:
@@ -95,8 +98,8 @@ class _Builder:
         attributes = self._value(stored.attributes) if with_attributes else None
         if (declaration := self._plan.declarations.get(stored.type)) is not None:
             try:
-                value = _unflatten(declaration, stored, keys, list(children), context)
-                return _with_attributes(declaration, value, attributes)
+                value = unflatten(declaration, stored, keys, list(children), context)
+                return set_attributes(declaration, value, attributes)
             except PytreeError:
                 if not self._is_excused([keys, children, context]):
                     raise
@@ -107,8 +110,8 @@ class _Builder:
         attributes = self._value(stored.attributes) if with_attributes else None
         if (declaration := self._plan.declarations.get(stored.type)) is not None:
             try:
-                value = _decode(declaration, stored, payload, self._plan.device)
-                return _with_attributes(declaration, value, attributes)
+                value = decode(declaration, stored, payload, self._plan.device)
+                return set_attributes(declaration, value, attributes)
             except PytreeError:
                 if not self._is_excused([payload]):
                     raise
@@ -144,7 +147,27 @@ class _Builder:
         if stored.array.layout.type is None:
             raise invalid("an array without a type has attributes")
         declaration = self._plan.declarations[stored.array.layout.type]
-        return _with_attributes(declaration, value, attributes)
+        return set_attributes(declaration, value, attributes)
+
+    def run(self, stored: StoredRun) -> None:
+        rows, made = self._rows, list[Any]()
+        singles = dict(zip(stored.singles, self._values(stored.singles.values()), strict=True))
+
+        def live(column: Column) -> list[Any]:
+            if not singles:
+                return column.merged(map(rows.__getitem__, column.numbers))
+            return column.merged([singles[n] if n in singles else rows[n] for n in column.numbers])
+
+        try:
+            build_rows(stored.run.converted(live), stored.type, self._plan, made)
+        except PytreeError:
+            self.failed_row = StoredRow(stored, len(made))
+            raise
+        rows += repeat(None, stored.first - len(rows))
+        rows[stored.first : stored.first + len(made)] = made
+
+    def row(self, stored: StoredRow) -> Any:
+        return self._rows[stored.run.first + stored.index]
 
     # In a cycle, each value is first made, and later filled.
 
@@ -198,13 +221,13 @@ class _Builder:
             return
         try:
             if can_be_empty(declaration) and isinstance(stored, StoredLeaf):
-                declaration.fill(value, _upgraded_payload(declaration, stored, static))
+                declaration.fill(value, upgraded_payload(declaration, stored, static))
             elif can_be_empty(declaration) and isinstance(stored, StoredNode):
-                keys, children, static = _upgraded(declaration, stored, keys, children, static)
+                keys, children, static = upgraded(declaration, stored, keys, children, static)
                 declaration.fill(value, list(zip(keys, children, strict=True)), static)
         except Exception as error:
             raise from_plugin(error, "rebuild", stored.type.label)
-        _with_attributes(declaration, value, attributes)
+        set_attributes(declaration, value, attributes)
 
 
 _BUILD_OF_KIND: dict[type, Callable[[_Builder, Any], Any]] = {
@@ -213,90 +236,10 @@ _BUILD_OF_KIND: dict[type, Callable[[_Builder, Any], Any]] = {
     StoredNode: _Builder.node,
     StoredLeaf: _Builder.leaf,
     StoredClass: _Builder.class_,
+    StoredRun: _Builder.run,
+    StoredRow: _Builder.row,
     Attributed: _Builder.attributed,
     Omitted: lambda _, stored: Placeholder("omitted", stored.description),
     Given: lambda _, stored: stored.value,
     StoredShards: lambda _, stored: stored.sharded,  # Only if it is not to be assembled.
 }
-
-
-def _distinct(keys: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
-    try:
-        result = dict(zip(keys, values))  # noqa: B905 (A keyword makes zip twice as slow.)
-    except Exception as error:
-        raise StructureError(f"a stored key cannot be hashed: {cause(error)}") from error
-    if len(result) != len(keys):
-        raise StructureError("two stored keys are equal now, so a value would be lost")
-    return result
-
-
-def _unflatten(
-    declaration: TypeDeclaration,
-    stored: StoredNode,
-    keys: Sequence[Key],
-    children: list[Any],
-    context: Any,
-) -> Any:
-    if not isinstance(declaration, NodeType):
-        raise other_kind(declaration, "a node")
-    keys, children, context = _upgraded(declaration, stored, keys, children, context)
-    return close(Node(declaration.cls, declaration, keys, context), children)
-
-
-def _upgraded(
-    declaration: NodeType,
-    stored: StoredNode,
-    keys: Sequence[Key],
-    children: list[Any],
-    context: Any,
-) -> tuple[Sequence[Key], list[Any], Any]:
-    if stored.moved and declaration.unflatten_with_keys is None:
-        raise StructureError(
-            f"{stored.type.label} is rebuilt by position, so renaming its keys needs like="
-        )
-    try:
-        for upgrade in upgrades_for(declaration, stored.type):
-            pairs, context = upgrade(list(zip(keys, children, strict=True)), context)
-            keys, children = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    except Exception as error:
-        raise from_plugin(error, "rebuild", stored.type.label)
-    return keys, children, context
-
-
-def _upgraded_payload(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any) -> Any:
-    for upgrade in upgrades_for(declaration, stored.type):
-        payload = upgrade(payload)
-    return payload
-
-
-def _decode(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any, device: Any) -> Any:
-    if isinstance(declaration, NodeType) or declaration.decode is None:
-        raise other_kind(declaration, "a leaf")
-    try:
-        payload = _upgraded_payload(declaration, stored, payload)
-        if (
-            device is not None
-            and isinstance(declaration, LeafType)
-            and declaration.decode_on_device
-        ):
-            return declaration.decode_on_device(payload, device)
-        return declaration.decode(payload)
-    except Exception as error:
-        raise from_plugin(error, "rebuild", stored.type.label)
-
-
-def _with_attributes(declaration: TypeDeclaration, value: Any, attributes: Any) -> Any:
-    if not attributes:
-        return value
-    # Only where the declaration asks: another's `decode` may return an object that is shared.
-    if declaration.attributes is None:
-        raise StructureError(f"the file has attributes for {declaration!r}, which takes none")
-    try:
-        check_attributes(declaration, attributes)
-        for name, attribute in attributes.items():
-            set_state(value, name, attribute)
-    except UnsupportedTypeError as error:
-        raise StructureError(str(error)) from None
-    except Exception as error:
-        raise from_plugin(error, "set the attributes of", declaration.serialized_type_name)
-    return value

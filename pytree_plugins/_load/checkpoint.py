@@ -2,6 +2,7 @@
 
 import marshal
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 from .._document.traversal import with_replacements
@@ -50,6 +51,11 @@ class OpenCheckpoint(OpenFile):
         copies = marshal.loads(marshal.dumps(plain))  # A deep copy in C, which keeps sharing.
         replacements = dict(zip(map(id, plain), copies, strict=True))
         return tree._replace(root=with_replacements(tree.root, replacements))
+
+    def compact_tree(self) -> Subtree | None:
+        """Return the whole tree for one load, with its runs left whole; `None` if it has none."""
+        compact = self.document.compact_tree(again=self._reusable)
+        return compact and Subtree(compact.root, path_to=partial(self.document.path_in, compact))
 
     def close(self) -> None:
         """Close the files."""

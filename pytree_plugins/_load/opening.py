@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from .._document.parsing import Document
+from .._document.document import Document
 from .._document.stored import InBuffer
 from .._document.traversal import paths_to
 from .._model.errors import CorruptFileError, FormatError, PytreeError

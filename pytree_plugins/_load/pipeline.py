@@ -2,7 +2,8 @@
 
 The first five take a stored tree, and give a stored tree or a plan. None changes what it is given,
 so one parsed document serves any number of loads. Upgrades take live values, so that stage borrows
-the last three for the nodes that are outdated.
+the last three for the nodes that are outdated. A load of all of a tree, as it is, needs only those
+three, and they then take its runs a column at a time.
 """
 
 import sys
@@ -26,7 +27,7 @@ from .resolver import Resolver
 from .selecting import as_path, select
 from .subtree import Subtree
 from .template_parts import classes_in
-from .templates import fit
+from .templates import Fitted, fit
 from .upgrading import upgrade
 
 
@@ -53,14 +54,32 @@ class Pipeline:
         request = self.request
         if request.like is None and (request.cast or request.skip_mismatch):
             raise ValueError("cast= and skip_mismatch= go by a template, so they need like=")
-        tree = self.select_and_rename(by_key=request.like is not None)
-        fitted = fit(tree, request, self.resolver, self.keys)
-        plan = self.plan(fitted.tree, fitted.targets, fitted.resolver)
+        if (plan := self._plan_by_columns()) is not None:
+            fitted = Fitted(plan.tree, {}, self.resolver)
+        else:
+            tree = self.select_and_rename(by_key=request.like is not None)
+            fitted = fit(tree, request, self.resolver, self.keys)
+            plan = self.plan(fitted.tree, fitted.targets, fitted.resolver)
         check_borrowed(fitted.borrowed, self._build_aside, self.resolver.walker)
         built = self.read_and_build(plan)
         fitted.check_leaves(built)
         self.meter.finish()
         return fitted.tree.value_in(built)
+
+    def _plan_by_columns(self) -> Plan | None:
+        """Plan to build the file's runs whole, unless something has to go by single values."""
+        request, document = self.request, self.file.document
+        if as_path(request.select) or request.rename or request.like is not None:
+            return None
+        if request.arrays is not None or (tree := self.file.compact_tree()) is None:
+            return None
+        if any(map(self.resolver.untrusted, document.types)):  # Then nothing may be imported.
+            return None
+        plan = self.plan(tree, {}, self.resolver, keep_unknown=True)
+        if plan.has_placeholders:
+            return None
+        self.meter.expect(tree, document)
+        return plan
 
     def select_and_rename(self, *, by_key: bool) -> Subtree:
         """Select, upgrade and rename. With `by_key`, the caller will go by today's keys too."""

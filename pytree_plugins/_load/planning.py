@@ -14,6 +14,7 @@ from .._document.stored import (
     StoredClass,
     StoredLeaf,
     StoredNode,
+    StoredRun,
     StoredShards,
 )
 from .._document.traversal import reachable
@@ -127,8 +128,8 @@ def _import_trusted(
     """Check every name before the first import. Records may then be found in the same modules."""
     users: dict[StoredType, list[Stored]] = {}
     for part in parts:
-        if isinstance(part, StoredNode | StoredLeaf | StoredClass) and is_by_trust(part.type):
-            users.setdefault(part.type, []).append(part)
+        if (stored_type := getattr(part, "type", None)) is not None and is_by_trust(stored_type):
+            users.setdefault(stored_type, []).append(part)
     missing = Missing(tree, resolver.walker.registry)
     for stored_type in () if keep_unknown else users:
         if (unknown := resolver.untrusted(stored_type)) is not None:
@@ -138,8 +139,8 @@ def _import_trusted(
         raise missing.error()
     for stored_type, (user, *_) in users.items():
         answer = resolver.resolve(stored_type)
-        fits = StoredClass if isinstance(answer, NamedValue) else StoredNode
-        if not isinstance(answer, Unknown) and any(type(u) is not fits for u in users[stored_type]):
+        fits = (StoredClass,) if isinstance(answer, NamedValue) else (StoredNode, StoredRun)
+        if not isinstance(answer, Unknown) and any(type(u) not in fits for u in users[stored_type]):
             raise tree.located(invalid(f"{stored_type.label} is stored as the wrong kind"), user)
 
 
@@ -157,7 +158,7 @@ def _around_cycles(
 
 def _type_of(part: Stored, stripped: set[Attributed]) -> StoredType | None:
     """Return the type whose declaration it takes to build a value that is no array."""
-    if isinstance(part, (StoredNode, StoredLeaf)):
+    if isinstance(part, (StoredNode, StoredLeaf, StoredRun)):
         return part.type
     if isinstance(part, StoredClass) and part.type.name not in BUILTIN_OF_NAME:
         return part.type

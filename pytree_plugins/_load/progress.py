@@ -1,6 +1,6 @@
 """`progress=`, over however many reads a load takes."""
 
-from .._document.parsing import Document
+from .._document.document import Document
 from .._document.stored import InBuffer, StoredShards
 from .._storage.writer import Progress
 from .subtree import Subtree

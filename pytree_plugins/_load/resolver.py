@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from .._document.parsing import Document
+from .._document.document import Document
 from .._model.declarations import ArrayType, Refusal, TypeDeclaration
 from .._model.errors import UnknownTypeError
 from .._model.object_types import NEW, Need, is_by_trust, name_in

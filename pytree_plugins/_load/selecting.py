@@ -30,7 +30,7 @@ def select(
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
     """Return what is at a path, and no steps; or a node on the way that `stops`, and those left."""
-    stored, path, may_loop = tree
+    stored, path, may_loop, _ = tree
     for taken, step in enumerate(steps):
         if stops is not None and isinstance(stored, StoredNode) and stops(stored.type):
             return Subtree(stored, path, may_loop), steps[taken:]

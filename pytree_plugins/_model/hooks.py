@@ -85,3 +85,10 @@ def inherits_reduce_from_c(cls: type) -> bool:
 def has_python_constructor(cls: Any) -> bool:
     """Tell whether calling a class hands the arguments to a function that is written in Python."""
     return FunctionType in (type(cls.__new__), type(cls.__init__))
+
+
+def holds_only_attributes(cls: type) -> bool:
+    """Tell whether the copy protocol does nothing for a class but get and set its attributes."""
+    hooks = (*_HOOKS, "__new__", "__getattribute__", "__class__")
+    are_default = all(class_attribute(cls, hook) is vars(object).get(hook) for hook in hooks)
+    return are_default and cls not in copyreg.dispatch_table

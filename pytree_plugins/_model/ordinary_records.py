@@ -8,7 +8,8 @@ from .errors import UnsupportedTypeError
 from .keys import GetAttrKey
 from .payloads import expect
 from .rebuilding import ObjectType, Rebuilder
-from .reduction import CannotReduceError, reduce
+from .reduction import CannotReduceError, plain_columns, reduce
+from .tables import Table
 from .text import class_name
 
 
@@ -41,10 +42,20 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
             raise UnsupportedTypeError(f"cannot save {class_name(cls)}: {error}") from error
         return checked(list(zip(node.keys, node.children, strict=True))), node.context
 
+    def to_columns(values: list[Any]) -> Table | None:
+        flatten(values[0])  # It checks the names.
+        return plain_columns(values)
+
+    def from_columns(table: Table) -> list[Any] | None:
+        checked([(GetAttrKey(name), None) for name in table])
+        return rebuilder.from_columns(table)
+
     return OrdinaryRecord(
         cls,
         flatten_with_keys=flatten,
         unflatten_with_keys=lambda pairs, kept: rebuilder.unflatten(checked(pairs), kept),
+        to_columns=to_columns,
+        from_columns=from_columns,
         create=rebuilder.create,
         fill=lambda value, pairs, kept: rebuilder.fill(value, checked(pairs), kept),
         **named,

@@ -9,19 +9,19 @@ from typing import Any, TypeAlias
 from . import hooks
 from . import object_types as types
 from .attributes import set_state
-from .declarations import NodeType
 from .errors import StructureError
 from .keys import GetAttrKey, MappingKey, SequenceKey, bare
 from .names import is_class
 from .payloads import expect
 from .reduction import bind
+from .tables import Table, Tabular, instances
 from .text import class_name
 
 _Pairs: TypeAlias = list[tuple[Any, Any]]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ObjectType(NodeType):
+class ObjectType(Tabular):
     """A node that is made from some of its children, and then filled with the others.
 
     Attributes:
@@ -63,7 +63,17 @@ class Rebuilder:
             unflatten_with_keys=self.unflatten,
             create=self.create,
             fill=self.fill,
+            from_columns=self.from_columns,
         )
+
+    def from_columns(self, table: Table) -> list[Any] | None:
+        """Make many objects at once, if they are nothing but their attributes."""
+        is_plain = (
+            self.how == types.NEW and self.setter is None and types.RESERVED.isdisjoint(table)
+        )
+        if is_plain and hooks.holds_only_attributes(self.cls) and self.is_trusted(self.cls):
+            return instances(self.cls, {sys.intern(name): table[name] for name in table})
+        return None
 
     def unflatten(self, pairs: _Pairs, context: Any) -> Any:
         """Make an object, and fill it."""

@@ -3,8 +3,9 @@
 import dataclasses
 import enum
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, TypeAlias
 
 from . import hooks
@@ -14,6 +15,7 @@ from .errors import NeedsCopyProtocolError, StructureError, UnsupportedTypeError
 from .keys import GetAttrKey, bare
 from .ordinary_records import ordinary_record
 from .payloads import expect
+from .tables import Table, Tabular, attribute_columns, instances, tuple_columns
 from .text import brief, class_name, listing
 
 _Pairs: TypeAlias = list[tuple[Any, Any]]
@@ -21,7 +23,7 @@ _Pairs: TypeAlias = list[tuple[Any, Any]]
 _Fields: TypeAlias = dict[str, Callable[[Any], Any] | None]
 
 
-class RecordNode(NodeType):
+class RecordNode(Tabular):
     """A `NodeType` with the layout of `record`, so it also reads what a family of records wrote."""
 
 
@@ -69,6 +71,8 @@ def record(
         flatten_with_keys=fields.flatten,
         unflatten_with_keys=fields.unflatten,
         attributes=fields.attributes,
+        to_columns=fields.to_columns,
+        from_columns=fields.from_columns,
         **named,
     )
 
@@ -173,6 +177,15 @@ class _TupleRecord(_Record):
         ]
         return tuple.__new__(self.cls, values)
 
+    def to_columns(self, values: list[Any]) -> Table | None:
+        return tuple_columns(values, list(self.fields))
+
+    def from_columns(self, table: Table) -> Iterable[Any] | None:
+        if table.keys() != self.fields.keys():
+            return None
+        rows = zip(*map(table.__getitem__, self.fields), strict=True)
+        return map(tuple.__new__, repeat(self.cls), rows)
+
     def attributes(self, value: Any) -> dict[str, Any]:
         return _without_caches(state_of(value, self.slots))
 
@@ -199,6 +212,13 @@ class _ObjectRecord(_Record):
         value: Any = object.__new__(self.cls)
         self.fill(value, pairs, unset)
         return value
+
+    def to_columns(self, values: list[Any]) -> Table | None:
+        return attribute_columns(values, list(self.fields))
+
+    def from_columns(self, table: Table) -> Iterable[Any] | None:
+        is_whole = table.keys() == self.fields.keys()
+        return instances(self.cls, {n: table[n] for n in self.fields}) if is_whole else None
 
     def fill(self, value: Any, pairs: _Pairs, unset: tuple[str, ...] | None) -> None:
         if unset is not None:

@@ -22,6 +22,7 @@ from .keys import GetAttrKey, Key, MappingKey, SequenceKey
 from .names import Name, has_own_name, is_class, look_up, name_of, name_of_constant
 from .placeholder import NodePlaceholder, Placeholder
 from .scalars import SCALARS
+from .tables import Table, attribute_columns
 from .text import cause, class_name, what_is
 
 METHOD_DEFINITIONS = (
@@ -83,6 +84,19 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     if (name := name_of_constant(value, reduced)) is None:
         raise CannotReduceError(f"it calls itself {reduced!r}, and its module has no such name")
     return _named(name, value)
+
+
+def plain_columns(values: list[Any]) -> Table | None:
+    """Return the children of many objects of one class, if each is just the same attributes."""
+    cls = type(values[0])
+    if not hooks.holds_only_attributes(cls):
+        return None
+    names = list(state_of(values[0], slots_of(cls)))
+    if "__orig_class__" in names or not _are_names(dict.fromkeys(names)):
+        return None
+    if cls.__dictoffset__ and len(set(map(tuple, map(vars, values)))) > 1:  # Another order.
+        return None
+    return attribute_columns(values, names)
 
 
 def _named(name: Name, value: Any) -> Reduction:

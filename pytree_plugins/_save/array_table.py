@@ -72,6 +72,13 @@ class ArrayTable:
         self._kinds.append(number)
         return array_slot(len(self._arrays) - 1)
 
+    def add_all(self, arrays: list[Array], type_number: int) -> range:
+        """Add arrays of one type, and return the numbers in their slots."""
+        first = len(self._arrays)
+        for array in arrays:
+            self.add(array, type_number)
+        return range(-1 - first, -1 - len(self._arrays), -1)
+
     def _checked(self, kind: tuple[Any, ...], array: object) -> ArrayLayout:
         """Have the reader's own check pass a layout, now that the array's path is known."""
         try:

@@ -6,7 +6,8 @@ from functools import partial
 from types import GeneratorType
 from typing import Any
 
-from .._document.packing import LONG, Entries, Slot
+from .._document.columns import Column
+from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT, Entries, Slot, Slots
 from .._document.plain import are_strings
 from .._document.plain_packing import PlainPacker
 from .._document.tally import Tally
@@ -23,17 +24,20 @@ from .._model.text import class_name, printable, what_is
 from .._model.trampoline import Recursion, run
 from .._model.trust import Trust
 from .._storage.writer import Segment
-from .._trees.nodes import Walker, attributes_of, check_attributes, flatten_node
+from .._trees.nodes import Walker, flatten_node
 from .array_table import ArrayTable
+from .batches import Batcher
 from .long_bytes import LongBytes
 from .objects import Objects
 from .ordering import Ordering
 from .problems import EnoughProblemsError, Problems
-from .refusals import check_dict_keys, check_node_keys
+from .refusals import check_dict_keys, check_node_keys, saveable_attributes
+from .surveys import Surveyor, WithoutRunsError
 from .trail import Step, Trail
 from .type_table import TypeTable
 
-_SMALLEST_INT, _LARGEST_INT = -(1 << 63), (1 << 64) - 1
+_RUNS_FROM = 256  # Fewer values keep their single entries, which every release can read.
+_COLUMN_FROM = 64
 
 
 class Encoder:
@@ -46,12 +50,14 @@ class Encoder:
         trust: Trust,
         limits: Limits,
         every_problem: bool,
+        with_runs: bool,
     ) -> None:
         self.trail = Trail()
         self.problems = Problems(self.trail, every=every_problem)
         self._omit, self._tally = omit, Tally(limits)
         self.entries = Entries(self._tally)
-        self._plain = PlainPacker(self.entries)
+        self._in_runs: dict[int, int | None] = {}  # As in `Surveyor`.
+        self._plain = PlainPacker(self.entries, self._in_runs.keys())
         self.types = TypeTable(walker, self.trail)
         self.objects = Objects(walker, self.types, trust)
         self._arrays = ArrayTable(self._tally, self.types.listed)
@@ -68,6 +74,20 @@ class Encoder:
         self._excused: dict[int, Slot] = {}  # Holds what is only allowed in such contexts.
         self._excuses = 0  # How often something has been excused so far.
 
+        self._with_runs = with_runs
+        self._singles = 0  # How many values have been saved one by one, since a survey asked.
+        batcher = Batcher(self.types, self.objects, self._ordering, omit, self._tally)
+        self.surveyor = Surveyor(
+            batcher,
+            self.entries,
+            self._plain,
+            self._arrays,
+            self.trail,
+            self._in_runs,
+            self._seen,
+            self._open,
+        )
+
         self._encoders: dict[type, Callable[[Any], Any]] = {
             list: self._list_or_dict,
             dict: self._list_or_dict,
@@ -83,7 +103,7 @@ class Encoder:
             return run(self._document(tree, metadata))
         except PytreeError as error:
             self.problems.append(error.at(self.trail.path()))
-        except EnoughProblemsError:
+        except (EnoughProblemsError, WithoutRunsError):
             pass
         finally:
             self._encoders.clear()  # They refer back to this, which would keep the tree alive.
@@ -91,7 +111,7 @@ class Encoder:
 
     def shared_states(self) -> dict[int, Any]:
         """Return the objects' dicts of state that have turned out to be elsewhere in the tree."""
-        return self.objects.states_shared_with(self._seen, self._plain.wholes)
+        return self.objects.states_shared_with(self._seen, self._plain.wholes, self._in_runs)
 
     def _document(self, tree: Any, metadata: Any) -> Recursion[tuple[bytes, list[Segment]] | None]:
         self._arrays.allowed = False
@@ -99,7 +119,7 @@ class Encoder:
         if self._metadata_differs:  # The tree may hold the same values, and wants them exactly.
             self._seen.clear()
             self._excused.clear()
-        self._arrays.allowed = True
+        self._arrays.allowed, self._singles = True, 0
         (root,) = yield self._slots([tree], Step("-", [""]))
         if self.problems:
             return None
@@ -107,21 +127,26 @@ class Encoder:
         fields = {"types": self.types.rows(), **arrays, "tree": root, "metadata": metadata_slot}
         return self.entries.document(fields), placement.segments()
 
-    def _slots(self, values: Iterable[Any], step: Step) -> Recursion[list[Slot]]:
-        """Encode some siblings, each object only once."""
+    def _slots(self, values: Iterable[Any], step: Step, *, alone: bool = False) -> Recursion[Slots]:
+        """Encode some siblings, each object only once. One that is `alone` gets its own entry."""
         self._tally.check_room(len(step.keys))
-        seen, slots = self._seen, list(values)
+        seen, values = self._seen, list(values)
+        slots = values.copy()
         self.trail.append(step)
-        for index, value in enumerate(slots):
+        for index, value in enumerate(values):
             cls = type(value)
             if (
                 (cls is str and len(value) < LONG and value.isascii())
-                or (cls is int and _SMALLEST_INT <= value <= _LARGEST_INT)
+                or (cls is int and SMALLEST_INT <= value <= LARGEST_INT)
                 or cls is float
                 or value is None
                 or cls is bool
             ):
                 continue
+            if self._singles + len(values) >= _RUNS_FROM and not alone and self._may_survey(cls):
+                self.trail.pop()
+                column: Column = yield self.surveyor.column(values, step, self._alone)
+                return column if len(values) >= _COLUMN_FROM else column.slots()
             identity = id(value)
             if identity in seen:
                 slots[index] = seen[identity]
@@ -129,7 +154,11 @@ class Encoder:
             if identity in self._open:
                 slots[index] = self._back_to(value)
                 continue
+            if (number := self._in_runs.get(identity)) is not None:
+                slots[index] = [number]
+                continue
             step.index, excuses = index, self._excuses
+            self._singles += 1
             try:
                 slot = self._excusable(value) if self._excusing else self._encoder_of(cls)(value)
             except PytreeError as error:
@@ -147,6 +176,17 @@ class Encoder:
             self._alive.append(value)
         self.trail.pop()
         return slots
+
+    def _may_survey(self, cls: type) -> bool:
+        is_scalar = cls is str or cls is bytes or cls is int
+        return self._with_runs and self._arrays.allowed and not (is_scalar or self._excusing)
+
+    def _alone(self, value: Any) -> Recursion[Slot]:
+        """Encode a value that a survey has handed back."""
+        singles, self._singles = self._singles, 0
+        slots: Any = yield from self._slots([value], Step("-", [""]), alone=True)
+        self._singles = singles
+        return slots[0]
 
     def _back_to(self, value: Any) -> Slot:
         """Refer to a value that holds the one at hand."""
@@ -166,7 +206,8 @@ class Encoder:
 
     def _part(self, role: str, value: Any) -> Recursion[Slot]:
         """Encode a context or a payload."""
-        return (yield from self._slots([value], Step("-", [role], role=role)))[0]
+        slots: Any = yield from self._slots([value], Step("-", [role], role=role))
+        return slots[0]
 
     def _excusable(self, value: Any) -> Any:
         """Encode a value within a context that may hold code, or else a placeholder for it."""
@@ -255,7 +296,8 @@ class Encoder:
         return self.entries.add_list(slots)
 
     def _dict(self, value: dict[Any, Any], key_kind: str) -> Recursion[Slot]:
-        keys = key_slots = list(value)
+        keys = list(value)
+        key_slots: Slots = keys
         if not (are_strings(keys) and len(text := "".join(keys)) < LONG and text.isascii()):
             key_slots = yield from self._slots(keys, Step(key_kind, keys, role="key"))
             self._check(check_dict_keys, keys)
@@ -266,7 +308,7 @@ class Encoder:
 
     def _declared_node(self, declaration: NodeType, number: int, value: Any) -> Any:
         keys, children, context = flatten_node(declaration, value)
-        attributes = _saveable_attributes(declaration, value)
+        attributes = saveable_attributes(declaration, value)
         return self._node(
             number, keys, children, context, attributes, declaration.context_holds_code
         )
@@ -280,7 +322,7 @@ class Encoder:
             raise from_encoder(error, "encode", class_name(declaration.cls))
         if isinstance(declaration, LeafType) and declaration.unordered:
             payload = self._ordering.sorted(list(payload))
-        return self._leaf(number, payload, _saveable_attributes(declaration, value))
+        return self._leaf(number, payload, saveable_attributes(declaration, value))
 
     def _array_encoder(self, declaration: ArrayType, number: int) -> Callable[[Any], Any]:
         to_array, arrays = declaration.to_array, self._arrays
@@ -297,7 +339,7 @@ class Encoder:
                 return self._declared_leaf(declaration, number, value)
             if not arrays.allowed and self._is_number_in_metadata(value, array):
                 return self._number(value.item())
-            if has_attributes and (attributes := _saveable_attributes(declaration, value)):
+            if has_attributes and (attributes := saveable_attributes(declaration, value)):
                 return self._attributed(arrays.add(array, number), attributes)
             return arrays.add(array, number)
 
@@ -368,10 +410,3 @@ class Encoder:
         payload_slot = yield from self._part("payload", payload)
         attributes_slot = yield from self._attributes(attributes)
         return self.entries.add_leaf(number, payload_slot, attributes_slot)
-
-
-def _saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:
-    attributes = attributes_of(declaration, value)
-    if attributes:
-        check_attributes(declaration, attributes)
-    return attributes

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from .._document import wire
-from .._document.parsing import Document
+from .._document.document import Document
 from .._document.scheduling import schedule
 from .._document.traversal import reachable
 from .._model.errors import PytreeError
@@ -60,24 +60,33 @@ class Encoding:
         """Return every reason why there is no result."""
         return list(self._encode(every_problem=True)[1])
 
-    def _encoder(self, every_problem: bool) -> Encoder:
-        return Encoder(self._walker, self._omit, self._trust, self._limits, every_problem)
+    def _encoder(self, every_problem: bool, with_runs: bool) -> Encoder:
+        return Encoder(
+            self._walker, self._omit, self._trust, self._limits, every_problem, with_runs
+        )
 
-    def _encode(self, *, every_problem: bool) -> tuple[Encoded | None, Problems]:
-        encoder = self._encoder(every_problem)
+    def _encode(
+        self, *, every_problem: bool, with_runs: bool = True
+    ) -> tuple[Encoded | None, Problems]:
+        encoder = self._encoder(every_problem, with_runs)
         result = encoder.encode(self._tree, self._metadata)
         # Only now is it known which objects share their dict of state, and must keep it whole.
         if result is not None and (shared := encoder.shared_states()):
-            encoder = self._encoder(every_problem)
+            encoder = self._encoder(every_problem, with_runs)
             encoder.objects.shared_states = shared
             result = encoder.encode(self._tree, self._metadata)
         problems = encoder.problems
         if result is not None and encoder.entries.has_links:
             problems += self._cycles_that_cannot_load(result[0], encoder)
+        if (result is None or problems) and encoder.surveyor.has_begun:
+            # Single entries decide what is wrong, and in which order to say it.
+            del encoder, result
+            return self._encode(every_problem=every_problem, with_runs=False)
         if result is None or problems:
             problems.advise_trust(self._all_lacking)
             return None, problems
         features = {
+            wire.COLUMNS: encoder.entries.has_runs,
             wire.CYCLES: encoder.entries.has_links,
             wire.OBJECTS: any(map(is_by_trust, encoder.types.listed)),
         }
@@ -96,7 +105,7 @@ class Encoding:
 
     def _all_lacking(self) -> set[Need]:
         """Walk on into what is not trusted, so that one error can ask for all that it holds."""
-        encoder = self._encoder(every_problem=True)
+        encoder = self._encoder(every_problem=True, with_runs=False)
         encoder.objects.is_lenient = True
         encoder.encode(self._tree, self._metadata)
         return encoder.objects.lacking

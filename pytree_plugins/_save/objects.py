@@ -11,8 +11,9 @@ from .._model.object_types import Need, needs_of
 from .._model.placeholder import Placeholder, StoredType, stored_type_of
 from .._model.rebuilding import Rebuilder
 from .._model.records import RecordNode
-from .._model.reduction import CannotReduceError, Reduction, reduce
+from .._model.reduction import CannotReduceError, Reduction, plain_columns, reduce
 from .._model.scalars import is_hashable
+from .._model.tables import Table
 from .._model.text import cause
 from .._model.trust import Trust, allows, covers_class
 from .._registry.catalog import Claim
@@ -37,6 +38,7 @@ class Objects:
         self.lacking: set[Need] = set()
         self.shared_states: dict[int, Any] = {}
         self._spread: dict[int, Any] = {}
+        self._owners: dict[int, int] = {}  # The id of the first object that spread each of those.
         self._spread_twice: set[int] = set()
         self._lacks: dict[StoredType, list[Need]] = {}
         self._callable: set[object] = set()
@@ -82,21 +84,44 @@ class Objects:
             raise untrusted(value, registry, self._advice(cls), lacks, self._trust)
         if not in_context:
             self.lacking.update(lacks)
-        self._note(reduction, stored_type, is_trusted=not lacks)
+        self._note(value, reduction, stored_type, is_trusted=not lacks)
         return reduction.stored, not lacks
+
+    def plain_type(self, value: Any) -> StoredType | None:
+        """Return the type of an object that is nothing but its attributes, having checked it."""
+        if not hooks.holds_only_attributes(type(value)) or has_own_name(value):
+            return None
+        return stored_type_of(self.describe(value, in_context=False)[0])
+
+    def columns(self, values: list[Any]) -> Table | None:
+        """Return the attributes of many such objects, if all have the same."""
+        states = list(map(vars, values)) if type(values[0]).__dictoffset__ else []
+        owners = dict(zip(map(id, states), map(id, values), strict=False))
+        if len(owners) < len(states) or not self.shared_states.keys().isdisjoint(owners):
+            return None
+        if any(
+            self._owners[state] != owners[state] for state in self._owners.keys() & owners.keys()
+        ):
+            return None
+        if table := plain_columns(values):
+            self._owners |= owners
+            self._spread.update(zip(owners, states, strict=True))
+        return table
 
     def _advice(self, cls: type) -> str | None:
         claim = self._walker.claim(cls)
         return claim.advice if isinstance(claim, Refusal) else None
 
-    def _note(self, reduction: Reduction, stored_type: StoredType, *, is_trusted: bool) -> None:
+    def _note(
+        self, value: Any, reduction: Reduction, stored_type: StoredType, *, is_trusted: bool
+    ) -> None:
         if reduction.cls is not None and reduction.maker is None and is_trusted:
             self._types.add_found_by_name(stored_type, reduction.cls, is_trusted=True)
         if stored_type not in self._types.declarations and stored_type.name != object_types.NAMED:
             rebuilder = Rebuilder(stored_type.name, reduction.cls or object, self.is_trusted)
             self._types.declarations[stored_type] = rebuilder.declaration()
         if (state := reduction.spread) is not None:
-            if id(state) in self._spread:
+            if self._owners.setdefault(id(state), id(value)) != id(value):
                 self._spread_twice.add(id(state))
             self._spread[id(state)] = state
 
@@ -104,13 +129,10 @@ class Objects:
         """Return the dicts that were spread over an object's children, but have other owners.
 
         Args:
-            others: Collections of the ids of the values that were saved.
+            others: Dicts by the ids of the values that were saved.
         """
-        return {
-            identity: state
-            for identity, state in self._spread.items()
-            if identity in self._spread_twice or any(identity in ids for ids in others)
-        }
+        shared = self._spread_twice.union(*(self._spread.keys() & ids.keys() for ids in others))
+        return {identity: self._spread[identity] for identity in shared}
 
     def _check_callable(self, reduction: Reduction) -> None:
         """Raise if a load would call something with arguments that it does not take."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._document.wire import check_keys
+from .._model.declarations import TypeDeclaration
 from .._model.errors import BrokenAtSaveError, PluginError, PytreeError, UnsupportedTypeError
 from .._model.keys import Key
 from .._model.names import has_own_name
@@ -12,6 +13,7 @@ from .._model.scalars import is_hashable
 from .._model.text import brief, cause, what_is
 from .._model.trust import Trust, advised_names, standard_library_note
 from .._registry.registry import Registry, broken_plugins_note, catalog_of
+from .._trees.nodes import attributes_of, check_attributes
 
 
 def unsupported(
@@ -86,3 +88,11 @@ def check_node_keys(keys: Sequence[Key], kinds: str, bare_keys: list[Any]) -> No
             raise ValueError("two children have the same key")
     except (TypeError, ValueError) as error:
         raise PluginError(f"this node's keys, {brief(keys)}, are invalid: {error}") from error
+
+
+def saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:
+    """Return a value's instance attributes, if it has any. Raise if a file may not hold them."""
+    attributes = attributes_of(declaration, value)
+    if attributes:
+        check_attributes(declaration, attributes)
+    return attributes

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 
-from .._document.parsing import Document
+from .._document.document import Document
 from .._document.traversal import paths_to
 from .._model.errors import PytreeError
 from .._model.limits import Limits, limits_or_default

@@ -1,6 +1,6 @@
 """Where a save is in its tree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,13 +25,17 @@ class Step:
     role: str | None = None
 
 
-class Trail(list[Step]):
-    """The steps from the root to the value at hand."""
+class Trail(list[Step | Callable[[], list[Step]]]):
+    """The steps from the root to the value at hand. A function stands for those within a survey."""
+
+    def _steps(self) -> Iterator[Step]:
+        for step in self:
+            yield from [step] if isinstance(step, Step) else step()
 
     def path(self) -> list[Any]:
         """Return the path of the value at hand."""
         path = []
-        for step in self:
+        for step in self._steps():
             kind, key = step.key_kinds[step.index % len(step.key_kinds)], step.keys[step.index]
             if kind != "-":
                 path.append(KEY_CLASS_OF_KIND[kind](key))
@@ -41,4 +45,4 @@ class Trail(list[Step]):
 
     def is_within(self, *roles: str) -> bool:
         """Tell whether the value at hand is a part of a key, a context or a payload."""
-        return any(step.role in roles for step in self)
+        return any(step.role in roles for step in self._steps())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
-from .._document.parsing import Document
+from .._document.document import Document
 from .._document.stored import StoredShards
 from .._document.traversal import reachable
 from .._load.boxes import read_sharded_box

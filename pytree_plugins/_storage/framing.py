@@ -12,7 +12,7 @@ from .._model.text import brief
 
 MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
 VERSION = 1
-FEATURES: frozenset[str] = frozenset({"cycles", "objects"})
+FEATURES: frozenset[str] = frozenset({"columns", "cycles", "objects"})
 """The optional features that this reader knows."""
 
 MOST_MARKER_BYTES = 512

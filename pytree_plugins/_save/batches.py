@@ -1,0 +1,277 @@
+"""Take many values of one class apart at once, into the columns of a run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, compress, repeat
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from .._document import wire
+from .._document.plain import are_strings
+from .._document.runs import Run, keys_by_row, positions
+from .._document.tally import Tally
+from .._model.array import Array
+from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
+from .._model.keys import Key, bare
+from .._model.object_types import is_by_trust
+from .._model.placeholder import Placeholder, stored_type_of
+from .._model.scalars import SCALARS
+from .._model.sharded import ShardedArray
+from .._model.tables import Table, Tabular
+from .._trees.nodes import flatten_node
+from .cells import Cells
+from .objects import Objects
+from .ordering import Ordering
+from .refusals import saveable_attributes
+from .type_table import TypeTable
+
+_MOST_COLUMNS = 16  # Of a container; a record has one for each field.
+_STRETCH = 1024
+_BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter("name")}
+
+
+class Batch(NamedTuple):
+    """Some values, and the run with a row for each."""
+
+    values: list[Any]
+    run: Run[Cells]
+
+    def only(self, keep: Sequence[bool]) -> "Batch":
+        """Return some of the rows."""
+        run, values = self.run, list(compress(self.values, keep))
+        static, attributes = (c and c.only(keep) for c in (run.static, run.attributes))
+        run = replace(run, count=len(values), static=static, attributes=attributes)
+        if run.lengths is None:
+            return Batch(values, replace(run, children=[c.only(keep) for c in run.children]))
+        each = list(chain.from_iterable(map(repeat, keep, run.lengths)))
+        kinds = run.key_kinds if len(run.key_kinds) == 1 else "".join(compress(run.key_kinds, each))
+        lengths, children = list(compress(run.lengths, keep)), [run.children[0].only(each)]
+        keys = run.keys and run.keys.only(each)
+        return Batch(
+            values, replace(run, children=children, lengths=lengths, keys=keys, key_kinds=kinds)
+        )
+
+
+class ArrayBatch(NamedTuple):
+    """Some values of one type of arrays, the `Array` of each, and whether a load copies them."""
+
+    values: list[Any]
+    arrays: list[Array]
+    type_number: int
+    are_copied: bool
+
+    def only(self, keep: Sequence[bool]) -> "ArrayBatch":
+        """Return some of them."""
+        values, arrays = (list(compress(each, keep)) for each in (self.values, self.arrays))
+        return self._replace(values=values, arrays=arrays)
+
+
+class _Nodes:
+    """The parts of some nodes of one type, end to end."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self.values: list[Any] = []
+        self.keys: list[Key] = []
+        self.children: list[Any] = []
+        self.lengths: list[int] = []
+        self.contexts: list[Any] = []
+
+    def add(self, value: Any, keys: Sequence[Key], children: Sequence[Any], context: Any) -> None:
+        self.values.append(value)
+        self.keys += keys
+        self.children += children
+        self.lengths.append(len(keys))
+        self.contexts.append(context)
+        self._tally.check_room(len(self.keys))
+
+    def batch(self, number: int, attributes: Cells | None = None) -> Batch:
+        letters = map(wire.KIND_OF_KEY_CLASS.__getitem__, map(type, self.keys))
+        kinds = wire.shortest_kinds("".join(letters))
+        keys = list(map(_BARE_OF_KIND.get(kinds, bare), self.keys))
+        wire.check_keys(kinds, keys)
+        run = _rows("node", self.children, self.lengths, keys, kinds)
+        contexts = _unless_all_none(self.contexts)
+        return Batch(
+            self.values, replace(run, type_number=number, static=contexts, attributes=attributes)
+        )
+
+
+class Batcher:
+    """Answers for a class as the encoder would. Whatever it leaves out is saved one by one.
+
+    Its errors have no paths, and need not be the library's: the tree is then walked without runs.
+    """
+
+    def __init__(
+        self,
+        types: TypeTable,
+        objects: Objects,
+        ordering: Ordering,
+        omit: Callable[[Any], bool] | None,
+        tally: Tally,
+    ) -> None:
+        self._types, self._objects, self._ordering = types, objects, ordering
+        self._omit, self._tally = omit, tally
+
+    def batches(self, values: list[Any]) -> Sequence[Batch | ArrayBatch]:
+        """Take apart some distinct values of one class."""
+        cls = type(values[0])
+        if cls in (list, tuple, dict):
+            return [self._containers(cls, values)]
+        if cls in (*SCALARS, Array, ShardedArray) or issubclass(cls, type | Placeholder):
+            return []
+        if self._objects.takes_over(cls):
+            return self._ordinary(values)
+        if (declared := self._types.declared(cls)) is not None:
+            self._types.note_ignored_hooks(cls)
+            return self._declared(values, *declared)
+        if self._omit is not None and not (values := [v for v in values if not self._omit(v)]):
+            return []
+        if (declared := self._types.declared(cls, last=True)) is not None:
+            return self._declared(values, *declared)
+        return self._ordinary(values)
+
+    def is_object(self, type_number: int | None) -> bool:
+        """Tell whether a run's type is that of ordinary objects."""
+        return type_number is not None and is_by_trust(self._types.listed[type_number])
+
+    def _containers(self, cls: type, values: list[Any]) -> Batch:
+        self._tally.check_room(sum(map(len, values)))
+        # Each is copied in one step, as another thread may be changing it.
+        rows = values if cls is tuple else list(map(cls.copy, values))  # type: ignore[attr-defined]
+        lengths, items = list(map(len, rows)), list(chain.from_iterable(rows))
+        if cls is not dict:
+            return Batch(values, _rows(cls.__name__, items, lengths, None, "i"))
+        children = list(chain.from_iterable(map(dict.values, rows)))
+        return Batch(values, _rows("dict", children, lengths, items, "k"))
+
+    def _declared(
+        self, values: list[Any], declaration: TypeDeclaration, number: int
+    ) -> Sequence[Batch | ArrayBatch]:
+        if isinstance(declaration, ArrayType):
+            return _arrays(values, declaration, number)
+        if isinstance(declaration, LeafType):
+            payloads = [declaration.encode(value) for value in values]
+            if declaration.unordered:
+                payloads = [self._ordering.sorted(list(items)) for items in payloads]
+            attributes = _attributes(values, declaration)
+            run = Run(
+                "leaf",
+                len(values),
+                type_number=number,
+                static=Cells(payloads),
+                attributes=attributes,
+            )
+            return [Batch(values, run)]
+        if declaration.context_holds_code:
+            return []
+        if isinstance(declaration, Tabular):
+            return _mostly_a_table(
+                values,
+                number,
+                declaration.to_columns,
+                lambda rest: [self._nodes(rest, declaration, number)],
+            )
+        return [self._nodes(values, declaration, number)]
+
+    def _nodes(self, values: list[Any], declaration: NodeType, number: int) -> Batch:
+        nodes = _Nodes(self._tally)
+        for value in values:
+            nodes.add(value, *flatten_node(declaration, value))
+        return nodes.batch(number, _attributes(values, declaration))
+
+    def _ordinary(self, values: list[Any]) -> list[Batch]:
+        if (plain_type := self._objects.plain_type(values[0])) is None:
+            return self._by_protocol(values)
+        number = self._types.number(plain_type)
+        return _mostly_a_table(values, number, self._objects.columns, self._by_protocol)
+
+    def _by_protocol(self, values: list[Any]) -> list[Batch]:
+        by_type: dict[Any, _Nodes] = {}
+        for value in values:
+            node, _ = self._objects.describe(value, in_context=False)
+            if node.kind == "node":
+                if (stored_type := stored_type_of(node)) not in by_type:
+                    by_type[stored_type] = _Nodes(self._tally)
+                by_type[stored_type].add(value, node.keys, node.children, node.context)
+        return [nodes.batch(self._types.number(stored)) for stored, nodes in by_type.items()]
+
+
+def _rows(
+    kind: str, children: list[Any], lengths: list[int], keys: list[Any] | None, kinds: str
+) -> Run[Cells]:
+    """Make a run: with a column for each key, if all rows have the same few."""
+    count, width = len(lengths), lengths[0]
+    if keys is not None and kinds == "i" and keys == positions(lengths):
+        keys = None
+    is_narrow = 0 < width <= _MOST_COLUMNS or (width and kinds == "a")
+    if is_narrow and len(kinds) == 1 and lengths.count(width) == count:
+        names = None if keys is None else Cells(keys[:width])
+        if names is None or (not names.others and _all_are_named(keys, names.values, count)):
+            columns = [Cells(children[position::width]) for position in range(width)]
+            return Run(kind, count, columns, None, names, kinds)
+    if keys is not None and not (kind == "dict" and are_strings(keys)):
+        by_row = keys_by_row(Run(kind, count, (), lengths, keys, kinds))
+        _check_distinct(row if len(k) == 1 else list(zip(k, row, strict=True)) for k, row in by_row)
+    return Run(
+        kind, count, [Cells(children)], lengths, None if keys is None else Cells(keys), kinds
+    )
+
+
+def _all_are_named(keys: Any, names: list[Any], count: int) -> bool:
+    """Tell whether some keys are the same distinct strings, again and again."""
+    return are_strings(keys) and len(set(names)) == len(names) and keys == names * count
+
+
+def _check_distinct(rows: Iterable[Sequence[Any]]) -> None:
+    if any(len(set(keys)) != len(keys) for keys in rows):
+        raise ValueError("two keys are equal")
+
+
+def _mostly_a_table(
+    values: list[Any],
+    number: int,
+    to_columns: Callable[[list[Any]], Table | None],
+    by_rows: Callable[[list[Any]], list[Batch]],
+) -> list[Batch]:
+    """Take records or objects a field at a time; or by rows, in stretches with an odd one."""
+    batches, rest = [], []
+    stretches = [values]
+    for stretch in stretches:
+        if table := to_columns(stretch):
+            names = Cells(list(table))
+            if not names.others:
+                run = Run(
+                    "node", len(stretch), list(map(Cells, table.values())), None, names, "a", number
+                )
+                batches.append(Batch(stretch, run))
+                continue
+        if stretch is values and len(values) > _STRETCH:
+            stretches += (values[n : n + _STRETCH] for n in range(0, len(values), _STRETCH))
+        else:
+            rest += stretch
+    return batches + by_rows(rest) if rest else batches
+
+
+def _arrays(values: list[Any], declaration: ArrayType, number: int) -> list[ArrayBatch]:
+    arrays: list[Any] = [declaration.to_array(value) for value in values]
+    batch = ArrayBatch(values, arrays, number, not declaration.views)
+    if declaration.attributes is not None and any(
+        attributes := list(map(declaration.attributes, values))
+    ):
+        batch = batch.only([not own for own in attributes])
+    if None in batch.arrays:
+        batch = batch.only([array is not None for array in batch.arrays])
+    return [batch] if batch.values else []
+
+
+def _attributes(values: list[Any], declaration: TypeDeclaration) -> Cells | None:
+    if declaration.attributes is None:
+        return None
+    return _unless_all_none([saveable_attributes(declaration, value) for value in values])
+
+
+def _unless_all_none(values: list[Any]) -> Cells | None:
+    cells = Cells(values)
+    return None if not cells.others and cells.classes == {type(None)} else cells

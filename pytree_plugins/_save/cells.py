@@ -1,0 +1,70 @@
+"""A column of live values, with those that stand for themselves set apart."""
+
+from collections.abc import Iterable
+from itertools import compress
+from operator import not_
+from typing import Any
+
+from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT
+from .._model.scalars import SCALARS
+
+
+class Cells:
+    """Some siblings.
+
+    Attributes:
+        values: All of them.
+        scalars: Those that are their own slots.
+        others: Those that need an entry or an array.
+        classes: The classes of the others, and perhaps more.
+        mask: If there are both, 0 or 1 for each value, as in a `Column`.
+    """
+
+    __slots__ = ("classes", "mask", "others", "scalars", "values")
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+        self.classes = classes = set(map(type, values))
+        self.mask: bytes | None = None
+        if classes.isdisjoint(SCALARS):
+            self.scalars, self.others = [], values
+            return
+        if classes <= SCALARS and _are_slots(values, classes):
+            self.scalars, self.others = values, []
+            return
+        is_slot = list(map(SCALARS.__contains__, map(type, values)))
+        self.scalars = list(compress(values, is_slot))
+        if _are_slots(self.scalars, classes & SCALARS):
+            self.classes = classes - SCALARS
+        else:
+            is_slot = [type(v) in SCALARS and _are_slots([v], {type(v)}) for v in values]
+            self.scalars = list(compress(values, is_slot))
+        self.mask = bytes(map(not_, is_slot))
+        self.others = list(compress(values, self.mask))
+
+    def only(self, keep: Iterable[Any]) -> "Cells":
+        """Return some of the values."""
+        return Cells(list(compress(self.values, keep)))
+
+
+def _are_slots(scalars: list[Any], classes: set[type]) -> bool:
+    """Tell whether msgpack takes each of some scalars, and none is long enough to be an entry."""
+    for cls in classes & {int, str, bytes}:
+        values: list[Any] = scalars if len(classes) == 1 else [v for v in scalars if type(v) is cls]
+        if cls is int:
+            if min(values) < SMALLEST_INT or max(values) > LARGEST_INT:
+                return False
+        elif max(map(len, values)) >= LONG or (cls is str and not _are_utf8(values)):
+            return False
+    return True
+
+
+def _are_utf8(texts: list[str]) -> bool:
+    if all(map(str.isascii, texts)):
+        return True
+    try:
+        for text in set(texts):
+            text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
