@@ -8,6 +8,7 @@ import sys
 import warnings
 from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 
 if __name__ == "__main__":
     import atheris
@@ -24,6 +25,7 @@ import forge
 import ordinary
 import pytree_plugins as pt
 from corpus import TREES, Point
+from pytree_plugins._save import encoder
 
 _SHARDED = pt.ShardedArray(
     "int8", (2,), (pt.Shard("a", 0, (0,), (1,)), pt.Shard("b", "k", (1,), (1,)))
@@ -44,6 +46,15 @@ _FILES = [
     pt.dumps(example, trust=ordinary.TRUST)
     for example in [*ordinary.objects().values(), *ordinary.cycles().values()]
 ]
+with mock.patch.multiple(encoder, _RUNS_FROM=1, _COLUMN_FROM=2):  # Runs that fit a small file.
+    _FILES += [
+        pt.dumps([example, [example]], omit=callable, trust=ordinary.TRUST)
+        for example in [
+            *TREES.values(),
+            *ordinary.objects().values(),
+            [np.ones(2) + n for n in range(20)],
+        ]
+    ]
 SEEDS = [
     (msgpack.packb(document), segments)
     for document, segments in map(forge.split, _FILES)
@@ -76,6 +87,7 @@ def exercise(document, segments):
             lambda: pt.verify(io.BytesIO(data)),
             lambda: pt.loads(data, select=(0,), arrays="numpy"),
             lambda: pt.loads(data, like=[..., {"a": 0}], strict=False, rename={0: 1, 1: 0}),
+            lambda: pt.loads(data),
             lambda: pt.loads(data, unknown="keep"),
             lambda: pt.loads(data, unknown="keep", trust=_TRUST),
             lambda: pt.loads(data, rename=lambda path: path[::-1], trust=_TRUST),

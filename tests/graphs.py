@@ -32,7 +32,7 @@ def _contents(value):
     """Return what can be compared with ==, and the parts by name."""
     if isinstance(value, _BY_IDENTITY):
         return value, {}
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         return (value.dtype, value.shape, value.tobytes()), {}
     own, parts = None, {}
     if isinstance(value, types.MethodType):

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from functools import partial
 from math import prod
+from operator import attrgetter
 from types import GenericAlias, SimpleNamespace
 from typing import Any
 
@@ -30,8 +31,7 @@ _address_of, _first_byte = ctypes.addressof, ctypes.c_char.from_buffer
 
 def to_array(value: NDArray[Any]) -> pt.Array | None:
     """Describe a NumPy array's memory without copying it; `None` if it holds objects."""
-    name = _COMMON_NAMES.get(id(value.dtype))
-    if name is not None:
+    if (name := _COMMON_NAMES.get(id(value.dtype))) is not None:
         try:  # The quickest way to an address, for the arrays that most trees are full of.
             address = _address_of(_first_byte(value))  # type: ignore[arg-type]
             return _Array(name, value.shape, value, None, 0, None, None, None, None, address)
@@ -52,6 +52,17 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
         address=start,
         gather=partial(_gather, value),
     )
+
+
+def _locate_many(values: list[Any]) -> tuple[list[Any], list[int]] | None:
+    dtypes = list(map(id, map(attrgetter("dtype"), values)))
+    if not _COMMON_NAMES.keys() >= set(dtypes):
+        return None
+    try:
+        addresses = list(map(_address_of, map(_first_byte, values)))
+    except (TypeError, ValueError):  # As in `to_array`.
+        return None
+    return list(zip(dtypes, map(attrgetter("shape"), values), strict=True)), addresses
 
 
 def _memory(value: NDArray[Any], start: int, end: int) -> NDArray[np.uint8]:
@@ -85,6 +96,11 @@ def cast(array: pt.Array, dtype: str) -> pt.Array:
     values = from_array(array).astype(_dtypes.from_name(dtype), order="C")
     memory = values.reshape(-1).view(np.uint8).data
     return pt.Array(dtype, array.shape, memory, device=array.device)
+
+
+def _unstack(stack: NDArray[Any]) -> list[NDArray[Any]]:
+    # Iterating would make scalars of arrays with no axes.
+    return list(stack) if stack.ndim > 1 else [stack[n, ...] for n in range(len(stack))]
 
 
 def _filler(target: NDArray[Any]) -> Callable[[NDArray[Any]], None]:
@@ -202,6 +218,8 @@ TYPES: list[pt.Declaration] = [
         decode=_decode_elements,
         cast=cast,
         filler=_filler,
+        unstack=_unstack,
+        locate_many=_locate_many,
         array_spec=_spec,
     ),
     pt.LeafType(

@@ -10,6 +10,8 @@ import pytree_plugins as pt
 from . import _dtypes
 from ._releases import scalar_name
 
+_PYTHON_TYPES = {"?": bool} | dict.fromkeys("bBhHiIlLqQ", int) | dict.fromkeys("efd", float)
+
 
 def scalar_type(cls: Any, name: str) -> pt.LeafType:
     """Declare a scalar class whose values all have one dtype."""
@@ -18,6 +20,8 @@ def scalar_type(cls: Any, name: str) -> pt.LeafType:
         serialized_type_name=name,
         encode=_encode_number,
         decode=partial(_decode_number, np.dtype(cls)),
+        encode_many=partial(_encode_numbers, np.dtype(cls)),
+        decode_many=partial(_decode_numbers, np.dtype(cls)),
     )
 
 
@@ -40,6 +44,18 @@ def _decode_number(dtype: Any, payload: Any) -> Any:
     return (
         dtype.type(payload) if type(payload) in (bool, int, float) else _from_bytes(dtype, payload)
     )
+
+
+def _encode_numbers(dtype: Any, scalars: list[Any]) -> list[Any] | None:
+    if dtype.isbuiltin != 1 or dtype.char not in _PYTHON_TYPES:
+        return None
+    array = np.array(scalars, dtype)
+    return None if dtype.kind == "f" and np.isnan(array).any() else array.tolist()
+
+
+def _decode_numbers(dtype: Any, payloads: list[Any]) -> list[Any] | None:
+    are_numbers = set(map(type, payloads)) == {_PYTHON_TYPES.get(dtype.char)}
+    return list(np.array(payloads, dtype)) if are_numbers and dtype.isbuiltin == 1 else None
 
 
 def _from_bytes(dtype: Any, data: bytes) -> Any:

@@ -137,7 +137,8 @@ def _set(cls: type) -> pt.LeafType:
 
 
 def _flatten_deque(items: collections.deque[Any]) -> tuple[_Pairs, int | None]:
-    return [(pt.SequenceKey(index), item) for index, item in enumerate(list(items))], items.maxlen
+    children = list(items)
+    return list(zip(map(pt.SequenceKey, range(len(children))), children, strict=True)), items.maxlen
 
 
 def _deque(children: list[Any], maxlen: int | None) -> collections.deque[Any]:

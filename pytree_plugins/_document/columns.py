@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
-from operator import sub
+from operator import invert, sub
 from typing import Any
 
 from .._model.scalars import SCALARS
 
 _TEXTS = frozenset({str, bytes, type(None)})  # Unlike 1 and 1.0, equal ones are the same.
 _MOST_PICKS_IN_BYTES = 256
+_SAMPLE = 256
 
 
 class Column:
@@ -42,6 +43,13 @@ class Column:
     def __len__(self) -> int:
         return len(self.scalars) + len(self.numbers)
 
+    def bounds(self) -> tuple[int, int]:
+        """Return the lowest and the highest number, given that there is one."""
+        numbers = (
+            (self.numbers[0], self.numbers[-1]) if type(self.numbers) is range else self.numbers
+        )
+        return min(numbers), max(numbers)
+
     def merged(self, referred: Iterable[Any]) -> list[Any]:
         """Return the column's values, given one for each of its references."""
         if self.mask is None:
@@ -51,14 +59,13 @@ class Column:
 
     def slots(self) -> list[Any]:
         """Return the slots as a single entry would have them."""
-        return self.merged([number] for number in self.numbers)
+        return self.merged(map(list, zip(self.numbers)))
 
     def to_wire(self) -> Any:
         """Return what a document holds for this."""
         fields = _with_repeats_picked(self.scalars)
         if self.numbers:
-            # Neighbours are mostly next to each other, so their differences take a byte each.
-            fields["steps"] = list(map(sub, self.numbers, chain([0], self.numbers)))
+            fields["steps"] = _steps(self.numbers)
         if self.mask is not None:
             fields["mask"] = self.mask
         return self.scalars if fields.keys() <= {"scalars"} else fields
@@ -73,7 +80,7 @@ class Column:
             if type(picks) is not bytes and min(_list_of({int}, picks), default=0) < 0:
                 raise ValueError("a column picks a scalar that it does not have")
             scalars = list(map(scalars.__getitem__, picks))
-        numbers = list(accumulate(_list_of({int}, fields.get("steps", []))))
+        numbers = _numbers(fields.get("steps", []))
         mask = fields.get("mask")
         if scalars and numbers:
             sizes = len(scalars), len(numbers), len(scalars) + len(numbers)
@@ -82,11 +89,42 @@ class Column:
         return cls(scalars, numbers, mask)
 
 
+def picked(values: list[Any], numbers: Sequence[int]) -> list[Any]:
+    """Return the values at some positions, none of which is negative."""
+    if type(numbers) is range and numbers.step == 1:
+        return values[numbers.start : numbers.stop]
+    return list(map(values.__getitem__, numbers))
+
+
+def array_indices(numbers: Sequence[int]) -> Sequence[int]:
+    """Return which arrays some negative numbers refer to."""
+    if type(numbers) is range:
+        return range(~numbers.start, ~numbers.stop, -numbers.step)
+    return list(map(invert, numbers))
+
+
+def _steps(numbers: Sequence[int]) -> list[int]:
+    """Return the differences of neighbours, which mostly take a byte each."""
+    if type(numbers) is range:
+        return [numbers.start] + [numbers.step] * (len(numbers) - 1)
+    return list(map(sub, numbers, chain([0], numbers)))
+
+
+def _numbers(steps: Any) -> Sequence[int]:
+    if len(_list_of({int}, steps)) > 1 and steps[1] and steps[1:].count(steps[1]) == len(steps) - 1:
+        return range(steps[0], steps[0] + steps[1] * len(steps), steps[1])
+    return list(accumulate(steps))
+
+
 def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
     """Return the fields for some scalars. Texts that come often are stored once."""
     if not scalars:
         return {}
-    if type(scalars[0]) in _TEXTS and _TEXTS.issuperset(map(type, scalars)):
+    sample = scalars[:: len(scalars) // _SAMPLE + 1]
+    if not _TEXTS.issuperset(map(type, sample)):
+        return {"scalars": scalars}
+    has_repeats = sum(map(set(sample).__contains__, scalars)) > len(set(sample))
+    if has_repeats and _TEXTS.issuperset(map(type, scalars)):
         distinct = list(dict.fromkeys(scalars))
         if len(distinct) < 0.9 * len(scalars):
             picks = map({text: n for n, text in enumerate(distinct)}.__getitem__, scalars)

@@ -9,34 +9,35 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from .._model.object_types import is_by_trust
-from .columns import Column
+from .columns import Column, array_indices, picked
 from .layouts import require
 from .parsing import Parser
 from .plain import are_strings
 from .runs import Run
-from .stored import KINDS, StoredDict, StoredRow, StoredRun, as_container
+from .stored import KINDS, StoredArray, StoredDict, StoredRow, StoredRun, StoredStack, as_container
+
+_WHOLES = frozenset({StoredRun, StoredStack})
 
 
 class CompactTree(NamedTuple):
-    """The root, and by number each entry; or for a row, its run."""
+    """The root; and each entry and each array by number, or for a row, its run or its stack."""
 
     root: Any
     entries: list[Any]
+    arrays: list[Any]
 
     def number_of(self, stored: Any) -> int:
-        """Return the number of one of the tree's values that is no array."""
-        if type(stored) is StoredRow:
-            return stored.run.first + stored.index
-        return next(number for number, entry in enumerate(self.entries) if entry is stored)
+        """Return the number in the slot that refers to one of the tree's values."""
+        whole, index = (stored.whole, stored.index) if type(stored) is StoredRow else (stored, 0)
+        if isinstance(whole, StoredArray | StoredStack):
+            return ~(self.arrays.index(whole) + index)
+        return index + next(n for n, entry in enumerate(self.entries) if entry is whole)
 
 
 class CompactParser(Parser):
-    """Keeps each run as one `StoredRun`. In a document that has none, it is a plain parser."""
-
-    has_runs = False
+    """Keeps each run as one `StoredRun`. Its arrays may be stacks."""
 
     def _read_run(self, run: Run[Column]) -> Iterable[list[Any]]:
-        self.has_runs = True
         self._check_references(run)
         stored_type = self._type(run.type_number) if run.kind in ("node", "leaf") else None  # type: ignore[arg-type]
         is_object = stored_type is not None and is_by_trust(stored_type)
@@ -49,7 +50,7 @@ class CompactParser(Parser):
         referred: dict[int, Any] = {}
         for column in run.columns():
             referred |= self._referred(column)
-        singles = {n: owner for n, owner in referred.items() if type(owner) is not StoredRun}
+        singles = {n: owner for n, owner in referred.items() if type(owner) not in _WHOLES}
         held = list(dict.fromkeys(owner for owner in referred.values() if type(owner) in KINDS))
         stored = StoredRun(run, stored_type, len(self.entries), singles, held)
         self.entries += repeat(stored, run.count)
@@ -58,24 +59,34 @@ class CompactParser(Parser):
     def _referred(self, column: Column) -> dict[int, Any]:
         """Return what a column refers to, by number. One row may stand for all of a run."""
         entries, arrays, numbers = self.entries, self._arrays, column.numbers
-        low = min(numbers, default=-1)
-        if low >= 0 and type(entries[low]) is StoredRun and entries[low] is entries[max(numbers)]:
-            return {low: entries[low]}
+        if not numbers:
+            return {}
+        low, high = column.bounds()
+        if low >= 0 or high < 0:
+            owners = (
+                picked(entries, numbers) if low >= 0 else picked(arrays, array_indices(numbers))
+            )
+            if type(owners[0]) in _WHOLES and owners.count(owners[0]) == len(owners):
+                return {numbers[0]: owners[0]}
+            if _WHOLES.issuperset(map(type, owners)):
+                return {n: owner for owner, n in dict(zip(owners, numbers, strict=True)).items()}
         return {n: entries[n] if n >= 0 else arrays[~n] for n in numbers}
 
     def values(self, slots: Any) -> list[Any]:
         """Return what some slots stand for."""
-        values = super().values(slots)
-        if not self.has_runs:
-            return values
         return [
-            StoredRow(value, slot[0] - value.first) if type(value) is StoredRun else value
-            for value, slot in zip(values, slots, strict=True)
+            StoredRow(value, max(slot[0], ~slot[0]) - value.first)
+            if type(value) in _WHOLES
+            else value
+            for value, slot in zip(super().values(slots), slots, strict=True)
         ]
+
+    def _read_link(self, number: int) -> Any:
+        raise ValueError("only single entries can close a cycle")
 
     def _attributes(self, slot: Any) -> Any:
         (attributes,) = self.values([slot])
-        if type(attributes) is StoredRow and _names_attributes(attributes.run):
+        if type(attributes) is StoredRow and _names_attributes(attributes.whole):
             return attributes
         return super()._attributes(slot)
 

@@ -1,18 +1,18 @@
 """A file's document, parsed and checked."""
 
-import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from .._model.errors import CorruptFileError, LimitError, PytreeError, invalid
 from .._model.limits import Limits
 from . import wire
+from .arrays import Arrays, Buffers
 from .compact import CompactParser, CompactTree
-from .layouts import are_counts, require
-from .parsing import Parser, as_list, read_arrays, read_types
+from .layouts import require
+from .parsing import Parser, read_types
 from .stored import InBuffer, Stored, StoredArray, StoredRun, StoredShards
 from .tally import Tally
 from .traversal import paths_to, reachable
@@ -20,15 +20,18 @@ from .unpacking import unpack
 
 
 class _Unrolled(NamedTuple):
-    """The tree with a stored value for each entry; and those values, if all are in the tree."""
+    """The tree with a stored value for each entry and array; and all those, if it holds them."""
 
     root: Any
+    metadata: Any
     entries: list[Any]
+    arrays: list[StoredArray]
     everything: list[Stored] | None
+    has_cycles: bool
 
 
 class Document:
-    """The stored `tree` and `metadata`, and where each buffer lies within the segments.
+    """The stored `tree` and `metadata`, and where the arrays lie.
 
     Attributes:
         has_cycles: Some value holds itself.
@@ -36,77 +39,45 @@ class Document:
     """
 
     def __init__(self, data: bytes | bytearray, limits: Limits) -> None:
-        self.limits = limits
-        self.segment_sizes: list[int] = []
-        self.buffer_segments: list[int] = []
-        self.buffer_starts: list[int] = []
-        self.buffer_sizes: list[int] = []
-        self.has_cycles = False
-        self._data, self._unrolling = data, threading.Lock()
+        self.limits, self.has_cycles = limits, False
         self._unrolled: _Unrolled | None = None
         self._compact: CompactTree | None = None
+        self._unrolling = threading.Lock()
         with _as_invalid():
             fields = unpack(data, limits)
             require(type(fields) is dict, "the document is not a map")
-            self._read_buffers(as_list(fields["buffers"]))
-            self.types, self._tally = read_types(fields["types"]), Tally(limits)
-            self.arrays = read_arrays(fields, self.types, self.buffer_sizes, self._tally)
-        parser = self._parser(CompactParser)
-        try:
-            root, self.metadata = self._parse(parser, fields)
-        except PytreeError:
-            if not parser.has_runs:
-                raise
-            self.metadata = self._unroll()
-            return
-        if parser.has_runs:
-            self._compact = CompactTree(root, parser.entries)
-        else:
-            self._keep(parser, root, self.metadata)
+            self.buffers, self.types = Buffers(fields["buffers"]), read_types(fields["types"])
+            self._tally = Tally(limits)
+            self._arrays = Arrays(fields, self.types, self.buffers, self._tally)
+            self.array_count = len(self._arrays)
+            has_runs = wire.RUN in map(itemgetter(0), fields["entries"])
+        if has_runs:
+            # Parsing uses the entries up, and a load is given their plain data to keep.
+            self._data = data
+            with suppress(PytreeError):
+                self._compact, self.metadata = self._compacted(fields)
+                return
+            fields = unpack(data, limits)
+        self._unrolled = self._unroll(fields)
+        self.metadata, self.has_cycles = self._unrolled.metadata, self._unrolled.has_cycles
 
-    def _read_buffers(self, segments: list[Any]) -> None:
-        for number, sizes in enumerate(segments):
-            require(sizes and are_counts(sizes), "a buffer's size is invalid")
-            starts, size = wire.buffer_starts(sizes)
-            self.segment_sizes.append(size)
-            self.buffer_segments += repeat(number, len(sizes))
-            self.buffer_starts += starts
-            self.buffer_sizes += sizes
+    def _compacted(self, fields: dict[str, Any]) -> tuple[CompactTree, Any]:
+        arrays = self._arrays.stacked()
+        parser = CompactParser(self.types, arrays, self._tally.copy())
+        root, metadata = _roots(parser, fields)
+        return CompactTree(root, parser.entries, arrays), metadata
 
-    def _parser(self, cls: Any) -> Any:
-        return cls(self.types, self.arrays, copy.deepcopy(self._tally))
-
-    def _parse(self, parser: Parser, fields: dict[str, Any]) -> tuple[Any, Any]:
-        with _as_invalid():
-            parser.read(fields["entries"])
-            has_runs = isinstance(parser, CompactParser) and parser.has_runs
-            require(not (has_runs and parser.links), "only single entries can close a cycle")
-            root, metadata = parser.roots([fields["tree"], fields["metadata"]])
-            for part in reachable([metadata]):
-                is_array = isinstance(part, InBuffer | StoredShards | StoredRun)
-                require(not is_array, "the metadata holds an array")
-            return root, metadata
-
-    def _unroll(self) -> Any:
-        """Parse the entries afresh, as a load may have been given the first parse's plain data."""
-        parser = self._parser(Parser)
-        root, metadata = self._parse(parser, unpack(self._data, self.limits))
-        self._keep(parser, root, metadata)
-        return metadata
-
-    def _keep(self, parser: Parser, root: Any, metadata: Any) -> None:
-        self.has_cycles = bool(parser.links)
+    def _unroll(self, fields: dict[str, Any]) -> _Unrolled:
+        arrays = self._arrays.singly()
+        parser = Parser(self.types, arrays, self._tally.copy())
+        root, metadata = _roots(parser, fields)
         everything = None if reachable([metadata]) else parser.everything()
-        self._unrolled = _Unrolled(root, parser.entries, everything)
-        if self._compact is None:
-            self._data = b""
+        return _Unrolled(root, metadata, parser.entries, arrays, everything, bool(parser.links))
 
     def _whole(self) -> _Unrolled:
         if self._unrolled is None:
             with self._unrolling:
-                if self._unrolled is None:
-                    self._unroll()
-        assert self._unrolled is not None
+                self._unrolled = self._unrolled or self._unroll(unpack(self._data, self.limits))
         return self._unrolled
 
     @property
@@ -114,20 +85,17 @@ class Document:
         """The saved value. Its runs are unrolled when it is first asked for."""
         return self._whole().root
 
-    def compact_tree(self, *, again: bool) -> CompactTree | None:
-        """Return the tree with its runs whole, if it has any; `again`, with new plain data."""
-        if self._compact is None or not again:
+    def compact_tree(self, *, afresh: bool) -> CompactTree | None:
+        """Return the tree with its runs whole, if it has any; `afresh`, with new plain data."""
+        if self._compact is None or not afresh:
             return self._compact
-        parser = self._parser(CompactParser)
-        root, _ = self._parse(parser, unpack(self._data, self.limits))
-        return CompactTree(root, parser.entries)
+        return self._compacted(unpack(self._data, self.limits))[0]
 
-    def path_in(self, compact: CompactTree, stored: Stored) -> tuple[Any, ...]:
-        """Return the path of one of a compact tree's values."""
-        if type(stored) is not StoredArray:
-            with suppress(StopIteration):
-                stored = self._whole().entries[compact.number_of(stored)]
-        return paths_to(self.tree, [stored]).get(stored, ())
+    def path_to(self, number: int) -> tuple[Any, ...]:
+        """Return the path of the entry or the array that a slot with this number refers to."""
+        whole = self._whole()
+        stored = whole.entries[number] if number >= 0 else whole.arrays[~number]
+        return paths_to(whole.root, [stored]).get(stored, ())
 
     def reachable(self, root: Any) -> list[Stored]:
         """Return what `reachable` would, without a walk if it is all that the document lists."""
@@ -138,12 +106,22 @@ class Document:
 
     def range_of(self, array: InBuffer) -> tuple[int, int, int]:
         """Return an array's segment, and the start and the end of its bytes in there."""
-        first = self.buffer_starts[array.buffer] + array.offset
+        first = self.buffers.starts[array.buffer] + array.offset
         return (
-            self.buffer_segments[array.buffer],
+            self.buffers.segments[array.buffer],
             first + array.layout.low,
             first + array.layout.high,
         )
+
+
+def _roots(parser: Parser, fields: dict[str, Any]) -> tuple[Any, Any]:
+    with _as_invalid():
+        parser.read(fields["entries"])
+        root, metadata = parser.roots([fields["tree"], fields["metadata"]])
+        for part in reachable([metadata]):
+            is_array = isinstance(part, InBuffer | StoredShards | StoredRun)
+            require(not is_array, "the metadata holds an array")
+        return root, metadata
 
 
 @contextmanager

@@ -108,13 +108,12 @@ class Entries:
         type_number: int,
         slots: Slots,
         keys: Slots,
-        key_kinds: str,
+        kinds: str,
         context: Slot,
         attributes: Slot,
         is_object: bool,
     ) -> Slot:
         """Add a container of a declared type, or an ordinary object."""
-        kinds = wire.shortest_kinds(key_kinds)
         if isinstance(slots, Column) or isinstance(keys, Column):
             are_positions = kinds == "i" and keys == runs.positions([len(slots)])
             fields = [slots], [len(slots)], None if are_positions else keys, kinds, type_number

@@ -62,22 +62,6 @@ def read_types(rows: Any) -> list[StoredType]:
     return list(map(_stored_type, as_list(rows)))
 
 
-def read_arrays(
-    fields: dict[str, Any], types: list[StoredType], sizes: list[int], tally: Tally
-) -> list[StoredArray]:
-    """Check the document's tables of layouts and arrays, given the sizes of its buffers."""
-    rows = [read_layout(row, types, tally) for row in as_list(fields["layouts"])]
-    numbers, buffers, offsets = columns = fields["arrays"]
-    require(all(map(are_counts, columns)), "the table of arrays is malformed")
-    layouts = list(map(rows.__getitem__, numbers))
-    for number, size, offset in set(
-        zip(numbers, map(sizes.__getitem__, buffers), offsets, strict=True)
-    ):
-        if offset + rows[number].low < 0 or offset + rows[number].high > size:
-            raise ValueError("an array reaches outside its buffer")
-    return list(map(StoredArray, layouts, buffers, offsets))
-
-
 class Parser:
     """Makes a stored value of each entry, and of each row of a run.
 
@@ -87,7 +71,7 @@ class Parser:
         links: Stand-ins, until the entries that they lead to are read.
     """
 
-    def __init__(self, types: list[StoredType], arrays: list[StoredArray], tally: Tally) -> None:
+    def __init__(self, types: list[StoredType], arrays: list[Any], tally: Tally) -> None:
         self._types, self._arrays, self._tally = types, arrays, tally
         self.entries: list[Any] = []
         self.links: dict[Given, int] = {}
@@ -127,8 +111,8 @@ class Parser:
         return runs.unrolled(run)
 
     def _check_references(self, run: Run[Column]) -> None:
-        for numbers in (column.numbers for column in run.columns() if column.numbers):
-            are_earlier = -len(self._arrays) <= min(numbers) and max(numbers) < len(self.entries)
+        for low, high in (column.bounds() for column in run.columns() if column.numbers):
+            are_earlier = -len(self._arrays) <= low and high < len(self.entries)
             require(are_earlier, "a reference leads to nothing that came before it")
 
     def everything(self) -> list[Stored] | None:

@@ -1,6 +1,5 @@
 """Pack plain data whole, and find the containers within it that the tree reaches again."""
 
-from collections.abc import KeysView
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -32,7 +31,7 @@ class PlainPacker:
         in_runs: The ids of the values that go into runs, and so into no plain entry.
     """
 
-    def __init__(self, entries: Entries, in_runs: KeysView[int]) -> None:
+    def __init__(self, entries: Entries, in_runs: set[int]) -> None:
         self._entries, self._tally, self._in_runs = entries, entries.tally, in_runs
         self._pack = msgpack.Packer(buf_size=1024, strict_types=True).pack
         self._containers: set[int] = set()  # The ids of all lists and dicts met so far.

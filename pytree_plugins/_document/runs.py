@@ -68,7 +68,7 @@ def children_by_row(run: Run[list[Any]]) -> Iterator[Iterable[Any]]:
     """Yield each row's children."""
     if run.lengths is None:
         return zip(*run.children, strict=True)
-    return pieces(run.children[0], run.lengths)
+    return iter(run.children) if run.count == 1 else pieces(run.children[0], run.lengths)
 
 
 def keys_by_row(run: Run[list[Any]]) -> Iterator[tuple[str, Sequence[Any]]]:

@@ -223,8 +223,8 @@ class StoredRun(Stored):
 
     Attributes:
         first: The number of its first row.
-        singles: By number, what its columns refer to besides the rows of runs.
-        held: Those values, and those runs.
+        singles: By number, what its columns refer to besides rows.
+        held: Those values, and the runs and stacks that have those rows.
     """
 
     SEQUENCES = ("held",)
@@ -237,17 +237,27 @@ class StoredRun(Stored):
 
 
 @kind
+class StoredStack(Stored):
+    """Arrays in neighbouring buffers, seen as one with a further axis. `first` is their first."""
+
+    layout: ArrayLayout
+    buffer: int
+    offset: int
+    first: int
+
+
+@kind
 class StoredRow(Stored):
-    """One row of such a run."""
+    """One row of a run or a stack."""
 
-    VALUES = ("run",)
+    VALUES = ("whole",)
 
-    run: StoredRun
+    whole: StoredRun | StoredStack
     index: int
 
 
 AnyArray = StoredArray | StoredShards | LiveArray
-InBuffer = StoredArray | StoredBytes
+InBuffer = StoredArray | StoredBytes | StoredStack
 
 
 def as_container(stored: Any) -> Container | None:

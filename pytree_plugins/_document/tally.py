@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import Any
 
 from .._model.limits import Limits, past_limit
-from .columns import Column
+from .columns import Column, picked
 from .runs import Run
 
 _BYTES_PER_WEIGHT = 1024
@@ -20,6 +20,12 @@ class Tally:
         self._on_links: set[int] = set()  # The entries that are links, or lead to one.
         self._values = 0
         self._static = 0
+
+    def copy(self) -> "Tally":
+        """Return a tally with the same count, given that no entry has been added."""
+        twin = Tally(self.limits)
+        twin.count(self._values)
+        return twin
 
     def count(self, values: int) -> None:
         """Count values towards `max_nodes`."""
@@ -84,7 +90,8 @@ class Tally:
         height, per_row, per_child = 0, 1 + has_attributes, 0
         for column in run.columns():
             sizes = self._sizes_in(column)
-            distinct = set(sizes) or {(0, 0)}
+            is_even = sizes and sizes.count(sizes[0]) == len(sizes)  # Far quicker than hashing.
+            distinct = set(sizes[:1] if is_even else sizes) or {(0, 0)}
             height = max(height, max(distinct)[0])
             weight = max(map(itemgetter(1), distinct))
             if column is run.keys or column is run.static:
@@ -105,10 +112,12 @@ class Tally:
             self._sizes += map({n: size(n) for n in set(run.lengths)}.__getitem__, run.lengths)
 
     def _sizes_in(self, column: Column) -> list[tuple[int, int]]:
-        entries = column.numbers
-        if min(entries, default=0) < 0:
-            entries = [number for number in entries if number >= 0]
-        return list(map(self._sizes.__getitem__, entries))
+        low, high = column.bounds() if column.numbers else (-1, -1)
+        if high < 0:
+            return []
+        return picked(
+            self._sizes, column.numbers if low >= 0 else [n for n in column.numbers if n >= 0]
+        )
 
     def _count_static(self, weight: int) -> None:
         self._static += weight

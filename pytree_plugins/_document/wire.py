@@ -5,11 +5,12 @@ leads to a later one. Within an entry, a *slot* is a scalar, or a reference: `[n
 and `[-1 - n]` for array `n`. A *run* stands for many entries of one kind, a column at a time.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import cycle
+from operator import attrgetter
 from typing import Any
 
-from .._model.keys import GetAttrKey, MappingKey, SequenceKey
+from .._model.keys import GetAttrKey, Key, MappingKey, SequenceKey, bare
 
 PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
 INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
@@ -20,12 +21,16 @@ COLUMNS, CYCLES, OBJECTS = "columns", "cycles", "objects"
 
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
 KIND_OF_KEY_CLASS = {cls: kind for kind, cls in KEY_CLASS_OF_KIND.items()}
+_BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter("name")}
 MOST_DIMENSIONS = 64
 _FEW_KEYS = 32
 
 
-def buffer_starts(sizes: Iterable[int]) -> tuple[list[int], int]:
+def buffer_starts(sizes: Sequence[int]) -> tuple[list[int], int]:
     """Return where each buffer of a segment starts, and the size of the segment."""
+    if sizes and sizes[0] and sizes.count(sizes[0]) == len(sizes):
+        step = sizes[0] + -sizes[0] % (64 if sizes[0] >= 64 else 16)
+        return list(range(0, step * len(sizes), step)), step * (len(sizes) - 1) + sizes[0]
     starts, end = [], 0
     for size in sizes:
         if end % 64:
@@ -49,3 +54,9 @@ def check_keys(kinds: str, keys: Sequence[Any]) -> None:
 def shortest_kinds(kinds: str) -> str:
     """Return one letter for all of a node's keys, if they are of one kind."""
     return kinds[:1] if len(set(kinds)) == 1 else kinds
+
+
+def split_keys(keys: Sequence[Key]) -> tuple[str, list[Any]]:
+    """Return the kinds of a node's keys, and the keys without their classes."""
+    kinds = shortest_kinds("".join(map(KIND_OF_KEY_CLASS.__getitem__, map(type, keys))))
+    return kinds, list(map(_BARE_OF_KIND.get(kinds, bare), keys))

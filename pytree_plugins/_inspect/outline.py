@@ -155,7 +155,7 @@ class _Outliner:
             if isinstance(array, StoredShards):
                 item.nbytes += array.layout.nbytes
             elif (owner := self._first.setdefault(("buffer", array.buffer), item)) is item:
-                item.nbytes += self._document.buffer_sizes[array.buffer]
+                item.nbytes += self._document.buffers.sizes[array.buffer]
             elif array is main:
                 item._same = owner
         if isinstance(stored, StoredLeaf) and not arrays:

@@ -34,7 +34,9 @@ def verify(
     with open_checkpoint(source, limits, storage_options) as file:
         parts = reachable([file.document.tree]) if file.shards is not None else []
         sharded = [part for part in parts if isinstance(part, StoredShards)]
-        total = sum(file.document.segment_sizes) + sum(array.layout.nbytes for array in sharded)
+        total = sum(file.document.buffers.segment_sizes) + sum(
+            array.layout.nbytes for array in sharded
+        )
         meter = Meter(progress, total)
         meter.advance(0)
         file.check_all(meter.advance)

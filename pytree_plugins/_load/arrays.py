@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._document.layouts import check_expansion
-from .._document.stored import InBuffer, LiveArray, Stored, StoredShards
+from .._document.stored import InBuffer, LiveArray, Stored, StoredRow, StoredShards, StoredStack
 from .._model.array import BYTEARRAY_INFO, Array
 from .._model.errors import from_plugin
 from .boxes import read_box, whole_box
@@ -30,8 +30,12 @@ def read_arrays(
     in_buffers = [stored for stored in recipes if isinstance(stored, InBuffer)]
     copied = [s for s in in_buffers if (recipe := recipes[s]) is None or recipe.copies]
     if copied:
-        copies = [(stored.layout.nbytes, stored.buffer) for stored in copied]
-        check_expansion(copies, file.document.buffer_sizes, file.limits)
+        copies = [
+            (stored.layout.nbytes, stored.buffer)
+            for stored in copied
+            if type(stored) is not StoredStack
+        ]
+        check_expansion(copies, file.document.buffers.sizes, file.limits)
     moves = briefly or copied or any(_leaves_the_host(s, recipes[s]) for s in in_buffers)
     batches = in_batches(file, in_buffers) if moves else [in_buffers]
     for number, batch in enumerate(batches):
@@ -80,6 +84,9 @@ def _from_buffers(
             info = None
         storage = shared.get(stored.buffer)
         array = Array(dtype, shape, data, strides, start, itemsize, device, info, storage)
+        if type(stored) is StoredStack:
+            yield stored, _unstacked(array, plan, stored, recipe)
+            continue
         try:
             if recipe.dtype is not None and storage is not None:  # Tied arrays stay tied.
                 tie = (stored.buffer, start, dtype, shape, strides, recipe.dtype)
@@ -94,6 +101,30 @@ def _from_buffers(
         yield stored, value
 
 
+def _unstacked(stack: Array, plan: Plan, stored: StoredStack, recipe: Recipe) -> list[Any]:
+    """Make each array of a stack: all in one go, if their type can."""
+    rows: list[Any] = []
+    count, shape, step = stack.shape[0], stack.shape[1:], (stack.strides or [0])[0]
+    try:
+        if recipe.declaration and recipe.declaration.unstack and not recipe.upgrades:
+            return list(recipe.declaration.unstack(recipe.finish(stack)))
+        for start in range(stack.offset, stack.offset + count * step, step):
+            row = Array(
+                stack.dtype,
+                shape,
+                stack.data,
+                None,
+                start,
+                stack.itemsize,
+                stack.device,
+                stack.info,
+            )
+            rows.append(recipe.finish(recipe.prepare(row)))
+    except Exception as error:
+        raise _failure(error, plan, StoredRow(stored, len(rows)), recipe)
+    return rows
+
+
 def _share_buffers(
     file: OpenCheckpoint, batch: Sequence[InBuffer], memories: Memories
 ) -> dict[int, dict[Any, Any]]:
@@ -103,7 +134,7 @@ def _share_buffers(
     shared: dict[int, dict[Any, Any]] = {}
     for buffer in (buffer for buffer, count in counts.items() if count > 1):
         data, start = memories[buffer]
-        data = data[max(start, 0) : start + file.document.buffer_sizes[buffer]]
+        data = data[max(start, 0) : start + file.document.buffers.sizes[buffer]]
         # Nothing can be a bytearray's memory but its own, so those that overlap one move there.
         data = memoryview(bytearray(data)) if buffer in bytearrays else data
         memories[buffer], shared[buffer] = (data, min(start, 0)), {}

@@ -58,7 +58,7 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
         memory = memoryview(bytearray(file.read_range(*file.document.range_of(array), verify)))
         return Array(layout.dtype, layout.shape, memory, None, 0, layout.itemsize)
     nbytes = prod(map(len, box)) * layout.itemsize
-    check_expansion([(nbytes, array.buffer)], file.document.buffer_sizes, file.limits)
+    check_expansion([(nbytes, array.buffer)], file.document.buffers.sizes, file.limits)
     result = _allocate(layout.dtype, layout.itemsize, box)
     _read_into(result, box, file, array, origin, verify)
     return result

@@ -24,14 +24,14 @@ def in_batches(file: OpenFile, arrays: list[InBuffer]) -> list[list[InBuffer]]:
     document = file.document
     by_segment: dict[int, list[InBuffer]] = {}
     for array in arrays:
-        by_segment.setdefault(document.buffer_segments[array.buffer], []).append(array)
+        by_segment.setdefault(document.buffers.segments[array.buffer], []).append(array)
     batches: list[list[InBuffer]] = []
     room = 0
     for segment in sorted(by_segment):
-        room -= document.segment_sizes[segment]
+        room -= document.buffers.segment_sizes[segment]
         if room < 0 or not batches:
             batches.append([])
-            room = _BATCH_BYTES - document.segment_sizes[segment]
+            room = _BATCH_BYTES - document.buffers.segment_sizes[segment]
         batches[-1] += by_segment[segment]
     return batches
 
@@ -41,16 +41,16 @@ def read_buffers(
 ) -> Memories:
     """Read and verify the bytes of some arrays."""
     document, memories = file.document, {}
-    segments, starts = document.buffer_segments, document.buffer_starts
+    segments, starts = document.buffers.segments, document.buffers.starts
     wanted: dict[int, Sequence[int] | None] = {}
-    if len(arrays) == len(document.arrays) > 1 and len({a.buffer for a in arrays}) == len(starts):
+    if len(arrays) == document.array_count > 1 and len({a.buffer for a in arrays}) == len(starts):
         # All of the file, as most loads are.
         wanted = dict.fromkeys(segments)
     else:
         for segment, ranges in _ranges_by_segment(file, arrays).items():
             spans = {buffer: _span(of_buffer) for buffer, of_buffer in ranges.items()}
             if file.is_stream or not _are_worth_copying(
-                spans, document.segment_sizes[segment], mmap
+                spans, document.buffers.segment_sizes[segment], mmap
             ):
                 wanted[segment] = _blocks(ranges)
                 continue
@@ -74,7 +74,7 @@ def _ranges_by_segment(
     for array in arrays:
         segment, start, end = file.document.range_of(array)
         # From a multiple of 64 in the buffer, so that a copy is aligned as the file is.
-        start -= (start - file.document.buffer_starts[array.buffer]) % _ALIGNMENT
+        start -= (start - file.document.buffers.starts[array.buffer]) % _ALIGNMENT
         ranges.setdefault(segment, {}).setdefault(array.buffer, []).append((start, end))
     return ranges
 

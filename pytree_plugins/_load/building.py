@@ -1,10 +1,9 @@
 """The last stage: build live values from stored ones."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle, repeat
+from itertools import cycle
 from typing import Any
 
-from .._document.columns import Column
 from .._document.cycles import is_tuple
 from .._document.scheduling import MAKE, Cycle, can_be_empty
 from .._document.stored import (
@@ -21,6 +20,7 @@ from .._document.stored import (
     StoredRun,
     StoredSequence,
     StoredShards,
+    StoredStack,
 )
 from .._document.traversal import reachable
 from .._model.declarations import NodeType
@@ -33,7 +33,7 @@ from .making import decode, distinct, set_attributes, unflatten, upgraded, upgra
 from .planning import Plan, resolve
 from .recipes import Destination
 from .resolver import Resolver
-from .rows import build_rows
+from .rows import Numbered, build_rows
 from .subtree import Subtree
 from .trusting import NamedValue
 
@@ -72,7 +72,9 @@ class _Builder:
     def __init__(self, plan: Plan, built: dict[Stored, Any]) -> None:
         self._plan, self.built = plan, built
         self.failed_row: StoredRow | None = None
-        self._rows: list[Any] = []  # The live rows of runs, by their entries' numbers.
+        self._numbered = Numbered()
+        for stack in (stored for stored in built if type(stored) is StoredStack):
+            self._numbered.put(~stack.first, built[stack])
 
     def _values(self, parts: Iterable[Any]) -> list[Any]:
         built = self.built
@@ -149,25 +151,17 @@ class _Builder:
         declaration = self._plan.declarations[stored.array.layout.type]
         return set_attributes(declaration, value, attributes)
 
-    def run(self, stored: StoredRun) -> None:
-        rows, made = self._rows, list[Any]()
-        singles = dict(zip(stored.singles, self._values(stored.singles.values()), strict=True))
-
-        def live(column: Column) -> list[Any]:
-            if not singles:
-                return column.merged(map(rows.__getitem__, column.numbers))
-            return column.merged([singles[n] if n in singles else rows[n] for n in column.numbers])
-
+    def run(self, stored: StoredRun) -> list[Any]:
+        for number, single in stored.singles.items():
+            self._numbered.put(number, [self._value(single)])
+        rows: list[Any] = []
         try:
-            build_rows(stored.run.converted(live), stored.type, self._plan, made)
+            build_rows(stored.run.converted(self._numbered.values), stored.type, self._plan, rows)
         except PytreeError:
-            self.failed_row = StoredRow(stored, len(made))
+            self.failed_row = StoredRow(stored, len(rows))
             raise
-        rows += repeat(None, stored.first - len(rows))
-        rows[stored.first : stored.first + len(made)] = made
-
-    def row(self, stored: StoredRow) -> Any:
-        return self._rows[stored.run.first + stored.index]
+        self._numbered.put(stored.first, rows)
+        return rows
 
     # In a cycle, each value is first made, and later filled.
 
@@ -237,7 +231,7 @@ _BUILD_OF_KIND: dict[type, Callable[[_Builder, Any], Any]] = {
     StoredLeaf: _Builder.leaf,
     StoredClass: _Builder.class_,
     StoredRun: _Builder.run,
-    StoredRow: _Builder.row,
+    StoredRow: lambda builder, stored: builder.built[stored.whole][stored.index],
     Attributed: _Builder.attributed,
     Omitted: lambda _, stored: Placeholder("omitted", stored.description),
     Given: lambda _, stored: stored.value,

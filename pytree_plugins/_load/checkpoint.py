@@ -2,7 +2,6 @@
 
 import marshal
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Self
 
 from .._document.traversal import with_replacements
@@ -54,8 +53,9 @@ class OpenCheckpoint(OpenFile):
 
     def compact_tree(self) -> Subtree | None:
         """Return the whole tree for one load, with its runs left whole; `None` if it has none."""
-        compact = self.document.compact_tree(again=self._reusable)
-        return compact and Subtree(compact.root, path_to=partial(self.document.path_in, compact))
+        if (compact := self.document.compact_tree(afresh=self._reusable)) is None:
+            return None
+        return Subtree(compact.root, path_to=lambda s: self.document.path_to(compact.number_of(s)))
 
     def close(self) -> None:
         """Close the files."""

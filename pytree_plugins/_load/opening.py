@@ -90,7 +90,7 @@ class OpenFile:
                 source = stack.enter_context(with_random_access(source))
             self._blocks = BlockReader(source, limits)
             self.document = Document(self._blocks.document, limits)
-            self._blocks.set_segments(self.document.segment_sizes)
+            self._blocks.set_segments(self.document.buffers.segment_sizes)
             # At exit too, while the modules are still whole.
             self._close = weakref.finalize(self, stack.pop_all().close)
         self.size, self.is_stream = self._blocks.map.file_bytes, source.size is None
@@ -153,7 +153,7 @@ class OpenFile:
 
     def check_all(self, on_read: Callable[[int], object] | None = None) -> None:
         """Read every block, and keep none."""
-        everything = dict.fromkeys(range(len(self.document.segment_sizes)))
+        everything = dict.fromkeys(range(len(self.document.buffers.segment_sizes)))
         self.read(everything, keep=False, on_read=on_read)
 
     def with_other_damage(

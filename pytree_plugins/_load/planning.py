@@ -16,6 +16,7 @@ from .._document.stored import (
     StoredNode,
     StoredRun,
     StoredShards,
+    StoredStack,
 )
 from .._document.traversal import reachable
 from .._model.declarations import TypeDeclaration
@@ -30,7 +31,7 @@ from .resolver import Resolver
 from .subtree import Subtree
 from .trusting import NamedValue
 
-_ARRAYS = frozenset(get_args(AnyArray))
+_ARRAYS = frozenset({*get_args(AnyArray), StoredStack})
 
 
 class Plan(NamedTuple):

@@ -1,7 +1,7 @@
 """`progress=`, over however many reads a load takes."""
 
 from .._document.document import Document
-from .._document.stored import InBuffer, StoredShards
+from .._document.stored import InBuffer, StoredShards, StoredStack
 from .._storage.writer import Progress
 from .subtree import Subtree
 
@@ -17,7 +17,9 @@ class Meter:
         if self._progress is not None:
             parts = document.reachable(tree.root)
             buffers = {part.buffer for part in parts if isinstance(part, InBuffer)}
-            self._total = sum(document.buffer_sizes[buffer] for buffer in buffers)
+            for stack in (part for part in parts if isinstance(part, StoredStack)):
+                buffers.update(range(stack.buffer, stack.buffer + stack.layout.shape[0]))
+            self._total = sum(document.buffers.sizes[buffer] for buffer in buffers)
             self._total += sum(p.layout.nbytes for p in parts if isinstance(p, StoredShards))
             self.advance(0)
 

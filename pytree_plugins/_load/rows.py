@@ -1,9 +1,11 @@
 """Build all the rows of a run, from live columns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
+from .._document.columns import Column, array_indices, picked
 from .._document.runs import Run, children_by_row, keys_by_row, or_nones, pieces
 from .._document.stored import StoredLeaf, StoredNode
 from .._model.declarations import LeafType, TypeDeclaration
@@ -13,6 +15,30 @@ from .._model.placeholder import StoredType
 from .._model.tables import Tabular
 from .making import decode, distinct, set_attributes, unflatten
 from .planning import Plan
+
+
+class Numbered:
+    """Live values, by the numbers that columns know them by."""
+
+    def __init__(self) -> None:
+        self._entries: list[Any] = []
+        self._arrays: list[Any] = []
+
+    def put(self, number: int, values: list[Any]) -> None:
+        """Add the value of a number, and those of the entries or arrays that follow it."""
+        table, first = (self._entries, number) if number >= 0 else (self._arrays, ~number)
+        table += repeat(None, first - len(table))
+        table[first : first + len(values)] = values
+
+    def values(self, column: Column) -> list[Any]:
+        """Return the values of a column."""
+        entries, arrays, numbers = self._entries, self._arrays, column.numbers
+        low, high = column.bounds() if numbers else (0, 0)
+        if low >= 0:
+            return column.merged(picked(entries, numbers))
+        if high < 0:
+            return column.merged(picked(arrays, array_indices(numbers)))
+        return column.merged([entries[n] if n >= 0 else arrays[~n] for n in numbers])
 
 
 def build_rows(
@@ -29,7 +55,7 @@ def build_rows(
             run, stored_type, declaration
         )
     elif is_current and isinstance(declaration, LeafType) and plan.device is None:
-        values = map(declaration.decode, or_nones(run.static))
+        values = _leaves(declaration, run.static or [])
     else:
         leaf = StoredLeaf(stored_type, None)
         values = (decode(declaration, leaf, part, plan.device) for part in or_nones(run.static))
@@ -71,6 +97,14 @@ def _by_columns(run: Run[list[Any]], declaration: TypeDeclaration) -> Any:
         return declaration.from_columns(dict(zip(run.keys, run.children, strict=True)))
     except (TypeError, AttributeError):  # The class has changed; a single row will say how.
         return None
+
+
+def _leaves(declaration: LeafType, payloads: list[Any]) -> Iterable[Any]:
+    if declaration.decode_many is not None:
+        with suppress(Exception):  # One at a time, it will be clear which is at fault.
+            if (values := declaration.decode_many(payloads)) is not None:
+                return values
+    return map(declaration.decode, payloads)
 
 
 def _nodes(

@@ -137,6 +137,9 @@ class LeafType(ClassDeclaration):
             of `decode`, for a type that lives on a device.
         empty: `() -> value`. With `fill`, it lets a cycle be closed at this type.
         fill: `(value, payload) -> None`, which turns what `empty` gave into what `decode` would.
+        encode_many: `[value, ...] -> [payload, ...]`, a quicker way to what `encode` gives for
+            each. It may return `None`, to leave them to `encode`.
+        decode_many: The same for `decode`.
     """
 
     encode: Callable[[Any], Any]
@@ -146,11 +149,22 @@ class LeafType(ClassDeclaration):
     decode_on_device: Callable[[Any, Any], Any] | None = None
     empty: Callable[[], Any] | None = None
     fill: Callable[[Any, Any], object] | None = None
+    encode_many: Callable[[list[Any]], list[Any] | None] | None = None
+    decode_many: Callable[[list[Any]], list[Any] | None] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_functions(
-            "encode", "decode", optional=["array_spec", "decode_on_device", "empty", "fill"]
+            "encode",
+            "decode",
+            optional=[
+                "array_spec",
+                "decode_on_device",
+                "empty",
+                "fill",
+                "encode_many",
+                "decode_many",
+            ],
         )
         self._require(self.empty is None or self.fill is not None, "empty needs fill")
 
@@ -176,6 +190,11 @@ class ArrayType(ClassDeclaration):
         filler: `value -> function`, for `load_into`. The function is given an array of this
             framework on the CPU, with the same shape, and copies it into `value`, converting its
             dtype. Raise `StructureError` if `value` cannot be written to.
+        unstack: `value -> its parts along the first axis`, each as good as a loaded array. A load
+            then makes many small arrays of one shape with one call of `from_array`.
+        locate_many: `[value, ...] -> ([kind, ...], [address, ...])`, or `None` unless each value
+            is itself the row-major `data` of its `Array`. Values of equal kinds must differ in
+            nothing but their memory; a save then calls `to_array` only for the first in a row.
     """
 
     framework: str
@@ -188,12 +207,16 @@ class ArrayType(ClassDeclaration):
     array_spec: Callable[[Any], ArraySpec | None] | None = None
     cast: Callable[[Array, str], Array] | None = None
     filler: Callable[[Any], Callable[[Any], object]] | None = None
+    unstack: Callable[[Any], Iterable[Any]] | None = None
+    locate_many: Callable[[list[Any]], tuple[list[Any], list[int]] | None] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(type(self.framework) is str and self.framework, "framework must be a name")
         self._require_functions(
-            "to_array", "from_array", optional=["encode", "decode", "array_spec", "cast", "filler"]
+            "to_array",
+            "from_array",
+            optional=["encode", "decode", "array_spec", "cast", "filler", "unstack", "locate_many"],
         )
         self._require((self.encode is None) == (self.decode is None), "encode needs decode")
 

@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Container, Iterable
+from itertools import chain
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
@@ -94,8 +95,10 @@ def plain_columns(values: list[Any]) -> Table | None:
     names = list(state_of(values[0], slots_of(cls)))
     if "__orig_class__" in names or not _are_names(dict.fromkeys(names)):
         return None
-    if cls.__dictoffset__ and len(set(map(tuple, map(vars, values)))) > 1:  # Another order.
-        return None
+    if cls.__dictoffset__:
+        in_order = list(chain.from_iterable(map(vars, values)))
+        if in_order != list(vars(values[0])) * len(values):
+            return None
     return attribute_columns(values, names)
 
 

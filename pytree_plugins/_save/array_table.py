@@ -1,6 +1,6 @@
 """The document's tables of arrays, layouts and buffers, as a save fills them."""
 
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import msgpack
@@ -15,7 +15,9 @@ from .._model.limits import Limits
 from .._model.placeholder import StoredType
 from .._model.sharded import ShardedArray
 from .._model.text import brief, cause
+from .batches import ArrayBatch
 from .buffers import Placement
+from .held import HeldArrays
 
 
 class ArrayTable:
@@ -25,7 +27,7 @@ class ArrayTable:
         self._tally, self._types = tally, types
         self.allowed = True
         self.copied_types: set[int] = set()  # Those whose arrays a load copies.
-        self._arrays: list[Array] = []
+        self._arrays = HeldArrays()
         # Arrays that are alike are of one kind, and each kind is checked once. A kind is the row
         # of a layout, with its info packed so that it can be hashed.
         self._kinds: list[int] = []
@@ -72,11 +74,20 @@ class ArrayTable:
         self._kinds.append(number)
         return array_slot(len(self._arrays) - 1)
 
-    def add_all(self, arrays: list[Array], type_number: int) -> range:
+    def add_all(self, batch: ArrayBatch) -> range:
         """Add arrays of one type, and return the numbers in their slots."""
-        first = len(self._arrays)
-        for array in arrays:
-            self.add(array, type_number)
+        first, start = len(self._arrays), 0
+        if not batch.declaration.views:
+            self.copied_types.add(batch.type_number)
+        if batch.kinds is None:
+            for array in batch.arrays:
+                self.add(array, batch.type_number)
+        for _, alike in groupby(batch.kinds or ()):
+            end = start + len(list(alike))
+            self.add(batch.declaration.to_array(batch.values[start]), batch.type_number)  # type: ignore[arg-type]
+            self._arrays.extend_alike(batch.values[start + 1 : end], batch.arrays[start + 1 : end])
+            self._kinds += self._kinds[-1:] * (end - start - 1)
+            start = end
         return range(-1 - first, -1 - len(self._arrays), -1)
 
     def _checked(self, kind: tuple[Any, ...], array: object) -> ArrayLayout:

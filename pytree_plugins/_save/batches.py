@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, compress, repeat
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .._document import wire
@@ -12,7 +11,7 @@ from .._document.runs import Run, keys_by_row, positions
 from .._document.tally import Tally
 from .._model.array import Array
 from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
-from .._model.keys import Key, bare
+from .._model.keys import Key
 from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, stored_type_of
 from .._model.scalars import SCALARS
@@ -27,7 +26,6 @@ from .type_table import TypeTable
 
 _MOST_COLUMNS = 16  # Of a container; a record has one for each field.
 _STRETCH = 1024
-_BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter("name")}
 
 
 class Batch(NamedTuple):
@@ -53,17 +51,23 @@ class Batch(NamedTuple):
 
 
 class ArrayBatch(NamedTuple):
-    """Some values of one type of arrays, the `Array` of each, and whether a load copies them."""
+    """Some values of one type of arrays.
 
-    values: list[Any]
-    arrays: list[Array]
+    Attributes:
+        arrays: The `Array` of each; or with `kinds`, as `locate_many` gave them, its address.
+    """
+
+    declaration: ArrayType
     type_number: int
-    are_copied: bool
+    values: list[Any]
+    arrays: list[Any]
+    kinds: list[Any] | None = None
 
     def only(self, keep: Sequence[bool]) -> "ArrayBatch":
         """Return some of them."""
         values, arrays = (list(compress(each, keep)) for each in (self.values, self.arrays))
-        return self._replace(values=values, arrays=arrays)
+        kinds = self.kinds and list(compress(self.kinds, keep))
+        return self._replace(values=values, arrays=arrays, kinds=kinds)
 
 
 class _Nodes:
@@ -86,9 +90,7 @@ class _Nodes:
         self._tally.check_room(len(self.keys))
 
     def batch(self, number: int, attributes: Cells | None = None) -> Batch:
-        letters = map(wire.KIND_OF_KEY_CLASS.__getitem__, map(type, self.keys))
-        kinds = wire.shortest_kinds("".join(letters))
-        keys = list(map(_BARE_OF_KIND.get(kinds, bare), self.keys))
+        kinds, keys = wire.split_keys(self.keys)
         wire.check_keys(kinds, keys)
         run = _rows("node", self.children, self.lengths, keys, kinds)
         contexts = _unless_all_none(self.contexts)
@@ -152,7 +154,9 @@ class Batcher:
         if isinstance(declaration, ArrayType):
             return _arrays(values, declaration, number)
         if isinstance(declaration, LeafType):
-            payloads = [declaration.encode(value) for value in values]
+            payloads = declaration.encode_many and declaration.encode_many(values)
+            if payloads is None or len(payloads) != len(values):
+                payloads = [declaration.encode(value) for value in values]
             if declaration.unordered:
                 payloads = [self._ordering.sorted(list(items)) for items in payloads]
             attributes = _attributes(values, declaration)
@@ -255,13 +259,16 @@ def _mostly_a_table(
 
 
 def _arrays(values: list[Any], declaration: ArrayType, number: int) -> list[ArrayBatch]:
-    arrays: list[Any] = [declaration.to_array(value) for value in values]
-    batch = ArrayBatch(values, arrays, number, not declaration.views)
+    if declaration.locate_many and (located := declaration.locate_many(values)):
+        kinds, addresses = located
+        batch = ArrayBatch(declaration, number, values, addresses, kinds)
+    else:
+        batch = ArrayBatch(declaration, number, values, [declaration.to_array(v) for v in values])
     if declaration.attributes is not None and any(
         attributes := list(map(declaration.attributes, values))
     ):
         batch = batch.only([not own for own in attributes])
-    if None in batch.arrays:
+    if type(None) in map(type, batch.arrays):
         batch = batch.only([array is not None for array in batch.arrays])
     return [batch] if batch.values else []
 

@@ -1,18 +1,23 @@
 """Decide which bytes a save stores for its arrays, and where."""
 
 import io
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate, chain
+from operator import add, sub
 
 from .._document.layouts import ArrayLayout
 from .._document.wire import buffer_starts
-from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._model.array import BYTEARRAY_INFO, ITEMSIZES
 from .._model.errors import PytreeError, from_plugin
 from .._storage.writer import Segment
+from .held import HeldArrays
 from .overlaps import Extent, overlapping
 
 _SMALL_BYTES = 64 << 10
 _SHARED_SEGMENT_BYTES = 1 << 20
+_GAPS = [bytes(size) for size in range(64)]
 
 
 class ArrayReadError(Exception):
@@ -32,7 +37,7 @@ class Placement:
         sizes: For each segment, the sizes of its buffers.
     """
 
-    def __init__(self, arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> None:
+    def __init__(self, arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> None:
         self._arrays, self._layouts = arrays, layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
@@ -48,16 +53,18 @@ class Placement:
                     self._sizes[index], self.offsets[index] = layout.high - layout.low, -layout.low
                 else:
                     self.gathered.add(index)
-        for group in overlapping(arrays, layouts):
+        for group in (groups := list(overlapping(arrays, layouts))):
             owner = min(index for _, _, index in group)
             self._share(group, owner)
             for _, _, index in group:
                 owners[index] = owner
-        distinct = list(dict.fromkeys(owners))
+        distinct = list(dict.fromkeys(owners)) if groups else owners
         small = [owner for owner in distinct if self._sizes[owner] < _SMALL_BYTES]
         large = [owner for owner in distinct if self._sizes[owner] >= _SMALL_BYTES]
-        numbers = dict(zip(small + large, range(len(distinct)), strict=True))
-        self.buffers = list(map(numbers.__getitem__, owners))
+        self.buffers = owners
+        if groups or large:
+            numbers = dict(zip(small + large, range(len(distinct)), strict=True))
+            self.buffers = list(map(numbers.__getitem__, owners))
         self._members = [*self._batches(small), *([owner] for owner in large)]
         self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
 
@@ -93,14 +100,12 @@ class Placement:
         self._joined[owner] = pieces
 
     def _batches(self, owners: list[int]) -> Iterator[list[int]]:
-        first = size = 0
-        for position, owner in enumerate(owners, 1):
-            size += self._sizes[owner] + 16
-            if size >= _SHARED_SEGMENT_BYTES:
-                yield owners[first:position]
-                first, size = position, 0
-        if first < len(owners):
-            yield owners[first:]
+        ends = [0, *accumulate([self._sizes[owner] + 16 for owner in owners])]
+        first = 0
+        while first < len(owners):
+            end = bisect_left(ends, ends[first] + _SHARED_SEGMENT_BYTES)
+            yield owners[first:end]
+            first = end
 
     def _pieces(self, owner: int) -> Iterable[memoryview]:
         if owner in self._joined:
@@ -108,21 +113,28 @@ class Placement:
         array = self._arrays[owner]
         return (array.contiguous() if owner in self.gathered else array.span(),)
 
+    def _joined_whole(self, owners: list[int], starts: list[int]) -> bytes | None:
+        """Copy small arrays in one call, if each is all of its `data`, as most are."""
+        memories = list(map(self._arrays.memories.__getitem__, owners))
+        if type(None) in map(type, memories) or not self._joined.keys().isdisjoint(owners):
+            return None
+        ends = list(map(add, starts, map(self._sizes.__getitem__, owners)))
+        gaps = map(_GAPS.__getitem__, map(sub, starts, [0, *ends]))
+        joined = b"".join(chain.from_iterable(zip(gaps, memories, strict=True)))
+        return joined if len(joined) == ends[-1] else None
+
     def _segment_bytes(self, owners: list[int], starts: list[int]) -> Iterator[memoryview]:
         owner = owners[0]
         try:
             if len(owners) == 1:
                 yield from self._pieces(owner)
                 return
+            if (joined := self._joined_whole(owners, starts)) is not None:
+                yield memoryview(joined)
+                return
             segment = io.BytesIO(bytes(starts[-1] + self._sizes[owners[-1]]))
             for owner, start in zip(owners, starts, strict=True):
                 segment.seek(start)
-                array = self._arrays[owner]
-                if array.strides is None and not array.offset and not callable(array.data):
-                    whole = memoryview(array.data)  # Slicing it would cost more than the copy.
-                    if whole.nbytes == self._sizes[owner] and owner not in self._joined:
-                        segment.write(whole)
-                        continue
                 segment.writelines(self._pieces(owner))
             yield segment.getbuffer()
         except MemoryError:

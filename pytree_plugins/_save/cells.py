@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import compress
-from operator import not_
 from typing import Any
 
 from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT
@@ -16,31 +15,41 @@ class Cells:
         values: All of them.
         scalars: Those that are their own slots.
         others: Those that need an entry or an array.
-        classes: The classes of the others, and perhaps more.
+        classes: The classes of the others; or if there are none, of the scalars.
         mask: If there are both, 0 or 1 for each value, as in a `Column`.
+        group: A list that a survey has put all the others into, from `start` on.
     """
 
-    __slots__ = ("classes", "mask", "others", "scalars", "values")
+    __slots__ = ("classes", "group", "mask", "others", "scalars", "start", "values")
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values
         self.classes = classes = set(map(type, values))
         self.mask: bytes | None = None
+        self.group: list[Any] = []
+        self.start = 0
         if classes.isdisjoint(SCALARS):
             self.scalars, self.others = [], values
             return
         if classes <= SCALARS and _are_slots(values, classes):
             self.scalars, self.others = values, []
             return
-        is_slot = list(map(SCALARS.__contains__, map(type, values)))
-        self.scalars = list(compress(values, is_slot))
-        if _are_slots(self.scalars, classes & SCALARS):
-            self.classes = classes - SCALARS
-        else:
-            is_slot = [type(v) in SCALARS and _are_slots([v], {type(v)}) for v in values]
-            self.scalars = list(compress(values, is_slot))
-        self.mask = bytes(map(not_, is_slot))
-        self.others = list(compress(values, self.mask))
+        # Each pass over scattered values is slow, so one loop does it all.
+        self.scalars, self.others, mask = [], [], bytearray(len(values))
+        for position, value in enumerate(values):
+            cls = type(value)
+            if (
+                cls is float
+                or value is None
+                or (cls is int and SMALLEST_INT <= value <= LARGEST_INT)
+                or (cls is str and len(value) < LONG and value.isascii())
+                or (cls in SCALARS and _are_slots([value], {cls}))
+            ):
+                self.scalars.append(value)
+            else:
+                self.others.append(value)
+                mask[position] = 1
+        self.mask, self.classes = bytes(mask), set(map(type, self.others))
 
     def only(self, keep: Iterable[Any]) -> "Cells":
         """Return some of the values."""

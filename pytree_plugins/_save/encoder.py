@@ -11,11 +11,11 @@ from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT, Entries, Slot, 
 from .._document.plain import are_strings
 from .._document.plain_packing import PlainPacker
 from .._document.tally import Tally
-from .._document.wire import KIND_OF_KEY_CLASS
+from .._document.wire import split_keys
 from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
 from .._model.errors import PytreeError, UnsupportedTypeError, from_encoder
-from .._model.keys import Key, bare
+from .._model.keys import Key
 from .._model.limits import Limits
 from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, stored_type_of
@@ -28,6 +28,7 @@ from .._trees.nodes import Walker, flatten_node
 from .array_table import ArrayTable
 from .batches import Batcher
 from .long_bytes import LongBytes
+from .members import Members
 from .objects import Objects
 from .ordering import Ordering
 from .problems import EnoughProblemsError, Problems
@@ -56,8 +57,8 @@ class Encoder:
         self.problems = Problems(self.trail, every=every_problem)
         self._omit, self._tally = omit, Tally(limits)
         self.entries = Entries(self._tally)
-        self._in_runs: dict[int, int | None] = {}  # As in `Surveyor`.
-        self._plain = PlainPacker(self.entries, self._in_runs.keys())
+        self._members = Members()
+        self._plain = PlainPacker(self.entries, self._members.met)
         self.types = TypeTable(walker, self.trail)
         self.objects = Objects(walker, self.types, trust)
         self._arrays = ArrayTable(self._tally, self.types.listed)
@@ -83,7 +84,7 @@ class Encoder:
             self._plain,
             self._arrays,
             self.trail,
-            self._in_runs,
+            self._members,
             self._seen,
             self._open,
         )
@@ -111,7 +112,9 @@ class Encoder:
 
     def shared_states(self) -> dict[int, Any]:
         """Return the objects' dicts of state that have turned out to be elsewhere in the tree."""
-        return self.objects.states_shared_with(self._seen, self._plain.wholes, self._in_runs)
+        return self.objects.states_shared_with(
+            self._seen.keys(), self._plain.wholes.keys(), self._members.met
+        )
 
     def _document(self, tree: Any, metadata: Any) -> Recursion[tuple[bytes, list[Segment]] | None]:
         self._arrays.allowed = False
@@ -154,8 +157,8 @@ class Encoder:
             if identity in self._open:
                 slots[index] = self._back_to(value)
                 continue
-            if (number := self._in_runs.get(identity)) is not None:
-                slots[index] = [number]
+            if identity in self._members.met and identity in (numbers := self._members.numbers()):
+                slots[index] = [numbers[identity]]
                 continue
             step.index, excuses = index, self._excuses
             self._singles += 1
@@ -387,8 +390,7 @@ class Encoder:
         attributes: dict[str, Any] | None,
         excusing: bool = False,
     ) -> Recursion[Slot]:
-        kinds = "".join([KIND_OF_KEY_CLASS[type(key)] for key in keys])
-        bare_keys = list(map(bare, keys))
+        kinds, bare_keys = split_keys(keys)
         self._check(check_node_keys, keys, kinds, bare_keys)
         key_slots = yield from self._slots(bare_keys, Step(kinds, bare_keys, role="key"))
         slots = yield from self._slots(children, Step(kinds, bare_keys))

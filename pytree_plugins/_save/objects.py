@@ -2,6 +2,7 @@
 
 import inspect
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from .._model import hooks, object_types
@@ -37,8 +38,9 @@ class Objects:
         self.is_lenient = False
         self.lacking: set[Need] = set()
         self.shared_states: dict[int, Any] = {}
-        self._spread: dict[int, Any] = {}
-        self._owners: dict[int, int] = {}  # The id of the first object that spread each of those.
+        self._spread: dict[int, tuple[Any, Any]] = {}  # Each dict of state, and its object.
+        self._in_columns: set[int] = set()  # The ids of those that were spread over columns.
+        self._tables: list[list[Any]] = []  # The objects that those belong to.
         self._spread_twice: set[int] = set()
         self._lacks: dict[StoredType, list[Need]] = {}
         self._callable: set[object] = set()
@@ -96,16 +98,13 @@ class Objects:
     def columns(self, values: list[Any]) -> Table | None:
         """Return the attributes of many such objects, if all have the same."""
         states = list(map(vars, values)) if type(values[0]).__dictoffset__ else []
-        owners = dict(zip(map(id, states), map(id, values), strict=False))
-        if len(owners) < len(states) or not self.shared_states.keys().isdisjoint(owners):
-            return None
-        if any(
-            self._owners[state] != owners[state] for state in self._owners.keys() & owners.keys()
-        ):
+        identities = set(map(id, states))
+        are_own = len(identities) == len(states) and self._in_columns.isdisjoint(identities)
+        if not (are_own and self.shared_states.keys().isdisjoint(identities)):
             return None
         if table := plain_columns(values):
-            self._owners |= owners
-            self._spread.update(zip(owners, states, strict=True))
+            self._in_columns |= identities
+            self._tables.append(values if states else [])
         return table
 
     def _advice(self, cls: type) -> str | None:
@@ -120,19 +119,24 @@ class Objects:
         if stored_type not in self._types.declarations and stored_type.name != object_types.NAMED:
             rebuilder = Rebuilder(stored_type.name, reduction.cls or object, self.is_trusted)
             self._types.declarations[stored_type] = rebuilder.declaration()
-        if (state := reduction.spread) is not None:
-            if self._owners.setdefault(id(state), id(value)) != id(value):
-                self._spread_twice.add(id(state))
-            self._spread[id(state)] = state
+        state = reduction.spread
+        if state is not None and self._spread.setdefault(id(state), (state, value))[1] is not value:
+            self._spread_twice.add(id(state))
 
     def states_shared_with(self, *others: Any) -> dict[int, Any]:
         """Return the dicts that were spread over an object's children, but have other owners.
 
         Args:
-            others: Dicts by the ids of the values that were saved.
+            others: Sets of the ids of the values that were saved.
         """
-        shared = self._spread_twice.union(*(self._spread.keys() & ids.keys() for ids in others))
-        return {identity: self._spread[identity] for identity in shared}
+        shared = self._spread_twice.union(*(ids & self._spread.keys() for ids in others))
+        shared.update(*(self._in_columns.intersection(ids) for ids in others))
+        if both := self._in_columns.intersection(self._spread):
+            # An object may have been looked at both ways, and is then still the only owner.
+            owners = {id(self._spread[state][1]) for state in both}
+            alone = owners.intersection(map(id, chain.from_iterable(self._tables)))
+            shared |= {state for state in both if id(self._spread[state][1]) not in alone}
+        return {identity: self._spread.get(identity) for identity in shared}
 
     def _check_callable(self, reduction: Reduction) -> None:
         """Raise if a load would call something with arguments that it does not take."""

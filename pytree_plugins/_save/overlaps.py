@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from operator import le
-from typing import TypeAlias
+from itertools import compress
+from operator import add, attrgetter, le, sub
+from typing import Any, TypeAlias
 
 from .._document.layouts import ArrayLayout
-from .._model.array import Array
 from .._model.geometry import c_strides
+from .held import HeldArrays
 
 Extent: TypeAlias = tuple[int, int, int]
 """The start and the end of an array's memory, and the array's index."""
 
 
-def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
+def overlapping(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
     """Yield each group of two or more arrays whose memory overlaps, in address order."""
     if _all_apart(arrays, layouts):
         return
     spaces: dict[object, list[Extent]] = defaultdict(list)
-    for index, (array, layout) in enumerate(zip(arrays, layouts, strict=True)):
+    for index, layout in enumerate(layouts):
+        array = arrays[index]
         if array.address is not None:
             space, base = array.device, array.address
         elif array.shared is not None:  # Loaded from a file, and being saved again.
@@ -39,16 +41,19 @@ def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iter
                 pending += [run for strand in strands for run in _runs(strand)]
 
 
-def _all_apart(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> bool:
+def _all_apart(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> bool:
     """Rule out any overlap, which most trees lack, at a fraction of the cost of finding one."""
-    starts, ends = [], []
-    for array, layout in zip(arrays, layouts, strict=True):
-        if array.address is not None:
-            starts.append(array.address + array.offset + layout.low)
-            ends.append(array.address + array.offset + layout.high)
-        elif array.shared is not None:
-            return False
-    return all(map(le, sorted(ends), sorted(starts)[1:]))
+    if arrays.has_shared:
+        return False
+    firsts: list[Any] = arrays.addresses
+    if None in firsts:
+        known = [address is not None for address in firsts]
+        firsts, layouts = list(compress(firsts, known)), list(compress(layouts, known))
+    lows, highs = (list(map(attrgetter(end), layouts)) for end in ("low", "high"))
+    starts = sorted(map(add, firsts, lows) if any(lows) else firsts)
+    if min(map(sub, starts[1:], starts), default=0) >= max(highs, default=0) - min(lows, default=0):
+        return True
+    return all(map(le, sorted(map(add, firsts, highs)), starts[1:]))
 
 
 def _runs(extents: list[Extent]) -> list[list[Extent]]:
@@ -65,7 +70,7 @@ def _runs(extents: list[Extent]) -> list[list[Extent]]:
     return [*runs, extents[first:]] if len(extents) - first > 1 else runs
 
 
-def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
+def _untangle(group: list[Extent], arrays: HeldArrays) -> list[list[Extent]] | None:
     """Split arrays that interleave without touching, such as the columns of a matrix.
 
     Seen modulo a stride, each array covers one arc of a circle; arrays on separate arcs are apart.

@@ -84,7 +84,7 @@ def check_node_keys(keys: Sequence[Key], kinds: str, bare_keys: list[Any]) -> No
     """Raise unless a load would accept the keys that a flatten function gave."""
     try:
         check_keys(kinds, bare_keys)
-        if len(set(keys)) != len(keys):
+        if len(set(bare_keys)) != len(keys) and len(set(keys)) != len(keys):
             raise ValueError("two children have the same key")
     except (TypeError, ValueError) as error:
         raise PluginError(f"this node's keys, {brief(keys)}, are invalid: {error}") from error

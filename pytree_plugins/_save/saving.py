@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 
 from .._document.document import Document
-from .._document.traversal import paths_to
 from .._model.errors import PytreeError
 from .._model.limits import Limits, limits_or_default
 from .._model.trust import Trusted
@@ -125,6 +124,4 @@ def array_paths_in_errors(encoded: Encoded, limits: Limits | None) -> Iterator[N
         yield
     except ArrayReadError as failure:
         document = Document(encoded.document, limits_or_default(limits))
-        array = document.arrays[failure.index]
-        path = paths_to(document.tree, [array]).get(array, ())
-        raise failure.error.at(path) from failure.error.__cause__
+        raise failure.error.at(document.path_to(~failure.index)) from failure.error.__cause__

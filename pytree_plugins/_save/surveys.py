@@ -6,9 +6,9 @@ are first handed back to the encoder, one by one: those that no run can hold, an
 held again further down, as in a cycle.
 """
 
-from collections.abc import Callable, Iterable
-from itertools import accumulate, chain
-from operator import eq, gt
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, chain, count
+from operator import gt, ne
 from typing import Any
 
 import msgpack
@@ -21,6 +21,7 @@ from .._model.trampoline import Recursion
 from .array_table import ArrayTable
 from .batches import ArrayBatch, Batch, Batcher
 from .cells import Cells
+from .members import Members
 from .survey_paths import SurveyPaths
 from .trail import Step, Trail
 
@@ -35,7 +36,6 @@ class Surveyor:
     """Adds the runs of one walk.
 
     Args:
-        numbers: By the id of each value in a run, the number in its slot; `None` while it waits.
         saved: By the id of each value that the encoder has saved, its slot.
         is_open: The ids of the values that the encoder is within.
     """
@@ -47,14 +47,13 @@ class Surveyor:
         plain: PlainPacker,
         arrays: ArrayTable,
         trail: Trail,
-        numbers: dict[int, Any],
+        members: Members,
         saved: dict[int, Slot],
         is_open: dict[int, Any],
     ) -> None:
         self._batcher, self._entries, self._plain = batcher, entries, plain
         self._arrays, self._trail = arrays, trail
-        self._numbers, self._saved, self._open = numbers, saved, is_open
-        self._alive: list[Any] = []  # A freed object's id could pass to another.
+        self._members, self._saved, self._open = members, saved, is_open
         self.has_begun = False
 
     def column(
@@ -78,7 +77,7 @@ class Surveyor:
                 if wanted is None or id(paths.value) in wanted:
                     if (slot := (yield save_one(paths.value))) is None:
                         raise WithoutRunsError
-                    self._numbers[id(paths.value)] = slot[0]
+                    self._members.add([paths.value], slot)
             if singles and any(self._has_saved(batch.values) for batch in waiting):
                 waiting, wanted = self._still_wanted(top, waiting)
         for batch in reversed(waiting):
@@ -118,25 +117,34 @@ class Surveyor:
 
     def _fresh(self, values: list[Any], met_again: dict[int, Any], odd: list[Any]) -> list[Any]:
         """Return each of some values once, unless it has been met before, and let it wait."""
-        numbers, saved, wholes = self._numbers, self._saved, self._plain.wholes
-        fresh = dict(zip(map(id, values), values, strict=True))
-        for identity in saved.keys() & fresh.keys():
-            numbers[identity] = saved[identity][0]
-        for identity in _among(fresh, numbers):
-            value = fresh.pop(identity)
-            if numbers[identity] is None:
-                met_again[identity] = value
-        singles = [fresh.pop(identity) for identity in _among(fresh, self._open)]
-        singles += (fresh.pop(identity) for identity in _among(fresh, wholes))
-        if type(values[0]) in (list, dict) and len(fresh) <= _MOST_TRIED_AS_PLAIN:
-            for identity, value in list(fresh.items()):
-                if (slot := self._plain.add(value)) is not None:
-                    saved[identity], numbers[identity] = slot, slot[0]
-                    self._alive.append(fresh.pop(identity))
-        odd += singles
-        numbers.update(dict.fromkeys(chain(fresh, map(id, singles))))
-        self._alive.append(values := values if len(fresh) == len(values) else list(fresh.values()))
+        members, identities = self._members, set(map(id, values))
+        known = (members.met, self._saved.keys(), self._open.keys(), self._plain.wholes.keys())
+        may_be_plain = type(values[0]) in (list, dict) and len(identities) <= _MOST_TRIED_AS_PLAIN
+        if len(identities) < len(values):
+            values = list(dict(zip(map(id, values), values, strict=True)).values())
+        if may_be_plain or not all(others.isdisjoint(identities) for others in known):
+            members.meet(values, ())
+            values = [v for v in values if self._is_fresh(v, may_be_plain, met_again, odd)]
+        members.meet(values, identities)
         return values
+
+    def _is_fresh(
+        self, value: Any, may_be_plain: bool, met_again: dict[int, Any], odd: list[Any]
+    ) -> bool:
+        members, identity = self._members, id(value)
+        if identity in self._saved:
+            members.add([value], self._saved[identity])
+        elif identity in members.met:
+            if identity not in members.numbers():
+                met_again[identity] = value
+        elif identity in self._open or identity in self._plain.wholes:
+            odd.append(value)
+        elif may_be_plain and (slot := self._plain.add(value)) is not None:
+            self._saved[identity] = slot
+            members.add([value], slot)
+        else:
+            return True
+        return False
 
     def _has_saved(self, values: list[Any]) -> bool:
         return not self._saved.keys().isdisjoint(map(id, values))
@@ -146,8 +154,8 @@ class Surveyor:
         wanted, waiting = set(map(id, top.others)), []
         for batch in batches:
             identities = list(map(id, batch.values))
-            for identity in self._saved.keys() & identities:
-                self._numbers[identity] = self._saved[identity][0]
+            saved = [value for value in batch.values if id(value) in self._saved]
+            self._members.add(saved, [self._saved[id(value)][0] for value in saved])
             keep = [i in wanted and i not in self._saved for i in identities]
             if any(keep):
                 waiting.append(batch := batch if all(keep) else batch.only(keep))
@@ -156,15 +164,18 @@ class Surveyor:
         return waiting, wanted
 
     def _column(self, cells: Cells) -> Column:
-        numbers = list(map(self._numbers.__getitem__, map(id, cells.others)))
+        if not cells.others:
+            return Column(cells.scalars)
+        if (numbers := self._members.of_list(cells.group)) is not None:
+            numbers = numbers[cells.start : cells.start + len(cells.others)]
+        else:
+            numbers = list(map(self._members.numbers().__getitem__, map(id, cells.others)))
         return Column(cells.scalars, numbers, cells.mask)
 
     def _add(self, batch: Batch | ArrayBatch) -> None:
-        numbers: Iterable[int]
+        numbers: Sequence[int]
         if isinstance(batch, ArrayBatch):
-            if batch.are_copied:
-                self._arrays.copied_types.add(batch.type_number)
-            numbers = self._arrays.add_all(batch.arrays, batch.type_number)
+            numbers = self._arrays.add_all(batch)
         else:
             run = batch.run.converted(self._column)
             rows = _rows_of_equal_tuples(run) if run.kind == "tuple" else None
@@ -173,7 +184,7 @@ class Surveyor:
             is_object = self._batcher.is_object(run.type_number)
             (first,) = self._entries.add_run(run, is_object=is_object)
             numbers = range(first, first + run.count) if rows is None else [first + n for n in rows]
-        self._numbers.update(zip(map(id, batch.values), numbers, strict=True))
+        self._members.add(batch.values, numbers)
 
 
 def _by_class(level: list[tuple[Cells, bool]]) -> Iterable[list[Any]]:
@@ -181,37 +192,31 @@ def _by_class(level: list[tuple[Cells, bool]]) -> Iterable[list[Any]]:
     groups: dict[tuple[type, bool], list[Any]] = {}
     for cells, are_attributes in level:
         if cells.others and len(cells.classes) == 1:
-            groups.setdefault((type(cells.others[0]), are_attributes), []).extend(cells.others)
+            cells.group = groups.setdefault((type(cells.others[0]), are_attributes), [])
+            cells.start = len(cells.group)
+            cells.group += cells.others
             continue
         for value in cells.others:
             groups.setdefault((type(value), are_attributes), []).append(value)
     return groups.values()
 
 
-def _among(identities: dict[int, Any], others: dict[int, Any]) -> list[int]:
-    """Return the keys that two dicts share, in the order of the first."""
-    if identities.keys().isdisjoint(others.keys()):
-        return []
-    return list(filter(others.__contains__, identities))
-
-
 def _rows_of_equal_tuples(run: Run[Column]) -> list[int] | None:
     """Give equal tuples one row, as Python shares them or not by chance; `None` if all differ."""
     if run.lengths is None and any(_all_differ(column, run.count) for column in run.children):
         return None
-    roughly = run.converted(lambda column: column.merged(column.numbers))
-    if len(set(map(tuple, children_by_row(roughly)))) == run.count:
-        return None
-    pack, rows = msgpack.Packer().pack, dict[object, int]()
-    return [
+    slots = run.converted(lambda column: column.merged(zip(column.numbers)))
+    keys: list[Any] = list(map(msgpack.Packer().pack, map(tuple, children_by_row(slots))))
+    if any(any(map(ne, column.scalars, column.scalars)) for column in run.children):
         # With a NaN, a tuple equals no other.
-        rows.setdefault(pack(slots) if all(map(eq, slots, slots)) else object(), len(rows))
-        for slots in map(tuple, children_by_row(run.converted(Column.slots)))
-    ]
+        has_nan = (any(map(ne, row, row)) for row in map(tuple, children_by_row(slots)))
+        keys = [object() if nan else key for key, nan in zip(keys, has_nan, strict=True)]
+    rows = dict(zip(dict.fromkeys(keys), count()))
+    return None if len(rows) == run.count else list(map(rows.__getitem__, keys))
 
 
-def _all_differ(column: Column, count: int) -> bool:
-    return len(set(column.scalars)) + len(set(column.numbers)) == count
+def _all_differ(column: Column, rows: int) -> bool:
+    return len(set(column.scalars)) + len(set(column.numbers)) == rows
 
 
 def _are_first(rows: list[int]) -> list[bool]:

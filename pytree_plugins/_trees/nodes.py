@@ -142,7 +142,10 @@ def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Se
     """Call a plugin's flatten function; return the keys, the children and the context."""
     try:
         pairs, context = declaration.flatten_with_keys(value)
-        keys, children = tuple(zip(*pairs, strict=True)) or ((), ())
+        keys, children = [], []
+        for key, child in pairs:
+            keys.append(key)
+            children.append(child)
     except Exception as error:
         raise from_encoder(error, "flatten", class_name(declaration.cls))
     for key in keys:
@@ -151,7 +154,7 @@ def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Se
                 f"flattening {class_name(declaration.cls)} gave the key {brief(key)}; "
                 "use pt.SequenceKey, pt.MappingKey or pt.GetAttrKey"
             )
-    return keys, children, context
+    return tuple(keys), children, context
 
 
 def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] | None:

@@ -22,6 +22,7 @@ LIBRARIES = {
     "stdlib": "collections",
     "numpy": "numpy",
     "objects": "numpy",
+    "columns": "numpy",
     "torch": "torch",
     "jax": "jax",
     "onnx": "onnx_ir",

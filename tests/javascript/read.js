@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { decodeMulti } from "@msgpack/msgpack";
 
 const [marker, , document, , ...bins] = decodeMulti(readFileSync(process.argv[2]));
-const known = (feature) => ["cycles", "objects"].includes(feature);
+const known = (feature) => ["columns", "cycles", "objects"].includes(feature);
 if (marker[0] !== "pytree-plugins" || marker[1] !== 1 || !marker[2].every(known)) {
   throw new Error("not a file of format version 1 with known features");
 }
@@ -47,5 +47,30 @@ const kinds = {
   // JSON has no cycles, so a link shows as the keys of what it leads to.
   14: (number) => ({ toJSON: () => ({ link: Object.keys(entries[number]) }) }),
 };
-for (const [kind, ...fields] of document.entries) entries.push(kinds[kind](...fields));
+
+function slotsOf(column) {
+  if (column === null || Array.isArray(column)) return column;
+  const { scalars = [], picks, steps = [], mask } = column;
+  let number = 0;
+  const sources = [picks ? Array.from(picks, (n) => scalars[n]) : scalars, steps.map((step) => [(number += step)])];
+  const iterators = sources.map((slots) => slots.values());
+  return mask ? Array.from(mask, (which) => iterators[which].next().value) : sources.flat();
+}
+
+function* unrolled(kind, count, children, lengths, keys, keyKinds, type, statics) {
+  [children, keys, statics] = [children.map(slotsOf), slotsOf(keys), slotsOf(statics)];
+  for (let row = 0, end = 0; row < count; row++) {
+    const start = end;
+    end += lengths?.[row] ?? 0;
+    const slots = lengths ? children[0].slice(start, end) : children.map((column) => column[row]);
+    const own = keys === null ? slots.map((_, n) => n) : lengths ? keys.slice(start, end) : keys;
+    yield kind === 6 ? [kind, type, statics[row]] : [kind, slots, own];
+  }
+}
+
+for (const entry of document.entries) {
+  for (const [kind, ...fields] of entry[0] === 15 ? unrolled(...entry.slice(1)) : [entry]) {
+    entries.push(kinds[kind](...fields));
+  }
+}
 console.log(JSON.stringify(value(document.tree)));

@@ -49,3 +49,10 @@ def test_objects_names_and_cycles(read):
         "f": "ordinary.double",
         "children": [{"parent": {"link": ["w", "f", "children"]}}],
     }
+
+
+def test_runs(read):
+    rows = [Point(f"p{n % 3}", [np.full(1, n, "f4"), {n}] if n % 2 else None) for n in range(400)]
+    assert read(rows) == [
+        {"x": f"p{n % 3}", "y": [[n], {"builtins.set": [n]}] if n % 2 else None} for n in range(400)
+    ]

@@ -1,0 +1,41 @@
+"""Which values of a tree are rows of runs, and their numbers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class Members:
+    """Most rows are held only once, so a row's number is indexed only when one is asked for.
+
+    Attributes:
+        met: The ids of the values that surveys have met.
+    """
+
+    def __init__(self) -> None:
+        self.met: set[int] = set()
+        self._numbers: dict[int, int] = {}
+        self._unindexed: list[tuple[list[Any], Sequence[int]]] = []
+        self._of_lists: dict[int, Sequence[int]] = {}
+        self._alive: list[Any] = []  # A freed object's id could pass to another.
+
+    def meet(self, values: list[Any], identities: Iterable[int]) -> None:
+        """Note values that have no number yet."""
+        self.met.update(identities)
+        self._alive.append(values)
+
+    def add(self, values: list[Any], numbers: Sequence[int]) -> None:
+        """Give numbers to some of those."""
+        self._unindexed.append((values, numbers))
+        self._of_lists[id(values)] = numbers
+        self._alive.append(values)
+
+    def of_list(self, values: list[Any]) -> Sequence[int] | None:
+        """Return the numbers that this very list was added with."""
+        return self._of_lists.get(id(values))
+
+    def numbers(self) -> dict[int, int]:
+        """Return the number of each value that has one, by its id."""
+        for values, numbers in self._unindexed:
+            self._numbers.update(zip(map(id, values), numbers, strict=True))
+        self._unindexed.clear()
+        return self._numbers
