@@ -12,10 +12,12 @@ import jax
 import numpy as np
 import optree
 import orbax.checkpoint
+import processes
 import safetensors.torch
 import torch
 import torch.utils._pytree as torch_pytree
 import trees
+from small_nodes import small_nodes
 from timing import OURS, Target, race
 
 import pytree_plugins as pt
@@ -79,6 +81,7 @@ def large_files(folder, rounds):
         save()
     os.sync()
     yield from _loads(folder, checkpointer, rounds)
+    yield from processes.loads({who: folder / who for who in (OURS, "torch")}, rounds)
     clear()
 
 
@@ -161,19 +164,18 @@ def tree_operations(folder, rounds):
 
 def imports(folder, rounds):
     def process(modules):
-        # With bytecode cached, as it is once a package is installed.
-        environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         command = [sys.executable, "-c", f"import {modules}"]
-        return lambda: subprocess.run(command, check=True, env=environment)
+        return lambda: subprocess.run(command, check=True, env=processes.environment())
 
     rivals = {
         OURS: process("pytree_plugins"),
         "with every public name used": process("pytree_plugins; from pytree_plugins import *"),
-        "its dependencies": process("msgpack, xxhash, typing_extensions, dataclasses"),
+        "its dependencies": process("msgpack, xxhash, typing_extensions, lazy_loader, dataclasses"),
     }
     yield race("a process that imports it", rivals, [Target("its dependencies", 1.5)], rounds * 5)
 
 
 GROUPS = {
-    group.__name__: group for group in (large_files, parts, documents, tree_operations, imports)
+    group.__name__: group
+    for group in (large_files, parts, documents, small_nodes, tree_operations, imports)
 }

@@ -11,28 +11,33 @@ from timing import OURS
 
 
 def milliseconds(times):
-    return " / ".join(
-        f"{s * 1000:,.{1 if s < 0.1 else 0}f}" for s in (min(times), statistics.median(times))
-    )
+    median = statistics.median(times)
+    return f"{median * 1000:,.{1 if median < 0.1 else 0}f}"
 
 
-def ratios(result, required):
-    return "; ".join(
-        f"{result.ratio(rival, min):.2f} / {result.ratio(rival):.2f} of {rival} "
-        f"(≤ {limit}{'' if result.ratio(rival) <= limit else ', missed'})"
-        for rival, limit, is_required in result.targets
-        if is_required == required
-    )
+def ratios(result):
+    rivals = dict.fromkeys(target.rival for target in result.targets)
+    return "; ".join(f"{result.ratio(r, min):.2f} / {result.ratio(r):.2f} of {r}" for r in rivals)
+
+
+def misses(results):
+    for result in results:
+        for rival, most, is_required in result.targets:
+            if (ratio := result.ratio(rival)) > most:
+                kind = "limit" if is_required else "aim"
+                yield f"Missed the {kind}: {result.work}, {ratio:.2f} of {rival} against {most}"
 
 
 def tables(results):
-    yield "| Work | Ratio, best / median (limit) | Ratio, best / median (aim) |\n|---|---|---|"
+    yield "| Work | Our time over theirs | Ours, ms | Others, ms |\n|---|---|--:|---|"
     for result in results:
-        yield f"| {result.work} | {ratios(result, True)} | {ratios(result, False)} |"
-    yield f"\n| Work | {OURS}, ms, best / median | Others |\n|---|--:|---|"
-    for result in results:
-        others = [f"{who} {milliseconds(s)}" for who, s in result.seconds.items() if who != OURS]
-        yield f"| {result.work} | {milliseconds(result.seconds[OURS])} | {'; '.join(others)} |"
+        times = {who: milliseconds(seconds) for who, seconds in result.seconds.items()}
+        ours, others = times.pop(OURS), "; ".join(map(" ".join, times.items()))
+        yield f"| {result.work} | {ratios(result)} | {ours} | {others} |"
+    yield f"\n| Work | {OURS}, MB | Others |\n|---|--:|---|"
+    for result in (result for result in results if result.sizes):
+        others = [f"{who} {size / 1e6:,.2f}" for who, size in result.sizes.items() if who != OURS]
+        yield f"| {result.work} | {result.sizes[OURS] / 1e6:,.2f} | {'; '.join(others)} |"
 
 
 def chart(results, path):
@@ -42,8 +47,8 @@ def chart(results, path):
     from matplotlib import pyplot
 
     results = [result for result in results if len(result.seconds) > 2]
-    rows = -(-len(results) // 2)
-    figure, panels = pyplot.subplots(rows, 2, figsize=(9, 1.9 * rows), layout="constrained")
+    rows = -(-len(results) // 3)
+    figure, panels = pyplot.subplots(rows, 3, figsize=(12, 1.5 * rows), layout="constrained")
     for panel in panels.flat[len(results) :]:
         panel.remove()
     for panel, result in zip(panels.flat, results, strict=False):
@@ -74,7 +79,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         chosen = [group for name, group in races.GROUPS.items() if name in options.only]
         results = [result for group in chosen for result in group(Path(folder), options.rounds)]
-        print(*tables(results), sep="\n", flush=True)
+        print(*tables(results), "", *misses(results), sep="\n", flush=True)
         if options.chart:
             chart(results, options.chart)
         if "scaling" in options.only:

@@ -16,6 +16,9 @@ TREES = {
     "498 MB": trees.gpt2_arrays,
     "20,000 arrays": trees.small_arrays,
     "100,000 dicts": trees.records,
+    "100,000 dataclasses": trees.dataclass_rows,
+    "a replay buffer": trees.replay_buffer,
+    "an irregular tree": trees.irregular,
 }
 
 

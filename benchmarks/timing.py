@@ -21,6 +21,7 @@ class Result(NamedTuple):
     work: str
     seconds: dict[str, list[float]]
     targets: list[Target]
+    sizes: dict[str, float] | None = None
 
     def ratio(self, rival, summary=statistics.median):
         return summary(self.seconds[OURS]) / summary(self.seconds[rival])

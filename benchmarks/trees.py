@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import itertools
 import random
+import typing
 
 import numpy as np
 
@@ -55,7 +56,13 @@ class Sample:
     done: bool
 
 
-Row = collections.namedtuple("Row", "step loss name parent")
+class Row(typing.NamedTuple):
+    step: int
+    loss: float
+    name: str
+    parent: int | None
+
+
 Transition = collections.namedtuple("Transition", "state action reward next_state done")
 
 

@@ -46,7 +46,9 @@ _FILES = [
     pt.dumps(example, trust=ordinary.TRUST)
     for example in [*ordinary.objects().values(), *ordinary.cycles().values()]
 ]
-with mock.patch.multiple(encoder, _RUNS_FROM=1, _COLUMN_FROM=2):  # Runs that fit a small file.
+with mock.patch.multiple(
+    encoder, _RUNS_FROM=1, _LARGE_TREE=1, _COLUMN_FROM=2
+):  # Runs that fit a small file.
     _FILES += [
         pt.dumps([example, [example]], omit=callable, trust=ordinary.TRUST)
         for example in [

@@ -14,7 +14,6 @@ from .._storage.writer import Progress
 from .checkpoint import open_checkpoint
 from .options import FillOptions, LoadOptions, Rename, Request
 from .pipeline import Pipeline
-from .reader import Reader
 from .shards import MissingShardError
 
 
@@ -123,6 +122,8 @@ def load_into(state: Any, source: Location, **options: Unpack[FillOptions]) -> A
         >>> pt.load_into(state, io.BytesIO(data), cast=True)["step"], weights.tolist()
         (7, [1.0, 1.0])
     """
+    from .reader import Reader  # A process's first `load` need not wait for this import.
+
     file_options: Any = {key: options.pop(key, None) for key in ("limits", "storage_options")}  # type: ignore[misc]
     with Reader(source, **file_options) as file:
         return file.load_into(state, **options)  # type: ignore[misc]

@@ -136,9 +136,11 @@ class Resolver:
     def _claim(self, stored: StoredType) -> Claim | Unknown:
         if stored.name in CORE_CLASS_OF_NAME:
             return core_claim(CORE_CLASS_OF_NAME[stored.name], self.walker)
-        claim, catalog = catalog_of(self.walker.registry, stored.name).by_stored_type(stored)
-        if isinstance(claim, Claim):
-            return claim
+        for only_names in (True, False):
+            catalog = catalog_of(self.walker.registry, stored.name, only_names=only_names)
+            claim, catalog = catalog.by_stored_type(stored)
+            if isinstance(claim, Claim):
+                return claim
         if claim is not None and stored.qualname is not None:
             return self._member(stored, claim, catalog)
         if stored.distribution is None:

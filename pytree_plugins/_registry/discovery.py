@@ -14,6 +14,8 @@ from .._model.text import brief, cause, class_name
 
 ALWAYS = "pytree_plugins"
 ON_DEMAND = "pytree_plugins.on_demand"
+BUNDLED = "pytree-plugins"
+"""The distribution whose plugins are known to declare only names under their own."""
 
 
 class PluginInfo(NamedTuple):
@@ -50,11 +52,11 @@ class PluginInfo(NamedTuple):
 
 def scan() -> list[PluginInfo]:
     """List the installed plugins, in an order that does not depend on how they were installed."""
-    import importlib_metadata  # Slow to import, and plain trees never need it.
+    import importlib.metadata  # Slow to import, and plain trees never need it.
 
     found: list[PluginInfo] = []
     seen: set[str] = set()
-    for distribution in importlib_metadata.distributions():
+    for distribution in importlib.metadata.distributions():
         plugins = list(_plugins_of(distribution))
         if plugins:
             # As with imports, the first copy on sys.path hides the others.

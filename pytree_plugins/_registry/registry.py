@@ -77,14 +77,18 @@ class Registry:
                 self._settled.setdefault(plugin, settled)
 
 
-def catalog_of(registry: Registry, type_name: str = "") -> Catalog:
-    """Load the plugins that are due, and any that `type_name` falls under; return the lookup."""
+def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = False) -> Catalog:
+    """Load the plugins that are due, and any that `type_name` falls under; return the lookup.
+
+    With `only_names`, it is good only for finding that name, and so spares most bundled plugins.
+    """
     while True:  # Importing one plugin can import the package that another one waits for.
         settled = len(registry._settled)
         for plugin in registry._scan():
+            is_spared = only_names and plugin.distribution == discovery.BUNDLED
             if (
                 plugin.group == discovery.ALWAYS
-                or sys.modules.get(plugin.name) is not None
+                or (sys.modules.get(plugin.name) is not None and not is_spared)
                 or type_name.startswith(plugin.name + ".")
             ):
                 registry._settle(plugin)

@@ -37,8 +37,8 @@ from .surveys import Surveyor, WithoutRunsError
 from .trail import Step, Trail
 from .type_table import TypeTable
 
-_RUNS_FROM = 256  # Fewer values keep their single entries, which every release can read.
-_COLUMN_FROM = 64
+# Below these, values keep their single entries, which every release can read.
+_RUNS_FROM, _LARGE_TREE, _COLUMN_FROM = 256, 4096, 64
 
 
 class Encoder:
@@ -134,7 +134,7 @@ class Encoder:
         """Encode some siblings, each object only once. One that is `alone` gets its own entry."""
         self._tally.check_room(len(step.keys))
         seen, values = self._seen, list(values)
-        slots = values.copy()
+        slots, before = values.copy(), self._singles
         self.trail.append(step)
         for index, value in enumerate(values):
             cls = type(value)
@@ -146,10 +146,14 @@ class Encoder:
                 or cls is bool
             ):
                 continue
-            if self._singles + len(values) >= _RUNS_FROM and not alone and self._may_survey(cls):
-                self.trail.pop()
-                column: Column = yield self.surveyor.column(values, step, self._alone)
-                return column if len(values) >= _COLUMN_FROM else column.slots()
+            step.index = index
+            if self._singles + len(values) >= _RUNS_FROM and not alone:
+                # If the others are like those so far, this is what the tree will come to.
+                expected = before + len(values) * max(1, (self._singles - before) / (index or 1))
+                if self._is_worth_a_survey(cls, len(values), expected):
+                    self.trail.pop()
+                    column: Column = yield self.surveyor.column(values, step, self._alone)
+                    return column if len(values) >= _COLUMN_FROM else column.slots()
             identity = id(value)
             if identity in seen:
                 slots[index] = seen[identity]
@@ -160,7 +164,7 @@ class Encoder:
             if identity in self._members.met and identity in (numbers := self._members.numbers()):
                 slots[index] = [numbers[identity]]
                 continue
-            step.index, excuses = index, self._excuses
+            excuses = self._excuses
             self._singles += 1
             try:
                 slot = self._excusable(value) if self._excusing else self._encoder_of(cls)(value)
@@ -180,9 +184,11 @@ class Encoder:
         self.trail.pop()
         return slots
 
-    def _may_survey(self, cls: type) -> bool:
+    def _is_worth_a_survey(self, cls: type, siblings: int, expected: float) -> bool:
         is_scalar = cls is str or cls is bytes or cls is int
-        return self._with_runs and self._arrays.allowed and not (is_scalar or self._excusing)
+        if is_scalar or self._excusing or not (self._with_runs and self._arrays.allowed):
+            return False
+        return expected >= _LARGE_TREE or (siblings >= _RUNS_FROM and not self.types.is_array(cls))
 
     def _alone(self, value: Any) -> Recursion[Slot]:
         """Encode a value that a survey has handed back."""

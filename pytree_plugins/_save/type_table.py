@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from .._model import hooks
-from .._model.declarations import Refusal, TypeDeclaration
+from .._model.declarations import ArrayType, Refusal, TypeDeclaration
 from .._model.errors import UnsupportedTypeError
 from .._model.keys import where
 from .._model.names import Name
@@ -71,6 +71,10 @@ class TypeTable:
         self.declarations[stored] = claim.declaration
         self._declared[cls, last] = claim.declaration, self.number(stored)
         return self._declared[cls, last]
+
+    def is_array(self, cls: type) -> bool:
+        """Tell whether a class is declared as an array, without adding it."""
+        return isinstance(self._walker.declaration(cls), ArrayType)
 
     def add_found_by_name(self, stored: StoredType, cls: type, *, is_trusted: bool) -> None:
         """Note a class that a load will have to find by its name."""

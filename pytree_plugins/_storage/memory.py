@@ -4,9 +4,12 @@ import errno
 import mmap
 import os
 import sys
+import time
 from contextlib import suppress
 
 _MAPPED_FROM = 64 << 10
+_HUGE_PAGE_BYTES = 2 << 20
+_SECONDS_FOR_SMALL_PAGES, _SECONDS_BETWEEN_TRIALS = 0.001, 0.05
 _MAP_FIXED = 0x10  # On Linux, macOS and the BSDs.
 
 
@@ -20,10 +23,33 @@ def allocate(size: int) -> memoryview:
         if getattr(error, "errno", errno.ENOMEM) != errno.ENOMEM:
             raise
         raise MemoryError(f"cannot allocate {size:,} bytes") from error
-    # Page faults are most of the cost of a load, and huge pages need 512 times fewer.
-    with suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
+    if size >= 2 * _HUGE_PAGE_BYTES:
+        with suppress(AttributeError, OSError):  # Only Linux has them.
+            _HUGE_PAGES.ask_for(memory)
     return memoryview(memory)
+
+
+class _HugePages:
+    """Page faults are most of the cost of a load, and huge pages need 512 times fewer.
+
+    But one can take far longer than all those, if the kernel must compact memory first, or a
+    virtual machine must fetch it back from its host. So one is timed before the others are taken.
+    """
+
+    def __init__(self) -> None:
+        self._slow_until = 0.0
+
+    def ask_for(self, memory: mmap.mmap) -> None:
+        if (started := time.monotonic()) < self._slow_until:
+            return
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[_HUGE_PAGE_BYTES] = 0
+        if time.monotonic() - started > _SECONDS_FOR_SMALL_PAGES:
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            self._slow_until = started + _SECONDS_BETWEEN_TRIALS
+
+
+_HUGE_PAGES = _HugePages()
 
 
 def map_file(descriptor: int, start: int, size: int) -> memoryview:

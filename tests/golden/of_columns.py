@@ -19,7 +19,7 @@ def examples():
         "attributes": [Config(n / 4, [n] * (n % 3)) for n in rows],
         "tuples and dicts": [(n % 5, {n: Point(0, n), "k": 2**70}) for n in rows],
         "leaves": [[datetime.date(2000 + n, 1, 1), np.float32(n)] for n in rows],
-        "arrays": collections.deque((np.full(2, n, "i2") for n in rows), maxlen=400),
+        "arrays": collections.deque(([np.full(2, n, "i2")] for n in rows), maxlen=400),
         "objects": [ordinary.Plain(x=n) if n % 2 else ordinary.Reduced(n) for n in rows],
     }
 

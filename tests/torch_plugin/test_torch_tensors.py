@@ -318,3 +318,13 @@ def test_small_floats_cross_to_numpy_and_back(name):
 def test_a_dtype_that_torch_lacks():
     with pytest.raises(pt.UnknownTypeError, match=r"\['when'\].*datetime64.*arrays='numpy'"):
         rt({"when": np.array([1], "M8[s]")}, arrays="torch")
+
+
+def test_a_file_of_tensors_does_not_load_the_numpy_plugin(path):
+    pt.save(torch.nn.Linear(1, 1).state_dict(), path)
+    code = """
+        import numpy, torch
+        assert pt.load(sys.argv[1])["bias"].shape == (1,)
+        assert "pytree_plugins_numpy" not in sys.modules
+    """
+    run_python(code, path)

@@ -35,7 +35,7 @@ def test_an_on_demand_plugin_waits_for_its_package_and_a_lookup(site, path):
     install_plugin(site)
     run_python(SAVE, path, path=[site])
     code = """
-        assert pt.loads(pt.dumps([{"a": (1,)}])) and "importlib_metadata" not in sys.modules
+        assert pt.loads(pt.dumps([{"a": (1,)}])) and "importlib.metadata" not in sys.modules
         assert pt.inspect(sys.argv[1]).plugins == {"geo 1.0": ["geo.Thing"]}
         assert pt.load(sys.argv[1], select=("n",)) == 1
         assert "pytree_plugins_stdlib" not in sys.modules

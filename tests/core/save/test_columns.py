@@ -30,7 +30,9 @@ MANY = 600
 
 @contextlib.contextmanager
 def runs_from(count):
-    with mock.patch.multiple(encoder, _RUNS_FROM=count, _COLUMN_FROM=max(count, 2)):
+    with mock.patch.multiple(
+        encoder, _RUNS_FROM=count, _LARGE_TREE=count, _COLUMN_FROM=max(count, 2)
+    ):
         yield
 
 
@@ -147,6 +149,8 @@ def test_one_odd_shared_or_cyclic_element_anywhere(data):
 def test_short_runs_keep_their_single_entries():
     assert not has_runs(pt.dumps([Point(n, np.ones(2)) for n in range(50)]))
     assert not has_runs(pt.dumps([{"plain": [n]} for n in range(MANY)]))
+    assert not has_runs(pt.dumps({n: {"w": np.ones(2), "b": np.ones(2)} for n in range(200)}))
+    assert not has_runs(pt.dumps([np.ones(2) for n in range(MANY)]))
     assert has_runs(pt.dumps([Point(n, 0) for n in range(MANY)]))
 
 
@@ -260,7 +264,7 @@ def test_an_odd_record_among_thousands():
 
 
 def test_arrays_keep_their_overlaps_and_damage_has_its_paths():
-    tree = [np.full(4, n, "f4") for n in range(MANY)] + [np.array(n) for n in range(MANY)]
+    tree = [np.full(4, n, "f4") for n in range(2100)] + [np.array(n) for n in range(2100)]
     tree.append(tree[100][1:])
     loaded = pt.loads(data := pt.dumps(tree))
     assert_same(loaded, tree)

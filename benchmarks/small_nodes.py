@@ -1,0 +1,64 @@
+"""Many small nodes, against pickle and against compiled serializers where they can do the work."""
+
+import pickle
+from functools import partial
+
+import msgspec
+import pyfory
+import trees
+from timing import OURS, Target, race
+
+import pytree_plugins as pt
+
+# Each tree, the type that msgspec needs to read it back exactly, and (limit, aim) both ways.
+_WORK = [
+    ("dataclasses", trees.dataclass_rows, list[trees.Sample], (1.25, 0.3), (1.25, 0.8)),
+    ("namedtuples", trees.namedtuple_rows, list[trees.Row], (1.0, 0.3), (1.5, 0.6)),
+    (
+        "namedtuples in a dict",
+        trees.namedtuples_by_name,
+        dict[str, trees.Row],
+        (1.0, 0.3),
+        (1.5, 0.6),
+    ),
+    ("tuples", trees.tuples, list[tuple[int, float, str]], (4, 2), (3, 1.5)),
+    ("NumPy scalars", trees.numpy_scalars, None, (0.5, 0.1), (1.0, 0.2)),
+    ("a replay buffer", trees.replay_buffer, None, (1.0, 0.3), (1.0, 0.2)),
+    ("small arrays", trees.small_arrays, None, (1.0, 0.3), (1.0, 0.3)),
+    ("an irregular tree", trees.irregular, None, (10, 4), (10, 4)),
+    ("trusted objects", trees.objects, None, (2, 1), (2, 1)),
+]
+
+
+def _codecs(tree, schema):
+    codecs = {
+        OURS: (partial(pt.dumps, trust="trees"), partial(pt.loads, trust="trees")),
+        "pickle": (partial(pickle.dumps, protocol=5), pickle.loads),
+    }
+    if schema is not None:
+        codecs["msgspec"] = (msgspec.msgpack.encode, msgspec.msgpack.Decoder(schema).decode)
+    fory = pyfory.Fory(xlang=False, ref=True, strict=False)
+    try:
+        if not pt.tree_diff(fory.loads(fory.dumps(tree)), tree):
+            codecs["Fory"] = (fory.dumps, fory.loads)
+    except Exception as error:
+        print(f"Fory cannot do this work: {error!r:.100}")
+    return codecs
+
+
+def small_nodes(folder, rounds):
+    for name, make, schema, *ratios in _WORK:
+        codecs = _codecs(tree := make(), schema)
+        dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
+        files = {who: dump() for who, dump in dumps.items()}
+        loads = {who: partial(load, files[who]) for who, (_, load) in codecs.items()}
+        for verb, rivals, (limit, aim) in zip(
+            ("dumps", "loads"), (dumps, loads), ratios, strict=True
+        ):
+            targets = [Target("pickle", limit), Target("pickle", aim, required=False)]
+            result = race(f"{verb} {name}", rivals, targets, rounds * 2)
+            yield (
+                result._replace(sizes={w: len(f) for w, f in files.items()})
+                if verb == "dumps"
+                else result
+            )
