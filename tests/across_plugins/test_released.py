@@ -27,6 +27,14 @@ LIBRARIES = {
     "jax": "jax",
     "onnx": "onnx_ir",
     "paddle": "paddle",
+    "pandas": "pandas",
+    "pyarrow": "pyarrow",
+    "scipy": "scipy",
+    "sklearn": "sklearn",
+    "pydantic": "pydantic",
+    "omegaconf": "omegaconf",
+    "more_stdlib": "collections",
+    "more_torch": "torchao",
 }
 
 NOT_MADE = {

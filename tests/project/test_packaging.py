@@ -42,7 +42,14 @@ PUBLIC = {
     "pytree_plugins_numpy.ml_types": "TYPES",
     "pytree_plugins_onnx": "TYPES",
     "pytree_plugins_paddle": "TYPES",
+    "pytree_plugins_pandas": "TYPES",
+    "pytree_plugins_pyarrow": "TYPES",
+    "pytree_plugins_scipy": "TYPES",
+    "pytree_plugins_sklearn": "TYPES",
+    "pytree_plugins_pydantic": "TYPES",
+    "pytree_plugins_omegaconf": "TYPES",
     "pytree_plugins_stdlib": "TYPES",
+    "pytree_plugins_torch.lightning": "PytreeCheckpointIO load_from_checkpoint",
     "pytree_plugins_torch": "TYPES export_nodes",
     "pytree_plugins_torch.distributed": """
         PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
