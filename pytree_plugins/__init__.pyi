@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
+from ._convert.converting import convert as convert
 from ._inspect.summary import Summary as Summary
 from ._inspect.summary import inspect as inspect
 from ._inspect.verifying import verify as verify

@@ -7,7 +7,9 @@ import io
 import struct
 
 import msgpack
+import numpy as np
 import xxhash
+import zstandard
 
 BLOCK = 2 << 20
 
@@ -63,3 +65,76 @@ def forged(entries, segments=(), **fields):
         "entries": entries,
     }
     return join(document | fields, segments)
+
+
+def split_compressed(data):
+    """Return a compressed file's document and its stored blocks."""
+    _marker, _, document, _, *bins, _map, _ = msgpack.Unpacker(io.BytesIO(data))
+    if isinstance(document, bytes):
+        document = msgpack.unpackb(zstandard.decompress(document))
+    return document, bins[::2]
+
+
+def expanded(document, blocks):
+    """Return the segments that some stored blocks hold."""
+    blocks, segments = iter(blocks), []
+    for sizes in document["buffers"]:
+        size = buffer_starts(sizes)[1]
+        starts = range(0, max(size, 1), BLOCK)
+        segments.append(b"".join(_expanded(next(blocks), min(size - n, BLOCK)) for n in starts))
+    return segments
+
+
+def _expanded(stored, size):
+    if len(stored) == size:
+        return stored
+    width, rotation, block = stored[0], stored[1], bytearray(size)
+    start = 2 + 4 * width
+    for number, length in enumerate(struct.unpack_from(f">{width}I", stored, 2)):
+        plane, start = stored[start : start + length], start + length
+        block[number::width] = plane if length == size // width else zstandard.decompress(plane)
+    elements = np.frombuffer(block, f"<u{width}")
+    return (elements >> 1 | elements << 8 * width - 1 if rotation else elements).tobytes()
+
+
+def join_compressed(document, blocks, change_rows=lambda rows: None):
+    """Frame a document, or a zstd frame of one, and stored blocks. The map can be changed."""
+    packed = _bin(document) if isinstance(document, bytes) else msgpack.packb(document)
+    marker = msgpack.packb(["pytree-plugins", 1, ["compressed"], len(packed)])
+    data = bytearray(
+        marker + msgpack.packb(digest(marker)) + packed + msgpack.packb(digest(packed))
+    )
+    seed, rows = int.from_bytes(digest(packed)), []
+
+    def add(content, number):
+        data.extend(_bin(content) + msgpack.packb(digest(_bin(content), (seed + number) % 2**64)))
+
+    for number, block in enumerate(blocks):
+        rows.append([0, len(block), len(data)])
+        add(block, number)
+    change_rows(rows)
+    add(b"".join(struct.pack(">IIQ", *row) for row in rows), len(blocks))
+    return bytes(data)
+
+
+def _bin(content):
+    return struct.pack(">BI", 0xC6, len(content)) + content
+
+
+def mutated_blocks(blocks, choices):
+    """Return the last two arguments of `join_compressed`, with a block or the map changed."""
+    blocks, number = list(blocks), choices.randrange(len(blocks))
+
+    def change_rows(rows):
+        row, field = rows[number], choices.randrange(3)
+        row[field] = choices.choice([0, 1, row[field] + 1, max(row[field] - 1, 0), 2**32 - 1])
+
+    if choices.random() < 0.3:
+        return blocks, change_rows
+    block = bytearray(blocks[number])
+    start = choices.randrange(min(len(block), choices.choice([2, 40, 10**9])) + 1)
+    block[start : start + choices.choice([0, 1, 1, 4, 10**9])] = choices.randbytes(
+        choices.randint(0, 4)
+    )
+    blocks[number] = bytes(block)
+    return blocks, lambda rows: None

@@ -76,7 +76,10 @@ _TRUST = [
 
 def exercise(document, segments):
     """Read a file in every way. Any exception but a `PytreeError` escapes."""
-    data = forge.join(document, segments)
+    return exercise_file(forge.join(document, segments))
+
+
+def exercise_file(data):
     try:
         summary = pt.inspect(io.BytesIO(data))
     except pt.PytreeError:
@@ -155,8 +158,23 @@ def mutate_input(data, most_bytes, seed):
     return atheris.Mutate(data, most_bytes)
 
 
+_COMPRESSED = forge.split_compressed(
+    pt.dumps(
+        [np.arange(9000.0), np.linspace(0, 1, 500, dtype="f4"), np.zeros(70_000, "u1")],
+        compress=True,
+    )
+)
+
+
 def one_input(document):
-    """Give a document segments of the sizes that it declares, where those are small."""
+    """Give a document segments of the sizes that it declares, where those are small.
+
+    Now and then, take the input as a seed instead, to change a compressed file's blocks and map.
+    """
+    if (choices := random.Random(document)).random() < 0.1:
+        exercise_file(
+            forge.join_compressed(_COMPRESSED[0], *forge.mutated_blocks(_COMPRESSED[1], choices))
+        )
     try:
         sizes = [forge.buffer_starts(s)[1] for s in msgpack.unpackb(document)["buffers"]]
         segments = [b"\1" * size for size in sizes] if sum(map(abs, sizes)) < 100_000 else []

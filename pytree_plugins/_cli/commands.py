@@ -6,7 +6,7 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
-from .._convert import exporting, importing, neutral
+from .._convert import converting, neutral
 from .._inspect import verifying
 from .._inspect.summary import Summary, inspect
 from .._load.opening import DamagedArraysError
@@ -42,6 +42,7 @@ def show(options: Namespace) -> int:
 def _as_json(summary: Summary, depth: int | None) -> dict[str, Any]:
     return {
         "file_bytes": summary.file_bytes,
+        "uncompressed_bytes": summary.uncompressed_bytes,
         "metadata": _json_value(summary.metadata, [_MOST_JSON_VALUES], 0),
         "plugins": summary.plugins,
         "needs_trust": summary.needs_trust,
@@ -108,13 +109,11 @@ def diff(options: Namespace) -> int:
 
 def convert(options: Namespace) -> int:
     """Read any known format by its content, and write the one that the target's suffix names."""
-    access = _access(options)
-    writer = exporting.writer_for(options.target)
-    with progress_bar("reading") as progress:
-        tree, metadata = importing.read(options.source, writer is not None, access, progress)
-    with progress_bar("writing") as progress:
-        saving = {"trust": options.trust, **access}
-        losses = exporting.write(tree, metadata, options.target, writer, saving, progress)
+    chosen = {name: vars(options)[name] for name in ("run_pickle", "trust", "compress")}
+    with progress_bar("converting") as progress:
+        losses = converting.convert(
+            options.source, options.target, progress=progress, **chosen, **_access(options)
+        )
     for line in losses:
         say(line)
     say(f"wrote {without_secrets(options.target)}")

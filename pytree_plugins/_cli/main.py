@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .._convert.libraries import ConversionError
 from .._model.errors import PytreeError
 from .._model.limits import Limits
 from .._model.text import cause, printable
@@ -36,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _CLOSED_PIPE
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except (PytreeError, ConversionError, OSError, MemoryError) as error:
+    except (PytreeError, OSError, MemoryError) as error:
         if isinstance(error, OSError) and error.filename and error.strerror:
             _complain(f"{error.filename}: {error.strerror}")
         else:
@@ -115,9 +114,16 @@ def _parser() -> argparse.ArgumentParser:
     diff = add(commands.diff, "compare two files; exit with 1 if they differ", "first", "second")
     convert = add(
         commands.convert,
-        "convert from safetensors, .npz, torch or msgpack, or to .safetensors or .npz",
+        "convert from pickle, joblib, torch, safetensors, .npy, .npz or msgpack; "
+        "or to .safetensors or .npz",
         "source",
         "target",
+    )
+    convert.add_argument("--compress", action="store_true", help="compress the new file")
+    convert.add_argument(
+        "--run-pickle",
+        action="store_true",
+        help="unpickle with no restriction, which runs whatever code the file asks for",
     )
     for command in (show, diff, convert):
         command.add_argument(

@@ -1,9 +1,9 @@
-"""Write our format, or a flat one together with a list of what that cannot hold."""
+"""Write a flat format, and give a list of what that cannot hold."""
 
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from .._model.array import ITEMSIZES, Array
@@ -11,7 +11,6 @@ from .._model.errors import PytreeError
 from .._model.keys import KeyPath, bare, where
 from .._model.text import listing
 from .._registry.registry import Registry
-from .._save.saving import save
 from .._storage.locations import named_place
 from .._storage.places import LocalPlace
 from .._storage.writer import Progress
@@ -38,16 +37,17 @@ def write(
     tree: Any,
     metadata: Any,
     target: str,
-    writer: Writer | None,
-    access: dict[str, Any],
+    writer: Writer,
+    storage_options: Mapping[str, Any] | None,
     progress: Progress | None,
 ) -> list[str]:
     """Write a tree, and return a line for each kind of thing that was lost."""
-    if writer is None:
-        save(tree, target, metadata=metadata, progress=progress, **access)
-        return []
-    arrays, losses = _flat_arrays(tree)
-    place = named_place(target, access["storage_options"])
+    arrays, losses, is_torchs = _flat_arrays(tree)
+    if is_torchs and writer is _write_safetensors:  # transformers refuses a file without this.
+        metadata = (
+            {"format": "pt", **(metadata or {})} if type(metadata or {}) is dict else metadata
+        )
+    place = named_place(target, storage_options)
     # These libraries write to a path, and only a whole file may replace the target.
     folder = os.path.dirname(place.path) if isinstance(place, LocalPlace) else ""
     with tempfile.TemporaryDirectory(dir=folder if os.path.isdir(folder) else None) as scratch:
@@ -64,12 +64,14 @@ def write(
     return [f"not kept: {loss}" for loss in losses]
 
 
-def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str]]:
+def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str], bool]:
+    """Return NumPy arrays by name, what is lost, and whether any was torch's."""
     from_array = need("pytree_plugins_numpy", "numpy").from_array
     arrays: dict[str, Any] = {}
     paths: dict[str, KeyPath] = {}
     others, tied, marked = [], [], []
     storages: set[int] = set()
+    is_torchs = False
     for path, leaf in tree_flatten_with_path(tree, registry=Registry(discover=False))[0]:
         array: Array | None = neutral.array_in(leaf)
         if array is None:
@@ -82,6 +84,7 @@ def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str]]:
             arrays[name] = from_array(array)
         except PytreeError as error:
             raise error.at(path)
+        is_torchs |= getattr(leaf, "type_name", "").startswith("torch.")
         storage = id(array if array.shared is None else array.shared)
         if storage in storages:
             tied.append(where(path))
@@ -102,7 +105,7 @@ def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str]]:
         or tree.keys() - arrays.keys()
     ):
         lines.append("the containers and their types; a name is now its keys joined by dots")
-    return arrays, lines
+    return arrays, lines, is_torchs
 
 
 def _require_dtypes(arrays: dict[str, Any], fits: Callable[[Any], bool], suffix: str) -> None:
@@ -113,6 +116,8 @@ def _require_dtypes(arrays: dict[str, Any], fits: Callable[[Any], bool], suffix:
 def _write_safetensors(arrays: dict[str, Any], metadata: Any, path: str) -> list[str]:
     safetensors, numpy = need("safetensors.numpy"), need("numpy")
     _require_dtypes(arrays, lambda array: array.dtype.name in ITEMSIZES, "safetensors")
+    if "__metadata__" in arrays:
+        raise ConversionError("safetensors keeps the name '__metadata__' for itself; rename that")
     items = metadata.items() if type(metadata) is dict else ()
     texts = {key: value for key, value in items if type(key) is type(value) is str}
     try:

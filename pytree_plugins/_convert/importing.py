@@ -1,27 +1,25 @@
-"""Read other formats, each with its own library, and never through an unrestricted pickle."""
+"""Recognise another format by its content, and read it."""
 
 import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 import msgpack
 
 from .._inspect.summary import inspect
-from .._load import loading
 from .._load.checkpoint import INDEX_NAME
 from .._model.errors import PytreeError
 from .._model.text import cause
 from .._registry.registry import Registry
-from .._save import saving
 from .._storage.foreign import check_magic, sniff
 from .._storage.framing import MOST_MARKER_BYTES
 from .._storage.locations import named_place
-from .._storage.places import LocalPlace, MemoryPlace, NamedPlace
-from .._storage.writer import Progress
-from . import neutral
+from .._storage.places import LocalPlace, NamedPlace
+from . import neutral, pickles
+from .decompressing import decompressed
 from .libraries import ConversionError, need
 
 _Contents: TypeAlias = tuple[Any, Any]
@@ -29,52 +27,56 @@ _SAFETENSORS_INDEX_SUFFIX = ".safetensors.index.json"
 _DOWNLOAD_BYTES = 8 << 20
 
 
-def read(
-    source: str, as_neutral: bool, access: dict[str, Any], progress: Progress | None
-) -> _Contents:
-    """Return a file's tree and metadata; with `as_neutral`, in the form of `neutral.load`."""
+def read(source: str, access: dict[str, Any], run_pickle: bool) -> tuple[Any, Any, bool]:
+    """Return a file's tree, its metadata, and whether that is in the form of `neutral.load`."""
     place = named_place(source, access["storage_options"])
     if place.is_directory():
         names = place.names()
         indexes = [name for name in names if name.endswith(_SAFETENSORS_INDEX_SUFFIX)]
         indexes = indexes or [name for name in names if name.endswith(".safetensors")]
         if len(indexes) != 1 or INDEX_NAME in names:
-            return _read_ours(source, access, progress)
+            return *_read_ours(source, access), True
         place = place.child(indexes[0])
     with place.reading() as file:
         start = bytes(file.read(0, MOST_MARKER_BYTES))
-    kind = sniff(start)
-    if kind == "pytree":
-        return _read_ours(source, access, progress)
+    if (kind := sniff(start)) == "pytree":
+        return *_read_ours(source, access), True
     readers: dict[str, Callable[[str], _Contents]] = {
         "safetensors": _read_safetensors,
-        "npz": _read_npz,
-        "torch": _read_torch,
         "msgpack": _read_msgpack,
         "json": lambda path: _read_safetensors_index(path, place, access),
+        "npy": lambda path: (pickles.read_npy(path, run_pickle), None),
+        "npz": lambda path: (pickles.read_npz(path, run_pickle), None),
+        "pickle": lambda path: (pickles.read_pickle(path, run_pickle), None),
+        "torch": lambda path: (pickles.read_torch(path, run_pickle), None),
     }
-    if kind not in readers:
+    if kind not in (*readers, "gzip", "compressed"):
         check_magic(start)
-    with _local_copy(place) as path:
+    with ExitStack() as stack:
+        path = stack.enter_context(_local_copy(place))
         try:
-            tree, metadata = readers[kind](path)
-        except (ConversionError, PytreeError, OSError, MemoryError):
+            if kind not in readers:
+                path = stack.enter_context(decompressed(path))
+                with open(path, "rb") as inner:
+                    kind = sniff(inner.read(MOST_MARKER_BYTES))
+            if kind == "pytree":
+                return *_read_ours(path, {**access, "storage_options": None}), True
+            if kind not in readers:
+                raise ConversionError(f"{place.name} is compressed, and holds no known format")
+            return *readers[kind](path), False
+        except (PytreeError, MemoryError):
             raise
         except Exception as error:
+            if isinstance(error, OSError) and error.errno is not None:
+                raise
             raise ConversionError(
-                f"{source} is not a readable {kind} file: {cause(error)}"
+                f"{place.name} is not a readable {kind} file: {cause(error)}"
             ) from error
-    if as_neutral:
-        stored = MemoryPlace(saving.dumps(tree, limits=access["limits"]))
-        tree = loading.load(
-            stored, unknown="keep", registry=Registry(discover=False), limits=access["limits"]
-        )
-    return tree, metadata
 
 
-def _read_ours(source: str, access: dict[str, Any], progress: Progress | None) -> _Contents:
+def _read_ours(source: str, access: dict[str, Any]) -> _Contents:
     metadata = inspect(source, registry=Registry(discover=False), **access).metadata
-    return neutral.load(source, progress=progress, **access), metadata
+    return neutral.load(source, **access), metadata
 
 
 @contextmanager
@@ -145,27 +147,6 @@ def _read_safetensors_index(path: str, place: NamedPlace, access: dict[str, Any]
         shard, name = min(odd)
         raise ConversionError(f"the index and {shard} disagree about {name!r}")
     return {name: shards[shard][name] for name, shard in index["weight_map"].items()}, metadata
-
-
-def _read_npz(path: str) -> _Contents:
-    with need("numpy").load(path, allow_pickle=False) as archive:
-        return dict(archive), None
-
-
-def _read_torch(path: str) -> _Contents:
-    torch = need("torch")
-    with open(path, "rb") as file:  # Given a path, torch goes by its suffix.
-        try:
-            return torch.load(file, map_location="cpu", weights_only=True), None
-        except Exception as error:
-            if type(error).__name__ != "UnpicklingError":
-                raise
-            found = [line.strip() for line in str(error).splitlines() if "Unsupported" in line]
-            raise ConversionError(
-                "this torch file holds more than weights, and reading it would run its code; if "
-                "you trust it, load it yourself and pass the result to pt.save. "
-                + "".join(found[:1]).partition(" Please")[0]
-            ) from None
 
 
 def _read_msgpack(path: str) -> _Contents:

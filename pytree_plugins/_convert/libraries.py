@@ -3,8 +3,10 @@
 import importlib
 from typing import Any
 
+from .._model.errors import FormatError
 
-class ConversionError(Exception):
+
+class ConversionError(FormatError):
     """A file cannot be converted, for a reason that its user can act on."""
 
 

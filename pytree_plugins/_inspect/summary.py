@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from .._document.document import Document
 from .._document.labels import preview, shown_keys
 from .._document.stored import Omitted, StoredDict, as_container
 from .._document.traversal import paths_to, reachable
 from .._load.building import build_without_arrays
 from .._load.checkpoint import open_checkpoint
+from .._load.opening import OpenFile
 from .._load.options import Request
 from .._load.resolver import Resolver
 from .._model.keys import bare
@@ -30,14 +30,13 @@ class Summary:
 
     Attributes:
         file_bytes: The size of the file; for a sharded checkpoint, of its index.
+        uncompressed_bytes: About what it would be without compression; `None` if it has none.
     """
 
-    def __init__(
-        self, document: Document, file_bytes: int, registry: Registry | None, trust: Trusted = ()
-    ) -> None:
-        self._document, self._registry = document, registry
+    def __init__(self, file: OpenFile, registry: Registry | None, trust: Trusted = ()) -> None:
+        self._document, self._registry = file.document, registry
         self._request = Request(trust=Trust(trust))
-        self.file_bytes = file_bytes
+        self.file_bytes, self.uncompressed_bytes = file.size, file.uncompressed_size
 
     @cached_property
     def metadata(self) -> Any:
@@ -84,6 +83,13 @@ class Summary:
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("file", rendering.size(self.file_bytes))]
+        if self.uncompressed_bytes is not None:
+            facts = [
+                (
+                    "file",
+                    f"{facts[0][1]}, compressed from {rendering.size(self.uncompressed_bytes)}",
+                )
+            ]
         metadata = self._document.metadata
         if isinstance(entries := as_container(metadata), StoredDict):
             pairs = zip(shown_keys(entries), entries.children, strict=True)
@@ -111,4 +117,4 @@ def inspect(
         limits, storage_options, registry: As in `load`.
     """
     with open_checkpoint(source, limits, storage_options) as file:
-        return Summary(file.document, file.size, registry, trust)
+        return Summary(file, registry, trust)

@@ -14,8 +14,11 @@ from .._model.errors import CorruptFileError, FormatError, PytreeError
 from .._model.keys import where
 from .._model.limits import Limits
 from .._model.text import listing
-from .._storage.blocks import BlockReader, Wanted, Window
-from .._storage.framing import BLOCK_BYTES, Block, block_count
+from .._storage.blocks import BlockReader
+from .._storage.expanding import ExpandingReader
+from .._storage.framing import BLOCK_BYTES, Block, FileMap, block_count
+from .._storage.head import read_head
+from .._storage.jobs import Wanted, Window
 from .._storage.places import NamedPlace, Place
 from .._storage.sources import with_random_access
 
@@ -77,6 +80,8 @@ class OpenFile:
     Attributes:
         in_use: A context manager, for every use of the file.
         is_stream: It can be read only once, and is verified only at its end.
+        size: The bytes of the file.
+        uncompressed_size: About what they would be without compression, if it has any.
         checksum: That of the document, which tells one save from another.
     """
 
@@ -88,13 +93,21 @@ class OpenFile:
             source = stack.enter_context(place.reading())
             if random_access:
                 source = stack.enter_context(with_random_access(source))
-            self._blocks = BlockReader(source, limits)
-            self.document = Document(self._blocks.document, limits)
-            self._blocks.set_segments(self.document.buffers.segment_sizes)
+            head, data = read_head(source, limits, stack)
+            self.document = Document(data, limits)
+            sizes = self.document.buffers.segment_sizes
+            self._blocks = (
+                ExpandingReader(head, sizes, limits)
+                if head.is_compressed
+                else BlockReader(head, sizes)
+            )
             # At exit too, while the modules are still whole.
             self._close = weakref.finalize(self, stack.pop_all().close)
-        self.size, self.is_stream = self._blocks.map.file_bytes, source.size is None
-        self.checksum = self._blocks.seed
+        self.size, self.is_stream = self._blocks.map.file_bytes, head.source.size is None
+        self.checksum = head.seed
+        self.uncompressed_size = (
+            FileMap(head.end + head.saving, sizes).file_bytes if head.is_compressed else None
+        )
         self._cache: OrderedDict[tuple[int, int, bool], memoryview] = OrderedDict()
         self._cache_room = cache_bytes
         self._caching = threading.Lock()

@@ -141,7 +141,7 @@ class Resolver:
             claim, catalog = catalog.by_stored_type(stored)
             if isinstance(claim, Claim):
                 return claim
-        if claim is not None and stored.qualname is not None:
+        if isinstance(claim, FamilyClaim) and stored.qualname is not None:
             return self._member(stored, claim, catalog)
         if stored.distribution is None:
             return Unknown("run the pt.register call that declares it")

@@ -15,7 +15,8 @@ class Limits:
             and leaves' payloads, where hashing or comparing would visit every occurrence.
         max_document_bytes: The size of everything but the arrays' bytes.
         max_expansion_bytes: How far copies of overlapping or broadcast arrays may exceed the
-            bytes stored, when they are loaded into a framework that has no views.
+            bytes stored, when they are loaded into a framework that has no views; and how far
+            compressed bytes may expand, beyond twice their size.
     """
 
     max_depth: int = 200

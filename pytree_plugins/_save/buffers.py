@@ -11,6 +11,7 @@ from .._document.layouts import ArrayLayout
 from .._document.wire import buffer_starts
 from .._model.array import BYTEARRAY_INFO, ITEMSIZES
 from .._model.errors import PytreeError, from_plugin
+from .._storage.compression import Planes
 from .._storage.writer import Segment
 from .held import HeldArrays
 from .overlaps import Extent, overlapping
@@ -75,7 +76,11 @@ class Placement:
             starts, size = buffer_starts(sizes)
             first = owners[0]
             is_copy = len(owners) > 1 or (self._arrays[first].copies and first not in self._joined)
-            segments.append(Segment(size, partial(self._segment_bytes, owners, starts), is_copy))
+            largest = self._layouts[owners[sizes.index(max(sizes))]]
+            planes = Planes.of(largest.dtype, largest.itemsize)
+            segments.append(
+                Segment(size, partial(self._segment_bytes, owners, starts), is_copy, planes)
+            )
         return segments
 
     def _share(self, group: list[Extent], owner: int) -> None:

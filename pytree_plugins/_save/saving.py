@@ -11,6 +11,7 @@ from .._model.limits import Limits, limits_or_default
 from .._model.trust import Trusted
 from .._model.warn import warn
 from .._registry.registry import Registry
+from .._storage.compressing import CompressingWriter
 from .._storage.locations import Location, place_of
 from .._storage.places import Place
 from .._storage.writer import FileWriter, Progress
@@ -25,6 +26,7 @@ class SaveOptions(TypedDict, total=False):
     metadata: Any
     omit: Omit
     trust: Trusted
+    compress: bool
     fsync: bool
     limits: Limits | None
     progress: Progress | None
@@ -39,6 +41,7 @@ def save(
     metadata: Any = None,
     omit: Omit = None,
     trust: Trusted = (),
+    compress: bool = False,
     fsync: bool = True,
     limits: Limits | None = None,
     progress: Progress | None = None,
@@ -58,6 +61,7 @@ def save(
             stored. `omit=callable` leaves out functions.
         trust: Packages, modules, classes and functions, or their dotted names. Their objects are
             stored by the copy protocol, and they themselves by name. A load needs the same.
+        compress: Compress the file, without loss. It needs the extra `compress`.
         fsync: Wait until a file at a path is on the disk.
         limits: Bounds other than the default ones.
         progress: Called with the bytes done and the total.
@@ -70,7 +74,7 @@ def save(
     )
     LINE.wait_for(place.identity())
     with array_paths_in_errors(encoded, limits):
-        write(encoded, place, fsync, progress)
+        write(encoded, place, compress=compress, fsync=fsync, limits=limits, progress=progress)
 
 
 def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
@@ -110,9 +114,20 @@ def encode_and_warn(tree: Any, **options: Any) -> Encoded:
     return encoded
 
 
-def write(encoded: Encoded, place: Place, fsync: bool, progress: Progress | None) -> None:
+def write(
+    encoded: Encoded,
+    place: Place,
+    *,
+    compress: bool,
+    fsync: bool,
+    limits: Limits | None,
+    progress: Progress | None = None,
+) -> None:
     """Write an encoded tree to its place."""
-    writer = FileWriter(encoded.document, encoded.segments, encoded.features)
+    parts = encoded.document, encoded.segments, encoded.features
+    writer = (
+        CompressingWriter(*parts, limits_or_default(limits)) if compress else FileWriter(*parts)
+    )
     with place.writing(writer.size, fsync=fsync) as sink:
         writer.write_to(sink, progress)
 

@@ -29,6 +29,7 @@ def save_async(
     metadata: Any = None,
     omit: Omit = None,
     trust: Trusted = (),
+    compress: bool = False,
     fsync: bool = True,
     limits: Limits | None = None,
     progress: Progress | None = None,
@@ -50,6 +51,7 @@ def save_async(
         metadata=metadata,
         omit=omit,
         trust=trust,
+        compress=compress,
         fsync=fsync,
         limits=limits,
         progress=progress,
@@ -66,6 +68,7 @@ def in_background(
     metadata: Any = None,
     omit: Omit = None,
     trust: Trusted = (),
+    compress: bool = False,
     fsync: bool = True,
     limits: Limits | None = None,
     progress: Progress | None = None,
@@ -88,7 +91,7 @@ def in_background(
             assert snapshot is not None
             turn.snapshotter = None
             LINE.wait_for_turn(turn)
-            write(snapshot, place, fsync, progress)
+            write(snapshot, place, compress=compress, fsync=fsync, limits=limits, progress=progress)
             snapshot = None
             afterwards()
         except BaseException as error:
@@ -122,10 +125,10 @@ def _snapshot(encoded: Encoded, limits: Limits | None) -> Encoded:
     memory = allocate(sum(segment.size for segment in encoded.segments if not segment.is_copy))
     segments = []
     with array_paths_in_errors(encoded, limits):
-        for size, parts, is_copy in encoded.segments:
+        for size, parts, is_copy, planes in encoded.segments:
             kept = list(parts()) if is_copy else [memory[:size]]
             for part in () if is_copy else parts():
                 memory[: len(part)], memory = part, memory[len(part) :]
                 del part  # A gathered array is freed before the next one is.
-            segments.append(Segment(size, partial(list, kept)))
+            segments.append(Segment(size, partial(list, kept), planes=planes))
     return encoded._replace(segments=segments)

@@ -41,13 +41,14 @@ class ShardedDirectory:
         directory: str | os.PathLike[str],
         *,
         trust: Trusted = (),
+        compress: bool = False,
         fsync: bool = True,
         limits: Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
         registry: Registry | None = None,
     ) -> None:
         self._directory = named_place(directory, storage_options)
-        self._fsync = fsync
+        self._writing: dict[str, Any] = {"compress": compress, "fsync": fsync}
         self._options: dict[str, Any] = {
             "trust": Trust(trust),
             "limits": limits,
@@ -62,7 +63,7 @@ class ShardedDirectory:
         """
         name = f"shard-{writer:05d}-{os.urandom(8).hex()}.pytree"
         place, metadata = self._directory.child(name), {"shard_file": name}
-        save(dict(arrays), place, metadata=metadata, fsync=self._fsync, **self._options)
+        save(dict(arrays), place, metadata=metadata, **self._writing, **self._options)
         return name
 
     def commit(self, tree: Any, *, metadata: Any = None) -> None:
@@ -79,7 +80,7 @@ class ShardedDirectory:
                 "writers must see one directory, and only one save may use it at a time"
             )
         with array_paths_in_errors(encoded, self._options["limits"]):
-            write(encoded, index, self._fsync, None)
+            write(encoded, index, limits=self._options["limits"], **self._writing)
         for name in names:
             if re.fullmatch(_SHARD_NAME, name) and name not in used:
                 self._directory.child(name).remove()

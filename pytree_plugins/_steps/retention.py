@@ -46,6 +46,7 @@ class StepOptions(TreeOptions, total=False):
 
     metadata: Any
     omit: Omit
+    compress: bool
     fsync: bool
     limits: Limits | None
 

@@ -35,7 +35,7 @@ def target_of_temp(name: str) -> str | None:
 
 @contextmanager
 def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
-    """Take `size` bytes, which take the place of `path` if the block ends well."""
+    """Take up to `size` bytes, which take the place of `path` if the block ends well."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -56,6 +56,8 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
         is_disk = _reserve(file.fileno(), size)
         yield Sink(file.write, partial(_write_at, file) if is_disk else None)
         file.flush()
+        if 0 < file.tell() < os.fstat(file.fileno()).st_size:  # Less was written than reserved.
+            file.truncate()
         if fsync:
             _sync(file.fileno())
         file.close()  # NFS and FUSE may report a failed write only now.

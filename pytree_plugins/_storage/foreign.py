@@ -1,5 +1,7 @@
 """Say what a file is when it is not one of ours."""
 
+import re
+
 from .._model.errors import CorruptFileError, ForeignFileError
 from .framing import MAGIC
 
@@ -9,11 +11,11 @@ _ADVICE = {
     "torch": f"this is a PyTorch file, written by torch.save; {_CONVERT}",
     "npz": f"this is a NumPy .npz archive; {_CONVERT}",
     "zip": "this is a zip archive; unpack it first",
-    "npy": "this is a NumPy .npy file; read it with numpy.load",
+    "npy": f"this is a NumPy .npy file; {_CONVERT}",
     "safetensors": f"this is a safetensors file; {_CONVERT}",
-    "pickle": "this is a pickle, which can run code and is never loaded here; if you trust it, "
-    "unpickle it yourself and save the result",
+    "pickle": f"this is a pickle, which can run code and is never loaded here; {_CONVERT}",
     "gzip": "this is gzip-compressed data; decompress it first, or pass gzip.open(path)",
+    "compressed": f"this is compressed data, such as joblib writes; decompress it, or {_CONVERT}",
     "hdf5": "this is an HDF5 file; read it with h5py",
     "lfs": "this is a Git LFS pointer, not the file itself; run `git lfs pull`",
     "html": "this is an HTML page, perhaps an error or a login page saved by a download; "
@@ -22,6 +24,8 @@ _ADVICE = {
     "msgpack": f"this may be plain msgpack, as flax writes; if so, {_CONVERT}",
     "unknown": "this is not a pytree-plugins file: it does not start with the marker",
 }
+_PICKLE = rb"\x80[\x02-\x05]|\([dl]p\d|[]}]q[\0\1]|\(*c[\w.]+\n\w+\n"
+_COMPRESSED = rb"x[\x01\x5e\x9c\xda]|BZh|\xfd7zXZ|]\0\0|\x04\"M\x18"  # zlib, bz2, xz, lzma, lz4
 _TORCH_LEGACY_MAGIC = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"
 
 
@@ -32,15 +36,14 @@ def sniff(start: bytes) -> str:
     signs = {
         "pytree": start.startswith(MAGIC),
         "empty": not start,
+        "safetensors": start[4:9] == b"\0\0\0\0{",  # Its first bytes are a size, and can be any.
         "torch": (is_zip and b"data.pkl" in start) or _TORCH_LEGACY_MAGIC in start[:32],
         "npz": is_zip and b".npy" in start,
         "zip": is_zip,
         "npy": start.startswith(b"\x93NUMPY"),
-        "safetensors": start[4:9] == b"\0\0\0\0{",
-        "pickle": start.startswith(
-            (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"(dp0", b"(lp0", b"}q\0", b"]q\0")
-        ),
+        "pickle": re.match(_PICKLE, start) is not None,
         "gzip": start.startswith(b"\x1f\x8b"),
+        "compressed": re.match(_COMPRESSED, start) is not None,
         "hdf5": start.startswith(b"\x89HDF"),
         "lfs": text.startswith(b"version https://git-lfs"),
         "html": text.startswith(b"<") and any(t in text for t in (b"html", b"<head", b"<body")),

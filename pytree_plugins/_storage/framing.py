@@ -12,7 +12,8 @@ from .._model.text import brief
 
 MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
 VERSION = 1
-FEATURES: frozenset[str] = frozenset({"columns", "cycles", "objects"})
+COMPRESSED = "compressed"
+FEATURES: frozenset[str] = frozenset({"columns", COMPRESSED, "cycles", "objects"})
 """The optional features that this reader knows."""
 
 MOST_MARKER_BYTES = 512
@@ -21,7 +22,7 @@ PACKED_CHECKSUM_BYTES = 10
 BLOCK_BYTES = 2 << 20
 PIECE_BYTES = (4 << 30) - BLOCK_BYTES  # The most whole blocks that fit one msgpack bin.
 _PAGE_ALIGNED_FROM = 64 << 10
-_BIN_HEADER_BYTES = 5
+BIN_HEADER_BYTES = 5
 _PADDING_HEADER_BYTES = 3
 
 
@@ -33,9 +34,9 @@ def checksum(parts: Iterable[bytes | bytearray | memoryview], seed: int = 0) -> 
     return state.digest()
 
 
-def packed_checksum(data: bytes | bytearray) -> bytes:
-    """Return the checksum of `data` as a msgpack object."""
-    return b"\xc4\x08" + checksum([data])
+def packed_checksum(*parts: bytes | bytearray | memoryview, seed: int = 0) -> bytes:
+    """Return the checksum of some bytes as a msgpack object."""
+    return b"\xc4\x08" + checksum(parts, seed)
 
 
 def bin_header(size: int) -> bytes:
@@ -49,8 +50,16 @@ def pack_marker(document_bytes: int, features: Sequence[str]) -> bytes:
     return marker + packed_checksum(marker)
 
 
-def unpack_marker(start: bytes) -> tuple[int, int]:
-    """Check the first bytes of a file; return where its document starts, and its size."""
+class Marker(NamedTuple):
+    """What a file's first object says, and where the document starts."""
+
+    end: int
+    document_bytes: int
+    is_compressed: bool
+
+
+def unpack_marker(start: bytes) -> Marker:
+    """Check the first bytes of a file."""
     unpacker = msgpack.Unpacker(raw=True, max_buffer_size=MOST_MARKER_BYTES)
     unpacker.feed(start)
     try:
@@ -78,23 +87,22 @@ def unpack_marker(start: bytes) -> tuple[int, int]:
             f"the file uses features that this release lacks, {brief(sorted(unknown))}; "
             "upgrade pytree-plugins"
         )
-    return end + PACKED_CHECKSUM_BYTES, document_bytes
+    return Marker(end + PACKED_CHECKSUM_BYTES, document_bytes, COMPRESSED.encode() in features)
 
 
 class Block(NamedTuple):
-    """What one checksum covers: `size` bytes of a segment, and the `frame` in front of them."""
+    """What one checksum covers: `size` bytes of a segment, and the `frame` in front of them.
+
+    In the file, that lies from `position` to `end`.
+    """
 
     number: int
     segment: int
     start: int
     size: int
     position: int
-    frame: bytes
-
-    @property
-    def end(self) -> int:
-        """The position in the file just past the block."""
-        return self.position + len(self.frame) + self.size
+    end: int
+    frame: bytes = b""
 
 
 def block_count(segment_bytes: int) -> int:
@@ -114,14 +122,14 @@ class FileMap:
         for size in sizes:
             self._frame_positions.append(position)
             self._first_blocks.append(blocks)
-            position += _PADDING_HEADER_BYTES + _BIN_HEADER_BYTES
+            position += _PADDING_HEADER_BYTES + BIN_HEADER_BYTES
             position += -position % (4096 if size >= _PAGE_ALIGNED_FROM else 64)
             self.payload_positions.append(position)
-            position += size + _BIN_HEADER_BYTES * (max(size - 1, 0) // PIECE_BYTES)
+            position += size + BIN_HEADER_BYTES * (max(size - 1, 0) // PIECE_BYTES)
             blocks += block_count(size)
         self.table_position = position
         self.table_bytes = CHECKSUM_BYTES * blocks
-        self.file_bytes = position + _BIN_HEADER_BYTES + self.table_bytes
+        self.file_bytes = position + BIN_HEADER_BYTES + self.table_bytes
         if self.table_bytes >= 1 << 32:
             raise invalid("it declares more than a pebibyte of arrays")
 
@@ -140,6 +148,7 @@ class FileMap:
                 room = payload - self._frame_positions[segment] - len(frame)
                 padding = room - _PADDING_HEADER_BYTES
                 frame = struct.pack(">BH", 0xC5, padding) + bytes(padding) + frame
-            position = payload + start + piece * _BIN_HEADER_BYTES - len(frame)
+            position = payload + start + piece * BIN_HEADER_BYTES - len(frame)
             number = self._first_blocks[segment] + index
-            yield Block(number, segment, start, min(size - start, BLOCK_BYTES), position, frame)
+            held = min(size - start, BLOCK_BYTES)
+            yield Block(number, segment, start, held, position, position + len(frame) + held, frame)

@@ -24,7 +24,7 @@ class Place:
         raise NotImplementedError
 
     def writing(self, size: int, *, fsync: bool) -> AbstractContextManager[Sink]:
-        """Give somewhere to write `size` bytes. They count once the block has ended well."""
+        """Give somewhere to write up to `size` bytes. They count once the block has ended well."""
         raise NotImplementedError
 
     def own_errors(self) -> AbstractContextManager[None]:

@@ -229,3 +229,18 @@ def with_random_access(source: Source) -> Iterator[Source]:
             writer.write(chunk)
         writer.detach().seek(0)
         yield source_of(copy)
+
+
+class Replay(Source):
+    """A stream, with some bytes that were read ahead put back, at `position`."""
+
+    def __init__(self, stream: Source, ahead: bytearray, position: int) -> None:
+        self._stream, self._ahead, self._position = stream, ahead, position
+
+    def read_some(self, position: int, target: memoryview) -> int:
+        start = position - self._position
+        chunk = self._ahead[start : start + len(target)]
+        if not chunk:
+            return self._stream.read_some(position, target)
+        target[: len(chunk)] = chunk
+        return len(chunk)

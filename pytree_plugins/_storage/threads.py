@@ -1,8 +1,9 @@
-"""A second thread for copying, hashing and reading.
+"""Threads for copying, hashing, compressing and reading.
 
 An executor would refuse work while the interpreter exits, which is when last saves happen.
 """
 
+import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -12,6 +13,11 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _STOP = object()
+
+
+def usable_cores() -> int:
+    """Return how many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Helper(Generic[Job, Result]):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
+from .compression import Planes
 from .framing import (
     BLOCK_BYTES,
     CHECKSUM_BYTES,
@@ -28,7 +29,7 @@ Write: TypeAlias = Callable[[bytes | memoryview], object]
 _THREADED_FROM = 4 << 20
 _BATCH_BYTES = BLOCK_BYTES + (64 << 10)  # A whole block, with room for its frame.
 _MOST_BATCHES_QUEUED = 2
-_MOST_HELD_BYTES = 16 << 20
+MOST_HELD_BYTES = 16 << 20
 
 
 class Segment(NamedTuple):
@@ -38,11 +39,13 @@ class Segment(NamedTuple):
         size: How many there are.
         parts: Yields them, when their turn comes.
         is_copy: They are then in new memory, which nothing else will change.
+        planes: How they are best split, if they are to be compressed.
     """
 
     size: int
     parts: Callable[[], Iterable[memoryview]]
     is_copy: bool = False
+    planes: Planes = Planes()
 
 
 class Sink(NamedTuple):
@@ -109,14 +112,14 @@ class FileWriter:
 
     def _batches(self) -> Iterator[_Batch]:
         batch = None
-        for segment, (size, parts, _) in enumerate(self._segments):
-            for block, views in _cut(self._map.blocks(segment), iter(parts())):
+        for segment, (size, parts, *_) in enumerate(self._segments):
+            for block, views in cut(self._map.blocks(segment), iter(parts())):
                 if batch is not None and block.end - batch.first.position > _BATCH_BYTES:
                     yield batch
                     batch = None
                 batch = batch or _Batch([], block)
                 batch.blocks.append(views)
-            if batch is not None and size >= _MOST_HELD_BYTES:
+            if batch is not None and size >= MOST_HELD_BYTES:
                 yield batch._replace(ends_large_array=True)
                 batch = None
         if batch is not None:
@@ -135,7 +138,7 @@ class FileWriter:
         return memory[:end], b"".join(checksums)
 
 
-def _cut(
+def cut(
     blocks: Iterable[Block], parts: Iterator[memoryview]
 ) -> Iterator[tuple[Block, list[bytes | memoryview]]]:
     """Yield each block with the views that it consists of."""

@@ -23,6 +23,7 @@ LIBRARIES = {
     "numpy": "numpy",
     "objects": "numpy",
     "columns": "numpy",
+    "compressed": "zstandard",
     "torch": "torch",
     "jax": "jax",
     "onnx": "onnx_ir",
@@ -51,6 +52,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(beta|prototype|experimental)"
 def golden(name):
     pytest.importorskip(LIBRARIES[name])
     return importlib.import_module(f"golden.of_{name}")
+
+
+def types_in(data):
+    split = forge.split_compressed if "compressed" in forge.marker(data)[2] else forge.split
+    return split(data)[0]["types"]
 
 
 def trust_of(module):
@@ -111,7 +117,7 @@ def test_every_declared_name_is_in_a_file(plugin, library):
     stored = {
         type_["name"]
         for path in RELEASED.rglob("*.pytree")
-        for type_ in forge.split(path.read_bytes())[0]["types"]
+        for type_ in types_in(path.read_bytes())
     }
     assert sorted(declared - stored) == sorted(declared & NOT_MADE.keys())
 
@@ -140,6 +146,7 @@ def write_missing(names):
                 omit=lambda v: v is abs,
                 trust=trust,
                 metadata={"names": list(examples)},
+                **getattr(golden(name), "OPTIONS", {}),
             )
         print("wrote", path.relative_to(ROOT))
 

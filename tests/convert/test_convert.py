@@ -1,6 +1,5 @@
 """`convert`, with files that each format's own library wrote or reads."""
 
-import argparse
 import json
 from collections import OrderedDict
 
@@ -49,13 +48,13 @@ def test_from_sharded_safetensors(tmp_path, convert, source):
     assert "outside its directory" in convert(source=source, status=2)[1]
 
 
-def test_from_npz_but_not_its_pickles(tmp_path, convert):
+def test_from_npz(tmp_path, convert):
     with open(tmp_path / "source", "wb") as file:
         np.savez_compressed(file, **ARRAYS)
     assert_same(pt.load(convert()[0]), ARRAYS)
     with open(tmp_path / "source", "wb") as file:
         np.savez(file, objects=np.array([None]))
-    assert "allow_pickle" in convert(status=2)[1]
+    assert_same(pt.load(convert()[0]), {"objects": np.array([None])})
 
 
 def test_from_torch_with_weights_only(tmp_path, convert):
@@ -67,10 +66,17 @@ def test_from_torch_with_weights_only(tmp_path, convert):
     assert_same(pt.load(convert()[0]), state)
     flat = safetensors.torch.load_file(convert("out.safetensors")[0])
     assert_same(flat["model.weight"], state["model"]["weight"])
-    torch.save(argparse.Namespace(), tmp_path / "source")
-    (line,) = convert(status=2)[1].splitlines()
-    assert "more than weights" in line
-    assert "argparse.Namespace" in line
+    with safetensors.safe_open(tmp_path / "out.safetensors", "pt") as file:
+        assert file.metadata() == {"format": "pt"}
+
+
+def test_a_safetensors_header_whose_size_spells_a_zip_file(tmp_path, convert):
+    arrays = {"w": np.ones(1)}
+    size = int.from_bytes(safetensors.numpy.save(arrays, {"pad": ""})[:8], "little")
+    data = safetensors.numpy.save(arrays, {"pad": "x" * (19_280 - size)})
+    assert data.startswith(b"PK")
+    (tmp_path / "source").write_bytes(data)
+    assert_same(pt.load(convert()[0]), arrays)
 
 
 def test_from_flax_and_plain_msgpack(tmp_path, convert):
@@ -105,6 +111,7 @@ def test_to_flat_formats_saying_what_is_lost(tmp_path, convert, suffix, read):
     ("tree", "target", "message"),
     [
         ({"a": {"b": np.ones(1)}, "a.b": np.ones(1)}, "out.npz", "would both be 'a.b'"),
+        ({"__metadata__": np.ones(1)}, "out.safetensors", "keeps the name"),
         ({"s": np.array(["text"])}, "out.safetensors", "cannot hold the dtype of 's'"),
         ({"h": np.ones(1, ml_dtypes.bfloat16)}, "out.npz", "cannot hold the dtype of 'h'"),
     ],

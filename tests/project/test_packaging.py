@@ -29,7 +29,7 @@ PUBLIC = {
         Summary TreeSpec UnknownTypeError UnsupportedTypeError dumps inspect keystr load loads
         record register register_pytree_node save save_async tree_broadcast tree_diff tree_flatten
         tree_flatten_with_path tree_leaves tree_map tree_map_with_path tree_structure
-        tree_unflatten verify expect require_version Reader load_into check Trust
+        tree_unflatten verify expect require_version Reader load_into check Trust convert
     """,
     "pytree_plugins.nest": """
         assert_same_structure copy_mutable_vars flatten is_sequence map_structure pack_sequence_as

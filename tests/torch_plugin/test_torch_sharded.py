@@ -51,6 +51,13 @@ def test_a_trusted_object_is_replaced_whole(tmp_path):
     assert (given["w"].tolist(), given["o"].x.tolist()) == ([1, 1], [1])
 
 
+def test_compressed(tmp_path):
+    distributed.save({"w": torch.ones(100_000)}, tmp_path, compress=True)
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2000
+    distributed.load(given := {"w": torch.zeros(100_000)}, tmp_path)
+    assert given["w"].sum() == 100_000
+
+
 def test_a_url(tmp_path):
     url = f"memory://{tmp_path.name}"
     distributed.save(state(2.0), url)

@@ -25,6 +25,7 @@ def save(
     process_group: dist.ProcessGroup | None = None,
     metadata: Any = None,
     trust: Any = (),
+    compress: bool = False,
     fsync: bool = True,
     limits: pt.Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -36,12 +37,13 @@ def save(
         state: A dict of trees. A value with `state_dict` and `load_state_dict` is asked for its.
         directory: A path or a URL that all ranks reach. A checkpoint there is replaced atomically.
         process_group: The ranks that take part, if not all.
-        metadata, trust, fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
+        metadata, trust, compress, fsync, limits, storage_options, registry: As in `pt.save`.
     """
     writer = PytreeWriter(
         directory,
         metadata=metadata,
         trust=trust,
+        compress=compress,
         fsync=fsync,
         limits=limits,
         storage_options=storage_options,

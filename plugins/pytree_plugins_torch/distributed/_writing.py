@@ -77,7 +77,7 @@ class PytreeWriter(Located, StorageWriter):
     Args:
         directory: A path or a URL that all ranks reach; or else pass DCP's `checkpoint_id=`.
         metadata: Stored in the index, where `inspect` shows it. The coordinator's is used.
-        trust, fsync, limits, storage_options, registry: As in `pytree_plugins.save`.
+        trust, compress, fsync, limits, storage_options, registry: As in `pt.save`.
     """
 
     def __init__(
@@ -86,6 +86,7 @@ class PytreeWriter(Located, StorageWriter):
         *,
         metadata: Any = None,
         trust: Any = (),
+        compress: bool = False,
         fsync: bool = True,
         limits: pt.Limits | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -94,6 +95,7 @@ class PytreeWriter(Located, StorageWriter):
         self._directory, self._metadata, self._registry = directory, metadata, registry
         self._options: dict[str, Any] = {
             "trust": pt.Trust(trust),
+            "compress": compress,
             "fsync": fsync,
             "limits": limits,
             "storage_options": storage_options,

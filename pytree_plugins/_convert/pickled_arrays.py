@@ -1,0 +1,114 @@
+"""Stand-ins for the globals of pickled NumPy arrays.
+
+NumPy's own would let a pickle forge a dtype or an array that takes raw bytes for objects.
+"""
+
+from dataclasses import dataclass
+from math import prod
+from typing import IO, Any
+
+from .libraries import need
+
+_ALIGNED = 0x80
+
+
+@dataclass(frozen=True)
+class ArrayClass:
+    """Names a class of arrays, and cannot be called."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class PendingDtype:
+    """A dtype that waits for its state."""
+
+    code: Any
+
+    def finished(self, state: tuple[Any, ...]) -> Any:
+        """Make the dtype by NumPy's constructor, which works out its flags, and checks it."""
+        numpy = need("numpy")
+        _, order, subarray, names, fields, itemsize, _, flags, *rest = state
+        metadata: Any = rest[0] if rest else None
+        if subarray is not None:
+            dtype = numpy.dtype(subarray)
+        elif names is not None:
+            layout = {
+                "names": names,
+                "formats": [fields[name][0] for name in names],
+                "offsets": [fields[name][1] for name in names],
+                "titles": [(*fields[name], None)[2] for name in names],
+            }
+            dtype = numpy.dtype({**layout, "itemsize": itemsize}, align=bool(flags & _ALIGNED))
+        elif self.code in ("M8", "m8"):
+            metadata, (unit, count, *_) = metadata
+            unit = unit.decode() if type(unit) is bytes else unit
+            dtype = numpy.dtype(self.code if unit == "generic" else f"{self.code}[{count}{unit}]")
+        else:
+            dtype = numpy.dtype("O" if self.code in ("O4", "O8") else self.code)
+        dtype = dtype.newbyteorder(">") if order == ">" else dtype
+        return numpy.dtype(dtype, metadata=metadata) if metadata else dtype
+
+
+def _dtype(code: Any, *flags: Any) -> PendingDtype:
+    return PendingDtype(code)
+
+
+def _empty(kind: ArrayClass, *ignored: Any) -> Any:
+    numpy = need("numpy")
+    if kind.name == "MaskedArray":
+        return need("numpy.ma").MaskedArray(numpy.empty(0, "b"), mask=numpy.empty(0, bool))
+    return numpy.empty(0, "b").view({"ndarray": numpy.ndarray, "matrix": numpy.matrix}[kind.name])
+
+
+def check_state(array: Any, state: Any) -> None:
+    """Raise unless it is safe to give a state to an array."""
+    _, shape, dtype, _, contents, *_ = state
+    if array.size:  # Others may be views of the memory that this would free.
+        raise ValueError("an array is given its state twice")
+    if dtype.hasobject and (type(contents) is not list or len(contents) != prod(shape)):
+        raise ValueError("an array's objects do not fill it")
+
+
+def _from_buffer(data: Any, dtype: Any, shape: Any, order: str, axes: Any = None) -> Any:
+    if type(data) not in (bytes, bytearray):
+        raise ValueError("an array's data is not bytes")
+    flat = need("numpy").frombuffer(data, dtype)  # It refuses objects.
+    if order == "K" and axes is not None:
+        return flat.reshape(shape).transpose(axes)
+    return flat.reshape(shape, order=order)
+
+
+def _scalar(dtype: Any, data: Any) -> Any:
+    if not dtype.itemsize:
+        return dtype.type()
+    return _from_buffer(data.encode("latin1") if type(data) is str else data, dtype, (), "C")[()]
+
+
+class JoblibArray:
+    """What joblib pickles in an array's place. The array's bytes follow it in the file."""
+
+    def read(self, file: IO[bytes], read_pickle: Any) -> Any:
+        """Read the array; one of objects is a pickle of its own."""
+        fields = vars(self)
+        dtype, shape = fields["dtype"], tuple(fields["shape"])
+        if dtype.hasobject:
+            return read_pickle()
+        if fields.get("numpy_array_alignment_bytes") is not None:
+            file.read(file.read(1)[0])
+        array = _from_buffer(file.read(prod(shape) * dtype.itemsize), dtype, shape, fields["order"])
+        return array.view(need("numpy").matrix) if fields["subclass"].name == "matrix" else array
+
+
+STAND_INS: dict[str, Any] = {
+    "numpy.dtype": _dtype,
+    "numpy.ndarray": ArrayClass("ndarray"),
+    "numpy.matrix": ArrayClass("matrix"),
+    "numpy.ma.MaskedArray": ArrayClass("MaskedArray"),
+    "numpy.ma.core.MaskedArray": ArrayClass("MaskedArray"),
+    "numpy.ma.core._mareconstruct": _empty,
+    "numpy._core.multiarray._reconstruct": _empty,
+    "numpy._core.multiarray.scalar": _scalar,
+    "numpy._core.numeric._frombuffer": _from_buffer,
+    "joblib.numpy_pickle.NumpyArrayWrapper": JoblibArray,
+}

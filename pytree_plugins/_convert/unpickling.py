@@ -1,0 +1,138 @@
+"""Read a pickle, a joblib file or a torch file that names nothing but harmless globals.
+
+This is the only user of `pickle._Unpickler`, the one in Python. The one in C does not let the
+setting of state be checked.
+"""
+
+import enum
+import io
+import pickle
+import sys
+import zipfile
+from collections.abc import Callable
+from types import ModuleType
+from typing import IO, Any
+
+from .._model.text import listing
+from . import harmless, pickled_arrays
+from .libraries import ConversionError, need
+
+_Base: Any = pickle._Unpickler
+
+
+class _Absent:
+    """Takes the place of any other global, and does nothing, so that the reading can go on."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    def _ignore(self, *arguments: Any) -> "_Absent":
+        return self
+
+    __call__ = __setstate__ = __setitem__ = append = extend = add = _ignore
+
+
+class Reading:
+    """The reading of one file, which may hold several pickles."""
+
+    def __init__(self) -> None:
+        self._needed: dict[str, None] = {}
+        self._unpickler: Any = type("Unpickler", (_Unpickler,), {"reading": self})
+
+    def run(self, read: Callable[[IO[bytes]], Any], file: IO[bytes]) -> Any:
+        """Call one of the methods below. Raise with the other globals, if the file needs any."""
+        try:
+            value = read(file)
+        except harmless.NotHarmlessError as error:
+            self._needed[str(error)] = None
+        except Exception:
+            if not self._needed:
+                raise
+        if self._needed:
+            raise ConversionError(
+                f"reading this file would run {listing(list(self._needed), 50)}. If you vouch for "
+                "the file, pass --run-pickle (run_pickle=True), and --trust for its classes"
+            )
+        return value
+
+    def find(self, module: str, name: str) -> Any:
+        """Return what a pickle gets for a global."""
+        if (module, name) == ("torch.storage", "_load_from_bytes"):  # A tensor in a plain pickle.
+            return lambda data: self.torch(io.BytesIO(data))
+        try:
+            return harmless.find(module, name)
+        except harmless.NotHarmlessError:
+            self._needed[f"{module}.{name}"] = None
+            return _Absent
+        except ImportError:
+            return need(module)
+
+    def pickle(self, file: IO[bytes], **ignored: Any) -> Any:
+        """Read one pickle."""
+        return self._unpickler(file).load()
+
+    def torch(self, file: IO[bytes]) -> Any:
+        """Read what `torch.save` wrote."""
+        if file.read(2) != b"PK":
+            file.seek(0)
+            file = io.BytesIO(file.read())  # In a real file, torch would look for a tar archive.
+        elif any(
+            name.lower().endswith("constants.pkl") for name in zipfile.ZipFile(file).namelist()
+        ):
+            raise ConversionError("this is a TorchScript program; save its state_dict() instead")
+        file.seek(0)
+        module = ModuleType("harmless_pickle")
+        vars(module).update(Unpickler=self._unpickler, load=self.pickle)
+        return need("torch").load(file, "cpu", module, weights_only=False)
+
+
+class _Unpickler(_Base):  # type: ignore[misc]
+    reading: Reading
+    dispatch = _Base.dispatch.copy()
+
+    def __init__(self, file: IO[bytes], **ignored: Any) -> None:
+        super().__init__(file)
+        self._file = file
+
+    def find_class(self, module: str, name: str) -> Any:
+        return self.reading.find(module, name)
+
+    def get_extension(self, code: int) -> None:
+        raise pickle.UnpicklingError("it names a global by a number")
+
+    def _decode_string(self, value: bytes) -> str | bytes:
+        """Python 2 wrote text and bytes alike, and only ASCII is surely text."""
+        return value.decode() if value.isascii() else value
+
+    def load_build(self) -> None:
+        target, state = self.stack[-2:]
+        if type(target) is pickled_arrays.PendingDtype:
+            self._replace(target, target.finished(state))
+            return
+        numpy = sys.modules.get("numpy")
+        if numpy is not None and isinstance(target, numpy.ndarray):
+            pickled_arrays.check_state(target, state)
+        elif _is_shared_with_the_process(target) or (numpy and isinstance(target, numpy.dtype)):
+            raise pickle.UnpicklingError(f"it would change a {type(target).__name__}")
+        if type(target) is pickled_arrays.JoblibArray:
+            vars(target).update(state)
+            self._replace(target, target.read(self._file, lambda: self.reading.pickle(self._file)))
+        else:
+            super().load_build()
+
+    dispatch[pickle.BUILD[0]] = load_build
+
+    def _replace(self, old: Any, new: Any) -> None:
+        """Put a value in the place of the stand-in that has just been given its state."""
+        self.stack[-2:] = [new]
+        for key in reversed(self.memo):
+            if self.memo[key] is old:
+                self.memo[key] = new
+                return
+
+
+def _is_shared_with_the_process(value: Any) -> bool:
+    is_absent = type(value) is _Absent
+    return not is_absent and (
+        callable(value) or isinstance(value, enum.Enum | pickled_arrays.ArrayClass)
+    )

@@ -1,0 +1,84 @@
+"""Where the blocks of a compressed file lie. `docs/format.md` specifies the same."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from .._model.errors import invalid
+from .._model.limits import Limits, past_limit
+from .framing import (
+    BIN_HEADER_BYTES,
+    BLOCK_BYTES,
+    PACKED_CHECKSUM_BYTES,
+    Block,
+    bin_header,
+    block_count,
+    packed_checksum,
+)
+
+FRAME_BYTES = BIN_HEADER_BYTES + PACKED_CHECKSUM_BYTES
+"""What a stored block, or the map, takes besides its content."""
+
+_ROW = struct.Struct(">IIQ")  # The file, which is 0 for this one; the stored size; the position.
+
+
+def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
+    """Return a bin of some pieces, and its checksum, which ties it to its place in its file."""
+    header = bin_header(sum(map(len, pieces)))
+    return [header, *pieces, packed_checksum(header, *pieces, seed=(seed + number) % (1 << 64))]
+
+
+def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
+    """Return what `framed` was given; `None` if it is damaged."""
+    content = stored[BIN_HEADER_BYTES:-PACKED_CHECKSUM_BYTES]
+    header, _, checksum = framed([content], seed, number)
+    is_whole = stored[:BIN_HEADER_BYTES] == header and stored[-PACKED_CHECKSUM_BYTES:] == checksum
+    return content if is_whole else None
+
+
+def map_bytes(segment_sizes: Iterable[int]) -> int:
+    """Return how much the map takes, at the end of a file."""
+    return _ROW.size * sum(map(block_count, segment_sizes)) + FRAME_BYTES
+
+
+def check_expansion(size: int, stored: int, limits: Limits) -> None:
+    """Raise if the bytes of arrays are far more than those stored. Halving them is free."""
+    if size - 2 * stored > limits.max_expansion_bytes:
+        what = f"{stored:,} compressed bytes expand to {size:,}"
+        raise past_limit(limits, "max_expansion_bytes", what)
+
+
+def pack_map(head_bytes: int, stored_sizes: Sequence[int]) -> bytes:
+    """Return the content of the map for blocks that follow each other."""
+    positions = accumulate((size + FRAME_BYTES for size in stored_sizes), initial=head_bytes)
+    return b"".join(_ROW.pack(0, *row) for row in zip(stored_sizes, positions, strict=False))
+
+
+class BlockMap:
+    """The positions of the blocks, from a map whose checksum is right."""
+
+    def __init__(
+        self, content: memoryview, head_bytes: int, sizes: Sequence[int], file_bytes: int
+    ) -> None:
+        self.sizes, self.file_bytes = sizes, file_bytes
+        self._first_blocks = [0, *accumulate(map(block_count, sizes))]
+        self.stored_sizes = [size for _, size, _ in _ROW.iter_unpack(content)]
+        self._positions = [
+            *accumulate((n + FRAME_BYTES for n in self.stored_sizes), initial=head_bytes)
+        ]
+        if self._positions[-1] + map_bytes(sizes) != file_bytes or content != pack_map(
+            head_bytes, self.stored_sizes
+        ):
+            raise invalid("its map of blocks does not fit it")
+        for segment in range(len(sizes)):
+            if any(self.stored_sizes[block.number] > block.size for block in self.blocks(segment)):
+                raise invalid("a block is larger than what it holds")
+
+    def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
+        """Yield a segment's blocks: all of them, or those at `indices` within it."""
+        size = self.sizes[segment]
+        for index in range(block_count(size)) if indices is None else indices:
+            start, number = index * BLOCK_BYTES, self._first_blocks[segment] + index
+            held = min(size - start, BLOCK_BYTES)
+            yield Block(number, segment, start, held, *self._positions[number : number + 2])  # type: ignore[arg-type]

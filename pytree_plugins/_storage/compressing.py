@@ -1,0 +1,110 @@
+"""Write a compressed file in one pass, with the blocks compressed on every core."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import cycle
+from typing import NamedTuple
+
+from .._model.limits import Limits
+from .block_map import FRAME_BYTES, check_expansion, framed, map_bytes, pack_map
+from .compression import Codec, Planes
+from .framing import (
+    BLOCK_BYTES,
+    COMPRESSED,
+    Block,
+    bin_header,
+    block_count,
+    pack_marker,
+    packed_checksum,
+)
+from .threads import Helper, usable_cores
+from .writer import MOST_HELD_BYTES, Progress, Segment, Sink, cut
+
+_BLOCKS_PER_THREAD = 2
+
+
+class _Work(NamedTuple):
+    """A block, the views that it consists of, and how to split it."""
+
+    block: Block
+    views: list[bytes | memoryview]
+    planes: Planes
+    ends_large_array: bool
+
+
+class CompressingWriter:
+    """Frames a document and its segments. `size` is the most that they can come to."""
+
+    def __init__(
+        self, document: bytes, segments: Sequence[Segment], features: Sequence[str], limits: Limits
+    ) -> None:
+        frame = Codec().compress_whole(document)
+        stored = min(document, bin_header(len(frame)) + frame, key=len)
+        marker = pack_marker(len(stored), [*features, COMPRESSED])
+        self._head = [marker, stored, packed_checksum(stored)]
+        self._seed = int.from_bytes(self._head[2][2:])
+        self._segments, self._limits = segments, limits
+        sizes = [segment.size for segment in segments]
+        self._array_bytes, self._blocks = sum(sizes), sum(map(block_count, sizes))
+        self._head_bytes = sum(map(len, self._head))
+        self.size = (
+            self._head_bytes + self._array_bytes + FRAME_BYTES * self._blocks + map_bytes(sizes)
+        )
+        self._document_bytes = len(document), len(stored)
+
+    def write_to(self, sink: Sink, progress: Progress | None) -> None:
+        """Write the whole file. `progress` counts the bytes before they are compressed."""
+        check_expansion(*self._document_bytes, self._limits)
+        for part in self._head:
+            sink.write(part)
+        stored_sizes, done = [], self._head_bytes
+        with closing(self._stored_blocks()) as blocks:  # Stops the threads, whatever happens.
+            for block, stored in blocks:
+                sink.write(stored)
+                stored_sizes.append(len(stored) - FRAME_BYTES)
+                if progress is not None:
+                    progress(done := done + block.size, self.size)
+        check_expansion(self._array_bytes, sum(stored_sizes), self._limits)
+        content = pack_map(self._head_bytes, stored_sizes)
+        sink.write(b"".join(framed([content], self._seed, self._blocks)))
+        if progress is not None:
+            progress(self.size, self.size)
+
+    def _stored_blocks(self) -> Generator[tuple[Block, bytes]]:
+        threads = max(1, min(usable_cores(), self._array_bytes // BLOCK_BYTES))
+        with ExitStack() as stack:
+            helpers = [
+                stack.enter_context(Helper(partial(self._store, Codec()), threaded=threads > 1))
+                for _ in range(threads)
+            ]
+            waiting: deque[Helper[_Work, tuple[Block, bytes]]] = deque()
+            # Only this thread asks plugins for bytes, as a device's stream belongs to a thread.
+            for helper, work in zip(cycle(helpers), self._work()):
+                helper.give(work)
+                waiting.append(helper)
+                # The next array may have to be copied off a device, so let go of a large one.
+                while len(waiting) > (0 if work.ends_large_array else _BLOCKS_PER_THREAD * threads):
+                    yield waiting.popleft().take()
+            while waiting:
+                yield waiting.popleft().take()
+
+    def _work(self) -> Iterator[_Work]:
+        first = 0
+        for number, segment in enumerate(self._segments):
+            starts = range(0, max(segment.size, 1), BLOCK_BYTES)
+            blocks = (
+                Block(first + index, number, start, min(segment.size - start, BLOCK_BYTES), 0, 0)
+                for index, start in enumerate(starts)
+            )
+            for block, views in cut(blocks, iter(segment.parts())):
+                is_end = block.start == starts[-1] and segment.size >= MOST_HELD_BYTES
+                yield _Work(block, views, segment.planes, is_end)
+            first += len(starts)
+
+    def _store(self, codec: Codec, work: _Work) -> tuple[Block, bytes]:
+        data = work.views[0] if len(work.views) == 1 else b"".join(work.views)
+        work.views.clear()  # Lets go of the array, whoever still has the list.
+        pieces = codec.compress(data, work.planes)
+        return work.block, b"".join(framed(pieces, self._seed, work.block.number))

@@ -1,0 +1,70 @@
+"""Read what precedes a file's arrays: the marker and the document."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from .._model.errors import CorruptFileError
+from .._model.limits import Limits, past_limit
+from . import framing
+from .block_map import check_expansion
+from .compression import Codec
+from .foreign import check_magic
+from .sources import Replay, Source, cut_short, with_random_access
+
+
+class Head(NamedTuple):
+    """The start of a file, verified.
+
+    Attributes:
+        source: Where to read the rest.
+        end: Where that starts.
+        seed: The document's checksum.
+        saving: By how many bytes the document is compressed.
+    """
+
+    source: Source
+    end: int
+    seed: int
+    is_compressed: bool
+    saving: int
+
+
+def read_head(source: Source, limits: Limits, stack: ExitStack) -> tuple[Head, bytes | bytearray]:
+    """Return a file's head and its document. `stack` gets what has to be closed with the file."""
+    data = source.read(0, framing.MOST_MARKER_BYTES)
+    check_magic(bytes(data))
+    start, size, is_compressed = framing.unpack_marker(bytes(data))
+    if is_compressed and source.size is None:  # Its map is at its end.
+        source = stack.enter_context(with_random_access(Replay(source, data.copy(), 0)))
+    end = start + size + framing.PACKED_CHECKSUM_BYTES
+    if source.size is not None and source.size < end:
+        raise cut_short()
+    _check_size(size, limits)
+    data += source.read(len(data), end - len(data))
+    if len(data) < end:
+        raise cut_short()
+    if source.size is None:
+        source = Replay(source, data[end:], end)
+    checksum = data[start + size : end]
+    del data[start + size :], data[:start]
+    if checksum != framing.packed_checksum(data):
+        raise CorruptFileError("the file's document is damaged; restore the file from a copy")
+    document = _expanded(data, limits) if is_compressed else data
+    return Head(
+        source, end, int.from_bytes(checksum[2:]), is_compressed, len(document) - size
+    ), document
+
+
+def _check_size(size: int, limits: Limits) -> None:
+    if size > limits.max_document_bytes:
+        raise past_limit(limits, "max_document_bytes", f"the document has {size:,} bytes")
+
+
+def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
+    frame = memoryview(stored)[framing.BIN_HEADER_BYTES :]
+    if not stored.startswith(framing.bin_header(len(frame))):  # It did not shrink.
+        return stored
+    codec = Codec()
+    _check_size(size := codec.size_of(frame), limits)
+    check_expansion(size, len(stored), limits)
+    return codec.expand_whole(frame, size)

@@ -1,0 +1,198 @@
+"""Converting pickles, joblib files, torch files and `.npy`, without running their code."""
+
+import argparse
+import gzip
+import os
+import pathlib
+import pickle
+import zipfile
+
+import joblib
+import numpy as np
+import pytest
+import scipy.sparse
+import torch
+
+import pytree_plugins as pt
+from corpus import TREES, Point
+from ordinary import Plain
+from pytree_plugins._cli.main import main
+from support import assert_same
+
+# The others hold classes of the tests' own, or what pickle itself does not keep exactly.
+HARMLESS = """
+    none keys ints floats text bytes ordered counter deques sets ranges numbers bytearrays uuid
+    paths dates namespaces random dtypes big-endian times objects metadata float8
+"""
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "source"
+
+
+def converted(source, **options):
+    target = source.with_name("new")
+    assert pt.convert(source, target, **options) == []
+    return pt.load(target, trust=options.get("trust", ()))
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize("name", HARMLESS.split())
+def test_the_types_that_we_store(source, name, protocol):
+    source.write_bytes(data := pickle.dumps({"value": TREES[name]}, protocol))
+    assert pt.tree_diff(converted(source), pickle.loads(data)) == []
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_arrays_scalars_generators_and_sparse_matrices(source, protocol):
+    grid = np.arange(24.0).reshape(2, 3, 4)
+    tree = {
+        "a": [1, 2],
+        "layouts": [grid, grid.T, grid.transpose(1, 0, 2), np.zeros((0, 2)), np.array(["é"])],
+        "structured": TREES["structured"][0][["a", "c"]].astype(
+            [("a", "u1"), ("c", [("d", ">i2")])]
+        ),
+        "scalars": [np.float32(1), np.str_(""), np.datetime64("2020-01"), np.True_, np.int8],
+        "others": [
+            np.ma.array([1, 2], mask=[0, 1]),
+            np.random.default_rng(1),
+            np.random.RandomState(2),
+        ],
+        "sparse": scipy.sparse.csr_matrix(np.eye(3)),
+    }
+    source.write_bytes(pickle.dumps(tree, protocol))
+    loaded = converted(source)
+    assert (loaded.pop("sparse") != tree.pop("sparse")).nnz == 0
+    assert pt.tree_diff(loaded, tree) == []
+
+
+def test_a_pickle_from_python_2(source):
+    source.write_bytes(b"\x80\x02}q\x01(U\x04nameU\x02okU\x04dataU\x02\xff\x00u.")
+    assert converted(source) == {"name": "ok", "data": b"\xff\0"}
+
+
+@pytest.mark.parametrize("compress", [0, 3, *((name, 3) for name in ("gzip", "bz2", "xz", "lzma"))])
+def test_joblib(source, compress):
+    tree = {"w": np.arange(6.0).reshape(2, 3).T, "o": np.array([None, "a"]), "after": {1}}
+    joblib.dump(tree, source, compress=compress)
+    assert_same(converted(source), tree)
+    joblib.dump(
+        [np.array([Point(1, 2), 0], object), Plain(w=np.ones(2))], source, compress=compress
+    )
+    with pytest.raises(pt.FormatError, match=r"would run corpus\.Point, ordinary\.Plain"):
+        converted(source)
+    assert converted(source, run_pickle=True, trust="ordinary")[1].w.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"pickle_protocol": 4}, {"_use_new_zipfile_serialization": False}, None]
+)
+def test_torch(source, options):
+    tied = torch.nn.Parameter(torch.ones(2).bfloat16())
+    tree = {
+        "args": argparse.Namespace(out=pathlib.Path("a")),
+        "numpy": [np.float64(0.5), np.arange(3)],
+        "tensors": [tied, tied, torch.eye(2).to_sparse(), torch.ones(2, dtype=torch.int16)],
+        "values": [torch.Size([2]), torch.float16, torch.device("cpu"), torch.__version__],
+    }
+    if options is None:
+        source.write_bytes(pickle.dumps(tree))
+    else:
+        torch.save(tree, source, **options)
+    loaded = converted(source)
+    assert pt.tree_diff(loaded, tree) == []
+    assert loaded["tensors"][0] is loaded["tensors"][1]
+
+
+def test_a_whole_model_needs_run_pickle_and_trust(source, capsys):
+    torch.save(torch.nn.Sequential(torch.nn.Linear(1, 2)), source)
+    command = ["convert", str(source), str(target := source.with_name("new"))]
+    assert main(command) == 2
+    error = capsys.readouterr().err
+    assert all(part in error for part in ("container.Sequential", "linear.Linear", "--run-pickle"))
+    assert main([*command, "--run-pickle"]) == 2
+    assert not target.exists()
+    assert main([*command, "--run-pickle", "--trust", "torch"]) == 0
+    assert pt.load(target, trust="torch")[0].out_features == 2
+
+
+def test_npy_and_a_gzipped_pickle(source):
+    for array in (np.arange(3.0), np.array({"a": np.ones(1)})):
+        with open(source, "wb") as file:
+            np.save(file, array)
+        assert pt.tree_diff(converted(source), array) == []
+    source.write_bytes(gzip.compress(pickle.dumps([1])))
+    assert converted(source) == [1]
+
+
+class Calls:
+    def __init__(self, *reduced):
+        self.reduced = reduced
+
+    def __reduce__(self):
+        return self.reduced
+
+
+def save_npy(value, path):
+    with open(path, "wb") as file:
+        np.save(file, np.array(value))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda value, path: path.write_bytes(pickle.dumps(value)),
+        lambda value, path: joblib.dump(np.array(value), path),
+        lambda value, path: path.write_bytes(
+            pickle.dumps(Calls(torch.storage._load_from_bytes, (pickle.dumps(value),)))
+        ),
+        torch.save,
+        lambda value, path: torch.save(value, path, _use_new_zipfile_serialization=False),
+        save_npy,
+    ],
+)
+def test_no_other_global_is_called(source, write):
+    write(Calls(os.mkdir, (str(made := source.with_name("made")),)), source)
+    with pytest.raises(pt.FormatError, match=r"would run posix\.mkdir"):
+        converted(source)
+    assert not made.exists()
+
+
+_RECONSTRUCT, _EMPTY, _ = np.empty(0).__reduce__()
+_OBJECTS_WITHOUT_FLAGS = Calls(np.dtype, ("O8", False, True), (3, "|", None, None, None, -1, -1, 0))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pickle.dumps(Calls(np.ndarray, ((1,), "O", b"A" * 8))),
+        pickle.dumps(
+            Calls(_RECONSTRUCT, _EMPTY, (1, (1,), _OBJECTS_WITHOUT_FLAGS, False, b"A" * 8))
+        ),
+        pickle.dumps(Calls(_RECONSTRUCT, _EMPTY, (1, (10**6,), np.dtype("O"), False, [1]))),
+        pickle.dumps(Calls(getattr, (Calls(dict, ()), "__class__"))),
+        b"\x80\x02cargparse\nNamespace\nN}X\x04\0\0\0evilK\x01s\x86b.",
+        pickle.dumps(1) + pickle.dumps(2),
+        pickle.dumps(list(range(99)))[:-9],
+    ],
+)
+def test_misuse_of_harmless_globals_and_broken_files(source, data):
+    source.write_bytes(data)
+    with pytest.raises(pt.FormatError):
+        converted(source)
+    assert not hasattr(argparse.Namespace, "evil")
+
+
+def test_torchscript_is_refused(source):
+    torch.save({}, source)
+    with zipfile.ZipFile(source, "a") as archive:
+        archive.writestr("source/constants.pkl", b"")
+    with pytest.raises(pt.FormatError, match="TorchScript"):
+        converted(source)
+
+
+def test_a_load_still_never_unpickles(source):
+    source.write_bytes(pickle.dumps({"a": [1, 2]}))
+    with pytest.raises(pt.FormatError, match="pytree-plugins convert"):
+        pt.load(source)
