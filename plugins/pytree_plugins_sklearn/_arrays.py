@@ -1,0 +1,55 @@
+"""Check the arrays and integers that a file has for native code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import pytree_plugins as pt
+
+
+def checked_array(array: Any, name: str, dtype: Any, shape: Sequence[int | None]) -> Any:
+    """Return a contiguous array, if this one has the dtype and shape. `None` is any size."""
+    fits = (
+        type(array) is np.ndarray  # A masked array could hide an index from its check.
+        and array.dtype == dtype
+        and array.ndim == len(shape)
+        and all(wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True))
+    )
+    sizes = ", ".join("any" if size is None else str(size) for size in shape)
+    pt.expect(array, fits, f"its {name} must be a NumPy array of {np.dtype(dtype)}[{sizes}]")
+    steps = zip(array.shape, array.strides, strict=True)
+    span = array.itemsize + sum((size - 1) * abs(stride) for size, stride in steps)
+    is_held = not array.size or array.nbytes <= span  # Or a few bytes could ask for a vast copy.
+    pt.expect(array, is_held, f"its {name} must not be broadcast")
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
+def checked_int(number: Any, name: str, lowest: int, highest: int) -> int:
+    """Return an integer that lies between two others, or is one of them."""
+    fits = type(number) is int and lowest <= number <= highest
+    pt.expect(number, fits, f"its {name} must be an integer from {lowest} to {highest}")
+    return int(number)
+
+
+def are_below(indices: Any, size: int) -> bool:
+    """Tell whether each index is that of one of `size` items."""
+    return not len(indices) or (int(indices.min()) >= 0 and int(indices.max()) < size)
+
+
+def columns_of(nodes: Any) -> dict[str, Any]:
+    """Split a tree's nodes by field, which leaves out the uninitialized bytes between fields."""
+    return {name: nodes[name].copy() for name in nodes.dtype.names}
+
+
+def nodes_from(columns: Any, dtype: Any) -> Any:
+    """Join such columns again. There is at least a root."""
+    are_known = pt.expect(columns, dict).keys() == set(dtype.names)
+    pt.expect(columns, are_known, "its nodes have other fields than this scikit-learn's")
+    first = dtype.names[0]
+    count = len(checked_array(columns[first], first, dtype[first], [None]))
+    pt.expect(count, count > 0, "it has no nodes")
+    nodes = np.zeros(count, dtype)
+    for name in dtype.names:
+        nodes[name] = checked_array(columns[name], name, dtype[name], [count])
+    return nodes
