@@ -58,6 +58,10 @@ def decode(data: Any) -> Any:
 
     def hint_of(part: Any) -> Any:
         nonlocal room
+        if isinstance(part, pt.Placeholder):
+            raise pt.UnknownTypeError(
+                f"a config needs the class {part.type_name}; import it, or pass it in types="
+            )
         if isinstance(pt.expect(part, type | str | tuple), type):
             return part
         if isinstance(part, str):

@@ -108,7 +108,8 @@ def wrap(key: Any, value: Any, description: Description) -> Any:
 
 
 def _check_value(kind: str, value: Any) -> None:
-    fits = isinstance(value, _VALUE_OF_KIND[kind] | str | None) and not isinstance(value, Node)
+    allowed = _VALUE_OF_KIND[kind] | str | pt.Placeholder | None
+    fits = isinstance(value, allowed) and not isinstance(value, Node)
     pt.expect(value, fits, f"one of its {kind}Nodes holds a {type(value).__name__}")
 
 

@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 
 import pytree_plugins as pt
 import pytree_plugins_omegaconf
+from across_plugins.test_foreign_payloads import CODE
 from golden.of_omegaconf import IS_RECENT, Schema, check, examples, experiment
 from pytree_plugins.testing import check_plugin
 from support import ROOT, rt, run_python
@@ -43,6 +44,14 @@ def test_another_process_gives_the_same_bytes():
 def test_a_file_loads_the_plugin(path):
     pt.save(experiment(), path)
     assert run_python("print(pt.load(sys.argv[1]).model.size)", path).stdout == "64\n"
+
+
+def test_an_unknown_schema_is_named(path):
+    pt.save(OmegaConf.structured(Schema), path)
+    for options in ("", "unknown='keep'"):
+        error = run_python(f"pt.load(sys.argv[1], {options})", path, check=False).stderr
+        assert "UnknownTypeError" in error and "golden.of_omegaconf." in error
+    assert run_python("print(pt.load(sys.argv[1], select='steps'))", path).stdout == "10\n"
 
 
 def test_no_resolver_is_called():
@@ -132,6 +141,12 @@ def test_what_would_be_lost_is_refused():
 
 def stored(config):
     return pt.loads(pt.dumps(config), unknown="keep", registry=BARE)
+
+
+def test_a_context_of_another_type_is_refused_quickly(path):
+    typed = OmegaConf.masked_copy(OmegaConf.structured(Schema), ["steps", "either", "sizes"])
+    pt.save([typed, examples()["cache"], examples()["without content"]], path)  # With no cycle.
+    assert int(run_python(CODE, "omegaconf", path).stdout) > 100
 
 
 def test_a_ring_of_parents_is_refused():
