@@ -2,7 +2,19 @@
 
 import pytree_plugins as pt
 
-from . import _containers, _partials, _records, _times, _values
+from . import (
+    _buffers,
+    _classes,
+    _containers,
+    _exceptions,
+    _partials,
+    _patterns,
+    _records,
+    _structs,
+    _times,
+    _values,
+    _wrappers,
+)
 
 __all__ = ["TYPES"]
 
@@ -12,5 +24,11 @@ TYPES: list[pt.Declaration] = [
     *_values.TYPES,
     *_times.TYPES,
     *_partials.TYPES,
+    *_wrappers.TYPES,
+    *_buffers.TYPES,
+    *_patterns.TYPES,
+    *_structs.TYPES,
+    *_exceptions.TYPES,
+    *_classes.TYPES,
 ]
 """The plugin's declarations."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytree_plugins as pt
 
-from . import _times, _values
+from . import _buffers, _exceptions, _times, _values, _wrappers
 
 _Pairs = list[tuple[Any, Any]]
 
@@ -62,8 +62,8 @@ class _Factory:
 
 
 def _harmless_factories() -> set[Any]:
-    declared = [*TYPES, *_values.TYPES, *_times.TYPES]
-    return {None, type(None), bool, int, float, str, bytes, list, tuple, dict} | {
+    declared = [*TYPES, *_values.TYPES, *_times.TYPES, *_wrappers.TYPES, *_buffers.TYPES]
+    return {None, type(None), object, bool, int, float, str, bytes, list, tuple, dict} | {
         declaration.cls for declaration in declared
     }
 
@@ -73,7 +73,9 @@ def _checked_factory(factory: Any, error: type[pt.PytreeError]) -> Any:
     function = factory
     while type(function) is functools.partial:
         function = function.func
-    if inspect.isroutine(function) or any(function is known for known in _harmless_factories()):
+    if inspect.isroutine(function) or _exceptions.is_built_in(function):
+        return factory
+    if any(function is known for known in _harmless_factories()):
         return factory
     if callable(function) and pt.check(function if isinstance(function, type) else type(function)):
         return factory

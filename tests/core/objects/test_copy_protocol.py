@@ -192,13 +192,13 @@ def test_no_trust_saves_what_could_not_come_back(value, reason):
 
 
 def test_the_standard_library_is_trusted_name_by_name():
-    value = collections.ChainMap({"a": 1})
+    value = collections.UserString("a")
     with pytest.raises(pt.UnsupportedTypeError, match="only name by name"):
         pt.dumps(value, trust="collections")
-    data = pt.dumps(value, trust="collections.ChainMap")
+    data = pt.dumps(value, trust="collections.UserString")
     with pytest.raises(pt.UnknownTypeError, match="only name by name"):
         pt.loads(data, trust="collections")
-    assert pt.loads(data, trust=collections.ChainMap) == value
+    assert pt.loads(data, trust=collections.UserString) == value
 
 
 class Tagged(np.ndarray):

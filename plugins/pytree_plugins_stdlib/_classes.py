@@ -1,0 +1,33 @@
+"""The built-in classes that have no stored instances, as values: the `object` of `dtype=object`."""
+
+from typing import Any, NoReturn
+
+import pytree_plugins as pt
+
+CLASSES: tuple[type, ...] = (
+    *(object, type, super, memoryview, property, classmethod, staticmethod),
+    *(enumerate, filter, map, reversed, zip),
+)
+
+
+def _refuse(value: Any) -> NoReturn:
+    name = f"builtins.{type(value).__name__}"
+    cures = "leave it out with omit=, or declare its class with pt.register"
+    raise pt.UnsupportedTypeError(f"cannot save {name}, only the class itself; {cures}")
+
+
+def _declare(cls: type, **named: Any) -> pt.LeafType:
+    problem = f"it holds an instance of {cls.__name__}"
+    return pt.LeafType(
+        cls, encode=_refuse, decode=lambda payload: pt.expect(payload, False, problem), **named
+    )
+
+
+TYPES = [
+    pt.Family(
+        serialized_type_name="stdlib.builtin_class",
+        claims=lambda cls: cls in CLASSES,
+        declare=_declare,
+        fallback=True,
+    )
+]
