@@ -39,7 +39,7 @@ def _checked_codes(codes: Any, dtype: Any) -> Any:
 
 
 def _encode_categorical(array: Any) -> tuple[Any, ...]:
-    return apart(_checked_codes(array.codes, array.dtype)), array.dtype
+    return apart(_checked_codes(array.codes, array.dtype)), copy.copy(array.dtype)
 
 
 def _decode_categorical(payload: Any) -> Any:

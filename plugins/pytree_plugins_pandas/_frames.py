@@ -97,6 +97,7 @@ def _keys_of(columns: Any) -> list[Any]:
 def _flatten_frame(frame: Any) -> tuple[list[tuple[Any, Any]], Any]:
     bare = frame.copy(deep=False)
     bare.attrs = {}  # Or each column would get a deep copy of them.
+    bare.columns = range(frame.shape[1])  # pandas 2 looks each up, which some labels defeat.
     columns = [values_of(series) for _, series in bare.items()]
     context = {"columns": frame.columns.view(), **_context_of(frame)}
     return list(zip(_keys_of(frame.columns), columns, strict=True)), context

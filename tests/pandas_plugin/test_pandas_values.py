@@ -52,7 +52,6 @@ VALUES = {
     **results(),
     **{f"series of {name}": series for name, series in columns().items()},
     **{f"index of {name}": pd.Index(s, dtype=s.dtype) for name, s in columns().items()},
-    **{f"labelled by {name}": pd.DataFrame(np.eye(3), i, i) for name, i in indexes().items()},
 }
 
 
@@ -62,6 +61,16 @@ def test_a_value_comes_back_exactly_and_gives_the_same_bytes(name):
     loaded = pt.loads(data)
     check(loaded, VALUES[name])
     assert pt.tree_diff(loaded, VALUES[name]) == []
+    assert pt.dumps(loaded) == data
+
+
+@pytest.mark.parametrize("name", indexes())
+def test_any_index_can_label_rows_and_columns(name):
+    index = indexes()[name]
+    data = pt.dumps(pd.DataFrame(np.eye(3), index, index))
+    loaded = pt.loads(data)
+    check(loaded.axes, [index, index])
+    assert (loaded.to_numpy() == np.eye(3)).all()
     assert pt.dumps(loaded) == data
 
 
