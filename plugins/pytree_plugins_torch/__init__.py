@@ -6,13 +6,15 @@ import pytree_plugins as pt
 
 pt.require_version(torch, "2.7")  # Before the modules that rely on it.
 
-from . import _nodes, _tensors, _values
+from . import _nodes, _packed, _subclasses, _tensors, _values
 from ._export import export_nodes
 
 __all__ = ["TYPES", "export_nodes"]
 
 TYPES: list[pt.Declaration] = [
     *_tensors.TYPES,
+    *_subclasses.TYPES,
+    *_packed.TYPES,
     *_values.TYPES,
     *_nodes.TYPES,
     pt.Refusal(

@@ -25,6 +25,8 @@ def filler(target: torch.Tensor) -> Callable[[torch.Tensor], None]:
     """Return a function that copies into a tensor, having checked that it can."""
     if target.is_meta:
         raise pt.StructureError("the state's tensor is on the meta device; call to_empty() first")
+    if target.dtype in (torch.quint4x2, torch.quint2x4):
+        raise pt.StructureError(f"torch cannot copy into a tensor of {target.dtype}; use load")
     steps = target.stride() if target.layout is torch.strided else ()
     if any(step == 0 and size > 1 for step, size in zip(steps, target.shape, strict=False)):
         raise pt.StructureError("the state's tensor is expanded, so its elements share memory")

@@ -15,6 +15,44 @@ def coo_members(tensor: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return tensor._indices(), tensor._values()
 
 
+def empty_per_tensor(
+    scale: float, zero_point: int, dtype: torch.dtype, device: torch.device
+) -> torch.Tensor:
+    """Return a quantized tensor with one scale, and no elements yet."""
+    return torch._empty_affine_quantized(
+        [0], scale=scale, zero_point=zero_point, dtype=dtype, device=device
+    )
+
+
+def empty_per_channel(
+    scales: torch.Tensor,
+    zero_points: torch.Tensor,
+    axis: int,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> torch.Tensor:
+    """Return a quantized tensor with a scale for each channel, and no elements yet."""
+    return torch._empty_per_channel_affine_quantized(
+        [0], scales=scales, zero_points=zero_points, axis=axis, dtype=dtype, device=device
+    )
+
+
+def script_class(value: Any) -> str:
+    """Return the name of a `ScriptObject`'s class."""
+    return str(value._type().qualified_name()).removeprefix("__torch__.torch.classes.")
+
+
+def script_state(value: Any) -> Any:
+    """Return what a `ScriptObject`'s class gives as its state."""
+    return value.__getstate__()[0]
+
+
+def own_address(tensor: torch.Tensor) -> int:
+    """Return where a subclass's own elements lie; 0 if it only wraps other tensors."""
+    with torch._C.DisableTorchFunctionSubclass():
+        return torch.Tensor.data_ptr(tensor)
+
+
 def is_node(cls: type) -> bool:
     """Tell whether a class has a registration of its own with torch's pytree."""
     return cls in _pytree.SUPPORTED_NODES

@@ -1,6 +1,7 @@
 """torch's containers, and the node types that others have registered with its pytree."""
 
 import enum
+import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -53,12 +54,41 @@ def _flatten_registered(value: Any) -> tuple[list[tuple[Any, Any]], Any]:
     return list(zip(keys, children, strict=True)), context
 
 
+# The flag that is added here, and the parts that tensordict iterates over, unchecked.
+_TENSORDICT_CONTEXT = {
+    "is_locked": bool | None,
+    "keys": list | None,
+    "names": list | None,
+    "non_tensor_data": tuple[tuple[object, object], ...]
+    | list[tuple[object, object]]
+    | dict
+    | None,
+}
+
+
+def _flatten_tensordict(value: Any) -> tuple[list[tuple[Any, Any]], Any]:
+    pairs, context = _flatten_registered(value)
+    # Its own flatten function forgets the lock.
+    return pairs, {**context, "is_locked": True} if value.is_locked else context
+
+
+def _unflatten_tensordict(cls: type, children: list[Any], context: Any) -> Any:
+    pt.expect(context, _TENSORDICT_CONTEXT)
+    own = {name: part for name, part in context.items() if name != "is_locked"}
+    value = _internals.unflatten_node(cls, children, own)
+    # It gives `None` where a child has been mapped to `None`.
+    return value.lock_() if context.get("is_locked") and value is not None else value
+
+
 def _declare_registered(cls: type, *, serialized_type_name: str) -> pt.NodeType:
+    tensordict = sys.modules.get("tensordict")
+    is_tensordict = tensordict is not None and tensordict.is_tensor_collection(cls)
+    unflatten = _unflatten_tensordict if is_tensordict else _internals.unflatten_node
     return pt.NodeType(
         cls,
         serialized_type_name=serialized_type_name,
-        flatten_with_keys=_flatten_registered,
-        unflatten=partial(_internals.unflatten_node, cls),
+        flatten_with_keys=_flatten_tensordict if is_tensordict else _flatten_registered,
+        unflatten=partial(unflatten, cls),
         context_holds_code=True,
     )
 

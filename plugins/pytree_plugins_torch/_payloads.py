@@ -1,4 +1,4 @@
-"""Tensors that are not one piece of strided memory: sparse ones, and those with no data."""
+"""Tensors that are not just strided memory: sparse and quantized ones, and those with no data."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import torch
 
 import pytree_plugins as pt
 
+from . import _quantized
 from ._dtypes import NAMES, from_name
 from ._internals import coo_members
 from ._loading import with_grad
@@ -20,9 +21,13 @@ _COMMON = {"layout": str, "shape": list[int], "requires_grad": bool}
 
 
 def encode(tensor: torch.Tensor) -> dict[str, Any]:
-    """Describe a sparse tensor by its dense members, and a meta tensor by its geometry."""
+    """Describe a sparse or quantized tensor by its members, and a meta tensor by its geometry."""
     layout = str(tensor.layout).removeprefix("torch.")
     payload = {"layout": layout, "shape": list(tensor.shape), "requires_grad": tensor.requires_grad}
+    if tensor.is_quantized:
+        payload |= {"layout": "quantized", **_quantized.encode(tensor)}
+        decode(payload)
+        return payload
     tensor = tensor.detach()
     if tensor.is_meta and layout == "strided":
         return {**payload, "dtype": NAMES[tensor.dtype], "strides": list(tensor.stride())}
@@ -48,13 +53,20 @@ def decode(payload: Any) -> torch.Tensor:
     """Rebuild what `encode` described."""
     pt.expect(payload, _COMMON)
     try:
-        tensor = _meta(payload) if payload["layout"] == "strided" else _sparse(payload)
+        if payload["layout"] == "strided":
+            tensor = _meta(payload)
+        elif payload["layout"] == "quantized":
+            shape = tuple(counts(payload["shape"]))
+            tensor = _quantized.decode(payload, shape, _member(payload, "values"))
+        else:
+            tensor = _sparse(payload)
     except RuntimeError as error:
         pt.expect(payload, False, f"the tensor is not valid: {error}")
     return with_grad(tensor, payload["requires_grad"])
 
 
-def _counts(values: list[int]) -> list[int]:
+def counts(values: list[int]) -> list[int]:
+    """Check sizes or strides from a file."""
     return pt.expect(
         values, all(0 <= value < 1 << 63 for value in values), "a size or a stride is out of range"
     )
@@ -62,13 +74,13 @@ def _counts(values: list[int]) -> list[int]:
 
 def _meta(payload: Any) -> torch.Tensor:
     pt.expect(payload, {"dtype": str, "strides": list[int]})
-    shape, strides = _counts(payload["shape"]), _counts(payload["strides"])
+    shape, strides = counts(payload["shape"]), counts(payload["strides"])
     return torch.empty_strided(shape, strides, dtype=from_name(payload["dtype"]), device="meta")
 
 
 def _sparse(payload: Any) -> torch.Tensor:
     # Unchecked indices would let later operations read and write out of bounds.
-    layout, shape = payload["layout"], _counts(payload["shape"])
+    layout, shape = payload["layout"], counts(payload["shape"])
     values = _member(payload, "values")
     indices = _indices(payload, "indices", values.device)
     options: dict[str, Any] = {"device": values.device, "check_invariants": not values.is_meta}
@@ -88,7 +100,9 @@ def _sparse(payload: Any) -> torch.Tensor:
 
 def _member(payload: Any, name: str) -> torch.Tensor:
     tensor: torch.Tensor = pt.expect(payload.get(name), torch.Tensor)
-    return pt.expect(tensor.detach(), tensor.layout is torch.strided, f"the {name} are not dense")
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_quantized
+    pt.expect(tensor, is_plain and tensor.layout is torch.strided, f"the {name} are not dense")
+    return tensor.detach()
 
 
 def _indices(payload: Any, name: str, device: torch.device) -> torch.Tensor:

@@ -20,9 +20,9 @@ class _Window(ctypes.Array[ctypes.c_char]):
 
 
 def to_array(tensor: torch.Tensor) -> pt.Array | None:
-    """Describe a dense tensor; return `None` for a sparse one, and for one on the meta device."""
+    """Describe a dense tensor; return `None` for a sparse, a quantized or a meta one."""
     _refuse_special_kinds(tensor)
-    if tensor.layout is not torch.strided or tensor.is_meta:
+    if tensor.layout is not torch.strided or tensor.is_meta or tensor.is_quantized:
         return None
     dtype, shape = tensor.dtype, tuple(tensor.shape)
     array = pt.Array(
@@ -48,12 +48,7 @@ def to_array(tensor: torch.Tensor) -> pt.Array | None:
 
 
 def _refuse_special_kinds(tensor: torch.Tensor) -> None:
-    if tensor.is_quantized:
-        kind, advice = (
-            "a quantized",
-            "save its int_repr(), scale and zero point, or dequantize() it",
-        )
-    elif tensor.is_nested:
+    if tensor.is_nested:
         kind, advice = "a nested", "save list(tensor.unbind())"
     elif tensor.is_mkldnn:
         kind, advice = "an MKL-DNN", "save tensor.to_dense()"

@@ -13,7 +13,8 @@ from ._payloads import decode, encode
 from ._saving import to_array
 
 
-def _array_spec(tensor: torch.Tensor) -> pt.ArraySpec | None:
+def array_spec(tensor: torch.Tensor) -> pt.ArraySpec | None:
+    """Return what a tensor asks for as a template."""
     if tensor.is_nested:
         return None
     # A meta tensor gives a shape without taking memory, and is no place to put data.
@@ -30,7 +31,7 @@ _COMMON: dict[str, Any] = {
     "to_array": to_array,
     "encode": encode,
     "attributes": vars,
-    "array_spec": _array_spec,
+    "array_spec": array_spec,
     "cast": cast,
     "filler": filler,
 }
@@ -50,11 +51,5 @@ TYPES: list[pt.Declaration] = [
         decode=lambda payload: _parameter(decode(payload)),
         default=False,
         **_COMMON,
-    ),
-    pt.Refusal(
-        torch.Tensor,
-        advice="a subclass of Tensor would come back as a plain one. Save a DTensor with "
-        "pytree_plugins_torch.distributed, or its full_tensor(); run a lazy module once first; "
-        "convert any other subclass, or declare it with pt.register",
     ),
 ]

@@ -25,7 +25,7 @@ def _name(constant: object) -> str:
     return str(constant).removeprefix("torch.")
 
 
-def _constants(cls: type) -> pt.LeafType:
+def _constants(cls: type, *, fallback: bool = False) -> pt.LeafType:
     """Declare a class whose instances are a fixed set of names in `torch`."""
     known = {_name(value): value for value in vars(torch).values() if type(value) is cls}
     return pt.LeafType(
@@ -35,6 +35,7 @@ def _constants(cls: type) -> pt.LeafType:
             _name(value), _name(value) in known, "torch has no such name"
         ),
         decode=partial(_constant, cls, known),
+        fallback=fallback,
     )
 
 
@@ -103,6 +104,7 @@ def _decode_generator(payload: Any, asked: Any = None) -> torch.Generator:
 
 TYPES: list[pt.Declaration] = [
     *map(_constants, (torch.dtype, torch.layout, torch.memory_format)),
+    _constants(torch.qscheme, fallback=True),
     pt.LeafType(
         torch.device, serialized_type_name="torch.device", encode=str, decode=_decode_device
     ),

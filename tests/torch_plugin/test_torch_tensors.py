@@ -249,7 +249,6 @@ def freed():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: torch.quantize_per_tensor(DENSE, 0.1, 0, torch.qint8), "quantized.*int_repr"),
         (lambda: torch.nested.nested_tensor([DENSE, DENSE[:2]]), "nested.*unbind"),
         (lambda: torch.nested.nested_tensor([DENSE, DENSE[:2]], layout=torch.jagged), "subclass"),
         (lambda: DENSE.as_subclass(Tagged), "Tagged.*subclass"),
