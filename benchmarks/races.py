@@ -17,6 +17,9 @@ import safetensors.torch
 import torch
 import torch.utils._pytree as torch_pytree
 import trees
+from compressed import compression
+from frames import frames
+from sharded import sharded
 from small_nodes import small_nodes
 from timing import OURS, Target, race
 
@@ -177,5 +180,15 @@ def imports(folder, rounds):
 
 GROUPS = {
     group.__name__: group
-    for group in (large_files, parts, documents, small_nodes, tree_operations, imports)
+    for group in (
+        large_files,
+        parts,
+        documents,
+        small_nodes,
+        frames,
+        compression,
+        sharded,
+        tree_operations,
+        imports,
+    )
 }

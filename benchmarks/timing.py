@@ -27,13 +27,13 @@ class Result(NamedTuple):
         return summary(self.seconds[OURS]) / summary(self.seconds[rival])
 
 
-def race(work, rivals, targets, rounds, between=lambda: None):
+def race(work, rivals, targets, rounds, between=lambda: None, *, warm_up=True):
     """Run each rival once a round, in a shuffled order, after one round that is not counted."""
     gc.collect()
     gc.freeze()  # Or each full collection would walk whatever the frameworks have imported.
     seconds = {name: [] for name in rivals}
     order, shuffler = list(rivals), random.Random(0)
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         shuffler.shuffle(order)
         for name in order:
             between()
@@ -43,4 +43,4 @@ def race(work, rivals, targets, rounds, between=lambda: None):
             seconds[name].append(time.perf_counter() - started)
             del result  # Freeing it is not part of the work.
     gc.unfreeze()
-    return Result(work, {name: times[1:] for name, times in seconds.items()}, targets)
+    return Result(work, {name: times[warm_up:] for name, times in seconds.items()}, targets)

@@ -126,3 +126,16 @@ def irregular(scale=1):
 def objects(scale=1):
     """100,000 instances of an ordinary class, with four scalars each."""
     return [Particle(n) for n in range(100_000 * scale)]
+
+
+def frames():
+    """5,000 frames of 84 by 84 by 3 bytes: a few sprites that move over a textured background."""
+    rng = np.random.default_rng(0)
+    background = rng.integers(0, 256, (21, 21, 3), "u1").repeat(4, 0).repeat(4, 1)
+    sprites = rng.integers(0, 256, (6, 8, 8, 3), "u1")
+    places = np.abs(rng.integers(-2, 3, (5000, 6, 2)).cumsum(0)) % 76
+    result = np.repeat(background[None], 5000, 0)
+    for frame, corners in zip(result, places, strict=True):
+        for sprite, (row, column) in zip(sprites, corners, strict=True):
+            frame[row : row + 8, column : column + 8] = sprite
+    return result

@@ -43,8 +43,9 @@ from ._save.saving import check as check
 from ._save.saving import dumps as dumps
 from ._save.saving import save as save
 from ._steps.background import save_async as save_async
+from ._steps.checkpoints import Checkpoints as Checkpoints
 from ._steps.directory import ShardedDirectory as ShardedDirectory
-from ._steps.retention import Checkpoints as Checkpoints
+from ._steps.sharded_steps import ShardedCheckpoints as ShardedCheckpoints
 from ._trees.diff import tree_diff as tree_diff
 from ._trees.flatten import tree_flatten as tree_flatten
 from ._trees.flatten import tree_flatten_with_path as tree_flatten_with_path

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import io
 import random
 import sys
@@ -34,7 +35,7 @@ _EXTRAS = [
     [inner := [1], [[inner]], print],
     pt.tree_structure({"a": Point(1, [2])}),
     [np.random.default_rng(1), np.random.Generator(np.random.Philox(1))],
-    {"sharded": _SHARDED},
+    {"sharded": _SHARDED, "table": dataclasses.replace(_SHARDED, info={"a": 1})},
 ]
 # Small values that stand for vast ones, for payloads to be pointed at.
 _VAST = [range(10**11), np.broadcast_to(np.int8(1), (10**11,)), Decimal("1e99999999"), {1}]

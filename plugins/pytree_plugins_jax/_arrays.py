@@ -6,12 +6,13 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Sharding
 from numpy.typing import NDArray
 
 import pytree_plugins as pt
 import pytree_plugins_numpy
 
-from . import _devices, _dtypes, _internals
+from . import _devices, _dtypes, _internals, _releases
 
 
 def _check_readable(value: Any) -> None:
@@ -20,15 +21,17 @@ def _check_readable(value: Any) -> None:
             "this JAX array has been deleted, perhaps by donation to a jitted function; "
             "save what the function returned"
         )
-    if not value.is_fully_addressable:
+    if not value.is_fully_addressable and not value.is_fully_replicated:
         raise pt.UnsupportedTypeError(
-            "this JAX array spans several processes, and a save reads only local devices; gather "
-            "it with jax.experimental.multihost_utils.process_allgather, and save from one process"
+            "this JAX array spans several processes, and a save reads only local devices; call "
+            "pytree_plugins_jax.distributed.save in every process"
         )
 
 
 def _host_bytes(value: Any) -> NDArray[np.uint8]:
     _check_readable(value)
+    if not value.is_fully_addressable:
+        value = value.addressable_data(0)
     devices = value.sharding.device_set
     if len(devices) > 1 or next(iter(devices)).platform != "cpu":
         # JAX keeps a host copy for as long as the array that was read lives, so read a twin.
@@ -72,30 +75,63 @@ def _host_array(array: pt.Array) -> NDArray[Any]:
     return np.array(host, dtype, order="C", copy=None if private else True)
 
 
-def _put(array: pt.Array, device: Any, finish: Callable[[Any], Any] = lambda value: value) -> Any:
-    host = _host_array(array)
+def _put(array: pt.Array, device: Any) -> Any:
+    host, finish = _host_array(array), _finisher(array)
     place = _devices.place_for(device, array.device)
     with _devices.eagerly():
         if isinstance(place, _devices.Uncommitted):
             with jax.default_device(place.device):
                 return finish(jax.device_put(host))
+        if isinstance(place, Sharding) and not place.is_fully_addressable:
+            # `device_put` would have the processes compare their copies.
+            return finish(
+                jax.make_array_from_callback(host.shape, place, host.__getitem__, host.dtype)
+            )
         return finish(jax.device_put(host, place))
 
 
-def _from_array(array: pt.Array, device: Any) -> Any:
-    if not array.info:
-        return _put(array, device)
-    pt.expect(array, array.info == {"weak_type": True}, "a JAX array has unknown properties")
-    return _put(array, device, _internals.weakly_typed)
-
-
-def _key_from_array(array: pt.Array, device: Any) -> Any:
+def _finisher(array: pt.Array) -> Callable[[Any], Any]:
+    """Return what makes a weakly typed array, or keys, of an array's plain values."""
     info = array.info or {}
-    dtype = _dtypes.key_dtype(info.get("impl"))
+    if "impl" not in info:
+        pt.expect(array, info in ({}, {"weak_type": True}), "a JAX array has unknown properties")
+        return _internals.weakly_typed if info else lambda value: value
+    dtype = _dtypes.key_dtype(info["impl"])
     words = _dtypes.key_data_shape((), dtype)
     fits = len(info) == 1 and array.dtype == "uint32" and tuple(array.shape[-len(words) :]) == words
     pt.expect(array, fits, f"this array is not the data of {dtype}")
-    return _put(array, device, partial(jax.random.wrap_key_data, impl=info["impl"]))
+    return partial(jax.random.wrap_key_data, impl=info["impl"])
+
+
+def _key_from_array(array: pt.Array, device: Any) -> Any:
+    pt.expect(array.info, {"impl": str})
+    return _put(array, device)
+
+
+def _from_boxes(shape: tuple[int, ...], read: Callable[..., pt.Array], device: Any) -> Any:
+    """Read each box that this process's devices hold, once."""
+    if not isinstance(device, Sharding) or not device.addressable_devices:
+        return None
+    boxes = {
+        d: box_of(index, shape)
+        for d, index in device.addressable_devices_indices_map(shape).items()
+    }
+    parts = {}
+    with _devices.eagerly():
+        for box in dict.fromkeys(boxes.values()):
+            host = _host_array(array := read(*box))
+            for holder in (holder for holder in boxes if boxes[holder] == box):
+                parts[holder] = jax.device_put(
+                    host, _releases.single_device(holder, device.memory_kind)
+                )
+        whole = jax.make_array_from_single_device_arrays(shape, device, list(parts.values()))
+        return _finisher(array)(whole)
+
+
+def box_of(index: Any, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the start and the shape of the part of an array that a device holds."""
+    ranges = [range(size)[part] for size, part in zip(shape, index or (), strict=True)]
+    return tuple(part.start for part in ranges), tuple(map(len, ranges))
 
 
 def spec_of(shape: tuple[int, ...], dtype: Any, place: Any) -> pt.ArraySpec:
@@ -117,7 +153,8 @@ TYPES: list[pt.Declaration] = [
         serialized_type_name="jax.Array",
         framework="jax",
         to_array=_to_array,
-        from_array=_from_array,
+        from_array=_put,
+        from_boxes=_from_boxes,
         cast=pytree_plugins_numpy.cast,
         array_spec=_array_spec,
         views=False,

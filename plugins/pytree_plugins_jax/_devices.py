@@ -82,11 +82,6 @@ def place_for(asked: Any, stored: str | None) -> Any:
                 "a jax.Device or a sharding"
             )
     elif asked is not None:
-        if isinstance(asked, Sharding) and not asked.is_fully_addressable:
-            raise pt.StructureError(
-                "this sharding spans several processes, and a load fills only local devices; "
-                "load with arrays='numpy', then use jax.make_array_from_callback"
-            )
         return asked
     elif (device := find(stored or "cpu")) is None:
         device = find("cpu") or jax.local_devices()[0]

@@ -1,5 +1,6 @@
 """JAX's dtypes and PRNG implementations, by name."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,9 @@ SCALAR_TYPES: dict[str, Any] = {
     value.dtype.name: value for value in vars(jnp).values() if type(value) is type(jnp.float32)
 }
 """`jnp.float32` and its kin, by the names of their dtypes."""
+
+COMMON = {name for name in SCALAR_TYPES if not re.match(r"u?int[124]$|float[46]_", name)}
+"""Those that take whole bytes, and so mean the same in other frameworks."""
 
 
 def check_loadable(dtype: np.dtype[Any]) -> None:

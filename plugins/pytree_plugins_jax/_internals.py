@@ -83,3 +83,8 @@ def unflatten(cls: type, aux: Any, children: list[Any]) -> Any:
             (registry, [*nodes[:-1], (_CUSTOM_KIND, size, aux, cls, size, size + 1)])
         )
     return treedef.unflatten(children)
+
+
+def coordination_client() -> Any:
+    """Return the client of the service that `jax.distributed.initialize` has started, if it has."""
+    return sys.modules["jax._src.distributed"].global_state.client

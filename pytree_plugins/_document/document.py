@@ -116,7 +116,7 @@ class Document:
 
 def _roots(parser: Parser, fields: dict[str, Any]) -> tuple[Any, Any]:
     with _as_invalid():
-        parser.read(fields["entries"])
+        parser.read(fields)
         root, metadata = parser.roots([fields["tree"], fields["metadata"]])
         for part in reachable([metadata]):
             is_array = isinstance(part, InBuffer | StoredShards | StoredRun)

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import msgpack
 
 from .._model.limits import past_limit
-from .._model.sharded import ShardedArray
+from .._model.sharded import ShardedArray, table_of
 from . import runs, wire
 from .columns import Column
-from .plain import are_strings
+from .plain import are_strings, measure_plain
 from .runs import Run
 from .tally import Tally
 from .unpacking import needs_counting, unpack
@@ -20,6 +20,7 @@ LONG = 4096
 SMALLEST_INT, LARGEST_INT = -(1 << 63), (1 << 64) - 1
 """Beyond these, an integer is an entry."""
 
+_TABLE_FROM = 16  # Fewer shards keep the entry that every release can read.
 _FARTHEST = 1 << 31  # No shorter, when packed, than the number that will replace it.
 
 Slot: TypeAlias = Any
@@ -40,7 +41,8 @@ class Entries:
         self.tally = tally
         self.packed: dict[int, bytes] = {}  # By the number of the entry, or of a run's first row.
         self.count = 0
-        self.has_links = self.has_runs = False
+        self.has_links = self.has_runs = self.has_shard_tables = False
+        self._shard_files: dict[str, int] = {}
         self._pack = msgpack.Packer(buf_size=1024).pack
         self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
         self._by_value: dict[bytes, Slot] = {}
@@ -168,12 +170,31 @@ class Entries:
 
     def add_sharded(self, type_number: int | None, array: ShardedArray) -> Slot:
         """Add an array that is spread over other files."""
-        shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in array.shards]
-        entry = [wire.SHARDED, type_number, array.dtype, array.shape, shards]
-        return self._holder(entry, [None] * len(shards))
+        files, keys, axes = table_of(array)
+        if len(files) < _TABLE_FROM and not array.info:
+            shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in array.shards]
+            entry: list[Any] = [wire.SHARDED, type_number, array.dtype, array.shape, shards]
+        else:
+            self.has_shard_tables = True
+            known = self._shard_files
+            numbers = [known.setdefault(name, len(known)) for name in files]
+            columns = [numbers, keys, axes]
+            entry = [
+                wire.SHARD_TABLE,
+                type_number,
+                array.dtype,
+                array.shape,
+                array.info or None,
+                *columns,
+            ]
+            self.tally.count(measure_plain(array.info, self.tally)[1] if array.info else 0)
+        self.tally.add_plain(1, len(files))
+        return self.append(self._pack(entry))
 
     def document(self, fields: dict[str, Any]) -> bytes:
         """Return the whole document, given its other fields."""
+        if self.has_shard_tables:
+            fields = {**fields, "shard_files": list(self._shard_files)}
         limits, pack = self.tally.limits, msgpack.Packer()
         parts = [pack.pack_map_header(len(fields) + 1)]
         parts += [pack.pack(item) for field in fields.items() for item in field]

@@ -1,13 +1,15 @@
 """Parse a document's entries and check them, without a plugin and without building anything."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from .._model.array import ITEMSIZES
 from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._model.scalars import SCALARS
-from .._model.sharded import Shard, ShardedArray
+from .._model.shard_table import Axis, ShardTable, is_file_name
+from .._model.sharded import Shard, ShardedArray, from_table
 from .._model.text import brief
 from . import runs, wire
 from .columns import Column
@@ -78,8 +80,10 @@ class Parser:
         self._plain: set[int] = set()
         self._has_long_bytes = False
 
-    def read(self, entries: Any) -> None:
+    def read(self, fields: dict[str, Any]) -> None:
         """Read the document's entries, and use them up."""
+        shard_files = as_list(fields.get("shard_files", []))
+        require(all(map(is_file_name, shard_files)), "a shard file has no plain name")
         readers: dict[int, Callable[..., Any]] = {
             wire.PLAIN: self._read_plain,
             wire.PART: self._read_part,
@@ -95,14 +99,15 @@ class Parser:
             wire.OMITTED: self._read_omitted,
             wire.ATTRIBUTED: self._read_attributed,
             wire.SHARDED: self._read_sharded,
+            wire.SHARD_TABLE: partial(self._read_shard_table, shard_files),
             wire.LINK: self._read_link,
         }
-        for entry in as_list(entries):
+        for entry in as_list(fields["entries"]):
             if (kind := entry.pop(0)) != wire.RUN:
                 self.entries.append(readers[kind](*entry))
             else:
-                for kind, *fields in self._read_run(runs.from_wire(*entry)):
-                    self.entries.append(readers[kind](*fields))
+                for kind, *row in self._read_run(runs.from_wire(*entry)):
+                    self.entries.append(readers[kind](*row))
             entry.clear()  # Frees its references before the garbage collector visits them.
 
     def _read_run(self, run: Run[Column]) -> Iterable[list[Any]]:
@@ -253,7 +258,7 @@ class Parser:
         return stored
 
     def _read_sharded(self, number: Any, dtype: str, shape: Any, rows: Any) -> StoredShards:
-        self._tally.add_holder([None] * len(as_list(rows)))
+        self._tally.add_plain(1, len(as_list(rows)))
         row = [number, dtype, ITEMSIZES[dtype], shape, None, None, None]
         layout = read_layout(row, self._types, self._tally)
         shards = tuple(
@@ -262,3 +267,23 @@ class Parser:
         )
         framework = None if layout.type is None else layout.type.framework
         return StoredShards(layout, ShardedArray(dtype, layout.shape, shards, framework))
+
+    def _read_shard_table(
+        self,
+        names: list[str],
+        number: Any,
+        dtype: str,
+        shape: Any,
+        info: Any,
+        files: Any,
+        keys: Any,
+        axes: Any,
+    ) -> StoredShards:
+        row = [number, dtype, ITEMSIZES[dtype], shape, None, None, info]
+        layout = read_layout(row, self._types, self._tally)
+        require(are_counts(files), "a shard's file is invalid")
+        self._tally.add_plain(1, len(files))
+        split = [None if axis is None else Axis(*axis) for axis in as_list(axes)]
+        table = ShardTable(list(map(names.__getitem__, files)), as_list(keys), split)
+        framework = None if layout.type is None else layout.type.framework
+        return StoredShards(layout, from_table(dtype, layout.shape, table, framework, info))

@@ -14,9 +14,9 @@ from .._model.keys import GetAttrKey, Key, MappingKey, SequenceKey, bare
 
 PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
 INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
-LINK, RUN = 14, 15
+LINK, RUN, SHARD_TABLE = 14, 15, 16
 
-COLUMNS, CYCLES, OBJECTS = "columns", "cycles", "objects"
+COLUMNS, CYCLES, OBJECTS, SHARD_TABLES = "columns", "cycles", "objects", "shard_tables"
 """The features that a document can have."""
 
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import add
 from typing import Any
 
 from .._document.layouts import check_expansion
 from .._document.stored import InBuffer, LiveArray, Stored, StoredRow, StoredShards, StoredStack
 from .._model.array import BYTEARRAY_INFO, Array
 from .._model.errors import from_plugin
-from .boxes import read_box, whole_box
+from .._model.sharded import check_box
+from .boxes import read_box
 from .buffers import Memories, in_batches, read_buffers
 from .checkpoint import OpenCheckpoint
 from .opening import DamagedArraysError
@@ -163,9 +165,21 @@ def _from_elsewhere(file: OpenCheckpoint, stored: Any, recipe: Recipe, verify: b
             return stored.value
         array = _as_if_loaded(stored.array)
         array.info = None if recipe.changes_framework else array.info
-    else:
-        array = read_box(file, stored, whole_box(stored.layout.shape), verify)
-    return recipe.finish(recipe.prepare(array))
+        return recipe.finish(recipe.prepare(array))
+    shape = stored.layout.shape
+
+    def read(start: Sequence[int], sizes: Sequence[int]) -> Array:
+        check_box(start, sizes, shape)
+        array = read_box(file, stored, list(map(range, start, map(add, start, sizes))), verify)
+        array.info = None if recipe.changes_framework else stored.layout.info
+        return recipe.prepare(array)
+
+    by_boxes = (
+        None if recipe.upgrades or recipe.declaration is None else recipe.declaration.from_boxes
+    )
+    if by_boxes is not None and (value := by_boxes(shape, read, recipe.device)) is not None:
+        return value
+    return recipe.finish(read([0] * len(shape), shape))
 
 
 def _is_as_wanted(stored: LiveArray, recipe: Recipe) -> bool:

@@ -9,7 +9,7 @@ from .._document.stored import AnyArray, LiveArray, StoredArray, StoredShards
 from .._model.array import ITEMSIZES, Array
 from .._model.errors import StructureError
 from .._model.geometry import Strided, c_strides, copy_elements, extent
-from .._model.sharded import ShardedArray
+from .._model.sharded import ShardedArray, shard_at, table_of
 from .._storage.framing import BLOCK_BYTES
 from .._storage.memory import allocate
 from .checkpoint import OpenCheckpoint
@@ -69,7 +69,7 @@ def read_sharded_box(files: ShardFiles, array: ShardedArray, box: Box, verify: b
     # All are found first, so that an index cannot ask for memory that no file accounts for.
     found = [
         (shard, *files.locate(array, shard))
-        for shard in array.shards
+        for shard in (shard_at(array, row) for row in table_of(array).rows_near(box))
         if all(map(_within, box, shard.start, shard.shape))
     ]
     result = _allocate(array.dtype, ITEMSIZES[array.dtype], box)

@@ -3,7 +3,7 @@
 import threading
 
 from .._document.stored import StoredArray, as_array, as_container
-from .._model.errors import CorruptFileError, invalid
+from .._model.errors import CorruptFileError, ForeignFileError, invalid
 from .._model.limits import Limits
 from .._model.sharded import Shard, ShardedArray
 from .._storage.framing import BLOCK_BYTES
@@ -48,6 +48,8 @@ class ShardFiles:
             file = OpenFile(place, self._limits, random_access=True, cache_bytes=BLOCK_BYTES)
         except FileNotFoundError:
             raise MissingShardError(f"the shard file {place.name} is missing") from None
+        except ForeignFileError:
+            raise CorruptFileError(f"the shard file {place.name} is damaged") from None
         tree = as_container(file.document.tree)
         if tree is None or file.document.metadata != {"shard_file": name}:
             file.close()

@@ -195,6 +195,8 @@ class ArrayType(ClassDeclaration):
         locate_many: `[value, ...] -> ([kind, ...], [address, ...])`, or `None` unless each value
             is itself the row-major `data` of its `Array`. Values of equal kinds must differ in
             nothing but their memory; a save then calls `to_array` only for the first in a row.
+        from_boxes: `(shape, read, device) -> value`, for a sharded array of which this process
+            needs only parts; or `None`, to have it read whole. `read(start, shape)` gives a box.
     """
 
     framework: str
@@ -209,6 +211,7 @@ class ArrayType(ClassDeclaration):
     filler: Callable[[Any], Callable[[Any], object]] | None = None
     unstack: Callable[[Any], Iterable[Any]] | None = None
     locate_many: Callable[[list[Any]], tuple[list[Any], list[int]] | None] | None = None
+    from_boxes: Callable[[tuple[int, ...], Callable[..., Array], Any], Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -216,7 +219,16 @@ class ArrayType(ClassDeclaration):
         self._require_functions(
             "to_array",
             "from_array",
-            optional=["encode", "decode", "array_spec", "cast", "filler", "unstack", "locate_many"],
+            optional=[
+                "encode",
+                "decode",
+                "array_spec",
+                "cast",
+                "filler",
+                "unstack",
+                "locate_many",
+                "from_boxes",
+            ],
         )
         self._require((self.encode is None) == (self.decode is None), "encode needs decode")
 

@@ -1,14 +1,12 @@
 """Arrays whose elements lie in several files, as the index of a checkpoint describes them."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from .array import ITEMSIZES
 from .errors import StructureError
-
-_MOST_SHARDED_AXES = 6
+from .shard_table import Axis, ShardTable, is_file_name
 
 
 @dataclass(frozen=True)
@@ -25,42 +23,73 @@ class Shard:
 class ShardedArray:
     """An array made of `shards`, which together hold each element exactly once.
 
-    `framework` is what `load` assembles it into, unless told otherwise.
+    `framework` is what `load` assembles it into, unless told otherwise, and `info` is what that
+    framework then finds in the `Array`.
     """
 
     dtype: str
     shape: tuple[int, ...]
     shards: tuple[Shard, ...]
     framework: str | None = None
+    info: dict[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        if self.dtype not in ITEMSIZES:
-            raise StructureError(f"a sharded array needs a common dtype, not {self.dtype!r}")
-        for shard in self.shards:
-            if not is_file_name(shard.file) or not _is_key(shard.key):
-                raise StructureError(f"{shard} needs a plain file name, and a str or int key")
-            check_box(shard.start, shard.shape, self.shape)
-        if not _tiles(self.shape, self.shards):
-            raise StructureError(
-                f"the shards of an array of shape {self.shape} overlap or leave a gap"
-            )
+        for name in {shard.file if type(shard.file) is str else None for shard in self.shards}:
+            if not is_file_name(name):
+                raise StructureError(f"a shard needs a plain file name, not {name!r}")
+        _set_table(self, _as_table(self.shards, self.shape))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # An index may have a million shards, of which a process reads few.
+            if name != "shards" or "_table" not in vars(self):
+                raise AttributeError(name)
+            rows = range(len(table_of(self).files))
+            return vars(self).setdefault("shards", tuple(shard_at(self, row) for row in rows))
 
 
-def is_file_name(name: object) -> bool:
-    """Tell whether `name` stays inside its directory on every system."""
-    return (
-        type(name) is str
-        and name.isascii()
-        and name[:1].isalnum()
-        and all(char.isalnum() or char in "._-" for char in name)
-    )
+def from_table(
+    dtype: str, shape: tuple[int, ...], table: ShardTable, framework: str | None, info: Any
+) -> ShardedArray:
+    """Make a sharded array without making its `shards`. Their files' names have been checked."""
+    array = object.__new__(ShardedArray)
+    vars(array).update(dtype=dtype, shape=shape, framework=framework, info=info)
+    _set_table(array, table)
+    return array
 
 
-def _is_key(key: object) -> bool:
-    """Tell whether msgpack can hold a shard's key as it is."""
-    if type(key) is str:
-        return key.isascii() or not any("\ud800" <= char <= "\udfff" for char in key)
-    return type(key) is int and -(1 << 63) <= key < 1 << 64
+def _set_table(array: ShardedArray, table: ShardTable) -> None:
+    if array.dtype not in ITEMSIZES:
+        raise StructureError(f"a sharded array needs a common dtype, not {array.dtype!r}")
+    table.check(array.shape)
+    vars(array)["_table"] = table
+
+
+def table_of(array: ShardedArray) -> ShardTable:
+    """Return an array's shards as columns."""
+    table: ShardTable = vars(array)["_table"]
+    return table
+
+
+def shard_at(array: ShardedArray, row: int) -> Shard:
+    """Return one of an array's shards."""
+    files, keys, axes = table_of(array)
+    start = tuple(0 if axis is None else axis.starts[row] for axis in axes)
+    shape = tuple(n if a is None else a.sizes[row] for a, n in zip(axes, array.shape, strict=True))
+    return Shard(files[row], keys[row], start, shape)
+
+
+def _as_table(shards: Sequence[Shard], shape: Sequence[int]) -> ShardTable:
+    for shard in shards:
+        if not len(shard.start) == len(shard.shape) == len(shape):
+            check_box(shard.start, shard.shape, shape)
+    axes = [
+        Axis([shard.start[n] for shard in shards], [shard.shape[n] for shard in shards])
+        for n in range(len(shape))
+    ]
+    split = [None if axis.is_whole(size) else axis for axis, size in zip(axes, shape, strict=True)]
+    return ShardTable([shard.file for shard in shards], [shard.key for shard in shards], split)
 
 
 def check_box(start: Sequence[int], shape: Sequence[int], whole: Sequence[int]) -> None:
@@ -73,20 +102,3 @@ def check_box(start: Sequence[int], shape: Sequence[int], whole: Sequence[int]) 
         raise StructureError(
             f"a box of shape {tuple(shape)} at {tuple(start)} is not within shape {tuple(whole)}"
         )
-
-
-def _tiles(shape: tuple[int, ...], shards: tuple[Shard, ...]) -> bool:
-    """Boxes tile a whole exactly when their signed corners cancel down to the whole's."""
-    boxes = [shard for shard in shards if 0 not in shard.shape]
-    if 0 in shape:
-        return True
-    axes = [axis for axis, size in enumerate(shape) if any(b.shape[axis] != size for b in boxes)]
-    if len(axes) > _MOST_SHARDED_AXES:
-        raise StructureError(f"an array can be sharded along at most {_MOST_SHARDED_AXES} axes")
-    whole = ((0,) * len(shape), shape, -1)
-    corners: Counter[tuple[int, ...]] = Counter()
-    for start, sizes, sign in [whole, *((box.start, box.shape, 1) for box in boxes)]:
-        for far in product((0, 1), repeat=len(axes)):
-            corner = tuple(start[a] + f * sizes[a] for a, f in zip(axes, far, strict=True))
-            corners[corner] += -sign if sum(far) % 2 else sign
-    return not any(corners.values())

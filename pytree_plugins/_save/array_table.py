@@ -44,7 +44,13 @@ class ArrayTable:
     def check_sharded(self, array: ShardedArray, type_number: int | None) -> None:
         """Raise unless a reader would accept the description of a sharded array."""
         self._check_allowed()
-        kind = (type_number, array.dtype, ITEMSIZES[array.dtype], array.shape, None, None, None)
+        try:
+            info = msgpack.packb(array.info, strict_types=True) if array.info else None
+        except (TypeError, ValueError, OverflowError) as error:
+            raise UnsupportedTypeError(
+                f"an array's info must be plain data: {cause(error)}"
+            ) from error
+        kind = (type_number, array.dtype, ITEMSIZES[array.dtype], array.shape, None, None, info)
         self._checked(kind, array)
 
     def add(self, array: Array, type_number: int | None) -> Slot:

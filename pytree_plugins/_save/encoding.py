@@ -87,6 +87,7 @@ class Encoding:
             return None, problems
         features = {
             wire.COLUMNS: encoder.entries.has_runs,
+            wire.SHARD_TABLES: encoder.entries.has_shard_tables,
             wire.CYCLES: encoder.entries.has_links,
             wire.OBJECTS: any(map(is_by_trust, encoder.types.listed)),
         }

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from .._document.document import Document
@@ -16,13 +16,14 @@ from .._load.options import LoadOptions
 from .._load.shards import ShardFiles
 from .._model.array import Array, ArraySpec
 from .._model.limits import Limits, limits_or_default
-from .._model.sharded import ShardedArray, check_box
+from .._model.sharded import ShardedArray, check_box, table_of
 from .._model.text import listing
 from .._model.trust import Trust, Trusted
 from .._registry.registry import Registry
 from .._save.saving import array_paths_in_errors, encode_and_warn, save, write
 from .._storage.atomic import target_of_temp
 from .._storage.locations import named_place
+from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
 
 _SHARD_NAME = r"shard-\d+-[0-9a-f]{16}\.pytree"
@@ -71,8 +72,7 @@ class ShardedDirectory:
         index = self._directory.child(INDEX_NAME)
         encoded = encode_and_warn(tree, metadata=metadata, **self._options)
         document = Document(encoded.document, limits_or_default(self._options["limits"]))
-        arrays = [part for part in reachable([document.tree]) if isinstance(part, StoredShards)]
-        used = {shard.file for array in arrays for shard in array.sharded.shards}
+        used = shard_files_in(document)
         names = self._directory.names()
         if missing := sorted(used.difference(names)):
             raise FileNotFoundError(
@@ -81,11 +81,7 @@ class ShardedDirectory:
             )
         with array_paths_in_errors(encoded, self._options["limits"]):
             write(encoded, index, limits=self._options["limits"], **self._writing)
-        for name in names:
-            if re.fullmatch(_SHARD_NAME, name) and name not in used:
-                self._directory.child(name).remove()
-            elif re.fullmatch(f"{_SHARD_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):
-                self._directory.child(name).remove_if_abandoned()
+        remove_shards(self._directory, set(names) - used)
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
         """Load the committed tree, its `ShardedArray`s unread. It takes the options of `load`."""
@@ -134,3 +130,18 @@ class ShardedDirectory:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def shard_files_in(index: Document) -> set[str]:
+    """Return the names of the files that an index needs."""
+    arrays = (part for part in reachable([index.tree]) if isinstance(part, StoredShards))
+    return set().union(*(table_of(array.sharded).files for array in arrays))
+
+
+def remove_shards(directory: NamedPlace, names: Iterable[str]) -> None:
+    """Delete those of a directory's files that are shards, or temp files of writers that died."""
+    for name in names:
+        if re.fullmatch(_SHARD_NAME, name):
+            directory.child(name).remove()
+        elif re.fullmatch(f"{_SHARD_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):
+            directory.child(name).remove_if_abandoned()

@@ -59,9 +59,16 @@ class NamedPlace(Place):
         """List the files in this directory; none if it does not exist."""
         raise NotImplementedError
 
+    def folders(self) -> list[str]:
+        """List the directories in it likewise."""
+        raise NotImplementedError
+
     def remove(self) -> None:
         """Delete the file, if it exists."""
         raise NotImplementedError
+
+    def remove_if_empty(self) -> None:
+        """Delete this directory, unless something is left in it."""
 
     def remove_if_abandoned(self) -> None:
         """Delete this temp file, if it is certain that its writer has died."""
@@ -118,6 +125,17 @@ class LocalPlace(NamedPlace):
         with suppress(FileNotFoundError), os.scandir(self.path) as entries:
             return [entry.name for entry in entries if entry.is_file()]
         return []
+
+    def folders(self) -> list[str]:
+        """List the directories."""
+        with suppress(FileNotFoundError), os.scandir(self.path) as entries:
+            return [entry.name for entry in entries if entry.is_dir()]
+        return []
+
+    def remove_if_empty(self) -> None:
+        """Leave it to the system to tell."""
+        with suppress(OSError):
+            os.rmdir(self.path)
 
     def remove(self) -> None:
         """Unlink the path."""

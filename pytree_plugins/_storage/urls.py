@@ -134,10 +134,24 @@ class UrlPlace(NamedPlace):
 
     def names(self) -> list[str]:
         """List the files."""
+        return self._listing("file")
+
+    def folders(self) -> list[str]:
+        """List the directories."""
+        return self._listing("directory")
+
+    def remove_if_empty(self) -> None:
+        """In an object store, it is gone with its last file."""
+        if not self.names() and not self.folders():
+            with suppress(OSError):
+                if self.filesystem.exists(self._path):
+                    self.filesystem.rmdir(self._path)
+
+    def _listing(self, kind: str) -> list[str]:
         uploads.forget_listings(self.filesystem, self._path)
         with suppress(FileNotFoundError), self.own_errors():
             entries = self.filesystem.ls(self._path, detail=True)
-            return [posixpath.basename(e["name"]) for e in entries if e["type"] == "file"]
+            return [posixpath.basename(e["name"].rstrip("/")) for e in entries if e["type"] == kind]
         return []
 
     def remove(self) -> None:

@@ -95,6 +95,7 @@ def test_the_sharded_checkpoint():
     pt.verify(RELEASED / "sharded-1")
     assert_same(pt.load(RELEASED / "sharded-1"), {"model": {"w": GRID}, 0: (1,)})
     assert pt.inspect(RELEASED / "sharded-1").metadata == {"step": 1}
+    assert_same(pt.load(RELEASED / "shard_tables-1"), np.arange(16).reshape(4, 4))
 
 
 @pytest.mark.parametrize(
@@ -131,13 +132,23 @@ def write_sharded(path):
     store.commit({"model": {"w": array}, 0: (1,)}, metadata={"step": 1})
 
 
+def write_shard_tables(path):
+    store, cells = pt.ShardedDirectory(path), dict(enumerate(np.arange(16).reshape(16, 1, 1)))
+    file = store.write_shards(0, cells)
+    shards = tuple(pt.Shard(file, n, divmod(n, 4), (1, 1)) for n in cells)
+    store.commit(pt.ShardedArray("int64", (4, 4), shards, "numpy"))
+
+
+DIRECTORIES = {"sharded": write_sharded, "shard_tables": write_shard_tables}
+
+
 def write_missing(names):
     for name in names:
-        path = RELEASED / ("sharded-1" if name == "sharded" else f"{name}-1.pytree")
+        path = RELEASED / (f"{name}-1" if name in DIRECTORIES else f"{name}-1.pytree")
         if path.exists():
             continue
-        if name == "sharded":
-            write_sharded(path)
+        if name in DIRECTORIES:
+            DIRECTORIES[name](path)
         else:
             examples, trust = golden(name).examples(), trust_of(golden(name))
             pt.save(
@@ -152,4 +163,4 @@ def write_missing(names):
 
 
 if __name__ == "__main__":
-    write_missing(sys.argv[1:] or [*LIBRARIES, "sharded"])
+    write_missing(sys.argv[1:] or [*LIBRARIES, *DIRECTORIES])

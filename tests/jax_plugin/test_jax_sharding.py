@@ -63,7 +63,7 @@ def test_the_manual_runs_as_printed(tmp_path):
     run_python("\n".join(blocks), env={**ON_THE_CPU, "JAX_NUM_CPU_DEVICES": "4"}, cwd=tmp_path)
 
 
-def test_an_array_that_spans_processes_is_refused():
+def test_an_array_that_spans_processes_fails_a_plain_save_and_serves_as_a_template():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -82,8 +82,7 @@ def test_an_array_that_spans_processes_is_refused():
         array = jax.make_array_from_callback((4,), spanning, whole.__getitem__)
         with pytest.raises(pt.UnsupportedTypeError, match=r"\\['w'\\].*spans several processes"):
             pt.dumps({"w": array})
-        with pytest.raises(pt.StructureError, match="spans several processes"):
-            pt.loads(pt.dumps(whole), like=array)
+        array = pt.loads(pt.dumps(whole), like=array)
         print(pt.loads(pt.dumps(array.addressable_data(0))).tolist())
         """
     with ThreadPoolExecutor(2) as pool:

@@ -30,6 +30,7 @@ PUBLIC = {
         record register register_pytree_node save save_async tree_broadcast tree_diff tree_flatten
         tree_flatten_with_path tree_leaves tree_map tree_map_with_path tree_structure
         tree_unflatten verify expect require_version Reader load_into check Trust convert
+        ShardedCheckpoints
     """,
     "pytree_plugins.nest": """
         assert_same_structure copy_mutable_vars flatten is_sequence map_structure pack_sequence_as
@@ -38,6 +39,7 @@ PUBLIC = {
     "pytree_plugins.testing": "check_plugin",
     "pytree_plugins_immutable": "TYPES freeze immutable_dict immutable_list thaw",
     "pytree_plugins_jax": "TYPES export_nodes",
+    "pytree_plugins_jax.distributed": "Checkpoints load save save_async",
     "pytree_plugins_numpy": "TYPES cast from_array to_array",
     "pytree_plugins_numpy.ml_types": "TYPES",
     "pytree_plugins_onnx": "TYPES",
@@ -52,7 +54,7 @@ PUBLIC = {
     "pytree_plugins_torch.lightning": "PytreeCheckpointIO load_from_checkpoint",
     "pytree_plugins_torch": "TYPES export_nodes",
     "pytree_plugins_torch.distributed": """
-        PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
+        Checkpoints PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
     """,
 }
 PACKAGES = [name for name in PUBLIC if "." not in name]

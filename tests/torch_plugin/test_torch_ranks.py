@@ -26,7 +26,7 @@ GRID = {
 
 # A launch costs seconds, so each runs several scenarios. All the others follow "first".
 LAUNCHES = {
-    "first": (2, "train save_grid own_values bad_saves save_async save_large"),
+    "first": (2, "train save_grid own_values bad_saves save_async save_large numbered_steps"),
     "one": (1, "train load_grid"),
     "two": (2, "train load_grid die_in_a_save"),
     "three": (3, "train load_grid"),
@@ -34,8 +34,8 @@ LAUNCHES = {
 }
 
 
-def torchrun(folder, name):
-    ranks, scenarios = LAUNCHES[name]
+def torchrun(folder, name, launch=None):
+    ranks, scenarios = launch or LAUNCHES[name]
     command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
     command += [f"--rdzv-endpoint={folder / name}.rendezvous"]
@@ -161,3 +161,10 @@ def test_a_killed_rank_leaves_the_previous_checkpoint(folder, results, tmp_path)
         distributed.load({"w": torch.ones(4), "step": 0}, directory)
     distributed.save({"w": torch.ones(1)}, directory)
     assert len(list(directory.glob("shard-*"))) == 1
+
+
+def test_numbered_steps_are_agreed_by_all_ranks(folder):
+    for rank in range(2):
+        *steps, state = pt.load(folder / f"first-numbered_steps-{rank}.pytree")
+        assert (steps, state["w"].tolist()) == ([[2, 3, 6, 7], 2, 6], [6] * 4)
+    assert pt.Checkpoints(folder / "steps").load(3)["w"].tolist() == [3] * 4

@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
 import pytree_plugins as pt
@@ -121,6 +122,28 @@ class DyingWriter(distributed.PytreeWriter):
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)
         return super().write_data(plan, planner)
+
+
+def numbered_steps():
+    checkpoints = distributed.Checkpoints(FOLDER / "steps", keep=2, keep_every=3, best="loss")
+    for step in range(1, 8):
+        state = {"w": spread(torch.full((4,), step), Shard(0))}
+        checkpoints.save(step, state, metadata={"loss": abs(step - 2)})
+    if RANK == 0:
+        (file,) = Path(checkpoints.path(7)).glob("shard-00001-*")
+        file.write_bytes(b"")
+    dist.barrier()
+    checkpoints.load(state)
+    return checkpoints.steps(), checkpoints.best_step(), checkpoints.loaded_step, whole(state)
+
+
+def with_jax():
+    model = fully_shard(torch.nn.Linear(12, 12), mesh=init_device_mesh("cpu", (RANKS,)))
+    distributed.load(state := {"model": dict(model.state_dict()), "step": 0}, FOLDER / "by-jax")
+    loaded = whole({"model": dict(model.state_dict()), "step": state["step"]})
+    state["model"]["weight"].neg_()
+    distributed.save({**state, "step": 4}, FOLDER / "by-torch")
+    return loaded, "jax" in sys.modules
 
 
 def die_in_a_save():

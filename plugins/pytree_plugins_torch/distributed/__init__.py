@@ -2,6 +2,15 @@
 
 from ._calls import load, save
 from ._reading import PytreeLoadPlanner, PytreeReader
+from ._steps import Checkpoints
 from ._writing import PytreeSavePlanner, PytreeWriter
 
-__all__ = ["PytreeLoadPlanner", "PytreeReader", "PytreeSavePlanner", "PytreeWriter", "load", "save"]
+__all__ = [
+    "Checkpoints",
+    "PytreeLoadPlanner",
+    "PytreeReader",
+    "PytreeSavePlanner",
+    "PytreeWriter",
+    "load",
+    "save",
+]

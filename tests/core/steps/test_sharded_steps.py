@@ -1,0 +1,149 @@
+"""Milestones, sharded steps and tables of shards, as far as one process can show them."""
+
+import io
+import itertools
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import forge
+import pytree_plugins as pt
+from support import assert_same
+
+
+def write(directory, value, metadata=None, **options):
+    store = pt.ShardedDirectory(directory, **options)
+    rows = {n: np.full((1, 2), value + n) for n in range(20)}
+    file = store.write_shards(0, rows)
+    shards = tuple(pt.Shard(file, n, (n, 0), (1, 2)) for n in rows)
+    store.commit({"w": pt.ShardedArray("int64", (20, 2), shards, "numpy")}, metadata=metadata)
+
+
+class Alone(pt.ShardedCheckpoints):
+    def on_leader(self, function):
+        return function()
+
+    def save(self, step, **options):
+        self.save_with(lambda path, tidy, **o: (write(path, step, **o), tidy()), step, **options)
+
+
+def test_milestones_are_kept(tmp_path):
+    checkpoints = pt.Checkpoints(tmp_path, keep=2, keep_every=4)
+    for step in range(1, 12):
+        checkpoints.save(step, step)
+    assert checkpoints.steps() == [4, 8, 10, 11]
+    with pytest.raises(ValueError, match="keep_every"):
+        pt.Checkpoints(tmp_path, keep_every=0)
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_sharded_steps_have_the_same_retention(tmp_path, is_local):
+    directory = tmp_path if is_local else f"memory://{tmp_path.name}"
+    steps = Alone(directory, keep=2, best="loss")
+    for step in range(1, 6):
+        steps.save(step, metadata={"loss": abs(step - 2)})
+    plain = pt.Checkpoints(directory)
+    assert (steps.steps(), steps.best_step()) == (plain.steps(), 2) == ([2, 4, 5], 2)
+    assert plain.load()["w"][0, 0] == steps.load_with(pt.load, None)["w"][0, 0] == 5
+    assert pt.inspect(plain.path(4)).metadata == {"loss": 2}
+
+
+def test_unfinished_and_broken_steps_and_other_files(tmp_path):
+    steps = Alone(tmp_path, keep=2)
+    steps.save(1)
+    (tmp_path / "step-00000001/notes.txt").write_text("mine")
+    steps.save(2)
+    pt.ShardedDirectory(steps.path(3)).write_shards(0, {0: np.ones(1)})  # Its run was killed.
+    assert steps.steps() == [1, 2]
+    next((tmp_path / "step-00000002").glob("shard-*")).unlink()
+    with pytest.warns(UserWarning, match="step 2 is damaged"):
+        assert pt.Checkpoints(tmp_path).load()["w"][0, 0] == 1
+    steps.save(4)
+    assert steps.steps() == [1, 2, 4]
+    steps.save(5)
+    assert sorted(p.name[-1] for p in tmp_path.iterdir()) == ["1", "4", "5"]
+    assert [p.name for p in (tmp_path / "step-00000001").iterdir()] == ["notes.txt"]
+
+
+def test_a_step_saved_again_in_the_other_form(tmp_path):
+    plain = pt.Checkpoints(tmp_path)
+    Alone(tmp_path).save(1)
+    plain.save(1, "plain")
+    assert plain.load() == "plain"
+    Alone(tmp_path).save(1)
+    assert (plain.load()["w"][0, 0], len(list(tmp_path.iterdir()))) == (1, 1)
+
+
+def test_a_table_gives_the_same_shards(tmp_path):
+    write(tmp_path, 0)
+    assert forge.marker((tmp_path / "index.pytree").read_bytes())[2] == ["shard_tables"]
+    with pt.ShardedDirectory(tmp_path) as store:
+        array = store.index()["w"]
+        assert bytes(store.read(array, (7, 1), (2, 1)).span()) == np.array([7, 8]).tobytes()
+    assert array.shards[3] == pt.Shard(array.shards[0].file, 3, (3, 0), (1, 2))
+    assert (
+        pt.loads(pt.dumps(array))
+        == array
+        == pt.ShardedArray("int64", (20, 2), array.shards, "numpy")
+    )
+    assert_same(pt.load(tmp_path)["w"][:, 0], np.arange(20))
+    pt.verify(tmp_path)
+
+
+BOXES = st.tuples(*[st.integers(0, 2)] * 4)
+
+
+@given(
+    st.lists(BOXES, max_size=4) | st.permutations([(r, c, 1, 1) for r in (0, 1) for c in (0, 1)])
+)
+def test_only_exact_tilings_are_accepted(boxes):
+    cells = [(r + i, c + j) for r, c, h, w in boxes for i in range(h) for j in range(w)]
+    fits = all(r + h <= 2 and c + w <= 2 for r, c, h, w in boxes)
+    shards = tuple(pt.Shard("f", n, box[:2], box[2:]) for n, box in enumerate(boxes))
+    if fits and sorted(cells) == list(itertools.product(range(2), repeat=2)):
+        pt.ShardedArray("int8", (2, 2), shards)
+    else:
+        with pytest.raises(pt.StructureError):
+            pt.ShardedArray("int8", (2, 2), shards)
+
+
+def table_file(arrays=1, count=2, **changes):
+    fields = {"files": [0] * count, "keys": list(range(count))}
+    fields |= {"axes": [[list(range(count)), [1] * count]], "names": ["f"]} | changes
+    entry = [16, None, "int8", [count], None, fields["files"], fields["keys"], fields["axes"]]
+    return forge.forged(
+        [*[entry] * arrays, [2, [[n] for n in range(arrays)]]], shard_files=fields["names"]
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"names": ["../f"]},
+        {"files": [0, 1]},
+        {"files": [0, -1]},
+        {"keys": [0]},
+        {"keys": [0, [1]]},
+        {"axes": []},
+        {"axes": [None]},
+        {"axes": [[[0, 0], [1, 1]]]},
+        {"axes": [[[0, 1], [1, 2]]]},
+        {"axes": [[[0, 1.0], [1, 1]]]},
+    ],
+)
+def test_an_invalid_table(change):
+    assert len(pt.loads(table_file())[0].shards) == 2
+    with pytest.raises(pt.CorruptFileError):
+        pt.inspect(io.BytesIO(table_file(**change)))
+
+
+@pytest.mark.slow
+def test_a_million_shards_are_read_without_an_object_for_each():
+    data = table_file(1000, 1000)
+    started = time.process_time()
+    arrays = pt.loads(data)
+    assert time.process_time() - started < 6  # An object for each takes over 20 s.
+    assert arrays[-1].shards[-1] == pt.Shard("f", 999, (999,), (1,))
