@@ -45,7 +45,7 @@ def _check(cls: type, form: Format, payload: Payload) -> None:
 
 
 def _encode(form: Format, value: Any) -> Payload:
-    cls = type(value)
+    cls: type = type(value)
     own = _scipys_attributes(cls)
     payload = {
         "shape": value.shape,

@@ -22,7 +22,7 @@ def test_the_kit():
 
 
 @each_class
-@pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f4", "g", "c16"])
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f4", "f8", "c16"])
 def test_each_format_and_dtype(cls, dtype):
     value = cls(GRID.astype(dtype))
     loaded = rt(value)

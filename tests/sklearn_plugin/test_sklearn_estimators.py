@@ -11,6 +11,7 @@ from support import ROOT, assert_same, run_python
 
 pytest.importorskip("sklearn")
 
+import sklearn
 from sklearn import cluster, ensemble, neighbors, preprocessing, tree
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import InconsistentVersionWarning
@@ -23,10 +24,12 @@ from golden.of_sklearn import check, examples
 from pytree_plugins_sklearn import TYPES
 from sklearn_plugin.sklearn_fitting import LABELS, TARGET, TEXTS, X, fitted, outputs
 
+IS_BEFORE_1_9 = sklearn.__version__.startswith(("1.6.", "1.7.", "1.8."))
+TRUST = ["sklearn", "_loss"] if IS_BEFORE_1_9 else ["sklearn"]
 ANSWER = """
 import warnings
 warnings.simplefilter("ignore")
-loaded = pt.load(sys.argv[1], trust="sklearn")
+loaded = pt.load(sys.argv[1], trust=sys.argv[3:])
 from sklearn_plugin.sklearn_fitting import outputs
 pt.save({name: outputs(*pair) for name, pair in loaded.items()}, sys.argv[2])
 """
@@ -37,8 +40,8 @@ def rt(value, trust="sklearn"):
 
 
 def assert_same_in_a_new_process(models, folder):
-    pt.save(models, folder / "models", trust="sklearn")
-    run_python(ANSWER, folder / "models", folder / "answers")
+    pt.save(models, folder / "models", trust=TRUST)
+    run_python(ANSWER, folder / "models", folder / "answers", *TRUST)
     answers = pt.load(folder / "answers")
     assert list(answers) == list(models)
     for name, pair in models.items():
