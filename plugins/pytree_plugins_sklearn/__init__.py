@@ -4,6 +4,8 @@ The plugin trusts nothing. In particular not `newObj`, by which scikit-learn's n
 metrics are pickled: it calls the `__new__` attribute of any object, which a file can set.
 """
 
+from typing import Any
+
 import sklearn
 
 import pytree_plugins as pt
@@ -14,10 +16,13 @@ from . import _estimators, _metrics, _neighbors, _trees
 
 __all__ = ["TYPES"]
 
+_ADVICE = "its indices could not be checked at a load; declare it with pt.register"
+_CHECKED: list[Any] = [*_trees.TYPES, *_neighbors.TYPES, *_metrics.TYPES]
+
 TYPES: list[pt.Declaration] = [
-    *_trees.TYPES,
-    *_neighbors.TYPES,
-    *_metrics.TYPES,
+    *_CHECKED,
+    # Or a file could get around the checks, by storing one as an ordinary object.
+    *(pt.Refusal(each.cls, advice=_ADVICE, fallback=True) for each in _CHECKED),
     *_estimators.TYPES,
 ]
 """The plugin's declarations."""

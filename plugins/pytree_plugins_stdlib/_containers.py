@@ -7,7 +7,7 @@ import inspect
 import reprlib
 import types
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pytree_plugins as pt
@@ -20,8 +20,9 @@ _Pairs = list[tuple[Any, Any]]
 def _items(mapping: Any) -> _Pairs:
     # `list` takes them in one step, as another thread may be adding some. An OrderedDict goes
     # round for ever if two of its keys have become equal; the repeats then fail the save.
-    items = list(islice(mapping.items(), 2 * len(mapping) + 1000))
-    return [(pt.MappingKey(key), value) for key, value in items]
+    lazily = chain.from_iterable(chain(mapping.items()))
+    flat = list(islice(lazily, 4 * len(mapping) + 2000))
+    return list(zip(map(pt.MappingKey, flat[::2]), flat[1::2], strict=True))
 
 
 def _flatten_mapping(mapping: Any) -> tuple[_Pairs, None]:

@@ -63,7 +63,8 @@ class Resolver:
         if stored not in self._answers:
             claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
             if claim is None:
-                answer: Any = resolve_trusted(stored, self._trust_for(stored), self._finder)
+                trust = self._trust_for(stored)
+                answer: Any = resolve_trusted(stored, trust, self._finder, self._is_refused)
             else:
                 answer = claim if isinstance(claim, Unknown) else _usable(stored, claim)
             self._answers[stored] = answer
@@ -81,6 +82,12 @@ class Resolver:
         if self._trust is None or self._trust[0] is not catalog:
             self._trust = catalog, Trust(self._request.trust, catalog.trust)
         return self._trust[1]
+
+    def _is_refused(self, cls: type) -> bool:
+        """Tell whether a plugin forbids making a class's instances by trust, as a save does."""
+        catalog = catalog_of(self.walker.registry, class_name(cls))
+        refusal = catalog.refusal_of(cls, fallback=True)
+        return refusal is not None and not refusal.unless_trusted
 
     def _declared_class(self, stored: StoredType) -> Claim | None:
         """Return the record, if any, that an object's class has been declared as since the save."""

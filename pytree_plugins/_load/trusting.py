@@ -1,6 +1,7 @@
 """What a file may do with ordinary classes and functions. `docs/safety.md` has the same table."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from .._model import hooks, object_types
@@ -51,7 +52,7 @@ def _trusted_namesake(stored: StoredType, trust: Trust, finder: ClassFinder) -> 
 
 
 def resolve_trusted(
-    stored: StoredType, trust: Trust, finder: ClassFinder
+    stored: StoredType, trust: Trust, finder: ClassFinder, is_refused: Callable[[type], bool]
 ) -> ObjectType | NamedValue | Unknown:
     """Import what a type needs, if all of it is trusted, and return how to build its values."""
     if stored.version > 1:
@@ -59,7 +60,7 @@ def resolve_trusted(
     if (unknown := untrusted(stored, trust, finder)) is not None:
         return unknown
     try:
-        return _Importer(stored, trust, finder).resolve()
+        return _Importer(stored, trust, finder, is_refused).resolve()
     except _RefusedError as error:
         return Unknown(str(error))
 
@@ -67,7 +68,14 @@ def resolve_trusted(
 class _Importer:
     """Makes the checks that take the classes and functions themselves."""
 
-    def __init__(self, stored: StoredType, trust: Trust, finder: ClassFinder) -> None:
+    def __init__(
+        self,
+        stored: StoredType,
+        trust: Trust,
+        finder: ClassFinder,
+        is_refused: Callable[[type], bool],
+    ) -> None:
+        self._is_refused = is_refused
         self._stored, self._trust, self._finder = stored, trust, finder
         self._name, self._is_trusted = name_in(stored), partial(covers_class, trust)
 
@@ -88,7 +96,10 @@ class _Importer:
             cls = imported_class(*self._name) or object  # Only to know how its instances hash.
         else:
             raise _RefusedError("its type is invalid")
-        return Rebuilder(how, cls, self._is_trusted, maker, setter).declaration()
+        return Rebuilder(how, cls, cache(self._may_fill), maker, setter).declaration()
+
+    def _may_fill(self, cls: type) -> bool:
+        return self._is_trusted(cls) and not self._is_refused(cls)
 
     def _imported(self, name: Name) -> Any:
         if look_up(name) is None and (failure := import_trusted(name.module)) is not None:
@@ -133,6 +144,8 @@ class _Importer:
         cls, how = self._found(), self._stored.name
         if not isinstance(cls, type) or issubclass(cls, type):
             raise _RefusedError("it is not a class that a file may make instances of")
+        if self._is_refused(cls):
+            raise _RefusedError("a plugin refuses it as an ordinary object, whatever is trusted")
         if how == object_types.SUBCLASS and hooks.standard_base(cls) is None:
             raise _RefusedError("it no longer extends a type of the standard library")
         if how in (object_types.CALL, object_types.RESULT) and not hooks.has_own_reduce(cls):

@@ -265,7 +265,8 @@ class Refusal:
 
     `advice` tells the user what to save instead. A declaration for an exact class still wins.
     With `fallback=True`, so do families and `omit=`, and the refusal only supplies the advice.
-    Trust overrules a refusal only if it has `unless_trusted=True`.
+    Trust overrules a refusal only if it has `unless_trusted=True`. A fallback one without that
+    also keeps a load from making the class by trust, and so from getting around a `decode`.
     """
 
     cls: type

@@ -1,22 +1,19 @@
-"""One walk over a tree, which adds each value to the document."""
+"""What each kind of value becomes in the document."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from types import GeneratorType
 from typing import Any
 
-from .._document.columns import Column
-from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT, Entries, Slot, Slots
+from .._document.packing import LONG, Slot, Slots
 from .._document.plain import are_strings
-from .._document.plain_packing import PlainPacker
-from .._document.tally import Tally
 from .._document.wire import split_keys
 from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
 from .._model.errors import PytreeError, UnsupportedTypeError, from_encoder
 from .._model.keys import Key
 from .._model.limits import Limits
+from .._model.names import Name
 from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, stored_type_of
 from .._model.sharded import ShardedArray
@@ -25,23 +22,15 @@ from .._model.trampoline import Recursion, run
 from .._model.trust import Trust
 from .._storage.writer import Segment
 from .._trees.nodes import Walker, flatten_node
-from .array_table import ArrayTable
-from .batches import Batcher
 from .long_bytes import LongBytes
-from .members import Members
-from .objects import Objects
-from .ordering import Ordering
-from .problems import EnoughProblemsError, Problems
+from .problems import EnoughProblemsError
 from .refusals import check_dict_keys, check_node_keys, saveable_attributes
-from .surveys import Surveyor, WithoutRunsError
-from .trail import Step, Trail
-from .type_table import TypeTable
-
-# Below these, values keep their single entries, which every release can read.
-_RUNS_FROM, _LARGE_TREE, _COLUMN_FROM = 256, 4096, 64
+from .surveys import WithoutRunsError
+from .trail import Step
+from .walk import Walk
 
 
-class Encoder:
+class Encoder(Walk):
     """Methods that return `Any` return a slot, or a `Recursion` that results in one."""
 
     def __init__(
@@ -53,42 +42,9 @@ class Encoder:
         every_problem: bool,
         with_runs: bool,
     ) -> None:
-        self.trail = Trail()
-        self.problems = Problems(self.trail, every=every_problem)
-        self._omit, self._tally = omit, Tally(limits)
-        self.entries = Entries(self._tally)
-        self._members = Members()
-        self._plain = PlainPacker(self.entries, self._members.met)
-        self.types = TypeTable(walker, self.trail)
-        self.objects = Objects(walker, self.types, trust)
-        self._arrays = ArrayTable(self._tally, self.types.listed)
+        super().__init__(walker, omit, trust, limits, every_problem, with_runs)
         self._bytes = LongBytes(self.entries, self._arrays, self.trail)
-        self._ordering = Ordering(walker, self._tally, omit, self.objects.is_trusted)
-
-        self._seen: dict[int, Slot] = {}  # By the id of each value that has been saved.
-        self._alive: list[Any] = []  # A freed object's id could pass to another.
-        self._open: dict[int, int] = {}  # `_excusing` for each value that the trail leads through.
-        self._links: dict[int, Slot] = {}  # For those of them that have been reached again.
         self._metadata_differs = False  # Whether the metadata got a number in an array's place.
-
-        self._excusing = 0  # Within how many contexts that may hold code.
-        self._excused: dict[int, Slot] = {}  # Holds what is only allowed in such contexts.
-        self._excuses = 0  # How often something has been excused so far.
-
-        self._with_runs = with_runs
-        self._singles = 0  # How many values have been saved one by one, since a survey asked.
-        batcher = Batcher(self.types, self.objects, self._ordering, omit, self._tally)
-        self.surveyor = Surveyor(
-            batcher,
-            self.entries,
-            self._plain,
-            self._arrays,
-            self.trail,
-            self._members,
-            self._seen,
-            self._open,
-        )
-
         self._encoders: dict[type, Callable[[Any], Any]] = {
             list: self._list_or_dict,
             dict: self._list_or_dict,
@@ -130,93 +86,8 @@ class Encoder:
         fields = {"types": self.types.rows(), **arrays, "tree": root, "metadata": metadata_slot}
         return self.entries.document(fields), placement.segments()
 
-    def _slots(self, values: Iterable[Any], step: Step, *, alone: bool = False) -> Recursion[Slots]:
-        """Encode some siblings, each object only once. One that is `alone` gets its own entry."""
-        self._tally.check_room(len(step.keys))
-        seen, values = self._seen, list(values)
-        slots, before = values.copy(), self._singles
-        self.trail.append(step)
-        for index, value in enumerate(values):
-            cls = type(value)
-            if (
-                (cls is str and len(value) < LONG and value.isascii())
-                or (cls is int and SMALLEST_INT <= value <= LARGEST_INT)
-                or cls is float
-                or value is None
-                or cls is bool
-            ):
-                continue
-            step.index = index
-            if self._singles + len(values) >= _RUNS_FROM and not alone:
-                # If the others are like those so far, this is what the tree will come to.
-                expected = before + len(values) * max(1, (self._singles - before) / (index or 1))
-                if self._is_worth_a_survey(cls, len(values), expected):
-                    self.trail.pop()
-                    column: Column = yield self.surveyor.column(values, step, self._alone)
-                    return column if len(values) >= _COLUMN_FROM else column.slots()
-            identity = id(value)
-            if identity in seen:
-                slots[index] = seen[identity]
-                continue
-            if identity in self._open:
-                slots[index] = self._back_to(value)
-                continue
-            if identity in self._members.met and identity in (numbers := self._members.numbers()):
-                slots[index] = [numbers[identity]]
-                continue
-            excuses = self._excuses
-            self._singles += 1
-            try:
-                slot = self._excusable(value) if self._excusing else self._encoder_of(cls)(value)
-            except PytreeError as error:
-                self.problems.add(error)
-                slots[index] = None
-                continue
-            if type(slot) is GeneratorType:
-                self._open[identity] = self._excusing
-                self._tally.check_height(len(self._open))
-                slot = yield slot
-                del self._open[identity]
-                if self._links and identity in self._links:
-                    self.entries.close_link(self._links.pop(identity), slot)
-            slots[index] = (seen if excuses == self._excuses else self._excused)[identity] = slot
-            self._alive.append(value)
-        self.trail.pop()
-        return slots
-
-    def _is_worth_a_survey(self, cls: type, siblings: int, expected: float) -> bool:
-        is_scalar = cls is str or cls is bytes or cls is int
-        if is_scalar or self._excusing or not (self._with_runs and self._arrays.allowed):
-            return False
-        return expected >= _LARGE_TREE or (siblings >= _RUNS_FROM and not self.types.is_array(cls))
-
-    def _alone(self, value: Any) -> Recursion[Slot]:
-        """Encode a value that a survey has handed back."""
-        singles, self._singles = self._singles, 0
-        slots: Any = yield from self._slots([value], Step("-", [""]), alone=True)
-        self._singles = singles
-        return slots[0]
-
-    def _back_to(self, value: Any) -> Slot:
-        """Refer to a value that holds the one at hand."""
-        identity = id(value)
-        self._excuses += bool(self._excusing)
-        if self._excusing and not self._open[identity]:  # A context that holds its own node.
-            return self.entries.add_omitted(what_is(value))
-        if identity not in self._links:
-            self._links[identity] = self.entries.add_link()
-        return self._links[identity]
-
-    def _check(self, check: Callable[..., None], *arguments: Any) -> None:
-        try:
-            check(*arguments)
-        except PytreeError as error:
-            self.problems.add(error)
-
-    def _part(self, role: str, value: Any) -> Recursion[Slot]:
-        """Encode a context or a payload."""
-        slots: Any = yield from self._slots([value], Step("-", [role], role=role))
-        return slots[0]
+    def _encode(self, value: Any) -> Any:
+        return self._excusable(value) if self._excusing else self._encoder_of(type(value))(value)
 
     def _excusable(self, value: Any) -> Any:
         """Encode a value within a context that may hold code, or else a placeholder for it."""
@@ -281,7 +152,14 @@ class Encoder:
         elif (declared := self.types.declared(type(value), last=True)) is not None:
             if self._excusing and callable(value):  # Such as a partial: the template has its own.
                 raise UnsupportedTypeError("it is code")
-            return self._declared_encoder(*declared)(value)
+            try:
+                return self._declared_encoder(*declared)(value)
+            except UnsupportedTypeError:
+                # Such as a bare `object()`. Whoever names such a class asks for its own protocol.
+                if not (
+                    Name.of_class(type(value)).is_standard and self.objects.is_trusted(type(value))
+                ):
+                    raise
         return self._object(value)
 
     def _object(self, value: Any) -> Any:

@@ -69,7 +69,10 @@ class Objects:
         A context that may hold code stores its data whether or not that is trusted.
         """
         registry, cls = self._walker.registry, type(value)
-        if not is_hashable(cls) or catalog_of(registry).refusal_of(cls, fallback=True):
+        refusal = is_hashable(cls) and catalog_of(registry).refusal_of(cls, fallback=True)
+        if not is_hashable(cls) or (
+            refusal and not (refusal.unless_trusted and self.is_trusted(cls))
+        ):
             raise unsupported(value, registry)
         try:
             reduction = reduce(value, self.shared_states)

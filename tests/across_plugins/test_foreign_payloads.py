@@ -66,7 +66,9 @@ print(tried)
 """
 
 
-@pytest.mark.parametrize("name", ["stdlib", "numpy", "torch", "jax", "onnx", "paddle"])
+@pytest.mark.parametrize(
+    "name", ["stdlib", "numpy", "torch", "jax", "onnx", "paddle", "pandas", "pyarrow"]
+)
 def test_a_payload_of_another_type_is_refused_quickly(name):
     process = run_python(CODE, name, ROOT / f"tests/released/{name}-1.pytree", check=False)
     assert process.returncode == 0, process.stderr[-2500:]

@@ -18,6 +18,9 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["option
         ("jax", "jax", "jax.numpy.ones(1)"),
         ("onnx", "onnx_ir", "onnx_ir.Shape([1])"),
         ("paddle", "paddle", "paddle.ones([1])"),
+        ("pandas", "pandas", "pandas.Series([1])"),
+        ("pyarrow", "pyarrow", "pyarrow.array([1])"),
+        ("omegaconf", "omegaconf", "omegaconf.OmegaConf.create({})"),
     ],
 )
 def test_the_declared_floor_is_what_the_plugin_asks_for(extra, module, value):

@@ -153,7 +153,6 @@ def as_an_ordinary_object(name, how):
     return forge.join(document, segments, features=forge.marker(data)[2])
 
 
-@pytest.mark.xfail(strict=True, raises=pytest.fail.Exception, reason="trust builds any class")
 @pytest.mark.parametrize(
     ("name", "how"), [("tree", "call"), ("tree", "new"), ("predictor", "new"), ("kd tree", "new")]
 )

@@ -183,3 +183,16 @@ class TestDataInAContextThatMayHoldCode:
         unit = Plain()
         with pytest.raises(pt.UnsupportedTypeError, match=r"^at \[1\]"):
             pt.dumps([Quantity(unit), unit], registry=self.registry)
+
+
+def test_trust_can_overrule_a_refusal_that_only_gives_advice():
+    registry = registry_of(pt.Refusal(Plain, advice="no", fallback=True, unless_trusted=True))
+    with pytest.raises(pt.UnsupportedTypeError, match="Plain: no"):
+        pt.dumps(Plain(x=1), registry=registry)
+    assert pt.loads(pt.dumps(Plain(x=1), trust=Plain, registry=registry), trust=Plain).x == 1
+
+
+def test_a_sentinel_is_saved_if_object_is_trusted():
+    first, second = pt.loads(pt.dumps([object()] * 2, trust=object), trust=object)
+    assert first is second
+    assert type(first) is object

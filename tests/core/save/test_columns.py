@@ -22,7 +22,7 @@ import pytree_plugins as pt
 from corpus import TREES, Attrs, Config, Frozen, Level, Point, with_attributes
 from graphs import assert_same_graph
 from ordinary import TRUST, Branch, Plain
-from pytree_plugins._save import encoder
+from pytree_plugins._save import walk
 from support import Stream, assert_same, flipped, rt
 
 MANY = 600
@@ -30,9 +30,7 @@ MANY = 600
 
 @contextlib.contextmanager
 def runs_from(count):
-    with mock.patch.multiple(
-        encoder, _RUNS_FROM=count, _LARGE_TREE=count, _COLUMN_FROM=max(count, 2)
-    ):
+    with mock.patch.multiple(walk, _RUNS_FROM=count, _LARGE_TREE=count, _COLUMN_FROM=max(count, 2)):
         yield
 
 

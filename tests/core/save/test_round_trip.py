@@ -113,7 +113,7 @@ class MyArray(np.ndarray):
         msgpack.ExtType(1, b""),
         msgpack.Timestamp(1),
         len,
-        io.BytesIO,
+        io.StringIO,
         defaultdict(lambda: 0),
         defaultdict(Config),
         np.array([print], object),
