@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
 from ._convert.converting import convert as convert
+from ._inspect.outline import Item as Item
 from ._inspect.summary import Summary as Summary
 from ._inspect.summary import inspect as inspect
 from ._inspect.verifying import verify as verify
@@ -10,7 +11,10 @@ from ._load.loading import loads as loads
 from ._load.reader import Reader as Reader
 from ._model.array import Array as Array
 from ._model.array import ArraySpec as ArraySpec
+from ._model.containers import mapping as mapping
+from ._model.containers import sequence as sequence
 from ._model.declarations import ArrayType as ArrayType
+from ._model.declarations import Constants as Constants
 from ._model.declarations import Declaration as Declaration
 from ._model.declarations import Family as Family
 from ._model.declarations import LeafType as LeafType
@@ -25,6 +29,7 @@ from ._model.errors import StructureError as StructureError
 from ._model.errors import UnknownTypeError as UnknownTypeError
 from ._model.errors import UnsupportedTypeError as UnsupportedTypeError
 from ._model.keys import GetAttrKey as GetAttrKey
+from ._model.keys import Key as Key
 from ._model.keys import MappingKey as MappingKey
 from ._model.keys import SequenceKey as SequenceKey
 from ._model.keys import keystr as keystr
@@ -46,14 +51,21 @@ from ._steps.background import save_async as save_async
 from ._steps.checkpoints import Checkpoints as Checkpoints
 from ._steps.directory import ShardedDirectory as ShardedDirectory
 from ._steps.sharded_steps import ShardedCheckpoints as ShardedCheckpoints
+from ._trees.diff import Difference as Difference
 from ._trees.diff import tree_diff as tree_diff
 from ._trees.flatten import tree_flatten as tree_flatten
 from ._trees.flatten import tree_flatten_with_path as tree_flatten_with_path
 from ._trees.flatten import tree_leaves as tree_leaves
+from ._trees.flatten import tree_leaves_with_path as tree_leaves_with_path
 from ._trees.flatten import tree_structure as tree_structure
 from ._trees.leafwise import Leafwise as Leafwise
 from ._trees.mapping import tree_broadcast as tree_broadcast
 from ._trees.mapping import tree_map as tree_map
+from ._trees.mapping import tree_map_only as tree_map_only
 from ._trees.mapping import tree_map_with_path as tree_map_with_path
+from ._trees.mapping import tree_transpose as tree_transpose
+from ._trees.reducing import tree_all as tree_all
+from ._trees.reducing import tree_any as tree_any
+from ._trees.reducing import tree_reduce as tree_reduce
 from ._trees.spec import TreeSpec as TreeSpec
 from ._trees.spec import tree_unflatten as tree_unflatten

@@ -10,8 +10,9 @@ from ._model.trampoline import Recursion, run
 from ._registry.registry import Registry
 from ._trees.flatten import tree_flatten, tree_structure
 from ._trees.mapping import tree_map
-from ._trees.nodes import Node, Walker, keys_of
+from ._trees.nodes import Node, keys_of
 from ._trees.spec import TreeSpec, nodes_of, tree_unflatten
+from ._trees.tree_walker import TreeWalker
 
 __all__ = [
     "assert_same_structure",
@@ -30,7 +31,7 @@ class _NestTypeError(StructureError, TypeError):
 
 def is_sequence(seq: Any, *, registry: Registry | None = None) -> bool:
     """Tell whether a value is a container, rather than a leaf."""
-    return Walker(registry).open(seq) is not None
+    return TreeWalker(registry).open(seq) is not None
 
 
 def flatten(nest: Any, *, registry: Registry | None = None) -> list[Any]:
@@ -92,7 +93,7 @@ def assert_same_structure(
     With `check_types`, containers must also be of the same type, or the error is a `TypeError`
     too. Nothing is compared at or below a value of which `skip_if` is true.
     """
-    walker = Walker(registry)
+    walker = TreeWalker(registry)
     tree_structure(nest1, is_leaf=skip_if, registry=registry)  # Refuses a cycle.
     path: list[Key] = []
 

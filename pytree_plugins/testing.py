@@ -28,7 +28,8 @@ from ._save.saving import dumps
 from ._trees.diff import tree_diff
 from ._trees.flatten import tree_flatten, tree_leaves
 from ._trees.nodes import Walker, keys_of
-from ._trees.spec import TreeSpec, nodes_of, tree_unflatten, with_paths
+from ._trees.paths import with_paths
+from ._trees.spec import TreeSpec, nodes_of, tree_unflatten
 
 __all__ = ["check_plugin"]
 

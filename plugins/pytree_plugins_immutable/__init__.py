@@ -9,24 +9,8 @@ from ._containers import immutable_dict, immutable_list
 __all__ = ["TYPES", "freeze", "immutable_dict", "immutable_list", "thaw"]
 
 TYPES: list[pt.Declaration] = [
-    pt.NodeType(
-        immutable_list,
-        serialized_type_name="immutable.immutable_list",
-        flatten_with_keys=lambda items: (
-            [(pt.SequenceKey(index), item) for index, item in enumerate(items)],
-            None,
-        ),
-        unflatten=lambda children, _: immutable_list(children),
-    ),
-    pt.NodeType(
-        immutable_dict,
-        serialized_type_name="immutable.immutable_dict",
-        flatten_with_keys=lambda mapping: (
-            [(pt.MappingKey(key), value) for key, value in mapping.items()],
-            None,
-        ),
-        unflatten_with_keys=lambda pairs, _: immutable_dict((k.key, value) for k, value in pairs),
-    ),
+    pt.sequence(immutable_list, serialized_type_name="immutable.immutable_list"),
+    pt.mapping(immutable_dict, serialized_type_name="immutable.immutable_dict"),
 ]
 """The plugin's declarations."""
 

@@ -102,6 +102,8 @@ def _same(a: Any, b: Any) -> bool:
 def _flatten(cls: type, value: Any) -> tuple[tuple[Any, ...], _Static]:
     declaration = _exported[cls]
     pairs, context = declaration.flatten_with_keys(value)
+    if declaration.unordered:
+        pairs = sorted(pairs, key=lambda pair: str(pair[0]))
     keys, children = tuple(zip(*pairs, strict=True)) or ((), ())
     return children, _Static(declaration, keys, context, value)
 

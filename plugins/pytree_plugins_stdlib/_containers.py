@@ -7,7 +7,6 @@ import inspect
 import reprlib
 import types
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any
 
 import pytree_plugins as pt
@@ -17,24 +16,7 @@ from . import _buffers, _exceptions, _times, _values, _wrappers
 _Pairs = list[tuple[Any, Any]]
 
 
-def _items(mapping: Any) -> _Pairs:
-    # `list` takes them in one step, as another thread may be adding some. An OrderedDict goes
-    # round for ever if two of its keys have become equal; the repeats then fail the save.
-    lazily = chain.from_iterable(chain(mapping.items()))
-    flat = list(islice(lazily, 4 * len(mapping) + 2000))
-    return list(zip(map(pt.MappingKey, flat[::2]), flat[1::2], strict=True))
-
-
-def _flatten_mapping(mapping: Any) -> tuple[_Pairs, None]:
-    return _items(mapping), None
-
-
-def _fill_mapping(mapping: Any, pairs: _Pairs, context: object = None) -> None:
-    for key, value in pairs:
-        mapping[key.key] = value
-
-
-def _holder(cls: type, name: str, flatten: Any, fill: Any, attributes: Any = None) -> pt.NodeType:
+def _holder(cls: type, name: str, flatten: Any, fill: Any) -> pt.NodeType:
     """Declare a container that is made empty and then filled, and so can be part of a cycle."""
 
     def unflatten(pairs: _Pairs, context: Any) -> Any:
@@ -48,7 +30,6 @@ def _holder(cls: type, name: str, flatten: Any, fill: Any, attributes: Any = Non
         unflatten_with_keys=unflatten,
         empty=cls,
         fill=fill,
-        attributes=attributes,
     )
 
 
@@ -86,11 +67,16 @@ def _checked_factory(factory: Any, error: type[pt.PytreeError]) -> Any:
     )
 
 
+def _flatten_defaultdict(mapping: Any) -> tuple[_Pairs, _Factory]:
+    items = mapping.copy().items()  # In one step, as another thread may be adding some.
+    return [(pt.MappingKey(key), value) for key, value in items], _Factory(mapping.default_factory)
+
+
 def _fill_defaultdict(mapping: Any, pairs: _Pairs, factory: object) -> None:
     if type(factory) is not _Factory:  # Anything else has not been through the check.
         raise pt.StructureError("the context of a defaultdict is not its factory")
     mapping.default_factory = factory.function
-    _fill_mapping(mapping, pairs)
+    mapping.update((key.key, value) for key, value in pairs)
 
 
 def _namespace(cls: type, name: str) -> pt.NodeType:
@@ -156,15 +142,14 @@ def _fill_deque(items: Any, pairs: _Pairs, maxlen: int | None) -> None:
 
 
 TYPES: list[pt.NodeType | pt.LeafType] = [
-    _holder(
-        collections.OrderedDict, "collections.OrderedDict", _flatten_mapping, _fill_mapping, vars
+    *(
+        pt.mapping(
+            cls, serialized_type_name=f"collections.{cls.__name__}", empty=cls, attributes=vars
+        )
+        for cls in (collections.OrderedDict, collections.Counter)
     ),
-    _holder(collections.Counter, "collections.Counter", _flatten_mapping, _fill_mapping, vars),
     _holder(
-        collections.defaultdict,
-        "collections.defaultdict",
-        lambda mapping: (_items(mapping), _Factory(mapping.default_factory)),
-        _fill_defaultdict,
+        collections.defaultdict, "collections.defaultdict", _flatten_defaultdict, _fill_defaultdict
     ),
     pt.LeafType(
         _Factory,

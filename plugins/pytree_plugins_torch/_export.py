@@ -79,7 +79,7 @@ class _Exported:
     def flatten_with_keys(self, value: Any) -> tuple[list[tuple[Any, Any]], _Context]:
         node = self._node
         keyed, context = node.flatten_with_keys(value)
-        pairs = list(keyed)
+        pairs = sorted(keyed, key=lambda pair: str(pair[0])) if node.unordered else list(keyed)
         fields = [(_KEY_FIELDS[type(key)], key) for key, _ in pairs]
         keys = tuple((name, getattr(key, name)) for name, key in fields)
         attributes = tuple(node.attributes(value).items()) if node.attributes else ()

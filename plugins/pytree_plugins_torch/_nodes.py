@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -15,17 +15,13 @@ from . import _internals
 from ._export import is_exported
 
 
-def _by_position(items: Iterable[Any]) -> tuple[list[tuple[Any, Any]], None]:
-    return [(pt.SequenceKey(index), item) for index, item in enumerate(items)], None
-
-
-def _size(children: list[Any], context: None) -> tuple[Any, ...]:
+def _size(children: list[Any]) -> tuple[Any, ...]:
     # A Size holds only integers. Mapped to anything else it becomes a tuple, as in torch.
     whole = all(type(child) in (int, torch.SymInt) for child in children)
     return torch.Size(children) if whole else tuple(children)
 
 
-def _result(cls: Any, children: list[Any], context: None) -> Any:
+def _result(cls: Any, children: list[Any]) -> Any:
     pt.expect(children, len(children) == cls.n_sequence_fields, f"{cls.__name__} has other fields")
     return cls(children)
 
@@ -50,7 +46,7 @@ def _flatten_registered(value: Any) -> tuple[list[tuple[Any, Any]], Any]:
     if is_mapping and list(map(id, value.values())) == list(map(id, children)):
         keys = list(map(pt.MappingKey, value.keys()))
     if keys is None or not len(children) == len(keys) == len(set(keys)):
-        return _by_position(children)[0], context
+        keys = list(map(pt.SequenceKey, range(len(children))))
     return list(zip(keys, children, strict=True)), context
 
 
@@ -93,6 +89,7 @@ def _declare_registered(cls: type, *, serialized_type_name: str) -> pt.NodeType:
     )
 
 
+_FX = "torch.fx.immutable_collections"
 _RESULT_NAMES = {
     cls: name
     for name, cls in vars(torch.return_types).items()
@@ -100,38 +97,16 @@ _RESULT_NAMES = {
 }
 
 TYPES: list[pt.Declaration] = [
-    pt.NodeType(
-        torch.Size,
-        serialized_type_name="torch.Size",
-        flatten_with_keys=_by_position,
-        unflatten=_size,
-    ),
-    pt.NodeType(
-        immutable_list,
-        serialized_type_name="torch.fx.immutable_collections.immutable_list",
-        flatten_with_keys=_by_position,
-        unflatten=lambda children, _: immutable_list(children),
-        attributes=vars,
-    ),
-    pt.NodeType(
-        immutable_dict,
-        serialized_type_name="torch.fx.immutable_collections.immutable_dict",
-        flatten_with_keys=lambda mapping: (
-            [(pt.MappingKey(key), value) for key, value in mapping.items()],
-            None,
-        ),
-        unflatten_with_keys=lambda pairs, _: immutable_dict((k.key, value) for k, value in pairs),
-        attributes=vars,
-    ),
+    pt.sequence(torch.Size, serialized_type_name="torch.Size", build=_size),
+    pt.sequence(immutable_list, serialized_type_name=f"{_FX}.immutable_list", attributes=vars),
+    pt.mapping(immutable_dict, serialized_type_name=f"{_FX}.immutable_dict", attributes=vars),
     *(
-        pt.NodeType(
-            cls,
-            serialized_type_name=f"torch.return_types.{name}",
-            flatten_with_keys=_by_position,
-            unflatten=partial(_result, cls),
+        pt.sequence(
+            cls, serialized_type_name=f"torch.return_types.{name}", build=partial(_result, cls)
         )
         for cls, name in _RESULT_NAMES.items()
     ),
+    pt.Constants(claims=_internals.is_constant),
     pt.Family(
         serialized_type_name="torch.node",
         claims=_is_registered,

@@ -101,7 +101,7 @@ def diff(options: Namespace) -> int:
         with progress_bar("reading") as progress:
             chosen = {"trust": options.trust, "registry": registry, **_access(options)}
             trees.append(neutral.load(name, progress=progress, **chosen))
-    differences = tree_diff(*trees, registry=registry)
+    differences = tree_diff(*trees, rtol=options.rtol, atol=options.atol, registry=registry)
     for difference in differences:
         say(f"{difference}{neutral.largest_difference(difference.left, difference.right)}")
     return 1 if differences else 0

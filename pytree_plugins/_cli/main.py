@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from .._model.errors import PytreeError
@@ -85,6 +86,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError("expected a number, 0 or more")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pytree-plugins",
@@ -112,6 +120,8 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--json", action="store_true", help="print every item as JSON")
     add(commands.verify, "check every byte; exit with 1 if the file is damaged", "file")
     diff = add(commands.diff, "compare two files; exit with 1 if they differ", "first", "second")
+    for name, kind in (("--rtol", "relative"), ("--atol", "absolute")):
+        diff.add_argument(name, type=_tolerance, default=0.0, help=f"{kind} tolerance for floats")
     convert = add(
         commands.convert,
         "convert from pickle, joblib, torch, safetensors, .npy, .npz or msgpack; "

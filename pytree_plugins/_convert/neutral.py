@@ -7,8 +7,7 @@ from .._model.array import Array
 from .._model.errors import PytreeError
 from .._model.placeholder import Placeholder
 from .._registry.registry import Registry
-
-_CHUNK_ELEMENTS = 1 << 20
+from .._trees.numbers import chunks, widened
 
 
 def load(source: str, **options: Any) -> Any:
@@ -41,22 +40,17 @@ def largest_difference(left: Any, right: Any) -> str:
     try:
         import numpy as np
 
-        from pytree_plugins_numpy import from_array
-
-        a, b = map(from_array, arrays)
-        kinds = {a.dtype.kind, b.dtype.kind}
-        if kinds & set("SUmM") or a.dtype.names or b.dtype.names:
-            return ""
-        exact = kinds <= set("iu") and a.dtype == b.dtype
-        wide = np.complex128 if "c" in kinds else np.float64
         largest: Any = 0
         with np.errstate(all="ignore"):
-            for start in range(0, a.size, _CHUNK_ELEMENTS):
-                x, y = (side.flat[start : start + _CHUNK_ELEMENTS] for side in (a, b))
+            for x, y in chunks(*arrays):
+                kinds = {x.dtype.kind, y.dtype.kind}
+                if kinds & set("SUmM") or x.dtype.names or y.dtype.names:
+                    return ""
+                exact = kinds <= set("iu") and x.dtype == y.dtype
                 if exact:  # Floats would round large integers together.
                     gaps = np.maximum(x, y).astype(np.uint64) - np.minimum(x, y).astype(np.uint64)
                 else:
-                    x, y = x.astype(wide), y.astype(wide)
+                    x, y = widened(x), widened(y)
                     gaps = np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.abs(x - y))
                 largest = np.maximum(gaps.dtype.type(largest), gaps.max())
     except ImportError:

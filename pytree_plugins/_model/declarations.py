@@ -88,6 +88,8 @@ class NodeType(ClassDeclaration):
             for a type whose keys are not fixed by its context.
         attributes: `value -> {name: value}`, often `vars`: instance attributes to carry along.
         context_holds_code: Store a placeholder for whatever in the context cannot be saved.
+        unordered: The order of the children means nothing. The core sorts them by key, so that
+            equal values give equal bytes and equal structures. It needs `unflatten_with_keys`.
         aliases: Earlier names.
         version: The version of the flattened layout.
         upgrades: `{version: function}`. Each takes `([(key, child), ...], context)` as two
@@ -103,6 +105,7 @@ class NodeType(ClassDeclaration):
     unflatten: Callable[[list[Any], Any], Any] | None = None
     unflatten_with_keys: Callable[[list[tuple[Any, Any]], Any], Any] | None = None
     context_holds_code: bool = False
+    unordered: bool = False
     empty: Callable[[], Any] | None = None
     fill: Callable[[Any, list[tuple[Any, Any]], Any], object] | None = None
 
@@ -115,6 +118,9 @@ class NodeType(ClassDeclaration):
         self._require(
             (self.unflatten is None) != (self.unflatten_with_keys is None),
             "give either unflatten or unflatten_with_keys",
+        )
+        self._require(
+            not self.unordered or self.unflatten is None, "unordered needs unflatten_with_keys"
         )
 
 
@@ -280,5 +286,23 @@ class Refusal:
             raise PluginError(f"a Refusal is invalid: {brief(self.cls)} is not a class")
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Constants:
+    """Marks classes in which tree operations see no leaves. They carry such a value along whole.
+
+    Two structures match only if their constants are equal. Files are not affected, and a
+    declaration for an exact class still wins.
+
+    Attributes:
+        claims: `cls -> bool`.
+    """
+
+    claims: Callable[[type], bool]
+
+    def __post_init__(self) -> None:
+        if not callable(self.claims):
+            raise PluginError("a Constants is invalid: claims must be a function")
+
+
 TypeDeclaration: TypeAlias = NodeType | LeafType | ArrayType
-Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal | Trust
+Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal | Constants | Trust

@@ -48,14 +48,26 @@ class Part(str):
 
 
 Key: TypeAlias = SequenceKey | MappingKey | GetAttrKey
+"""One step of a path. A path is a tuple of these."""
 KeyPath: TypeAlias = tuple[Key, ...]
 
 KEY_CLASSES = (SequenceKey, MappingKey, GetAttrKey)
 
 
-def keystr(path: Iterable[object]) -> str:
-    """Write a path as Python would reach it, such as `['layers'][0].weight`."""
-    return "".join(map(str, path))
+def keystr(path: Iterable[object], *, simple: bool = False, separator: str = "") -> str:
+    """Write a path as Python would reach it.
+
+    Args:
+        path: The keys.
+        simple: Write each key's bare index or name, without brackets, quotes or dots.
+        separator: What goes between two keys.
+
+    Examples:
+        >>> path = (pt.MappingKey("layers"), pt.SequenceKey(0), pt.GetAttrKey("weight"))
+        >>> print(pt.keystr(path), pt.keystr(path, simple=True, separator="/"))
+        ['layers'][0].weight layers/0/weight
+    """
+    return separator.join(map(str, map(bare, path) if simple else path))
 
 
 def where(path: Iterable[object]) -> str:

@@ -5,7 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from .._model.declarations import ArrayType, ClassDeclaration, Family, Refusal, TypeDeclaration
+from .._model.declarations import (
+    ArrayType,
+    ClassDeclaration,
+    Constants,
+    Family,
+    Refusal,
+    TypeDeclaration,
+)
 from .._model.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
 from .._model.ordinary_records import OrdinaryRecord
 from .._model.placeholder import StoredType
@@ -59,6 +66,7 @@ class Catalog:
         self._claims: dict[object, list[Claim | FamilyClaim]] = {}
         self._families: list[FamilyClaim] = []
         self._refusals: list[Refusal] = []
+        self._constants: list[Constants] = []
         self._members: dict[tuple[Family, type], Claim | Refusal] = {}
         self.faults: dict[str, str] = {} if is_last_tier else self.last_tier.faults
         seen = set()
@@ -72,6 +80,9 @@ class Catalog:
                     continue
                 if isinstance(declaration, Refusal):
                     self._refusals.append(declaration)
+                    continue
+                if isinstance(declaration, Constants):
+                    self._constants.append(declaration)
                     continue
                 if isinstance(declaration, Family):
                     self._families.append(claim := FamilyClaim(declaration, plugin))
@@ -144,6 +155,13 @@ class Catalog:
         """Return the refusal that covers a class, or the fallback one."""
         covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
         return next(covering, None)
+
+    def is_constant(self, cls: type) -> bool:
+        """Tell whether tree operations should see no leaves in a class's instances."""
+        try:
+            return cls not in self._claims and any(each.claims(cls) for each in self._constants)
+        except Exception as error:
+            raise from_plugin(error, "tell whether constants include", class_name(cls))
 
     def classes_called(self, label: str) -> list[type]:
         """Return the classes of this dotted name that have a declaration of their own."""

@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Iterable, Sequence
 
-from .._model.declarations import ClassDeclaration, Declaration, Family
+from .._model.declarations import ClassDeclaration, Constants, Declaration, Family
 from .._model.errors import PluginError
 from .._model.text import class_name
 from .._model.trust import Trust
@@ -108,7 +108,7 @@ def broken_plugins_note(registry: Registry) -> str:
 
 
 def _identity(declaration: Declaration) -> str:
-    if isinstance(declaration, Trust):
+    if isinstance(declaration, Trust | Constants):
         return repr(declaration)
     if isinstance(declaration, Family):
         return f"the family {declaration.serialized_type_name}"

@@ -17,10 +17,9 @@ from .._model.placeholder import Placeholder, stored_type_of
 from .._model.scalars import SCALARS
 from .._model.sharded import ShardedArray
 from .._model.tables import Table, Tabular
-from .._trees.nodes import flatten_node
+from .._trees.ordering import Ordering
 from .cells import Cells
 from .objects import Objects
-from .ordering import Ordering
 from .refusals import saveable_attributes
 from .type_table import TypeTable
 
@@ -182,7 +181,7 @@ class Batcher:
     def _nodes(self, values: list[Any], declaration: NodeType, number: int) -> Batch:
         nodes = _Nodes(self._tally)
         for value in values:
-            nodes.add(value, *flatten_node(declaration, value))
+            nodes.add(value, *self._ordering.flatten(declaration, value))
         return nodes.batch(number, _attributes(values, declaration))
 
     def _ordinary(self, values: list[Any]) -> list[Batch]:

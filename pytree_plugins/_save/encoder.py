@@ -21,7 +21,7 @@ from .._model.text import class_name, printable, what_is
 from .._model.trampoline import Recursion, run
 from .._model.trust import Trust
 from .._storage.writer import Segment
-from .._trees.nodes import Walker, flatten_node
+from .._trees.nodes import Walker
 from .long_bytes import LongBytes
 from .problems import EnoughProblemsError
 from .refusals import check_dict_keys, check_node_keys, saveable_attributes
@@ -194,7 +194,7 @@ class Encoder(Walk):
     # Declared types.
 
     def _declared_node(self, declaration: NodeType, number: int, value: Any) -> Any:
-        keys, children, context = flatten_node(declaration, value)
+        keys, children, context = self._ordering.flatten(declaration, value)
         attributes = saveable_attributes(declaration, value)
         return self._node(
             number, keys, children, context, attributes, declaration.context_holds_code

@@ -14,11 +14,11 @@ from .._model.text import what_is
 from .._model.trampoline import Recursion
 from .._model.trust import Trust
 from .._trees.nodes import Walker
+from .._trees.ordering import Ordering
 from .array_table import ArrayTable
 from .batches import Batcher
 from .members import Members
 from .objects import Objects
-from .ordering import Ordering
 from .problems import Problems
 from .surveys import Surveyor
 from .trail import Step, Trail
@@ -49,7 +49,7 @@ class Walk:
         self.types = TypeTable(walker, self.trail)
         self.objects = Objects(walker, self.types, trust)
         self._arrays = ArrayTable(self._tally, self.types.listed)
-        self._ordering = Ordering(walker, self._tally, omit, self.objects.is_trusted)
+        self._ordering = Ordering(walker, limits.max_depth, omit, self.objects.is_trusted)
 
         self._seen: dict[int, Slot] = {}  # By the id of each value that has been saved.
         self._alive: list[Any] = []  # A freed object's id could pass to another.

@@ -13,12 +13,14 @@ from .._registry.catalog import Claim
 from .._registry.discovery import PluginInfo
 from .nodes import Node, Walker, check_attributes
 from .spec import TreeSpec, nodes_of
+from .tree_walker import CONSTANT_NODE, Constant
 
 BUILTIN_OF_NAME = {f"builtins.{cls.__name__}": cls for cls in CORE_TYPES}
 CORE_CLASSES = frozenset({TreeSpec, *KEY_CLASSES})
 CORE_CLASS_OF_NAME: dict[str, type] = {f"pytree_plugins.{c.__name__}": c for c in CORE_CLASSES}
 _OWNER = PluginInfo("pytree_plugins", "", "", "pytree-plugins", None)
-# A class with its keys or its length; a class with its keys, version, context and attributes.
+# A constant; a class with its keys or its length; one with keys, version, context and attributes.
+_STORED_CONSTANT: Any = tuple[object]
 _STORED_CONTAINER: Any = tuple[object, tuple[object, ...] | int]
 _STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, object] | None]
 
@@ -45,19 +47,27 @@ def _encode_node(node: Node) -> tuple[Any, ...]:
     cls, declaration, keys, context, attributes = node
     if declaration is None:
         return cls, keys if cls is dict else len(keys)
+    if declaration is CONSTANT_NODE:
+        return (context.value,)
     check_attributes(declaration, attributes or {})
     return cls, keys, declaration.version, context, attributes
 
 
 def _decode_spec(walker: Walker, payload: list[Any]) -> TreeSpec:
-    expect(payload, list[_STORED_CONTAINER | _STORED_NODE | None])
-    nodes = [None if item is None else _decode_node(walker, *item) for item in payload]
+    expect(payload, list[_STORED_CONSTANT | _STORED_CONTAINER | _STORED_NODE | None])
+    nodes = [item and _decode_item(walker, item) for item in payload]
     expected = 1
     for node in nodes:
         expected = -1 if expected <= 0 else expected - 1 + (0 if node is None else len(node.keys))
     if expected:
         raise StructureError("the stored TreeSpec does not describe one tree")
     return TreeSpec(nodes, walker.registry)
+
+
+def _decode_item(walker: Walker, item: tuple[Any, ...]) -> Node:
+    if len(item) == 1:
+        return Node(type(item[0]), CONSTANT_NODE, (), Constant(item[0]))
+    return _decode_node(walker, *item)
 
 
 def _decode_node(

@@ -1,11 +1,11 @@
-"""Exact comparison of trees."""
+"""The comparison of trees."""
 
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from .._model.array import Array, describe
+from .._model.array import Array
 from .._model.declarations import LeafType
 from .._model.errors import PytreeError, UnsupportedTypeError
 from .._model.keys import GetAttrKey, Key, KeyPath, bare, where
@@ -16,8 +16,10 @@ from .._model.text import brief, class_name
 from .._model.trampoline import Recursion, run
 from .._registry.registry import Registry
 from .nodes import Node, Walker, attributes_of, contents_of, is_ordinary, keys_of
+from .numbers import Tolerance, array_difference
 
-_CHUNK = 1 << 20
+# The ids of two values; whether their comparison is quiet; and whether it is exact.
+_Pair: TypeAlias = tuple[int, int, bool, bool]
 
 
 class Difference(NamedTuple):
@@ -42,13 +44,29 @@ class Difference(NamedTuple):
         return f"<Difference at {self}>"
 
 
-def tree_diff(a: Any, b: Any, *, registry: Registry | None = None) -> list[Difference]:
+def tree_diff(
+    a: Any, b: Any, *, rtol: float = 0.0, atol: float = 0.0, registry: Registry | None = None
+) -> list[Difference]:
     """List where two trees differ in type, keys, key order, attributes, dtype or bits.
 
     Ordinary objects are compared by their state, and cycles are followed. Sharing is not compared,
     and a difference in a shared container is listed once.
+
+    Args:
+        a: The first tree.
+        b: The second.
+        rtol: With either tolerance, floats and complex numbers agree, alone or in arrays, if
+            `abs(a - b) <= atol + rtol * abs(b)`. Integers, keys and contexts stay exact.
+        atol: See `rtol`.
+        registry: The declarations to use instead of the default ones.
+
+    Examples:
+        >>> pt.tree_diff({"loss": 0.5, "step": 1}, {"loss": 0.5001, "step": 2}, rtol=1e-3)
+        [<Difference at ['step']: 1 against 2>]
     """
-    comparison = Comparison(Walker(registry, looks_inside=True), opens_objects=True)
+    tolerance = Tolerance(rtol, atol) if rtol or atol else None
+    walker = Walker(registry, looks_inside=True)
+    comparison = Comparison(walker, opens_objects=True, tolerance=tolerance)
     try:
         run(comparison.compare(a, b))
     except PytreeError as error:
@@ -78,28 +96,32 @@ def describe_value(value: Any) -> str:
 class Comparison:
     """One comparison. Unless it `opens_objects`, it leaves undeclared values to their `==`."""
 
-    def __init__(self, walker: Walker, *, opens_objects: bool = False) -> None:
+    def __init__(
+        self, walker: Walker, *, opens_objects: bool = False, tolerance: Tolerance | None = None
+    ) -> None:
         self.walker, self._opens_objects = walker, opens_objects
         self.path: list[Key] = []
         self.differences: list[Difference] = []
-        self._quiet = 0
+        self._quiet, self._tolerance = 0, tolerance
         # Each pair is compared once, and kept alive so that its ids stay its own.
-        self._verdicts: dict[tuple[int, int, bool], tuple[bool | None, Any, Any]] = {}
+        self._verdicts: dict[_Pair, tuple[bool | None, Any, Any]] = {}
         # In a cycle a pair is taken to agree until it is seen not to. These may rest on that.
-        self._presumed: list[tuple[int, int, bool]] = []
+        self._presumed: list[_Pair] = []
 
     def _differ(self, reason: str, a: Any, b: Any, *keys: Key) -> bool:
         if not self._quiet:
             self.differences.append(Difference((*self.path, *keys), reason, a, b))
         return False
 
-    def agree(self, a: Any, b: Any) -> Recursion[bool]:
-        """Compare without listing what differs."""
+    def agree(self, a: Any, b: Any, tolerance: Tolerance | None = None) -> Recursion[bool]:
+        """Compare without listing what differs; exactly, unless given a tolerance."""
         if a is b:
             return True
+        outer, self._tolerance = self._tolerance, tolerance
         self._quiet += 1
         verdict: bool = yield self.compare(a, b)
         self._quiet -= 1
+        self._tolerance = outer
         return verdict
 
     def match_keys(self, ours: Sequence[Key], theirs: Sequence[Key]) -> Recursion[list[int | None]]:
@@ -118,10 +140,12 @@ class Comparison:
         """Compare two values, and list what differs."""
         if type(a) is not type(b) or (isinstance(a, Placeholder) and a.type_name != b.type_name):
             return self._differ(f"{describe_value(a)} against {describe_value(b)}", a, b)
+        if self._tolerance and self._tolerance.accepts_numbers(a, b):
+            return True
         if is_hashable(type(a)) and type(a) in SCALARS:
             equal = struct.pack("d", a) == struct.pack("d", b) if type(a) is float else a == b
             return equal or self._differ(f"{brief(a)} against {brief(b)}", a, b)
-        pair = (id(a), id(b), bool(self._quiet))
+        pair = (id(a), id(b), bool(self._quiet), self._tolerance is None)
         if pair in self._verdicts:
             if (known := self._verdicts[pair][0]) is None:
                 self._presumed.append(pair)
@@ -182,7 +206,7 @@ class Comparison:
             verdict = self._differ(
                 "only in the second tree", ..., other_children[extra], other_keys[extra]
             )
-        if common != sorted(common):
+        if common != sorted(common) and not node.is_unordered:
             verdict = self._differ("the keys are in another order", a, b)
         contexts = [node.context, other.context]
         if node.cls is NodePlaceholder:  # Who wrote the type is no part of the value.
@@ -214,14 +238,14 @@ class Comparison:
         contents = [contents_of(value, declaration) for value in (a, b)]
         verdict: bool
         if all(type(content) is Array for content in contents):
-            reason = _array_difference(*contents)
+            reason = array_difference(contents[0], contents[1], self._tolerance)
             verdict = reason is None or self._differ(reason, a, b)
         elif isinstance(declaration, LeafType) and declaration.unordered:
             verdict = yield self._unordered(*contents)
         elif contents[0] is a or contents[1] is b:
             verdict = _equal(a, b)
         else:
-            verdict = yield self.agree(*contents)
+            verdict = yield self.agree(contents[0], contents[1], self._tolerance)
         if not verdict and not all(type(content) is Array for content in contents):
             self._differ(f"{brief(a)} against {brief(b)}", a, b)
         if isinstance(a, Placeholder):
@@ -259,26 +283,3 @@ def _equal(a: Any, b: Any) -> bool:
         return bool(a == b)
     except Exception:  # Such as the truth of an undeclared array.
         return False
-
-
-def _array_difference(a: Array, b: Array) -> str | None:
-    if (a.dtype, tuple(a.shape)) != (b.dtype, tuple(b.shape)):
-        return f"{describe(a.dtype, a.shape)} against {describe(b.dtype, b.shape)}"
-    # Broadcast arrays can be vast, so equal layouts are first compared as they lie.
-    if not (a.strides == b.strides and _same_bytes(a.span(), b.span())) and not _same_bytes(
-        a.contiguous(), b.contiguous()
-    ):
-        return f"the values of {describe(a.dtype, a.shape)} differ"
-    if a.info != b.info:
-        return f"{brief(a.info or {})} against {brief(b.info or {})}"
-    if a.device != b.device:
-        return f"on {a.device or 'cpu'} against {b.device or 'cpu'}"
-    return None
-
-
-def _same_bytes(a: memoryview, b: memoryview) -> bool:
-    # Memoryviews compare one item at a time; bytes compare with memcmp.
-    return len(a) == len(b) and all(
-        bytes(a[start : start + _CHUNK]) == bytes(b[start : start + _CHUNK])
-        for start in range(0, len(a), _CHUNK)
-    )

@@ -9,7 +9,9 @@ from .._model.limits import DEFAULT_LIMITS
 from .._model.trampoline import Recursion, run
 from .._registry.registry import Registry
 from .nodes import Node, Walker, keys_of, make_node
-from .spec import TreeSpec, path_after
+from .paths import path_after
+from .spec import TreeSpec
+from .tree_walker import TreeWalker
 
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
@@ -22,14 +24,24 @@ _MOST_DEPTH = 100_000
 def tree_flatten(
     tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> tuple[list[Any], TreeSpec]:
-    """Return a tree's leaves and its structure. `is_leaf` can make a leaf of any container."""
-    return flatten(tree, is_leaf, Walker(registry))
+    """Return a tree's leaves and its structure. `is_leaf` can make a leaf of any container.
+
+    Examples:
+        >>> pt.tree_flatten({"w": 1, "layers": [2, 3]})
+        ([1, 2, 3], TreeSpec({'w': *, 'layers': [*, *]}))
+    """
+    return flatten(tree, is_leaf, TreeWalker(registry))
 
 
 def tree_flatten_with_path(
     tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> tuple[list[tuple[KeyPath, Any]], TreeSpec]:
-    """Return each leaf of a tree with its path, and the tree's structure."""
+    """Return each leaf of a tree with its path, and the tree's structure.
+
+    Examples:
+        >>> pt.tree_flatten_with_path([7])
+        ([((SequenceKey(idx=0),), 7)], TreeSpec([*]))
+    """
     leaves, spec = tree_flatten(tree, is_leaf=is_leaf, registry=registry)
     return list(zip(spec.paths(), leaves, strict=True)), spec
 
@@ -37,14 +49,36 @@ def tree_flatten_with_path(
 def tree_leaves(
     tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> list[Any]:
-    """Return a tree's leaves."""
+    """Return a tree's leaves.
+
+    Examples:
+        >>> pt.tree_leaves({"w": 1, "layers": [2, None]})
+        [1, 2, None]
+    """
     return tree_flatten(tree, is_leaf=is_leaf, registry=registry)[0]
+
+
+def tree_leaves_with_path(
+    tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
+) -> list[tuple[KeyPath, Any]]:
+    """Return each leaf of a tree with its path.
+
+    Examples:
+        >>> [(pt.keystr(path), leaf) for path, leaf in pt.tree_leaves_with_path({"w": [7]})]
+        [("['w'][0]", 7)]
+    """
+    return tree_flatten_with_path(tree, is_leaf=is_leaf, registry=registry)[0]
 
 
 def tree_structure(
     tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> TreeSpec:
-    """Return a tree's structure."""
+    """Return a tree's structure.
+
+    Examples:
+        >>> pt.tree_structure([1, (2, 3)])
+        TreeSpec([*, (*, *)])
+    """
     return tree_flatten(tree, is_leaf=is_leaf, registry=registry)[1]
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._registry.registry import Registry
 from .mapping import tree_map
-from .nodes import Walker
+from .tree_walker import TreeWalker
 
 # Each name gives the special methods __name__ and, if it is binary, __rname__ and __iname__.
 _OPERAND_COUNTS = {
@@ -32,7 +32,7 @@ class Leafwise:
     def _combine(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
         if isinstance(other, Leafwise):
             other = other.tree
-        if Walker(self._registry).open(other) is None:
+        if TreeWalker(self._registry).open(other) is None:
             return tree_map(lambda leaf: operation(leaf, other), self.tree, registry=self._registry)
         return tree_map(operation, self.tree, other, registry=self._registry)
 

@@ -1,16 +1,18 @@
-"""Operations that line several trees up by key."""
+"""Operations that make a new tree of the leaves of others."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import UnionType
+from typing import Any, cast, get_origin
 
 from .._model.errors import PytreeError, StructureError
-from .._model.keys import keystr, where
-from .._model.text import brief, class_name, listing
+from .._model.keys import where
+from .._model.text import brief
 from .._registry.registry import Registry
-from .diff import describe_value, match_keys, same
+from .aligning import values_at_leaves
 from .flatten import IsLeaf, flatten
-from .nodes import Node, Walker, keys_of
-from .spec import TreeSpec, nodes_of, path_after, tree_unflatten
+from .nodes import Walker
+from .spec import TreeSpec, nodes_of, registry_of, tree_unflatten
+from .tree_walker import TreeWalker
 
 
 def tree_map(
@@ -23,8 +25,12 @@ def tree_map(
     """Call `fn` on each leaf, with the leaves of `rest` at the same path, and build a new tree.
 
     The result has the first tree's key order and instance attributes.
+
+    Examples:
+        >>> pt.tree_map(lambda a, b: a + b, {"w": 1, "b": 2}, {"b": 20, "w": 10})
+        {'w': 11, 'b': 22}
     """
-    columns, spec = _line_up(tree, rest, is_leaf, Walker(registry))
+    columns, spec = _line_up(tree, rest, is_leaf, TreeWalker(registry))
     return _apply(fn, columns, spec)
 
 
@@ -35,18 +41,98 @@ def tree_map_with_path(
     is_leaf: IsLeaf = None,
     registry: Registry | None = None,
 ) -> Any:
-    """Like `tree_map`, with each leaf's path as the first argument of `fn`."""
-    columns, spec = _line_up(tree, rest, is_leaf, Walker(registry))
+    """Like `tree_map`, with each leaf's path as the first argument of `fn`.
+
+    Examples:
+        >>> pt.tree_map_with_path(lambda path, leaf: pt.keystr(path), {"w": [0]})
+        {'w': ["['w'][0]"]}
+    """
+    columns, spec = _line_up(tree, rest, is_leaf, TreeWalker(registry))
     return _apply(fn, [spec.paths(), *columns], spec)
+
+
+def tree_map_only(
+    which: type | UnionType | tuple[type, ...] | Callable[[Any], object],
+    fn: Callable[[Any], Any],
+    tree: Any,
+    *,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> Any:
+    """Call `fn` on the leaves of some types, or that a predicate accepts, and keep the others.
+
+    Examples:
+        >>> pt.tree_map_only(float, round, [2.7, "relu", None])
+        [3, 'relu', None]
+    """
+    is_chosen = _leaf_test(which)
+    return tree_map(
+        lambda leaf: fn(leaf) if is_chosen(leaf) else leaf, tree, is_leaf=is_leaf, registry=registry
+    )
+
+
+def _leaf_test(which: Any) -> Callable[[Any], object]:
+    if isinstance(which, type | UnionType | tuple) or get_origin(which) is not None:
+        return lambda leaf: isinstance(leaf, which)
+    if not callable(which):
+        raise TypeError(f"expected a type, a tuple of types or a predicate, not {brief(which)}")
+    return cast(Callable[[Any], object], which)
+
+
+def tree_transpose(
+    outer: TreeSpec,
+    inner: TreeSpec | None,
+    tree: Any,
+    *,
+    is_leaf: IsLeaf = None,
+    registry: Registry | None = None,
+) -> Any:
+    """Turn a tree of trees inside out, such as a list of dicts into a dict of lists.
+
+    Args:
+        outer: The structure of the outer tree.
+        inner: That of each tree at its leaves; `None` takes the first one's.
+        tree: The tree of trees.
+        is_leaf: Can make a leaf of a container within the inner trees.
+        registry: By default, the one that `outer` was made with.
+
+    Examples:
+        >>> steps = [{"loss": 0.9, "lr": 0.1}, {"loss": 0.5, "lr": 0.2}]
+        >>> pt.tree_transpose(pt.tree_structure([0, 0]), None, steps)
+        {'loss': [0.9, 0.5], 'lr': [0.1, 0.2]}
+    """
+    walker = TreeWalker(registry or registry_of(outer))
+    subtrees = values_at_leaves(nodes_of(outer), tree, walker)
+    if inner is None:
+        if not subtrees:
+            raise StructureError("the outer tree has no leaves, so the inner structure is needed")
+        _, inner = flatten(subtrees[0], is_leaf, walker)
+
+    def stops(leaf: int, value: Any) -> bool:
+        return is_leaf is not None and is_leaf(value)
+
+    rows: list[list[Any]] = []
+    try:
+        for subtree in subtrees:
+            rows.append(values_at_leaves(nodes_of(inner), subtree, walker, stops))
+    except PytreeError as error:
+        raise error.at(outer.paths()[len(rows)])
+    columns = ([row[position] for row in rows] for position in range(inner.num_leaves))
+    return tree_unflatten([tree_unflatten(column, outer) for column in columns], inner)
 
 
 def tree_broadcast(
     prefix: Any, tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> Any:
-    """Return a tree shaped like `tree`, each leaf being the leaf of `prefix` that covers it."""
-    walker = Walker(registry)
+    """Return a tree shaped like `tree`, each leaf being the leaf of `prefix` that covers it.
+
+    Examples:
+        >>> pt.tree_broadcast({"body": 0.1, "head": 1.0}, {"body": ["w", "b"], "head": ["w"]})
+        {'body': [0.1, 0.1], 'head': [1.0]}
+    """
+    walker = TreeWalker(registry)
     values, prefix_spec = flatten(prefix, is_leaf, walker)
-    covered = _values_at_leaves(prefix_spec, tree, walker, lambda leaf, other: True)
+    covered = values_at_leaves(nodes_of(prefix_spec), tree, walker)
     subtrees = []
     for number, subtree in enumerate(covered):
         leaves, spec = flatten(subtree, is_leaf, walker)
@@ -65,7 +151,8 @@ def _line_up(
     def stops(leaf: int, other: Any) -> bool:
         return is_leaf is not None and (is_leaf(leaves[leaf]) or is_leaf(other))
 
-    return [leaves, *(_values_at_leaves(spec, other, walker, stops) for other in rest)], spec
+    columns = [values_at_leaves(nodes_of(spec), other, walker, stops) for other in rest]
+    return [leaves, *columns], spec
 
 
 def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> Any:
@@ -81,58 +168,3 @@ def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> 
         error.add_note(f"while mapping the leaf at {where(spec.paths()[len(results)])}")
         raise
     return tree_unflatten(results, spec)
-
-
-def _values_at_leaves(
-    spec: TreeSpec, other: Any, walker: Walker, stops: Callable[[int, Any], bool]
-) -> list[Any]:
-    """Return what `other` holds at each of the spec's leaves: a container only if `stops`."""
-    values: list[Any] = []
-    pending = [other]
-    nodes = nodes_of(spec)
-    for position, node in enumerate(nodes):
-        value = pending.pop()
-        try:
-            if node is not None:
-                pending += reversed(_children_by_key(node, value, walker))
-            elif (
-                walker.is_known_leaf(value)
-                or stops(len(values), value)
-                or walker.open(value) is None
-            ):
-                values.append(value)
-            else:
-                raise _other_type("leaf", value)
-        except PytreeError as error:
-            raise error.at(path_after(nodes[:position]))
-    return values
-
-
-def _other_type(ours: str, theirs: Any) -> StructureError:
-    return StructureError(f"the first tree has a {ours}, the other a {describe_value(theirs)}")
-
-
-def _children_by_key(node: Node, value: Any, walker: Walker) -> Sequence[Any]:
-    opened = walker.open(value) if type(value) is node.cls else None
-    if opened is None:
-        raise _other_type(class_name(node.cls), value)
-    other, children = opened
-    if node.keys != other.keys:
-        ours, theirs = keys_of(node), keys_of(other)
-        matches = match_keys(ours, theirs, walker)
-        common = [match for match in matches if match is not None]
-        if not len(ours) == len(common) == len(theirs):
-            lacking = [key for key, match in zip(ours, matches, strict=True) if match is None]
-            first = (lacking or [theirs[min(set(range(len(theirs))) - set(common))]])[0]
-            sides = [listing([keystr([key]) for key in keys]) or "none" for keys in (ours, theirs)]
-            raise StructureError(
-                f"only the {'first' if lacking else 'other'} tree has this key; "
-                f"the first tree's keys are {sides[0]}, and the other's are {sides[1]}"
-            ).at([first])
-        children = [children[match] for match in common]
-    if not same(node.context, other.context, walker):
-        raise StructureError(
-            f"the first tree's {class_name(node.cls)} has the context {brief(node.context)}, "
-            f"and the other's has {brief(other.context)}"
-        )
-    return children

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .._model.array import Array, ArraySpec
 from .._model.attributes import check_attribute_name, set_state
@@ -25,6 +25,9 @@ from .._model.text import brief, class_name
 from .._registry.catalog import Claim
 from .._registry.registry import DEFAULT_REGISTRY, Registry, catalog_of
 
+Flattened: TypeAlias = tuple[tuple[Key, ...], Sequence[Any], Any]
+"""A node's keys, children and context."""
+
 
 class Node(NamedTuple):
     """A container without its children.
@@ -42,6 +45,11 @@ class Node(NamedTuple):
     keys: Sequence[Any]
     context: Any = None
     attributes: dict[str, Any] | None = None
+
+    @property
+    def is_unordered(self) -> bool:
+        """Whether the order of its children means nothing."""
+        return self.declaration is not None and self.declaration.unordered
 
 
 make_node = tuple.__new__
@@ -122,8 +130,11 @@ class Walker:
             if is_hashable(cls):
                 self.leaf_classes.add(cls)
             return None
-        keys, children, context = flatten_node(declaration, value)
+        keys, children, context = self._flatten(declaration, value)
         return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
+
+    def _flatten(self, declaration: NodeType, value: Any) -> Flattened:
+        return flatten_node(declaration, value)
 
 
 def is_ordinary(cls: type, walker: Walker) -> bool:
@@ -138,7 +149,7 @@ def is_ordinary(cls: type, walker: Walker) -> bool:
     return claim is None or (isinstance(claim, Refusal) and claim.unless_trusted)
 
 
-def flatten_node(declaration: NodeType, value: Any) -> tuple[tuple[Key, ...], Sequence[Any], Any]:
+def flatten_node(declaration: NodeType, value: Any) -> Flattened:
     """Call a plugin's flatten function; return the keys, the children and the context."""
     try:
         pairs, context = declaration.flatten_with_keys(value)

@@ -1,7 +1,7 @@
 """The structure of a tree, apart from its leaves."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -10,8 +10,11 @@ from .._model.errors import PytreeError, StructureError, UnknownTypeError
 from .._model.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
 from .._model.text import brief, class_name, printable
 from .._registry.registry import Registry
+from .aligning import values_at_leaves
 from .diff import same
-from .nodes import Node, Walker, close, keys_of
+from .nodes import Node, Walker, close
+from .paths import path_after, with_paths
+from .tree_walker import CONSTANT_NODE, TreeWalker
 
 _MOST_NODES_PRINTED = 1000
 
@@ -21,6 +24,15 @@ class TreeSpec:
 
     Specs are equal if their types, keys, key order and contexts are. A spec can be saved,
     copied and pickled; unpickling finds its types in the default registry.
+
+    Examples:
+        >>> spec = pt.tree_structure({"w": 0, "layers": [0, 0]})
+        >>> spec.unflatten([1, 2, 3])
+        {'w': 1, 'layers': [2, 3]}
+        >>> spec.children()
+        [TreeSpec(*), TreeSpec([*, *])]
+        >>> spec.flatten_up_to({"layers": [(1, 2), 3], "w": [4]})
+        [[4], (1, 2), 3]
     """
 
     __slots__ = ("_nodes", "_registry")
@@ -37,6 +49,24 @@ class TreeSpec:
     def paths(self) -> list[KeyPath]:
         """Return the path of each leaf."""
         return [tuple(path) for path, node in with_paths(self._nodes) if node is None]
+
+    def unflatten(self, leaves: Iterable[Any]) -> Any:
+        """Build a tree of this structure from `leaves`."""
+        return tree_unflatten(leaves, self)
+
+    def children(self) -> list["TreeSpec"]:
+        """Return the structure of each of the root's children; none if it is a leaf."""
+        children, start, unfinished = [], 1, 1
+        for end, node in enumerate(self._nodes[1:], start=2):
+            unfinished += -1 if node is None else len(node.keys) - 1
+            if not unfinished:
+                children.append(TreeSpec(self._nodes[start:end], self._registry))
+                start, unfinished = end, 1
+        return children
+
+    def flatten_up_to(self, tree: Any) -> list[Any]:
+        """Return what `tree` holds at each of this structure's leaves, which may be a subtree."""
+        return values_at_leaves(self._nodes, tree, TreeWalker(self._registry))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TreeSpec):
@@ -96,7 +126,8 @@ def _name_of(node: Node) -> Any:
 
 def _with_declaration(pickled: Any, walker: Walker) -> Node:
     cls, name, keys, context, attributes = pickled
-    declaration: Any = name and walker.declaration(cls)
+    is_constant = name and name[0] == CONSTANT_NODE.serialized_type_name
+    declaration: Any = CONSTANT_NODE if is_constant else name and walker.declaration(cls)
     node = Node(cls, declaration, keys, context, attributes)
     if name and (not isinstance(declaration, NodeType) or _name_of(node) != name):
         raise UnknownTypeError(
@@ -108,30 +139,20 @@ def _with_declaration(pickled: Any, walker: Walker) -> Node:
 
 def nodes_of(spec: TreeSpec) -> list[Node | None]:
     """Return a spec's nodes: parents before their children, with `None` for each leaf."""
+    return _checked(spec)._nodes
+
+
+def registry_of(spec: TreeSpec) -> Registry:
+    """Return the registry that a spec was made with."""
+    return _checked(spec)._registry
+
+
+def _checked(spec: TreeSpec) -> TreeSpec:
     if not isinstance(spec, TreeSpec):
-        raise TypeError(f"expected a TreeSpec, not {type(spec).__name__}; leaves come first")
-    return spec._nodes
-
-
-def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
-    """Yield each node with its path. The path is one list, which changes as the walk goes on."""
-    path: list[Key] = []
-    pending: list[Iterator[Key]] = []
-    for node in nodes:
-        while pending:
-            del path[len(pending) - 1 :]
-            if (key := next(pending[-1], None)) is not None:
-                path.append(key)
-                break
-            pending.pop()
-        yield path, node
-        if node is not None:
-            pending.append(iter(keys_of(node)))
-
-
-def path_after(nodes: Sequence[Node | None]) -> KeyPath:
-    """Return the path of whatever follows these first nodes of a tree."""
-    return next(tuple(path) for path, _ in islice(with_paths([*nodes, None]), len(nodes), None))
+        raise TypeError(
+            f"expected a TreeSpec, not {type(spec).__name__}; see the order of arguments"
+        )
+    return spec
 
 
 def tree_unflatten(
@@ -140,6 +161,10 @@ def tree_unflatten(
     """Build a tree of the structure `spec` from `leaves`.
 
     A spec remembers its declarations, so `registry` changes nothing here.
+
+    Examples:
+        >>> pt.tree_unflatten([1, 2], pt.tree_structure({"w": 0, "b": 0}))
+        {'w': 1, 'b': 2}
     """
     nodes, remaining = nodes_of(spec), list(leaves)
     if len(remaining) != spec.num_leaves:

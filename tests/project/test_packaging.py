@@ -30,7 +30,8 @@ PUBLIC = {
         record register register_pytree_node save save_async tree_broadcast tree_diff tree_flatten
         tree_flatten_with_path tree_leaves tree_map tree_map_with_path tree_structure
         tree_unflatten verify expect require_version Reader load_into check Trust convert
-        ShardedCheckpoints
+        ShardedCheckpoints Key Difference Item mapping sequence Constants tree_reduce tree_all
+        tree_any tree_map_only tree_transpose tree_leaves_with_path
     """,
     "pytree_plugins.nest": """
         assert_same_structure copy_mutable_vars flatten is_sequence map_structure pack_sequence_as

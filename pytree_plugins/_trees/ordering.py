@@ -1,4 +1,4 @@
-"""Put a set's items in an order that depends on their values alone, and so on no process."""
+"""Order a set's items, or an unordered node's keys, by their values alone, in any process."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,9 +8,8 @@ from typing import Any
 import msgpack
 import xxhash
 
-from .._document.tally import Tally
 from .._model.array import Array
-from .._model.declarations import LeafType
+from .._model.declarations import LeafType, NodeType
 from .._model.errors import PytreeError
 from .._model.keys import bare
 from .._model.placeholder import Placeholder
@@ -18,7 +17,7 @@ from .._model.reduction import reduce
 from .._model.scalars import CORE_TYPES, SCALARS
 from .._model.text import class_name, what_is
 from .._model.trampoline import Recursion, run
-from .._trees.nodes import Walker, attributes_of, contents_of, is_ordinary
+from .nodes import Flattened, Walker, attributes_of, contents_of, flatten_node, is_ordinary
 
 _LEVELS_IN_A_CYCLE = 6
 
@@ -33,11 +32,11 @@ class Ordering:
     def __init__(
         self,
         walker: Walker,
-        tally: Tally,
-        omit: Callable[[Any], bool] | None,
-        is_trusted: Callable[[type], bool],
+        max_depth: int,
+        omit: Callable[[Any], bool] | None = None,
+        is_trusted: Callable[[type], bool] = lambda cls: True,
     ) -> None:
-        self._walker, self._tally = walker, tally
+        self._walker, self._max_depth = walker, max_depth
         self._omit, self._is_trusted = omit, is_trusted
         # By the id of a value, which is kept, and by how many of its levels count.
         self._digests: dict[tuple[int, float], tuple[bytes | None, Any]] = {}
@@ -54,13 +53,23 @@ class Ordering:
             self._levels = _LEVELS_IN_A_CYCLE
             return self.sorted(items)
 
+    def flatten(self, declaration: NodeType, value: Any) -> Flattened:
+        """Do as `flatten_node` does, with an unordered node's children in their keys' order."""
+        keys, children, context = flatten_node(declaration, value)
+        if not declaration.unordered:
+            return keys, children, context
+        bare_keys = list(map(bare, keys))
+        ranks = {id(key): rank for rank, key in enumerate(self.sorted(bare_keys))}
+        order = sorted(range(len(keys)), key=lambda position: ranks[id(bare_keys[position])])
+        return tuple(keys[n] for n in order), [children[n] for n in order], context
+
     def _digest(self, value: Any, depth: int) -> Recursion[bytes]:
         key = (id(value), self._levels - depth)
         if key in self._digests:
             if (known := self._digests[key][0]) is None:
                 raise _CycleError
             return known
-        if depth > 2 * self._tally.limits.max_depth:  # The save will say so, if it is no cycle.
+        if depth > 2 * self._max_depth:  # The save will say so, if it is no cycle.
             raise _CycleError
         self._digests[key] = (None, value)
         digest = xxhash.xxh3_128(what_is(value).encode())
@@ -96,6 +105,9 @@ class Ordering:
             walker = walker.inside
         if (opened := walker.open(value)) is not None:
             node, children = opened
+            if node.is_unordered:
+                pairs = zip(map(bare, node.keys), children, strict=True)
+                return [*pairs, [node.context, node.attributes]], False
             return [*map(bare, node.keys), *children, node.context, node.attributes], True
         declaration = walker.declaration(type(value))
         contents = contents_of(value, declaration)

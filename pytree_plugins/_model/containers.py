@@ -1,0 +1,201 @@
+"""Declarations for mappings and sequences that hold just their items."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, TypeAlias, TypedDict
+
+from typing_extensions import Unpack
+
+from .attributes import slots_of, state_of
+from .declarations import NodeType
+from .errors import PluginError
+from .keys import MappingKey, SequenceKey
+from .text import brief, cause, class_name
+
+_Pairs: TypeAlias = list[tuple[Any, Any]]
+
+
+class ContainerOptions(TypedDict, total=False):
+    """What `mapping` and `sequence` pass on to `NodeType`."""
+
+    attributes: Callable[[Any], Mapping[str, Any]] | None
+    aliases: Sequence[str]
+    version: int
+    upgrades: Mapping[int, Callable[..., Any]]
+    fallback: bool
+
+
+def mapping(
+    cls: type,
+    *,
+    serialized_type_name: str,
+    build: Callable[[dict[Any, Any]], Any] | None = None,
+    unordered: bool = False,
+    empty: Callable[[], Any] | None = None,
+    **options: Unpack[ContainerOptions],
+) -> NodeType:
+    """Declare a class that has `items()`. Its values are its children.
+
+    Args:
+        cls: The class.
+        serialized_type_name: The name in files. Keep it for good.
+        build: Makes an instance from a dict. The default is the class itself.
+        unordered: The order of its items means nothing, as in a hash table.
+        empty: Makes an empty instance that items can be assigned to. It lets a cycle be closed
+            at this type.
+        **options: `attributes`, `aliases`, `version`, `upgrades` and `fallback`, as in `NodeType`.
+            By default, the attributes are those with no leading underscore that `build` would not
+            restore.
+
+    Examples:
+        >>> class Scores(dict):
+        ...     pass
+        >>> pt.register(pt.mapping(Scores, serialized_type_name="demo.Scores"))
+        >>> type(pt.loads(pt.dumps(Scores(test=0.9)))) is Scores
+        True
+    """
+    container = _Mapping(cls, build)
+    return NodeType(
+        cls,
+        serialized_type_name=serialized_type_name,
+        unflatten_with_keys=container.unflatten,
+        unordered=unordered,
+        empty=empty,
+        **container.arguments(options),
+    )
+
+
+def sequence(
+    cls: type,
+    *,
+    serialized_type_name: str,
+    build: Callable[[list[Any]], Any] | None = None,
+    empty: Callable[[], Any] | None = None,
+    **options: Unpack[ContainerOptions],
+) -> NodeType:
+    """Declare a class that can be iterated over. Its items are its children.
+
+    Args:
+        cls: The class.
+        serialized_type_name: The name in files. Keep it for good.
+        build: Makes an instance from a list. The default is the class itself.
+        empty: Makes an empty instance that has `extend`. It lets a cycle be closed at this type.
+        **options: As in `mapping`.
+
+    Examples:
+        >>> class Route(list):
+        ...     pass
+        >>> pt.register(pt.sequence(Route, serialized_type_name="demo.Route"))
+        >>> pt.tree_leaves(Route(["a", "b"]))
+        ['a', 'b']
+    """
+    container = _Sequence(cls, build)
+    return NodeType(
+        cls,
+        serialized_type_name=serialized_type_name,
+        unflatten=container.unflatten,
+        empty=empty,
+        **container.arguments(options),
+    )
+
+
+class _Container(ABC):
+    """What the two kinds have in common."""
+
+    def __init__(self, cls: type, build: Callable[[Any], Any] | None) -> None:
+        if not isinstance(cls, type) or not callable(build or cls):
+            raise PluginError(f"expected a class, and a function as build=, not {brief(cls)}")
+        if build is None and issubclass(cls, defaultdict | deque):
+            raise PluginError(
+                f"{class_name(cls)} has a factory or a maxlen besides its items; "
+                "give build=, or declare it with pt.NodeType"
+            )
+        self.cls, self.build = cls, build or cls
+        self._slots = slots_of(cls)
+        self._has_been_built = False
+
+    def arguments(self, options: ContainerOptions) -> dict[str, Any]:
+        has_state = self.cls.__dictoffset__ or self._slots
+        own = {"flatten_with_keys": self._flatten, "fill": self.fill}
+        return {"attributes": self._attributes if has_state else None, **own, **options}
+
+    @abstractmethod
+    def pairs(self, value: Any) -> _Pairs: ...
+
+    @abstractmethod
+    def rebuild(self, pairs: _Pairs) -> Any: ...
+
+    @abstractmethod
+    def fill(self, value: Any, pairs: _Pairs, context: None) -> None: ...
+
+    def _flatten(self, value: Any) -> tuple[_Pairs, None]:
+        pairs = self.pairs(value)
+        if not self._has_been_built:  # A wrong `build` must fail the save, and not the load.
+            self._check_build(pairs)
+            self._has_been_built = True
+        return pairs, None
+
+    def _check_build(self, pairs: _Pairs) -> None:
+        try:
+            built = self.rebuild(pairs)
+            if type(built) is self.cls and len(self.pairs(built)) == len(dict(pairs)):
+                return
+            outcome = f"gives the {class_name(type(built))} {brief(built)}"
+        except Exception as error:
+            outcome = f"raises {cause(error)}"
+        raise PluginError(
+            f"building a {class_name(self.cls)} from its items {outcome}; give its declaration "
+            "a build= that makes one"
+        )
+
+    def _attributes(self, value: Any) -> dict[str, Any]:
+        """Private ones are a container's own workings, such as its table or a cached hash."""
+        state = state_of(value, self._slots)
+        public = {name: each for name, each in state.items() if not str(name).startswith("_")}
+        if not public:
+            return public
+        built = state_of(self.rebuild(self.pairs(value)), self._slots)
+        return {n: each for n, each in public.items() if n not in built or _differ(each, built[n])}
+
+
+def _differ(a: Any, b: Any) -> bool:
+    with suppress(Exception):  # Such as the truth of an array.
+        return not (a is b or (type(a) is type(b) and (a == b) is True))
+    return True
+
+
+class _Mapping(_Container):
+    def pairs(self, value: Any) -> _Pairs:
+        # `list` takes them in one step, as another thread may be adding some. An OrderedDict goes
+        # round for ever if two of its keys have become equal; the repeats then fail the save.
+        lazily = chain.from_iterable(chain(value.items()))
+        flat = list(islice(lazily, 4 * len(value) + 2000))
+        return list(zip(map(MappingKey, flat[::2]), flat[1::2], strict=True))
+
+    def rebuild(self, pairs: _Pairs) -> Any:
+        return self.unflatten(pairs, None)
+
+    def unflatten(self, pairs: _Pairs, context: None) -> Any:
+        return self.build({key.key: child for key, child in pairs})
+
+    def fill(self, value: Any, pairs: _Pairs, context: None) -> None:
+        for key, child in pairs:
+            value[key.key] = child
+
+
+class _Sequence(_Container):
+    def pairs(self, value: Any) -> _Pairs:
+        children = list(value)
+        return list(zip(map(SequenceKey, range(len(children))), children, strict=True))
+
+    def rebuild(self, pairs: _Pairs) -> Any:
+        return self.build([child for _, child in pairs])
+
+    def unflatten(self, children: list[Any], context: None) -> Any:
+        return self.build(children)
+
+    def fill(self, value: Any, pairs: _Pairs, context: None) -> None:
+        value.extend(child for _, child in pairs)

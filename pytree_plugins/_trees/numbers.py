@@ -1,0 +1,104 @@
+"""Compare numbers and arrays: by their bits, or within a tolerance."""
+
+import cmath
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Complex, Rational
+from typing import Any
+
+from .._model.array import Array, describe
+from .._model.errors import UnsupportedTypeError
+from .._model.text import brief
+
+_CHUNK = 1 << 20  # Bytes or elements.
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """How far two floats may be apart, as in `numpy.isclose`."""
+
+    rtol: float
+    atol: float
+
+    def __post_init__(self) -> None:
+        if not (self.rtol >= 0 and self.atol >= 0):
+            raise ValueError(f"rtol and atol must be 0 or more, not {self.rtol} and {self.atol}")
+
+    def accepts_numbers(self, a: Any, b: Any) -> bool:
+        """Tell whether two values of one type are floats or complex numbers, and close."""
+        if not isinstance(a, Complex) or isinstance(a, Rational):
+            return False
+        a, b = complex(a), complex(b)
+        if not (cmath.isfinite(a) and cmath.isfinite(b)):
+            return a == b or (cmath.isnan(a) and cmath.isnan(b))
+        gap = a - b
+        return math.hypot(gap.real, gap.imag) <= self.atol + self.rtol * math.hypot(b.real, b.imag)
+
+    def accepts_arrays(self, a: Array, b: Array) -> bool:
+        """Tell the same of the elements of two arrays of one dtype and shape."""
+        if not ("float" in a.dtype or "complex" in a.dtype):
+            return False
+        try:
+            import numpy as np
+        except ImportError:
+            raise UnsupportedTypeError("comparing arrays within a tolerance needs NumPy") from None
+        with np.errstate(all="ignore"):
+            return all(
+                np.allclose(widened(x), widened(y), self.rtol, self.atol, equal_nan=True)
+                for x, y in chunks(a, b)
+            )
+
+
+def chunks(a: Array, b: Array) -> Iterator[tuple[Any, Any]]:
+    """Yield the elements of two arrays of one shape side by side, a stretch at a time."""
+    from pytree_plugins_numpy import from_array
+
+    first, second = from_array(_in_memory(a)), from_array(_in_memory(b))
+    for start in range(0, first.size, _CHUNK):
+        yield first.flat[start : start + _CHUNK], second.flat[start : start + _CHUNK]
+
+
+def _in_memory(array: Array) -> Array:
+    offset = array.offset - array.bounds()[0]
+    return Array(
+        array.dtype,
+        array.shape,
+        array.span(),
+        array.strides,
+        offset,
+        array.itemsize,
+        info=array.info,
+    )
+
+
+def widened(chunk: Any) -> Any:
+    """Return NumPy's numbers in a dtype that has arithmetic, and room for their differences."""
+    return chunk.astype("complex128" if chunk.dtype.kind == "c" else "float64")
+
+
+def array_difference(a: Array, b: Array, tolerance: Tolerance | None) -> str | None:
+    """Say how two arrays differ; `None` if they do not."""
+    if (a.dtype, tuple(a.shape)) != (b.dtype, tuple(b.shape)):
+        return f"{describe(a.dtype, a.shape)} against {describe(b.dtype, b.shape)}"
+    if not (_same_elements(a, b) or (tolerance and tolerance.accepts_arrays(a, b))):
+        return f"the values of {describe(a.dtype, a.shape)} differ"
+    if a.info != b.info:
+        return f"{brief(a.info or {})} against {brief(b.info or {})}"
+    if a.device != b.device:
+        return f"on {a.device or 'cpu'} against {b.device or 'cpu'}"
+    return None
+
+
+def _same_elements(a: Array, b: Array) -> bool:
+    # Broadcast arrays can be vast, so equal layouts are first compared as they lie.
+    lie_alike = a.strides == b.strides and _same_bytes(a.span(), b.span())
+    return lie_alike or _same_bytes(a.contiguous(), b.contiguous())
+
+
+def _same_bytes(a: memoryview, b: memoryview) -> bool:
+    # Memoryviews compare one item at a time; bytes compare with memcmp.
+    return len(a) == len(b) and all(
+        bytes(a[start : start + _CHUNK]) == bytes(b[start : start + _CHUNK])
+        for start in range(0, len(a), _CHUNK)
+    )

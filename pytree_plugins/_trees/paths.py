@@ -1,0 +1,28 @@
+"""The paths of a flattened tree's nodes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from .._model.keys import Key, KeyPath
+from .nodes import Node, keys_of
+
+
+def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
+    """Yield each node with its path. The path is one list, which changes as the walk goes on."""
+    path: list[Key] = []
+    pending: list[Iterator[Key]] = []
+    for node in nodes:
+        while pending:
+            del path[len(pending) - 1 :]
+            if (key := next(pending[-1], None)) is not None:
+                path.append(key)
+                break
+            pending.pop()
+        yield path, node
+        if node is not None:
+            pending.append(iter(keys_of(node)))
+
+
+def path_after(nodes: Sequence[Node | None]) -> KeyPath:
+    """Return the path of whatever follows these first nodes of a tree."""
+    return next(tuple(path) for path, _ in islice(with_paths([*nodes, None]), len(nodes), None))

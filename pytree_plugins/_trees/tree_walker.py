@@ -1,0 +1,57 @@
+"""What tree operations see otherwise than a save does: constants, and unordered nodes."""
+
+from functools import cached_property
+from typing import Any
+
+from .._model.declarations import NodeType, TypeDeclaration
+from .._model.limits import DEFAULT_LIMITS
+from .._model.scalars import is_hashable
+from .._registry.registry import Registry, catalog_of
+from .nodes import Flattened, Walker, flatten_node
+from .ordering import Ordering
+
+
+class Constant:
+    """The context of a constant. It holds the whole value, and compares as that does."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Constant and (self.value is other.value or self.value == other.value)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+CONSTANT_NODE = NodeType(
+    Constant,
+    serialized_type_name="pytree_plugins.Constant",
+    flatten_with_keys=lambda value: ((), Constant(value)),
+    unflatten=lambda _, constant: constant.value,
+)
+
+
+class TreeWalker(Walker):
+    """Opens a constant as a node without children, and sorts an unordered node's."""
+
+    def __init__(self, registry: Registry | None) -> None:
+        super().__init__(registry)
+        self._declarations: dict[type, TypeDeclaration | None] = dict.fromkeys(self.leaf_classes)
+
+    def declaration(self, cls: type) -> TypeDeclaration | None:
+        """Return a class's declaration, if it has one."""
+        if not is_hashable(cls):
+            return None
+        if cls not in self._declarations:
+            is_constant = catalog_of(self.registry).is_constant(cls)
+            self._declarations[cls] = CONSTANT_NODE if is_constant else super().declaration(cls)
+        return self._declarations[cls]
+
+    @cached_property
+    def _ordering(self) -> Ordering:
+        return Ordering(Walker(self.registry), DEFAULT_LIMITS.max_depth)
+
+    def _flatten(self, declaration: NodeType, value: Any) -> Flattened:
+        flatten = self._ordering.flatten if declaration.unordered else flatten_node
+        return flatten(declaration, value)
