@@ -1,4 +1,4 @@
-"""Train a small model, save it half way, and finish the training in a new process."""
+"""Train a small model, save it halfway, and finish the training in a new process."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""Train an FSDP2 model on CPUs, and resume it on the same number of ranks or on another.
+"""Train an FSDP2 model on CPUs, and resume it on the same or a different number of ranks.
 
 run="torchrun --standalone --local-addr 127.0.0.1"
 $run --nproc-per-node 2 docs/examples/fsdp_resume.py checkpoint   # trains, saves halfway
@@ -44,12 +44,13 @@ def train(model, optimizer, step):
 
 
 def state_of(model, optimizer, step):
-    # Unlike `optimizer.state_dict()`, this gives a fresh optimizer its moments to load into.
+    # Unlike `optimizer.state_dict()`, this creates a fresh optimizer's state, to load into.
     weights, moments = get_state_dict(model, optimizer)
     return {"model": weights, "optimizer": moments, "step": step}
 
 
 def digest(state):
+    """Hash the unsharded state, to compare runs on different numbers of ranks."""
     whole = pt.tree_map(lambda v: v.full_tensor() if isinstance(v, DTensor) else v, state)
     exact = pt.tree_map(lambda v: v.tolist() if isinstance(v, torch.Tensor) else v, whole)
     return hashlib.sha256(repr(exact).encode()).hexdigest()[:16]

@@ -1,6 +1,6 @@
 """Train a sharded model on several processes, and resume on any number of them.
 
-Start one for each rank. On one machine, where each process gets two CPU devices:
+Start one process for each rank. On one machine, where each process gets two CPU devices:
 
     python jax_resume.py run --processes 2 --rank 0 &
     python jax_resume.py run --processes 2 --rank 1
@@ -64,6 +64,7 @@ def train(state):
 
 
 def digest(state):
+    """Hash the unsharded state, to compare runs on different numbers of processes."""
     arrays = [*jax.tree.leaves(state["train"]), jax.random.key_data(state["key"])]
     data = b"".join(process_allgather(array, tiled=True).tobytes() for array in arrays)
     return hashlib.sha256(data).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Fine-tune distilgpt2, save halfway, and continue in a new process with the very same losses.
+"""Fine-tune distilgpt2, save halfway, and continue in a new process with identical losses.
 
 Run `python docs/examples/resume_torch.py`. It needs torch, transformers and NumPy, downloads the
 model (350 MB), and writes a checkpoint of 1 GB to a temporary directory.
@@ -34,7 +34,7 @@ class Run:
         self.scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, STEPS)
 
     def step(self):
-        # Python picks the sentences, NumPy where they start, and torch the dropout.
+        # All three RNGs matter: Python's for sentences, NumPy's for offsets, torch's for dropout.
         start = np.random.randint(4)
         batch = torch.tensor([ids[start : start + 12] for ids in random.sample(self.tokens, 2)])
         loss = self.model(batch, labels=batch).loss
@@ -68,7 +68,7 @@ class Run:
 
 
 def resume(folder):
-    # The weights start out random, so all that matters must come from the file.
+    # The weights start out random, so the whole state must come from the file.
     run = Run(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(MODEL)))
     step = run.load(folder / "state.pytree")
     pt.save([run.step() for _ in range(step, STEPS)], folder / "losses.pytree")
