@@ -6,7 +6,7 @@ NEWER_PYTHON ?= python3.14
 PYTEST_OPTIONS := -q -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-core test-large test-javascript test-fallback test-lowest test-lowest-jax \
-	test-newer lint format bench fuzz
+	test-newer lint docs format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
@@ -41,6 +41,9 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv-docs/ready
+	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" mkdocs build --strict
+
 format: .venv/ready
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
@@ -72,6 +75,11 @@ fuzz: .venv/ready
 .venv-newer/ready: pyproject.toml requirements/core.txt requirements/newer.txt
 	$(NEWER_PYTHON) -m venv .venv-newer
 	.venv-newer/bin/pip install -q -r requirements/core.txt -r requirements/newer.txt -e .
+	touch $@
+
+.venv-docs/ready: requirements/docs.txt
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/pip install -q -r requirements/docs.txt
 	touch $@
 
 .venv-demo/ready: pyproject.toml

@@ -13,16 +13,19 @@ import pytree_plugins as pt
 pt.require_version(sklearn, "1.6")  # Before the modules that rely on it.
 
 from . import _estimators, _metrics, _neighbors, _trees
+from ._private import DistanceMetric32, DistanceMetric64
 
 __all__ = ["TYPES"]
 
 _ADVICE = "its indices could not be checked at a load; declare it with pt.register"
-_CHECKED: list[Any] = [*_trees.TYPES, *_neighbors.TYPES, *_metrics.TYPES]
+_TREES: list[Any] = [*_trees.TYPES, *_neighbors.TYPES]
+_CHECKED = [*(each.cls for each in _TREES), DistanceMetric32, DistanceMetric64]
 
 TYPES: list[pt.Declaration] = [
-    *_CHECKED,
+    *_TREES,
+    *_metrics.TYPES,
     # Or a file could get around the checks, by storing one as an ordinary object.
-    *(pt.Refusal(each.cls, advice=_ADVICE, fallback=True) for each in _CHECKED),
+    *(pt.Refusal(cls, advice=_ADVICE, fallback=True) for cls in _CHECKED),
     *_estimators.TYPES,
 ]
 """The plugin's declarations."""

@@ -33,17 +33,19 @@ def convert(
         target: A path or a URL. Its suffix chooses `.safetensors`, `.npz`, or else our format.
         run_pickle: Unpickle with no restriction, which runs whatever code the file asks for.
             Otherwise a file that names any but a few harmless globals is refused.
-        trust, compress, limits, progress, storage_options: As in `save`.
+        trust: As in `save`.
+        compress: As in `save`.
+        limits: Bounds other than the default ones.
+        progress: Called with the bytes done and the total.
+        storage_options: Passed to fsspec, for a URL.
 
     Raises:
         FormatError: If the file cannot be converted.
 
-    Example:
-        >>> import pathlib, pickle, tempfile, pytree_plugins as pt
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     old, new = pathlib.Path(folder, "old.pkl"), pathlib.Path(folder, "new.pytree")
-        ...     _ = old.write_bytes(pickle.dumps({"seen": {4}}))
-        ...     pt.convert(old, new), pt.load(new)
+    Examples:
+        >>> import pathlib, pickle, pytree_plugins as pt
+        >>> _ = pathlib.Path("old.pkl").write_bytes(pickle.dumps({"seen": {4}}))
+        >>> pt.convert("old.pkl", "new.pytree"), pt.load("new.pytree")
         ([], {'seen': {4}})
     """
     source, target = _as_text(source), _as_text(target)

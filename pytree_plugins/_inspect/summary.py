@@ -114,7 +114,16 @@ def inspect(
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
         trust: Only for objects in the `metadata`, which otherwise become placeholders.
-        limits, storage_options, registry: As in `load`.
+        limits: Bounds other than the default ones.
+        storage_options: Passed to fsspec, for a URL.
+        registry: The declarations to use instead of the default ones.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.save({"sizes": (2, 3)}, "run.pytree", metadata={"step": 100})
+        >>> summary = pt.inspect("run.pytree")
+        >>> summary.metadata, summary.needs_trust
+        ({'step': 100}, [])
     """
     with open_checkpoint(source, limits, storage_options) as file:
         return Summary(file, registry, trust)

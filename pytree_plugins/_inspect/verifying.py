@@ -30,6 +30,17 @@ def verify(
 
     Raises:
         CorruptFileError: If anything is damaged. It names the damaged arrays' paths.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> import io
+        >>> data = pt.dumps({"step": 7})
+        >>> pt.verify(io.BytesIO(data))
+        >>> try:
+        ...     pt.verify(io.BytesIO(data[:-1]))
+        ... except pt.CorruptFileError:
+        ...     print("damaged")
+        damaged
     """
     with open_checkpoint(source, limits, storage_options) as file:
         parts = reachable([file.document.tree]) if file.shards is not None else []

@@ -66,6 +66,15 @@ def load(
         progress: Called with the bytes done and the total.
         storage_options: Passed to fsspec, for a URL.
         registry: The declarations to use instead of the default ones.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> import numpy as np
+        >>> pt.save({"model": {"w": np.ones(2)}, "step": 7}, "run.pytree")
+        >>> pt.load("run.pytree")
+        {'model': {'w': array([1., 1.])}, 'step': 7}
+        >>> pt.load("run.pytree", select="model", like={"w": np.empty(2, "float32")}, cast=True)
+        {'w': array([1., 1.], dtype=float32)}
     """
     options = {
         "select": select,
@@ -98,7 +107,13 @@ def load(
 
 
 def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:
-    """Load a tree from the bytes of a file. It takes the options of `load`."""
+    """Load a tree from the bytes of a file. It takes the options of `load`.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.loads(pt.dumps({"sizes": (2, 3)}), select="sizes")
+        (2, 3)
+    """
     if isinstance(data, str):
         raise TypeError("loads takes the bytes of a file; for a path, use load")
     return load(MemoryPlace(data), **options)
@@ -115,7 +130,7 @@ def load_into(state: Any, source: Location, **options: Unpack[FillOptions]) -> A
     Returns:
         `state`; or its replacement, if it is neither a dict nor a list.
 
-    Example:
+    Examples:
         >>> import io, numpy as np, pytree_plugins as pt
         >>> data = pt.dumps({"w": np.ones(2), "step": 7})
         >>> state = {"w": (weights := np.zeros(2, "float32")), "step": 0}

@@ -26,7 +26,7 @@ class Reader:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
         options: Those of `load`, as defaults for each call.
 
-    Example:
+    Examples:
         >>> import io, numpy as np, pytree_plugins as pt
         >>> data = pt.dumps({"model": {"table": np.arange(12).reshape(4, 3)}})
         >>> with pt.Reader(io.BytesIO(data)) as file:

@@ -51,6 +51,7 @@ def mapping(
             restore.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> class Scores(dict):
         ...     pass
         >>> pt.register(pt.mapping(Scores, serialized_type_name="demo.Scores"))
@@ -58,6 +59,8 @@ def mapping(
         True
     """
     container = _Mapping(cls, build)
+    if not hasattr(cls, "items"):
+        raise PluginError(f"{class_name(cls)} has no items(); declare it with pt.sequence")
     return NodeType(
         cls,
         serialized_type_name=serialized_type_name,
@@ -86,6 +89,7 @@ def sequence(
         **options: As in `mapping`.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> class Route(list):
         ...     pass
         >>> pt.register(pt.sequence(Route, serialized_type_name="demo.Route"))
@@ -93,6 +97,8 @@ def sequence(
         ['a', 'b']
     """
     container = _Sequence(cls, build)
+    if issubclass(cls, Mapping):
+        raise PluginError(f"{class_name(cls)} would lose its values; declare it with pt.mapping")
     return NodeType(
         cls,
         serialized_type_name=serialized_type_name,
@@ -115,7 +121,7 @@ class _Container(ABC):
             )
         self.cls, self.build = cls, build or cls
         self._slots = slots_of(cls)
-        self._has_been_built = False
+        self._longest_built = -1
 
     def arguments(self, options: ContainerOptions) -> dict[str, Any]:
         has_state = self.cls.__dictoffset__ or self._slots
@@ -133,15 +139,17 @@ class _Container(ABC):
 
     def _flatten(self, value: Any) -> tuple[_Pairs, None]:
         pairs = self.pairs(value)
-        if not self._has_been_built:  # A wrong `build` must fail the save, and not the load.
+        # A wrong `build` must fail the save, and not the load. Trying it on every value would
+        # double the work; the longest so far is the one that would show a limit on its size.
+        if len(pairs) > self._longest_built:
             self._check_build(pairs)
-            self._has_been_built = True
+            self._longest_built = len(pairs)
         return pairs, None
 
     def _check_build(self, pairs: _Pairs) -> None:
         try:
             built = self.rebuild(pairs)
-            if type(built) is self.cls and len(self.pairs(built)) == len(dict(pairs)):
+            if type(built) is self.cls and _same_items(dict(pairs), dict(self.pairs(built))):
                 return
             outcome = f"gives the {class_name(type(built))} {brief(built)}"
         except Exception as error:
@@ -159,6 +167,10 @@ class _Container(ABC):
             return public
         built = state_of(self.rebuild(self.pairs(value)), self._slots)
         return {n: each for n, each in public.items() if n not in built or _differ(each, built[n])}
+
+
+def _same_items(ours: dict[Any, Any], theirs: dict[Any, Any]) -> bool:
+    return ours.keys() == theirs.keys() and not any(_differ(ours[k], theirs[k]) for k in ours)
 
 
 def _differ(a: Any, b: Any) -> bool:

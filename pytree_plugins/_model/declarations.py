@@ -306,3 +306,4 @@ class Constants:
 
 TypeDeclaration: TypeAlias = NodeType | LeafType | ArrayType
 Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal | Constants | Trust
+"""Anything that a plugin's list can hold."""

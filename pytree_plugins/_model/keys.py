@@ -63,6 +63,7 @@ def keystr(path: Iterable[object], *, simple: bool = False, separator: str = "")
         separator: What goes between two keys.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> path = (pt.MappingKey("layers"), pt.SequenceKey(0), pt.GetAttrKey("weight"))
         >>> print(pt.keystr(path), pt.keystr(path, simple=True, separator="/"))
         ['layers'][0].weight layers/0/weight

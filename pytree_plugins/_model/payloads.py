@@ -26,7 +26,7 @@ def expect(value: T, shape: Any, problem: str | None = None) -> T:
             counts as `None`. For any other rule, pass whether it holds, as `True` or `False`.
         problem: What is wrong otherwise, for the message. A rule needs one.
 
-    Example:
+    Examples:
         >>> import pytree_plugins as pt
         >>> name, sizes = pt.expect(("grid", [2, 3]), tuple[str, list[int]])
         >>> pt.expect(sizes, min(sizes) > 0, "a size is not positive")

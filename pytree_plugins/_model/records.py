@@ -47,6 +47,15 @@ def record(
 
     An ordinary class becomes a node whose fields are its attributes, or the dict that its
     `__getstate__` gives. It needs no trust then.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> class Optimizer:
+        ...     def __init__(self, rate):
+        ...         self.rate = rate
+        >>> pt.register(pt.record(Optimizer, serialized_type_name="demo.Optimizer"))
+        >>> pt.loads(pt.dumps(Optimizer(0.1))).rate
+        0.1
     """
     named: dict[str, Any] = {
         "serialized_type_name": serialized_type_name,

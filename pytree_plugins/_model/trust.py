@@ -31,7 +31,7 @@ class Trust:
         names: All of them, as dotted names.
         classes: The classes that were given as such.
 
-    Example:
+    Examples:
         >>> import textwrap, pytree_plugins as pt
         >>> registry = pt.Registry()
         >>> registry.register(pt.Trust("textwrap.TextWrapper"))

@@ -9,6 +9,11 @@ def require_version(package: ModuleType, lowest: str) -> None:
 
     Call it at the top of a plugin's module. The plugin then counts as broken, and the first value
     that needs it fails with this message, instead of saving a file that would never load.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> import msgpack
+        >>> pt.require_version(msgpack, "1.0")
     """
     installed = str(package.__version__)
     found, needed = (

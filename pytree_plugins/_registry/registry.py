@@ -21,6 +21,12 @@ class Registry:
     Args:
         discover: Use the installed plugins. Without them, only the core's types are known.
         exclude: Names of entry points or of distributions to leave out.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> from collections import deque
+        >>> pt.tree_leaves(deque([1]), registry=pt.Registry(discover=False))
+        [deque([1])]
     """
 
     def __init__(self, *, discover: bool = True, exclude: Iterable[str] = ()) -> None:

@@ -9,7 +9,17 @@ from .registry import DEFAULT_REGISTRY, Registry
 
 
 def register(*declarations: Declaration, registry: Registry | None = None) -> None:
-    """Add declarations, all or none. One for a redefined class replaces the earlier one."""
+    """Add declarations, all or none. One for a redefined class replaces the earlier one.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> class Metres(float):
+        ...     pass
+        >>> name = "demo.Metres"
+        >>> pt.register(pt.LeafType(Metres, serialized_type_name=name, encode=float, decode=Metres))
+        >>> type(pt.loads(pt.dumps(Metres(3)))) is Metres
+        True
+    """
     (registry or DEFAULT_REGISTRY).register(*declarations)
 
 
@@ -28,6 +38,20 @@ def register_pytree_node(
 
     Without `flatten_with_keys_fn`, children are keyed by position. With it, torch's own key
     classes are accepted too.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> class Box:
+        ...     def __init__(self, item):
+        ...         self.item = item
+        >>> pt.register_pytree_node(
+        ...     Box,
+        ...     lambda box: ([box.item], None),
+        ...     lambda children, _: Box(*children),
+        ...     serialized_type_name="demo.Box",
+        ... )
+        >>> pt.tree_leaves(Box(1))
+        [1]
     """
     if (to_dumpable_context is None) != (from_dumpable_context is None):
         raise ValueError("give both to_dumpable_context and from_dumpable_context, or neither")

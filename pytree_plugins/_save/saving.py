@@ -67,6 +67,12 @@ def save(
         progress: Called with the bytes done and the total.
         storage_options: Passed to fsspec, for a URL.
         registry: The declarations to use instead of the default ones.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.save({"sizes": (2, 3), "seen": {4}}, "run.pytree", metadata={"step": 100})
+        >>> pt.load("run.pytree")
+        {'sizes': (2, 3), 'seen': {4}}
     """
     place = place_of(target, storage_options)
     encoded = encode_and_warn(
@@ -78,7 +84,13 @@ def save(
 
 
 def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
-    """Return the bytes that `save` would write. It takes the options of `save`."""
+    """Return the bytes that `save` would write. It takes the options of `save`.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.dumps({"seen": {4, 7}}) == pt.dumps({"seen": {7, 4}})
+        True
+    """
     save(tree, file := io.BytesIO(), **options)
     return file.getvalue()
 
@@ -96,7 +108,7 @@ def check(
 
     No array's bytes are read. A `LimitError` ends the list, as the rest was not looked at.
 
-    Example:
+    Examples:
         >>> import pytree_plugins as pt
         >>> [pt.keystr(error.path) for error in pt.check({"f": len, "n": 1, "o": [object()]})]
         ["['f']", "['o'][0]"]

@@ -41,6 +41,15 @@ def save_async(
     Errors surface through the future, and are logged if nobody asks for them. Saves to one
     target finish in order. While two snapshots are pending, a third call waits. The interpreter
     waits for all of them before it exits.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> state = {"losses": [0.9]}
+        >>> future = pt.save_async(state, "run.pytree")
+        >>> state["losses"].append(0.5)  # The snapshot has been taken.
+        >>> future.result()
+        >>> pt.load("run.pytree")
+        {'losses': [0.9]}
     """
     place = place_of(target, storage_options)
     return in_background(

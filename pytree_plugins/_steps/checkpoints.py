@@ -38,6 +38,14 @@ class Checkpoints:
 
     Attributes:
         loaded_step: The step that the last `load` returned.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> checkpoints = pt.Checkpoints("run", keep=2)
+        >>> for step in (100, 200, 300):
+        ...     checkpoints.save(step, {"step": step})
+        >>> checkpoints.steps(), checkpoints.load()
+        ([200, 300], {'step': 300})
     """
 
     def __init__(

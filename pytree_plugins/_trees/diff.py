@@ -61,6 +61,7 @@ def tree_diff(
         registry: The declarations to use instead of the default ones.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_diff({"loss": 0.5, "step": 1}, {"loss": 0.5001, "step": 2}, rtol=1e-3)
         [<Difference at ['step']: 1 against 2>]
     """

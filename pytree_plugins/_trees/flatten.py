@@ -27,6 +27,7 @@ def tree_flatten(
     """Return a tree's leaves and its structure. `is_leaf` can make a leaf of any container.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_flatten({"w": 1, "layers": [2, 3]})
         ([1, 2, 3], TreeSpec({'w': *, 'layers': [*, *]}))
     """
@@ -39,6 +40,7 @@ def tree_flatten_with_path(
     """Return each leaf of a tree with its path, and the tree's structure.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_flatten_with_path([7])
         ([((SequenceKey(idx=0),), 7)], TreeSpec([*]))
     """
@@ -52,6 +54,7 @@ def tree_leaves(
     """Return a tree's leaves.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_leaves({"w": 1, "layers": [2, None]})
         [1, 2, None]
     """
@@ -64,6 +67,7 @@ def tree_leaves_with_path(
     """Return each leaf of a tree with its path.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> [(pt.keystr(path), leaf) for path, leaf in pt.tree_leaves_with_path({"w": [7]})]
         [("['w'][0]", 7)]
     """
@@ -76,6 +80,7 @@ def tree_structure(
     """Return a tree's structure.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_structure([1, (2, 3)])
         TreeSpec([*, (*, *)])
     """

@@ -21,6 +21,11 @@ class Leafwise:
 
     The other operand is a tree, wrapped or not, or a single leaf that goes with every leaf.
     An in-place operator changes the leaves that allow it, and replaces those that do not.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> (pt.Leafwise({"w": 2, "b": 4}) * 0.5 + {"w": 10, "b": 20}).tree
+        {'w': 11.0, 'b': 22.0}
     """
 
     __array_ufunc__ = None  # Makes NumPy leave `array * Leafwise(...)` to the reflected method.

@@ -27,6 +27,7 @@ def tree_map(
     The result has the first tree's key order and instance attributes.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_map(lambda a, b: a + b, {"w": 1, "b": 2}, {"b": 20, "w": 10})
         {'w': 11, 'b': 22}
     """
@@ -44,6 +45,7 @@ def tree_map_with_path(
     """Like `tree_map`, with each leaf's path as the first argument of `fn`.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_map_with_path(lambda path, leaf: pt.keystr(path), {"w": [0]})
         {'w': ["['w'][0]"]}
     """
@@ -62,6 +64,7 @@ def tree_map_only(
     """Call `fn` on the leaves of some types, or that a predicate accepts, and keep the others.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_map_only(float, round, [2.7, "relu", None])
         [3, 'relu', None]
     """
@@ -97,6 +100,7 @@ def tree_transpose(
         registry: By default, the one that `outer` was made with.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> steps = [{"loss": 0.9, "lr": 0.1}, {"loss": 0.5, "lr": 0.2}]
         >>> pt.tree_transpose(pt.tree_structure([0, 0]), None, steps)
         {'loss': [0.9, 0.5], 'lr': [0.1, 0.2]}
@@ -127,6 +131,7 @@ def tree_broadcast(
     """Return a tree shaped like `tree`, each leaf being the leaf of `prefix` that covers it.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_broadcast({"body": 0.1, "head": 1.0}, {"body": ["w", "b"], "head": ["w"]})
         {'body': [0.1, 0.1], 'head': [1.0]}
     """

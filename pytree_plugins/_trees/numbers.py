@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Complex, Rational
@@ -12,6 +13,7 @@ from .._model.errors import UnsupportedTypeError
 from .._model.text import brief
 
 _CHUNK = 1 << 20  # Bytes or elements.
+_INEXACT_DTYPE = re.compile(r"b?float|complex|[<>][fc]\d")  # A name, or a code such as ">f4".
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Tolerance:
 
     def accepts_arrays(self, a: Array, b: Array) -> bool:
         """Tell the same of the elements of two arrays of one dtype and shape."""
-        if not ("float" in a.dtype or "complex" in a.dtype):
+        if not _INEXACT_DTYPE.match(a.dtype):
             return False
         try:
             import numpy as np
@@ -74,6 +76,8 @@ def _in_memory(array: Array) -> Array:
 
 def widened(chunk: Any) -> Any:
     """Return NumPy's numbers in a dtype that has arithmetic, and room for their differences."""
+    if chunk.dtype.char in "gG":  # Long doubles are wider already.
+        return chunk
     return chunk.astype("complex128" if chunk.dtype.kind == "c" else "float64")
 
 

@@ -21,6 +21,7 @@ def tree_reduce(
     """Fold a tree's leaves from the left with `fn`, as `functools.reduce` does.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_reduce(lambda total, text: total + len(text), {"a": "xy", "b": ["z"]}, 0)
         3
     """
@@ -34,6 +35,7 @@ def tree_all(*arguments: Any, is_leaf: IsLeaf = None, registry: Registry | None 
     Call it as `tree_all(tree)`, as in JAX and optree, or `tree_all(predicate, tree)`, as in torch.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_all([1, {"a": 0}]), pt.tree_all(lambda leaf: leaf >= 0, [1, {"a": 0}])
         (False, True)
     """
@@ -46,6 +48,7 @@ def tree_any(*arguments: Any, is_leaf: IsLeaf = None, registry: Registry | None 
     Call it as `tree_any(tree)`, as in optree, or `tree_any(predicate, tree)`, as in torch.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_any([0, {"a": 1}]), pt.tree_any(lambda leaf: leaf < 0, [0, {"a": 1}])
         (True, False)
     """

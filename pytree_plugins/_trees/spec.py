@@ -26,6 +26,7 @@ class TreeSpec:
     copied and pickled; unpickling finds its types in the default registry.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> spec = pt.tree_structure({"w": 0, "layers": [0, 0]})
         >>> spec.unflatten([1, 2, 3])
         {'w': 1, 'layers': [2, 3]}
@@ -163,6 +164,7 @@ def tree_unflatten(
     A spec remembers its declarations, so `registry` changes nothing here.
 
     Examples:
+        >>> import pytree_plugins as pt
         >>> pt.tree_unflatten([1, 2], pt.tree_structure({"w": 0, "b": 0}))
         {'w': 1, 'b': 2}
     """

@@ -23,6 +23,7 @@ LIBRARIES = {
     "numpy": "numpy",
     "objects": "numpy",
     "columns": "numpy",
+    "constants": "collections",
     "compressed": "zstandard",
     "torch": "torch",
     "jax": "jax",
@@ -113,7 +114,7 @@ def test_every_declared_name_is_in_a_file(plugin, library):
     declared = {
         d.serialized_type_name
         for d in info.declarations
-        if not isinstance(d, pt.Refusal | pt.Trust)
+        if not isinstance(d, pt.Refusal | pt.Trust | pt.Constants)
     }
     stored = {
         type_["name"]

@@ -1,4 +1,4 @@
-"""Follow docs/plugins.md from an empty folder, doing what each of its code blocks says."""
+"""Follow the plugin tutorial from an empty folder, then run each example of the reference."""
 
 import importlib.util
 import os
@@ -11,8 +11,8 @@ import pytest
 
 from support import ROOT
 
-GUIDE = (ROOT / "docs/plugins.md").read_text()
-TUTORIAL, _, REFERENCE = GUIDE.partition("\n## Entry-point groups\n")
+TUTORIAL = (ROOT / "docs/plugins.md").read_text()
+REFERENCE = (ROOT / "docs/plugin-reference.md").read_text()
 # A block, and the `text` block right after it, which holds lines that it must print.
 STEP = re.compile(r"^```(\w*)\n(.*?)^```\n(?:```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 FILE = re.compile(r"# (\S+\.(?:py|toml))\n")
@@ -56,7 +56,7 @@ def test_the_tutorial_ends_with_an_installed_and_released_plugin(project):
 
 
 def test_every_block_is_a_step():
-    assert REFERENCE and "```" not in STEP.sub("", GUIDE)
+    assert "```" not in STEP.sub("", TUTORIAL + REFERENCE)
 
 
 @pytest.mark.parametrize("step", STEP.findall(REFERENCE))

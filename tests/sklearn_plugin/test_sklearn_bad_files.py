@@ -168,3 +168,20 @@ def test_a_payload_of_another_type_is_refused_quickly():
     process = run_python(CODE, "sklearn", ROOT / "tests/released/sklearn-1.pytree", check=False)
     assert process.returncode == 0, process.stderr[-2500:]
     assert int(process.stdout) > 100
+
+
+@pytest.mark.parametrize("part", ["tree", "neighbours", "metric"])
+def test_storing_one_as_a_trusted_object_does_not_skip_the_checks(part):
+    from sklearn.metrics import DistanceMetric
+    from sklearn.neighbors import KDTree
+    from sklearn.tree import DecisionTreeRegressor
+
+    value = {
+        "tree": DecisionTreeRegressor().fit([[0], [1]], [0, 1]).tree_,
+        "neighbours": KDTree(np.eye(2)),
+        "metric": DistanceMetric.get_metric("euclidean"),
+    }[part]
+    trust = ["sklearn", "sklearn.neighbors._kd_tree.newObj", "sklearn.metrics._dist_metrics.newObj"]
+    data = pt.dumps(value, trust=trust, registry=pt.Registry(exclude=["sklearn"]))
+    with pytest.raises(pt.PytreeError, match="indices could not be checked"):
+        pt.loads(data, trust=trust)

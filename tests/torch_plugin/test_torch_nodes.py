@@ -89,6 +89,7 @@ def test_paths_and_leaves_agree_with_torch():
         7: collections.OrderedDict(y=X, x=collections.deque([5, 6])),
         ("t", 0): collections.defaultdict(list, k=[7]),
         "torch": [X.topk(1), immutable_list([8]), immutable_dict(q=9), torch.Size([4, 5])],
+        "constant": [Setting(3), 10],
         "leaves": [torch.half, "text", b"bytes", torch.nn.ReLU()],
     }
     ours, theirs = pt.tree_flatten_with_path(tree)[0], _pytree.tree_flatten_with_path(tree)[0]

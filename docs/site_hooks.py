@@ -1,0 +1,14 @@
+"""Adds the two pages at the repository's root to the site that `make docs` builds."""
+
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+ROOT = Path(__file__).parent.parent
+
+
+def on_files(files, config):
+    for source, page in [("README.md", "index.md"), ("CONTRIBUTING.md", "CONTRIBUTING.md")]:
+        text = (ROOT / source).read_text(encoding="utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, page, content=text))
+    return files

@@ -1,0 +1,73 @@
+site_name: pytree-plugins
+site_dir: build/site
+use_directory_urls: false # So that the site also works from a folder.
+exclude_docs: |
+  site_hooks.py
+  __pycache__/
+hooks: [docs/site_hooks.py]
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy, search.highlight]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., plugins]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
+            filters: ["!^_"]
+            docstring_section_style: list
+            docstring_options:
+              warn_missing_types: false
+
+nav:
+  - Home: index.md
+  - Saving and loading:
+      - checkpoints.md
+      - objects.md
+      - types.md
+      - recipes.md
+      - migrating.md
+      - scale.md
+      - command.md
+      - trees.md
+  - Libraries:
+      - torch.md
+      - lightning.md
+      - jax.md
+      - onnx.md
+      - paddle.md
+      - sklearn.md
+      - pandas.md
+      - configs.md
+  - Plugins:
+      - plugins.md
+      - plugin-reference.md
+  - Reference:
+      - api.md
+      - safety.md
+      - performance.md
+      - format.md
+      - CONTRIBUTING.md
