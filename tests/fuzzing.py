@@ -26,7 +26,6 @@ import forge
 import ordinary
 import pytree_plugins as pt
 from corpus import TREES, Point
-from pytree_plugins._save import walk
 
 _SHARDED = pt.ShardedArray(
     "int8", (2,), (pt.Shard("a", 0, (0,), (1,)), pt.Shard("b", "k", (1,), (1,)))
@@ -48,7 +47,7 @@ _FILES = [
     for example in [*ordinary.objects().values(), *ordinary.cycles().values()]
 ]
 with mock.patch.multiple(
-    walk, _RUNS_FROM=1, _LARGE_TREE=1, _COLUMN_FROM=2
+    encoder_base, _RUNS_FROM=1, _LARGE_TREE=1, _COLUMN_FROM=2
 ):  # Runs that fit a small file.
     _FILES += [
         pt.dumps([example, [example]], omit=callable, trust=ordinary.TRUST)

@@ -330,3 +330,18 @@ def cycles():
     a, b = Named("a"), Named("b")
     a.friends, b.friends = {a, b}, {a}
     return found | {"hashed by state": a}
+
+
+class Memo:
+    """A decorator whose results have no `__name__`, though a name leads to them."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __call__(self):
+        return self.function()
+
+
+@Memo
+def memoized():
+    return 1

@@ -7,8 +7,8 @@ from typing import Any
 
 from .._model.geometry import c_strides
 from .._model.placeholder import StoredType
-from .layouts import ArrayLayout, are_counts, read_layout, require
-from .parsing import as_list
+from .checks import are_counts, as_list, require
+from .layouts import ArrayLayout, read_layout
 from .stored import StoredArray, StoredStack
 from .tally import Tally
 from .wire import buffer_starts

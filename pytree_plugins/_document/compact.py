@@ -9,8 +9,8 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from .._model.object_types import is_by_trust
+from .checks import require
 from .columns import Column, array_indices, picked
-from .layouts import require
 from .parsing import Parser
 from .plain import are_strings
 from .runs import Run

@@ -10,8 +10,8 @@ from .._model.errors import CorruptFileError, LimitError, PytreeError, invalid
 from .._model.limits import Limits
 from . import wire
 from .arrays import Arrays, Buffers
+from .checks import require
 from .compact import CompactParser, CompactTree
-from .layouts import require
 from .parsing import Parser, read_types
 from .stored import InBuffer, Stored, StoredArray, StoredRun, StoredShards
 from .tally import Tally

@@ -9,6 +9,7 @@ from .._model.geometry import c_strides, extent
 from .._model.limits import Limits, past_limit
 from .._model.placeholder import StoredType
 from . import wire
+from .checks import are_counts, is_name, require
 from .plain import measure_plain
 from .tally import Tally
 
@@ -49,23 +50,7 @@ class ArrayLayout(NamedTuple):
         )
 
 
-def require(condition: object, complaint: str) -> None:
-    """Raise `ValueError` unless the condition holds."""
-    if not condition:
-        raise ValueError(complaint)
-
-
-def are_counts(values: Any) -> bool:
-    """Tell whether `values` is a list of integers, none negative."""
-    return type(values) is list and set(map(type, values)) <= {int} and min(values, default=0) >= 0
-
-
-def is_name(text: Any) -> bool:
-    """Tell whether `text` is a string that is safe to print."""
-    return type(text) is str and text.isprintable()
-
-
-def check_expansion(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Limits) -> None:
+def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Limits) -> None:
     """Raise if copies of arrays, each given by its size and buffer, far exceed what is stored."""
     stored = sum(sizes[buffer] for buffer in {buffer for _, buffer in copies})
     excess = sum(nbytes for nbytes, _ in copies) - stored

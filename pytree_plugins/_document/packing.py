@@ -118,8 +118,17 @@ class Entries:
         """Add a container of a declared type, or an ordinary object."""
         if isinstance(slots, Column) or isinstance(keys, Column):
             are_positions = kinds == "i" and keys == runs.positions([len(slots)])
-            fields = [slots], [len(slots)], None if are_positions else keys, kinds, type_number
-            run: Run[Any] = Run("node", 1, *fields, [context], attributes and [attributes])
+            run: Run[Any] = Run(
+                "node",
+                count=1,
+                children=[slots],
+                lengths=[len(slots)],
+                keys=None if are_positions else keys,
+                key_kinds=kinds,
+                type_number=type_number,
+                static=[context],
+                attributes=attributes and [attributes],
+            )
             return self.add_run(run.converted(Column.of), is_object=is_object)
         entry = [wire.NODE, slots, keys, kinds, type_number, context, attributes]
         self.tally.add_holder([*slots, attributes], [*keys, context], is_object=is_object)

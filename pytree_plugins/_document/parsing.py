@@ -10,11 +10,11 @@ from .._model.placeholder import StoredType
 from .._model.scalars import SCALARS
 from .._model.shard_table import Axis, ShardTable, is_file_name
 from .._model.sharded import Shard, ShardedArray, from_table
-from .._model.text import brief
 from . import runs, wire
+from .checks import are_counts, as_list, is_name, require
 from .columns import Column
 from .cycles import check_hashing, components, is_cycle, is_tuple
-from .layouts import are_counts, is_name, read_layout, require
+from .layouts import read_layout
 from .plain import are_strings, measure_plain
 from .runs import Run
 from .stored import (
@@ -37,13 +37,6 @@ from .tally import Tally
 from .traversal import reachable, with_replacements
 
 _HOLDERS = StoredSequence | StoredDict | StoredNode | StoredLeaf | Attributed
-
-
-def as_list(value: Any) -> list[Any]:
-    """Return a value that has to be a list."""
-    if type(value) is not list:
-        raise ValueError(f"{brief(value)} stands where a list should")
-    return value
 
 
 def _items_of_tuple(stored: Any) -> Sequence[Any]:

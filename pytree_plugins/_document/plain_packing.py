@@ -56,7 +56,7 @@ class PlainPacker:
             return None
         self._tally.check_room(len(value))
         snapshot = value.copy()
-        survey = self._survey(snapshot)
+        survey = self._measure(snapshot)
         if survey is None:
             return None
         height, count, inner = survey
@@ -69,7 +69,7 @@ class PlainPacker:
         self.wholes.update(dict.fromkeys(inner, (snapshot, slot[0])))
         return slot
 
-    def _survey(self, value: Any) -> tuple[int, int, set[int]] | None:
+    def _measure(self, value: Any) -> tuple[int, int, set[int]] | None:
         """Return the height, the count of values and the inner containers' ids of plain data.
 
         Data is not plain if it holds another type, a long string, or a container seen before.

@@ -25,16 +25,18 @@ MAKE, FILL = range(2)
 # The other stages are only conditions. A value can be hashed; or it is filled, and so are the
 # collections in it, for one more level with each stage after the first.
 _HASHABLE, _FILLED_WITHIN = 2, 3
-_FILLED_THROUGHOUT = _FILLED_WITHIN + 3
+_FILLED_WITH_CHILDREN, _FILLED_THROUGHOUT = _FILLED_WITHIN + 1, _FILLED_WITHIN + 3
+# Of the steps that are ready, the lowest rank is taken.
+_AT_ONCE, _PLAIN_FILL, _MADE_WHOLE, _HASHING_FILL, _RUNS_CODE = range(5)
 
-Step = tuple[Any, int]
+Task = tuple[Any, int]
 """A stored value and a stage."""
 
 
 class Cycle(NamedTuple):
     """The steps that build some values which all lead to each other."""
 
-    steps: list[Step]
+    steps: list[Task]
 
 
 def schedule(
@@ -60,19 +62,24 @@ def schedule(
 
 def _order(root: Any, group: list[Any], rules: "_Rules") -> Cycle:
     positions = {stored: position for position, stored in enumerate(group)}
-    waits: dict[Step, int] = {}
-    waiting: dict[Step, list[Step]] = {}
+    waits: dict[Task, int] = {}
+    waiting: dict[Task, list[Task]] = {}
     pending = [(stored, FILL) for stored in group]
     for step in pending:
         if step not in waits:
-            needs = {n for n in rules.needs(*step) if type(n[0]) in KINDS and n[0] in positions}
+            needs = {
+                (part, stage)
+                for part, stage in rules.needs(*step)
+                if type(part) in KINDS and part in positions
+            }
             waits[step] = len(needs)
             pending += needs
             for need in needs:
                 waiting.setdefault(need, []).append(step)
 
-    def ranked(step: Step) -> tuple[int, int, int]:
-        return rules.patience(*step), positions[step[0]], step[1]
+    def ranked(step: Task) -> tuple[int, int, int]:
+        stored, stage = step
+        return rules.patience(stored, stage), positions[stored], stage
 
     ready = sorted(ranked(step) for step, count in waits.items() if not count)
     steps = []
@@ -119,7 +126,7 @@ class _Rules:
         is_node = type(stored) is StoredNode and not is_object and self._hashes_by_value(stored)
         return is_node or is_tuple(stored)
 
-    def needs(self, stored: Any, stage: int) -> Iterator[Step]:
+    def needs(self, stored: Any, stage: int) -> Iterator[Task]:
         declaration = self._declaration(stored)
         is_holder = not is_tuple(stored) and can_be_empty(declaration)
         if stage == MAKE and isinstance(declaration, ObjectType):
@@ -151,7 +158,7 @@ class _Rules:
             return stored.key_kinds != "a" and not is_object
         return isinstance(stored, StoredSequence | StoredDict | StoredLeaf)
 
-    def _contents(self, stored: Any) -> Iterator[Step]:
+    def _contents(self, stored: Any) -> Iterator[Task]:
         yield from ((child, MAKE) for child in getattr(stored, "children", ()))
         declaration = self._declaration(stored)
         is_set = getattr(declaration, "unordered", False)
@@ -165,9 +172,9 @@ class _Rules:
         if isinstance(declaration, ObjectType) and isinstance(stored, StoredNode):
             for kind, key, child in zip(cycle(stored.key_kinds), stored.keys, stored.children):
                 if kind == "a" and key == STATE:
-                    yield child, _FILLED_WITHIN + 1
+                    yield child, _FILLED_WITH_CHILDREN
 
-    def _arguments(self, stored: Any) -> Iterator[Step]:
+    def _arguments(self, stored: Any) -> Iterator[Task]:
         if type(stored) is not StoredNode:
             return
         kept = (
@@ -191,16 +198,16 @@ class _Rules:
             has_arguments = is_object and any(
                 map(is_argument, cycle(stored.key_kinds), stored.keys)
             )
-            return 2 if has_arguments or not can_be_empty(declaration) else 0
+            return _MADE_WHOLE if has_arguments or not can_be_empty(declaration) else _AT_ONCE
         if stage != FILL:
-            return 0
+            return _AT_ONCE
         if declaration is not None and (
             stored.type.version < declaration.version
             or (is_object and (stored.type.setter or hooks.has_setstate(declaration.cls)))
             or (is_object and stored.key_kinds != "a")
         ):
-            return 4
-        return 3 if any(type(key) in KINDS for key in keys_in(stored)) else 1
+            return _RUNS_CODE
+        return _HASHING_FILL if any(type(key) in KINDS for key in keys_in(stored)) else _PLAIN_FILL
 
 
 def _is_position(value: Any) -> bool:

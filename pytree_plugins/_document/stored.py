@@ -54,15 +54,14 @@ class Stored:
         """Return an unfinished value of this kind, so that copies can refer to each other."""
         return object.__new__(type(self))
 
-    def finish(self, original: Self, change: Callable[[Any], Any], *only: str) -> None:
-        """Make a blank a copy in which each part, or each in `only` some fields, is changed."""
+    def finish(self, original: Self, change: Callable[[Any], Any]) -> None:
+        """Make a blank a copy of `original`, with each part changed."""
         for name in self.__slots__:
             value = getattr(original, name)
-            if not only or name in only:
-                if name in self.SEQUENCES:
-                    value = list(map(change, value))
-                elif name in self.VALUES:
-                    value = change(value)
+            if name in self.SEQUENCES:
+                value = list(map(change, value))
+            elif name in self.VALUES:
+                value = change(value)
             object.__setattr__(self, name, value)
 
 

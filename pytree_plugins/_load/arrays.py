@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from operator import add
 from typing import Any
 
-from .._document.layouts import check_expansion
+from .._document.layouts import check_copies
 from .._document.stored import InBuffer, LiveArray, Stored, StoredRow, StoredShards, StoredStack
 from .._model.array import BYTEARRAY_INFO, Array
 from .._model.errors import from_plugin
@@ -37,7 +37,7 @@ def read_arrays(
             for stored in copied
             if type(stored) is not StoredStack
         ]
-        check_expansion(copies, file.document.buffers.sizes, file.limits)
+        check_copies(copies, file.document.buffers.sizes, file.limits)
     moves = briefly or copied or any(_leaves_the_host(s, recipes[s]) for s in in_buffers)
     batches = in_batches(file, in_buffers) if moves else [in_buffers]
     for number, batch in enumerate(batches):

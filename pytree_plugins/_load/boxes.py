@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from .._document.layouts import ArrayLayout, check_expansion
+from .._document.layouts import ArrayLayout, check_copies
 from .._document.stored import AnyArray, LiveArray, StoredArray, StoredShards
 from .._model.array import ITEMSIZES, Array
 from .._model.errors import StructureError
@@ -58,7 +58,7 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
         memory = memoryview(bytearray(file.read_range(*file.document.range_of(array), verify)))
         return Array(layout.dtype, layout.shape, memory, None, 0, layout.itemsize)
     nbytes = prod(map(len, box)) * layout.itemsize
-    check_expansion([(nbytes, array.buffer)], file.document.buffers.sizes, file.limits)
+    check_copies([(nbytes, array.buffer)], file.document.buffers.sizes, file.limits)
     result = _allocate(layout.dtype, layout.itemsize, box)
     _read_into(result, box, file, array, origin, verify)
     return result

@@ -8,6 +8,9 @@ from typing import Any
 from .errors import UnsupportedTypeError
 from .text import brief, class_name
 
+TYPE_HINT = "__orig_class__"
+"""The attribute that `Box[int](...)` leaves on its result. It is no part of the state."""
+
 _METHOD_WRAPPERS = (classmethod, staticmethod, partialmethod, singledispatchmethod)
 
 

@@ -5,9 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, TypeAlias, TypedDict
-
-from typing_extensions import Unpack
+from typing import Any, TypeAlias, TypedDict, Unpack
 
 from .attributes import slots_of, state_of
 from .declarations import NodeType
@@ -181,10 +179,13 @@ def _differ(a: Any, b: Any) -> bool:
 
 class _Mapping(_Container):
     def pairs(self, value: Any) -> _Pairs:
-        # `list` takes them in one step, as another thread may be adding some. An OrderedDict goes
-        # round for ever if two of its keys have become equal; the repeats then fail the save.
+        # Another thread may be adding items. So they are taken in one call of `list`, which is
+        # also the first to touch the iterator, and keeps no pair for a collection to start on.
         lazily = chain.from_iterable(chain(value.items()))
-        flat = list(islice(lazily, 4 * len(value) + 2000))
+        # An OrderedDict goes round for ever if two of its keys have become equal. Stop well past
+        # its length; the repeats then fail the save.
+        most_items = 2 * len(value) + 1000
+        flat = list(islice(lazily, 2 * most_items))
         return list(zip(map(MappingKey, flat[::2]), flat[1::2], strict=True))
 
     def rebuild(self, pairs: _Pairs) -> Any:

@@ -31,17 +31,23 @@ class Strided(NamedTuple):
     strides: Sequence[int]
 
 
+class _Axis(NamedTuple):
+    size: int
+    to_step: int
+    from_step: int
+
+
 def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsize: int) -> None:
     """Copy a box of elements, in as few slice assignments as the strides allow."""
     if 0 in shape or not itemsize:
         return
-    axes = [axis for axis in zip(shape, target.strides, source.strides, strict=True) if axis[0] > 1]
+    axes = [axis for axis in map(_Axis, shape, target.strides, source.strides) if axis.size > 1]
     run = itemsize
-    while axes and axes[-1][1] == axes[-1][2] == run:
-        run *= axes.pop()[0]
-    axes.append((run, 1, 1))
+    while axes and axes[-1].to_step == axes[-1].from_step == run:
+        run *= axes.pop().size
+    axes.append(_Axis(run, 1, 1))
     # A strided assignment moves single bytes, which only pays where runs are very short.
-    inner = max((axis for axis in axes if axis[2]), key=lambda axis: axis[0])
+    inner = max((axis for axis in axes if axis.from_step), key=lambda axis: axis.size)
     if run >= 32:
         inner = axes[-1]
     axes.remove(inner)
@@ -52,7 +58,7 @@ def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsi
         target.memory[to : to + count * to_step : to_step] = items
 
 
-def _corners(axes: list[tuple[int, int, int]], to: int, start: int) -> Iterator[tuple[int, int]]:
-    to_strides, from_strides = [axis[1] for axis in axes], [axis[2] for axis in axes]
-    for index in product(*(range(axis[0]) for axis in axes)):
+def _corners(axes: list[_Axis], to: int, start: int) -> Iterator[tuple[int, int]]:
+    to_strides, from_strides = [a.to_step for a in axes], [a.from_step for a in axes]
+    for index in product(*(range(axis.size) for axis in axes)):
         yield to + sum(map(mul, index, to_strides)), start + sum(map(mul, index, from_strides))

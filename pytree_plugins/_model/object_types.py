@@ -43,7 +43,9 @@ def object_type(
 ) -> StoredType:
     """Return what a file records of such a type."""
     maker_text, setter_text = (function and ":".join(function) for function in (maker, setter))
-    return StoredType(how, 1, None, None, None, *name, maker_text, setter_text)
+    return StoredType(
+        how, 1, module=name.module, qualname=name.qualname, maker=maker_text, setter=setter_text
+    )
 
 
 def name_in(stored: StoredType) -> Name:

@@ -40,11 +40,16 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
             node = reduce(value).stored
         except CannotReduceError as error:
             raise UnsupportedTypeError(f"cannot save {class_name(cls)}: {error}") from error
+        if node.kind != "node":
+            raise UnsupportedTypeError(
+                f"this {class_name(cls)} goes by a name, so it cannot be saved as a record; "
+                "leave its class undeclared, and save it with trust="
+            )
         return checked(list(zip(node.keys, node.children, strict=True))), node.context
 
     def to_columns(values: list[Any]) -> Table | None:
         flatten(values[0])  # It checks the names.
-        return plain_columns(values)
+        return None if callable(values[0]) else plain_columns(values)  # Some may go by a name.
 
     def from_columns(table: Table) -> list[Any] | None:
         checked([(GetAttrKey(name), None) for name in table])

@@ -9,7 +9,7 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from . import hooks
-from .attributes import class_attribute, set_state, slots_of, state_of
+from .attributes import TYPE_HINT, class_attribute, set_state, slots_of, state_of
 from .declarations import LeafType, NodeType
 from .errors import NeedsCopyProtocolError, StructureError, UnsupportedTypeError
 from .keys import GetAttrKey, bare
@@ -208,7 +208,7 @@ class _ObjectRecord(_Record):
         else:
             attributes = class_attribute(cls, "__attrs_attrs__")
             fields = {field.name: _attrs_default(field.default) for field in attributes}
-        for base in filter(hooks.is_built_in, cls.__mro__):
+        if base := next(filter(hooks.is_built_in, cls.__mro__), None):
             raise _holds_more(cls, base)
         super().__init__(cls, fields)
 
@@ -245,7 +245,7 @@ class _ObjectRecord(_Record):
 
 
 def _without_caches(state: dict[str, Any]) -> dict[str, Any]:
-    state.pop("__orig_class__", None)  # The type hint that `Box[int](...)` leaves behind.
+    state.pop(TYPE_HINT, None)
     if "_attrs_cached_hash" in state:
         state["_attrs_cached_hash"] = None  # Strings hash differently in every process.
     return state

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from . import hooks
 from . import object_types as types
-from .attributes import slots_of, state_of
+from .attributes import TYPE_HINT, slots_of, state_of
 from .errors import UnsupportedTypeError
 from .keys import GetAttrKey, Key, MappingKey, SequenceKey
 from .names import Name, has_own_name, is_class, look_up, name_of, name_of_constant
@@ -93,7 +93,7 @@ def plain_columns(values: list[Any]) -> Table | None:
     if not hooks.holds_only_attributes(cls):
         return None
     names = list(state_of(values[0], slots_of(cls)))
-    if "__orig_class__" in names or not _are_names(dict.fromkeys(names)):
+    if TYPE_HINT in names or not _are_names(dict.fromkeys(names)):
         return None
     if cls.__dictoffset__:
         in_order = list(chain.from_iterable(map(vars, values)))
@@ -187,10 +187,17 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     return Reduction(stored, cls, maker, spread)
 
 
-def _creation(
-    value: Any, protocol: _Protocol
-) -> tuple[str, type, Any, tuple[Any, ...], dict[str, Any]]:
-    """Return how an object is made, its class, the function that does it, and the arguments."""
+class _Creation(NamedTuple):
+    """How an object is made. `maker` is the function that does it, unless its class does."""
+
+    how: str
+    cls: type
+    maker: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def _creation(value: Any, protocol: _Protocol) -> _Creation:
     maker, arguments, keywords = protocol.maker, protocol.arguments, {}
     if not callable(maker) or not isinstance(arguments, tuple):
         raise CannotReduceError("its __reduce__ gives no function with a tuple of arguments")
@@ -201,15 +208,15 @@ def _creation(
     elif maker is _RECONSTRUCTOR:
         cls, arguments = arguments[0], () if arguments[1] is object else arguments[2:]
     elif not is_class(maker):
-        return types.CALL, type(value), maker, tuple(arguments), {}
+        return _Creation(types.CALL, type(value), maker, tuple(arguments), {})
     elif hooks.has_own_reduce(maker):
-        return types.CALL, maker, None, tuple(arguments), {}
+        return _Creation(types.CALL, maker, None, tuple(arguments), {})
     else:
         raise CannotReduceError(
             f"it is made by calling {class_name(maker)}, and a file may call only a class that "
             "has a __reduce__ of its own"
         )
-    return types.NEW, cls, None, tuple(arguments), dict(keywords)
+    return _Creation(types.NEW, cls, None, tuple(arguments), dict(keywords))
 
 
 def _function_name(function: Any) -> Name | None:
@@ -243,8 +250,7 @@ def _attributes(value: Any, slots: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_hint(state: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the type hint that `Box[int](...)` leaves behind."""
-    return {name: part for name, part in state.items() if name != "__orig_class__"}
+    return {name: part for name, part in state.items() if name != TYPE_HINT}
 
 
 def _is_shared(own: Any, value: Any, shared_states: Container[int]) -> bool:

@@ -31,6 +31,11 @@ class Claim(NamedTuple):
     owner: PluginInfo
     family: Family | None = None
 
+    @property
+    def is_undeclared_record(self) -> bool:
+        """Whether the class is stored by its fields only because a family took it for a record."""
+        return self.family is not None and type(self.declaration) is RecordNode
+
     def stored_type(self) -> StoredType:
         """Return what a file records of the type."""
         declaration, cls = self.declaration, self.declaration.cls
@@ -39,8 +44,9 @@ class Claim(NamedTuple):
             declaration.version,
             self.owner.distribution,
             self.owner.version,
-            declaration.framework if isinstance(declaration, ArrayType) else None,
-            *((str(cls.__module__), cls.__qualname__) if self.family else (None, None)),
+            framework=declaration.framework if isinstance(declaration, ArrayType) else None,
+            module=str(cls.__module__) if self.family else None,
+            qualname=cls.__qualname__ if self.family else None,
         )
 
 

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from .._model.declarations import ClassDeclaration, Constants, Declaration, Family
 from .._model.errors import PluginError
@@ -13,6 +14,14 @@ from .catalog import Catalog
 from .discovery import PluginInfo, claims_of, describe_claim, is_in_last_tier
 
 _SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
+
+
+class _Cached(NamedTuple):
+    """A catalog, with how many plugins were loaded and what was registered when it was made."""
+
+    settled: int
+    script: PluginInfo
+    catalog: Catalog
 
 
 class Registry:
@@ -35,7 +44,7 @@ class Registry:
         # Lookups take no lock: this dict only grows, and the other fields are replaced whole.
         self._settled: dict[PluginInfo, PluginInfo] = {}
         self._script = _SCRIPT
-        self._cached: tuple[int, PluginInfo, Catalog] | None = None
+        self._cached: _Cached | None = None
         self._registered: dict[object, Declaration] = {}  # The same, by what each one claims.
         self._registering = threading.Lock()
 
@@ -101,9 +110,9 @@ def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = Fa
         if settled == len(registry._settled):
             break
     cached, script = registry._cached, registry._script
-    if cached is None or cached[0] != settled or cached[1] is not script:
-        cached = registry._cached = (settled, script, Catalog([script, *registry.plugins()]))
-    return cached[2]
+    if cached is None or cached.settled != settled or cached.script is not script:
+        cached = registry._cached = _Cached(settled, script, Catalog([script, *registry.plugins()]))
+    return cached.catalog
 
 
 def broken_plugins_note(registry: Registry) -> str:

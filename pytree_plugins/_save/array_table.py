@@ -1,11 +1,11 @@
 """The document's tables of arrays, layouts and buffers, as a save fills them."""
 
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 
-from .._document.layouts import ArrayLayout, check_expansion, read_layout
+from .._document.layouts import ArrayLayout, check_copies, read_layout
 from .._document.packing import Slot, array_slot
 from .._document.tally import Tally
 from .._document.unpacking import unpack
@@ -20,19 +20,34 @@ from .buffers import Placement
 from .held import HeldArrays
 
 
+class _Kind(NamedTuple):
+    """What arrays that are alike share: the row of a layout, with `info` packed to be hashable."""
+
+    type_number: int | None
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    device: str | None
+    info: bytes | None
+
+
 class ArrayTable:
-    """Numbers each array of a tree. `types` is the list of the tree's types, as it grows."""
+    """Numbers each array of a tree. `types` is the list of the tree's types, as it grows.
+
+    Attributes:
+        allowed: False within the metadata.
+        copied_types: The numbers of the types whose arrays a load copies.
+    """
 
     def __init__(self, tally: Tally, types: list[StoredType]) -> None:
         self._tally, self._types = tally, types
         self.allowed = True
-        self.copied_types: set[int] = set()  # Those whose arrays a load copies.
+        self.copied_types: set[int] = set()
         self._arrays = HeldArrays()
-        # Arrays that are alike are of one kind, and each kind is checked once. A kind is the row
-        # of a layout, with its info packed so that it can be hashed.
-        self._kinds: list[int] = []
-        self._kind_numbers: dict[tuple[Any, ...], int] = {}
-        self._layouts: list[ArrayLayout] = []
+        self._kinds: list[int] = []  # For each array.
+        self._kind_numbers: dict[_Kind, int] = {}
+        self._layouts: list[ArrayLayout] = []  # For each kind, which is so checked only once.
 
     def _check_allowed(self) -> None:
         """Raise within the metadata, which `inspect` returns from the document alone."""
@@ -50,7 +65,8 @@ class ArrayTable:
             raise UnsupportedTypeError(
                 f"an array's info must be plain data: {cause(error)}"
             ) from error
-        kind = (type_number, array.dtype, ITEMSIZES[array.dtype], array.shape, None, None, info)
+        itemsize = ITEMSIZES[array.dtype]
+        kind = _Kind(type_number, array.dtype, itemsize, array.shape, None, None, info)
         self._checked(kind, array)
 
     def add(self, array: Array, type_number: int | None) -> Slot:
@@ -58,7 +74,7 @@ class ArrayTable:
         self._check_allowed()
         try:
             info = msgpack.packb(array.info, strict_types=True) if array.info else None
-            kind = (
+            fields: Any = (  # Quicker to make than a `_Kind`, and equal to it.
                 type_number,
                 array.dtype,
                 array.itemsize,
@@ -67,13 +83,14 @@ class ArrayTable:
                 array.device,
                 info,
             )
-            number = self._kind_numbers.get(kind)
+            number = self._kind_numbers.get(fields)
         except (TypeError, ValueError, OverflowError, AttributeError) as error:
             raise PluginError(
                 "an array must be a pt.Array with tuples for its shape and strides, and plain "
                 f"data for its info: {cause(error)}"
             ) from error
         if number is None:
+            kind = _Kind(*fields)
             self._layouts.append(self._checked(kind, array))
             number = self._kind_numbers[kind] = len(self._kind_numbers)
         self._arrays.append(array)
@@ -96,7 +113,7 @@ class ArrayTable:
             start = end
         return range(-1 - first, -1 - len(self._arrays), -1)
 
-    def _checked(self, kind: tuple[Any, ...], array: object) -> ArrayLayout:
+    def _checked(self, kind: _Kind, array: object) -> ArrayLayout:
         """Have the reader's own check pass a layout, now that the array's path is known."""
         try:
             return read_layout(
@@ -118,12 +135,11 @@ class ArrayTable:
             copies = [
                 (self._layouts[kind].nbytes, buffer)
                 for kind, buffer in zip(self._kinds, placement.buffers, strict=True)
-                if kinds[kind][0] in self.copied_types
+                if kinds[kind].type_number in self.copied_types
             ]
-            check_expansion(copies, sizes, self._tally.limits)
+            check_copies(copies, sizes, self._tally.limits)
         for index in placement.gathered:
-            kind = kinds[self._kinds[index]]
-            row_major = (*kind[:4], None, *kind[5:])
+            row_major = kinds[self._kinds[index]]._replace(strides=None)
             self._kinds[index] = self._kind_numbers.setdefault(row_major, len(self._kind_numbers))
         kinds = list(self._kind_numbers)
         used = {kind: number for number, kind in enumerate(dict.fromkeys(self._kinds))}
@@ -142,6 +158,7 @@ class ArrayTable:
         return fields, placement
 
 
-def _layout_row(kind: tuple[Any, ...], limits: Limits) -> list[Any]:
+def _layout_row(kind: _Kind, limits: Limits) -> list[Any]:
     """Return a kind of array as a reader will see it."""
-    return [*msgpack.unpackb(msgpack.packb(kind[:-1])), kind[-1] and unpack(kind[-1], limits)]
+    *others, _ = kind
+    return [*msgpack.unpackb(msgpack.packb(others)), kind.info and unpack(kind.info, limits)]

@@ -17,7 +17,7 @@ from .._model.placeholder import Placeholder, stored_type_of
 from .._model.scalars import SCALARS
 from .._model.sharded import ShardedArray
 from .._model.tables import Table, Tabular
-from .._trees.ordering import Ordering
+from .._trees.ordering import Omit, Ordering
 from .cells import Cells
 from .objects import Objects
 from .refusals import saveable_attributes
@@ -27,24 +27,24 @@ _MOST_COLUMNS = 16  # Of a container; a record has one for each field.
 _STRETCH = 1024
 
 
-class Batch(NamedTuple):
+class RunBatch(NamedTuple):
     """Some values, and the run with a row for each."""
 
     values: list[Any]
     run: Run[Cells]
 
-    def only(self, keep: Sequence[bool]) -> "Batch":
+    def only(self, keep: Sequence[bool]) -> "RunBatch":
         """Return some of the rows."""
         run, values = self.run, list(compress(self.values, keep))
         static, attributes = (c and c.only(keep) for c in (run.static, run.attributes))
         run = replace(run, count=len(values), static=static, attributes=attributes)
         if run.lengths is None:
-            return Batch(values, replace(run, children=[c.only(keep) for c in run.children]))
+            return RunBatch(values, replace(run, children=[c.only(keep) for c in run.children]))
         each = list(chain.from_iterable(map(repeat, keep, run.lengths)))
         kinds = run.key_kinds if len(run.key_kinds) == 1 else "".join(compress(run.key_kinds, each))
         lengths, children = list(compress(run.lengths, keep)), [run.children[0].only(each)]
         keys = run.keys and run.keys.only(each)
-        return Batch(
+        return RunBatch(
             values, replace(run, children=children, lengths=lengths, keys=keys, key_kinds=kinds)
         )
 
@@ -88,12 +88,12 @@ class _Nodes:
         self.contexts.append(context)
         self._tally.check_room(len(self.keys))
 
-    def batch(self, number: int, attributes: Cells | None = None) -> Batch:
+    def batch(self, number: int, attributes: Cells | None = None) -> RunBatch:
         kinds, keys = wire.split_keys(self.keys)
         wire.check_keys(kinds, keys)
         run = _rows("node", self.children, self.lengths, keys, kinds)
         contexts = _unless_all_none(self.contexts)
-        return Batch(
+        return RunBatch(
             self.values, replace(run, type_number=number, static=contexts, attributes=attributes)
         )
 
@@ -109,13 +109,13 @@ class Batcher:
         types: TypeTable,
         objects: Objects,
         ordering: Ordering,
-        omit: Callable[[Any], bool] | None,
+        omit: Omit,
         tally: Tally,
     ) -> None:
         self._types, self._objects, self._ordering = types, objects, ordering
         self._omit, self._tally = omit, tally
 
-    def batches(self, values: list[Any]) -> Sequence[Batch | ArrayBatch]:
+    def batches(self, values: list[Any]) -> Sequence[RunBatch | ArrayBatch]:
         """Take apart some distinct values of one class."""
         cls = type(values[0])
         if cls in (list, tuple, dict):
@@ -137,19 +137,19 @@ class Batcher:
         """Tell whether a run's type is that of ordinary objects."""
         return type_number is not None and is_by_trust(self._types.listed[type_number])
 
-    def _containers(self, cls: type, values: list[Any]) -> Batch:
+    def _containers(self, cls: type, values: list[Any]) -> RunBatch:
         self._tally.check_room(sum(map(len, values)))
         # Each is copied in one step, as another thread may be changing it.
         rows = values if cls is tuple else list(map(cls.copy, values))  # type: ignore[attr-defined]
         lengths, items = list(map(len, rows)), list(chain.from_iterable(rows))
         if cls is not dict:
-            return Batch(values, _rows(cls.__name__, items, lengths, None, "i"))
+            return RunBatch(values, _rows(cls.__name__, items, lengths, None, "i"))
         children = list(chain.from_iterable(map(dict.values, rows)))
-        return Batch(values, _rows("dict", children, lengths, items, "k"))
+        return RunBatch(values, _rows("dict", children, lengths, items, "k"))
 
     def _declared(
         self, values: list[Any], declaration: TypeDeclaration, number: int
-    ) -> Sequence[Batch | ArrayBatch]:
+    ) -> Sequence[RunBatch | ArrayBatch]:
         if isinstance(declaration, ArrayType):
             return _arrays(values, declaration, number)
         if isinstance(declaration, LeafType):
@@ -166,7 +166,7 @@ class Batcher:
                 static=Cells(payloads),
                 attributes=attributes,
             )
-            return [Batch(values, run)]
+            return [RunBatch(values, run)]
         if declaration.context_holds_code:
             return []
         if isinstance(declaration, Tabular):
@@ -178,19 +178,19 @@ class Batcher:
             )
         return [self._nodes(values, declaration, number)]
 
-    def _nodes(self, values: list[Any], declaration: NodeType, number: int) -> Batch:
+    def _nodes(self, values: list[Any], declaration: NodeType, number: int) -> RunBatch:
         nodes = _Nodes(self._tally)
         for value in values:
             nodes.add(value, *self._ordering.flatten(declaration, value))
         return nodes.batch(number, _attributes(values, declaration))
 
-    def _ordinary(self, values: list[Any]) -> list[Batch]:
+    def _ordinary(self, values: list[Any]) -> list[RunBatch]:
         if (plain_type := self._objects.plain_type(values[0])) is None:
             return self._by_protocol(values)
         number = self._types.number(plain_type)
         return _mostly_a_table(values, number, self._objects.columns, self._by_protocol)
 
-    def _by_protocol(self, values: list[Any]) -> list[Batch]:
+    def _by_protocol(self, values: list[Any]) -> list[RunBatch]:
         by_type: dict[Any, _Nodes] = {}
         for value in values:
             node, _ = self._objects.describe(value, in_context=False)
@@ -236,22 +236,26 @@ def _mostly_a_table(
     values: list[Any],
     number: int,
     to_columns: Callable[[list[Any]], Table | None],
-    by_rows: Callable[[list[Any]], list[Batch]],
-) -> list[Batch]:
+    by_rows: Callable[[list[Any]], list[RunBatch]],
+) -> list[RunBatch]:
     """Take records or objects a field at a time; or by rows, in stretches with an odd one."""
+
+    def as_table(stretch: list[Any]) -> RunBatch | None:
+        if not (table := to_columns(stretch)) or (names := Cells(list(table))).others:
+            return None
+        columns = list(map(Cells, table.values()))
+        run = Run("node", len(stretch), columns, keys=names, key_kinds="a", type_number=number)
+        return RunBatch(stretch, run)
+
+    if (whole := as_table(values)) is not None:
+        return [whole]
+    if len(values) <= _STRETCH:
+        return by_rows(values)
     batches, rest = [], []
-    stretches = [values]
-    for stretch in stretches:
-        if table := to_columns(stretch):
-            names = Cells(list(table))
-            if not names.others:
-                run = Run(
-                    "node", len(stretch), list(map(Cells, table.values())), None, names, "a", number
-                )
-                batches.append(Batch(stretch, run))
-                continue
-        if stretch is values and len(values) > _STRETCH:
-            stretches += (values[n : n + _STRETCH] for n in range(0, len(values), _STRETCH))
+    for start in range(0, len(values), _STRETCH):
+        stretch = values[start : start + _STRETCH]
+        if (batch := as_table(stretch)) is not None:
+            batches.append(batch)
         else:
             rest += stretch
     return batches + by_rows(rest) if rest else batches

@@ -66,7 +66,7 @@ class Placement:
         if groups or large:
             numbers = dict(zip(small + large, range(len(distinct)), strict=True))
             self.buffers = list(map(numbers.__getitem__, owners))
-        self._members = [*self._batches(small), *([owner] for owner in large)]
+        self._members = [*self._shared_segments(small), *([owner] for owner in large)]
         self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
 
     def segments(self) -> list[Segment]:
@@ -87,7 +87,7 @@ class Placement:
         arrays, layouts = self._arrays, self._layouts
         if len({(low, high, *_geometry(layouts[index])) for low, high, index in group}) == 1:
             return  # The same elements several times, so no others need be stored.
-        start = group[0][0]
+        start = group[0].start
         lead = _lead(group, layouts)
         for low, _, index in group:
             self.offsets[index] = lead + low - start - layouts[index].low
@@ -104,7 +104,7 @@ class Placement:
         self._sizes[owner] = lead + max(high for _, high, _ in group) - start
         self._joined[owner] = pieces
 
-    def _batches(self, owners: list[int]) -> Iterator[list[int]]:
+    def _shared_segments(self, owners: list[int]) -> Iterator[list[int]]:
         ends = [0, *accumulate([self._sizes[owner] + 16 for owner in owners])]
         first = 0
         while first < len(owners):
@@ -161,10 +161,11 @@ def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:
         return 0  # The buffer will be that bytearray, which was aligned too.
 
     def need(extent: Extent) -> tuple[bool, int]:
-        address, layout = extent[0], layouts[extent[2]]
+        address, layout = extent.start, layouts[extent.array]
         alignment = min(layout.itemsize & -layout.itemsize, 16)
         # Others, such as strings, are NumPy's alone, which can use them at any address.
         return layout.dtype in ITEMSIZES and address % min(alignment, 8) == 0, alignment
 
     neediest = max(group, key=need)
-    return (group[0][0] - neediest[0]) % need(neediest)[1]
+    _, alignment = need(neediest)
+    return (group[0].start - neediest.start) % alignment

@@ -38,7 +38,7 @@ class Cells:
         self.scalars, self.others, mask = [], [], bytearray(len(values))
         for position, value in enumerate(values):
             cls = type(value)
-            if (
+            if (  # The common cases come first, as they need no call.
                 cls is float
                 or value is None
                 or (cls is int and SMALLEST_INT <= value <= LARGEST_INT)

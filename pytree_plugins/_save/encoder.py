@@ -22,21 +22,22 @@ from .._model.trampoline import Recursion, run
 from .._model.trust import Trust
 from .._storage.writer import Segment
 from .._trees.nodes import Walker
+from .._trees.ordering import Omit
+from .encoder_base import EncoderBase
 from .long_bytes import LongBytes
 from .problems import EnoughProblemsError
 from .refusals import check_dict_keys, check_node_keys, saveable_attributes
 from .surveys import WithoutRunsError
 from .trail import Step
-from .walk import Walk
 
 
-class Encoder(Walk):
+class Encoder(EncoderBase):
     """Methods that return `Any` return a slot, or a `Recursion` that results in one."""
 
     def __init__(
         self,
         walker: Walker,
-        omit: Callable[[Any], bool] | None,
+        omit: Omit,
         trust: Trust,
         limits: Limits,
         every_problem: bool,
@@ -101,7 +102,7 @@ class Encoder(Walk):
         return self.entries.add_omitted(what_is(value))
 
     # Choosing how to encode a class. Whatever refuses a value does so in these functions, before
-    # any `Recursion` starts.
+    # any `Recursion` starts. `Batcher.batches` must choose alike.
 
     def _encoder_of(self, cls: type) -> Callable[[Any], Any]:
         try:

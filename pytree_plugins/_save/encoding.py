@@ -1,7 +1,6 @@
 """Turn a tree into a document and its segments, in as many walks as that takes."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._document import wire
 from .._document.document import Document
@@ -15,10 +14,9 @@ from .._model.trust import Trust, Trusted
 from .._registry.registry import Registry
 from .._storage.writer import Segment
 from .._trees.nodes import Walker
+from .._trees.ordering import Omit
 from .encoder import Encoder
 from .problems import Problems
-
-Omit: TypeAlias = Callable[[Any], bool] | None
 
 
 class Encoded(NamedTuple):

@@ -16,18 +16,22 @@ class Members:
         self._numbers: dict[int, int] = {}
         self._unindexed: list[tuple[list[Any], Sequence[int]]] = []
         self._of_lists: dict[int, Sequence[int]] = {}
-        self._alive: list[Any] = []  # A freed object's id could pass to another.
+        self._alive: list[Any] = []
 
     def meet(self, values: list[Any], identities: Iterable[int]) -> None:
         """Note values that have no number yet."""
         self.met.update(identities)
+        self.keep_alive(values)
+
+    def keep_alive(self, values: list[Any]) -> None:
+        """Hold on to some values, as a freed object's id could pass to another."""
         self._alive.append(values)
 
     def add(self, values: list[Any], numbers: Sequence[int]) -> None:
         """Give numbers to some of those."""
         self._unindexed.append((values, numbers))
         self._of_lists[id(values)] = numbers
-        self._alive.append(values)
+        self.keep_alive(values)
 
     def of_list(self, values: list[Any]) -> Sequence[int] | None:
         """Return the numbers that this very list was added with."""

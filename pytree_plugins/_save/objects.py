@@ -3,7 +3,7 @@
 import inspect
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._model import hooks, object_types
 from .._model.declarations import Refusal
@@ -11,7 +11,6 @@ from .._model.names import has_own_name, is_class
 from .._model.object_types import Need, needs_of
 from .._model.placeholder import Placeholder, StoredType, stored_type_of
 from .._model.rebuilding import Rebuilder
-from .._model.records import RecordNode
 from .._model.reduction import CannotReduceError, Reduction, plain_columns, reduce
 from .._model.scalars import is_hashable
 from .._model.tables import Table
@@ -22,6 +21,13 @@ from .._registry.registry import catalog_of
 from .._trees.nodes import Walker
 from .refusals import unsupported, untrusted
 from .type_table import TypeTable
+
+
+class _Spread(NamedTuple):
+    """A dict of state whose entries were stored as the children of its owner."""
+
+    state: dict[str, Any]
+    owner: Any
 
 
 class Objects:
@@ -38,12 +44,12 @@ class Objects:
         self.is_lenient = False
         self.lacking: set[Need] = set()
         self.shared_states: dict[int, Any] = {}
-        self._spread: dict[int, tuple[Any, Any]] = {}  # Each dict of state, and its object.
+        self._spread: dict[int, _Spread] = {}  # By the id of each dict of state.
         self._in_columns: set[int] = set()  # The ids of those that were spread over columns.
         self._tables: list[list[Any]] = []  # The objects that those belong to.
         self._spread_twice: set[int] = set()
-        self._lacks: dict[StoredType, list[Need]] = {}
-        self._callable: set[object] = set()
+        self._lacks: dict[StoredType, list[Need]] = {}  # The trust that each type lacks.
+        self._checked_calls: set[object] = set()  # Those that fit their signatures.
 
     @cached_property
     def _trust(self) -> Trust:
@@ -58,9 +64,7 @@ class Objects:
         claim = self._walker.claim(cls)
         if isinstance(claim, Refusal):
             return claim.unless_trusted
-        is_record = (
-            isinstance(claim, Claim) and claim.family and type(claim.declaration) is RecordNode
-        )
+        is_record = isinstance(claim, Claim) and claim.is_undeclared_record
         return bool(is_record and hooks.written_hooks(cls) and self.is_trusted(cls))
 
     def describe(self, value: Any, *, in_context: bool) -> tuple[Placeholder, bool]:
@@ -85,7 +89,9 @@ class Objects:
             needs = needs_of(stored_type)
             self._lacks[stored_type] = [need for need in needs if not allows(self._trust, need)]
         lacks = self._lacks[stored_type]
-        if lacks and not (_is_data(value, stored_type) if in_context else self.is_lenient):
+        if lacks and not (
+            _is_stored_without_trust(value, stored_type) if in_context else self.is_lenient
+        ):
             raise untrusted(value, registry, self._advice(cls), lacks, self._trust)
         if not in_context:
             self.lacking.update(lacks)
@@ -94,7 +100,8 @@ class Objects:
 
     def plain_type(self, value: Any) -> StoredType | None:
         """Return the type of an object that is nothing but its attributes, having checked it."""
-        if not hooks.holds_only_attributes(type(value)) or has_own_name(value):
+        # A callable may go by a name, and only `reduce` can tell.
+        if not hooks.holds_only_attributes(type(value)) or callable(value):
             return None
         return stored_type_of(self.describe(value, in_context=False)[0])
 
@@ -122,8 +129,9 @@ class Objects:
         if stored_type not in self._types.declarations and stored_type.name != object_types.NAMED:
             rebuilder = Rebuilder(stored_type.name, reduction.cls or object, self.is_trusted)
             self._types.declarations[stored_type] = rebuilder.declaration()
-        state = reduction.spread
-        if state is not None and self._spread.setdefault(id(state), (state, value))[1] is not value:
+        if (state := reduction.spread) is None:
+            return
+        if self._spread.setdefault(id(state), _Spread(state, value)).owner is not value:
             self._spread_twice.add(id(state))
 
     def states_shared_with(self, *others: Any) -> dict[int, Any]:
@@ -136,9 +144,9 @@ class Objects:
         shared.update(*(self._in_columns.intersection(ids) for ids in others))
         if both := self._in_columns.intersection(self._spread):
             # An object may have been looked at both ways, and is then still the only owner.
-            owners = {id(self._spread[state][1]) for state in both}
+            owners = {id(self._spread[state].owner) for state in both}
             alone = owners.intersection(map(id, chain.from_iterable(self._tables)))
-            shared |= {state for state in both if id(self._spread[state][1]) not in alone}
+            shared |= {state for state in both if id(self._spread[state].owner) not in alone}
         return {identity: self._spread.get(identity) for identity in shared}
 
     def _check_callable(self, reduction: Reduction) -> None:
@@ -153,7 +161,7 @@ class Objects:
         arguments = named.get(object_types.ARGUMENTS, ())
         keywords = named.get(object_types.KEYWORDS, {})
         shape = (how, cls, id(maker), len(arguments), *keywords)
-        if shape in self._callable:
+        if shape in self._checked_calls:
             return
         function: Any = maker or cls
         if how == object_types.NEW:
@@ -169,10 +177,10 @@ class Objects:
             raise CannotReduceError(
                 f"a load could not make it from the arguments of its {hook} ({cause(error)})"
             ) from None
-        self._callable.add(shape)
+        self._checked_calls.add(shape)
 
 
-def _is_data(value: Any, stored_type: StoredType) -> bool:
+def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
     """Leave aside code, and sentinels, which only a template can supply as they were."""
     is_node = stored_type.name not in (object_types.NAMED, object_types.METHOD)
     return is_node and not (is_class(value) or has_own_name(value) or type(value) is object)

@@ -4,14 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from operator import add, attrgetter, le, sub
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from .._document.layouts import ArrayLayout
 from .._model.geometry import c_strides
 from .held import HeldArrays
 
-Extent: TypeAlias = tuple[int, int, int]
-"""The start and the end of an array's memory, and the array's index."""
+
+class Extent(NamedTuple):
+    """The range of an array's memory, and the array's number."""
+
+    start: int
+    end: int
+    array: int
 
 
 def overlapping(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
@@ -29,16 +34,16 @@ def overlapping(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> Iterator[
             continue
         if layout.nbytes:
             first = base + array.offset
-            spaces[space].append((first + layout.low, first + layout.high, index))
+            spaces[space].append(Extent(first + layout.low, first + layout.high, index))
     for extents in spaces.values():
-        pending = _runs(extents)
+        pending = _chains(extents)
         while pending:
             group = pending.pop()
             strands = _untangle(group, arrays)
             if strands is None:
                 yield group
             else:
-                pending += [run for strand in strands for run in _runs(strand)]
+                pending += [run for strand in strands for run in _chains(strand)]
 
 
 def _all_apart(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> bool:
@@ -56,7 +61,7 @@ def _all_apart(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> bool:
     return all(map(le, sorted(map(add, firsts, highs)), starts[1:]))
 
 
-def _runs(extents: list[Extent]) -> list[list[Extent]]:
+def _chains(extents: list[Extent]) -> list[list[Extent]]:
     """Return the chains of two or more ranges that intersect."""
     extents.sort()
     runs, first, reach = [], 0, -1
@@ -75,17 +80,17 @@ def _untangle(group: list[Extent], arrays: HeldArrays) -> list[list[Extent]] | N
 
     Seen modulo a stride, each array covers one arc of a circle; arrays on separate arcs are apart.
     """
-    for period in sorted({abs(s) for s in arrays[group[0][2]].strides or () if s}, reverse=True):
+    for period in sorted({abs(s) for s in arrays[group[0].array].strides or () if s}, reverse=True):
         arcs = []
         for position, (start, _, index) in enumerate(group):
             array = arrays[index]
             strides = array.strides or c_strides(array.shape, array.itemsize)
             steps = zip(array.shape, strides, strict=True)
             width = array.itemsize + sum((n - 1) * abs(s) for n, s in steps if s % period)
-            begin = (start - group[0][0]) % period
-            arcs.append((begin, begin + width, position))
+            begin = (start - group[0].start) % period
+            arcs.append(Extent(begin, begin + width, position))
         if all(end <= period for _, end, _ in arcs):
-            runs = _runs(arcs)
+            runs = _chains(arcs)
             if not runs or len(runs[0]) < len(group):
                 return [[group[position] for _, _, position in run] for run in runs]
     return None

@@ -30,11 +30,10 @@ class Problems(list[PytreeError]):
 
     def advise_trust(self, all_lacking: Callable[[], set[Need]]) -> None:
         """Have the first error that asks for trust ask for all that the tree needs."""
-        for error in filter(lacks_of, self):
+        if (error := next(filter(lacks_of, self), None)) is not None:
             own = lacks_of(error)
             whole = trust_advice({*own, *all_lacking()})
             error.args = (error.args[0].replace(trust_advice(own), whole),)
-            return
 
     def as_one(self) -> PytreeError:
         """Return the first error, having added the others to its message."""

@@ -15,8 +15,9 @@ from .._storage.compressing import CompressingWriter
 from .._storage.locations import Location, place_of
 from .._storage.places import Place
 from .._storage.writer import FileWriter, Progress
+from .._trees.ordering import Omit
 from .buffers import ArrayReadError
-from .encoding import Encoded, Encoding, Omit
+from .encoding import Encoded, Encoding
 from .turns import LINE
 
 

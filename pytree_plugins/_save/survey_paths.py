@@ -4,15 +4,15 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from .batches import ArrayBatch, Batch
+from .batches import ArrayBatch, RunBatch
 from .cells import Cells
 from .trail import Step
 
 
-class _Place(NamedTuple):
+class _FirstMet(NamedTuple):
     """Where a value was first met: in which column of which batch, and at which position."""
 
-    batch: Batch | None
+    batch: RunBatch | None
     cells: Cells
     position: int
 
@@ -20,11 +20,11 @@ class _Place(NamedTuple):
 class SurveyPaths:
     """Knows the way from some siblings, `top`, to the `value` at hand within them."""
 
-    def __init__(self, step: Step, batches: list[Batch | ArrayBatch]) -> None:
+    def __init__(self, step: Step, batches: list[RunBatch | ArrayBatch]) -> None:
         self._step, self._batches = step, batches
         self.top = Cells([])
         self.value: Any = None
-        self._places: dict[int, _Place] = {}
+        self._places: dict[int, _FirstMet] = {}
         self._indexed = 0  # How many of the batches are in `_places`.
         self._ends: dict[int, list[int]] = {}  # Where the rows end, by the id of their run.
 
@@ -41,17 +41,17 @@ class SurveyPaths:
         return [first, *reversed(steps)]
 
     def _index(self) -> None:
-        columns: list[tuple[Batch | None, Cells]] = [] if self._places else [(None, self.top)]
+        columns: list[tuple[RunBatch | None, Cells]] = [] if self._places else [(None, self.top)]
         for batch in self._batches[self._indexed :]:
-            if isinstance(batch, Batch):
+            if isinstance(batch, RunBatch):
                 columns += ((batch, cells) for cells in batch.run.columns())
         self._indexed = len(self._batches)
         for owner, cells in columns:
             for position, value in enumerate(cells.values if cells.others else ()):
                 if id(value) not in self._places:
-                    self._places[id(value)] = _Place(owner, cells, position)
+                    self._places[id(value)] = _FirstMet(owner, cells, position)
 
-    def _step_to(self, batch: Batch, cells: Cells, position: int) -> tuple[int, Step]:
+    def _step_to(self, batch: RunBatch, cells: Cells, position: int) -> tuple[int, Step]:
         """Return the row that holds a value, and the step from there."""
         run = batch.run
         if cells is run.attributes:

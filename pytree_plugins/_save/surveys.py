@@ -6,7 +6,8 @@ are first handed back to the encoder, one by one: those that no run can hold, an
 held again further down, as in a cycle.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, chain, count
 from operator import gt, ne
 from typing import Any
@@ -19,7 +20,7 @@ from .._document.plain_packing import PlainPacker
 from .._document.runs import Run, children_by_row
 from .._model.trampoline import Recursion
 from .array_table import ArrayTable
-from .batches import ArrayBatch, Batch, Batcher
+from .batches import ArrayBatch, Batcher, RunBatch
 from .cells import Cells
 from .members import Members
 from .survey_paths import SurveyPaths
@@ -32,12 +33,25 @@ class WithoutRunsError(Exception):
     """Ends a walk with runs. One without will save the tree, or say what is wrong and where."""
 
 
+@contextmanager
+def _or_without_runs() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise WithoutRunsError from error
+
+
 class Surveyor:
     """Adds the runs of one walk.
 
     Args:
         saved: By the id of each value that the encoder has saved, its slot.
         is_open: The ids of the values that the encoder is within.
+
+    Attributes:
+        has_begun: Whether a survey was made. If so, a failed walk is repeated without runs.
     """
 
     def __init__(
@@ -64,26 +78,36 @@ class Surveyor:
         batches: list[Any] = []
         paths = SurveyPaths(step, batches)
         self._trail.append(paths.steps)
-        try:
+        with _or_without_runs():
             paths.top = top = Cells(values)
-            again, odd = self._survey(top, batches, paths)
-        except MemoryError:
-            raise
-        except Exception as error:
-            raise WithoutRunsError from error
+            held_again, unbatched = self._survey(top, batches, paths)
+        # Saving a value on its own also saves all that it holds, which may have rows waiting.
+        # Those rows are then dropped, with whatever only they had led to.
         waiting, wanted = batches, None
-        for singles in (again, odd):
-            for paths.value in singles:
-                if wanted is None or id(paths.value) in wanted:
-                    if (slot := (yield save_one(paths.value))) is None:
-                        raise WithoutRunsError
-                    self._members.add([paths.value], slot)
+        for singles in (held_again, unbatched):
+            yield from self._save_singly(singles, wanted, paths, save_one)
             if singles and any(self._has_saved(batch.values) for batch in waiting):
                 waiting, wanted = self._still_wanted(top, waiting)
-        for batch in reversed(waiting):
-            self._add(batch)
+        with _or_without_runs():
+            for batch in reversed(waiting):
+                self._add(batch)
         self._trail.pop()
         return self._column(top)
+
+    def _save_singly(
+        self,
+        values: list[Any],
+        wanted: set[int] | None,
+        paths: SurveyPaths,
+        save_one: Callable[[Any], Recursion[Slot]],
+    ) -> Recursion[None]:
+        """Have the encoder save some values; with `wanted`, only those whose ids are in it."""
+        for value in values:
+            if wanted is None or id(value) in wanted:
+                paths.value = value
+                if (slot := (yield save_one(value))) is None:
+                    raise WithoutRunsError
+                self._members.add([value], slot)
 
     def _survey(
         self, top: Cells, batches: list[Any], paths: SurveyPaths
@@ -91,31 +115,32 @@ class Surveyor:
         """Fill `batches`. Return their values that are held again, and the values in none."""
         tally, level, size = self._entries.tally, [(top, False)], 0
         met_again: dict[int, Any] = {}
-        odd: list[Any] = []
+        unbatched: list[Any] = []
         for height in range(len(self._open) + 1, tally.limits.max_depth + 3):
             groups, level = _by_class(level), []
             for group in groups:
-                if not (fresh := self._fresh(group, met_again, odd)):
+                if not (fresh := self._fresh(group, met_again, unbatched)):
                     continue
                 paths.value = fresh[0]
                 batches += (made := self._batcher.batches(fresh))
                 if sum(len(batch.values) for batch in made) < len(fresh):
                     taken = set(map(id, chain.from_iterable(batch.values for batch in made)))
-                    odd += (value for value in fresh if id(value) not in taken)
-                for run in (batch.run for batch in made if isinstance(batch, Batch)):
+                    unbatched += (value for value in fresh if id(value) not in taken)
+                for run in (batch.run for batch in made if isinstance(batch, RunBatch)):
                     level += ((cells, cells is run.attributes) for cells in run.columns())
-                    tally.check_room(
-                        size := size + run.count + sum(len(c.values) for c in run.children)
-                    )
+                    size += run.count + sum(len(cells.values) for cells in run.children)
+                    tally.check_room(size)
             if not any(cells.others for cells, _ in level):
                 # The shallowest come first, so that no cycle is entered from below.
                 in_order = chain.from_iterable(b.values for b in batches) if met_again else ()
                 again = [met_again.pop(id(value)) for value in in_order if id(value) in met_again]
-                return again, [*odd, *met_again.values()]
+                return again, [*unbatched, *met_again.values()]
             tally.check_height(height)
         raise WithoutRunsError
 
-    def _fresh(self, values: list[Any], met_again: dict[int, Any], odd: list[Any]) -> list[Any]:
+    def _fresh(
+        self, values: list[Any], met_again: dict[int, Any], unbatched: list[Any]
+    ) -> list[Any]:
         """Return each of some values once, unless it has been met before, and let it wait."""
         members, identities = self._members, set(map(id, values))
         known = (members.met, self._saved.keys(), self._open.keys(), self._plain.wholes.keys())
@@ -123,13 +148,13 @@ class Surveyor:
         if len(identities) < len(values):
             values = list(dict(zip(map(id, values), values, strict=True)).values())
         if may_be_plain or not all(others.isdisjoint(identities) for others in known):
-            members.meet(values, ())
-            values = [v for v in values if self._is_fresh(v, may_be_plain, met_again, odd)]
+            members.keep_alive(values)
+            values = [v for v in values if self._is_fresh(v, may_be_plain, met_again, unbatched)]
         members.meet(values, identities)
         return values
 
     def _is_fresh(
-        self, value: Any, may_be_plain: bool, met_again: dict[int, Any], odd: list[Any]
+        self, value: Any, may_be_plain: bool, met_again: dict[int, Any], unbatched: list[Any]
     ) -> bool:
         members, identity = self._members, id(value)
         if identity in self._saved:
@@ -138,7 +163,7 @@ class Surveyor:
             if identity not in members.numbers():
                 met_again[identity] = value
         elif identity in self._open or identity in self._plain.wholes:
-            odd.append(value)
+            unbatched.append(value)
         elif may_be_plain and (slot := self._plain.add(value)) is not None:
             self._saved[identity] = slot
             members.add([value], slot)
@@ -159,7 +184,7 @@ class Surveyor:
             keep = [i in wanted and i not in self._saved for i in identities]
             if any(keep):
                 waiting.append(batch := batch if all(keep) else batch.only(keep))
-                for cells in batch.run.columns() if isinstance(batch, Batch) else ():
+                for cells in batch.run.columns() if isinstance(batch, RunBatch) else ():
                     wanted.update(map(id, cells.others))
         return waiting, wanted
 
@@ -172,7 +197,7 @@ class Surveyor:
             numbers = list(map(self._members.numbers().__getitem__, map(id, cells.others)))
         return Column(cells.scalars, numbers, cells.mask)
 
-    def _add(self, batch: Batch | ArrayBatch) -> None:
+    def _add(self, batch: RunBatch | ArrayBatch) -> None:
         numbers: Sequence[int]
         if isinstance(batch, ArrayBatch):
             numbers = self._arrays.add_all(batch)

@@ -10,7 +10,6 @@ from .._model.keys import where
 from .._model.names import Name
 from .._model.object_types import name_in
 from .._model.placeholder import Placeholder, StoredType
-from .._model.records import RecordNode
 from .._model.scalars import CORE_TYPES, is_hashable
 from .._model.text import brief, class_name, printable
 from .._registry.catalog import Claim
@@ -94,9 +93,7 @@ class TypeTable:
     def note_ignored_hooks(self, cls: type) -> None:
         """Warn if a class is saved as a record, though it has its own idea of its state."""
         claim = self._walker.claim(cls)
-        if not (
-            isinstance(claim, Claim) and claim.family and type(claim.declaration) is RecordNode
-        ):
+        if not (isinstance(claim, Claim) and claim.is_undeclared_record):
             return
         if ignored := hooks.written_hooks(cls):
             name = printable(class_name(cls))
@@ -107,7 +104,7 @@ class TypeTable:
 
     def note_dropped(self, value: Any) -> None:
         """Warn, once for each class, if what a context loses as code is data."""
-        if _is_data(value) and (name := class_name(type(value))) not in self._dropped:
+        if _holds_data(value) and (name := class_name(type(value))) not in self._dropped:
             self._dropped.add(name)
             self._warn(
                 f"this {printable(name)} cannot be stored, and a load will take the template's, "
@@ -138,6 +135,6 @@ class TypeTable:
         return self.number(claim.stored_type())
 
 
-def _is_data(value: Any) -> bool:
+def _holds_data(value: Any) -> bool:
     """Leave aside functions, modules, and sentinels, which hold nothing."""
     return not (callable(value) or isinstance(value, ModuleType) or type(value) is object)

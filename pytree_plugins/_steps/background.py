@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from .._model.limits import Limits
 from .._model.trust import Trusted
 from .._registry.registry import Registry
-from .._save.encoding import Encoded, Omit
+from .._save.encoding import Encoded
 from .._save.saving import array_paths_in_errors, encode_and_warn, write
 from .._save.turns import LINE, Turn
 from .._storage.locations import Location, place_of
 from .._storage.memory import allocate
 from .._storage.places import Place
 from .._storage.writer import Progress, Segment
+from .._trees.ordering import Omit
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -20,10 +20,10 @@ from .._model.keys import bare
 from .._model.limits import Limits
 from .._model.text import brief, listing
 from .._model.warn import warn
-from .._save.encoding import Omit
 from .._save.saving import SaveOptions
 from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
+from .._trees.ordering import Omit
 from .directory import shard_files_in
 from .step_files import StepFiles, python_number, step_number
 

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._model.array import Array
 from .._model.declarations import LeafType
@@ -18,8 +18,14 @@ from .._registry.registry import Registry
 from .nodes import Node, Walker, attributes_of, contents_of, is_ordinary, keys_of
 from .numbers import Tolerance, array_difference
 
-# The ids of two values; whether their comparison is quiet; and whether it is exact.
-_Pair: TypeAlias = tuple[int, int, bool, bool]
+
+class _Pair(NamedTuple):
+    """The ids of two values, and how they are being compared."""
+
+    left: int
+    right: int
+    is_quiet: bool
+    is_exact: bool
 
 
 class Difference(NamedTuple):
@@ -104,8 +110,9 @@ class Comparison:
         self.path: list[Key] = []
         self.differences: list[Difference] = []
         self._quiet, self._tolerance = 0, tolerance
-        # Each pair is compared once, and kept alive so that its ids stay its own.
-        self._verdicts: dict[_Pair, tuple[bool | None, Any, Any]] = {}
+        # Each pair is compared once. Its verdict is `None` meanwhile.
+        self._verdicts: dict[_Pair, bool | None] = {}
+        self._alive: list[Any] = []  # A freed object's id could pass to another.
         # In a cycle a pair is taken to agree until it is seen not to. These may rest on that.
         self._presumed: list[_Pair] = []
 
@@ -146,12 +153,13 @@ class Comparison:
         if is_hashable(type(a)) and type(a) in SCALARS:
             equal = struct.pack("d", a) == struct.pack("d", b) if type(a) is float else a == b
             return equal or self._differ(f"{brief(a)} against {brief(b)}", a, b)
-        pair = (id(a), id(b), bool(self._quiet), self._tolerance is None)
+        pair = _Pair(id(a), id(b), bool(self._quiet), self._tolerance is None)
         if pair in self._verdicts:
-            if (known := self._verdicts[pair][0]) is None:
+            if (known := self._verdicts[pair]) is None:
                 self._presumed.append(pair)
             return known is not False
-        self._verdicts[pair], presumed_before = (None, a, b), len(self._presumed)
+        self._verdicts[pair], presumed_before = None, len(self._presumed)
+        self._alive += (a, b)
         ours, theirs = self._open(a, b)
         is_leaf = ours is None or theirs is None
         verdict: bool
@@ -163,9 +171,9 @@ class Comparison:
             self._presumed.append(pair)
         while not verdict and len(self._presumed) > presumed_before:
             doubtful = self._presumed.pop()
-            if doubtful[2] and self._verdicts.get(doubtful, (None,))[0]:
+            if doubtful.is_quiet and self._verdicts.get(doubtful):
                 del self._verdicts[doubtful]
-        self._verdicts[pair] = (verdict, a, b)
+        self._verdicts[pair] = verdict
         if is_leaf and not (verdict or self._quiet):
             del self._verdicts[pair]  # Each place of a leaf is listed; its payload is remembered.
         return verdict
@@ -211,7 +219,7 @@ class Comparison:
             verdict = self._differ("the keys are in another order", a, b)
         contexts = [node.context, other.context]
         if node.cls is NodePlaceholder:  # Who wrote the type is no part of the value.
-            contexts = [context[1:] for context in contexts]
+            contexts = [(context, attributes) for _, context, attributes in contexts]
         if not (yield self.agree(*contexts)):
             first, second = map(brief, contexts)
             verdict = self._differ(f"the context {first} against {second}", a, b)

@@ -166,12 +166,12 @@ class _Audit:
         if len(self._trail) > _MOST_DEPTH:
             raise LimitError(f"the tree is more than {_MOST_DEPTH:,} levels deep")
         self._sizes[id(value)] = (None, value)
-        size = 1
-        for index, child in enumerate(opened[1]):
+        (node, children), size = opened, 1
+        for index, child in enumerate(children):
             if self._walker.is_known_leaf(child):
                 size += 1
             else:
-                self._trail.append((opened[0], index))
+                self._trail.append((node, index))
                 size += yield self._size(child)
                 self._trail.pop()
         self._sizes[id(value)] = (size, value)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgpack
 import xxhash
@@ -19,6 +19,8 @@ from .._model.text import class_name, what_is
 from .._model.trampoline import Recursion, run
 from .nodes import Flattened, Walker, attributes_of, contents_of, flatten_node, is_ordinary
 
+Omit: TypeAlias = Callable[[Any], bool] | None
+
 _LEVELS_IN_A_CYCLE = 6
 
 
@@ -33,7 +35,7 @@ class Ordering:
         self,
         walker: Walker,
         max_depth: int,
-        omit: Callable[[Any], bool] | None = None,
+        omit: Omit = None,
         is_trusted: Callable[[type], bool] = lambda cls: True,
     ) -> None:
         self._walker, self._max_depth = walker, max_depth
@@ -69,8 +71,8 @@ class Ordering:
             if (known := self._digests[key][0]) is None:
                 raise _CycleError
             return known
-        if depth > 2 * self._max_depth:  # The save will say so, if it is no cycle.
-            raise _CycleError
+        if self._levels == inf and depth > 2 * self._max_depth:
+            raise _CycleError  # If it is just too deep, the save will say so.
         self._digests[key] = (None, value)
         digest = xxhash.xxh3_128(what_is(value).encode())
         try:

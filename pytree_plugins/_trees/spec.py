@@ -127,12 +127,13 @@ def _name_of(node: Node) -> Any:
 
 def _with_declaration(pickled: Any, walker: Walker) -> Node:
     cls, name, keys, context, attributes = pickled
-    is_constant = name and name[0] == CONSTANT_NODE.serialized_type_name
+    type_name, version = name or (None, None)
+    is_constant = type_name == CONSTANT_NODE.serialized_type_name
     declaration: Any = CONSTANT_NODE if is_constant else name and walker.declaration(cls)
     node = Node(cls, declaration, keys, context, attributes)
     if name and (not isinstance(declaration, NodeType) or _name_of(node) != name):
         raise UnknownTypeError(
-            f"this TreeSpec needs {class_name(cls)} declared as version {name[1]} of {name[0]!r} "
+            f"this TreeSpec needs {class_name(cls)} declared as version {version} of {type_name!r} "
             "in the default registry"
         )
     return node

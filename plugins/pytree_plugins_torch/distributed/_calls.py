@@ -37,7 +37,13 @@ def save(
         state: A dict of trees. A value with `state_dict` and `load_state_dict` is asked for its.
         directory: A path or a URL that all ranks reach. A checkpoint there is replaced atomically.
         process_group: The ranks that take part, if not all.
-        metadata, trust, compress, fsync, limits, storage_options, registry: As in `pt.save`.
+        metadata: As in `pt.save`.
+        trust: As in `pt.save`.
+        compress: As in `pt.save`.
+        fsync: As in `pt.save`.
+        limits: As in `pt.save`.
+        storage_options: As in `pt.save`.
+        registry: As in `pt.save`.
     """
     writer = PytreeWriter(
         directory,
@@ -78,7 +84,12 @@ def load(
         directory: The checkpoint.
         strict: If false, warn of entries that only the checkpoint or only the state has.
         process_group: The ranks that take part, if not all.
-        types, trust, registered_only, limits, storage_options, registry: As in `pt.load`.
+        types: As in `pt.load`.
+        trust: As in `pt.load`.
+        registered_only: As in `pt.load`.
+        limits: As in `pt.load`.
+        storage_options: As in `pt.load`.
+        registry: As in `pt.load`.
     """
     filled = _with_state_dicts(state)
     reader = QuietReader(

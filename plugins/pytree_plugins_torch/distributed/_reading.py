@@ -117,7 +117,12 @@ class PytreeReader(Located, StorageReader):
 
     Args:
         directory: A path or a URL that all ranks reach; or else pass DCP's `checkpoint_id=`.
-        types, trust, registered_only, limits, storage_options, registry: As in `pt.load`.
+        types: As in `pt.load`.
+        trust: As in `pt.load`.
+        registered_only: As in `pt.load`.
+        limits: As in `pt.load`.
+        storage_options: As in `pt.load`.
+        registry: As in `pt.load`.
     """
 
     def __init__(

@@ -31,7 +31,8 @@ class PytreeSavePlanner(DefaultSavePlanner):
     """Plans a save for `PytreeWriter`: tensors go to shard files, and the rest into the index.
 
     Args:
-        trust, registry: As in `pytree_plugins.save`. Give the writer the same.
+        trust: As in `pytree_plugins.save`. Give the writer the same.
+        registry: As in `pytree_plugins.save`. Give the writer the same.
     """
 
     def __init__(self, *, trust: Any = (), registry: pt.Registry | None = None) -> None:
@@ -77,7 +78,12 @@ class PytreeWriter(Located, StorageWriter):
     Args:
         directory: A path or a URL that all ranks reach; or else pass DCP's `checkpoint_id=`.
         metadata: Stored in the index, where `inspect` shows it. The coordinator's is used.
-        trust, compress, fsync, limits, storage_options, registry: As in `pt.save`.
+        trust: As in `pt.save`.
+        compress: As in `pt.save`.
+        fsync: As in `pt.save`.
+        limits: As in `pt.save`.
+        storage_options: As in `pt.save`.
+        registry: As in `pt.save`.
     """
 
     def __init__(

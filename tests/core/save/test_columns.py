@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import datetime
+import inspect
 import io
 import pickle
 import sys
@@ -22,7 +23,7 @@ import pytree_plugins as pt
 from corpus import TREES, Attrs, Config, Frozen, Level, Point, with_attributes
 from graphs import assert_same_graph
 from ordinary import TRUST, Branch, Plain
-from pytree_plugins._save import walk
+from pytree_plugins._save import encoder_base
 from support import Stream, assert_same, flipped, rt
 
 MANY = 600
@@ -30,7 +31,9 @@ MANY = 600
 
 @contextlib.contextmanager
 def runs_from(count):
-    with mock.patch.multiple(walk, _RUNS_FROM=count, _LARGE_TREE=count, _COLUMN_FROM=max(count, 2)):
+    with mock.patch.multiple(
+        encoder_base, _RUNS_FROM=count, _LARGE_TREE=count, _COLUMN_FROM=max(count, 2)
+    ):
         yield
 
 
@@ -327,3 +330,48 @@ def test_limits_are_those_of_single_entries():
 def test_an_invalid_run(run):
     with pytest.raises(pt.CorruptFileError):
         pt.inspect(io.BytesIO(forge.forged([[15, *run]])))
+
+
+@pytest.mark.parametrize("first", [ordinary.memoized, ordinary.Memo(None)])
+def test_a_callable_object_that_goes_by_a_name_does_so_in_a_run(first):
+    tree = [[first, ordinary.memoized, (n,)] for n in range(MANY)]
+    data = pt.dumps(tree, trust=TRUST, omit=inspect.isfunction)
+    assert has_runs(data) and pt.loads(data, trust=TRUST)[-1][1] is ordinary.memoized
+
+
+@pytest.mark.parametrize("others", [0, MANY])
+def test_such_an_object_is_refused_as_a_record(others):
+    registry = pt.Registry()
+    registry.register(pt.record(ordinary.Memo, serialized_type_name="tests.Memo"))
+    tree = [*(ordinary.Memo(n) for n in range(others)), ordinary.memoized]
+    with pytest.raises(pt.UnsupportedTypeError, match=rf"at \[{others}\].*goes by a name"):
+        pt.dumps(tree, registry=registry, omit=inspect.isfunction)
+
+
+@pytest.mark.parametrize("value", ["héllo", b"ab", (1, 2), 2**70])
+def test_sharing_by_chance_does_not_decide_when_runs_begin(value):
+    def tree(make):
+        return [{"id": (n,), "words": (*(make() for _ in range(60)),)} for n in range(100)]
+
+    assert pt.dumps(tree(lambda: value)) == pt.dumps(
+        tree(lambda: pickle.loads(pickle.dumps(value)))
+    )
+
+
+def test_a_plugins_error_about_many_arrays_has_a_path():
+    def to_array(value):
+        raise RuntimeError("no memory here")
+
+    registry = pt.Registry()
+    registry.register(
+        pt.ArrayType(
+            Plain,
+            serialized_type_name="tests.Plain",
+            framework="tests",
+            to_array=to_array,
+            from_array=lambda array, device: Plain(),
+            locate_many=lambda values: ([0] * len(values), list(range(len(values)))),
+        )
+    )
+    with pytest.raises(pt.PluginError, match=r"at \[0\]\[0\].*no memory here"):
+        pt.dumps([[Plain()] for _ in range(MANY)], registry=registry)

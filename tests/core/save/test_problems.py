@@ -96,3 +96,12 @@ def test_other_code_in_a_template_is_warned_of():
             functools.wraps(np.tanh, ["__name__"], ())(functools.partial(np.tanh)),
         ):
             assert pt.loads(data, like={"f": same}) == {"f": same}
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_a_set_that_holds_too_deep_a_tuple(depth):
+    deep = 1
+    for _ in range(12):
+        deep = (deep,)
+    with pytest.raises(pt.LimitError, match="max_depth"):
+        pt.dumps({deep, 2.0}, limits=pt.Limits(max_depth=depth))

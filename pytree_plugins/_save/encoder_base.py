@@ -14,7 +14,7 @@ from .._model.text import what_is
 from .._model.trampoline import Recursion
 from .._model.trust import Trust
 from .._trees.nodes import Walker
-from .._trees.ordering import Ordering
+from .._trees.ordering import Omit, Ordering
 from .array_table import ArrayTable
 from .batches import Batcher
 from .members import Members
@@ -26,15 +26,16 @@ from .type_table import TypeTable
 
 # Below these, values keep their single entries, which every release can read.
 _RUNS_FROM, _LARGE_TREE, _COLUMN_FROM = 256, 4096, 64
+_SHARED_BY_CHANCE = (str, bytes, int)
 
 
-class Walk:
+class EncoderBase:
     """Gives each value a slot, once. What a new value becomes is up to `Encoder`."""
 
     def __init__(
         self,
         walker: Walker,
-        omit: Callable[[Any], bool] | None,
+        omit: Omit,
         trust: Trust,
         limits: Limits,
         every_problem: bool,
@@ -86,7 +87,7 @@ class Walk:
         self.trail.append(step)
         for index, value in enumerate(values):
             cls = type(value)
-            if (
+            if (  # The common cases of `cells._are_slots`, without the call.
                 (cls is str and len(value) < LONG and value.isascii())
                 or (cls is int and SMALLEST_INT <= value <= LARGEST_INT)
                 or cls is float
@@ -112,7 +113,7 @@ class Walk:
             if identity in self._members.met and identity in (numbers := self._members.numbers()):
                 slots[index] = [numbers[identity]]
                 continue
-            excuses = self._excuses
+            excuses, entries = self._excuses, self.entries.count
             self._singles += 1
             try:
                 slot = self._encode(value)
@@ -127,13 +128,15 @@ class Walk:
                 del self._open[identity]
                 if self._links and identity in self._links:
                     self.entries.close_link(self._links.pop(identity), slot)
+            if cls in _SHARED_BY_CHANCE or (cls is tuple and entries == self.entries.count):
+                self._singles -= 1  # Or equal trees could turn to runs at different points.
             slots[index] = (seen if excuses == self._excuses else self._excused)[identity] = slot
             self._alive.append(value)
         self.trail.pop()
         return slots
 
     def _is_worth_a_survey(self, cls: type, siblings: int, expected: float) -> bool:
-        is_scalar = cls is str or cls is bytes or cls is int
+        is_scalar = cls in _SHARED_BY_CHANCE
         if is_scalar or self._excusing or not (self._with_runs and self._arrays.allowed):
             return False
         return expected >= _LARGE_TREE or (siblings >= _RUNS_FROM and not self.types.is_array(cls))

@@ -1,0 +1,28 @@
+"""Checks of the values in a document. A `ValueError` becomes a `CorruptFileError` further up."""
+
+from typing import Any
+
+from .._model.text import brief
+
+
+def require(condition: object, complaint: str) -> None:
+    """Raise `ValueError` unless the condition holds."""
+    if not condition:
+        raise ValueError(complaint)
+
+
+def are_counts(values: Any) -> bool:
+    """Tell whether `values` is a list of integers, none negative."""
+    return type(values) is list and set(map(type, values)) <= {int} and min(values, default=0) >= 0
+
+
+def is_name(text: Any) -> bool:
+    """Tell whether `text` is a string that is safe to print."""
+    return type(text) is str and text.isprintable()
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return a value that has to be a list."""
+    if type(value) is not list:
+        raise ValueError(f"{brief(value)} stands where a list should")
+    return value
