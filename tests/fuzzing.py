@@ -26,6 +26,7 @@ import forge
 import ordinary
 import pytree_plugins as pt
 from corpus import TREES, Point
+from pytree_plugins._save import encoder_base
 
 _SHARDED = pt.ShardedArray(
     "int8", (2,), (pt.Shard("a", 0, (0,), (1,)), pt.Shard("b", "k", (1,), (1,)))

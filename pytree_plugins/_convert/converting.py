@@ -31,6 +31,7 @@ def convert(
         source: A path or a URL, whose format is told by its content: ours, pickle, joblib, torch,
             safetensors, `.npy`, `.npz` or msgpack.
         target: A path or a URL. Its suffix chooses `.safetensors`, `.npz`, or else our format.
+            Suffixes of formats that are only read, such as `.pt` and `.pkl`, are refused.
         run_pickle: Unpickle with no restriction, which runs whatever code the file asks for.
             Otherwise a file that names any but a few harmless globals is refused.
         trust: As in `save`.
