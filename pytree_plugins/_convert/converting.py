@@ -9,6 +9,7 @@ from .._model.limits import Limits
 from .._model.trust import Trusted
 from .._registry.registry import Registry
 from .._save.saving import dumps, save
+from .._storage.locations import named_place
 from .._storage.writer import Progress
 from . import exporting, importing
 from .libraries import ConversionError
@@ -49,28 +50,23 @@ def convert(
         >>> pt.convert("old.pkl", "new.pytree"), pt.load("new.pytree")
         ([], {'seen': {4}})
     """
-    source, target = _as_text(source), _as_text(target)
-    access: dict[str, Any] = {"limits": limits, "storage_options": storage_options}
-    writer = exporting.writer_for(target)
+    origin, place = named_place(source, storage_options), named_place(target, storage_options)
+    writer = exporting.writer_for(place.location)
     if compress and writer is not None:
         raise ConversionError("only our own format can be compressed")
-    tree, metadata, is_neutral = importing.read(source, access, run_pickle)
+    tree, metadata, is_neutral = importing.read(origin, limits, run_pickle)
     if writer is None:
         save(
             tree,
-            target,
+            place,
             metadata=metadata,
             trust=trust,
             compress=compress,
             progress=progress,
-            **access,
+            limits=limits,
         )
         return []
     if not is_neutral:
         stored = dumps(tree, trust=trust, limits=limits)
         tree = loads(stored, unknown="keep", registry=Registry(discover=False), limits=limits)
-    return exporting.write(tree, metadata, target, writer, storage_options, progress)
-
-
-def _as_text(location: str | os.PathLike[str]) -> str:
-    return os.fspath(location) if isinstance(location, os.PathLike) else str(location)
+    return exporting.write(tree, metadata, place, writer, progress)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from .._model.array import ITEMSIZES, Array
@@ -11,8 +11,7 @@ from .._model.errors import PytreeError
 from .._model.keys import KeyPath, bare, where
 from .._model.text import listing
 from .._registry.registry import Registry
-from .._storage.locations import named_place
-from .._storage.places import LocalPlace
+from .._storage.places import LocalPlace, NamedPlace
 from .._storage.writer import Progress
 from .._trees.flatten import tree_flatten_with_path
 from . import neutral
@@ -36,9 +35,8 @@ def writer_for(target: str) -> Writer | None:
 def write(
     tree: Any,
     metadata: Any,
-    target: str,
+    place: NamedPlace,
     writer: Writer,
-    storage_options: Mapping[str, Any] | None,
     progress: Progress | None,
 ) -> list[str]:
     """Write a tree, and return a line for each kind of thing that was lost."""
@@ -47,7 +45,6 @@ def write(
         metadata = (
             {"format": "pt", **(metadata or {})} if type(metadata or {}) is dict else metadata
         )
-    place = named_place(target, storage_options)
     # These libraries write to a path, and only a whole file may replace the target.
     folder = os.path.dirname(place.path) if isinstance(place, LocalPlace) else ""
     with tempfile.TemporaryDirectory(dir=folder if os.path.isdir(folder) else None) as scratch:
@@ -89,7 +86,8 @@ def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str], bool]:
         if storage in storages:
             tied.append(where(path))
         storages.add(storage)
-        if set(array.info or ()) - {"dtype"} or getattr(leaf, "kind", "") == "leaf":
+        has_more = getattr(leaf, "kind", "") == "leaf" or getattr(leaf, "attributes", None)
+        if has_more or set(array.info or ()) - {"dtype"}:
             marked.append(where(path))
     if not arrays:
         raise ConversionError("the source holds no array, and that is all that the target can hold")
@@ -133,6 +131,9 @@ def _write_safetensors(arrays: dict[str, Any], metadata: Any, path: str) -> list
 def _write_npz(arrays: dict[str, Any], metadata: Any, path: str) -> list[str]:
     numpy = need("numpy")
     _require_dtypes(arrays, lambda array: array.dtype.type.__module__ == "numpy", ".npz")
+    # A zip file ends a name at a NUL, and NumPy reads "b.npy" as the member of "b".
+    if unfit := [repr(name) for name in arrays if "\0" in name or f"{name}.npy" in arrays]:
+        raise ConversionError(f".npz cannot tell the name {listing(unfit, 10)} from another")
     # What `savez` does, without taking arrays called "file" or "allow_pickle" for its arguments.
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():

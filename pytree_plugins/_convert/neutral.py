@@ -7,10 +7,11 @@ from .._model.array import Array
 from .._model.errors import PytreeError
 from .._model.placeholder import Placeholder
 from .._registry.registry import Registry
+from .._storage.locations import Location
 from .._trees.numbers import chunks, widened
 
 
-def load(source: str, **options: Any) -> Any:
+def load(source: Location, **options: Any) -> Any:
     """Load a file, whichever plugins wrote it, without importing any, unless given a registry."""
     options.setdefault("registry", Registry(discover=False))
     return loading.load(source, unknown="keep", mmap=True, **options)

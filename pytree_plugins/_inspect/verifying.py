@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._document.stored import StoredShards
-from .._document.traversal import paths_to, reachable
-from .._load.checkpoint import open_checkpoint
+from .._document.traversal import paths_to
+from .._load.checkpoint import open_checkpoint, sharded_arrays_in
 from .._load.opening import DamagedArraysError, OpenFile, damage_error, name_the_file
 from .._load.progress import Meter
 from .._load.shards import ShardFiles
 from .._model.limits import Limits
-from .._model.sharded import Shard
+from .._model.warn import warn
 from .._registry.registry import Registry
 from .._storage.locations import Location
 from .._storage.writer import Progress
@@ -43,8 +43,9 @@ def verify(
         damaged
     """
     with open_checkpoint(source, limits, storage_options) as file:
-        parts = reachable([file.document.tree]) if file.shards is not None else []
-        sharded = [part for part in parts if isinstance(part, StoredShards)]
+        if file.is_index_alone():
+            warn("only the index is checked; to check its shards too, verify its directory")
+        sharded = [] if file.shards is None else sharded_arrays_in(file.document)
         total = sum(file.document.buffers.segment_sizes) + sum(
             array.layout.nbytes for array in sharded
         )
@@ -59,15 +60,9 @@ def verify(
 def _verify_shards(
     index: OpenFile, files: ShardFiles, arrays: list[StoredShards], meter: Meter
 ) -> None:
-    by_file: dict[str, list[tuple[StoredShards, Shard]]] = {}
-    for array in arrays:
-        for shard in array.sharded.shards:
-            by_file.setdefault(shard.file, []).append((array, shard))
     damaged: dict[StoredShards, None] = {}
     damaged_files = []
-    for name, shards in by_file.items():
-        for array, shard in shards:
-            file, _ = files.locate(array.sharded, shard)
+    for name, file, shards in files.each_file(arrays):
         try:
             with file.in_use:
                 file.check_all(meter.advance)
@@ -75,7 +70,6 @@ def _verify_shards(
             keys = {path[0].key for path in error.paths}
             damaged |= {array: None for array, shard in shards if shard.key in keys}
             damaged_files.append(name)
-        files.close()  # There may be more of them than a process has descriptors.
     if damaged_files:
         paths = list(paths_to(index.document.tree, damaged).values())
         failure = damage_error(paths, f" in {', '.join(damaged_files)}")

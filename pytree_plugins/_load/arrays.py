@@ -77,15 +77,17 @@ def _from_buffers(
     casts: dict[object, Array] = {}
     for stored in batch:
         recipe, (data, start) = plan.recipes[stored], memories[stored.buffer]
-        _, dtype, itemsize, shape, strides, device, info, _, _, nbytes = stored.layout
+        layout = stored.layout
+        dtype, shape, strides = layout.dtype, layout.shape, layout.strides
         start += stored.offset
         if recipe is None:
-            yield stored, bytes(data[start : start + nbytes])
+            yield stored, bytes(data[start : start + layout.nbytes])
             continue
-        if info is not None and recipe.changes_framework:
-            info = None
+        info = None if recipe.changes_framework else layout.info
         storage = shared.get(stored.buffer)
-        array = Array(dtype, shape, data, strides, start, itemsize, device, info, storage)
+        array = Array(
+            dtype, shape, data, strides, start, layout.itemsize, layout.device, info, storage
+        )
         if type(stored) is StoredStack:
             yield stored, _unstacked(array, plan, stored, recipe)
             continue

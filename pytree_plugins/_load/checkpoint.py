@@ -4,7 +4,9 @@ import marshal
 from collections.abc import Mapping
 from typing import Any, Self
 
-from .._document.traversal import with_replacements
+from .._document.document import Document
+from .._document.stored import StoredShards
+from .._document.traversal import reachable, with_replacements
 from .._model.errors import ForeignFileError, FormatError
 from .._model.limits import Limits, limits_or_default
 from .._storage.locations import place_of
@@ -39,6 +41,11 @@ class OpenCheckpoint(OpenFile):
         self.shards = None if directory is None else ShardFiles(directory, limits)
         self.key_indexes: dict[int, KeyIndex] = {}
 
+    def is_index_alone(self) -> bool:
+        """Tell whether this is a directory's index, opened as a file and so without its shards."""
+        is_so_named = self.shards is None and self.in_use.place.name.endswith(INDEX_NAME)
+        return is_so_named and bool(sharded_arrays_in(self.document))
+
     def for_one_load(self, tree: Subtree) -> Subtree:
         """Return a tree for one load. Plain data is handed out as it is, so each needs its own."""
         if not self._reusable:
@@ -71,6 +78,11 @@ class OpenCheckpoint(OpenFile):
             self.in_use.__exit__(kind, error, traceback)
         finally:
             self.close()
+
+
+def sharded_arrays_in(index: Document) -> list[StoredShards]:
+    """Return the arrays of a tree that lie in shard files."""
+    return [part for part in reachable([index.tree]) if isinstance(part, StoredShards)]
 
 
 def open_checkpoint(

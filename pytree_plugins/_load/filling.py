@@ -1,6 +1,6 @@
 """A load in place: the same stages, and then each array is copied into one that exists."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,13 +39,19 @@ from .template_parts import classes_in
 
 
 class _Fill(NamedTuple):
-    """One of the state's arrays. Two with equal `memory` are tied, unless that is `None`."""
+    """One of the state's arrays.
+
+    Attributes:
+        memory: Its device and its range of addresses, if known. Two with the same are tied.
+        view: Its shape and strides within that.
+    """
 
     path: KeyPath
     copy_in: Callable[[Any], object]
     framework: str
     source: Any
     memory: object
+    view: object
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
@@ -105,7 +111,8 @@ def _checked_fills(match: Match, request: Request, walker: Walker, prefix: KeyPa
             fills.append(_fill_of(pair._replace(path=prefix + pair.path), verdict, walker))
         except PytreeError as error:
             findings.mismatches.append(f"{place}: {error}")
-    findings.untied += _untied(fills)
+    shared = [(prefix + first, prefix + second) for first, second in match.untied]
+    findings.untied += [f"{where(a)} and {where(b)}" for a, b in (*_untied(fills), *shared)]
     for path in match.missing:
         findings.add_missing(where(prefix + path))
     for path in match.extra:
@@ -132,28 +139,29 @@ def _fill_of(pair: Pair, verdict: Verdict, walker: Walker) -> _Fill:
     is_dense = type(contents) is Array
     if isinstance(stored, Unread) != is_dense or not (is_dense or type(stored) is type(given)):
         raise StructureError("only one side has a plain, dense array")
-    memory = None
+    memory = view = None
     if is_dense and contents.address is not None and contents.nbytes:
-        first = contents.address + contents.offset
-        memory = (contents.device, first, contents.shape, contents.strides)
-    return _Fill(pair.path, copy_in, declaration.framework, stored, memory)
+        memory = (contents.device, *(contents.address + end for end in contents.bounds()))
+        view = (contents.shape, contents.strides)
+    return _Fill(pair.path, copy_in, declaration.framework, stored, memory, view)
 
 
-def _untied(fills: list[_Fill]) -> list[str]:
-    """List the places that are one array in the state, and two in the file."""
-
-    def origin(one: _Fill) -> object:
-        stored = one.source.stored
-        is_plain = isinstance(stored, StoredArray)
-        return (stored.buffer, stored.offset, stored.layout.strides) if is_plain else stored
-
+def _untied(fills: list[_Fill]) -> Iterator[tuple[KeyPath, KeyPath]]:
+    """Yield the places that are one array in the state, and two in the file."""
     firsts: dict[object, _Fill] = {}
-    return [
-        f"{where(first.path)} and {where(one.path)}"
-        for one in fills
-        if one.memory is not None
-        and origin(first := firsts.setdefault(one.memory, one)) != origin(one)
-    ]
+    for one in fills:
+        if one.memory is not None:
+            first = firsts.setdefault(one.memory, one)
+            if first is not one and not _are_tied_in_the_file(first, one):
+                yield first.path, one.path
+
+
+def _are_tied_in_the_file(first: _Fill, second: _Fill) -> bool:
+    a, b = first.source.stored, second.source.stored
+    if not (isinstance(a, StoredArray) and isinstance(b, StoredArray)):
+        return bool(a == b)
+    same_bytes = (a.buffer, a.offset + a.layout.low) == (b.buffer, b.offset + b.layout.low)
+    return same_bytes and (first.view != second.view or a.layout.strides == b.layout.strides)
 
 
 def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:

@@ -25,7 +25,7 @@ class Findings:
         extra: Those that only the file has.
         skipped: A line for each array that `skip_mismatch=` passed over.
         swapped: A line for each function that stands in for one of another name.
-        untied: Pairs of places that are one array in the state, and two in the file.
+        untied: Pairs of places that are one array or container in the state, and two in the file.
     """
 
     noun: str

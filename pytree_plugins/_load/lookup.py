@@ -10,7 +10,7 @@ from .._model.errors import PytreeError, StructureError, UnknownTypeError, from_
 from .._registry.registry import catalog_of
 from .boxes import Box, is_small_and_row_major, read_box, whole_box
 from .checkpoint import OpenCheckpoint
-from .finding import Unknown
+from .class_finder import Unknown
 from .options import Request
 from .pipeline import Pipeline
 from .recipes import Recipe, Target, recipe_for

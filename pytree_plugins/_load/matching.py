@@ -52,6 +52,7 @@ class Match:
         mismatches: Each with `path`, and `stored` and `given` as texts.
         missing: The paths that only the state has.
         extra: The paths that only the checkpoint has.
+        untied: Pairs of paths that are one dict or list in the state, and two in the checkpoint.
         result: The state as it will be. It is another object only if the root had to be rebuilt.
     """
 
@@ -64,13 +65,16 @@ class Match:
     ) -> None:
         self._walker, self._array_spec = walker, array_spec
         self._changes: list[Callable[[], object]] = []
-        # By the ids of values, which are kept so that their ids stay their own.
-        self._holds: dict[int, tuple[bool, Any]] = {}
-        self._visited: dict[tuple[int, int], tuple[Any, Any, Any]] = {}
+        # By the ids of values, which are kept alive so that their ids stay their own.
+        self._verdicts: dict[tuple[int, bool], bool] = {}
+        self._results: dict[tuple[int, int], Any] = {}
+        self._first_paths: dict[int, KeyPath] = {}
+        self._alive: list[Any] = []
         self.pairs: list[Pair] = []
         self.mismatches: list[Mismatch] = []
         self.missing: list[KeyPath] = []
         self.extra: list[KeyPath] = []
+        self.untied: list[tuple[KeyPath, KeyPath]] = []
         if _is_open_dict(state) and not isinstance(stored, dict):  # It could not be replaced.
             self.result = self._mismatch(state, stored, ())
         else:
@@ -95,20 +99,29 @@ class Match:
                 return self._mismatch(given, stored, path)
             self.pairs.append(Pair(path, given, given_spec, stored, stored_spec))
             return given
-        if (id(given), id(stored)) in self._visited:
-            return self._visited[id(given), id(stored)][0]
+        if (both := (id(given), id(stored))) in self._results:
+            return self._results[both]
         if _is_open_dict(given) and _is_open_dict(stored):
-            self._visited[id(given), id(stored)] = (given, given, stored)  # For a cycle.
+            self._enter(given, stored, path)
             result = yield self._dict(given, stored, path)
-        elif (yield self._holds_arrays(given)) or (yield self._holds_arrays(stored)):
+        elif (yield self._needs_state(given)) or (yield self._needs_state(stored)):
+            self._enter(given, stored, path)
             result = yield self._container(given, stored, path)
         elif type(given) is type(stored) is list and not path:
             result = given
             self._changes.append(partial(setitem, given, slice(None), stored))
         else:
             return stored
-        self._visited[id(given), id(stored)] = (result, given, stored)
+        self._results[both] = result
         return result
+
+    def _enter(self, given: Any, stored: Any, path: KeyPath) -> None:
+        self._results[id(given), id(stored)] = given  # For a cycle.
+        self._alive += (given, stored)
+        if (_is_open_dict(given) or type(given) is list) and given:  # These change in place.
+            first = self._first_paths.setdefault(id(given), path)
+            if first != path:
+                self.untied.append((first, path))
 
     def _dict(self, given: Any, stored: Any, path: KeyPath) -> Recursion[Any]:
         if hasattr(given, "__dict__"):  # torch's `load_state_dict` reads versions from `_metadata`.
@@ -121,17 +134,17 @@ class Match:
 
     def _container(self, given: Any, stored: Any, path: KeyPath) -> Recursion[Any]:
         mine, other = self._walker.open(given), self._walker.open(stored)
-        self._visited[id(given), id(stored)] = (given, given, stored)
         if mine is None or other is None or type(given) is not type(stored):
             return self._mismatch(given, stored, path)
+        (given_node, _), (stored_node, _) = mine, other
         ours, theirs = (dict(zip(keys_of(n), c, strict=True)) for n, c in (mine, other))
         children = yield self._children(ours, theirs, path)
         if type(given) is list:
             self._changes.append(partial(setitem, given, slice(None), list(children.values())))
             return given
-        node = other[0] if ours.keys() == theirs.keys() else mine[0]
-        if (yield self._holds_arrays([node.context, node.attributes], only_code=True)):
-            node = mine[0]
+        node = stored_node if ours.keys() == theirs.keys() else given_node
+        if (yield self._needs_state([node.context, node.attributes], only_code=True)):
+            node = given_node
         return close(node, [children[key] for key in keys_of(node)])
 
     def _children(
@@ -146,21 +159,21 @@ class Match:
                 children[key] = yield self._visit(child, stored[key], (*path, spelling[key]))
         return children
 
-    def _holds_arrays(self, value: Any, only_code: bool = False) -> Recursion[bool]:
+    def _needs_state(self, value: Any, only_code: bool = False) -> Recursion[bool]:
         """Tell whether a value holds what only the state can supply: an array, or omitted code."""
         if isinstance(value, Placeholder) and value.kind == "omitted":
             return True
         if not only_code and self._spec(value) is not None:
             return True
-        key = -id(value) if only_code else id(value)
-        if key not in self._holds:
-            self._holds[key] = (False, value)
-            opened = self._walker.open(value)
-            for child in () if opened is None else opened[1]:
-                if (yield self._holds_arrays(child, only_code)):
-                    self._holds[key] = (True, value)
+        if (key := (id(value), only_code)) not in self._verdicts:
+            self._verdicts[key] = False
+            self._alive.append(value)
+            _, children = self._walker.open(value) or (None, ())
+            for child in children:
+                if (yield self._needs_state(child, only_code)):
+                    self._verdicts[key] = True
                     break
-        return self._holds[key][0]
+        return self._verdicts[key]
 
     def _mismatch(self, given: Any, stored: Any, path: KeyPath) -> Any:
         self.mismatches.append(Mismatch(path, self._describe(stored), self._describe(given)))

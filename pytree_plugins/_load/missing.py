@@ -1,6 +1,6 @@
 """Collects the types that a load cannot build, to report them together."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._document.stored import Omitted, Stored
 from .._document.traversal import paths_to
@@ -17,11 +17,16 @@ from .._model.placeholder import StoredType
 from .._model.text import listing, printable
 from .._model.trust import exact_names
 from .._registry.registry import Registry, broken_plugins_note
-from .finding import Unknown
+from .class_finder import Unknown
 from .subtree import Subtree
 
 _MOST_TYPES_LISTED = 100
 _MOST_PATHS_LISTED = 3
+
+
+class _Unmet(NamedTuple):
+    why: Unknown
+    users: list[Any]
 
 
 class Missing:
@@ -29,16 +34,17 @@ class Missing:
 
     def __init__(self, tree: Subtree, registry: Registry) -> None:
         self._tree, self._registry = tree, registry
-        self.unmet: dict[StoredType | str, tuple[Unknown, list[Any]]] = {}
+        self.unmet: dict[StoredType | str, _Unmet] = {}
 
     def add_type(self, stored_type: StoredType, unknown: Unknown, user: Stored) -> None:
         """Note a value of a type that cannot be built."""
-        self.unmet.setdefault(stored_type, (unknown, []))[1].append(user)
+        self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.append(user)
 
     def add_code(self, omitted: Omitted) -> None:
         """Note a placeholder that nothing has filled."""
         cure = Unknown("supply it with like=, or pass unknown='keep'")
-        self.unmet.setdefault(f"the omitted {omitted.description}", (cure, []))[1].append(omitted)
+        label = f"the omitted {omitted.description}"
+        self.unmet.setdefault(label, _Unmet(cure, [])).users.append(omitted)
 
     @property
     def is_only_code(self) -> bool:

@@ -24,7 +24,7 @@ from .._model.errors import PytreeError, invalid
 from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._trees.core_types import BUILTIN_OF_NAME
-from .finding import Unknown
+from .class_finder import Unknown
 from .missing import Missing
 from .recipes import AS_SAVED, Destination, Recipe, Target, recipe_for
 from .resolver import Resolver

@@ -174,8 +174,8 @@ class _Mover:
         if isinstance(original, StoredSequence):
             if {key for key, _, _ in kept} != set(range(len(kept))):
                 raise StructureError(f"rename= leaves a gap in a {description(original)}")
-            kept.sort(key=lambda row: row[0])
-            return StoredSequence(original.cls, [child for _, _, child in kept])
+            by_position = {key: child for key, _, child in kept}
+            return StoredSequence(original.cls, [by_position[n] for n in range(len(kept))])
         keys, children = [key for key, _, _ in kept], [child for _, _, child in kept]
         if not isinstance(original, StoredNode):
             return StoredDict(keys, children)

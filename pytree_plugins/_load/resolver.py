@@ -20,7 +20,7 @@ from .._registry.classes import has_finalizer, imported_class
 from .._registry.registry import broken_plugins_note, catalog_of
 from .._trees.core_types import CORE_CLASS_OF_NAME, core_claim
 from .._trees.nodes import Walker
-from .finding import ClassFinder, Unknown, import_trusted, is_unimportable
+from .class_finder import ClassFinder, Unknown, import_trusted, is_unimportable
 from .options import Request
 from .trusting import resolve_trusted, untrusted
 

@@ -51,9 +51,9 @@ def build_rows(
     declaration = plan.declarations[stored_type]
     is_current = stored_type.version == declaration.version
     if run.kind == "node":
-        values = (is_current and _by_columns(run, declaration)) or _nodes(
-            run, stored_type, declaration
-        )
+        values = _by_columns(run, declaration) if is_current else None
+        if values is None:
+            values = _nodes(run, stored_type, declaration)
     elif is_current and isinstance(declaration, LeafType) and plan.device is None:
         values = _leaves(declaration, run.static or [])
     else:
@@ -112,11 +112,11 @@ def _nodes(
 ) -> Iterator[Any]:
     keys: list[Key] = []
     last = None
-    for shape, children, context in zip(  # noqa: B905
+    for row_keys, children, context in zip(  # noqa: B905
         keys_by_row(run), children_by_row(run), or_nones(run.static)
     ):
-        if shape is not last:
-            kinds, bare_keys = last = shape
+        if row_keys is not last:  # Rows with the same keys share one tuple.
+            kinds, bare_keys = last = row_keys
             node = StoredNode(stored_type, (), kinds, ())
             keys = node.keyed(bare_keys)
             distinct(bare_keys if len(kinds) == 1 else keys, keys)

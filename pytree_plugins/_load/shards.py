@@ -1,8 +1,11 @@
 """The shard files of a directory."""
 
+import errno
 import threading
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from .._document.stored import StoredArray, as_array, as_container
+from .._document.stored import StoredArray, StoredShards, as_array, as_container
 from .._model.errors import CorruptFileError, ForeignFileError, invalid
 from .._model.limits import Limits
 from .._model.sharded import Shard, ShardedArray
@@ -15,18 +18,40 @@ class MissingShardError(CorruptFileError):
     """The index names a file that is not there, perhaps because a later save has replaced both."""
 
 
+class _OpenShard(NamedTuple):
+    file: OpenFile
+    arrays: dict[object, object]
+
+
 class ShardFiles:
     """Opens each shard file when it is first needed, until `close`."""
 
     def __init__(self, directory: NamedPlace, limits: Limits) -> None:
         self.directory, self._limits = directory, limits
-        self._files: dict[str, tuple[OpenFile, dict[object, object]]] = {}
+        self._files: dict[str, _OpenShard] = {}
         self._opening = threading.Lock()
 
     def close(self) -> None:
         """Close the files. They are opened again if they are needed again."""
         while self._files:
-            self._files.popitem()[1][0].close()
+            _, opened = self._files.popitem()
+            opened.file.close()
+
+    def each_file(
+        self, arrays: Iterable[StoredShards]
+    ) -> Iterator[tuple[str, OpenFile, list[tuple[StoredShards, Shard]]]]:
+        """Yield the name of each file of some arrays, the file, and its shards, all located."""
+        by_file: dict[str, list[tuple[StoredShards, Shard]]] = {}
+        for array in arrays:
+            for shard in array.sharded.shards:
+                by_file.setdefault(shard.file, []).append((array, shard))
+        for name, shards in by_file.items():
+            try:
+                for array, shard in shards:
+                    file, _ = self.locate(array.sharded, shard)
+                yield name, file, shards
+            finally:
+                self.close()  # There may be more of them than a process has descriptors.
 
     def locate(self, array: ShardedArray, shard: Shard) -> tuple[OpenFile, StoredArray]:
         """Return where a shard is stored, having checked it against the index."""
@@ -41,7 +66,7 @@ class ShardFiles:
             raise invalid(f"{shard.file} lacks the shard {shard.key!r} that the index describes")
         return file, stored
 
-    def _open(self, name: str) -> tuple[OpenFile, dict[object, object]]:
+    def _open(self, name: str) -> _OpenShard:
         place = self.directory.child(name)
         try:
             # There may be a thousand, so each keeps just one block, for its small arrays.
@@ -50,9 +75,16 @@ class ShardFiles:
             raise MissingShardError(f"the shard file {place.name} is missing") from None
         except ForeignFileError:
             raise CorruptFileError(f"the shard file {place.name} is damaged") from None
+        except OSError as error:
+            if error.errno == errno.EMFILE:
+                error.strerror = (
+                    f"{error.strerror}: a load keeps each shard file open, and has "
+                    f"{len(self._files)} so far; raise the limit with `ulimit -n`"
+                )
+            raise
         tree = as_container(file.document.tree)
         if tree is None or file.document.metadata != {"shard_file": name}:
             file.close()
             raise CorruptFileError(f"{place.name} is not the file that the index means")
         arrays = zip(tree.keys, map(as_array, tree.children), strict=True)
-        return file, {key: array for key, array in arrays if type(key) in (str, int)}
+        return _OpenShard(file, {key: array for key, array in arrays if type(key) in (str, int)})

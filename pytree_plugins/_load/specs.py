@@ -49,7 +49,7 @@ def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
 
 def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request) -> Verdict:
     """Judge a stored array against a spec, minding `cast=` and `skip_mismatch=`."""
-    if not accepts(spec, spec.dtype, shape):
+    if not _has_shape(spec, shape):
         return Verdict.SKIP if request.skip_mismatch else Verdict.MISMATCH
     if spec.dtype in (None, dtype):
         return Verdict.SAME
@@ -60,8 +60,10 @@ def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request)
 
 def accepts(spec: ArraySpec, dtype: str, shape: Sequence[int]) -> bool:
     """Tell whether an array is as a spec asks."""
-    return (
-        spec.dtype in (None, dtype)
-        and len(spec.shape) == len(shape)
-        and all(wanted in (-1, size) for wanted, size in zip(spec.shape, shape, strict=True))
+    return spec.dtype in (None, dtype) and _has_shape(spec, shape)
+
+
+def _has_shape(spec: ArraySpec, shape: Sequence[int]) -> bool:
+    return len(spec.shape) == len(shape) and all(
+        wanted in (-1, size) for wanted, size in zip(spec.shape, shape, strict=True)
     )

@@ -36,7 +36,7 @@ from .._model.text import brief, class_name, what_is
 from .._model.trampoline import Recursion, run
 from .._trees.nodes import Node, attributes_of, keys_of
 from .borrowing import Borrowed
-from .finding import Unknown
+from .class_finder import Unknown
 from .findings import Findings
 from .keys import KeyFinder
 from .options import Request

@@ -20,7 +20,7 @@ from .._model.trust import (
     standard_library_note,
 )
 from .._registry.classes import imported_class
-from .finding import ClassFinder, Unknown, import_trusted, is_unimportable
+from .class_finder import ClassFinder, Unknown, import_trusted, is_unimportable
 
 
 class NamedValue(NamedTuple):

@@ -135,10 +135,14 @@ def _snapshot(encoded: Encoded, limits: Limits | None) -> Encoded:
     memory = allocate(sum(segment.size for segment in encoded.segments if not segment.is_copy))
     segments = []
     with array_paths_in_errors(encoded, limits):
-        for size, parts, is_copy, planes in encoded.segments:
-            kept = list(parts()) if is_copy else [memory[:size]]
-            for part in () if is_copy else parts():
-                memory[: len(part)], memory = part, memory[len(part) :]
-                del part  # A gathered array is freed before the next one is.
-            segments.append(Segment(size, partial(list, kept), planes=planes))
+        for segment in encoded.segments:
+            if segment.is_copy:
+                kept = list(segment.parts())
+            else:
+                kept = [memory[: segment.size]]
+                for part in segment.parts():
+                    memory[: len(part)] = part
+                    memory = memory[len(part) :]
+                    del part  # A gathered array is freed before the next one is.
+            segments.append(Segment(segment.size, partial(list, kept), planes=segment.planes))
     return encoded._replace(segments=segments)

@@ -86,6 +86,7 @@ class Checkpoints:
     def save_async(self, step: int, tree: Any, **options: Unpack[SaveOptions]) -> "Future[None]":
         """Do the same in the background, as `save_async` does."""
         step, chosen = step_number(step), self._retention.options_for_save(options)
+        chosen.pop("storage_options", None)  # As in `save`, the directory has its own.
         self._raise_unclaimed()
         place, queue = self._retention.files.file(step), self._directory.identity()
         future = in_background(tree, place, queue, partial(self._retention.tidy, step), **chosen)
@@ -140,4 +141,4 @@ class Checkpoints:
     def path(self, step: int) -> str:
         """Return the path or the URL of a step's file or directory, such as for `inspect`."""
         files, step = self._retention.files, step_number(step)
-        return files.saved().get(step, files.file(step)).location
+        return files.saved().get(step, files.file(step)).current_location()

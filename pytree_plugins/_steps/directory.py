@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 from .._document.document import Document
-from .._document.stored import StoredShards
-from .._document.traversal import reachable
 from .._load.boxes import read_sharded_box
-from .._load.checkpoint import INDEX_NAME, open_checkpoint
+from .._load.checkpoint import INDEX_NAME, open_checkpoint, sharded_arrays_in
 from .._load.loading import load
 from .._load.matching import Match
 from .._load.options import LoadOptions
 from .._load.shards import ShardFiles
 from .._model.array import Array, ArraySpec
+from .._model.errors import CorruptFileError
 from .._model.limits import Limits, limits_or_default
 from .._model.sharded import ShardedArray, check_box, table_of
 from .._model.text import listing
@@ -79,9 +78,20 @@ class ShardedDirectory:
                 f"{self._directory.name} lacks {listing(missing)}, so nothing was committed; all "
                 "writers must see one directory, and only one save may use it at a time"
             )
+        if INDEX_NAME in names:  # That checkpoint must not give way to one that cannot be loaded.
+            self._check_shards(document)
         with array_paths_in_errors(encoded, self._options["limits"]):
             write(encoded, index, limits=self._options["limits"], **self._writing)
         remove_shards(self._directory, set(names) - used)
+
+    def _check_shards(self, index: Document) -> None:
+        files = ShardFiles(self._directory, limits_or_default(self._options["limits"]))
+        try:
+            for _ in files.each_file(sharded_arrays_in(index)):
+                pass  # Finding them is the check.
+        except CorruptFileError as error:
+            error.add_note("Nothing was committed, and the earlier checkpoint is as it was.")
+            raise
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
         """Load the committed tree, its `ShardedArray`s unread. It takes the options of `load`."""
@@ -134,7 +144,7 @@ class ShardedDirectory:
 
 def shard_files_in(index: Document) -> set[str]:
     """Return the names of the files that an index needs."""
-    arrays = (part for part in reachable([index.tree]) if isinstance(part, StoredShards))
+    arrays = sharded_arrays_in(index)
     return set().union(*(table_of(array.sharded).files for array in arrays))
 
 

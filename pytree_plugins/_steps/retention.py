@@ -1,10 +1,11 @@
 """Which numbered steps are kept, which is the best, and which to load. Plain and sharded alike."""
 
 import errno
+import math
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._document.labels import shown_keys
 from .._document.stored import as_container
@@ -38,6 +39,13 @@ class StepOptions(TreeOptions, total=False):
     compress: bool
     fsync: bool
     limits: Limits | None
+
+
+class _Metrics(NamedTuple):
+    """The steps' metrics, and the steps whose metric is there but cannot be read."""
+
+    values: dict[int, float]
+    unreadable: set[int]
 
 
 class Retention:
@@ -77,7 +85,7 @@ class Retention:
         """Add the defaults to a save's options, and check its metric."""
         options = {**self._save_options, **given}
         metadata = options.get("metadata")
-        if isinstance(metadata, Mapping) and self._best in metadata:
+        if self._best is not None and isinstance(metadata, Mapping) and self._best in metadata:
             try:
                 float(python_number(metadata[self._best]))
             except (TypeError, ValueError):
@@ -98,7 +106,10 @@ class Retention:
                     isinstance(error, FileNotFoundError | NoIndexError)
                     or error.errno == errno.ESTALE
                 )
-                if not is_gone or list(places) == list(places := saved()):
+                if not is_gone:
+                    raise
+                before, places = list(places), saved()
+                if list(places) == before:
                     raise
 
     def _load_from(
@@ -122,25 +133,29 @@ class Retention:
                     raise
                 warn(f"step {candidate} is damaged, so an earlier one is loaded: {error}")
             else:
+                self._damaged.discard(candidate)  # It may have been restored from a copy.
                 return candidate, tree
 
     def best_step(self) -> int | None:
         """Return the step with the best metric, if any has one."""
-        return self._best_of(self._survey(self.files.saved())[0])
+        return self._best_of(self._undamaged(self._metrics(self.files.saved()).values))
 
-    def _survey(self, steps: dict[int, NamedPlace]) -> tuple[dict[int, float], set[int]]:
-        """Return the steps' metrics, and the steps whose metric is there but cannot be read."""
-        metrics, unreadable = {}, set()
-        for step in steps if self._best is not None else ():
+    def _undamaged(self, metrics: dict[int, float]) -> dict[int, float]:
+        return {step: metric for step, metric in metrics.items() if step not in self._damaged}
+
+    def _metrics(self, steps: dict[int, NamedPlace]) -> _Metrics:
+        metrics = _Metrics({}, set())
+        if self._best is None:
+            return metrics
+        for step, place in steps.items():
             try:
-                metrics[step] = self._metric(steps[step])
+                if not math.isnan(metric := self._metric(place)):
+                    metrics.values[step] = metric
             except (MissingKeyError, *_DAMAGE, FileNotFoundError, NoIndexError):
                 continue
             except (PytreeError, TypeError, ValueError):
-                unreadable.add(step)
-        return {
-            step: m for step, m in metrics.items() if m == m and step not in self._damaged
-        }, unreadable
+                metrics.unreadable.add(step)
+        return metrics
 
     def _metric(self, place: NamedPlace) -> float:
         """Build just the metric, as the rest of the metadata may need classes that have changed."""
@@ -174,16 +189,23 @@ class Retention:
         if self._keep is None:
             return
         steps = self.files.saved()
+        if saved not in steps:  # It went elsewhere, so nothing here has been replaced.
+            return
         # After a rollback there are higher steps, perhaps damaged. They must not displace the
         # ones that this run has just made, and neither must damaged lower ones.
         older, kept = [step for step in steps if step < saved], 1
         while older and kept < self._keep:
-            kept += self._looks_whole(step := older.pop(), steps[step])
+            step = older.pop()
+            if self._looks_whole(step, steps[step]):
+                kept += 1
         older = [step for step in older if self._keep_every is None or step % self._keep_every]
-        metrics, unreadable = self._survey(steps if older else {})
+        metrics, unreadable = self._metrics(steps if older else {})
         if self._best is not None and older and not metrics and not unreadable:
             self._warn_of_no_metric(steps)
-        for step in set(older) - unreadable - {self._best_of(metrics)}:
+        # The best of all may be damaged, or be a higher step that this run is about to replace.
+        so_far = {step: m for step, m in self._undamaged(metrics).items() if step <= saved}
+        best = {self._best_of(each) for each in (metrics, self._undamaged(metrics), so_far)}
+        for step in set(older) - unreadable - best:
             self.files.remove(step)
 
     def _warn_of_no_metric(self, steps: dict[int, NamedPlace]) -> None:

@@ -33,7 +33,7 @@ class ShardedCheckpoints(ABC):
     ) -> None:
         place = named_place(directory, storage_options)
         self._retention = Retention(place, keep, keep_every, best, mode, options)
-        self._access = {"storage_options": storage_options}
+        self._access = {"storage_options": place.storage_options}
         self.loaded_step: int | None = None
 
     @abstractmethod
@@ -51,7 +51,7 @@ class ShardedCheckpoints(ABC):
 
     def path(self, step: int) -> str:
         """Return the path or the URL of a step's directory. One process alone may ask."""
-        return self._retention.files.folder(step_number(step)).location
+        return self._retention.files.folder(step_number(step)).current_location()
 
     def save_with(self, save: Callable[..., Any], step: int, **options: Any) -> Any:
         """Return `save(directory, tidy, **options)`, with the defaults added to the options.
@@ -73,7 +73,7 @@ class ShardedCheckpoints(ABC):
         chosen = {**self._access, **self._retention.load_options, **options}
 
         def load_step(name: str) -> Any:
-            return load(self._retention.files.directory.child(name).location, **chosen)
+            return load(self._retention.files.directory.child(name).current_location(), **chosen)
 
         self.loaded_step, result = self._retention.load(self._saved, step, load_step)
         return result

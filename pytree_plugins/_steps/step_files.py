@@ -45,10 +45,14 @@ class StepFiles:
     def remove(self, step: int) -> None:
         """Delete a step."""
         self.file(step).remove()
-        self._remove_folder(step)
+        if step in self._folders():
+            self._remove_folder(step)
 
     def _remove_folder(self, step: int) -> None:
         folder = self.folder(step)
+        if folder.is_link():  # What it leads to is not ours.
+            folder.remove()
+            return
         if names := folder.names():
             folder.child(INDEX_NAME).remove()  # First, so that no step is ever half there.
             remove_shards(folder, names)

@@ -39,7 +39,9 @@ class BlockReader:
     ) -> Segments:
         """Read blocks into memory; without `keep`, only check them. `on_read` gets byte counts."""
         mapping = self._map_file(wanted) if mmap else None
-        job = _Job(self._source, self.map, wanted, mapping, keep, self._seed if verify else None)
+        job = _HashingJob(
+            self._source, self.map, wanted, mapping, keep, self._seed if verify else None
+        )
         with self._turn:
             try:
                 job.run(2 if self._source.threads else 1, on_read)
@@ -91,7 +93,7 @@ class BlockReader:
         )
 
 
-class _Job(Job):
+class _HashingJob(Job):
     """Hashes each block right after it is read, while it is still in cache."""
 
     _map: FileMap

@@ -16,8 +16,7 @@ from .framing import (
     Block,
     bin_header,
     block_count,
-    pack_marker,
-    packed_checksum,
+    pack_head,
 )
 from .threads import Helper, usable_cores
 from .writer import MOST_HELD_BYTES, Progress, Segment, Sink, cut
@@ -42,9 +41,7 @@ class CompressingWriter:
     ) -> None:
         frame = Codec().compress_whole(document)
         stored = min(document, bin_header(len(frame)) + frame, key=len)
-        marker = pack_marker(len(stored), [*features, COMPRESSED])
-        self._head = [marker, stored, packed_checksum(stored)]
-        self._seed = int.from_bytes(self._head[2][2:])
+        self._head, self._seed = pack_head(stored, [*features, COMPRESSED])
         self._segments, self._limits = segments, limits
         sizes = [segment.size for segment in segments]
         self._array_bytes, self._blocks = sum(sizes), sum(map(block_count, sizes))
@@ -64,8 +61,9 @@ class CompressingWriter:
             for block, stored in blocks:
                 sink.write(stored)
                 stored_sizes.append(len(stored) - FRAME_BYTES)
+                done += block.size
                 if progress is not None:
-                    progress(done := done + block.size, self.size)
+                    progress(done, self.size)
         check_expansion(self._array_bytes, sum(stored_sizes), self._limits)
         content = pack_map(self._head_bytes, stored_sizes)
         sink.write(b"".join(framed([content], self._seed, self._blocks)))

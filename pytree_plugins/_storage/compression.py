@@ -14,7 +14,7 @@ _FLOATS_WITH_A_BYTE_OF_EXPONENT = {"float32", "bfloat16", "complex64"}
 _SAMPLE_BYTES = 32 << 10
 
 
-class MissingExtraError(FormatError, ImportError):  # type: ignore[misc]
+class NoCodecError(FormatError, ImportError):  # type: ignore[misc]
     """The libraries for compression are not installed."""
 
 
@@ -41,7 +41,7 @@ class Codec:
             import numpy
             import zstandard
         except ImportError as error:
-            raise MissingExtraError(
+            raise NoCodecError(
                 f"compressed files need the extra `compress` of pytree-plugins ({error}); "
                 "install it, or zstandard and numpy"
             ) from None

@@ -46,12 +46,12 @@ class ExpandingReader:
     ) -> Segments:
         """Read blocks into new memory. None is mapped, and each is checked, whatever is asked."""
         check_expansion(*self._totals, self._limits)
-        job = _Job(self._head, self.map, wanted, keep, self._turn)
+        job = _ExpandingJob(self._head, self.map, wanted, keep, self._turn)
         job.run(usable_cores(), on_read)
         return Segments(job.windows, sorted(job.damaged))
 
 
-class _Job(Job):
+class _ExpandingJob(Job):
     def __init__(
         self,
         head: Head,

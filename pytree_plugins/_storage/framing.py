@@ -152,3 +152,14 @@ class FileMap:
             number = self._first_blocks[segment] + index
             held = min(size - start, BLOCK_BYTES)
             yield Block(number, segment, start, held, position, position + len(frame) + held, frame)
+
+
+def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], int]:
+    """Return all that comes before the blocks, and the seed of their checksums."""
+    checksum = packed_checksum(document)
+    return [pack_marker(len(document), features), document, checksum], seed_of(checksum)
+
+
+def seed_of(checksum: bytes) -> int:
+    """Return the number in a packed checksum."""
+    return int.from_bytes(checksum[2:])

@@ -51,7 +51,7 @@ def read_head(source: Source, limits: Limits, stack: ExitStack) -> tuple[Head, b
         raise CorruptFileError("the file's document is damaged; restore the file from a copy")
     document = _expanded(data, limits) if is_compressed else data
     return Head(
-        source, end, int.from_bytes(checksum[2:]), is_compressed, len(document) - size
+        source, end, framing.seed_of(checksum), is_compressed, len(document) - size
     ), document
 
 

@@ -41,11 +41,17 @@ class NamedPlace(Place):
 
     Attributes:
         location: The path or the URL as the user gave it. Unlike `name`, it may hold a secret.
+        storage_options: All that fsspec needs to reach a URL, a `UPath`'s own included.
         knows_directories: Whether `reading` raises `IsADirectoryError` for a directory.
     """
 
     location: str
+    storage_options: dict[str, Any] | None = None
     knows_directories = True
+
+    def current_location(self) -> str:
+        """Return a path or a URL that leads here now, though the working directory has changed."""
+        return self.location
 
     def child(self, name: str) -> "NamedPlace":
         """Return a place within this directory."""
@@ -54,6 +60,10 @@ class NamedPlace(Place):
     def is_directory(self) -> bool:
         """Tell whether this is a directory."""
         raise NotImplementedError
+
+    def is_link(self) -> bool:
+        """Tell whether this is a symbolic link."""
+        return False
 
     def names(self) -> list[str]:
         """List the files in this directory; none if it does not exist."""
@@ -84,6 +94,13 @@ class LocalPlace(NamedPlace):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
         if not os.path.isabs(self.path):
             self.path = os.path.join(os.getcwd(), self.path)
+
+    def current_location(self) -> str:
+        """Prefer the user's own spelling, while it still leads here."""
+        with suppress(FileNotFoundError):  # The working directory is gone.
+            if "://" in self.name or LocalPlace(self.name).path == self.path:
+                return self.name
+        return self.path
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
@@ -119,6 +136,10 @@ class LocalPlace(NamedPlace):
     def is_directory(self) -> bool:
         """Ask the file system."""
         return os.path.isdir(self.path)
+
+    def is_link(self) -> bool:
+        """Ask the file system."""
+        return os.path.islink(self.path)
 
     def names(self) -> list[str]:
         """List the files."""

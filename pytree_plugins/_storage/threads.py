@@ -9,7 +9,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
-Job = TypeVar("Job")
+Work = TypeVar("Work")
 Result = TypeVar("Result")
 
 _STOP = object()
@@ -20,13 +20,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Helper(Generic[Job, Result]):
+class Helper(Generic[Work, Result]):
     """Calls `work` on each job that it is given, in order, within a `with` block.
 
     Where a thread is not wanted, or not to be had, `take` does the work itself.
     """
 
-    def __init__(self, work: Callable[[Job], Result], *, threaded: bool = True) -> None:
+    def __init__(self, work: Callable[[Work], Result], *, threaded: bool = True) -> None:
         self._work, self._threaded = work, threaded
         self._jobs: SimpleQueue[Any] = SimpleQueue()
         self._outcomes: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
@@ -53,7 +53,7 @@ class Helper(Generic[Job, Result]):
         """Whether the thread has finished a job that has not been taken."""
         return not self._outcomes.empty()
 
-    def give(self, job: Job) -> None:
+    def give(self, job: Work) -> None:
         """Add a job."""
         self._jobs.put(job)
         self.pending += 1

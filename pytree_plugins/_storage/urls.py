@@ -23,7 +23,7 @@ _PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY = re.compile(r"\?[^\s'\")]+")
 
 
-class MissingExtraError(PytreeError, ImportError):  # type: ignore[misc]
+class NoFileSystemError(PytreeError, ImportError):  # type: ignore[misc]
     """A package that a URL needs is not installed."""
 
 
@@ -43,6 +43,7 @@ class UrlPlace(NamedPlace):
 
     def __init__(self, url: str, storage_options: dict[str, Any]) -> None:
         self.location, self.name = url, without_secrets(url)
+        self.storage_options = storage_options
         self._connect = partial(_connect, url, storage_options)
         filesystem, self._path = self._connect()
         self._filesystems = {os.getpid(): filesystem}  # Shared with the children of this place.
@@ -168,7 +169,7 @@ def _connect(url: str, storage_options: dict[str, Any]) -> tuple[Any, str]:
     except ImportError as error:
         scheme = url.partition("://")[0]
         extra = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}.get(scheme, "fsspec")
-        raise MissingExtraError(
+        raise NoFileSystemError(
             f"{scheme}:// URLs need the extra [{extra}] of pytree-plugins: {error}"
         ) from error
     return filesystem, path

@@ -16,8 +16,7 @@ from .framing import (
     FileMap,
     bin_header,
     checksum,
-    pack_marker,
-    packed_checksum,
+    pack_head,
 )
 from .memory import allocate
 from .threads import Helper
@@ -69,8 +68,7 @@ class FileWriter:
     def __init__(
         self, document: bytes, segments: Sequence[Segment], features: Sequence[str]
     ) -> None:
-        self._head = [pack_marker(len(document), features), document, packed_checksum(document)]
-        self._seed = int.from_bytes(self._head[2][2:])
+        self._head, self._seed = pack_head(document, features)
         self._segments = segments
         self._map = FileMap(sum(map(len, self._head)), [segment.size for segment in segments])
         self.size = self._map.file_bytes

@@ -1,5 +1,7 @@
 """`convert`, with files that each format's own library wrote or reads."""
 
+import contextlib
+import io
 import json
 from collections import OrderedDict
 
@@ -12,7 +14,7 @@ import safetensors.numpy
 import pytree_plugins as pt
 from corpus import Point
 from pytree_plugins._cli.main import main
-from support import assert_same
+from support import assert_same, command
 
 ARRAYS = {"b.weight": np.arange(6, dtype="f4").reshape(2, 3), "scalar": np.array(True)}
 
@@ -124,3 +126,30 @@ def test_what_would_be_wrong_is_refused_and_the_target_kept(
     path, output = convert(target, status=2)
     assert (message in output, path.read_text()) == (True, "old")
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("names", [("a\0x", "a\0y"), ("b", "b.npy")])
+def test_names_that_npz_would_confuse(tmp_path, names):
+    pt.save({name: np.array(n) for n, name in enumerate(names)}, tmp_path / "source")
+    with pytest.raises(pt.FormatError, match="cannot tell the name"):
+        pt.convert(tmp_path / "source", tmp_path / "out.npz")
+
+
+def test_a_tensors_attributes_are_listed_as_lost(tmp_path):
+    tensor = pytest.importorskip("torch").ones(2)
+    tensor.tag = 1
+    pt.save({"t": tensor}, tmp_path / "source")
+    (loss,) = pt.convert(tmp_path / "source", tmp_path / "out.safetensors")
+    assert "all but the values" in loss and "['t']" in loss
+
+
+def test_a_file_object_is_not_taken_for_a_name(tmp_path):
+    pt.save(1, tmp_path / "source")
+    with contextlib.chdir(tmp_path), pytest.raises(TypeError, match="BytesIO"):
+        pt.convert("source", io.BytesIO())
+    assert [file.name for file in tmp_path.iterdir()] == ["source"]
+
+
+def test_a_pipe_is_refused_with_the_cause(tmp_path):
+    process = command("convert", "/dev/stdin", tmp_path / "out", input="x" * 600, status=2)
+    assert "copy it to a file first" in process.stderr

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import warnings
 from collections import OrderedDict
 
 import numpy as np
@@ -55,6 +56,19 @@ def test_ties_that_only_the_state_has_are_reported():
     load_into([tied, tied[:]], [saved, saved[:]])
     with pytest.warns(UserWarning, match=r"Tied in the state.*\[0\] and \[1\]"):
         load_into([tied, tied[:]], [saved, saved + 1])
+
+
+def test_so_are_tied_views_and_shared_dicts():
+    tied, saved, group = np.zeros((2, 2)), np.arange(4.0).reshape(2, 2), {"lr": 0}
+    with warnings.catch_warnings(action="error"):
+        load_into([tied, tied.T, group, group], [saved, saved.T, *[{"lr": 1}] * 2])
+    for state, other in [
+        ([tied, tied.T], [saved, saved + 1]),
+        ([tied, tied[:]], [saved, saved.T]),
+        ([group, group], [{"lr": 1}, {"lr": 2}]),
+    ]:
+        with pytest.warns(UserWarning, match=r"Tied in the state.*\['a'\] and \['b'\]"):
+            load_into(*(dict(zip("ab", each, strict=True)) for each in (state, other)))
 
 
 def test_the_index_of_a_sharded_checkpoint_cannot_fill_arrays(tmp_path):

@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 
 import pytree_plugins as pt
 from pytree_plugins._storage.sources import DiskSource
-from support import assert_same, command
+from support import assert_same, command, run_python
 
 GRID = np.arange(7 * 5 * 3, dtype="i4").reshape(7, 5, 3)
 
@@ -146,3 +146,33 @@ def test_a_load_that_a_save_overtakes_gives_the_new_checkpoint(tmp_path):
         return path
 
     assert_same(pt.load(tmp_path, select="model", arrays="numpy", rename=overtake)["w"], GRID + 1)
+
+
+def test_an_index_that_names_a_wrong_key_does_not_replace_a_checkpoint(tmp_path):
+    write(tmp_path)
+    store = pt.ShardedDirectory(tmp_path)
+    shard = pt.Shard(store.write_shards(0, {"w": GRID}), "typo", (0, 0, 0), GRID.shape)
+    with pytest.raises(pt.CorruptFileError, match="typo"):
+        store.commit(pt.ShardedArray("int32", GRID.shape, (shard,), "numpy"))
+    assert_same(pt.load(tmp_path)["model"]["w"], GRID)
+
+
+def test_an_index_does_not_pass_for_its_checkpoint(grid, tmp_path):
+    with pytest.warns(UserWarning, match="only the index"):
+        pt.verify(grid / "index.pytree")
+    with pytest.raises(pt.FormatError, match="convert its directory"):
+        pt.convert(grid / "index.pytree", tmp_path / "copy.pytree")
+
+
+def test_more_shard_files_than_descriptors(tmp_path):
+    write(tmp_path, np.zeros((60, 1)), rows=range(61), columns=(0, 1))
+    code = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+        pt.verify(sys.argv[1])
+        try:
+            pt.load(sys.argv[1])
+        except OSError as error:
+            print(error)
+    """
+    assert "ulimit -n" in run_python(code, tmp_path).stdout

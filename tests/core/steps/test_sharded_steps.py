@@ -1,5 +1,6 @@
 """Milestones, sharded steps and tables of shards, as far as one process can show them."""
 
+import contextlib
 import io
 import itertools
 import time
@@ -147,3 +148,19 @@ def test_a_million_shards_are_read_without_an_object_for_each():
     arrays = pt.loads(data)
     assert time.process_time() - started < 6  # An object for each takes over 20 s.
     assert arrays[-1].shards[-1] == pt.Shard("f", 999, (999,), (1,))
+
+
+def test_steps_stay_together_when_the_working_directory_changes(tmp_path):
+    with contextlib.chdir(tmp_path):
+        steps = Alone("run", keep=1)
+        steps.save(1)
+    with contextlib.chdir(tmp_path / "run"):
+        steps.save(2)
+        assert steps.steps() == [2] and steps.load_with(pt.load, None)["w"][0, 0] == 2
+
+
+def test_a_universal_paths_options_reach_the_plugin(tmp_path):
+    upath = pytest.importorskip("upath")
+    steps = Alone(upath.UPath(f"memory://{tmp_path.name}", use_listings_cache=False))
+    options = steps.save_with(lambda path, tidy, **options: options, 1)
+    assert options["storage_options"] == {"use_listings_cache": False}

@@ -1,0 +1,33 @@
+"""What the readers of all formats share."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from .._storage.places import LocalPlace, NamedPlace
+
+_DOWNLOAD_BYTES = 8 << 20
+
+
+class Contents(NamedTuple):
+    """What a file holds. If it `is_neutral`, the tree is in the form of `neutral.load`."""
+
+    tree: Any
+    metadata: Any = None
+    is_neutral: bool = False
+
+
+@contextmanager
+def local_copy(place: NamedPlace) -> Iterator[str]:
+    """Give a path to a file's bytes, as other formats' libraries want one."""
+    if isinstance(place, LocalPlace):
+        yield place.path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "source")
+        with place.reading() as source, open(path, "wb") as copy:
+            while chunk := source.read(copy.tell(), _DOWNLOAD_BYTES):
+                copy.write(chunk)
+        yield path

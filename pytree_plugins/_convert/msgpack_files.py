@@ -1,0 +1,32 @@
+"""Read plain msgpack, or flax's."""
+
+from typing import Any
+
+import msgpack
+
+from .libraries import ConversionError, need
+
+
+def read_msgpack(path: str) -> Any:
+    """Return the tree. Only a file that holds arrays needs flax."""
+    with open(path, "rb") as file:
+        data = file.read()
+    extensions: set[int] = set()
+
+    def unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        if len(mapping := dict(pairs)) != len(pairs):
+            raise ConversionError("a map in this msgpack file repeats a key")
+        return mapping
+
+    tree = msgpack.unpackb(
+        data,
+        strict_map_key=False,
+        timestamp=3,
+        object_pairs_hook=unique,
+        ext_hook=lambda code, _: extensions.add(code),
+    )
+    if foreign := extensions - {1, 2, 3}:
+        raise ConversionError(
+            f"this msgpack file has extension type {min(foreign)}, which is not flax's"
+        )
+    return need("flax.serialization").msgpack_restore(data) if extensions else tree
