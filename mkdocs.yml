@@ -1,6 +1,5 @@
 site_name: pytree-plugins
 site_dir: build/site
-use_directory_urls: false # So that the site also works from a folder.
 exclude_docs: |
   site_hooks.py
   __pycache__/
@@ -9,7 +8,7 @@ hooks: [docs/site_hooks.py]
 theme:
   name: material
   font: false
-  features: [navigation.sections, content.code.copy, search.highlight]
+  features: [navigation.sections, toc.integrate, content.code.copy, search.highlight]
 
 validation:
   omitted_files: warn

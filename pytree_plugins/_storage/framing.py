@@ -160,6 +160,6 @@ def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], in
     return [pack_marker(len(document), features), document, checksum], seed_of(checksum)
 
 
-def seed_of(checksum: bytes) -> int:
+def seed_of(checksum: bytes | bytearray) -> int:
     """Return the number in a packed checksum."""
     return int.from_bytes(checksum[2:])

@@ -128,7 +128,8 @@ def test_the_wheel_works_alone_with_no_extras(tmp_path):
 def test_the_lowest_versions_that_are_tested_are_those_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    declared = map(Requirement, project["dependencies"] + extras["convert"] + extras["fsspec"])
+    optional = extras["convert"] + extras["fsspec"] + extras["compress"]
+    declared = map(Requirement, project["dependencies"] + optional)
     tested = map(Requirement, (ROOT / "requirements/lowest.txt").read_text().splitlines()[1:])
     declared, tested = (
         {r.name: Version(next(iter(r.specifier)).version) for r in rs} for rs in (declared, tested)

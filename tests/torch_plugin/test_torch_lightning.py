@@ -13,7 +13,6 @@ from support import ROOT, assert_same, run_python
 
 lightning = pytest.importorskip("lightning")
 
-from lightning.fabric.utilities import AttributeDict  # noqa: E402
 from lightning.pytorch.callbacks import ModelCheckpoint  # noqa: E402
 from lightning.pytorch.plugins import AsyncCheckpointIO  # noqa: E402
 
@@ -56,9 +55,18 @@ def test_model_checkpoint_keeps_the_best_and_the_last(tmp_path, is_remote, weigh
 @pytest.mark.parametrize("package", ["lightning.pytorch", "pytorch_lightning"])
 def test_a_run_resumes_bit_for_bit_in_a_new_process(tmp_path, package):
     pytest.importorskip(package)
-    keeper = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
-    whole = fit(PytreeCheckpointIO(), 5, keeper, extra=AttributeDict(a=1))
-    code = """
+    # Both are new processes: what other tests import can change this one's number of threads.
+    first = """
+        import torch
+        from lightning.fabric.utilities.data import AttributeDict
+        from pytree_plugins_torch.lightning import PytreeCheckpointIO
+        from torch_plugin.lightning_runs import fit, pl
+
+        keeper = pl.callbacks.ModelCheckpoint(".", "{epoch}", save_top_k=-1)
+        whole = fit(PytreeCheckpointIO(), 5, keeper, extra=AttributeDict(a=1))
+        torch.save([whole.model.state_dict(), whole.optimizers[0].state_dict()], "whole.pt")
+    """
+    second = """
         from pytree_plugins_torch.lightning import PytreeCheckpointIO, load_from_checkpoint
         from torch_plugin.lightning_runs import Model, fit
 
@@ -66,11 +74,13 @@ def test_a_run_resumes_bit_for_bit_in_a_new_process(tmp_path, package):
         resumed.save_checkpoint("resumed.ckpt")
         assert load_from_checkpoint(Model, "epoch=1.ckpt").hparams.extra.a == 1
     """
-    run_python(code, cwd=tmp_path, env={"LIGHTNING": package})
+    for code in (first, second):
+        run_python(code, cwd=tmp_path, env={"LIGHTNING": package})
     resumed = pt.load(tmp_path / "resumed.ckpt")
-    assert resumed["global_step"] == whole.global_step == 20
-    assert_same(resumed["state_dict"], whole.model.state_dict())
-    assert_same(resumed["optimizer_states"], [whole.optimizers[0].state_dict()])
+    weights, optimizer = torch.load(tmp_path / "whole.pt")
+    assert resumed["global_step"] == 20
+    assert_same(resumed["state_dict"], weights)
+    assert_same(resumed["optimizer_states"], [optimizer])
 
 
 def test_saves_in_the_background(tmp_path):
