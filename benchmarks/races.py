@@ -1,5 +1,6 @@
 """What is raced against what, and the ratios that should hold."""
 
+import math
 import os
 import pickle
 import shutil
@@ -142,18 +143,13 @@ def documents(folder, rounds):
         "flax": (flax.serialization.msgpack_serialize, flax.serialization.msgpack_restore),
         "pickle": (partial(pickle.dumps, protocol=5), pickle.loads),
     }
-    for name, make, ratios in [
-        ("20,000 arrays", trees.small_arrays, [(1.0, 0.5), (1.5, 0.8)]),
-        ("100,000 dicts", trees.records, [(1.0, 0.4), (2.0, 1.1)]),
-    ]:
-        tree = make()
-        dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
-        loads = {who: partial(load, dumps[who]()) for who, (_, load) in codecs.items()}
-        for verb, rivals, (limit, aim) in zip(
-            ("dumps", "loads"), (dumps, loads), ratios, strict=True
-        ):
-            targets = [Target("flax", limit), Target("flax", aim, required=False)]
-            yield race(f"{verb} {name}", rivals, targets, rounds * 2)
+    tree = trees.records()
+    dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
+    loads = {who: partial(load, dumps[who]()) for who, (_, load) in codecs.items()}
+    for verb, rivals, limit, aim in [("dumps", dumps, 1.0, 0.4), ("loads", loads, 2.0, 1.1)]:
+        targets = [Target("flax", limit), Target("flax", aim, required=False)]
+        targets.append(Target("pickle", math.inf))
+        yield race(f"{verb} 100,000 dicts", rivals, targets, rounds * 2)
 
 
 def tree_operations(folder, rounds):

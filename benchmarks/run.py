@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -68,6 +69,12 @@ def chart(results, path):
     figure.savefig(path, dpi=110)
 
 
+def in_a_folder(parent, group, *arguments):
+    print(f"Running {group.__module__}.{group.__name__}", file=sys.stderr)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        return list(group(Path(folder), *arguments))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     groups = [*races.GROUPS, "scaling"]
@@ -76,14 +83,13 @@ def main():
     parser.add_argument("--folder", help="where to write files; it needs 12 GB")
     parser.add_argument("--chart", help="write a PNG of the medians here")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        chosen = [group for name, group in races.GROUPS.items() if name in options.only]
-        results = [result for group in chosen for result in group(Path(folder), options.rounds)]
-        print(*tables(results), "", *misses(results), sep="\n", flush=True)
-        if options.chart:
-            chart(results, options.chart)
-        if "scaling" in options.only:
-            print("", *scaling.table(Path(folder)), sep="\n")
+    chosen = [group for name, group in races.GROUPS.items() if name in options.only]
+    results = [r for group in chosen for r in in_a_folder(options.folder, group, options.rounds)]
+    print(*tables(results), "", *misses(results), sep="\n", flush=True)
+    if options.chart:
+        chart(results, options.chart)
+    if "scaling" in options.only:
+        print("", *in_a_folder(options.folder, scaling.table), sep="\n")
 
 
 if __name__ == "__main__":

@@ -20,9 +20,10 @@ def sharded(folder, rounds):
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     command = [sys.executable, __file__, folder, address, str(max(rounds // 2, 1))]
-    processes = [subprocess.Popen([*command, rank], stdout=subprocess.PIPE) for rank in "01"]
-    output, _ = (process.communicate()[0] for process in processes)
-    for verb, seconds in json.loads(output.splitlines()[-1]).items():
+    processes = [subprocess.Popen([*command, rank], stdout=sys.stderr) for rank in "01"]
+    if [process.wait() for process in processes] != [0, 0]:
+        raise RuntimeError("a JAX process failed")
+    for verb, seconds in json.loads((folder / "seconds.json").read_text()).items():
         yield Result(f"{verb} 498 MB on two JAX processes", seconds, [Target("orbax", 1.0)])
 
     def array(key):
@@ -82,7 +83,8 @@ def one_process(folder, address, rounds, rank):
                 seconds[verb][who] += [time.perf_counter() - started] if number else []
             if rank == 0:
                 shutil.rmtree(folder / who)
-    print(json.dumps(seconds))
+    if rank == 0:
+        (folder / "seconds.json").write_text(json.dumps(seconds))
 
 
 if __name__ == "__main__":

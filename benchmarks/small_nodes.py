@@ -3,6 +3,7 @@
 import pickle
 from functools import partial
 
+import flax.serialization
 import msgspec
 import pyfory
 import trees
@@ -49,6 +50,9 @@ def _codecs(tree, schema):
 def small_nodes(folder, rounds):
     for name, make, schema, *ratios in _WORK:
         codecs = _codecs(tree := make(), schema)
+        if make is trees.small_arrays:
+            flaxs = flax.serialization
+            codecs["flax"] = (flaxs.msgpack_serialize, flaxs.msgpack_restore)
         dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
         files = {who: dump() for who, dump in dumps.items()}
         loads = {who: partial(load, files[who]) for who, (_, load) in codecs.items()}

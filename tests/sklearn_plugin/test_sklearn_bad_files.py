@@ -183,5 +183,5 @@ def test_storing_one_as_a_trusted_object_does_not_skip_the_checks(part):
     }[part]
     trust = ["sklearn", "sklearn.neighbors._kd_tree.newObj", "sklearn.metrics._dist_metrics.newObj"]
     data = pt.dumps(value, trust=trust, registry=pt.Registry(exclude=["sklearn"]))
-    with pytest.raises(pt.PytreeError, match="a plugin refuses it|would set state on"):
+    with pytest.raises(pt.PytreeError, match=r"a plugin refuses it|would set state on"):
         pt.loads(data, trust=trust)
