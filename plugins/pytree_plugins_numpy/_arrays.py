@@ -56,12 +56,14 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
 
 def _locate_many(values: list[Any]) -> tuple[list[Any], list[int]] | None:
     dtypes = list(map(id, map(attrgetter("dtype"), values)))
-    if not _COMMON_NAMES.keys() >= set(dtypes):
+    if not _COMMON_NAMES.keys() >= (distinct := set(dtypes)):
         return None
     try:
         addresses = list(map(_address_of, map(_first_byte, values)))
     except (TypeError, ValueError):  # As in `to_array`.
         return None
+    if len(distinct) == len(set(map(attrgetter("shape"), values))) == 1:
+        return [0] * len(values), addresses  # Keeps no tuple for the garbage collector to visit.
     return list(zip(dtypes, map(attrgetter("shape"), values), strict=True)), addresses
 
 

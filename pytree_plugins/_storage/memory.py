@@ -61,12 +61,15 @@ def map_file(descriptor: int, start: int, size: int) -> memoryview:
 
     # Python would keep a duplicate of the descriptor. So it maps no file, and owns the addresses,
     # and the file is then put in their place.
-    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    memory = mmap.mmap(-1, size + _HUGE_PAGE_BYTES, access=mmap.ACCESS_COPY)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    # Lined up as the kernel would do it, the file's large pages each take a single fault.
+    skipped = (start - address) % _HUGE_PAGE_BYTES
+    address += skipped
     call = ctypes.CDLL(None, use_errno=True).mmap
     call.restype = ctypes.c_void_p
     call.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
     access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
     if call(address, size, access, flags, descriptor, start) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return memoryview(memory)
+    return memoryview(memory)[skipped : skipped + size]

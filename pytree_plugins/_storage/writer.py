@@ -26,7 +26,9 @@ Write: TypeAlias = Callable[[bytes | memoryview], object]
 """Writes all of some bytes. Their memory may be used again once it returns."""
 
 _THREADED_FROM = 4 << 20
-_BATCH_BYTES = BLOCK_BYTES + (64 << 10)  # A whole block, with room for its frame.
+# Two blocks, with room for their frames. Linux then keeps much of the file in huge pages, which
+# are quicker to map, and the copy still stays in the processor's cache.
+_BATCH_BYTES = 2 * BLOCK_BYTES + (64 << 10)
 _MOST_BATCHES_QUEUED = 2
 MOST_HELD_BYTES = 16 << 20
 
