@@ -170,6 +170,6 @@ def _connect(url: str, storage_options: dict[str, Any]) -> tuple[Any, str]:
         scheme = url.partition("://")[0]
         extra = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}.get(scheme, "fsspec")
         raise NoFileSystemError(
-            f"{scheme}:// URLs need the extra [{extra}] of pytree-plugins: {error}"
+            f"{scheme}:// URLs need the extra pytree-plugins[{extra}]: {error}"
         ) from error
     return filesystem, path

@@ -211,4 +211,4 @@ def test_a_universal_path_brings_its_options(s3, url):
 @pytest.mark.parametrize(("module", "extra"), [("fsspec", "s3"), ("s3fs", "s3")])
 def test_a_missing_extra_is_named(module, extra):
     code = f"sys.modules[{module!r}] = None; pt.load('s3://bucket/key')"
-    assert f"need the extra [{extra}] of pytree-plugins" in run_python(code, check=False).stderr
+    assert f"need the extra pytree-plugins[{extra}]" in run_python(code, check=False).stderr
