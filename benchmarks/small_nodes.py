@@ -1,7 +1,11 @@
 """Many small nodes, against pickle and against compiled serializers where they can do the work."""
 
+import math
 import pickle
+import random
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import flax.serialization
 import msgspec
@@ -47,22 +51,39 @@ def _codecs(tree, schema):
     return codecs
 
 
+def _fragments():
+    """Leave the heap as a long run might: full of holes, between objects that stay."""
+    choices = random.Random(0)
+    blocks = [bytes(choices.randrange(1, 300)) for _ in range(2_000_000)]
+    choices.shuffle(blocks)
+    return blocks[:1_000_000]
+
+
+def _races(work, rounds, is_fragmented):
+    name, make, schema, *ratios = work
+    fragments = _fragments() if is_fragmented else None
+    codecs = _codecs(tree := make(), schema)
+    if make is trees.small_arrays:
+        flaxs = flax.serialization
+        codecs["flax"] = (flaxs.msgpack_serialize, flaxs.msgpack_restore)
+    if fragments:
+        name, codecs = f"{name}, fragmented", {who: codecs[who] for who in (OURS, "pickle")}
+        ratios = [(math.inf, math.inf)] * 2
+    dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
+    files = {who: dump() for who, dump in dumps.items()}
+    loads = {who: partial(load, files[who]) for who, (_, load) in codecs.items()}
+    results = []
+    for verb, rivals, (limit, aim) in zip(("dumps", "loads"), (dumps, loads), ratios, strict=True):
+        targets = [Target("pickle", limit), Target("pickle", aim, required=False)]
+        results.append(race(f"{verb} {name}", rivals, targets, rounds * 2))
+    sizes = None if fragments else {who: len(file) for who, file in files.items()}
+    return [results[0]._replace(sizes=sizes), results[1]]
+
+
 def small_nodes(folder, rounds):
-    for name, make, schema, *ratios in _WORK:
-        codecs = _codecs(tree := make(), schema)
-        if make is trees.small_arrays:
-            flaxs = flax.serialization
-            codecs["flax"] = (flaxs.msgpack_serialize, flaxs.msgpack_restore)
-        dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
-        files = {who: dump() for who, dump in dumps.items()}
-        loads = {who: partial(load, files[who]) for who, (_, load) in codecs.items()}
-        for verb, rivals, (limit, aim) in zip(
-            ("dumps", "loads"), (dumps, loads), ratios, strict=True
-        ):
-            targets = [Target("pickle", limit), Target("pickle", aim, required=False)]
-            result = race(f"{verb} {name}", rivals, targets, rounds * 2)
-            yield (
-                result._replace(sizes={w: len(f) for w, f in files.items()})
-                if verb == "dumps"
-                else result
-            )
+    """Each tree gets a new process, as what earlier work leaves in the heap changes the ratios."""
+    scattered = (trees.dataclass_rows, trees.small_arrays, trees.irregular)
+    worst_cases = [(work, True) for work in _WORK if work[1] in scattered]
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for work, is_fragmented in [*((work, False) for work in _WORK), *worst_cases]:
+            yield from pool.submit(_races, work, rounds, is_fragmented).result()

@@ -6,6 +6,7 @@ import functools
 import inspect
 import reprlib
 import types
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,9 +126,9 @@ def _set(cls: type) -> pt.LeafType:
     )
 
 
-def _flatten_deque(items: collections.deque[Any]) -> tuple[_Pairs, int | None]:
+def _flatten_deque(items: collections.deque[Any]) -> tuple[Iterable[Any], int | None]:
     children = list(items)
-    return list(zip(map(pt.SequenceKey, range(len(children))), children, strict=True)), items.maxlen
+    return zip(map(pt.SequenceKey, range(len(children))), children, strict=True), items.maxlen
 
 
 def _deque(children: list[Any], maxlen: int | None) -> collections.deque[Any]:

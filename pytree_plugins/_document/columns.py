@@ -1,8 +1,8 @@
 """A column: many slots, held so that the loops over them run in C."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain
-from operator import invert, sub
+from itertools import accumulate, chain, compress
+from operator import invert, not_, sub
 from typing import Any
 
 from .._model.scalars import SCALARS
@@ -56,6 +56,16 @@ class Column:
             return self.scalars or list(referred)
         sources = (iter(self.scalars), iter(referred))
         return list(map(next, map(sources.__getitem__, self.mask)))
+
+    def only(self, keep: Sequence[bool]) -> "Column":
+        """Return some of the slots."""
+        if self.mask is None:
+            return Column(list(compress(self.scalars, keep)), list(compress(self.numbers, keep)))
+        return Column(
+            list(compress(self.scalars, compress(keep, map(not_, self.mask)))),
+            list(compress(self.numbers, compress(keep, self.mask))),
+            bytes(compress(self.mask, keep)),
+        )
 
     def slots(self) -> list[Any]:
         """Return the slots as a single entry would have them."""

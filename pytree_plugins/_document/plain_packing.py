@@ -127,7 +127,7 @@ def _count_values(packed: bytes) -> int:
     def measure(container: Any) -> None:
         sizes.append(len(container))
 
-    msgpack.unpackb(packed, list_hook=measure, object_hook=measure)
+    msgpack.unpackb(packed, list_hook=measure, object_hook=measure, raw=True)
     return sum(sizes)
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, compress, repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .._document import wire
+from .._document.columns import Column
 from .._document.plain import are_strings
 from .._document.runs import Run, keys_by_row, positions
 from .._document.tally import Tally
@@ -25,6 +26,7 @@ from .type_table import TypeTable
 
 _MOST_COLUMNS = 16  # Of a container; a record has one for each field.
 _STRETCH = 1024
+_AnyColumn = TypeVar("_AnyColumn", Cells, Column)
 
 
 class RunBatch(NamedTuple):
@@ -35,18 +37,24 @@ class RunBatch(NamedTuple):
 
     def only(self, keep: Sequence[bool]) -> "RunBatch":
         """Return some of the rows."""
-        run, values = self.run, list(compress(self.values, keep))
-        static, attributes = (c and c.only(keep) for c in (run.static, run.attributes))
-        run = replace(run, count=len(values), static=static, attributes=attributes)
-        if run.lengths is None:
-            return RunBatch(values, replace(run, children=[c.only(keep) for c in run.children]))
-        each = list(chain.from_iterable(map(repeat, keep, run.lengths)))
-        kinds = run.key_kinds if len(run.key_kinds) == 1 else "".join(compress(run.key_kinds, each))
-        lengths, children = list(compress(run.lengths, keep)), [run.children[0].only(each)]
-        keys = run.keys and run.keys.only(each)
-        return RunBatch(
-            values, replace(run, children=children, lengths=lengths, keys=keys, key_kinds=kinds)
-        )
+        return RunBatch(list(compress(self.values, keep)), some_rows(self.run, keep))
+
+
+def some_rows(run: Run[_AnyColumn], keep: Sequence[bool]) -> Run[_AnyColumn]:
+    """Return a run with only the rows to `keep`."""
+
+    def kept(column: _AnyColumn | None, flags: Sequence[bool]) -> _AnyColumn | None:
+        return None if column is None else column.only(flags)
+
+    static, attributes = kept(run.static, keep), kept(run.attributes, keep)
+    run = replace(run, count=sum(keep), static=static, attributes=attributes)
+    if run.lengths is None:
+        return replace(run, children=[column.only(keep) for column in run.children])
+    each = list(chain.from_iterable(map(repeat, keep, run.lengths)))
+    kinds = run.key_kinds if len(run.key_kinds) == 1 else "".join(compress(run.key_kinds, each))
+    lengths, children = list(compress(run.lengths, keep)), [run.children[0].only(each)]
+    keys = kept(run.keys, each)
+    return replace(run, children=children, lengths=lengths, keys=keys, key_kinds=kinds)
 
 
 class ArrayBatch(NamedTuple):

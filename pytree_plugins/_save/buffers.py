@@ -60,8 +60,10 @@ class Placement:
             for _, _, index in group:
                 owners[index] = owner
         distinct = list(dict.fromkeys(owners)) if groups else owners
-        small = [owner for owner in distinct if self._sizes[owner] < _SMALL_BYTES]
-        large = [owner for owner in distinct if self._sizes[owner] >= _SMALL_BYTES]
+        small, large = distinct, []
+        if max(self._sizes, default=0) >= _SMALL_BYTES:
+            small = [owner for owner in distinct if self._sizes[owner] < _SMALL_BYTES]
+            large = [owner for owner in distinct if self._sizes[owner] >= _SMALL_BYTES]
         self.buffers = owners
         if groups or large:
             numbers = dict(zip(small + large, range(len(distinct)), strict=True))

@@ -277,7 +277,9 @@ class Encoder(EncoderBase):
     ) -> Recursion[Slot]:
         kinds, bare_keys = split_keys(keys)
         self._check(check_node_keys, keys, kinds, bare_keys)
-        key_slots = yield from self._slots(bare_keys, Step(kinds, bare_keys, role="key"))
+        key_slots: Slots = bare_keys
+        if kinds != "i" or self.problems or bare_keys != list(range(len(keys))):
+            key_slots = yield from self._slots(bare_keys, Step(kinds, bare_keys, role="key"))
         slots = yield from self._slots(children, Step(kinds, bare_keys))
         excuses = self._excuses
         self._excusing += excusing

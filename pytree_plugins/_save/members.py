@@ -37,9 +37,21 @@ class Members:
         """Return the numbers that this very list was added with."""
         return self._of_lists.get(id(values))
 
+    def numbers_of(self, values: list[Any]) -> list[int]:
+        """Return the numbers of some values that all have one."""
+        if self._unindexed:  # They are often just the latest, and the others need no index.
+            self._index(*self._unindexed.pop())
+        try:
+            return list(map(self._numbers.__getitem__, map(id, values)))
+        except KeyError:
+            return list(map(self.numbers().__getitem__, map(id, values)))
+
     def numbers(self) -> dict[int, int]:
         """Return the number of each value that has one, by its id."""
         for values, numbers in self._unindexed:
-            self._numbers.update(zip(map(id, values), numbers, strict=True))
+            self._index(values, numbers)
         self._unindexed.clear()
         return self._numbers
+
+    def _index(self, values: list[Any], numbers: Sequence[int]) -> None:
+        self._numbers.update(zip(map(id, values), numbers, strict=True))

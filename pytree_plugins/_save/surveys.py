@@ -20,7 +20,7 @@ from .._document.plain_packing import PlainPacker
 from .._document.runs import Run, children_by_row
 from .._model.trampoline import Recursion
 from .array_table import ArrayTable
-from .batches import ArrayBatch, Batcher, RunBatch
+from .batches import ArrayBatch, Batcher, RunBatch, some_rows
 from .cells import Cells
 from .members import Members
 from .survey_paths import SurveyPaths
@@ -194,7 +194,7 @@ class Surveyor:
         if (numbers := self._members.of_list(cells.group)) is not None:
             numbers = numbers[cells.start : cells.start + len(cells.others)]
         else:
-            numbers = list(map(self._members.numbers().__getitem__, map(id, cells.others)))
+            numbers = self._members.numbers_of(cells.others)
         return Column(cells.scalars, numbers, cells.mask)
 
     def _add(self, batch: RunBatch | ArrayBatch) -> None:
@@ -205,7 +205,7 @@ class Surveyor:
             run = batch.run.converted(self._column)
             rows = _rows_of_equal_tuples(run) if run.kind == "tuple" else None
             if rows is not None:
-                run = batch.only(_are_first(rows)).run.converted(self._column)
+                run = some_rows(run, _are_first(rows))
             is_object = self._batcher.is_object(run.type_number)
             (first,) = self._entries.add_run(run, is_object=is_object)
             numbers = range(first, first + run.count) if rows is None else [first + n for n in rows]
