@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT
 from .._model.scalars import SCALARS
+
+
+class Stretch(NamedTuple):
+    """A part of a list of values of one class."""
+
+    group: list[Any]
+    start: int
+    end: int
 
 
 class Cells:
@@ -17,17 +25,16 @@ class Cells:
         others: Those that need an entry or an array.
         classes: The classes of the others; or if there are none, of the scalars.
         mask: If there are both, 0 or 1 for each value, as in a `Column`.
-        group: A list that a survey has put all the others into, from `start` on.
+        stretches: For each class of the others, where a survey has put them.
     """
 
-    __slots__ = ("classes", "group", "mask", "others", "scalars", "start", "values")
+    __slots__ = ("classes", "mask", "others", "scalars", "stretches", "values")
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values
         self.classes = classes = set(map(type, values))
         self.mask: bytes | None = None
-        self.group: list[Any] = []
-        self.start = 0
+        self.stretches: dict[type, Stretch] = {}
         if classes.isdisjoint(SCALARS):
             self.scalars, self.others = [], values
             return

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+_INDEXED_AT_ONCE = 256
+
 
 class Members:
     """Most rows are held only once, so a row's number is indexed only when one is asked for.
@@ -29,7 +31,10 @@ class Members:
 
     def add(self, values: list[Any], numbers: Sequence[int]) -> None:
         """Give numbers to some of those."""
-        self._unindexed.append((values, numbers))
+        if len(values) <= _INDEXED_AT_ONCE:  # Asking for one of a few must not index all.
+            self._index(values, numbers)
+        else:
+            self._unindexed.append((values, numbers))
         self._of_lists[id(values)] = numbers
         self.keep_alive(values)
 
@@ -39,12 +44,13 @@ class Members:
 
     def numbers_of(self, values: list[Any]) -> list[int]:
         """Return the numbers of some values that all have one."""
-        if self._unindexed:  # They are often just the latest, and the others need no index.
-            self._index(*self._unindexed.pop())
+        identities = list(map(id, values))
+        if self._unindexed and identities[-1] not in self._numbers:
+            self._index(*self._unindexed.pop())  # They are often just the latest.
         try:
-            return list(map(self._numbers.__getitem__, map(id, values)))
+            return list(map(self._numbers.__getitem__, identities))
         except KeyError:
-            return list(map(self.numbers().__getitem__, map(id, values)))
+            return list(map(self.numbers().__getitem__, identities))
 
     def numbers(self) -> dict[int, int]:
         """Return the number of each value that has one, by its id."""

@@ -21,7 +21,7 @@ from .._document.runs import Run, children_by_row
 from .._model.trampoline import Recursion
 from .array_table import ArrayTable
 from .batches import ArrayBatch, Batcher, RunBatch, some_rows
-from .cells import Cells
+from .cells import Cells, Stretch
 from .members import Members
 from .survey_paths import SurveyPaths
 from .trail import Step, Trail
@@ -191,11 +191,22 @@ class Surveyor:
     def _column(self, cells: Cells) -> Column:
         if not cells.others:
             return Column(cells.scalars)
-        if (numbers := self._members.of_list(cells.group)) is not None:
-            numbers = numbers[cells.start : cells.start + len(cells.others)]
-        else:
-            numbers = self._members.numbers_of(cells.others)
-        return Column(cells.scalars, numbers, cells.mask)
+        return Column(cells.scalars, self._numbers(cells), cells.mask)
+
+    def _numbers(self, cells: Cells) -> Sequence[int]:
+        """Go by position where whole groups became runs, which is far quicker than by id."""
+        by_class: dict[type, Sequence[int]] = {}
+        for cls, (group, start, end) in cells.stretches.items():
+            if (numbers := self._members.of_list(group)) is not None:
+                by_class[cls] = numbers[start:end]
+            else:
+                by_class[cls] = self._members.numbers_of(group[start:end])
+        if not by_class:  # These cells have replaced those that the survey met.
+            return self._members.numbers_of(cells.others)
+        if len(by_class) == 1:
+            return by_class[type(cells.others[0])]
+        sources = {cls: iter(numbers) for cls, numbers in by_class.items()}
+        return list(map(next, map(sources.__getitem__, map(type, cells.others))))
 
     def _add(self, batch: RunBatch | ArrayBatch) -> None:
         numbers: Sequence[int]
@@ -216,13 +227,17 @@ def _by_class(level: list[tuple[Cells, bool]]) -> Iterable[list[Any]]:
     """Group a level's values. Dicts of attributes stay apart, so that a reader can check them."""
     groups: dict[tuple[type, bool], list[Any]] = {}
     for cells, are_attributes in level:
-        if cells.others and len(cells.classes) == 1:
-            cells.group = groups.setdefault((type(cells.others[0]), are_attributes), [])
-            cells.start = len(cells.group)
-            cells.group += cells.others
-            continue
-        for value in cells.others:
-            groups.setdefault((type(value), are_attributes), []).append(value)
+        is_mixed = len(cells.classes) > 1
+        # In the order that they are met, unlike `classes`, which would vary between processes.
+        classes = dict.fromkeys(map(type, cells.others if is_mixed else cells.others[:1]))
+        own = {cls: groups.setdefault((cls, are_attributes), []) for cls in classes}
+        starts = {cls: len(group) for cls, group in own.items()}
+        if is_mixed:
+            for value in cells.others:
+                own[type(value)].append(value)
+        elif cells.others:
+            own[type(cells.others[0])] += cells.others
+        cells.stretches = {cls: Stretch(own[cls], starts[cls], len(own[cls])) for cls in own}
     return groups.values()
 
 
