@@ -54,9 +54,14 @@ def outline(data):
 
 
 def calls(function):
-    """Count the Python functions that a call runs."""
+    """Count the Python functions that a call runs, apart from msgpack's own fallback."""
     events = collections.Counter()
-    sys.setprofile(lambda frame, event, _: events.update([event]))
+
+    def count(frame, event, _):
+        if frame.f_globals.get("__name__") != "msgpack.fallback":
+            events[event] += 1
+
+    sys.setprofile(count)
     try:
         function()
     finally:
