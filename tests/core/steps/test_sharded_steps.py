@@ -1,9 +1,9 @@
 """Milestones, sharded steps and tables of shards, as far as one process can show them."""
 
 import contextlib
+import gc
 import io
 import itertools
-import time
 
 import numpy as np
 import pytest
@@ -143,11 +143,14 @@ def test_an_invalid_table(change):
 
 @pytest.mark.slow
 def test_a_million_shards_are_read_without_an_object_for_each():
-    data = table_file(1000, 1000)
-    started = time.process_time()
-    arrays = pt.loads(data)
-    assert time.process_time() - started < 6  # An object for each takes over 20 s.
-    assert arrays[-1].shards[-1] == pt.Shard("f", 999, (999,), (1,))
+    def live_shards():
+        return sum(type(each) is pt.Shard for each in gc.get_objects())
+
+    before = live_shards()
+    arrays = pt.loads(table_file(1000, 1000))
+    assert live_shards() <= before
+    shards = list(arrays[-1].shards)
+    assert live_shards() >= 1000 and shards[-1] == pt.Shard("f", 999, (999,), (1,))
 
 
 def test_steps_stay_together_when_the_working_directory_changes(tmp_path):
