@@ -69,4 +69,5 @@ nav:
       - safety.md
       - performance.md
       - format.md
+      - CHANGELOG.md
       - CONTRIBUTING.md
