@@ -2,5 +2,8 @@
 
 import lazy_loader
 
+from ._model.signals import deferring
+
 # `__init__.pyi` lists the names. Each is imported on first use, so a program pays only for those.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_import_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = deferring(_import_name)  # A signal handler must not find a module half imported.

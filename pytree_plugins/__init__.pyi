@@ -25,6 +25,7 @@ from ._model.errors import FormatError as FormatError
 from ._model.errors import LimitError as LimitError
 from ._model.errors import PluginError as PluginError
 from ._model.errors import PytreeError as PytreeError
+from ._model.errors import StepExistsError as StepExistsError
 from ._model.errors import StructureError as StructureError
 from ._model.errors import UnknownTypeError as UnknownTypeError
 from ._model.errors import UnsupportedTypeError as UnsupportedTypeError
@@ -44,6 +45,7 @@ from ._model.versions import require_version as require_version
 from ._registry.registry import Registry as Registry
 from ._registry.scripts import register as register
 from ._registry.scripts import register_pytree_node as register_pytree_node
+from ._save.queue import SaveQueue as SaveQueue
 from ._save.saving import check as check
 from ._save.saving import dumps as dumps
 from ._save.saving import save as save

@@ -1,14 +1,14 @@
-"""Fine-tune distilgpt2, save halfway, and continue in a new process with identical losses.
+"""Fine-tune distilgpt2, kill the run, roll it back, and resume it with identical losses.
 
 Run `python docs/examples/resume_torch.py`. It needs torch, transformers and NumPy, downloads the
-model (350 MB), and writes a checkpoint of 1 GB to a temporary directory.
+model (350 MB), and writes 5 GB of checkpoints to a temporary directory.
 """
 
+import os
 import random
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 import pytree_plugins as pt
 
 MODEL = "distilbert/distilgpt2"
-SAVE_AT, STEPS = 3, 6
+STEPS, SAVE_EVERY, BACK_TO = 8, 2, 2
 SENTENCES = [
     "The ferry leaves the harbour at seven, unless the fog has not yet lifted from the bay.",
     "She planted beans along the fence, and by July they had climbed over into the next garden.",
@@ -44,18 +44,15 @@ class Run:
         self.scheduler.step()
         return loss.item()
 
-    def save(self, path, step):
-        state = {
-            "step": step,
+    def state(self):
+        return {
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "scheduler": self.scheduler.state_dict(),
             "random": (random.getstate(), np.random.get_state(), torch.get_rng_state()),
         }
-        pt.save(state, path)
 
-    def load(self, path):
-        state = pt.load(path)
+    def restore(self, state):
         weights = state["model"]
         assert weights["lm_head.weight"].is_set_to(weights["transformer.wte.weight"])  # Still tied.
         self.model.load_state_dict(weights)
@@ -64,36 +61,50 @@ class Run:
         random.setstate(state["random"][0])
         np.random.set_state(state["random"][1])
         torch.set_rng_state(state["random"][2])
-        return state["step"]
 
 
-def resume(folder):
+def train(run, checkpoints, first, *, is_killed=False):
+    for step in range(first, STEPS + 1):
+        print(step, repr(loss := run.step()), flush=True)
+        if step % SAVE_EVERY == 0:
+            # The first run dies as its last save begins to write.
+            die = (lambda *_: os._exit(9)) if is_killed and step == STEPS else None
+            checkpoints.save_async(step, run.state(), metadata={"loss": loss}, progress=die)
+    checkpoints.wait()
+
+
+def start(folder):
+    run = Run(AutoModelForCausalLM.from_pretrained(MODEL))
+    train(run, pt.Checkpoints(folder, keep=3), 1, is_killed=True)
+
+
+def roll_back(folder):
     # The weights start out random, so the whole state must come from the file.
     run = Run(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(MODEL)))
-    step = run.load(folder / "state.pytree")
-    pt.save([run.step() for _ in range(step, STEPS)], folder / "losses.pytree")
+    checkpoints = pt.Checkpoints(folder)
+    run.restore(checkpoints.load(BACK_TO))
+    train(run, checkpoints, checkpoints.loaded_step + 1)
+
+
+def losses_of(job, folder, status):
+    process = subprocess.run([sys.executable, __file__, job, folder], stdout=subprocess.PIPE)
+    assert process.returncode == status
+    print(f"after {job}:", sorted(name for name in os.listdir(folder) if name[0] != "."))
+    return process.stdout.decode().splitlines()
 
 
 def main(folder):
-    run = Run(AutoModelForCausalLM.from_pretrained(MODEL))
-    for _ in range(SAVE_AT):
-        run.step()
-    run.save(folder / "state.pytree", SAVE_AT)
-    print(f"saved {(folder / 'state.pytree').stat().st_size / 1e6:.0f} MB at step {SAVE_AT}")
-    losses = [run.step() for _ in range(SAVE_AT, STEPS)]
-    del run
-    subprocess.run([sys.executable, __file__, folder], check=True)
-    resumed = pt.load(folder / "losses.pytree")
-    print("uninterrupted:", losses)
-    print("resumed:      ", resumed)
-    if resumed != losses:
+    first, second = losses_of("start", folder, 9), losses_of("roll_back", folder, 0)
+    print("first run:", first)
+    print("resumed:  ", second)
+    if second != first[BACK_TO:]:
         sys.exit("the losses differ")
     print("the losses are bit-identical")
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        resume(Path(sys.argv[1]))
+        {"start": start, "roll_back": roll_back}[sys.argv[1]](sys.argv[2])
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            main(Path(temporary))
+            main(temporary)

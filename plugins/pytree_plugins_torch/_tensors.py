@@ -26,6 +26,12 @@ def _parameter(tensor: torch.Tensor) -> torch.nn.Parameter:
     return torch.nn.Parameter(tensor, requires_grad=tensor.requires_grad)
 
 
+def _tensor(array: pt.Array, device: Any) -> torch.Tensor:
+    # A sharded checkpoint's index has one type for all tensors, and flags the parameters.
+    tensor = from_array(array, device)
+    return _parameter(tensor) if array.info and array.info.get("parameter") else tensor
+
+
 _COMMON: dict[str, Any] = {
     "framework": "torch",
     "to_array": to_array,
@@ -40,7 +46,7 @@ TYPES: list[pt.Declaration] = [
     pt.ArrayType(
         torch.Tensor,
         serialized_type_name="torch.Tensor",
-        from_array=from_array,
+        from_array=_tensor,
         decode=decode,
         **_COMMON,
     ),

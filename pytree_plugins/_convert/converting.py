@@ -6,6 +6,7 @@ from typing import Any
 
 from .._load.loading import loads
 from .._model.limits import Limits
+from .._model.signals import interruptible
 from .._model.trust import Trusted
 from .._registry.registry import Registry
 from .._save.saving import dumps, save
@@ -15,6 +16,7 @@ from . import exporting, importing
 from .libraries import ConversionError
 
 
+@interruptible
 def convert(
     source: str | os.PathLike[str],
     target: str | os.PathLike[str],

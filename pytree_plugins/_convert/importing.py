@@ -26,7 +26,7 @@ def read(source: NamedPlace, limits: Limits | None, run_pickle: bool) -> Content
     """Read a file or a directory."""
     place = source
     if place.is_directory():
-        names = place.names()
+        names = place.listing().files
         indexes = [name for name in names if name.endswith(_SAFETENSORS_INDEX_SUFFIX)]
         indexes = indexes or [name for name in names if name.endswith(".safetensors")]
         if len(indexes) != 1 or INDEX_NAME in names:

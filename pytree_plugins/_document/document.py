@@ -1,6 +1,5 @@
 """A file's document, parsed and checked."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from operator import itemgetter
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .._model.errors import CorruptFileError, LimitError, PytreeError, invalid
 from .._model.limits import Limits
+from .._model.locks import Lock
 from . import wire
 from .arrays import Arrays, Buffers
 from .checks import require
@@ -42,7 +42,7 @@ class Document:
         self.limits, self.has_cycles = limits, False
         self._unrolled: _Unrolled | None = None
         self._compact: CompactTree | None = None
-        self._unrolling = threading.Lock()
+        self._unrolling = Lock()
         with _as_invalid():
             fields = unpack(data, limits)
             require(type(fields) is dict, "the document is not a map")
@@ -76,7 +76,7 @@ class Document:
 
     def _whole(self) -> _Unrolled:
         if self._unrolled is None:
-            with self._unrolling:
+            with self._unrolling.held:
                 self._unrolled = self._unrolled or self._unroll(unpack(self._data, self.limits))
         return self._unrolled
 

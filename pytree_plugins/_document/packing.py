@@ -41,7 +41,7 @@ class Entries:
         self.tally = tally
         self.packed: dict[int, bytes] = {}  # By the number of the entry, or of a run's first row.
         self.count = 0
-        self.has_links = self.has_runs = self.has_shard_tables = False
+        self.has_links = self.has_runs = self.has_shard_tables = self.has_rank_copies = False
         self._shard_files: dict[str, int] = {}
         self._pack = msgpack.Packer(buf_size=1024).pack
         self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
@@ -180,7 +180,7 @@ class Entries:
     def add_sharded(self, type_number: int | None, array: ShardedArray) -> Slot:
         """Add an array that is spread over other files."""
         files, keys, axes = table_of(array)
-        if len(files) < _TABLE_FROM and not array.info:
+        if len(files) < _TABLE_FROM and not array.info and not array.rank_copies:
             shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in array.shards]
             entry: list[Any] = [wire.SHARDED, type_number, array.dtype, array.shape, shards]
         else:
@@ -196,8 +196,11 @@ class Entries:
                 array.info or None,
                 *columns,
             ]
+            if array.rank_copies:
+                self.has_rank_copies = True
+                entry.append([[copy.file, copy.key] for copy in array.rank_copies])
             self.tally.count(measure_plain(array.info, self.tally)[1] if array.info else 0)
-        self.tally.add_plain(1, len(files))
+        self.tally.add_plain(1, len(files) + len(array.rank_copies))
         return self.append(self._pack(entry))
 
     def document(self, fields: dict[str, Any]) -> bytes:

@@ -1,6 +1,7 @@
 """Parse a document's entries and check them, without a plugin and without building anything."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -271,12 +272,17 @@ class Parser:
         files: Any,
         keys: Any,
         axes: Any,
+        copies: Any = (),
     ) -> StoredShards:
         row = [number, dtype, ITEMSIZES[dtype], shape, None, None, info]
         layout = read_layout(row, self._types, self._tally)
         require(are_counts(files), "a shard's file is invalid")
-        self._tally.add_plain(1, len(files))
+        self._tally.add_plain(1, len(files) + len(copies))
         split = [None if axis is None else Axis(*axis) for axis in as_list(axes)]
         table = ShardTable(list(map(names.__getitem__, files)), as_list(keys), split)
         framework = None if layout.type is None else layout.type.framework
-        return StoredShards(layout, from_table(dtype, layout.shape, table, framework, info))
+        array = from_table(dtype, layout.shape, table, framework, info)
+        if copies:
+            whole = (0,) * len(layout.shape), layout.shape
+            array = replace(array, rank_copies=tuple(Shard(f, key, *whole) for f, key in copies))
+        return StoredShards(layout, array)

@@ -17,6 +17,7 @@ INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)
 LINK, RUN, SHARD_TABLE = 14, 15, 16
 
 COLUMNS, CYCLES, OBJECTS, SHARD_TABLES = "columns", "cycles", "objects", "shard_tables"
+RANK_COPIES = "rank_copies"
 """The features that a document can have."""
 
 KEY_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}

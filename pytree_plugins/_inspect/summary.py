@@ -1,7 +1,6 @@
 """`inspect`: what a file holds, from its document alone."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from .._document.labels import preview, shown_keys
@@ -14,7 +13,9 @@ from .._load.options import Request
 from .._load.resolver import Resolver
 from .._model.keys import bare
 from .._model.limits import Limits
+from .._model.locks import cached_property
 from .._model.object_types import is_by_trust, needs_of
+from .._model.signals import interruptible
 from .._model.text import brief
 from .._model.trust import Trust, Trusted, exact_names
 from .._registry.registry import Registry
@@ -101,6 +102,7 @@ class Summary:
         return facts + [("omitted", rendering.omission(*item)) for item in self.placeholders]
 
 
+@interruptible
 def inspect(
     source: Location,
     *,

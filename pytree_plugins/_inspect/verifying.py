@@ -9,13 +9,16 @@ from .._load.checkpoint import open_checkpoint, sharded_arrays_in
 from .._load.opening import DamagedArraysError, OpenFile, damage_error, name_the_file
 from .._load.progress import Meter
 from .._load.shards import ShardFiles
+from .._model.errors import StructureError
 from .._model.limits import Limits
-from .._model.warn import warn
+from .._model.signals import interruptible
 from .._registry.registry import Registry
 from .._storage.locations import Location
+from .._storage.places import NamedPlace
 from .._storage.writer import Progress
 
 
+@interruptible
 def verify(
     source: Location,
     *,
@@ -43,8 +46,8 @@ def verify(
         damaged
     """
     with open_checkpoint(source, limits, storage_options) as file:
-        if file.is_index_alone():
-            warn("only the index is checked; to check its shards too, verify its directory")
+        if file.shards is None and sharded_arrays_in(file.document):
+            file.shards = _shards_beside(file)
         sharded = [] if file.shards is None else sharded_arrays_in(file.document)
         total = sum(file.document.buffers.segment_sizes) + sum(
             array.layout.nbytes for array in sharded
@@ -75,3 +78,12 @@ def _verify_shards(
         failure = damage_error(paths, f" in {', '.join(damaged_files)}")
         name_the_file(failure, files.directory)
         raise failure
+
+
+def _shards_beside(index: OpenFile) -> ShardFiles:
+    if not isinstance(place := index.in_use.place, NamedPlace):
+        raise StructureError(
+            "this is the index of a sharded checkpoint, and its arrays lie in other files; "
+            "verify its directory"
+        )
+    return ShardFiles(place.parent(), index.limits)

@@ -10,6 +10,7 @@ from .._model.array import ITEMSIZES, Array
 from .._model.errors import StructureError
 from .._model.geometry import Strided, c_strides, copy_elements, extent
 from .._model.sharded import ShardedArray, shard_at, table_of
+from .._model.warn import warn
 from .._storage.framing import BLOCK_BYTES
 from .._storage.memory import allocate
 from .checkpoint import OpenCheckpoint
@@ -46,6 +47,10 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
     if isinstance(array, StoredShards):
         if file.shards is None:
             raise StructureError("this array lies in shard files; open their directory instead")
+        if ranks := len(array.sharded.rank_copies):
+            warn(
+                f"some arrays differ between the {ranks} ranks that saved them; these are rank 0's"
+            )
         return read_sharded_box(file.shards, array.sharded, box, verify)
     layout, origin = array.layout, (0,) * len(box)
     if isinstance(array, LiveArray):

@@ -2,12 +2,13 @@
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
+from .._model.locks import cached_property
 from .._model.names import Name
 from .._model.object_types import Need, name_in
 from .._model.placeholder import StoredType
+from .._model.signals import deferring
 from .._model.text import cause, class_name, listing, printable
 from .._registry.classes import imported_class
 
@@ -20,6 +21,7 @@ class Unknown(NamedTuple):
     lacks: tuple[Need, ...] = ()
 
 
+@deferring
 def import_trusted(module: str) -> Unknown | None:
     """Import a module that lies in a trusted package or holds a trusted name; or say why not."""
     parts = module.split(".")

@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack
 from typing_extensions import Buffer
 
 from .._model.limits import Limits
+from .._model.signals import interruptible
 from .._model.trust import Trusted
 from .._registry.registry import Registry
 from .._storage.locations import Location
@@ -14,9 +15,11 @@ from .._storage.writer import Progress
 from .checkpoint import open_checkpoint
 from .options import FillOptions, LoadOptions, Rename, Request
 from .pipeline import Pipeline
+from .reader import Reader
 from .shards import MissingShardError
 
 
+@interruptible
 def load(
     source: Location,
     *,
@@ -119,6 +122,7 @@ def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:
     return load(MemoryPlace(data), **options)
 
 
+@interruptible
 def load_into(state: Any, source: Location, **options: Unpack[FillOptions]) -> Any:
     """Load into the NumPy, torch and Paddle arrays of `state`, in place and on their devices.
 
@@ -137,8 +141,6 @@ def load_into(state: Any, source: Location, **options: Unpack[FillOptions]) -> A
         >>> pt.load_into(state, io.BytesIO(data), cast=True)["step"], weights.tolist()
         (7, [1.0, 1.0])
     """
-    from .reader import Reader  # A process's first `load` need not wait for this import.
-
     file_options: Any = {key: options.pop(key, None) for key in ("limits", "storage_options")}  # type: ignore[misc]
     with Reader(source, **file_options) as file:
         return file.load_into(state, **options)  # type: ignore[misc]

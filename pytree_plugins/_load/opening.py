@@ -1,6 +1,5 @@
 """One open file: its document, and verified reads of its segments."""
 
-import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +12,7 @@ from .._document.traversal import paths_to
 from .._model.errors import CorruptFileError, FormatError, PytreeError
 from .._model.keys import where
 from .._model.limits import Limits
+from .._model.locks import Lock
 from .._model.text import listing
 from .._storage.blocks import BlockReader
 from .._storage.expanding import ExpandingReader
@@ -110,7 +110,7 @@ class OpenFile:
         )
         self._cache: OrderedDict[tuple[int, int, bool], memoryview] = OrderedDict()
         self._cache_room = cache_bytes
-        self._caching = threading.Lock()
+        self._caching = Lock()
 
     def close(self) -> None:
         """Close the file."""
@@ -151,12 +151,12 @@ class OpenFile:
 
     def _block(self, segment: int, index: int, verify: bool) -> memoryview:
         key = (segment, index, verify)
-        with self._caching:
+        with self._caching.held:
             if key in self._cache:
                 self._cache.move_to_end(key)
                 return self._cache[key]
         block = self.read({segment: [index]}, verify=verify)[segment].memory
-        with self._caching:
+        with self._caching.held:
             if key not in self._cache:
                 self._cache[key] = block
                 self._cache_room -= len(block)

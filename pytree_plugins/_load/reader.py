@@ -1,8 +1,9 @@
 """`Reader`: an open file."""
 
-from functools import cached_property
 from typing import Any, Self, Unpack
 
+from .._model.locks import cached_property
+from .._model.signals import interruptible
 from .._storage.locations import Location
 from .building import build_without_arrays
 from .checkpoint import open_checkpoint
@@ -34,6 +35,7 @@ class Reader:
         (['table'], [9, 11])
     """
 
+    @interruptible
     def __init__(self, source: Location, **options: Unpack[LoadOptions]) -> None:
         limits, storage_options = options.pop("limits", None), options.pop("storage_options", None)
         self._defaults = Request().changed(options)
@@ -46,11 +48,13 @@ class Reader:
         metadata = self._file.for_one_load(Subtree(self._file.document.metadata))
         return build_without_arrays(metadata.root, self._lookup().pipeline.resolver)
 
+    @interruptible
     def keys(self, path: Any = ()) -> list[Any]:
         """Return the plain keys of the container at a path: mapping keys, positions or names."""
         with self._file.in_use:
             return self._lookup().keys(path)
 
+    @interruptible
     def load(self, select: Any = ..., **options: Unpack[TreeOptions]) -> Any:  # type: ignore[misc]
         """Load the tree, or the part at `select`. It takes the other options of `load` too."""
         request = self._defaults.changed(options) if options else self._defaults
@@ -65,6 +69,7 @@ class Reader:
                 pipeline.file_keys = lookup.pipeline.file_keys
             return pipeline.load()
 
+    @interruptible
     def load_into(self, state: Any, **options: Unpack[ReadOptions]) -> Any:
         """Fill the arrays of `state` in place, as `load_into` does."""
         if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
@@ -73,6 +78,7 @@ class Reader:
         with self._file.in_use:
             return fill(state, self._file, self._defaults.changed({**options, **unused}))
 
+    @interruptible
     def array(self, path: Any) -> LazyArray:
         """Return the array at a path, unread. It has `shape` and `dtype`; index it to read a part.
 

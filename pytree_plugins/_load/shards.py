@@ -1,13 +1,13 @@
 """The shard files of a directory."""
 
 import errno
-import threading
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .._document.stored import StoredArray, StoredShards, as_array, as_container
 from .._model.errors import CorruptFileError, ForeignFileError, invalid
 from .._model.limits import Limits
+from .._model.locks import Lock
 from .._model.sharded import Shard, ShardedArray
 from .._storage.framing import BLOCK_BYTES
 from .._storage.places import NamedPlace
@@ -29,7 +29,7 @@ class ShardFiles:
     def __init__(self, directory: NamedPlace, limits: Limits) -> None:
         self.directory, self._limits = directory, limits
         self._files: dict[str, _OpenShard] = {}
-        self._opening = threading.Lock()
+        self._opening = Lock()
 
     def close(self) -> None:
         """Close the files. They are opened again if they are needed again."""
@@ -43,7 +43,7 @@ class ShardFiles:
         """Yield the name of each file of some arrays, the file, and its shards, all located."""
         by_file: dict[str, list[tuple[StoredShards, Shard]]] = {}
         for array in arrays:
-            for shard in array.sharded.shards:
+            for shard in dict.fromkeys((*array.sharded.shards, *array.sharded.rank_copies)):
                 by_file.setdefault(shard.file, []).append((array, shard))
         for name, shards in by_file.items():
             try:
@@ -55,7 +55,7 @@ class ShardFiles:
 
     def locate(self, array: ShardedArray, shard: Shard) -> tuple[OpenFile, StoredArray]:
         """Return where a shard is stored, having checked it against the index."""
-        with self._opening:
+        with self._opening.held:
             if shard.file not in self._files:
                 self._files[shard.file] = self._open(shard.file)
             file, arrays = self._files[shard.file]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._model.array import describe
+from .._model.signals import interruptible
 from .._model.text import brief
 from .boxes import Box
 
@@ -33,6 +34,7 @@ class LazyArray:
             raise TypeError("an array with no axes has no length")
         return self.shape[0]
 
+    @interruptible
     def __getitem__(self, index: Any) -> Any:
         box: list[range] = []
         shape: list[int] = []

@@ -53,6 +53,10 @@ class PluginError(PytreeError, RuntimeError):
     """A plugin is broken, conflicts with another, or raised an exception."""
 
 
+class StepExistsError(PytreeError, FileExistsError):
+    """A save into a run's directory would go at or below the steps of another run."""
+
+
 class ForeignFileError(FormatError):
     """A file that does not even start like ours, as opposed to one that is too new."""
 

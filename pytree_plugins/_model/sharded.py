@@ -1,7 +1,7 @@
 """Arrays whose elements lie in several files, as the index of a checkpoint describes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from .array import ITEMSIZES
@@ -25,6 +25,9 @@ class ShardedArray:
 
     `framework` is what `load` assembles it into, unless told otherwise, and `info` is what that
     framework then finds in the `Array`.
+
+    If the array differs between the processes that saved it, as a random state does, `rank_copies`
+    has one shard for each of them, with all of its array; and `shards` is the first one's.
     """
 
     dtype: str
@@ -32,8 +35,17 @@ class ShardedArray:
     shards: tuple[Shard, ...]
     framework: str | None = None
     info: dict[str, Any] | None = field(default=None, hash=False)
+    rank_copies: tuple[Shard, ...] = ()
+
+    def of_rank(self, rank: int) -> "ShardedArray":
+        """Return the array that one process saved."""
+        if not self.rank_copies:
+            return self
+        return replace(self, shards=(self.rank_copies[rank],), rank_copies=())
 
     def __post_init__(self) -> None:
+        for rank in range(len(self.rank_copies)):
+            self.of_rank(rank)  # Checks that shard.
         for name in {shard.file if type(shard.file) is str else None for shard in self.shards}:
             if not is_file_name(name):
                 raise StructureError(f"a shard needs a plain file name, not {name!r}")

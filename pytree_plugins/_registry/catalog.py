@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from .._model.declarations import (
@@ -14,6 +13,7 @@ from .._model.declarations import (
     TypeDeclaration,
 )
 from .._model.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
+from .._model.locks import cached_property
 from .._model.ordinary_records import OrdinaryRecord
 from .._model.placeholder import StoredType
 from .._model.records import RecordNode, as_node_upgrade

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .._model.declarations import ClassDeclaration, Declaration, Named
 from .._model.errors import PluginError
 from .._model.names import namespace_of
+from .._model.signals import deferring
 from .._model.text import brief, cause, class_name
 
 ALWAYS = "pytree_plugins"
@@ -50,6 +51,7 @@ class PluginInfo(NamedTuple):
         )
 
 
+@deferring
 def scan() -> list[PluginInfo]:
     """List the installed plugins, in an order that does not depend on how they were installed."""
     import importlib.metadata  # Slow to import, and plain trees never need it.
@@ -93,6 +95,7 @@ def _identity(distribution: Any) -> tuple[str | None, str | None]:
     return name, version
 
 
+@deferring
 def load(plugin: PluginInfo) -> PluginInfo | None:
     """Import a plugin. Return `None` if it is too early to tell how that ends.
 

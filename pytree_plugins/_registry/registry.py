@@ -1,12 +1,12 @@
 """The registry: which plugins are in effect, and when each is loaded."""
 
 import sys
-import threading
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from .._model.declarations import ClassDeclaration, Constants, Declaration, Family
 from .._model.errors import PluginError
+from .._model.locks import Lock
 from .._model.text import class_name
 from .._model.trust import Trust
 from . import discovery
@@ -46,14 +46,14 @@ class Registry:
         self._script = _SCRIPT
         self._cached: _Cached | None = None
         self._registered: dict[object, Declaration] = {}  # The same, by what each one claims.
-        self._registering = threading.Lock()
+        self._registering = Lock()
 
     def register(self, *declarations: Declaration) -> None:
         """Add declarations, all or none. One for a redefined class replaces the earlier one."""
         new = discovery.validate(declarations)
         identities = set(map(_identity, new))
         claims = {claim: declaration for declaration in new for claim in _claims(declaration)}
-        with self._registering:
+        with self._registering.held:
             replaced = {self._registered[claim] for claim in claims if claim in self._registered}
             for old in replaced:
                 if _identity(old) not in identities:

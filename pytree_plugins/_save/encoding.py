@@ -86,6 +86,7 @@ class Encoding:
         features = {
             wire.COLUMNS: encoder.entries.has_runs,
             wire.SHARD_TABLES: encoder.entries.has_shard_tables,
+            wire.RANK_COPIES: encoder.entries.has_rank_copies,
             wire.CYCLES: encoder.entries.has_links,
             wire.OBJECTS: any(map(is_by_trust, encoder.types.listed)),
         }

@@ -1,12 +1,12 @@
 """Which ordinary objects and names a save may store, and what it says of the others."""
 
 import inspect
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
 from .._model import hooks, object_types
 from .._model.declarations import Refusal
+from .._model.locks import cached_property
 from .._model.names import has_own_name, is_class
 from .._model.object_types import Need, needs_of
 from .._model.placeholder import Placeholder, StoredType, stored_type_of

@@ -1,24 +1,20 @@
 """`save` and `dumps`."""
 
 import io
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack
 
-from .._document.document import Document
 from .._model.errors import PytreeError
-from .._model.limits import Limits, limits_or_default
+from .._model.limits import Limits
+from .._model.signals import interruptible
 from .._model.trust import Trusted
-from .._model.warn import warn
 from .._registry.registry import Registry
-from .._storage.compressing import CompressingWriter
 from .._storage.locations import Location, place_of
-from .._storage.places import Place
-from .._storage.writer import FileWriter, Progress
+from .._storage.writer import Progress
 from .._trees.ordering import Omit
-from .buffers import ArrayReadError
-from .encoding import Encoded, Encoding
-from .turns import LINE
+from .encoding import Encoding
+from .prepared import PreparedSave
+from .queue import SaveQueue
 
 
 class SaveOptions(TypedDict, total=False):
@@ -35,6 +31,7 @@ class SaveOptions(TypedDict, total=False):
     registry: Registry | None
 
 
+@interruptible
 def save(
     tree: Any,
     target: Location,
@@ -76,12 +73,19 @@ def save(
         {'sizes': (2, 3), 'seen': {4}}
     """
     place = place_of(target, storage_options)
-    encoded = encode_and_warn(
-        tree, metadata=metadata, omit=omit, trust=trust, limits=limits, registry=registry
+    prepared = PreparedSave(
+        tree,
+        metadata=metadata,
+        omit=omit,
+        trust=trust,
+        compress=compress,
+        fsync=fsync,
+        limits=limits,
+        progress=progress,
+        registry=registry,
     )
-    LINE.wait_for(place.identity())
-    with array_paths_in_errors(encoded, limits):
-        write(encoded, place, compress=compress, fsync=fsync, limits=limits, progress=progress)
+    SaveQueue(place.identity()).finish()
+    prepared.write(place)
 
 
 def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
@@ -96,6 +100,7 @@ def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
     return file.getvalue()
 
 
+@interruptible
 def check(
     tree: Any,
     *,
@@ -117,39 +122,3 @@ def check(
     return Encoding(
         tree, metadata=metadata, omit=omit, trust=trust, limits=limits, registry=registry
     ).problems()
-
-
-def encode_and_warn(tree: Any, **options: Any) -> Encoded:
-    """Encode a tree, given the options of `check`, and issue the warnings about it."""
-    encoded = Encoding(tree, **options).encoded()
-    for warning in encoded.warnings:
-        warn(warning)
-    return encoded
-
-
-def write(
-    encoded: Encoded,
-    place: Place,
-    *,
-    compress: bool,
-    fsync: bool,
-    limits: Limits | None,
-    progress: Progress | None = None,
-) -> None:
-    """Write an encoded tree to its place."""
-    parts = encoded.document, encoded.segments, encoded.features
-    writer = (
-        CompressingWriter(*parts, limits_or_default(limits)) if compress else FileWriter(*parts)
-    )
-    with place.writing(writer.size, fsync=fsync) as sink:
-        writer.write_to(sink, progress)
-
-
-@contextmanager
-def array_paths_in_errors(encoded: Encoded, limits: Limits | None) -> Iterator[None]:
-    """Give its path to the failure to get an array's bytes, which come after the walk."""
-    try:
-        yield
-    except ArrayReadError as failure:
-        document = Document(encoded.document, limits_or_default(limits))
-        raise failure.error.at(document.path_to(~failure.index)) from failure.error.__cause__

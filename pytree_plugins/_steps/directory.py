@@ -16,10 +16,12 @@ from .._model.array import Array, ArraySpec
 from .._model.errors import CorruptFileError
 from .._model.limits import Limits, limits_or_default
 from .._model.sharded import ShardedArray, check_box, table_of
+from .._model.signals import interruptible
 from .._model.text import listing
 from .._model.trust import Trust, Trusted
 from .._registry.registry import Registry
-from .._save.saving import array_paths_in_errors, encode_and_warn, save, write
+from .._save.prepared import PreparedSave
+from .._save.saving import save
 from .._storage.atomic import target_of_temp
 from .._storage.locations import named_place
 from .._storage.places import NamedPlace
@@ -66,13 +68,14 @@ class ShardedDirectory:
         save(dict(arrays), place, metadata=metadata, **self._writing, **self._options)
         return name
 
+    @interruptible
     def commit(self, tree: Any, *, metadata: Any = None) -> None:
         """Write the index, then delete the shard files of earlier and of unfinished saves."""
         index = self._directory.child(INDEX_NAME)
-        encoded = encode_and_warn(tree, metadata=metadata, **self._options)
-        document = Document(encoded.document, limits_or_default(self._options["limits"]))
+        prepared = PreparedSave(tree, metadata=metadata, **self._writing, **self._options)
+        document = prepared.document()
         used = shard_files_in(document)
-        names = self._directory.names()
+        names = self._directory.listing().files
         if missing := sorted(used.difference(names)):
             raise FileNotFoundError(
                 f"{self._directory.name} lacks {listing(missing)}, so nothing was committed; all "
@@ -80,8 +83,7 @@ class ShardedDirectory:
             )
         if INDEX_NAME in names:  # That checkpoint must not give way to one that cannot be loaded.
             self._check_shards(document)
-        with array_paths_in_errors(encoded, self._options["limits"]):
-            write(encoded, index, limits=self._options["limits"], **self._writing)
+        prepared.write(index)
         remove_shards(self._directory, set(names) - used)
 
     def _check_shards(self, index: Document) -> None:
@@ -104,6 +106,7 @@ class ShardedDirectory:
         with open_checkpoint(self._directory, self._options["limits"]):
             return load(self._directory.child(INDEX_NAME), **merged)
 
+    @interruptible
     def read(self, array: ShardedArray, start: Sequence[int], shape: Sequence[int]) -> Array:
         """Read a box of an array, fetching and verifying only the blocks that hold it."""
         check_box(start, shape, array.shape)
@@ -145,7 +148,8 @@ class ShardedDirectory:
 def shard_files_in(index: Document) -> set[str]:
     """Return the names of the files that an index needs."""
     arrays = sharded_arrays_in(index)
-    return set().union(*(table_of(array.sharded).files for array in arrays))
+    copies = {copy.file for array in arrays for copy in array.sharded.rank_copies}
+    return copies.union(*(table_of(array.sharded).files for array in arrays))
 
 
 def remove_shards(directory: NamedPlace, names: Iterable[str]) -> None:

@@ -1,18 +1,15 @@
-"""Which numbered steps are kept, which is the best, and which to load. Plain and sharded alike."""
+"""Which steps a policy keeps, and which is the best."""
 
-import errno
 import math
-import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._document.labels import shown_keys
 from .._document.stored import as_container
 from .._load.building import build_without_arrays
-from .._load.checkpoint import NoIndexError, open_checkpoint
+from .._load.checkpoint import NoIndexError, OpenCheckpoint, open_checkpoint
 from .._load.keys import KeyFinder
-from .._load.options import LoadOptions, TreeOptions
 from .._load.resolver import Resolver
 from .._load.selecting import MissingKeyError, select
 from .._load.subtree import Subtree
@@ -21,200 +18,153 @@ from .._model.keys import bare
 from .._model.limits import Limits
 from .._model.text import brief, listing
 from .._model.warn import warn
-from .._save.saving import SaveOptions
+from .._registry.registry import Registry
 from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
-from .._trees.ordering import Omit
 from .directory import shard_files_in
-from .step_files import StepFiles, python_number, step_number
+from .policy import Policy
 
-_DAMAGE = (CorruptFileError, ForeignFileError)
+DAMAGE = (CorruptFileError, ForeignFileError)
 
-
-class StepOptions(TreeOptions, total=False):
-    """The options of `save` and of `load`, which `Checkpoints` takes as defaults."""
-
-    metadata: Any
-    omit: Omit
-    compress: bool
-    fsync: bool
-    limits: Limits | None
+_CHECKED_AT_EACH_SAVE = 2  # How many of the steps just below the new one.
 
 
-class _Metrics(NamedTuple):
-    """The steps' metrics, and the steps whose metric is there but cannot be read."""
+class StepFacts(NamedTuple):
+    """What a quick look at a step shows: at its document, and its size or its shard files.
 
-    values: dict[int, float]
-    unreadable: set[int]
+    Attributes:
+        is_whole: Whether that found no damage.
+        metric: Its number under the policy's `best` key.
+        is_unreadable: Whether it may have such a number that cannot be read here.
+        keys: The keys of its metadata.
+    """
+
+    is_whole: bool = True
+    metric: float | None = None
+    is_unreadable: bool = False
+    keys: tuple[str, ...] = ()
 
 
 class Retention:
-    """The rules for one directory. `Checkpoints` documents the arguments.
+    """Applies one policy to a directory's steps.
 
-    Attributes:
-        load_options: The defaults for a load.
+    It remembers what it has read, so that a save reads a few steps however many are kept. Another
+    process may have replaced a step since, so the facts behind a deletion are always read anew.
+
+    Args:
+        policy: Which steps to keep.
+        damaged: The steps in which a load has found damage.
+        limits: For reading the steps.
+        registry: For reading their metrics.
     """
 
     def __init__(
-        self,
-        directory: NamedPlace,
-        keep: int | None,
-        keep_every: int | None,
-        best: str | None,
-        mode: str,
-        options: Mapping[str, Any],
+        self, policy: Policy, damaged: set[int], limits: Limits | None, registry: Registry | None
     ) -> None:
-        if keep is not None and operator.index(keep) < 1:
-            raise ValueError(f"keep must be at least 1, or None for all, not {keep}")
-        if keep_every is not None and operator.index(keep_every) < 1:
-            raise ValueError(f"keep_every must be at least 1, or None, not {keep_every}")
-        if mode not in ("min", "max"):
-            raise ValueError(f"mode must be 'min' or 'max', not {mode!r}")
-        self.files = StepFiles(directory)
-        self._keep, self._keep_every, self._best, self._mode = keep, keep_every, best, mode
-        self._damaged: set[int] = set()
-        self._save_options, self.load_options = (
-            {name: value for name, value in options.items() if name in kind.__optional_keys__}
-            for kind in (SaveOptions, LoadOptions)
-        )
-        if unknown := options.keys() - self._save_options.keys() - self.load_options.keys():
-            raise TypeError(f"{sorted(unknown)} are not options of save or load")
-        self._limits = options.get("limits")
+        self.policy, self._damaged, self._limits, self._registry = policy, damaged, limits, registry
+        self._steps: dict[int, NamedPlace] = {}
+        self._known: dict[int, StepFacts] = {}
+        self._just_read: set[int] = set()
 
-    def options_for_save(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Add the defaults to a save's options, and check its metric."""
-        options = {**self._save_options, **given}
-        metadata = options.get("metadata")
-        if self._best is not None and isinstance(metadata, Mapping) and self._best in metadata:
-            try:
-                float(python_number(metadata[self._best]))
-            except (TypeError, ValueError):
-                raise TypeError(f"metadata[{self._best!r}] must be a number") from None
-        return options
-
-    def load(
-        self, saved: Callable[[], dict[int, Any]], step: Any, load: Callable[[Any], Any]
-    ) -> Any:
-        """Return a step, by default the latest undamaged, and what `load` makes of its place."""
-        step, places = None if step is None else step_number(step), saved()
-        while True:
-            try:
-                return self._load_from(places, step, load)
-            except OSError as error:
-                # Another process may have pruned the step, having saved a later one.
-                is_gone = (
-                    isinstance(error, FileNotFoundError | NoIndexError)
-                    or error.errno == errno.ESTALE
-                )
-                if not is_gone:
-                    raise
-                before, places = list(places), saved()
-                if list(places) == before:
-                    raise
-
-    def _load_from(
-        self, places: dict[int, Any], step: int | None, load: Callable[[Any], Any]
-    ) -> Any:
-        steps, name = list(places), self.files.directory.name
-        if not steps or (step is not None and step not in steps):
-            raise FileNotFoundError(
-                f"{name} has no step {step}; it has {steps}"
-                if steps
-                else f"{name} holds no checkpoint"
-            )
-        candidates = list(steps) if step is None else [step]
-        while True:
-            candidate = candidates.pop()
-            try:
-                tree = load(places[candidate])
-            except _DAMAGE as error:
-                self._damaged.add(candidate)
-                if not candidates:
-                    raise
-                warn(f"step {candidate} is damaged, so an earlier one is loaded: {error}")
-            else:
-                self._damaged.discard(candidate)  # It may have been restored from a copy.
-                return candidate, tree
-
-    def best_step(self) -> int | None:
+    def best_step(self, steps: dict[int, NamedPlace]) -> int | None:
         """Return the step with the best metric, if any has one."""
-        return self._best_of(self._undamaged(self._metrics(self.files.saved()).values))
+        self._steps = steps
+        return None if self.policy.best is None else self._best_of(steps)
 
-    def _undamaged(self, metrics: dict[int, float]) -> dict[int, float]:
-        return {step: metric for step, metric in metrics.items() if step not in self._damaged}
-
-    def _metrics(self, steps: dict[int, NamedPlace]) -> _Metrics:
-        metrics = _Metrics({}, set())
-        if self._best is None:
-            return metrics
-        for step, place in steps.items():
-            try:
-                if not math.isnan(metric := self._metric(place)):
-                    metrics.values[step] = metric
-            except (MissingKeyError, *_DAMAGE, FileNotFoundError, NoIndexError):
-                continue
-            except (PytreeError, TypeError, ValueError):
-                metrics.unreadable.add(step)
-        return metrics
-
-    def _metric(self, place: NamedPlace) -> float:
-        """Build just the metric, as the rest of the metadata may need classes that have changed."""
-        with open_checkpoint(place, self._limits) as file:
-            resolver = Resolver(Walker(self.load_options.get("registry")), file.document)
-            metric, _ = select(Subtree(file.document.metadata), (self._best,), KeyFinder(resolver))
-            return float(build_without_arrays(metric.root, resolver, keep_unknown=False))
-
-    def _best_of(self, metrics: dict[int, float]) -> int | None:
-        return (min if self._mode == "min" else max)(metrics, key=metrics.__getitem__, default=None)
-
-    def _looks_whole(self, step: int, place: NamedPlace) -> bool:
-        """Check what is quick to check: a step's document, and its size or its shard files."""
-        try:
-            with (
-                suppress(LimitError),
-                open_checkpoint(place, self._limits) as file,
-            ):
-                if file.shards is not None and shard_files_in(file.document) - set(place.names()):
-                    return False
-        except (*_DAMAGE, FileNotFoundError, NoIndexError):
-            return False
-        except FormatError:  # Too new, which is no fault of the file.
-            pass
-        return step not in self._damaged
-
-    def tidy(self, saved: int, *, is_sharded: bool = False) -> None:
-        """Delete the steps that are no longer kept, now that one has been saved."""
-        self._damaged.discard(saved)
-        self.files.clear_leftovers(saved, is_sharded=is_sharded)
-        if self._keep is None:
-            return
-        steps = self.files.saved()
-        if saved not in steps:  # It went elsewhere, so nothing here has been replaced.
-            return
-        # After a rollback there are higher steps, perhaps damaged. They must not displace the
-        # ones that this run has just made, and neither must damaged lower ones.
-        older, kept = [step for step in steps if step < saved], 1
-        while older and kept < self._keep:
+    def surplus(self, steps: dict[int, NamedPlace], saved: int) -> list[int]:
+        """Return the steps that are no longer kept, now that one has been saved."""
+        keep, every = self.policy.keep, self.policy.keep_every
+        # Higher steps may be set aside next, so they displace none.
+        older = [step for step in steps if step < saved]
+        self._steps = {step: steps[step] for step in (*older, saved)}
+        self._just_read = set()
+        self._known = {step: self._known[step] for step in older if step in self._known}
+        if keep is not None and self.policy.best is not None:
+            self._read(saved)  # Now, or some later save would have to read many at once.
+        if keep is None or len(older) < keep:
+            return []
+        kept = 1
+        while older and kept < keep:  # A damaged step does not count as one that is kept.
             step = older.pop()
-            if self._looks_whole(step, steps[step]):
-                kept += 1
-        older = [step for step in older if self._keep_every is None or step % self._keep_every]
-        metrics, unreadable = self._metrics(steps if older else {})
-        if self._best is not None and older and not metrics and not unreadable:
-            self._warn_of_no_metric(steps)
-        # The best of all may be damaged, or be a higher step that this run is about to replace.
-        so_far = {step: m for step, m in self._undamaged(metrics).items() if step <= saved}
-        best = {self._best_of(each) for each in (metrics, self._undamaged(metrics), so_far)}
-        for step in set(older) - unreadable - best:
-            self.files.remove(step)
+            if kept <= _CHECKED_AT_EACH_SAVE or not self._known.get(step, StepFacts()).is_whole:
+                self._read(step)
+            kept += self._known.get(step, StepFacts()).is_whole and step not in self._damaged
+        inherited = set(self.policy.inherited)
+        older = [
+            step for step in older if (every is None or step % every) and step not in inherited
+        ]
+        return older if self.policy.best is None or not older else self._not_the_best(older)
 
-    def _warn_of_no_metric(self, steps: dict[int, NamedPlace]) -> None:
-        keys: dict[str, None] = {}
-        for place in steps.values():
-            with suppress(PytreeError, OSError), open_checkpoint(place, self._limits) as file:
-                if (metadata := as_container(file.document.metadata)) is not None:
-                    keys |= {brief(bare(key)): None for key in shown_keys(metadata)}
+    def _not_the_best(self, candidates: list[int]) -> list[int]:
+        while True:
+            if (best := self._best_beside(candidates)) is None:
+                self._warn_of_no_metric()
+                return []
+            beaten = [step for step in candidates if self._is_beaten(step, best)]
+            if not beaten or self._just_read.issuperset([best, *beaten]):
+                return beaten
+            for step in {best, *beaten} - self._just_read:
+                self._read(step)
+
+    def _best_beside(self, candidates: list[int]) -> int | None:
+        """Return the best step; or sooner, any other step that beats all the candidates."""
+        best = self._best_of({*candidates, *self._known})
+        for step in reversed(self._steps):
+            if best is not None and best not in candidates:
+                break
+            best = self._best_of([step] if best is None else [best, step])
+        return best
+
+    def _best_of(self, steps: Iterable[int]) -> int | None:
+        facts = {step: self._facts(step) for step in steps if step not in self._damaged}
+        ranked = [step for step, f in facts.items() if f.is_whole and f.metric is not None]
+        return min(ranked, key=self._rank, default=None)
+
+    def _is_beaten(self, step: int, best: int) -> bool:
+        return not self._facts(step).is_unreadable and self._rank(step) > self._rank(best)
+
+    def _rank(self, step: int) -> tuple[float, float]:
+        """Return what is lowest for the best step. Of equals, that is the earliest."""
+        if (metric := self._facts(step).metric) is None:
+            return math.inf, math.inf
+        return -metric if self.policy.mode == "max" else metric, step
+
+    def _facts(self, step: int) -> StepFacts:
+        return self._known.get(step) or self._read(step)
+
+    def _read(self, step: int) -> StepFacts:
+        place = self._steps[step]
+        try:
+            with open_checkpoint(place, self._limits) as file:
+                facts = StepFacts() if self.policy.best is None else self._with_metric(file)
+                if file.shards is not None:
+                    missing = shard_files_in(file.document).difference(place.listing().files)
+                    facts = facts._replace(is_whole=not missing)
+        except (*DAMAGE, FileNotFoundError, NoIndexError):
+            facts = StepFacts(is_whole=False)
+        except (FormatError, LimitError):  # Too new or too large, which is no fault of the file.
+            facts = StepFacts(is_unreadable=True)
+        self._known[step] = facts
+        self._just_read.add(step)
+        return facts
+
+    def _with_metric(self, file: OpenCheckpoint) -> StepFacts:
+        """Build just the metric, as the rest of the metadata may need classes that have changed."""
+        metadata, resolver = file.document.metadata, Resolver(Walker(self._registry), file.document)
+        try:
+            with suppress(MissingKeyError):
+                stored, _ = select(Subtree(metadata), (self.policy.best,), KeyFinder(resolver))
+                metric = float(build_without_arrays(stored.root, resolver, keep_unknown=False))
+                if not math.isnan(metric):
+                    return StepFacts(metric=metric)
+        except (PytreeError, TypeError, ValueError):
+            return StepFacts(is_unreadable=True)
+        keys = [] if (container := as_container(metadata)) is None else shown_keys(container)
+        return StepFacts(keys=tuple(brief(bare(key)) for key in keys))
+
+    def _warn_of_no_metric(self) -> None:
+        keys = dict.fromkeys(key for facts in self._known.values() for key in facts.keys)
         warn(
-            f"no step has a number under best={self._best!r} in its metadata, so old steps are "
-            f"deleted without keeping a best one; the keys are: {listing(list(keys)) or 'none'}"
+            f"no step has a number under best={self.policy.best!r} in its metadata, so no step is "
+            f"deleted yet; the keys are: {listing(list(keys)) or 'none'}"
         )

@@ -1,15 +1,17 @@
 """Replace a local file so that it is, at every moment, either the old one or the new one."""
 
 import errno
+import io
 import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import BinaryIO
 
+from .permissions import check_writable, copy_permissions
 from .writer import Sink
 
 if sys.platform != "win32":
@@ -47,11 +49,13 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
         with open(path, "ab" if inherited else "wb") as special:
             yield Sink(special.write)
         return
+    if old is not None:
+        check_writable(path, old)
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.
-    folder, name = os.path.split(path)
+    folder = os.path.dirname(path)
     changed_folders = _make_folders(folder)
     _check_renames(folder)
-    with _temp_file(folder, name, old) as (temp, file):
+    with _temp_file(path, old) as (temp, file):
         # Mounted buckets can neither reserve blocks nor take writes out of order.
         is_disk = _reserve(file.fileno(), size)
         yield Sink(file.write, partial(_write_at, file) if is_disk else None)
@@ -67,23 +71,37 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
             _sync_folder(changed)
 
 
+def move(source: str, target: str) -> None:
+    """Move a file or a folder into another folder, durably. A relative link keeps its target."""
+    folder = os.path.dirname(target)
+    changed_folders = [*_make_folders(folder), os.path.dirname(source)]
+    if os.path.islink(source):
+        with suppress(FileExistsError):  # From a move that was interrupted.
+            destination = os.path.relpath(os.path.realpath(source), os.path.realpath(folder))
+            os.symlink(destination, target)
+        os.unlink(source)
+    else:
+        os.rename(source, target)
+    for changed in changed_folders:
+        _sync_folder(changed)
+
+
 @contextmanager
-def _temp_file(
-    folder: str, name: str, old: os.stat_result | None
-) -> Iterator[tuple[str, BinaryIO]]:
+def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, BinaryIO]]:
     """Yield a new file that stays locked even once it is closed, and delete it on a failure."""
-    temp = ""
+    (folder, name), temp = os.path.split(path), ""
+    # A new file gets its mode from the umask. A replacement is private until it has the old one's.
+    opener = partial(os.open, mode=0o666 if old is None else 0o600)
     try:
         while True:
             temp = os.path.join(folder, temp_name(name))
-            opener = _opener(private=old is not None)
             with ExitStack() as stack, open(temp, "xb", _BUFFER_BYTES, opener=opener) as file:
                 if _lock(file.fileno(), wait=True):
-                    stack.callback(os.close, os.dup(file.fileno()))
+                    stack.enter_context(_duplicate(file))
                 if not os.path.exists(temp):
                     continue  # Cleared away as abandoned, in the instant before the lock.
                 if old is not None:
-                    _copy_permissions(temp, old)
+                    copy_permissions(path, old, temp)
                 yield temp, file
                 return
     except BaseException:
@@ -124,9 +142,12 @@ def remove_if_abandoned(temp: str) -> None:
                 os.unlink(temp)
 
 
-def _opener(*, private: bool) -> Callable[[str, int], int]:
-    # A new file gets its mode from the umask. A replacement is private until it has the old one's.
-    return lambda path, flags: os.open(path, flags, 0o600 if private else 0o666)
+def _duplicate(file: BinaryIO) -> io.FileIO:
+    """Return a second handle on an open file.
+
+    No bytecode runs between the two calls in `map`, so Ctrl-C cannot leak the bare descriptor.
+    """
+    return next(map(partial(io.FileIO, mode="w"), map(os.dup, [file.fileno()])))
 
 
 def _lock(descriptor: int, *, wait: bool) -> bool:
@@ -162,18 +183,6 @@ def _write_at(file: BinaryIO, data: bytes | memoryview, position: int) -> None:
         rest, position = rest[count:], position + count
 
 
-def _copy_permissions(path: str, old: os.stat_result) -> None:
-    if sys.platform != "win32":
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-            with suppress(OSError):  # Only root may give a file away.
-                os.chown(path, owner, group)
-    try:
-        os.chmod(path, stat.S_IMODE(old.st_mode))
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.EACCES, *_UNSUPPORTED):  # Some mounts have none.
-            raise
-
-
 def _make_folders(folder: str) -> list[str]:
     """Create a folder; return it and each parent that gained an entry."""
     changed = [folder]
@@ -196,14 +205,15 @@ def _sync(descriptor: int) -> None:
 
 
 def _sync_folder(folder: str) -> None:
+    opened: list[int] = []
     try:
-        descriptor = os.open(folder, os.O_RDONLY)
+        opened.extend(map(os.open, [folder], [os.O_RDONLY]))  # One step, as in `_duplicate`.
+        _sync(opened[0])
     except PermissionError:  # Windows, or a folder that can be written but not listed.
-        return
-    try:
-        _sync(descriptor)
+        pass
     except OSError as error:
         if error.errno not in _UNSUPPORTED:  # Some file systems cannot.
             raise
     finally:
-        os.close(descriptor)
+        if opened:
+            os.close(opened[0])

@@ -1,8 +1,6 @@
 """Read whichever blocks of a file are wanted, checking each."""
 
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from mmap import ALLOCATIONGRANULARITY
 
 from .._model.errors import CorruptFileError
@@ -19,8 +17,6 @@ class BlockReader:
 
     def __init__(self, head: Head, sizes: Sequence[int]) -> None:
         self._source, self._seed = head.source, head.seed
-        # A file object has one position, so threads take turns with it.
-        self._turn = nullcontext() if head.source.threads else threading.RLock()
         self._table: bytearray | None = None
         self.map = FileMap(head.end, sizes)
         if self._source.size is not None and self._source.size < self.map.file_bytes:
@@ -42,7 +38,7 @@ class BlockReader:
         job = _HashingJob(
             self._source, self.map, wanted, mapping, keep, self._seed if verify else None
         )
-        with self._turn:
+        with self._source.exclusive():
             try:
                 job.run(2 if self._source.threads else 1, on_read)
             except MemoryError:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._model.errors import FormatError, invalid
+from .._model.signals import deferring
 
 _FLOATS_WITH_A_BYTE_OF_EXPONENT = {"float32", "bfloat16", "complex64"}
 _SAMPLE_BYTES = 32 << 10
@@ -36,6 +37,7 @@ class Planes(NamedTuple):
 class Codec:
     """Compresses and expands, on one thread at a time."""
 
+    @deferring
     def __init__(self) -> None:
         try:
             import numpy

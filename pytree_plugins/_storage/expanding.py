@@ -1,9 +1,6 @@
 """Read whichever blocks of a compressed file are wanted. Each is checked, and then expanded."""
 
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 from .._model.errors import CorruptFileError
 from .._model.limits import Limits
@@ -21,8 +18,6 @@ class ExpandingReader:
 
     def __init__(self, head: Head, sizes: Sequence[int], limits: Limits) -> None:
         self._head, self._limits = head, limits
-        # A file object has one position, so threads take turns with it.
-        self._turn = nullcontext() if head.source.threads else threading.Lock()
         file_bytes, size = head.source.size or 0, map_bytes(sizes)
         if file_bytes < head.end + size:
             raise cut_short()
@@ -46,22 +41,15 @@ class ExpandingReader:
     ) -> Segments:
         """Read blocks into new memory. None is mapped, and each is checked, whatever is asked."""
         check_expansion(*self._totals, self._limits)
-        job = _ExpandingJob(self._head, self.map, wanted, keep, self._turn)
+        job = _ExpandingJob(self._head, self.map, wanted, keep)
         job.run(usable_cores(), on_read)
         return Segments(job.windows, sorted(job.damaged))
 
 
 class _ExpandingJob(Job):
-    def __init__(
-        self,
-        head: Head,
-        blocks: BlockMap,
-        wanted: Wanted,
-        keep: bool,
-        turn: AbstractContextManager[Any],
-    ) -> None:
+    def __init__(self, head: Head, blocks: BlockMap, wanted: Wanted, keep: bool) -> None:
         super().__init__(head.source, blocks, wanted, keep)
-        self._seed, self._turn = head.seed, turn
+        self._seed = head.seed
         self.damaged: list[Block] = []
 
     def _can_join(self, request: list[Block], block: Block) -> bool:
@@ -72,7 +60,7 @@ class _ExpandingJob(Job):
     def _serve(self, request: list[Block]) -> None:
         first, codec = request[0].position, Codec()
         data = memoryview(bytearray(request[-1].end - first))
-        with self._turn:
+        with self._source.exclusive():
             self._source.read_into(first, [data])
         for block in request:
             stored = data[block.position - first : block.end - first]

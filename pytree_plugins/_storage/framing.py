@@ -13,7 +13,9 @@ from .._model.text import brief
 MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
 VERSION = 1
 COMPRESSED = "compressed"
-FEATURES: frozenset[str] = frozenset({"columns", COMPRESSED, "cycles", "objects", "shard_tables"})
+FEATURES: frozenset[str] = frozenset(
+    {"columns", COMPRESSED, "cycles", "objects", "rank_copies", "shard_tables"}
+)
 """The optional features that this reader knows."""
 
 MOST_MARKER_BYTES = 512

@@ -2,10 +2,10 @@
 
 import errno
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from .sources import READ_AHEAD_BYTES, FileObjectSource, RangeSource, Source
 from .urls import UrlPlace, http_error, without_secrets
@@ -57,10 +57,12 @@ class HttpPlace(UrlPlace):
         """Say no, as a server cannot be asked."""
         return False
 
-    @staticmethod
-    def _join(folder: str, name: str) -> str:
-        path, mark, query = folder.partition("?")
-        return f"{path.rstrip('/')}/{name}{mark}{query}"
+    def _moved(self, change: Callable[[str], str]) -> Self:
+        def before_the_query(url: str) -> str:
+            path, mark, query = url.partition("?")
+            return change(path) + mark + query
+
+        return super()._moved(before_the_query)
 
 
 class _Response:

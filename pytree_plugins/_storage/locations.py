@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import IO, Any, TypeAlias
 
+from .._model.signals import deferring
 from .places import FileObjectPlace, LocalPlace, NamedPlace, Place
 
 Location: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.IOBase | Place
@@ -58,6 +59,7 @@ def _is_universal_path(location: Any) -> bool:
     return bool(getattr(location, "protocol", "")) and hasattr(location, "storage_options")
 
 
+@deferring
 def _url_place(url: str, options: dict[str, Any]) -> NamedPlace:
     from .http import HttpPlace  # Slow to import, and most programs never need them.
     from .urls import UrlPlace

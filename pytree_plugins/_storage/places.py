@@ -5,13 +5,20 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from . import atomic
 from .sources import MemorySource, Source, source_of
 from .writer import Sink
 
 _COPYING_FILES = (io.BytesIO, io.FileIO, io.BufferedWriter, io.BufferedRandom)
+
+
+class Listing(NamedTuple):
+    """The names in a directory."""
+
+    files: list[str]
+    folders: list[str]
 
 
 class Place:
@@ -26,6 +33,11 @@ class Place:
     def writing(self, size: int, *, fsync: bool) -> AbstractContextManager[Sink]:
         """Give somewhere to write up to `size` bytes. They count once the block has ended well."""
         raise NotImplementedError
+
+    def write_bytes(self, data: bytes) -> None:
+        """Replace the file with a small one."""
+        with self.writing(len(data), fsync=True) as sink:
+            sink.write(data)
 
     def own_errors(self) -> AbstractContextManager[None]:
         """Return a block within which errors name this place as they should."""
@@ -57,6 +69,10 @@ class NamedPlace(Place):
         """Return a place within this directory."""
         raise NotImplementedError
 
+    def parent(self) -> "NamedPlace":
+        """Return the directory that this is in."""
+        raise NotImplementedError
+
     def is_directory(self) -> bool:
         """Tell whether this is a directory."""
         raise NotImplementedError
@@ -65,12 +81,16 @@ class NamedPlace(Place):
         """Tell whether this is a symbolic link."""
         return False
 
-    def names(self) -> list[str]:
-        """List the files in this directory; none if it does not exist."""
+    def read_bytes(self) -> bytes:
+        """Return all of a small file."""
         raise NotImplementedError
 
-    def folders(self) -> list[str]:
-        """List the directories in it likewise."""
+    def listing(self) -> Listing:
+        """List this directory, which is empty if it does not exist."""
+        raise NotImplementedError
+
+    def move_to(self, target: Self) -> None:
+        """Move this file or directory within its file system. If interrupted, call it again."""
         raise NotImplementedError
 
     def remove(self) -> None:
@@ -133,6 +153,10 @@ class LocalPlace(NamedPlace):
         """Join the path."""
         return LocalPlace(os.path.join(self.name, name), os.path.join(self.path, name))
 
+    def parent(self) -> "LocalPlace":
+        """Split the path."""
+        return LocalPlace(os.path.dirname(self.name) or os.curdir, os.path.dirname(self.path))
+
     def is_directory(self) -> bool:
         """Ask the file system."""
         return os.path.isdir(self.path)
@@ -141,17 +165,25 @@ class LocalPlace(NamedPlace):
         """Ask the file system."""
         return os.path.islink(self.path)
 
-    def names(self) -> list[str]:
-        """List the files."""
-        with suppress(FileNotFoundError), os.scandir(self.path) as entries:
-            return [entry.name for entry in entries if entry.is_file()]
-        return []
+    def read_bytes(self) -> bytes:
+        """Read the path."""
+        with self.own_errors(), open(self.path, "rb") as file:
+            return file.read()
 
-    def folders(self) -> list[str]:
-        """List the directories."""
+    def listing(self) -> Listing:
+        """Follow symbolic links."""
+        listing = Listing([], [])
         with suppress(FileNotFoundError), os.scandir(self.path) as entries:
-            return [entry.name for entry in entries if entry.is_dir()]
-        return []
+            for entry in entries:
+                if entry.is_file():
+                    listing.files.append(entry.name)
+                elif entry.is_dir():
+                    listing.folders.append(entry.name)
+        return listing
+
+    def move_to(self, target: Self) -> None:
+        """Rename it."""
+        atomic.move(self.path, target.path)
 
     def remove_if_empty(self) -> None:
         """Leave it to the system to tell."""
@@ -199,8 +231,8 @@ class FileObjectPlace(Place):
             rest = rest[count:]
 
     def identity(self) -> object:
-        """Return the object's id."""
-        return id(self._file)
+        """Return the object itself."""
+        return self._file
 
 
 class MemoryPlace(Place):

@@ -5,10 +5,11 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from .._model.errors import CorruptFileError
+from .._model.locks import Lock
 from .._model.text import cause
 from .framing import BLOCK_BYTES
 from .memory import map_file
@@ -38,6 +39,10 @@ class Source:
     threads = False
     request_bytes = BLOCK_BYTES
     gap_bytes = 0
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Return a block within which no other thread reads, unless they may read at once."""
+        return nullcontext()
 
     def read_some(self, position: int, target: memoryview) -> int:
         """Read at least one byte into `target`, unless the file ends; return how many."""
@@ -95,6 +100,7 @@ class FileObjectSource(Source):
         self._file = file
         self._position = 0
         self._start: int | None = None
+        self._lock = Lock()
         try:
             if file.seekable():
                 start = file.tell()
@@ -105,10 +111,14 @@ class FileObjectSource(Source):
         except (AttributeError, io.UnsupportedOperation):
             pass
 
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Lock the file, as it has one position."""
+        return self._lock.held
+
     def read_some(self, position: int, target: memoryview) -> int:
         """Seek if the file can, or else skip forwards; then read."""
         with _damage_as_ours():
-            if self._start is not None and position != self._position:
+            if self._start is not None:  # Always, as an interrupted read leaves it anywhere.
                 self._file.seek(self._start + position)
                 self._position = position
             while (gap := position - self._position) > 0:

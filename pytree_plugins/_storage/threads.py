@@ -3,8 +3,9 @@
 An executor would refuse work while the interpreter exits, which is when last saves happen.
 """
 
+import _thread
 import os
-import threading
+import weakref
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
@@ -34,13 +35,13 @@ class Helper(Generic[Work, Result]):
 
     def __enter__(self) -> Self:
         if self._threaded:
+            # Ctrl-C can skip `__exit__`. The thread then gets this as a job once we are freed.
+            freed = weakref.ref(self, self._jobs.put)
             try:
-                threading.Thread(target=self._serve, name="pytree-plugins", daemon=True).start()
+                # `Thread.start` waits on a condition, and Ctrl-C within that wait can hang it.
+                _thread.start_new_thread(_serve, (self._work, self._jobs, self._outcomes, freed))
             except RuntimeError:
                 self._threaded = False
-            except BaseException:  # Ctrl-C, perhaps once the thread runs.
-                self._jobs.put(_STOP)
-                raise
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -68,10 +69,13 @@ class Helper(Generic[Work, Result]):
             raise error
         return result  # type: ignore[no-any-return]
 
-    def _serve(self) -> None:
-        while (job := self._jobs.get()) is not _STOP:
-            try:
-                self._outcomes.put((self._work(job), None))
-            except BaseException as error:
-                self._outcomes.put((None, error))
-        self._outcomes.put((_STOP, None))
+
+def _serve(
+    work: Callable[[Any], Any], jobs: SimpleQueue[Any], outcomes: SimpleQueue[Any], freed: object
+) -> None:
+    while (job := jobs.get()) is not _STOP and job is not freed:
+        try:
+            outcomes.put((work(job), None))
+        except BaseException as error:
+            outcomes.put((None, error))
+    outcomes.put((_STOP, None))

@@ -5,16 +5,18 @@ import errno
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from http import HTTPStatus
+from itertools import chain
 from typing import Any, Self
 
 from .._model.errors import PytreeError
+from .._model.signals import deferring
 from .._model.text import cause
-from . import uploads
-from .places import LocalPlace, NamedPlace
+from . import caches, uploads
+from .places import Listing, LocalPlace, NamedPlace
 from .sources import FileObjectSource, RangeSource, Source
 from .writer import Sink
 
@@ -55,6 +57,11 @@ class UrlPlace(NamedPlace):
             self._filesystems[os.getpid()] = self._connect()[0]
         return self._filesystems[os.getpid()]
 
+    @property
+    def _store(self) -> Any:
+        """The file system beneath any caches. All but the reading of files goes straight to it."""
+        return caches.beneath(self.filesystem)
+
     def as_local(self) -> LocalPlace | None:
         """Return the same place as a path, if the URL leads to this machine's disk."""
         from fsspec.implementations.local import LocalFileSystem
@@ -78,7 +85,7 @@ class UrlPlace(NamedPlace):
             raise kind(without_secrets(texts[-1])) from None
 
     def _info(self) -> dict[str, Any]:
-        uploads.forget_listings(self.filesystem, self._path)
+        uploads.forget_listings(self._store, self._path)
         try:
             return dict(self.filesystem.info(self._path))
         except FileNotFoundError as error:
@@ -104,14 +111,31 @@ class UrlPlace(NamedPlace):
 
     def _fetch(self, start: int, end: int) -> bytes:
         with self.own_errors():
-            data: bytes = self.filesystem.cat_file(self._path, start=start, end=end)
+            try:
+                data: bytes = self.filesystem.cat_file(self._path, start=start, end=end)
+            except FileNotFoundError:
+                raise
+            except Exception:
+                # A store refuses a range past the end, as when a smaller object has replaced ours.
+                if self._info()["size"] < end:
+                    return b""
+                raise
         return data
+
+    def read_bytes(self) -> bytes:
+        """Fetch it from the store, never from a cache."""
+        uploads.forget_listings(self._store, self._path)
+        with self.own_errors():
+            return bytes(self._store.cat_file(self._path))
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
         """Upload the file, so that it replaces the old one only once it is whole."""
-        with self.own_errors(), uploads.replacing(self.filesystem, self._path, size) as write:
-            yield Sink(write)
+        try:
+            with self.own_errors(), uploads.replacing(self._store, self._path, size) as write:
+                yield Sink(write)
+        finally:
+            caches.evict(self.filesystem, self._path)
 
     def identity(self) -> object:
         """Return the URL in fsspec's spelling."""
@@ -119,48 +143,60 @@ class UrlPlace(NamedPlace):
 
     def child(self, name: str) -> Self:
         """Join the URL."""
-        child = copy.copy(self)
-        child.location, child._path = self._join(self.location, name), self._join(self._path, name)
-        child.name = without_secrets(child.location)
-        return child
+        return self._moved(lambda path: posixpath.join(path, name))
 
-    @staticmethod
-    def _join(folder: str, name: str) -> str:
-        return posixpath.join(folder, name)
+    def parent(self) -> Self:
+        """Split the URL."""
+        return self._moved(posixpath.dirname)
+
+    def _moved(self, change: Callable[[str], str]) -> Self:
+        other = copy.copy(self)
+        other.location, other._path = change(self.location), change(self._path)
+        other.name = without_secrets(other.location)
+        return other
 
     def is_directory(self) -> bool:
         """Ask the store."""
         with self.own_errors():
             return bool(self._info()["type"] == "directory")
 
-    def names(self) -> list[str]:
-        """List the files."""
-        return self._listing("file")
+    def listing(self) -> Listing:
+        """Ask the store."""
+        uploads.forget_listings(self._store, self._path)
+        listing = Listing([], [])
+        with suppress(FileNotFoundError), self.own_errors():
+            for entry in self._store.ls(self._path, detail=True):
+                names = {"file": listing.files, "directory": listing.folders}.get(entry["type"], [])
+                names.append(posixpath.basename(entry["name"].rstrip("/")))
+        return listing
 
-    def folders(self) -> list[str]:
-        """List the directories."""
-        return self._listing("directory")
+    def move_to(self, target: Self) -> None:
+        """Move each file by itself, as an object store has no directories to rename."""
+        if self.is_directory():
+            for name in chain(*self.listing()):
+                self.child(name).move_to(target.child(name))
+            self.remove_if_empty()
+            return
+        with self.own_errors():
+            uploads.move(self._store, self._path, target._path)
+        for path in (self._path, target._path):
+            caches.evict(self.filesystem, path)
 
     def remove_if_empty(self) -> None:
         """In an object store, it is gone with its last file."""
-        if not self.names() and not self.folders():
+        if not any(self.listing()):
             with suppress(OSError):
-                if self.filesystem.exists(self._path):
-                    self.filesystem.rmdir(self._path)
-
-    def _listing(self, kind: str) -> list[str]:
-        uploads.forget_listings(self.filesystem, self._path)
-        with suppress(FileNotFoundError), self.own_errors():
-            entries = self.filesystem.ls(self._path, detail=True)
-            return [posixpath.basename(e["name"].rstrip("/")) for e in entries if e["type"] == kind]
-        return []
+                if self._store.exists(self._path):
+                    self._store.rmdir(self._path)
 
     def remove(self) -> None:
         """Delete the file."""
         with suppress(FileNotFoundError), self.own_errors():
-            self.filesystem.rm_file(self._path)
+            self._store.rm_file(self._path)
+        caches.evict(self.filesystem, self._path)
 
 
+@deferring
 def _connect(url: str, storage_options: dict[str, Any]) -> tuple[Any, str]:
     try:
         import fsspec

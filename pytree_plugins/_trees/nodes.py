@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from .._model.array import Array, ArraySpec
@@ -17,6 +16,7 @@ from .._model.declarations import (
 )
 from .._model.errors import PluginError, PytreeError, from_encoder, from_plugin
 from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
+from .._model.locks import cached_property
 from .._model.names import Name
 from .._model.placeholder import NodePlaceholder, Placeholder, stored_type_of
 from .._model.scalars import CORE_TYPES, SCALARS, is_hashable

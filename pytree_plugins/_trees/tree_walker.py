@@ -1,10 +1,10 @@
 """What tree operations see otherwise than a save does: constants, and unordered nodes."""
 
-from functools import cached_property
 from typing import Any
 
 from .._model.declarations import NodeType, TypeDeclaration
 from .._model.limits import DEFAULT_LIMITS
+from .._model.locks import cached_property
 from .._model.scalars import is_hashable
 from .._registry.registry import Registry, catalog_of
 from .nodes import Flattened, Walker, flatten_node

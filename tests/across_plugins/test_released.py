@@ -97,6 +97,9 @@ def test_the_sharded_checkpoint():
     assert_same(pt.load(RELEASED / "sharded-1"), {"model": {"w": GRID}, 0: (1,)})
     assert pt.inspect(RELEASED / "sharded-1").metadata == {"step": 1}
     assert_same(pt.load(RELEASED / "shard_tables-1"), np.arange(16).reshape(4, 4))
+    with pt.ShardedDirectory(RELEASED / "rank_copies-1") as store:
+        second = store.read(store.index().of_rank(1), (0, 0), GRID.shape)
+    assert bytes(second.span()) == (GRID + 1).tobytes()
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,18 @@ def write_shard_tables(path):
     store.commit(pt.ShardedArray("int64", (4, 4), shards, "numpy"))
 
 
-DIRECTORIES = {"sharded": write_sharded, "shard_tables": write_shard_tables}
+def write_rank_copies(path):
+    store = pt.ShardedDirectory(path)
+    files = [store.write_shards(rank, {0: GRID + rank}) for rank in range(2)]
+    copies = tuple(pt.Shard(file, 0, (0, 0), GRID.shape) for file in files)
+    store.commit(pt.ShardedArray("int32", GRID.shape, copies[:1], "numpy", rank_copies=copies))
+
+
+DIRECTORIES = {
+    "sharded": write_sharded,
+    "shard_tables": write_shard_tables,
+    "rank_copies": write_rank_copies,
+}
 
 
 def write_missing(names):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import pytree_plugins as pt
+from rollbacks import check_rollback
 from servers import free_ports, program, running
 from support import assert_same, run_python
 
@@ -60,6 +61,7 @@ def test_after_a_listing_what_another_process_wrote_still_loads(azure, url):
     code = """
         import json
         steps = pt.Checkpoints(sys.argv[1], storage_options=json.loads(sys.argv[2]))
+        steps.load()
         for step in (1, 2):
             steps.save_async(step, "long" * 99)
     """
@@ -67,3 +69,12 @@ def test_after_a_listing_what_another_process_wrote_still_loads(azure, url):
     assert [pt.load(steps.path(n), storage_options=azure) for n in (1, 2)] == ["long" * 99] * 2
     steps.save(3, 0)
     assert steps.steps() == [2, 3]
+
+
+def test_a_rollback(azure, url):
+    check_rollback(url, storage_options=azure)
+
+
+def test_a_file_of_several_writes(azure, url):
+    pt.save(array := np.arange(9_000_000), url, storage_options=azure)
+    assert_same(pt.load(url, storage_options=azure), array)

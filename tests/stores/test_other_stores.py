@@ -132,3 +132,12 @@ def test_a_zonal_bucket_is_refused_before_it_is_opened():
         pt.save(1, "zonal://fast/x")
     with pytest.raises(ConnectionError, match="opened regional"):
         pt.save(1, "zonal://regional/x")
+
+
+@pytest.mark.parametrize("cache", ["simplecache", "filecache", "simplecache::filecache"])
+def test_a_load_through_a_cache_gives_what_was_just_saved(tmp_path, cache):
+    url = f"{cache}::memory://{tmp_path.name}/state"
+    options = {name: {"cache_storage": str(tmp_path / name)} for name in cache.split("::")}
+    for value in ("first", "other", "a longer one"):
+        pt.save(value, url, storage_options=options)
+        assert pt.load(url, storage_options=options) == value

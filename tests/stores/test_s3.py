@@ -1,12 +1,14 @@
 """URLs, against a real S3 server on loopback."""
 
 import json
+import threading
 import uuid
 
 import numpy as np
 import pytest
 
 import pytree_plugins as pt
+from rollbacks import check_rollback
 from servers import free_ports, program, running
 from support import assert_same, command, run_python
 
@@ -184,7 +186,7 @@ def test_parts_are_even_and_nothing_is_left_behind(s3, url, store, monkeypatch):
 
     monkeypatch.setattr(store, "call_s3", spy)
     pt.save([np.ones(size, "u1") for size in (7_000_001, 99, 19_000_000)], url, storage_options=s3)
-    assert sizes[:-1] == [8 << 20] * 3
+    assert sorted(sizes)[1:] == [8 << 20] * 3
     assert not store.transaction.files
 
 
@@ -212,3 +214,42 @@ def test_a_universal_path_brings_its_options(s3, url):
 def test_a_missing_extra_is_named(module, extra):
     code = f"sys.modules[{module!r}] = None; pt.load('s3://bucket/key')"
     assert f"need the extra pytree-plugins[{extra}]" in run_python(code, check=False).stderr
+
+
+def test_a_rollback(s3, url):
+    check_rollback(url, storage_options=s3)
+
+
+def test_a_rollback_whose_copy_fails_is_finished_by_the_next_save(s3, url, store, monkeypatch):
+    steps = pt.Checkpoints(url, storage_options=s3)
+    for step in (1, 2, 3):
+        steps.save(step, step)
+    copy, allowed = store.cp_file, iter([True, False])
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(store, "cp_file", lambda *paths: 1 / next(allowed) and copy(*paths))
+        steps.rewind(1)
+    assert steps.steps() == [1]
+    steps.save(2, "new")
+    aside = pt.Checkpoints(f"{url}/set-aside-001", storage_options=s3)
+    assert (steps.load(), aside.load(2), aside.load(3)) == ("new", 2, 3)
+
+
+def test_several_parts_are_sent_at_once(s3, url, store, monkeypatch):
+    meeting, call = threading.Barrier(4, timeout=60), store.call_s3
+
+    def spy(method, *arguments, **options):
+        if method == "upload_part" and options["PartNumber"] <= 4:
+            meeting.wait()
+        return call(method, *arguments, **options)
+
+    monkeypatch.setattr(store, "call_s3", spy)
+    pt.save(array := np.arange(7_000_000), url, storage_options=s3)
+    assert_same(pt.load(url, storage_options=s3), array)
+
+
+def test_an_object_replaced_by_a_smaller_one_during_a_load(s3, url):
+    pt.save(TREE, url, storage_options=s3)
+    with pt.Reader(url, storage_options=s3) as reader:
+        pt.save(1, url, storage_options=s3)
+        with pytest.raises(pt.CorruptFileError):
+            reader.load()

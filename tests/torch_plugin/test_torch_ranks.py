@@ -26,10 +26,13 @@ GRID = {
 
 # A launch costs seconds, so each runs several scenarios. All the others follow "first".
 LAUNCHES = {
-    "first": (2, "train save_grid own_values bad_saves save_async save_large numbered_steps"),
+    "first": (
+        2,
+        "train save_grid own_values bad_saves save_async save_large numbered_steps random_states",
+    ),
     "one": (1, "train load_grid"),
     "two": (2, "train load_grid die_in_a_save"),
-    "three": (3, "train load_grid"),
+    "three": (3, "train load_grid random_states_of_others"),
     "four": (4, "train load_grid load_large"),
 }
 
@@ -116,7 +119,7 @@ def test_values_that_only_some_ranks_have(folder, results):
     assert {"layer0", "layer1"} < set(stored["model"]._metadata)
     for rank, (given, failure) in enumerate(results("first", "own_values")):
         assert_same(given["loader"], {rank: both[rank]})
-        assert given["buffer"] == 70  # A plain tensor counts as replicated.
+        assert given["buffer"] == 10 * (rank + 7)
         assert failure.startswith("StructureError") and "stored ['loader'][1]." in failure
 
 
@@ -168,3 +171,17 @@ def test_numbered_steps_are_agreed_by_all_ranks(folder):
         *steps, state = pt.load(folder / f"first-numbered_steps-{rank}.pytree")
         assert (steps, state["w"].tolist()) == ([[2, 3, 6, 7], 2, 6], [6] * 4)
     assert pt.Checkpoints(folder / "steps").load(3)["w"].tolist() == [3] * 4
+
+
+def test_each_rank_gets_its_own_random_state_back(results, folder):
+    assert results("first", "random_states") == [(0, []), (1, [])]
+    assert sum(file.stat().st_size for file in (folder / "rng").iterdir()) < 2.1 * 2**20
+    with pytest.warns(UserWarning, match="rank 0's"):
+        whole = pt.load(folder / "rng")
+    assert whole["in"] is whole["out"]
+
+
+def test_on_another_number_of_ranks_all_get_the_firsts(results):
+    seeds, (warned, *_) = zip(*results("three", "random_states_of_others"), strict=True)
+    assert seeds == (0, 0, 0)
+    assert "['rng'] differed" in warned[0]

@@ -189,3 +189,18 @@ def test_dcps_own_planners_are_refused(tmp_path):
     distributed.save(given, tmp_path)
     with pytest.raises(dcp.CheckpointException, match="needs planner=PytreeLoadPlanner"):
         dcp.load(given, storage_reader=distributed.PytreeReader(tmp_path))
+
+
+def test_a_tensors_class_flags_and_attributes_are_kept(tmp_path):
+    tagged = torch.ones(2)
+    tagged.scale = 0.5
+    state = {
+        "tagged": tagged,
+        "leaf": torch.ones(2, requires_grad=True),
+        "frozen": torch.nn.Parameter(torch.ones(2), requires_grad=False),
+        "trained": torch.nn.Parameter(torch.ones(2)),
+    }
+    distributed.save(state, tmp_path)
+    assert_same(pt.load(tmp_path), state)
+    distributed.load(given := {name: torch.zeros(2) for name in state}, tmp_path)
+    assert all(tensor.sum() == 2 for tensor in given.values())

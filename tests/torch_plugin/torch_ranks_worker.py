@@ -9,6 +9,7 @@ import runpy
 import signal
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -74,6 +75,24 @@ def own_values():
     distributed.load(given := state(0), FOLDER / "own")
     shared_only = {**state(0), "loader": {0: (0, torch.zeros(2, dtype=torch.int64))}}
     return given, failure(distributed.load, shared_only, FOLDER / "own")
+
+
+def random_states(is_saved=True):
+    """Plain tensors that differ between ranks, beside large tied ones that do not."""
+    torch.manual_seed(RANK)
+    if is_saved:
+        tied = torch.ones(1 << 19)
+        state = {"rng": torch.get_rng_state(), "in": tied, "out": tied.detach()}
+        distributed.save(state, FOLDER / "rng")
+    state = {"rng": torch.get_rng_state() * 0, "in": torch.zeros(1 << 19)}
+    with warnings.catch_warnings(record=True) as caught:
+        distributed.load(state := {**state, "out": state["in"]}, FOLDER / "rng")
+    torch.set_rng_state(state["rng"])
+    return torch.initial_seed(), [str(warning.message) for warning in caught]
+
+
+def random_states_of_others():
+    return random_states(is_saved=False)
 
 
 def bad_saves():

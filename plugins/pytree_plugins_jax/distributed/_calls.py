@@ -1,9 +1,7 @@
 """`save`, `save_async`, `load` and `Checkpoints`."""
 
 import io
-import logging
 import os
-import threading
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from functools import partial
@@ -20,7 +18,8 @@ from ._plan import NO_PLUGINS, Plan, disagreement, index_of
 Directory: TypeAlias = str | os.PathLike[str]
 
 _TIMEOUT_SECONDS = 1800.0
-_pending: list["futures.Future[None]"] = []
+# One queue for every directory, as all processes must make their meetings in the same order.
+_QUEUE = pt.SaveQueue("pytree_plugins_jax.distributed")
 
 
 def save(tree: Any, directory: Directory, **options: Any) -> None:
@@ -38,7 +37,7 @@ def save(tree: Any, directory: Directory, **options: Any) -> None:
 def save_async(tree: Any, directory: Directory, **options: Any) -> "futures.Future[None]":
     """Copy this process's shards, and `save` them on another thread.
 
-    It first waits for the previous background save. Errors come through the future, and are logged.
+    It first waits for the previous background save. Errors come as those of `pt.save_async` do.
     """
     return _Save(tree, directory, None, True, **options).finish_in_background()
 
@@ -50,9 +49,14 @@ def load(
 
     Each process reads only the boxes that its devices need. It takes the options of `pt.load`.
     """
-    _wait()
     loaded = []
-    Meeting(timeout).agree(lambda: loaded.append(pt.load(directory, like=like, **options)))
+
+    def load_here() -> None:
+        _QUEUE.raise_failure()
+        loaded.append(pt.load(directory, like=like, **options))
+
+    _QUEUE.wait()
+    Meeting(timeout).agree(load_here)
     return loaded[0]
 
 
@@ -72,8 +76,8 @@ class Checkpoints(pt.ShardedCheckpoints):
         return started.finish_in_background()
 
     def wait(self) -> None:
-        """Wait for a background save. Its error, if any, is in its future."""
-        _wait()
+        """Wait for a background save, and raise its error unless that has been seen."""
+        _QUEUE.finish()
 
     def load(self, step: int | None = None, **options: Any) -> Any:
         """Load a step, by default the latest one that is undamaged for every process."""
@@ -81,17 +85,16 @@ class Checkpoints(pt.ShardedCheckpoints):
 
     def on_leader(self, function: Callable[[], Any]) -> Any:
         """Call a function in process 0, and tell the others how that ended."""
-        _wait()
-        return Meeting(_TIMEOUT_SECONDS).agree(lambda: None, lambda _: function())
-
-
-def _wait() -> None:
-    futures.wait(_pending)
-    _pending.clear()
+        _QUEUE.wait()
+        return Meeting(_TIMEOUT_SECONDS).agree(_QUEUE.raise_failure, lambda _: function())
 
 
 class _Save:
-    """One save. Making it takes all that it needs from the tree; with `copies`, the shards too."""
+    """One save.
+
+    Making it checks that the processes have the same tree, and takes all that it needs from the
+    tree; with `copies`, the shards too.
+    """
 
     def __init__(
         self,
@@ -110,10 +113,11 @@ class _Save:
         registry: pt.Registry | None = None,
         timeout: float = _TIMEOUT_SECONDS,
     ) -> None:
-        _wait()
+        _QUEUE.wait()
         self._meeting, self._afterwards, self._limits = Meeting(timeout), afterwards, limits
-        self._failure: Exception | None = None
-        try:
+
+        def prepare() -> bytes:
+            _QUEUE.raise_failure()
             self._store = pt.ShardedDirectory(
                 directory,
                 compress=compress,
@@ -134,40 +138,21 @@ class _Save:
                 self._plan.shards = {
                     key: np.array(shard) for key, shard in self._plan.shards.items()
                 }
-        except Exception as error:
-            self._failure = error  # The other processes have to hear of it.
+            return self._plan.fingerprint()
+
+        if (other := self._meeting.agree(prepare, _first_other)) is not None:
+            self._meeting.agree(partial(self._evidence, other), partial(self._refuse, other))
 
     def finish(self) -> None:
-        """Check that the processes have the same tree, write their shards, and commit."""
+        """Write every process's shards, and commit."""
         try:
-            if (other := self._meeting.agree(self._fingerprint, _first_other)) is not None:
-                self._meeting.agree(partial(self._evidence, other), partial(self._refuse, other))
             self._meeting.agree(self._write, self._commit)
         finally:
             vars(self).clear()  # A future's error would keep the shards alive.
 
     def finish_in_background(self) -> "futures.Future[None]":
         """Do that on a thread, which the interpreter waits for at its exit."""
-        future: futures.Future[None] = futures.Future()
-        future.set_running_or_notify_cancel()  # To cancel it here would leave the others waiting.
-
-        def finish() -> None:
-            try:
-                self.finish()
-            except BaseException as error:
-                logging.getLogger("pytree_plugins").error("a background save failed: %s", error)
-                future.set_exception(error)
-            else:
-                future.set_result(None)
-
-        threading.Thread(target=finish, name="pytree-plugins").start()
-        _pending.append(future)
-        return future
-
-    def _fingerprint(self) -> bytes:
-        if self._failure is not None:
-            raise self._failure
-        return self._plan.fingerprint()
+        return _QUEUE.submit("a sharded directory", lambda: self.finish)
 
     def _evidence(self, other: int) -> Any:
         return (

@@ -10,7 +10,7 @@ import pytree_plugins as pt
 from .._dtypes import NAMES
 from .._filling import copy_into
 from ._outline import brief
-from ._state import goes_in_shards, is_sharded
+from ._state import is_shardable, is_sharded
 
 Path: TypeAlias = tuple[str, ...]
 """Keys as text, which any rank can be sent."""
@@ -58,7 +58,7 @@ def _spec(value: Any) -> pt.ArraySpec | None:
 
 
 def _is_alike(given: torch.Tensor, stored: Any) -> bool:
-    return goes_in_shards(given) if is_sharded(stored) else given.layout == stored.layout
+    return is_shardable(given) if is_sharded(stored) else given.layout == stored.layout
 
 
 def _differ(path: tuple[Any, ...], stored: str, given: str) -> str:

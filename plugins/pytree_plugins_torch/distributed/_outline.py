@@ -1,6 +1,7 @@
 """The outline of a state: the same tree, with a description in place of each tensor."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -24,17 +25,28 @@ def split(
         try:
             if value.is_meta:
                 raise pt.UnsupportedTypeError("a tensor on the meta device has no values to save")
+            if vars(value):
+                raise pt.UnsupportedTypeError(
+                    f"a sharded save cannot keep a DTensor's attributes, {sorted(vars(value))}; "
+                    "save them beside it, and tensor.detach() in its place"
+                )
             if tensors.setdefault(name, value) is not value:
                 raise pt.StructureError("two tensors have paths that print alike; rename a key")
             # Until the ranks have written, the one shard only holds the tensor's name.
             unwritten = pt.Shard("unwritten", name, (0,) * len(shape), shape)
-            return pt.ShardedArray(NAMES[value.dtype], shape, (unwritten,), "torch")
+            return pt.ShardedArray(NAMES[value.dtype], shape, (unwritten,), "torch", _flags(value))
         except pt.PytreeError as error:
             raise error.at(path)
 
     # Encoding it now makes a value that cannot be saved fail before any tensor is written.
     outline = pt.tree_map_with_path(describe, state, registry=registry)
     return pt.dumps(outline, trust=trust, registry=registry), tensors
+
+
+def _flags(tensor: torch.Tensor) -> dict[str, bool] | None:
+    flags = {"requires_grad": tensor.requires_grad}
+    flags["parameter"] = isinstance(tensor, torch.nn.Parameter)
+    return {name: True for name, is_set in flags.items() if is_set} or None
 
 
 def merge(outlines: Iterable[bytes], registry: pt.Registry | None) -> Any:
@@ -80,19 +92,29 @@ def brief(value: Any) -> str:
 
 
 def fill(
-    outline: Any, shards: Mapping[str, Sequence[pt.Shard]], registry: pt.Registry | None
+    outline: Any,
+    shards: Mapping[str, Sequence[pt.Shard]],
+    written_as: Sequence[Mapping[str, str]],
+    registry: pt.Registry | None,
 ) -> Any:
-    """Return the index: the outline, with the shards that the ranks wrote for each name."""
+    """Return the index: the outline, with the shards that the ranks wrote.
+
+    `written_as` gives, for each rank, the key in `shards` of each of its plain tensors.
+    """
     known: dict[pt.ShardedArray, pt.ShardedArray] = {}
 
     def locate(path: tuple[Any, ...], value: Any) -> Any:
         if not is_sharded(value):
             return value
-        written = tuple(shards.get(value.shards[0].key, ()))
+        name = value.shards[0].key
+        # A rank that lacks the tensor, as a stage of a pipeline may, gets the first one's.
+        first = next((own[name] for own in written_as if name in own), name)
+        keys = [own.get(name, first) for own in written_as]
+        copies = tuple(shards[key][0] for key in keys) if len(set(keys)) > 1 else ()
         try:
-            array = pt.ShardedArray(value.dtype, value.shape, written, value.framework)
+            array = replace(value, shards=tuple(shards.get(first, ())), rank_copies=copies)
         except pt.PytreeError as error:
             raise error.at(path)
-        return known.setdefault(array, array) if written else array  # Tied weights stay one.
+        return known.setdefault(array, array) if array.shards else array  # Ties are kept.
 
     return pt.tree_map_with_path(locate, outline, is_leaf=is_sharded, registry=registry)

@@ -1,7 +1,7 @@
 """DCP's load planner and storage reader."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -165,18 +165,29 @@ class PytreeReader(Located, StorageReader):
         return plan
 
     def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
-        """Return the plans as they are."""
-        return plans
+        """Tell each rank whose copies to read, of the tensors that differed between ranks."""
+        ranks = len(plans)
+        names = {item.storage_index.fqn for plan in plans for item in plan.items}
+        if others := sorted(n for n in names if len(self._arrays[n].rank_copies) not in (0, ranks)):
+            warn(
+                f"{', '.join(_first(others))} differed between the ranks that saved them, which "
+                f"were not {ranks}, so every rank gets rank 0's"
+            )
+        return [replace(plan, storage_data=(rank, ranks)) for rank, plan in enumerate(plans)]
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         """Read each box, and once it is verified, copy it into the state."""
+        rank, ranks = plan.storage_data
         with self._store() as store:
             for item in plan.items:
                 name = item.storage_index.fqn
                 if 0 in item.lengths:
                     continue
+                array = self._arrays[name]
+                if len(array.rank_copies) == ranks:
+                    array = array.of_rank(rank)
                 try:
-                    box = store.read(self._arrays[name], item.storage_offsets, item.lengths)
+                    box = store.read(array, item.storage_offsets, item.lengths)
                 except pt.PytreeError as error:
                     raise error.at([name])
                 target = planner.resolve_tensor(item).detach()

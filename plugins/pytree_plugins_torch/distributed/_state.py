@@ -32,6 +32,11 @@ _COMMON_DTYPES = {dtype for dtype, name in NAMES.items() if _is_common(name)}
 
 def goes_in_shards(value: Any) -> bool:
     """Tell whether a value is a tensor for the shard files. All else goes into the index."""
+    return is_shardable(value) and (isinstance(value, DTensor) or not vars(value))
+
+
+def is_shardable(value: Any) -> bool:
+    """Tell whether a value is a tensor whose elements a shard file can hold."""
     return isinstance(value, DTensor) or (
         type(value) in (torch.Tensor, torch.nn.Parameter)
         and value.layout is torch.strided

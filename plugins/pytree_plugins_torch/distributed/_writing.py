@@ -5,26 +5,29 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+import torch.distributed as dist
+import xxhash
 from torch.distributed.checkpoint.default_planner import DefaultSavePlanner
 from torch.distributed.checkpoint.metadata import Metadata
-from torch.distributed.checkpoint.planner import SavePlan, SavePlanner, WriteItem, WriteItemType
+from torch.distributed.checkpoint.planner import SavePlan, SavePlanner
 from torch.distributed.checkpoint.storage import StorageWriter, WriteResult
+from torch.distributed.tensor import DTensor
 from torch.futures import Future
 
 import pytree_plugins as pt
 
+from .._saving import elements
 from . import _outline
 from ._location import Directory, Located
 from ._state import unwrap
 
-_SHARED_OUT_FROM = 1 << 20
-
 
 @dataclass(frozen=True)
 class _Outline:
-    """A rank's outline, on its way to the coordinator."""
+    """A rank's outline, on its way to the coordinator, and the keys of its plain tensors."""
 
     data: bytes
+    written_as: dict[str, str]
 
 
 class PytreeSavePlanner(DefaultSavePlanner):
@@ -43,33 +46,41 @@ class PytreeSavePlanner(DefaultSavePlanner):
         self, state_dict: dict[str, Any], storage_meta: Any = None, is_coordinator: bool = False
     ) -> None:
         """Separate the tensors from the rest of the state."""
-        self._outline, tensors = _outline.split(unwrap(state_dict), self._trust, self._registry)
+        outline, tensors = _outline.split(unwrap(state_dict), self._trust, self._registry)
+        self._outline = _Outline(outline, _keys_by_content(tensors))
+        tensors = {self._outline.written_as.get(name, name): t for name, t in tensors.items()}
         super().set_up_planner(dict(tensors), storage_meta, is_coordinator)
 
     def create_local_plan(self) -> SavePlan:
         """List this rank's shards, without the empty ones that uneven sharding leaves."""
         items = super().create_local_plan().items
         filled = [item for item in items if item.tensor_data and all(item.tensor_data.chunk.sizes)]
-        return SavePlan(filled, planner_data=_Outline(self._outline))
+        return SavePlan(filled, planner_data=self._outline)
 
     def create_global_plan(self, all_plans: list[SavePlan]) -> tuple[list[SavePlan], Metadata]:
         """Merge the ranks' states, and choose one writer for each replicated shard."""
         outline = _outline.merge((plan.planner_data.data for plan in all_plans), self._registry)
-        # Small buffers may differ a little between ranks, so take them all from the same one.
-        taken: set[str] = set()
-        plans = []
-        for plan in all_plans:
-            items = [item for item in plan.items if item.index.fqn not in taken]
-            taken.update(item.index.fqn for item in items if _is_small_and_whole(item))
-            plans.append(SavePlan(items))
-        plans, metadata = super().create_global_plan(plans)
-        return plans, replace(metadata, planner_data=outline)
+        written_as = [plan.planner_data.written_as for plan in all_plans]
+        plans, metadata = super().create_global_plan([SavePlan(plan.items) for plan in all_plans])
+        return plans, replace(metadata, planner_data=(outline, written_as))
 
 
-def _is_small_and_whole(item: WriteItem) -> bool:
-    return (
-        item.type is WriteItemType.TENSOR and (item.tensor_storage_size() or 0) < _SHARED_OUT_FROM
-    )
+def _keys_by_content(tensors: dict[str, torch.Tensor]) -> dict[str, str]:
+    """Return a key for each plain tensor, which is the same on the ranks where its values are.
+
+    DCP takes all plain tensors of one key for replicas, and writes just one. But a random state, or
+    the statistics of a batch norm, differs between ranks.
+    """
+    is_alone = not (dist.is_available() and dist.is_initialized()) or dist.get_world_size() == 1
+    keys: dict[str, str] = {}
+    key_of_memory: dict[object, str] = {}
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, DTensor) and tensor.numel():
+            if (memory := _memory_of(tensor.detach())) not in key_of_memory:
+                digest = "" if is_alone else xxhash.xxh3_128_hexdigest(elements(tensor))
+                key_of_memory[memory] = f"{name} {digest}"
+            keys[name] = key_of_memory[memory]
+    return keys
 
 
 class PytreeWriter(Located, StorageWriter):
@@ -145,11 +156,11 @@ class PytreeWriter(Located, StorageWriter):
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         """Commit the index. DCP calls this only once every rank has written its file."""
         # DCP goes on to pickle `metadata` for the other ranks, and the user's values may not.
-        outline, metadata.planner_data = metadata.planner_data, None
+        (outline, written_as), metadata.planner_data = metadata.planner_data, None
         shards: dict[str, list[pt.Shard]] = {}
         for result in (result for of_rank in results for result in of_rank):
             shards.setdefault(result.index.fqn, []).append(result.storage_data)
-        index = _outline.fill(outline, shards, self._registry)
+        index = _outline.fill(outline, shards, written_as, self._registry)
         self._store().commit(index, metadata=self._metadata)
 
 

@@ -1,6 +1,7 @@
 """`save_async` and `Checkpoints`."""
 
 import gc
+import multiprocessing
 import os
 import threading
 from collections import namedtuple
@@ -66,10 +67,33 @@ def test_errors_surface_through_the_future_and_only_there(path, caplog):
 
 
 @pytest.mark.parametrize("keep", ["", "future = "])
-def test_an_error_that_nobody_asks_for_is_logged(tmp_path, keep):
-    stderr = run_python(f"{keep}pt.save_async(1, sys.argv[1])", tmp_path).stderr
-    assert stderr.count("nobody asked") == 1
-    assert "IsADirectoryError" in stderr
+def test_an_error_that_nobody_asks_for_is_logged_and_fails_the_process(tmp_path, keep):
+    code = f"""
+        import atexit
+        atexit.register(print, "cleaned up")
+        {keep}pt.save_async(1, sys.argv[1])
+    """
+    process = run_python(code, tmp_path, check=False)
+    assert process.stderr.count("nobody asked") == 1
+    assert "IsADirectoryError" in process.stderr
+    assert (process.returncode, process.stdout) == (120, "cleaned up\n")
+
+
+def test_an_error_that_was_asked_for_leaves_the_status_alone(tmp_path):
+    assert run_python("assert pt.save_async(1, sys.argv[1]).exception()", tmp_path).stderr == ""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_an_unseen_error_fails_a_worker_process(tmp_path, method):
+    code = """
+        import multiprocessing
+        context = multiprocessing.get_context(sys.argv[2])
+        worker = context.Process(target=pt.save_async, args=(1, sys.argv[1]))
+        worker.start()
+        worker.join()
+        print(worker.exitcode != 0)
+    """
+    assert run_python(code, tmp_path, method).stdout == "True\n"
 
 
 def test_the_interpreter_waits_at_exit(tmp_path):
@@ -141,13 +165,6 @@ def test_load_falls_back_past_damage_but_nothing_else(tmp_path):
         checkpoints.load(2)
 
 
-def test_after_a_rollback_higher_steps_displace_nothing(tmp_path):
-    checkpoints = pt.Checkpoints(tmp_path, keep=2)
-    for step in (50, 60, 1, 2, 3):
-        checkpoints.save(step, step)
-    assert checkpoints.steps() == [2, 3, 50, 60]
-
-
 def test_only_its_own_abandoned_files_are_cleared(tmp_path, gate):
     die = "import os; pt.save(1, sys.argv[1], progress=lambda *_: os.kill(os.getpid(), 9))"
     run_python(die, tmp_path / "notes.pytree", check=False)
@@ -160,7 +177,7 @@ def test_only_its_own_abandoned_files_are_cleared(tmp_path, gate):
     run_python(die, tmp_path / "step-00000004.pytree", check=False)
     assert len(os.listdir(tmp_path)) == len(others) + 1 == 7
     pt.Checkpoints(tmp_path, keep=1).save(5, 5)
-    assert set(os.listdir(tmp_path)) == others | {"step-00000005.pytree"}
+    assert set(os.listdir(tmp_path)) == others | {"step-00000005.pytree", "pytree-run.json"}
     gate.opened.set()
     live.result()
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import warnings
-import weakref
+from concurrent import futures
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ def test_ctrl_c_at_any_step_of_save_async_leaves_later_saves_and_the_exit_workin
 
             def trace(frame, event, argument):
                 name = frame.f_code.co_filename
-                if name.endswith(("background.py", "turns.py", "lifetime.py", "threading.py")):
+                if name.endswith(("background.py", "queue.py", "lifetime.py", "threading.py")):
                     frame.f_trace_opcodes = True
                     if next(steps) == moment:
                         raise KeyboardInterrupt
@@ -64,20 +64,22 @@ def test_a_failed_save_frees_its_snapshot(path):
     assert int(run_python(code).stdout) < 100
 
 
-def test_a_failed_snapshot_frees_its_tree_and_still_says_where(path):
-    array = np.ones(3)
-    future, reference = pt.save_async([array, object()], path), weakref.ref(array)
-    del array
-    gc.collect()
-    assert reference() is None
-    assert "in_background" in future.exception().__notes__[0]
+def test_what_cannot_be_saved_is_raised_at_once(path):
+    for save_async in (pt.Checkpoints(path.parent).save_async, lambda _, t: pt.save_async(t, path)):
+        with pytest.raises(pt.UnsupportedTypeError, match=r"at \[1\]"):
+            save_async(1, [np.ones(3), object()])
+    assert not os.listdir(path.parent)
+
+
+def test_a_later_error_says_where_it_came_from(path):
+    assert "in fail" in pt.save_async(1, path, progress=fail).exception().__notes__[0]
 
 
 def test_the_error_that_the_caller_is_handling_keeps_its_traceback(path):
     try:
         raise KeyError
     except KeyError as error:
-        assert pt.save_async(object(), path).exception()
+        assert pt.save_async(1, path, progress=fail).exception()
         assert error.__traceback__ is not None
 
 
@@ -111,16 +113,42 @@ def test_within_a_block_an_unclaimed_error_is_raised_once(tmp_path, then, caplog
     assert (steps.steps(), caplog.records) == ([3], [])
 
 
-def test_errors_that_are_not_raised_by_the_steps(tmp_path):
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda s: s.save(2, 0),
+        lambda s: s.save_async(2, 0),
+        lambda s: s.wait(),
+        lambda s: s.load(),
+        lambda s: s.rewind(0),
+    ],
+)
+def test_without_a_block_an_unclaimed_error_is_raised_once_too(tmp_path, then):
     steps = pt.Checkpoints(tmp_path)
-    outside = steps.save_async(1, object())
+    steps.save(0, 0)
+    steps.save_async(1, 0, progress=fail)
+    assert steps.steps() == [0]
+    with pytest.raises(OSError, match="no room"):
+        then(pt.Checkpoints(tmp_path))
     steps.wait()
-    with pytest.raises(KeyError), steps:
-        assert steps.save_async(2, object()).exception()
+
+
+@pytest.mark.parametrize("save", [pt.save, pt.save_async])
+def test_the_next_save_to_a_file_raises_an_unclaimed_error(path, save):
+    futures.wait([pt.save_async(1, path, progress=fail)])
+    pt.save(1, path.with_name("other"))
+    with pytest.raises(OSError, match="no room"):
+        save(2, path)
+    pt.save(3, path)
+
+
+def test_errors_that_are_not_raised_by_the_steps(tmp_path):
+    with pytest.raises(KeyError), pt.Checkpoints(tmp_path) as steps:
+        assert steps.save_async(2, 0, progress=fail).exception()
         steps.save(3, 0)
-        hidden = steps.save_async(4, object())
+        hidden = steps.save_async(4, 0, progress=fail)
         raise KeyError
-    assert type(outside.exception()) is type(hidden.exception()) is pt.UnsupportedTypeError
+    assert type(hidden.exception()) is OSError
 
 
 @pytest.mark.parametrize("method", ["save", "save_async"])
@@ -141,6 +169,7 @@ def test_a_best_key_that_no_step_has(tmp_path):
     steps.save(0, 0, metadata={"val/loss": 0.1, "epoch": 0})
     with pytest.warns(UserWarning, match=r"best='val_loss'.*keys are: 'val/loss', 'epoch'"):
         steps.save(1, 0, metadata={"val/loss": 0.5})
+    assert steps.steps() == [0, 1]
     with warnings.catch_warnings(action="error"):  # Not every step need have it.
         steps.save(2, 0, metadata={"val_loss": 0.5})
         steps.save(3, 0)

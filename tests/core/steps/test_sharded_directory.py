@@ -158,10 +158,15 @@ def test_an_index_that_names_a_wrong_key_does_not_replace_a_checkpoint(tmp_path)
 
 
 def test_an_index_does_not_pass_for_its_checkpoint(grid, tmp_path):
-    with pytest.warns(UserWarning, match="only the index"):
-        pt.verify(grid / "index.pytree")
+    pt.verify(index := grid / "index.pytree")
     with pytest.raises(pt.FormatError, match="convert its directory"):
-        pt.convert(grid / "index.pytree", tmp_path / "copy.pytree")
+        pt.convert(index, tmp_path / "copy.pytree")
+    with index.open("rb") as file, pytest.raises(pt.StructureError, match="verify its directory"):
+        pt.verify(file)
+    next(grid.glob("shard-*")).unlink()
+    for name in (index, shutil.copy(index, grid / "renamed")):
+        with pytest.raises(pt.CorruptFileError, match="is missing"):
+            pt.verify(name)
 
 
 def test_more_shard_files_than_descriptors(tmp_path):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import forge
 import pytree_plugins as pt
-from support import assert_same
+from support import assert_same, flipped
 
 
 def write(directory, value, metadata=None, **options):
@@ -65,17 +65,19 @@ def test_unfinished_and_broken_steps_and_other_files(tmp_path):
     steps.save(4)
     assert steps.steps() == [1, 2, 4]
     steps.save(5)
-    assert sorted(p.name[-1] for p in tmp_path.iterdir()) == ["1", "4", "5"]
+    assert sorted(p.name[-1] for p in tmp_path.glob("step-*")) == ["1", "4", "5"]
     assert [p.name for p in (tmp_path / "step-00000001").iterdir()] == ["notes.txt"]
 
 
 def test_a_step_saved_again_in_the_other_form(tmp_path):
     plain = pt.Checkpoints(tmp_path)
     Alone(tmp_path).save(1)
+    plain.load()
     plain.save(1, "plain")
     assert plain.load() == "plain"
-    Alone(tmp_path).save(1)
-    assert (plain.load()["w"][0, 0], len(list(tmp_path.iterdir()))) == (1, 1)
+    (sharded := Alone(tmp_path)).load_with(pt.load, 1)
+    sharded.save(1)
+    assert (plain.load()["w"][0, 0], len(list(tmp_path.glob("step-*")))) == (1, 1)
 
 
 def test_a_table_gives_the_same_shards(tmp_path):
@@ -167,3 +169,50 @@ def test_a_universal_paths_options_reach_the_plugin(tmp_path):
     steps = Alone(upath.UPath(f"memory://{tmp_path.name}", use_listings_cache=False))
     options = steps.save_with(lambda path, tidy, **options: options, 1)
     assert options["storage_options"] == {"use_listings_cache": False}
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_sharded_steps_roll_back(tmp_path, is_local):
+    directory = str(tmp_path) if is_local else f"memory://{tmp_path.name}"
+    first = Alone(directory)
+    for step in (1, 3, 5):
+        first.save(step)
+    steps = Alone(directory)
+    with pytest.raises(pt.StepExistsError):
+        steps.save(2)
+    steps.load_with(pt.load, 1)
+    steps.save(2)
+    assert steps.steps() == [1, 2]
+    steps.rewind(1)
+    assert steps.steps() == [1]
+    for folder, expected in [("set-aside-001", [3, 5]), ("set-aside-002", [2])]:
+        aside = pt.Checkpoints(f"{directory}/{folder}")
+        assert [aside.load(step)["w"][0, 0] for step in aside.steps()] == expected
+
+
+def test_each_ranks_copy_is_kept_and_verified(tmp_path):
+    store = pt.ShardedDirectory(tmp_path)
+    files = [store.write_shards(rank, {0: np.full(1000, rank)}) for rank in (0, 1)]
+    copies = tuple(pt.Shard(file, 0, (0,), (1000,)) for file in files)
+    store.commit([pt.ShardedArray("int64", (1000,), copies[:1], "numpy", rank_copies=copies)])
+    assert "rank_copies" in forge.marker((tmp_path / "index.pytree").read_bytes())[2]
+    with store:
+        assert bytes(store.read(store.index()[0].of_rank(1), (0,), (1,)).span())[0] == 1
+    with pytest.warns(UserWarning, match="rank 0's"):
+        assert not pt.load(tmp_path)[0].any()
+    pt.verify(tmp_path)
+    (tmp_path / files[1]).write_bytes(flipped((tmp_path / files[1]).read_bytes(), 4000))
+    with pytest.raises(pt.CorruptFileError, match=files[1]):
+        pt.verify(tmp_path)
+
+
+@pytest.mark.parametrize("copy", [["../f", 0], ["f", [0]], ["f"], 1])
+def test_an_invalid_copy(copy):
+    def file(copy):
+        return forge.forged(
+            [[16, None, "int8", [2], None, [0], [0], [None], [copy]]], shard_files=["f"]
+        )
+
+    assert len(pt.loads(file(["f", 0])).rank_copies) == 1
+    with pytest.raises(pt.CorruptFileError):
+        pt.loads(file(copy))

@@ -114,7 +114,7 @@ def test_every_call_that_saves(tmp_path):
         main(["convert", "--compress", str(tmp_path / "plain"), str(tmp_path / "converted")]) == 0
     )
     (tmp_path / "plain").unlink()
-    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    files = [file for file in tmp_path.rglob("*") if file.is_file() and file.suffix != ".json"]
     assert len(files) == 6
     assert all(file.stat().st_size < 2000 for file in files)
     for source in ("background", "steps/step-00000002.pytree", "sharded", "converted"):

@@ -224,6 +224,8 @@ def test_without_the_calls_that_only_posix_has(tmp_path):
         open(os.path.join(sys.argv[1], ".step-00000001.pytree." + "0" * 16 + ".pytree-tmp"), "w")
         for step in (1, 2, 2):
             checkpoints.save_async(step, np.full(1_000_000, step)).result()
-        print(checkpoints.load(mmap=True).sum(), os.listdir(sys.argv[1]))
+        print(checkpoints.load(mmap=True).sum(), sorted(os.listdir(sys.argv[1])))
     """
-    assert run_python(code, tmp_path).stdout == "2000000 ['step-00000002.pytree']\n"
+    assert (
+        run_python(code, tmp_path).stdout == "2000000 ['pytree-run.json', 'step-00000002.pytree']\n"
+    )

@@ -3,42 +3,37 @@
 import logging
 import threading
 import traceback
-import weakref
 from concurrent.futures import Future
+from contextlib import suppress
+
+from .queue import unseen_failures
 
 _GRACE_SECONDS = 5.0
 
 
 class SaveFuture(Future[None]):
-    """Logs its error unless someone asks for it within a few seconds, and before it is dropped.
+    """Stays among the `unseen_failures` from its failure until someone asks for its error.
 
-    Attributes:
-        unclaimed: The error, from the moment of the failure until someone asks for it.
+    The next save may be hours away, so an error that nobody asks for at once is also logged.
     """
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: object, name: str) -> None:
         super().__init__()
-        self._target = target
+        self.target, self._name = target, name
         self._error: BaseException | None = None
-        self._report: weakref.finalize[..., SaveFuture] | None = None
-        self.unclaimed: BaseException | None = None
+        self._unlogged: list[str] = []  # A list, as `pop` lets only one thread have the text.
         self.set_running_or_notify_cancel()
 
     def note_failure(self, error: BaseException, handled_before: BaseException | None) -> None:
         """Record an error, for `settle`. `handled_before` is the caller's own, if it had one."""
-        text = "".join(traceback.format_exception(error))
+        self._unlogged.append("".join(traceback.format_exception(error)))
         _swap_frames_for_text(error, handled_before)
-        self._error = self.unclaimed = error
-        # A finalizer runs once: when the future is collected, at exit, or when it is called.
-        self._report = weakref.finalize(self, _log, self._target, text)
-        timer = threading.Timer(_GRACE_SECONDS, self._report)
+        self._error = error
+        unseen_failures.append(self)
+        timer = threading.Timer(_GRACE_SECONDS, self.log)
         timer.daemon = True
-        try:
-            if not threading.main_thread().is_alive():
-                raise RuntimeError("finalizers may have had their turn at exit")
+        with suppress(RuntimeError):  # The interpreter is exiting, and the failure is logged then.
             timer.start()
-        except RuntimeError:
-            self._report()
 
     def settle(self) -> None:
         """End the future, and run its callbacks."""
@@ -49,10 +44,21 @@ class SaveFuture(Future[None]):
 
     def claim(self) -> BaseException | None:
         """Return the error, unless someone has asked for it before. It is not logged after this."""
-        error, self.unclaimed = self.unclaimed, None
-        if self._report is not None:
-            self._report.detach()
-        return error
+        try:
+            unseen_failures.remove(self)
+        except ValueError:
+            return None
+        self._unlogged.clear()
+        return self._error
+
+    def log(self) -> None:
+        """Log the error, unless it has been logged or claimed."""
+        with suppress(IndexError):
+            logging.getLogger("pytree_plugins").error(
+                "the background save to %s failed, and nobody asked for its result:\n%s",
+                self._name,
+                self._unlogged.pop(),
+            )
 
     def result(self, timeout: float | None = None) -> None:
         """Wait for the save, and raise its error if it failed."""
@@ -77,9 +83,3 @@ def _swap_frames_for_text(error: BaseException, stop: BaseException | None) -> N
         for earlier in (link.__cause__, link.__context__):
             if earlier is not None and earlier is not stop and earlier not in chain:
                 chain.append(earlier)
-
-
-def _log(target: str, error: str) -> None:
-    logging.getLogger("pytree_plugins").error(
-        "the background save to %s failed, and nobody asked for its result:\n%s", target, error
-    )

@@ -1,0 +1,81 @@
+"""`PreparedSave`: a tree that has been encoded, and has yet to be written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from .._document.document import Document
+from .._model.limits import Limits, limits_or_default
+from .._model.warn import warn
+from .._storage.compressing import CompressingWriter
+from .._storage.memory import allocate
+from .._storage.places import Place
+from .._storage.writer import FileWriter, Progress, Segment
+from .buffers import ArrayReadError
+from .encoding import Encoding
+
+
+class PreparedSave:
+    """Encodes a tree at once, so that whatever cannot be saved fails before a file is touched.
+
+    It takes the options of `save`, but for `storage_options`. The arrays' bytes are read later, by
+    `snapshot` or by `write`.
+    """
+
+    def __init__(
+        self,
+        tree: Any,
+        *,
+        compress: bool = False,
+        fsync: bool = True,
+        limits: Limits | None = None,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> None:
+        self._encoded = Encoding(tree, limits=limits, **options).encoded()
+        self._compress, self._fsync, self._progress = compress, fsync, progress
+        self._limits = limits_or_default(limits)
+        for warning in self._encoded.warnings:
+            warn(warning)
+
+    def document(self) -> Document:
+        """Return the document as a load would parse it."""
+        return Document(self._encoded.document, self._limits)
+
+    def snapshot(self) -> None:
+        """Copy the arrays' bytes, so that the program may change the tree."""
+        originals = self._encoded.segments
+        memory = allocate(sum(segment.size for segment in originals if not segment.is_copy))
+        segments = []
+        with self._array_paths_in_errors():
+            for segment in originals:
+                if segment.is_copy:
+                    kept = list(segment.parts())
+                else:
+                    kept = [memory[: segment.size]]
+                    for part in segment.parts():
+                        memory[: len(part)] = part
+                        memory = memory[len(part) :]
+                        del part  # A gathered array is freed before the next one is.
+                segments.append(Segment(segment.size, partial(list, kept), planes=segment.planes))
+        self._encoded = self._encoded._replace(segments=segments)
+
+    def write(self, place: Place) -> None:
+        """Write the file."""
+        parts = self._encoded.document, self._encoded.segments, self._encoded.features
+        with self._array_paths_in_errors():
+            writer = (
+                CompressingWriter(*parts, self._limits) if self._compress else FileWriter(*parts)
+            )
+            with place.writing(writer.size, fsync=self._fsync) as sink:
+                writer.write_to(sink, self._progress)
+
+    @contextmanager
+    def _array_paths_in_errors(self) -> Iterator[None]:
+        """Give its path to the failure to get an array's bytes, which come after the walk."""
+        try:
+            yield
+        except ArrayReadError as failure:
+            path = self.document().path_to(~failure.index)
+            raise failure.error.at(path) from failure.error.__cause__

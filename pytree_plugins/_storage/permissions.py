@@ -1,0 +1,60 @@
+"""Give a file that replaces another the protection that writing in place would have kept."""
+
+import errno
+import os
+import stat
+import sys
+from contextlib import suppress
+
+_ACL = "system.posix_acl_access"
+# Access control, and users' own attributes. The others describe the old contents, as a hash does.
+_COPIED = (_ACL, "system.nfs4_acl", "security.selinux", "user.")
+# Some mounts have no modes and no attributes, and only root may set some attributes.
+_NOT_POSSIBLE = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENOTSUP, errno.EINVAL)
+
+
+def check_writable(path: str, status: os.stat_result) -> None:
+    """Refuse a write-protected file, even to root. A rename would not ask."""
+    effective = os.access in os.supports_effective_ids
+    if not status.st_mode & 0o222 or not os.access(path, os.W_OK, effective_ids=effective):
+        raise PermissionError(
+            errno.EACCES, "the file is write-protected; make it writable, or delete it first", path
+        )
+
+
+def copy_permissions(old: str, status: os.stat_result, new: str) -> None:
+    """Copy the owner, the mode, the ACL and the other extended attributes, as far as is allowed.
+
+    Where the group or the ACL cannot be kept, the group gets no more than everyone does. Its
+    bits of the mode would otherwise open the file to other people than before.
+    """
+    mode = stat.S_IMODE(status.st_mode)
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(new, -1, status.st_gid)
+        if not _copy_attributes(old, new) or os.stat(new).st_gid != status.st_gid:
+            mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        with suppress(OSError):  # Only root may give a file away.
+            os.chown(new, status.st_uid, -1)
+    try:
+        os.chmod(new, mode)
+    except OSError as error:
+        if error.errno not in _NOT_POSSIBLE:
+            raise
+
+
+def _copy_attributes(old: str, new: str) -> bool:
+    """Copy the extended attributes. Return whether the files now have the same ACL, or none."""
+    if sys.platform != "linux":
+        return True
+    try:
+        names = os.listxattr(old)
+    except OSError:  # The file system has none.
+        return True
+    with suppress(OSError):  # A folder's default ACL is for new files only.
+        os.removexattr(new, _ACL)
+    for name in names:
+        if name.startswith(_COPIED):
+            with suppress(OSError):
+                os.setxattr(new, name, os.getxattr(old, name))
+    return (_ACL in names) == (_ACL in os.listxattr(new))
