@@ -65,7 +65,23 @@ def _values(tensor: torch.Tensor, dtype: str) -> torch.Tensor:
     ):  # `set_` would grow it.
         raise pt.UnsupportedTypeError("this tensor's storage was freed, or is too small for it")
     values = torch.empty(0, dtype=integers, device=tensor.device)
-    return values.set_(storage, offset, shape, steps)  # type: ignore[call-overload, no-any-return, unused-ignore]
+    values.set_(storage, offset, shape, steps)  # type: ignore[call-overload, unused-ignore]
+    return values if together == 1 else _without_slack(values, tensor.numel(), together)
+
+
+def _without_slack(packed: torch.Tensor, count: int, together: int) -> torch.Tensor:
+    """Return the bytes of `count` small elements, with zeros in the bits that follow them.
+
+    torch allocates whole bytes for each row, but packs the elements end to end, from the low bits
+    up. The rest is uninitialized memory, or the next elements of the tensor that was sliced.
+    """
+    if count == len(packed) * together:
+        return packed
+    whole, rest = divmod(count, together)
+    packed = packed.clone()
+    packed[whole] &= (1 << rest * 8 // together) - 1
+    packed[whole + 1 :] = 0
+    return packed
 
 
 def _packed_size(shape: tuple[int, ...], together: int) -> int:

@@ -45,6 +45,21 @@ def test_odd_shapes(shape, dtype):
     assert_same(rt(saved).dequantize(), saved.dequantize())
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", [torch.quint4x2, torch.quint2x4])
+def test_the_bits_after_the_last_small_element_stay_out_of_the_file(rows, dtype):
+    clean, dirty = (torch.quantize_per_tensor(torch.zeros(4, 3), 1.0, 0, dtype) for _ in range(2))
+    used = rows * 3 * (4 if dtype is torch.quint4x2 else 2)
+    for tensor, rest in ((clean, 0), (dirty, -1)):
+        storage = tensor.untyped_storage()
+        bits = (rest << used | 0x123456789ABC % (1 << used)) % (1 << 8 * len(storage))
+        for index, byte in enumerate(bits.to_bytes(len(storage), "little")):
+            storage[index] = byte
+    assert_same(clean[:rows].dequantize(), dirty[:rows].dequantize())
+    assert pt.dumps(clean[:rows]) == pt.dumps(dirty[:rows])
+    assert_same(rt(dirty[:rows]).dequantize(), dirty[:rows].dequantize())
+
+
 def test_templates_and_mapping(path):
     pt.save(saved := per_channel(), path)
     check(pt.load(path, like=saved, mmap=True, arrays="numpy"), saved)
