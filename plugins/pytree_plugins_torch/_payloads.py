@@ -40,10 +40,9 @@ def encode(tensor: torch.Tensor) -> dict[str, Any]:
         payload |= {"indices": indices.contiguous(), "coalesced": tensor.is_coalesced()}
     else:
         by_rows, values = layout.endswith("r"), tensor.values()
-        payload |= {
-            "compressed": (tensor.crow_indices() if by_rows else tensor.ccol_indices()),
-            "indices": (tensor.col_indices() if by_rows else tensor.row_indices()),
-        }
+        compressed = tensor.crow_indices() if by_rows else tensor.ccol_indices()
+        indices = tensor.col_indices() if by_rows else tensor.row_indices()
+        payload |= {"compressed": compressed.contiguous(), "indices": indices.contiguous()}
     payload["values"] = values
     decode(payload)  # torch does not check the tensors that it makes, and the load will.
     return payload

@@ -215,6 +215,12 @@ def test_sparse(tensor):
     assert_same(tensor, rt(tensor, like=tensor, arrays="numpy"))
 
 
+def test_the_indices_of_a_compressed_tensor_may_be_slices():
+    rows, columns = torch.tensor([0, 9, 1, 9, 2])[::2], torch.tensor([1, 9, 0])[::2]
+    tensor = torch.sparse_csr_tensor(rows, columns, [3.0, 4.0], (2, 2), check_invariants=False)
+    assert rt(tensor).to_dense().tolist() == [[0, 3], [4, 0]]
+
+
 def test_coalescedness_is_kept():
     embedding = nn.Embedding(5, 2, sparse=True)
     embedding(torch.tensor([3, 1, 3])).sum().backward()
