@@ -22,6 +22,7 @@ _Path = str | os.PathLike[str]
 _FABRICS = {"lightning.pytorch": "lightning.fabric", "pytorch_lightning": "lightning_fabric"}
 _CONTAINERS = [f"{fabric}.utilities.data.AttributeDict" for fabric in _FABRICS.values()]
 _FORMER_KEYS = ("hparams", "module_arguments")  # Lightning looks for hyperparameters there too.
+_ROUNDINGS = ((torch.float32, torch.float64), (torch.complex64, torch.complex128))
 _PICKLE_STARTS = (b"PK", b"\x80\x02")  # What `torch.save` writes, and what it used to.
 
 
@@ -119,10 +120,31 @@ def load_from_checkpoint(
     load_state = importlib.import_module(f"{package}.core.saving")._load_state
     loaded: _T = load_state(cls, checkpoint, strict=strict, **overrides)
     if isinstance(loaded, torch.nn.Module):
+        _keep_double_precision(loaded, checkpoint["state_dict"])
         tensors = (v for v in checkpoint["state_dict"].values() if isinstance(v, torch.Tensor))
         if (first := next(tensors, None)) is not None:
             loaded.to(first.device)
     return loaded
+
+
+def _keep_double_precision(module: torch.nn.Module, saved: dict[str, Any]) -> None:
+    """Undo the rounding of weights that a trainer had widened, as `precision="64-true"` does.
+
+    A new module has torch's default dtype, to which `load_state_dict` rounds what it is given.
+    """
+    tensors = {name: each for name, each in saved.items() if isinstance(each, torch.Tensor)}
+    own = module.state_dict(keep_vars=True)
+    rounded = [
+        name
+        for name, tensor in tensors.items()
+        if (getattr(own.get(name), "dtype", None), tensor.dtype) in _ROUNDINGS
+    ]
+    floats = {tensor.dtype for tensor in tensors.values() if tensor.is_floating_point()}
+    if rounded and floats == {torch.float64}:
+        module.double()  # Also the buffers that are not saved, and Lightning's `dtype`.
+        own = module.state_dict(keep_vars=True)
+    for name in rounded:
+        own[name].data = tensors[name].to(own[name].device)
 
 
 def _package_of(cls: type) -> str:

@@ -210,3 +210,15 @@ def test_the_page_runs(tmp_path):
     page = (ROOT / "docs/lightning.md").read_text()
     run_python("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), cwd=tmp_path)
     assert pt.load(tmp_path / "checkpoints/last.ckpt", select="epoch") == 3
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_weights_in_double_precision_are_not_rounded(path, is_whole):
+    fitter = fit(PytreeCheckpointIO())
+    model = fitter.lightning_module
+    (model if is_whole else model.layers[0]).double()
+    nn.init.constant_(model.layers[0].weight, 0.1)
+    fitter.save_checkpoint(path, weights_only=False)
+    loaded = load_from_checkpoint(Model, path)
+    assert_same_weights(loaded, model)
+    assert loaded.dtype is model.dtype
