@@ -6,7 +6,7 @@ import pytree_plugins as pt
 
 pt.require_version(torch, "2.7")  # Before the modules that rely on it.
 
-from . import _nodes, _packed, _subclasses, _tensors, _values
+from . import _nodes, _packed, _registered, _subclasses, _tensors, _values
 from ._export import export_nodes
 
 __all__ = ["TYPES", "export_nodes"]
@@ -17,6 +17,7 @@ TYPES: list[pt.Declaration] = [
     *_packed.TYPES,
     *_values.TYPES,
     *_nodes.TYPES,
+    *_registered.TYPES,
     pt.Refusal(
         torch.nn.Module,
         advice="a module holds code, so save its state_dict() instead",

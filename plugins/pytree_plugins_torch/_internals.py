@@ -53,6 +53,11 @@ def own_address(tensor: torch.Tensor) -> int:
         return torch.Tensor.data_ptr(tensor)
 
 
+def shares_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """Tell whether two tensors of any layout are on one storage."""
+    return one is other or torch._C._is_alias_of(one, other)  # type: ignore[attr-defined, unused-ignore]
+
+
 def is_node(cls: type) -> bool:
     """Tell whether a class has a registration of its own with torch's pytree."""
     return cls in _pytree.SUPPORTED_NODES
@@ -93,12 +98,20 @@ def node_keys(value: Any) -> list[Any] | None:
     return keys
 
 
+def is_registered_dataclass(cls: type) -> bool:
+    """Tell whether torch itself wrote the functions of a registered dataclass.
+
+    The context of such a node is two lists: the fields that are children, and those that are None.
+    """
+    module = getattr(_pytree.SUPPORTED_NODES[cls].unflatten_fn, "__module__", None)
+    return module in (_pytree.__name__, "torch._export.utils") and dataclasses.is_dataclass(cls)
+
+
 def unflatten_node(cls: type, children: list[Any], context: Any) -> Any:
     """Rebuild a registered node."""
-    unflatten = _pytree.SUPPORTED_NODES[cls].unflatten_fn
-    if getattr(unflatten, "__module__", None) == _pytree.__name__ and dataclasses.is_dataclass(cls):
+    if is_registered_dataclass(cls):
         pt.expect(context, list[list[str]])  # What `register_dataclass` iterates over, unchecked.
-    return unflatten(children, context)
+    return _pytree.SUPPORTED_NODES[cls].unflatten_fn(children, context)
 
 
 def register_node(

@@ -117,7 +117,7 @@ def test_a_model_output_needs_no_declaration():
         rt(output, registered_only=True)
 
 
-def test_a_registered_dataclass_goes_through_torchs_functions():
+def test_a_registered_dataclass_has_the_children_that_torch_gives_it():
     assert_same(Batch(X), rt(Batch(X)))
     pairs, _ = pt.tree_flatten_with_path(Batch(1))
     assert pairs == [((pt.GetAttrKey("tokens"),), 1)]  # torch leaves out fields that are None.
