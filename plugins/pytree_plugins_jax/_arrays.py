@@ -157,6 +157,7 @@ TYPES: list[pt.Declaration] = [
         from_boxes=_from_boxes,
         cast=pytree_plugins_numpy.cast,
         array_spec=_array_spec,
+        attributes=_internals.added_attributes,
         views=False,
     ),
     pt.ArrayType(
@@ -166,6 +167,7 @@ TYPES: list[pt.Declaration] = [
         to_array=_key_to_array,
         from_array=_key_from_array,
         array_spec=_array_spec,
+        attributes=_internals.added_attributes,
         default=False,
         views=False,
     ),

@@ -17,6 +17,7 @@ _ARRAY_CLASSES = {
 }
 ARRAY_CLASS: type = _ARRAY_CLASSES["ArrayImpl"]
 KEY_CLASS: type = _ARRAY_CLASSES["PRNGKeyArray"]
+_KEY_FIELDS = ("_impl", "_base_array", "_consumed")
 
 NO_MESH: Any = (
     None if jax.__version_info__ >= (0, 10) else sys.modules["jax._src.mesh"].empty_concrete_mesh
@@ -45,6 +46,15 @@ def is_node(cls: type) -> bool:
 def flatten_with_keys(value: Any) -> tuple[Any, Any]:
     """Return a node's `(key, child)` pairs and its auxiliary data."""
     return tree_util.default_registry.flatten_one_level_with_keys(value)  # type: ignore[no-any-return]
+
+
+def added_attributes(array: Any) -> dict[str, Any]:
+    """Return what a user has set on an array or on keys, without JAX's own fields and caches."""
+    return {
+        name: value
+        for name, value in getattr(array, "__dict__", {}).items()
+        if name not in _KEY_FIELDS and not hasattr(type(array), name)
+    }
 
 
 def weakly_typed(array: jax.Array) -> Any:

@@ -69,7 +69,7 @@ def _checked(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def make(description: dict[str, Any] | None) -> Any:
-    """Make a sharding from what `describe` returned; `None` if its devices are absent."""
+    """Make a sharding from what `describe` returned. If its devices are absent, it has none."""
     if description is None:
         return None
     labels, memory_kind = _checked(description)["devices"], description["memory_kind"]
@@ -77,10 +77,12 @@ def make(description: dict[str, Any] | None) -> Any:
     if devices is not None and None in devices:
         warnings.warn(
             f"JAX has no device {labels[devices.index(None)]!r:.40} here, so a ShapeDtypeStruct "
-            "is loaded without its sharding",
+            "is loaded without its devices",
             stacklevel=2,
         )
-        return None
+        if "axes" not in description:
+            return None
+        devices = None  # An abstract mesh still has the axes that the partition spec names.
     if "axes" not in description:
         (device,) = devices or []
         return _releases.single_device(device, memory_kind)

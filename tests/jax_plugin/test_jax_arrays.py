@@ -294,3 +294,13 @@ def test_the_kind_of_an_unreduced_spec():
     else:
         with pytest.raises(pt.UnknownTypeError, match="upgrade JAX"):
             pt.loads(pt.dumps(bare))
+
+
+@pytest.mark.parametrize("make", [lambda: jnp.ones(2), lambda: jax.random.key(1)])
+def test_instance_attributes_are_kept_and_caches_are_not(make):
+    used, tagged = make(), make()
+    repr(used), used.addressable_shards, used.global_shards, used.is_fully_addressable
+    assert pt.dumps(used) == pt.dumps(make())
+    tagged.unit, tagged._step = "m", 3
+    loaded = rt(tagged)
+    assert (loaded.unit, loaded._step) == ("m", 3)

@@ -52,9 +52,14 @@ def test_on_four_devices(name, failures):
 
 
 @pytest.mark.skipif(len(jax.devices("cpu")) > 3, reason="needs fewer devices than the file names")
-def test_a_struct_whose_devices_are_absent_loses_its_sharding_with_a_warning(failures, folder):
-    with pytest.warns(UserWarning, match="cpu:3.*without its sharding"):
-        assert pt.load(folder / "struct") == jax.ShapeDtypeStruct((2,), "int8")
+def test_a_struct_whose_devices_are_absent_keeps_its_axes_and_its_spec(failures, folder):
+    with pytest.warns(UserWarning, match="cpu:3.*without its devices"):
+        struct = pt.load(folder / "struct")
+    assert (struct.shape, struct.dtype, struct.sharding.spec) == ((2,), "int8", jax.P("x"))
+    assert type(struct.sharding.mesh) is jax.sharding.AbstractMesh
+    assert struct.sharding.mesh.size == 4
+    assert pt.loads(pt.dumps(struct)) == struct
+    assert pt.loads(pt.dumps(jax.numpy.ones(2, "int8")), like=struct).tolist() == [1, 1]
 
 
 def test_the_manual_runs_as_printed(tmp_path):
