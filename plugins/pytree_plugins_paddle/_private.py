@@ -70,6 +70,12 @@ def other_attributes(regularizer: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(regularizer).items() if name != "_coeff"}
 
 
+def device_attributes(device: Any) -> dict[str, Any]:
+    """Return what a `paddle.device` holds besides the parts of its name."""
+    own = ("_dev_type", "_index")
+    return {name: value for name, value in vars(device).items() if name not in own}
+
+
 def generator_fields(state: Any) -> tuple[int, int, int, bytes]:
     """Return a generator state's device, seed, offset, and its CPU engine as text."""
     device, seed, offset, engine = state.__getstate__()

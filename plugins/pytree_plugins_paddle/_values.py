@@ -55,6 +55,7 @@ TYPES: list[pt.Declaration] = [
         serialized_type_name="paddle.device",
         encode=str.__str__,
         decode=_decode_device,
+        attributes=_private.device_attributes,
     ),
     pt.LeafType(
         _private.GeneratorState,

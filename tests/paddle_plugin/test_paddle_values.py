@@ -191,3 +191,9 @@ def test_sparse_indices_from_a_file_are_checked(kind, indices):
     parts = kind, [2, 3], list(map(paddle.to_tensor, indices)), paddle.ones([2])
     with pytest.raises(pt.CorruptFileError, match="do not fit"):
         TYPES[0].decode((parts, {}))
+
+
+def test_a_device_keeps_its_instance_attributes():
+    device = paddle.device.Device("gpu", 1)
+    device.role = "teacher"
+    assert vars(rt(device)) == vars(device)
