@@ -76,7 +76,7 @@ class _Flattening:
     def _find_graphs(self, graph: ir.Graph, prefix: str, around: tuple[ir.Graph, ...]) -> None:
         for index, node in enumerate(graph):
             _require_plain(node, ir.Node)
-            for name, attr in node.attributes.items():
+            for name, attr in plain(node.attributes).items():
                 for subgraph in _subgraphs(attr):
                     _require_plain(attr, ir.Attr)
                     _require_plain(subgraph, ir.Graph)
@@ -103,8 +103,8 @@ class _Flattening:
     def _graph(self, graph: ir.Graph) -> tuple[Any, ...]:
         description = (
             self._keys.get(graph),
-            list(map(self._reference, graph.inputs)),
-            list(map(self._reference, graph.outputs)),
+            list(map(self._reference, plain(graph.inputs))),
+            list(map(self._reference, plain(graph.outputs))),
             list(map(self._node, graph)),
             graph.name,
             graph.doc_string,

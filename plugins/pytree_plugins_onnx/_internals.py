@@ -8,20 +8,32 @@ from onnx_ir._graph_containers import Attributes, GraphInitializers, GraphInputs
 
 __all__ = [
     "METADATA_PROPS_SLOT",
-    "OWN_ATTRIBUTES",
     "Attributes",
     "GraphInitializers",
     "GraphInputs",
     "GraphOutputs",
     "TensorBase",
+    "added_attributes",
     "graph_of",
     "install",
     "invalid_keys",
 ]
 
 # What the containers and shapes keep in their `__dict__`. All else is in slots.
-OWN_ATTRIBUTES = frozenset({"data", "_graph", "_owner", "_ref_counter", "_denotations"})
+_OWN_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    GraphInputs: ("data", "_graph", "_ref_counter"),
+    GraphOutputs: ("data", "_graph", "_ref_counter"),
+    GraphInitializers: ("data", "_graph"),
+    Attributes: ("data", "_owner"),
+    ir.Shape: ("_denotations",),
+}
 METADATA_PROPS_SLOT = "_metadata_props"
+
+
+def added_attributes(owner: Any) -> list[str]:
+    """Return the names of the instance attributes that a user has set."""
+    own = _OWN_ATTRIBUTES.get(type(owner), ())
+    return [name for name in vars(owner) if name not in own]
 
 
 def graph_of(container: Any) -> ir.Graph:

@@ -62,7 +62,7 @@ def _checked_function(context: Any) -> tuple[Any, ...]:
 
 
 def _flatten_function(function: ir.Function) -> tuple[list[tuple[Any, Any]], Any]:
-    context = *plain(function).identifier(), dict(function.attributes)
+    context = *plain(function).identifier(), dict(plain(function.attributes))
     return [(pt.GetAttrKey("graph"), function.graph)], _checked_function(context)
 
 

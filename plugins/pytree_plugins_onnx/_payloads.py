@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 import pytree_plugins as pt
 
-from ._internals import OWN_ATTRIBUTES, invalid_keys
+from ._internals import added_attributes, invalid_keys
 
 TEXT = str | None
 NOTES = tuple[object, ...] | None
@@ -34,7 +34,7 @@ def _misplaced(found: str, kind: Any) -> str:
 
 def plain(owner: Any) -> Any:
     """Return an object, unless it was given instance attributes, which a payload would lose."""
-    if added := [name for name in vars(owner) if name not in OWN_ATTRIBUTES]:
+    if added := added_attributes(owner):
         raise pt.UnsupportedTypeError(
             f"an ONNX {type(owner).__name__} here has instance attributes ({', '.join(added)}); "
             "keep such data in .meta"
@@ -47,6 +47,7 @@ def leaf_type(
     kinds: tuple[Any, ...],
     describe: Callable[[Any], tuple[Any, ...]],
     make: Callable[..., Any],
+    **options: Any,
 ) -> pt.LeafType:
     """Declare a leaf whose payload is a tuple of these kinds, which `make` takes as arguments."""
     name = cls.__name__
@@ -56,6 +57,7 @@ def leaf_type(
         encode=lambda value: fields(describe(plain(value)), name, *kinds),
         decode=lambda payload: make(*fields(payload, name, *kinds)),
         array_spec=_spec if cls is ir.Value or hasattr(cls, "tobytes") else None,
+        **options,
     )
 
 

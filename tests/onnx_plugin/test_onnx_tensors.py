@@ -52,14 +52,27 @@ def test_an_empty_tensor_gains_no_raw_data(wire):
     assert wire(rt(tensor)) == wire(tensor)
 
 
-@pytest.mark.parametrize("name", ["FLOAT", "DOUBLE", "INT64", "UINT32", "FLOAT16", "BOOL", "INT4"])
-def test_a_typed_field_keeps_its_values(name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("FLOAT", "DOUBLE", "COMPLEX64", "COMPLEX128", "FLOAT16", "BFLOAT16", "FLOAT8E5M2"),
+        *("INT4", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64", "BOOL"),
+    ],
+)
+def test_a_typed_field_comes_back_as_that_field(name):
     dtype = ir.DataType[name]
-    proto = onnx.helper.make_tensor("t", dtype, [3, 3], elements(dtype).ravel())
+    values = np.arange(-4, 5).astype(dtype.numpy())
+    proto = onnx.helper.make_tensor("t", dtype, [3, 3], values)
     assert not proto.HasField("raw_data")
-    result = rt(ir.from_proto(proto))
-    assert onnx.numpy_helper.to_array(ir.to_proto(result)).tolist() == elements(dtype).tolist()
-    assert [field.name for field, _ in result.raw.ListFields()][-1] == "raw_data"
+    data = pt.dumps(tensor := ir.from_proto(proto))
+    assert pt.loads(data).raw.SerializeToString() == proto.SerializeToString()
+    stored = pt.loads(data, registry=pt.Registry(exclude=["onnx_ir"]), unknown="keep")
+    assert stored.context[1].nbytes == tensor.nbytes
+
+
+def test_a_typed_field_with_bits_that_are_in_no_element():
+    proto = onnx.TensorProto(data_type=ir.DataType.FLOAT16, dims=[2], int32_data=[-16384, 1 << 20])
+    assert rt(ir.from_proto(proto)).raw == proto
 
 
 def test_edits_to_a_protobuf_tensors_metadata_are_kept():
