@@ -46,7 +46,11 @@ def test_steps_in_a_folder_whose_name_looks_like_a_pattern():
 
 
 def test_universal_paths(tmp_path):
-    for folder in (UPath("memory://universal"), UPath(tmp_path), UPath(tmp_path.as_uri())):
+    for folder in (
+        UPath("memory://universal"),
+        UPath(tmp_path),
+        UPath((tmp_path / "uri").as_uri()),
+    ):
         pt.save(TREE, folder / "x")
         assert (folder / "x").read_bytes() == pt.dumps(TREE)
         pt.Checkpoints(folder).save(1, "one")
