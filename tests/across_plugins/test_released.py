@@ -35,6 +35,7 @@ LIBRARIES = {
     "sklearn": "sklearn",
     "pydantic": "pydantic",
     "omegaconf": "omegaconf",
+    "omegaconf_parts": "omegaconf",
     "more_stdlib": "collections",
     "more_torch": "torchao",
 }

@@ -12,6 +12,7 @@ import pytree_plugins as pt
 import pytree_plugins_omegaconf
 from across_plugins.test_foreign_payloads import CODE
 from golden.of_omegaconf import IS_RECENT, Schema, check, examples, experiment
+from golden.of_omegaconf_parts import check as check_part
 from pytree_plugins.testing import check_plugin
 from support import ROOT, rt, run_python
 
@@ -23,16 +24,18 @@ BARE = pt.Registry(discover=False)
 def test_all_state_comes_back(name):
     example = examples()[name]
     data = pt.dumps(example)
-    check(pt.loads(data), example)
+    check_part(pt.loads(data), example)
     check(pt.load(RELEASED, select=name), example)
     assert pt.tree_diff(pt.loads(data), examples()[name]) == []
     assert pt.dumps(pt.loads(data)) == data
     assert pt.inspect(io.BytesIO(data)).needs_trust == []
-    check(pt.loads(data, like=examples()[name]), example)
+    check_part(pt.loads(data, like=examples()[name]), example)
+    if "part" not in name:  # The file has all of a part's parent, which a template does not.
+        check(pt.load(RELEASED, select=name, like=examples()[name]), example)
 
 
 def test_the_kit():
-    check_plugin(pytree_plugins_omegaconf.TYPES, examples(), same=check)
+    check_plugin(pytree_plugins_omegaconf.TYPES, examples(), same=check_part)
 
 
 def test_another_process_gives_the_same_bytes():
@@ -48,9 +51,9 @@ def test_a_file_loads_the_plugin(path):
 
 def test_an_unknown_schema_is_named(path):
     pt.save(OmegaConf.structured(Schema), path)
-    for options in ("", "unknown='keep'"):
-        error = run_python(f"pt.load(sys.argv[1], {options})", path, check=False).stderr
-        assert "UnknownTypeError" in error and "golden.of_omegaconf." in error
+    error = run_python("pt.load(sys.argv[1])", path, check=False).stderr
+    assert "UnknownTypeError" in error and "golden.of_omegaconf." in error
+    assert run_python("print(pt.load(sys.argv[1], unknown='keep')['steps'])", path).stdout == "10\n"
     assert run_python("print(pt.load(sys.argv[1], select='steps'))", path).stdout == "10\n"
 
 
@@ -87,7 +90,7 @@ def test_select_reaches_a_key():
     assert pt.loads(data, select=("config", "data")) == {"folder": "x"}
 
 
-def test_a_part_takes_its_parent_along_only_if_it_needs_it():
+def test_a_part_has_a_parent_only_if_it_needs_one():
     config = experiment()
     assert rt(config.model).size == 64
     assert pt.dumps(config.data) == pt.dumps(OmegaConf.create({"folder": "x"}))
