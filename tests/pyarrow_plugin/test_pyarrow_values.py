@@ -1,8 +1,11 @@
 """What Arrow's values come back as, and what is refused."""
 
+import random
+
 import pytest
 
 import pytree_plugins as pt
+from across_plugins.leaky_tables import arrow_view
 from pytree_plugins.testing import check_plugin
 
 pa = pytest.importorskip("pyarrow")
@@ -96,3 +99,35 @@ def test_what_would_not_load_is_not_saved():
     repeated = pa.KeyValueMetadata([("k", "1"), ("k", "2")])
     with pytest.raises(pt.UnsupportedTypeError, match="repeats a key"):
         pt.dumps(pa.field("a", pa.int8(), metadata=repeated))
+
+
+@pytest.mark.parametrize("seed", range(0, 300, 100))
+def test_no_hidden_row_is_stored(seed):
+    for rng in map(random.Random, range(seed, seed + 100)):
+        value = arrow_view(rng, b"SECRET!!")
+        data = pt.dumps(value)
+        assert b"SECRET!!" not in data
+        check(pt.loads(data), value)
+        assert pt.dumps(pt.loads(data)) == data
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_any_array_can_lie_under_nulls(name):
+    array, mask = ARRAYS[name], pa.array([n % 3 == 2 for n in range(11)])
+    offsets = pa.array([0, 1, 1, 3, 4, 5, 6, 7, 8, 9, 10, 11], pa.int32())
+    starts, sizes = [8, 0, 4, 1, 0, 5, 9, 0, 3, 8, 11], [2, 2, 3, 2, 0, 1, 1, 1, 4, 1, 0]
+    for outer in (
+        pa.StructArray.from_arrays([array], ["x"], mask=mask),
+        pa.ListArray.from_arrays(offsets, array, mask=mask),
+        pa.ListViewArray.from_arrays(starts, sizes, array, mask=mask),
+        pa.FixedSizeListArray.from_arrays(array[:9], 3, mask=mask[1:4]),
+    ):
+        for part in (outer, outer[1:], outer[2:3]):
+            check(pt.loads(pt.dumps(part)), part)
+
+
+def test_what_arrow_cannot_cut_is_refused():
+    codes, offsets = pa.array([0], pa.int8()), pa.array([0], pa.int32())
+    union = pa.UnionArray.from_dense(codes, offsets, [ARRAYS["RunEndEncodedArray"]])
+    with pytest.raises(pt.UnsupportedTypeError, match=r"\[0\].*plainer types"):
+        pt.dumps([union])
