@@ -8,6 +8,7 @@ import pandas as pd
 
 import pytree_plugins as pt
 
+from ._attributes import attributes_of, set_attributes, view_of
 from ._memory import checked_values, values_of
 
 # Up to here, columns stay in the memory that they were read or mapped into. Beyond, they are
@@ -22,11 +23,6 @@ _CONTEXT = {
 }
 
 
-def _is_users(name: str, owner: Any) -> bool:
-    """Tell a user's attribute from pandas' own state, and from the accessors that it caches."""
-    return not name.startswith("_") and not hasattr(type(owner), name)
-
-
 def _check_flags(owner: Any, allows_duplicates: bool) -> None:
     fits = allows_duplicates or all(axis.is_unique for axis in owner.axes)
     pt.expect(owner, fits, "labels repeat, though flags.allows_duplicate_labels is false")
@@ -35,10 +31,10 @@ def _check_flags(owner: Any, allows_duplicates: bool) -> None:
 def _context_of(owner: Any) -> dict[str, Any]:
     _check_flags(owner, owner.flags.allows_duplicate_labels)
     return {
-        "index": owner.index.view(),
+        "index": view_of(owner.index),
         "attrs": dict(owner.attrs),
         "allows_duplicate_labels": owner.flags.allows_duplicate_labels,
-        "attributes": {name: item for name, item in vars(owner).items() if _is_users(name, owner)},
+        "attributes": attributes_of(owner),
     }
 
 
@@ -47,9 +43,7 @@ def _finished(owner: Any, context: dict[str, Any]) -> Any:
     owner.attrs = context["attrs"]
     _check_flags(owner, context["allows_duplicate_labels"])
     owner.flags.allows_duplicate_labels = context["allows_duplicate_labels"]
-    attributes = context["attributes"]
-    fits = all(_is_users(name, owner) for name in attributes)
-    vars(owner).update(pt.expect(attributes, fits, "an attribute has one of pandas' own names"))
+    set_attributes(owner, context["attributes"])
     return owner
 
 
@@ -99,7 +93,7 @@ def _flatten_frame(frame: Any) -> tuple[list[tuple[Any, Any]], Any]:
     bare.attrs = {}  # Or each column would get a deep copy of them.
     bare.columns = range(frame.shape[1])  # pandas 2 looks each up, which some labels defeat.
     columns = [values_of(series) for _, series in bare.items()]
-    context = {"columns": frame.columns.view(), **_context_of(frame)}
+    context = {"columns": view_of(frame.columns), **_context_of(frame)}
     return list(zip(_keys_of(frame.columns), columns, strict=True)), context
 
 

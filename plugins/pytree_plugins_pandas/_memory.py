@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 import pytree_plugins as pt
 import pytree_plugins_numpy
 
+from ._attributes import view_of
+
 _MOST_IMPLIED = 1 << 22
 
 
@@ -47,7 +49,7 @@ def values_of(owner: Any) -> Any:
     """Return what a series or an index holds, as a new NumPy or pandas array."""
     if isinstance(owner.dtype, np.dtype) and owner.dtype.kind not in "mM":
         return apart(owner.to_numpy())
-    return owner.array[:]
+    return view_of(owner.array)
 
 
 def checked_values(values: Any) -> Any:

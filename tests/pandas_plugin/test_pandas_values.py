@@ -1,12 +1,17 @@
 """What pandas' values come back as."""
 
+import pickle
+import random
 import re
+import warnings
+from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
 import pytest
 
 import pytree_plugins as pt
+from across_plugins.leaky_tables import pandas_view
 from pytree_plugins.testing import check_plugin
 from support import ROOT, run_python
 
@@ -104,6 +109,60 @@ def test_attributes_come_back_but_cached_accessors_do_not():
     series = pd.Series(["a"])
     series.source = series.str.upper()[0]
     assert pt.loads(pt.dumps(series)).source == "A"
+
+
+@pytest.mark.parametrize("cls", [pd.DataFrame, pd.Series])
+def test_underscore_attributes_come_back_but_pandas_own_are_not_stored(cls):
+    value = cls({"a": [1]})
+    data = pt.dumps(value)
+    assert repr(value) and value.plot and value["a"] is not None
+    assert pt.dumps(value) == pt.dumps(pickle.loads(pickle.dumps(value))) == data
+    value._source = "run 7"
+    loaded = pt.loads(pt.dumps(value))
+    assert loaded._source == "run 7" and pt.tree_diff(loaded, pt.loads(data))
+
+
+def test_a_frame_can_have_a_name_of_its_own():
+    frame = pd.DataFrame({"a": [1]})
+    frame._name = "scores"
+    assert pt.loads(pt.dumps(frame))._name == "scores"
+
+
+@pytest.mark.parametrize("name", ["mean", "_cache", "_metadata", "__doc__"])
+def test_an_attribute_with_one_of_pandas_names_is_refused(name):
+    frame = pd.DataFrame({"a": [1]})
+    setattr(frame, name, ["mine"])
+    with pytest.raises(pt.UnsupportedTypeError, match=rf"\[0\].*'{name}'.*attrs"):
+        pt.dumps([frame])
+
+
+@pytest.mark.parametrize("name", ["source", "_source"])
+def test_an_attribute_of_any_other_value_is_refused(name):
+    frame, series = pd.DataFrame({"a": [1]}), pd.Series([1], dtype="Int8")
+    others = [pd.Index([1]), pd.Categorical([1]), pd.Timestamp(0), pd.CategoricalDtype([1])]
+    pairs = [(frame, frame.index), (series, series.array), *zip(others, others, strict=True)]
+    for value, part in pairs:
+        setattr(part, name, "run 7")
+        with pytest.raises(pt.UnsupportedTypeError, match=rf"\[0\].*'{name}'.*beside"):
+            pt.dumps([value])
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_what_pandas_caches_is_not_taken_for_an_attribute(name):
+    value = pickle.loads(pickle.dumps(VALUES[name]))
+    parts = [value, value.index, value.array] if isinstance(value, pd.Series) else [value]
+    with warnings.catch_warnings(action="ignore"):
+        for part in parts:
+            for attribute in dir(type(part)):
+                with suppress(Exception):
+                    getattr(part, attribute)
+    pt.dumps(value)
+
+
+@pytest.mark.parametrize("seed", range(0, 300, 100))
+def test_nothing_beside_a_view_or_under_a_mask_is_stored(seed):
+    for rng in map(random.Random, range(seed, seed + 100)):
+        assert b"SECRET!!" not in pt.dumps(pandas_view(rng, b"SECRET!!"))
 
 
 def test_the_page_runs(tmp_path):
