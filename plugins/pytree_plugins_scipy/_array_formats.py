@@ -65,6 +65,9 @@ def _check_compressed(payload: Payload, count: int, major: int, minor: int) -> N
     pt.expect(indptr, len(indptr) == major + 1, "the length of its indptr does not fit its shape")
     rises = bool(indptr[0] == 0 and (indptr[:-1] <= indptr[1:]).all())
     pt.expect(indptr, rises, "its indptr must start at 0 and never fall")
+    has_spare = int(indptr[-1]) < len(indices) == count
+    problem = "its indptr and indices disagree on the number of entries; prune() drops unused ones"
+    pt.expect(indptr, not has_spare, problem)
     agree = int(indptr[-1]) == len(indices) == count
     pt.expect(indptr, agree, "its indptr, indices and data disagree on the number of entries")
     _check_range(indices, minor)

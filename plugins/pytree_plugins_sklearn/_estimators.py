@@ -35,7 +35,10 @@ def _parts_of(spline: Any) -> _State:
     is_plain = type(spline) is BSpline and spline.axis == 0
     pt.expect(spline, is_plain, "its bsplines_ are not as fit leaves them")
     parts = {"t": spline.t, "c": spline.c, "k": spline.k, "extrapolate": spline.extrapolate}
-    _spline_from(parts)
+    if lost := vars(spline).keys() - vars(_spline_from(parts)).keys():
+        raise pt.UnsupportedTypeError(
+            f"the attribute {min(lost)!r} of a spline would be lost; set it on the estimator"
+        )
     return parts
 
 

@@ -147,3 +147,12 @@ def test_an_old_scipy_is_named():
         print(pt.check(value)[0])
     """
     assert "needs scipy 1.13 or later" in run_python(code).stdout
+
+
+def test_spare_capacity_is_refused_and_not_stored_once_it_is_pruned():
+    array = sp.csr_array(np.array([[1], [np.frombuffer(b"SECRET!!", "i8")[0]]]))
+    array.indptr[-1] = 1
+    with pytest.raises(pt.UnsupportedTypeError, match=r"\[0\].*prune\(\)"):
+        pt.dumps([array])
+    array.prune()
+    assert b"SECRET!!" not in pt.dumps(array)

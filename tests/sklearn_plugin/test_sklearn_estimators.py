@@ -179,3 +179,18 @@ def test_the_page_runs_and_prints_what_it_shows(tmp_path):
     page = (ROOT / "docs/sklearn.md").read_text()
     code, shown = (re.findall(rf"(?ms)^```{kind}\n(.*?)^```$", page) for kind in ("python", "text"))
     assert run_python("\n".join(code), cwd=tmp_path).stdout == "".join(shown)
+
+
+def test_an_attribute_of_a_spline_is_refused():
+    splines = preprocessing.SplineTransformer().fit(X)
+    splines.bsplines_[0].unit = "m"
+    with pytest.raises(pt.UnsupportedTypeError, match=r"\[0\].*'unit'.*on the estimator"):
+        pt.dumps([splines])
+
+
+def test_a_tree_stores_no_nodes_beyond_its_count():
+    nodes = tree.DecisionTreeRegressor(max_depth=2).fit(X, TARGET).tree_
+    nodes.value[1:] = np.frombuffer(b"SECRET!!")[0]
+    nodes.children_left[0] = nodes.children_right[0] = -1
+    nodes.node_count, nodes.max_depth = 1, 0
+    assert b"SECRET!!" not in pt.dumps(nodes)

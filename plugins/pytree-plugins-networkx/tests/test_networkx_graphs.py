@@ -91,6 +91,12 @@ def test_tree_operations_reach_attributes_by_key():
     assert (doubled.pred["b"]["a"]["ferry"]["km"], graph["a"]["b"]["ferry"]["km"]) == (6, 3)
 
 
+def test_a_value_in_the_place_of_a_cache_is_kept():
+    graph = nx.path_graph(2)
+    graph.degree = dict(graph.degree)
+    assert round_trip(graph).degree == {0: 1, 1: 1}
+
+
 def test_a_frozen_graph_stays_frozen():
     with pytest.raises(nx.NetworkXError, match="Frozen"):
         round_trip(EXAMPLES["frozen"]).add_node(0)

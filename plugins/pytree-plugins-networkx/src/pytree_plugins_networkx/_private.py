@@ -26,8 +26,14 @@ def attributes(graph: Any) -> dict[str, Any]:
         for name, value in vars(graph).items()
         if name not in _INTERNAL
         and value is not _FROZEN_METHOD
-        and not isinstance(getattr(type(graph), name, None), cached_property)
+        and not _is_cached_view(graph, name, value)
     }
+
+
+def _is_cached_view(graph: Any, name: str, value: Any) -> bool:
+    """A user may have put a value of their own in a cache's place, as in `G.degree = {...}`."""
+    is_cache = isinstance(getattr(type(graph), name, None), cached_property)
+    return is_cache and type(value).__module__.startswith("networkx.")
 
 
 def fill(graph: Any, nodes: Any, successors: Any, predecessors: Any) -> None:
