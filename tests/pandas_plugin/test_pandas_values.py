@@ -113,9 +113,9 @@ def test_attributes_come_back_but_cached_accessors_do_not():
 
 @pytest.mark.parametrize("cls", [pd.DataFrame, pd.Series])
 def test_underscore_attributes_come_back_but_pandas_own_are_not_stored(cls):
-    value = cls({"a": [1]})
+    value = cls({0: [1]} if cls is pd.DataFrame else [1])
     data = pt.dumps(value)
-    assert repr(value) and value.plot and value["a"] is not None
+    assert repr(value) and value.plot and value[0] is not None
     assert pt.dumps(value) == pt.dumps(pickle.loads(pickle.dumps(value))) == data
     value._source = "run 7"
     loaded = pt.loads(pt.dumps(value))
