@@ -38,6 +38,7 @@ from ._model.limits import Limits as Limits
 from ._model.payloads import expect as expect
 from ._model.placeholder import Placeholder as Placeholder
 from ._model.records import record as record
+from ._model.saving_now import is_being_saved as is_being_saved
 from ._model.sharded import Shard as Shard
 from ._model.sharded import ShardedArray as ShardedArray
 from ._model.trust import Trust as Trust

@@ -39,7 +39,7 @@ from pytree_plugins._registry.registry import DEFAULT_REGISTRY, broken_plugins_n
 for name in sys.argv[1:]:
     catalog = catalog_of(DEFAULT_REGISTRY, name)
     is_trusted = name.removesuffix(".") in catalog.trust.names
-    if not (is_trusted or catalog.by_name(name) or catalog.last_tier.by_name(name)):
+    if not (is_trusted or catalog.by_name(name)):
         sys.exit(f"{name.removesuffix('.')} is not found{broken_plugins_note(DEFAULT_REGISTRY)}")
 """
 
@@ -100,7 +100,7 @@ def _check_entry_point(declarations: Sequence[Declaration], registry: Registry) 
     names = {name: item for item in declarations if isinstance(item, Named) for name in item.names}
     for name, declaration in names.items():
         catalog = catalog_of(registry, name)
-        claim = (catalog.last_tier if declaration.fallback else catalog).by_name(name)
+        claim = catalog.by_name(name, only_fallback=declaration.fallback)
         if claim is None or claim.declaration is not declaration:
             raise AssertionError(
                 f"no installed entry point leads to this plugin's {name!r}; check pyproject.toml "
@@ -141,7 +141,7 @@ class _Checker:
             return True
         if covers_class(Trust(d for d in self._declarations if isinstance(d, Trust)), cls):
             return True
-        claim = self.walker.inside.claim(cls)
+        claim = self.walker.claim(cls)
         return isinstance(claim, Claim) and claim.family in self._declarations
 
     def check_example(self, name: str, example: Any) -> None:

@@ -51,6 +51,7 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
         info=None if type(description) is str else {"dtype": description},
         address=start,
         gather=partial(_gather, value),
+        fields=_dtypes.used_bytes(value.dtype),
     )
 
 
@@ -74,7 +75,6 @@ def _memory(value: NDArray[Any], start: int, end: int) -> NDArray[np.uint8]:
 
 
 def _gather(value: NDArray[Any]) -> NDArray[np.uint8]:
-    # As opaque items, so that the padding between fields is copied too, and not left to chance.
     opaque = np.asarray(value).view(np.dtype((np.void, value.itemsize)))
     return np.ascontiguousarray(opaque).reshape(-1).view(np.uint8)
 
@@ -95,7 +95,17 @@ def from_array(array: pt.Array, device: object = None) -> NDArray[Any]:
 
 def cast(array: pt.Array, dtype: str) -> pt.Array:
     """Return a loaded `Array`'s values in another of the common dtypes."""
-    values = from_array(array).astype(_dtypes.from_name(dtype), order="C")
+    source = from_array(array)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = source.astype(_dtypes.from_name(dtype), order="C")
+        if not np.isfinite(values).all():
+            lost = (
+                ~np.isfinite(values) & ~np.isnan(source) & (values.astype(source.dtype) != source)
+            )
+            if lost.any():
+                raise pt.StructureError(
+                    f"the value {source[lost].flat[0]} does not fit {dtype}; use a wider dtype"
+                )
     memory = values.reshape(-1).view(np.uint8).data
     return pt.Array(dtype, array.shape, memory, device=array.device)
 
@@ -108,7 +118,7 @@ def _unstack(stack: NDArray[Any]) -> list[NDArray[Any]]:
 def _filler(target: NDArray[Any]) -> Callable[[NDArray[Any]], None]:
     if not target.flags.writeable:
         raise pt.StructureError("the state's array is read-only")
-    return partial(np.copyto, target, casting="unsafe")  # The core has judged the cast.
+    return partial(np.copyto, target)
 
 
 def _encode_elements(value: NDArray[Any]) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """Describe any dtype as plain data, and make it again."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +17,7 @@ _ML_NAME = re.compile(r"(bfloat|float|u?int|b?complex)[0-9]+(_[a-z0-9]+)?")
 _COMMON = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdFDlL"}
 # Platforms have two C types for some sizes. They compare equal, but their scalars differ in type.
 _TWINS = {np.dtype(code).type: code for code in "iIlLqQ"}
-
+_IS_X87 = np.finfo(np.longdouble).nmant == 63  # Its 10 bytes are padded to 12 or 16.
 
 _FIELDS = {
     "names": list[str],
@@ -150,3 +151,30 @@ def make(description: Any) -> np.dtype[Any]:
             twin = np.dtype(description["code"]).newbyteorder(dtype.byteorder)
             dtype = twin if twin == dtype else dtype
     return np.dtype(dtype, metadata=description["metadata"]) if "metadata" in description else dtype
+
+
+def used_bytes(dtype: np.dtype[Any]) -> list[tuple[int, int]] | None:
+    """Return the ranges of an element's bytes that hold data; `None` if all of them do."""
+    if dtype.names is None and dtype.char not in "gG":
+        return None
+    ranges: list[tuple[int, int]] = []
+    for start, end in sorted(_used_bytes(dtype, 0)):
+        if ranges and start <= ranges[-1][1]:
+            start, end = ranges[-1][0], max(end, ranges.pop()[1])
+        ranges.append((start, end))
+    return None if ranges == [(0, dtype.itemsize)] or not dtype.itemsize else ranges
+
+
+def _used_bytes(dtype: Any, start: int) -> Iterator[tuple[int, int]]:
+    if dtype.names is not None:
+        for field, offset, *_ in map(dtype.fields.get, dtype.names):
+            yield from _used_bytes(field, start + offset)
+    elif dtype.subdtype is not None and used_bytes(dtype.base) is not None:
+        for offset in range(0, dtype.itemsize, dtype.base.itemsize):
+            yield from _used_bytes(dtype.base, start + offset)
+    elif dtype.char in "gG" and _IS_X87:
+        size = dtype.itemsize // (2 if dtype.char == "G" else 1)
+        first = start if dtype.isnative else start + size - 10
+        yield from ((low, low + 10) for low in range(first, start + dtype.itemsize, size))
+    elif dtype.itemsize:
+        yield start, start + dtype.itemsize

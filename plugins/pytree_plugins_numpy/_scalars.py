@@ -33,11 +33,13 @@ def dtype_type(cls: type, name: str) -> pt.LeafType:
 def _encode_number(scalar: Any) -> Any:
     """Return a Python number, which anyone can read, unless only the bytes are exact."""
     number = scalar.item()
-    return (
-        number
-        if type(number) in (bool, int, float) and number == number
-        else np.asarray(scalar).tobytes()
-    )
+    return number if type(number) in (bool, int, float) and number == number else _bytes_of(scalar)
+
+
+def _bytes_of(scalar: Any) -> bytes:
+    """Return a scalar's bytes, with zeros for any padding."""
+    data, fields = np.asarray(scalar).tobytes(), _dtypes.used_bytes(scalar.dtype)
+    return bytes(pt.Array("", (), data, itemsize=len(data), fields=fields).contiguous())
 
 
 def _decode_number(dtype: Any, payload: Any) -> Any:
@@ -67,7 +69,7 @@ def _from_bytes(dtype: Any, data: bytes) -> Any:
 def _encode_with_dtype(scalar: Any) -> tuple[Any, ...]:
     if scalar.dtype.hasobject:
         return (np.array(scalar),)
-    return scalar.dtype, scalar.tobytes()
+    return scalar.dtype, _bytes_of(scalar)
 
 
 def _decode_with_dtype(payload: tuple[Any, ...]) -> Any:

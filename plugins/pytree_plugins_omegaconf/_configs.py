@@ -59,11 +59,8 @@ def _flatten(config: Any) -> tuple[_Pairs, Any]:
             value, description = _nodes.unwrap(node)
         except pt.UnsupportedTypeError as error:
             raise pt.UnsupportedTypeError(f"its item {key!r} cannot be saved: {error}") from None
-        if isinstance(value, Container):
-            if _is_guest(value, config):
-                context.setdefault("guests", []).append(len(pairs))
-            else:
-                value = _excerpts.as_item_of(config, value)
+        if isinstance(value, Container) and _is_guest(value, config):
+            context.setdefault("guests", []).append(len(pairs))
         pairs.append((key_class(key), value))
         if description:
             pt.expect(key, bool(key == key), "a typed item has NaN as its key")
@@ -129,6 +126,7 @@ def _declare(cls: type) -> pt.NodeType:
         fill=_fill,
         version=2,
         upgrades={1: _with_guests},
+        opaque=True,  # Its values are resolved through its parent, and checked against its types.
         fallback=True,
     )
 

@@ -1,7 +1,6 @@
 """What is stored in place of a part's parent: the flags and the values that the part depends on.
 
-A config cannot tell whether the one that holds it is being saved too. So it always brings an
-excerpt, which a load discards if the real holder is there.
+Within a parent that is being saved too, a config refers to that instead.
 """
 
 from typing import Any
@@ -35,23 +34,9 @@ def parent_to_store(config: Any) -> Any:
     if (parent := config_above(config)) is None or _private.original_of(config) is not None:
         return parent
     has_flags = any(_private.metadata_of(node)["flags"] for node in list(ancestors(config)))
-    return Excerpt(config) if has_flags or has_interpolation(config) else None
-
-
-def as_item_of(holder: Any, config: Any) -> Any:
-    """Return what to store of a holder's own sub-config, which must not be refused there.
-
-    If no excerpt can be made for it, this is a stand-in, which refers to the holder instead.
-    """
-    if _private.original_of(config) is not None or config_above(config) is None:
-        return config
-    try:
-        Reach(config)
-    except pt.UnsupportedTypeError:
-        stand_in = _private.copy_of(config, _private.content_of(config))
-        _private.stand_in(stand_in, config, holder)
-        return stand_in
-    return config
+    if not (has_flags or has_interpolation(config)):
+        return None
+    return parent if pt.is_being_saved(parent) else Excerpt(config)
 
 
 class _Cutter:

@@ -140,6 +140,7 @@ TYPES: list[pt.Declaration] = [
         serialized_type_name="pandas.DataFrame",
         flatten_with_keys=_flatten_frame,
         unflatten_with_keys=_unflatten_frame,
+        opaque=True,
         fallback=True,
     ),
     pt.NodeType(
@@ -147,6 +148,7 @@ TYPES: list[pt.Declaration] = [
         serialized_type_name="pandas.Series",
         flatten_with_keys=_flatten_series,
         unflatten=_unflatten_series,
+        opaque=True,
         fallback=True,
     ),
 ]

@@ -76,6 +76,7 @@ def _to_array(values: Values) -> pt.Array | None:
         lambda: np.ascontiguousarray(plain).view(np.uint8),
         itemsize=plain.itemsize,
         info=array.info,
+        fields=array.fields,
     )
 
 

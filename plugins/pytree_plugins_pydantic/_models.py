@@ -1,7 +1,8 @@
 """Models, rebuilt without validators, `__init__` or `model_post_init`.
 
-The children are the fields and the private attributes by name, the extras by key, and the set of
-the fields that were given. The context lists the fields and private attributes that have no value.
+The children are the fields and the private attributes by name, and the extras by key. The context
+lists the fields and private attributes that have no value. The set of the fields that were given is
+an attribute, which tree operations carry along without comparing it.
 All the attributes of `BaseModel` that are used here are among those that pydantic documents.
 """
 
@@ -22,7 +23,12 @@ _FIELDS_SET = "__pydantic_fields_set__"
 _EXTRA, _PRIVATE = "__pydantic_extra__", "__pydantic_private__"
 _HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 # The last two say whether a model has a dict of those, where its class suggests otherwise.
-_CONTEXT: Any = {"unset": tuple[str, ...] | None, _EXTRA: bool | None, _PRIVATE: bool | None}
+_CONTEXT: Any = {
+    "given": set[str] | None,
+    "unset": tuple[str, ...] | None,
+    _EXTRA: bool | None,
+    _PRIVATE: bool | None,
+}
 
 
 def _is_model(cls: type) -> bool:
@@ -56,7 +62,6 @@ def _flatten(model: Any) -> tuple[_Pairs, Any]:
 
     pairs: _Pairs = [(pt.GetAttrKey(name), values[name]) for name in declared if name in values]
     pairs += [(pt.MappingKey(name), value) for name, value in extras.items()]
-    pairs.append((pt.GetAttrKey(_FIELDS_SET), pt.expect(set(model.model_fields_set), set[str])))
     context: dict[str, Any] = {
         name: not usual
         for name, usual in _usual_dicts(cls).items()
@@ -70,7 +75,15 @@ def _flatten(model: Any) -> tuple[_Pairs, Any]:
 def _attributes(model: Any) -> dict[str, Any]:
     """Return what else a model holds, such as the value of a `cached_property`."""
     known = {*type(model).model_fields, _EXTRA, _PRIVATE}  # A RootModel has no slots for these.
-    return {name: value for name, value in vars(model).items() if name not in known}
+    others = {name: value for name, value in vars(model).items() if name not in known}
+    given = pt.expect(set(model.model_fields_set), set[str])
+    return others if given == _all_given(model) else {**others, _FIELDS_SET: given}
+
+
+def _all_given(model: Any) -> set[str]:
+    """Return the set of the fields that were given, if all were. That is then not stored."""
+    extras = getattr(model, _EXTRA, None) or {}
+    return {*(name for name in type(model).model_fields if name in vars(model)), *extras}
 
 
 def _default(field: Any, earlier: dict[str, Any]) -> Any:
@@ -103,7 +116,7 @@ def _fill(model: Any, pairs: _Pairs, context: Any) -> None:
     extras = {key.key: child for key, child in pairs if type(key) is pt.MappingKey}
     pt.expect(pairs, len(stored) + len(extras) == len(pairs), "a model has a child with no name")
     pt.expect(extras, dict[str, object])
-    fields_set = set(pt.expect(stored.pop(_FIELDS_SET, None), set[str]))
+    given = {*stored, *extras} - cls.__private_attributes__.keys()
     unset = set(context.get("unset") or ())
     for name in cls.model_fields:
         if name in extras and name not in stored and name not in unset:  # It was declared since.
@@ -118,7 +131,7 @@ def _fill(model: Any, pairs: _Pairs, context: Any) -> None:
             values[name] = default
     private = {name: values.pop(name) for name in cls.__private_attributes__ if name in values}
     vars(model).update(values)
-    object.__setattr__(model, _FIELDS_SET, fields_set)
+    object.__setattr__(model, _FIELDS_SET, set(context.get("given", given)))
     usual = _usual_dicts(cls)
     for name, part in {_EXTRA: extras, _PRIVATE: private}.items():
         if part or context.get(name, usual[name]):
@@ -131,6 +144,13 @@ def _unflatten(cls: type, pairs: _Pairs, context: Any) -> Any:
     model: Any = object.__new__(cls)
     _fill(model, pairs, context)
     return model
+
+
+def _without_fields_set(pairs: _Pairs, context: Any) -> tuple[_Pairs, Any]:
+    """Upgrade version 1, in which the set of the fields that were given was a child."""
+    children = dict(pairs)
+    given = children.pop(pt.GetAttrKey(_FIELDS_SET), None)
+    return list(children.items()), {**pt.expect(context or {}, _CONTEXT), "given": given}
 
 
 def _declare(cls: type, **named: Any) -> pt.NodeType:
@@ -153,6 +173,11 @@ def _declare(cls: type, **named: Any) -> pt.NodeType:
 
 TYPES = [
     pt.Family(
-        serialized_type_name="pydantic.BaseModel", claims=_is_model, declare=_declare, fallback=True
+        serialized_type_name="pydantic.BaseModel",
+        claims=_is_model,
+        declare=_declare,
+        version=2,
+        upgrades={1: _without_fields_set},
+        fallback=True,
     )
 ]

@@ -90,6 +90,7 @@ def _declare(
         serialized_type_name=name,
         flatten_with_keys=flatten,
         unflatten_with_keys=unflatten,
+        opaque=True,
         fallback=True,
     )
 

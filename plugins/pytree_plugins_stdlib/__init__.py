@@ -7,6 +7,7 @@ from . import (
     _classes,
     _containers,
     _exceptions,
+    _hints,
     _partials,
     _patterns,
     _records,
@@ -30,5 +31,6 @@ TYPES: list[pt.Declaration] = [
     *_structs.TYPES,
     *_exceptions.TYPES,
     *_classes.TYPES,
+    *_hints.TYPES,
 ]
 """The plugin's declarations."""

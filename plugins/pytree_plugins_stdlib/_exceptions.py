@@ -108,7 +108,9 @@ def _declare(cls: Any, **named: Any) -> pt.NodeType:
     else:
         named |= {"unflatten_with_keys": partial(_unflatten, cls)}
         named |= {"empty": partial(cls.__new__, cls), "fill": _fill}
-    return pt.NodeType(cls, flatten_with_keys=_flatten, attributes=_attributes, **named)
+    return pt.NodeType(
+        cls, flatten_with_keys=_flatten, attributes=_attributes, opaque=True, **named
+    )
 
 
 TYPES = [

@@ -48,6 +48,7 @@ TYPES = [
         flatten_with_keys=_flatten,
         unflatten_with_keys=_unflatten,
         attributes=vars,
+        opaque=True,
         fallback=True,
     )
 ]

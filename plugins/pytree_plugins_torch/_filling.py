@@ -14,11 +14,33 @@ from ._saving import to_array
 
 def cast(array: pt.Array, dtype: str) -> pt.Array:
     """Return a loaded array's values in another dtype. A channels-last one stays so."""
-    result = to_array(from_array(array, "cpu").detach().to(from_name(dtype)))
+    source = from_array(array, "cpu").detach()
+    converted = source.to(from_name(dtype))
+    _check_range(source, converted, dtype)
+    result = to_array(converted)
     assert result is not None
     return pt.Array(
         dtype, array.shape, result.span(), result.strides, device=array.device, info=array.info
     )
+
+
+def _check_range(source: torch.Tensor, converted: torch.Tensor, dtype: str) -> None:
+    """Raise if a value is too large. torch makes an infinity of it, a NaN, or the largest float."""
+    if not source.numel() or not (source.is_floating_point() or source.is_complex()):
+        return
+    before, after = (torch.view_as_real(t) if t.is_complex() else t for t in (source, converted))
+    if before.dtype is not torch.float64:
+        before = before.float()
+    info = torch.finfo(after.dtype)
+    low, high = map(float, torch.aminmax(before))
+    if info.min <= low and high <= info.max:
+        return
+    after = after.to(before.dtype)
+    is_rounded = after.isfinite() & (before.abs() <= info.max * (1 + info.eps / 2))
+    lost = ~(is_rounded & before.isfinite() | before.isnan() | (before == after))
+    if lost.any():
+        value = before[lost][0].item()
+        raise pt.StructureError(f"the value {value} does not fit {dtype}; use a wider dtype")
 
 
 def filler(target: torch.Tensor) -> Callable[[torch.Tensor], None]:

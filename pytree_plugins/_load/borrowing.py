@@ -49,7 +49,7 @@ class _WithPlaceholders(Comparison):
         """Compare a file's value, which may be a placeholder, with a live one."""
         if isinstance(a, Placeholder) and not isinstance(b, Placeholder):
             if (stored_type := stored_type_of(a)) is None:
-                return True  # It could not be stored, and the save has said so.
+                return True  # It holds no data, or `omit=` left it out.
             if is_by_trust(stored_type):
                 b = self._reduced(b)
         return (yield from super().compare(a, b))

@@ -48,7 +48,7 @@ class _Fill(NamedTuple):
 
     path: KeyPath
     copy_in: Callable[[Any], object]
-    framework: str
+    target: Target
     source: Any
     memory: object
     view: object
@@ -77,7 +77,7 @@ def _without_arrays(tree: Subtree, resolver: Resolver) -> Subtree:
     """Put an `Unread` in place of each array that is a child. Plugins need the others now."""
 
     def children_of(stored: Any) -> Iterable[Any]:
-        is_leaf = isinstance(stored, StoredNode) and resolver.is_in_last_tier(stored.type)
+        is_leaf = isinstance(stored, StoredNode) and resolver.is_opaque(stored.type)
         return stored.children if isinstance(stored, Container) and not is_leaf else ()
 
     parts = reachable([tree.root], children_of)
@@ -143,7 +143,10 @@ def _fill_of(pair: Pair, verdict: Verdict, walker: Walker) -> _Fill:
     if is_dense and contents.address is not None and contents.nbytes:
         memory = (contents.device, *(contents.address + end for end in contents.bounds()))
         view = (contents.shape, contents.strides)
-    return _Fill(pair.path, copy_in, declaration.framework, stored, memory, view)
+    dtype = pair.given_spec.dtype if verdict is Verdict.CAST else None
+    return _Fill(
+        pair.path, copy_in, Target(declaration.framework, "cpu", dtype), stored, memory, view
+    )
 
 
 def _untied(fills: list[_Fill]) -> Iterator[tuple[KeyPath, KeyPath]]:
@@ -166,17 +169,16 @@ def _are_tied_in_the_file(first: _Fill, second: _Fill) -> bool:
 
 def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:
     """Read a few arrays at a time. Each has been verified by the time it is copied."""
-    sources: dict[tuple[AnyArray, str], AnyArray] = {}  # One for each framework that wants it.
+    sources: dict[tuple[AnyArray, Target], AnyArray] = {}  # One for each way that it is wanted.
     fills_of: dict[Stored, list[_Fill]] = {}
     for one in fills:
         if isinstance(one.source, Unread):
             stored = one.source.stored
-            source = sources.setdefault((stored, one.framework), replace(stored))
+            source = sources.setdefault((stored, one.target), replace(stored))
             fills_of.setdefault(source, []).append(one)
         else:
             _copy_in(one, one.source)
-    on_the_cpu = {framework: Target(framework, "cpu") for _, framework in sources}
-    targets = {source: on_the_cpu[framework] for (_, framework), source in sources.items()}
+    targets = {source: target for (_, target), source in sources.items()}
     tree = Subtree(StoredSequence(list, list(targets)))
     try:
         plan = pipeline.plan(tree, targets, pipeline.resolver)
@@ -196,4 +198,4 @@ def _copy_in(one: _Fill, value: Any) -> None:
     try:
         one.copy_in(value)
     except Exception as error:
-        raise from_plugin(error, "fill", f"an array of {one.framework}").at(one.path)
+        raise from_plugin(error, "fill", f"an array of {one.target.framework}").at(one.path)

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from .._model.array import ITEMSIZES, ArraySpec, describe
+from .._model.code import describe_omitted, is_other_code
 from .._model.errors import StructureError
 from .._model.text import listing, printable
 from .._model.warn import warn
@@ -55,12 +57,15 @@ class Findings:
         else:
             self.differ(place, found, expected)
 
-    def compare_code(self, place: str, omitted: str, given: str) -> None:
-        """Note code that has another name than what was left out. Each is as `what_is` says it."""
-        # Not by their classes, which `jit` or another release of a library would change.
-        (_, _, old), (_, _, new) = omitted.partition(" "), given.partition(" ")
-        if old and new and old != new:
-            self.swapped.append(f"{place} ({printable(old)} was saved, and is now {new})")
+    def compare_code(self, place: str, omitted: str, given: Any) -> None:
+        """Note code that is not what was left out."""
+        if not (callable(given) and is_other_code(omitted, given)):
+            return
+        saved, now = printable(omitted), describe_omitted(given)
+        if self.strict:
+            self.differ(place, f"left out the {saved}", f"has the {now} (strict=False takes it)")
+        else:
+            self.swapped.append(f"{place} (the {saved} was saved, and is now the {now})")
 
     def add_missing(self, place: str) -> None:
         """Note a key that the file lacks."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._document.stored import StoredLeaf, StoredNode
-from .._model.attributes import set_state
+from .._model.attributes import TYPE_HINT, set_state, type_hint_of
 from .._model.declarations import LeafType, NodeType, TypeDeclaration
 from .._model.errors import StructureError, UnsupportedTypeError, from_plugin
 from .._model.keys import Key
@@ -91,6 +91,10 @@ def set_attributes(declaration: TypeDeclaration, value: Any, attributes: Any) ->
     # Only where the declaration asks: another's `decode` may return an object that is shared.
     if declaration.attributes is None:
         raise StructureError(f"the file has attributes for {declaration!r}, which takes none")
+    if declaration.attributes is type_hint_of and (
+        type(value) is not declaration.cls or attributes.keys() != {TYPE_HINT}
+    ):
+        raise StructureError("an object's state is in its children, and not beside them")
     try:
         check_attributes(declaration, attributes)
         for name, attribute in attributes.items():

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from .._document.document import Document
-from .._model.declarations import ArrayType, Refusal, TypeDeclaration
+from .._model.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
 from .._model.errors import UnknownTypeError
 from .._model.object_types import NEW, Need, is_by_trust, name_in
 from .._model.ordinary_records import OrdinaryRecord
@@ -106,12 +106,12 @@ class Resolver:
         if self._finder.offer(stored, cls):
             self._answers.pop(stored, None)
 
-    def is_in_last_tier(self, stored: StoredType) -> bool:
+    def is_opaque(self, stored: StoredType) -> bool:
         """Tell whether tree operations will see a type's values as leaves, whatever they hold."""
         if is_by_trust(stored):
             return self._declared_class(stored) is None
         declaration = self.resolve(stored)
-        return not isinstance(declaration, Unknown) and declaration.fallback
+        return isinstance(declaration, NodeType) and declaration.opaque
 
     def is_outdated(self, stored: StoredType) -> bool:
         """Tell whether a type needs upgrades, without importing the very release that wrote it."""
@@ -145,7 +145,7 @@ class Resolver:
             return core_claim(CORE_CLASS_OF_NAME[stored.name], self.walker)
         for only_names in (True, False):
             catalog = catalog_of(self.walker.registry, stored.name, only_names=only_names)
-            claim, catalog = catalog.by_stored_type(stored)
+            claim = catalog.by_stored_type(stored)
             if isinstance(claim, Claim):
                 return claim
         if isinstance(claim, FamilyClaim) and stored.qualname is not None:
@@ -180,8 +180,9 @@ class Resolver:
         if (
             isinstance(declared, Claim)
             and declared.family is None
-            and type(declared.declaration) in (RecordNode, RecordLeaf, OrdinaryRecord)
-            and type(declared.declaration) is type(member.declaration)
+            and type(member.declaration) in (RecordNode, RecordLeaf, OrdinaryRecord)
+            and type(getattr(declared.declaration, "by_fields", declared.declaration))
+            is type(member.declaration)
         ):
             return declared  # It has the same layout, and perhaps upgrades.
         return member

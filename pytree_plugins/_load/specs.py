@@ -36,7 +36,7 @@ def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
         return value
     if isinstance(value, Array):
         return ArraySpec(value.shape, value.dtype)
-    declaration = walker.inside.declaration(type(value))
+    declaration = walker.declaration(type(value))
     try:
         if isinstance(declaration, LeafType | ArrayType) and declaration.array_spec:
             return declaration.array_spec(value)

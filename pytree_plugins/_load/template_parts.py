@@ -48,7 +48,9 @@ def open_object(stored: StoredNode, template: Any) -> tuple[Node, Sequence[Any]]
     own = stored_type_of(node)
     if own is None or node.kind != "node" or name_in(own).last != name_in(stored.type).last:
         return None
-    return Node(type(template), UNKNOWN_NODE, node.keys, node.context), node.children
+    return Node(
+        type(template), UNKNOWN_NODE, node.keys, node.context, node.attributes
+    ), node.children
 
 
 def match_template_keys(

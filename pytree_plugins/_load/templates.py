@@ -28,6 +28,7 @@ from .._document.stored import (
 from .._document.traversal import holders_of, reachable
 from .._document.wire import KIND_OF_KEY_CLASS
 from .._model.array import ArraySpec, describe
+from .._model.code import describe_omitted
 from .._model.declarations import LeafType
 from .._model.errors import PytreeError
 from .._model.keys import Key, bare, where
@@ -160,11 +161,11 @@ class _Fitter:
 
     def _is_object(self, stored: Any) -> bool:
         is_typed = isinstance(stored, StoredNode | StoredLeaf) and is_by_trust(stored.type)
-        return is_typed and self.resolver.is_in_last_tier(stored.type)
+        return is_typed and self.resolver.is_opaque(stored.type)
 
     def _opened(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Open a template. One of the last tier is a leaf, unless the file's value is of it too."""
-        if not (isinstance(stored, StoredNode) and self.resolver.is_in_last_tier(stored.type)):
+        """Open a template. An opaque node is a leaf, unless the file's value is of it too."""
+        if not (isinstance(stored, StoredNode) and self.resolver.is_opaque(stored.type)):
             return self._walker.open(template)
         if self._is_object(stored):
             return open_object(stored, template)
@@ -177,8 +178,7 @@ class _Fitter:
         if only_code and not self._needs_code(stored):
             return stored
         if isinstance(stored, Omitted):
-            if callable(template):
-                self.findings.compare_code(where(self.path), stored.description, what_is(template))
+            self.findings.compare_code(where(self.path), stored.description, template)
             return self._given(template)
         if isinstance(stored, StoredNode | StoredLeaf):
             self.resolver.offer(stored.type, type(template))
@@ -252,7 +252,7 @@ class _Fitter:
 
     def _fill_leaf(self, stored: Any, template: Any) -> Recursion[Any]:
         """Fill the placeholders in a leaf's payload and attributes, or in an array's attributes."""
-        declaration = self._walker.inside.declaration(type(template))
+        declaration = self._walker.declaration(type(template))
         if declaration is None or not isinstance(stored, StoredLeaf | Attributed):
             return stored
         self._open.add(id(stored))
@@ -336,7 +336,8 @@ def _by_description(stored: Container, items: list[Any]) -> list[Any]:
     """Line a set's items up with its stored ones, where a placeholder can mean only one of them."""
     described: dict[str, Any] = {}
     for item in items:
-        described[what_is(item)] = ... if what_is(item) in described else item
+        for text in {what_is(item), describe_omitted(item)}:  # The first is in older files.
+            described[text] = ... if text in described else item
     return [
         described.get(child.description, ...) if isinstance(child, Omitted) else ...
         for child in stored.children

@@ -50,6 +50,8 @@ class Array:
             plugin can keep their storage; `data` is then exactly that storage. Otherwise `None`.
         copies: `data` and `gather` return new memory that nothing else will change, as when they
             fetch from a device. A background save then keeps that, rather than copy it again.
+        fields: If an element has padding, the `(start, end)` of each range of its bytes that holds
+            data. The padding may be another array's memory, so a save writes zeros in its place.
     """
 
     __slots__ = (
@@ -58,6 +60,7 @@ class Array:
         "data",
         "device",
         "dtype",
+        "fields",
         "gather",
         "info",
         "itemsize",
@@ -81,6 +84,7 @@ class Array:
         address: int | None = None,
         gather: Callable[[], Any] | None = None,
         copies: bool = False,
+        fields: Sequence[tuple[int, int]] | None = None,
     ) -> None:
         if itemsize is None:
             if dtype not in ITEMSIZES:
@@ -98,6 +102,7 @@ class Array:
         self.gather = gather
         self.shared = shared
         self.copies = copies
+        self.fields = fields
 
     @property
     def nbytes(self) -> int:
@@ -120,7 +125,14 @@ class Array:
         return _exactly(_as_bytes(data() if callable(data) else data)[start:end], end - start)
 
     def contiguous(self) -> memoryview:
-        """Return the elements in row-major order, copying them only if they are not."""
+        """Return the elements in row-major order, copying them only if they are not.
+
+        Any padding within them is zeros.
+        """
+        if self.fields is not None:
+            memory = memoryview(bytearray(self.nbytes))
+            self.copy_to(Strided(memory, 0, c_strides(self.shape, self.itemsize)))
+            return memory
         if self.strides is None or not self.nbytes:
             return self.span()
         row_major = c_strides(self.shape, self.itemsize)
@@ -128,10 +140,28 @@ class Array:
             return self.span()
         if self.gather is not None:
             return _exactly(_as_bytes(self.gather()), self.nbytes)
-        target = Strided(memoryview(bytearray(self.nbytes)), 0, row_major)
-        source = Strided(self.span(), self.offset - self.bounds()[0], self.strides)
-        copy_elements(target, source, self.shape, self.itemsize)
+        self.copy_to(target := Strided(memoryview(bytearray(self.nbytes)), 0, row_major))
         return target.memory
+
+    def copy_to(self, target: tuple[memoryview, int, Sequence[int]]) -> None:
+        """Copy the elements, and no other bytes, to a `(memory, offset, strides)`."""
+        memory, to, to_strides = target
+        start = self.offset - self.bounds()[0]
+        shape, to_steps, steps = list(self.shape), list(to_strides), []
+        for axis, step in enumerate(self.strides or c_strides(self.shape, self.itemsize)):
+            if not to_steps[axis] and shape[axis]:  # The target is broadcast too.
+                shape[axis] = 1
+            if to_steps[axis] < 0:  # `copy_elements` writes forwards, so start at the far end.
+                to, start = (
+                    to + (shape[axis] - 1) * to_steps[axis],
+                    start + (shape[axis] - 1) * step,
+                )
+                to_steps[axis], step = -to_steps[axis], -step
+            steps.append(step)
+        span = self.span()
+        for low, high in [(0, self.itemsize)] if self.fields is None else self.fields:
+            places = Strided(memory, to + low, to_steps), Strided(span, start + low, steps)
+            copy_elements(*places, shape, high - low)
 
     def __repr__(self) -> str:
         return f"Array({describe(self.dtype, self.shape)})"

@@ -9,7 +9,7 @@ from .errors import UnsupportedTypeError
 from .text import brief, class_name
 
 TYPE_HINT = "__orig_class__"
-"""The attribute that `Box[int](...)` leaves on its result. It is no part of the state."""
+"""The attribute that `Box[int](...)` leaves on its result."""
 
 _METHOD_WRAPPERS = (classmethod, staticmethod, partialmethod, singledispatchmethod)
 
@@ -44,6 +44,12 @@ def state_of(value: object, slots: Mapping[str, MemberDescriptorType]) -> dict[s
     return state
 
 
+def type_hint_of(value: object) -> dict[str, Any]:
+    """Return an instance's `TYPE_HINT`, if it has one, as a dict of attributes."""
+    state = vars(value) if type(value).__dictoffset__ else {}
+    return {TYPE_HINT: state[TYPE_HINT]} if TYPE_HINT in state else {}
+
+
 def set_state(value: object, name: str, attribute: object) -> None:
     """Set a slot or a `__dict__` entry, bypassing `__setattr__` and properties."""
     member = class_attribute(type(value), name)
@@ -58,6 +64,8 @@ def check_attribute_name(cls: type, name: object) -> None:
 
     Files may not set special names such as `__reduce__`, nor hide a method.
     """
+    if type(name) is str and (name == TYPE_HINT or name in slots_of(cls)):
+        return
     if type(name) is not str or (name.startswith("__") and name.endswith("__")):
         problem = "is not an ordinary name"
     elif callable(found := class_attribute(cls, name)) or isinstance(found, _METHOD_WRAPPERS):

@@ -5,11 +5,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from types import BuiltinMethodType, MethodType
 from typing import Any, TypeAlias, TypedDict, Unpack
+from weakref import ReferenceType
 
 from .attributes import slots_of, state_of
 from .declarations import NodeType
 from .errors import PluginError
+from .hooks import hashes_by_value, is_built_in
 from .keys import MappingKey, SequenceKey
 from .text import brief, cause, class_name
 
@@ -45,8 +48,7 @@ def mapping(
         empty: Makes an empty instance that items can be assigned to. It lets a cycle be closed
             at this type.
         **options: `attributes`, `aliases`, `version`, `upgrades` and `fallback`, as in `NodeType`.
-            By default, the attributes are those with no leading underscore that `build` would not
-            restore.
+            By default, the attributes are those that `build` would not restore.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -158,13 +160,59 @@ class _Container(ABC):
         )
 
     def _attributes(self, value: Any) -> dict[str, Any]:
-        """Private ones are a container's own workings, such as its table or a cached hash."""
-        state = state_of(value, self._slots)
-        public = {name: each for name, each in state.items() if not str(name).startswith("_")}
-        if not public:
-            return public
-        built = state_of(self.rebuild(self.pairs(value)), self._slots)
-        return {n: each for n, each in public.items() if n not in built or _differ(each, built[n])}
+        """Leave out the container's own workings, such as its table: `build` makes them anew."""
+        if not (state := state_of(value, self._slots)):
+            return state
+        rebuilt = self.rebuild(self.pairs(value))
+        built = state_of(rebuilt, self._slots)
+        return {
+            name: each
+            for name, each in state.items()
+            if not (name in built and _are_alike(each, built[name], {(id(value), id(rebuilt))}))
+            and not _is_cached_hash(each, value)
+        }
+
+
+def _is_cached_hash(attribute: Any, owner: Any) -> bool:
+    """Tell whether an attribute is its owner's hash, which differs in another process."""
+    with suppress(TypeError):
+        return type(attribute) is int and hashes_by_value(type(owner)) and attribute == hash(owner)
+    return False
+
+
+def _are_alike(first: Any, second: Any, seen: set[tuple[int, int]]) -> bool:
+    """Compare two objects and all that they hold. The pairs of ids in `seen` count as alike."""
+    pending = [(first, second)]
+    for a, b in pending:
+        if a is b or (id(a), id(b)) in seen:
+            continue
+        seen.add((id(a), id(b)))
+        ours, theirs = _parts(a), _parts(b)
+        if type(a) is not type(b) or (ours is None and _differ(a, b)):
+            return False
+        if ours is not None and theirs is not None:
+            if len(ours) != len(theirs):
+                return False
+            pending += zip(ours, theirs, strict=True)
+    return True
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """Return what an object holds; `None` if only its `==` can tell."""
+    cls = type(value)
+    if cls.__module__ == "_thread":  # A lock.
+        return []
+    if cls in (MethodType, BuiltinMethodType):
+        return [value.__name__, value.__self__]
+    if cls is ReferenceType:
+        return [value()]
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    if isinstance(value, list | tuple | deque):
+        return list(value)
+    if any(map(is_built_in, cls.__mro__)):
+        return None
+    return list(chain.from_iterable(state_of(value, slots_of(cls)).items()))
 
 
 def _same_items(ours: dict[Any, Any], theirs: dict[Any, Any]) -> bool:

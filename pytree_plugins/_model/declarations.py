@@ -87,7 +87,7 @@ class NodeType(ClassDeclaration):
         unflatten_with_keys: `([(key, child), ...], context) -> value`, instead of `unflatten`,
             for a type whose keys are not fixed by its context.
         attributes: `value -> {name: value}`, often `vars`: instance attributes to carry along.
-        context_holds_code: Store a placeholder for whatever in the context cannot be saved.
+        context_holds_code: Store a placeholder for any code in the context that is not trusted.
         unordered: The order of the children means nothing. The core sorts them by key, so that
             equal values give equal bytes and equal structures. It needs `unflatten_with_keys`.
         aliases: Earlier names.
@@ -97,14 +97,17 @@ class NodeType(ClassDeclaration):
         empty: `() -> value`. With `fill`, it lets a cycle be closed at this type.
         fill: `(value, [(key, child), ...], context) -> None`, which turns what `empty` gave into
             what unflattening would. The children may be unfinished.
-        fallback: Join the last tier. Any other declaration of the class or the name then wins,
-            `omit=` is asked first, and tree operations see one leaf.
+        opaque: Tree operations see one leaf, as they should in a data frame. A file still has
+            the children under their keys, for `select=`, `like=` and `inspect`.
+        fallback: Take the lowest priority. Any other declaration of the class or the name then
+            wins, and `omit=` is asked first.
     """
 
     flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Key, Any]], Any]]
     unflatten: Callable[[list[Any], Any], Any] | None = None
     unflatten_with_keys: Callable[[list[tuple[Any, Any]], Any], Any] | None = None
     context_holds_code: bool = False
+    opaque: bool = False
     unordered: bool = False
     empty: Callable[[], Any] | None = None
     fill: Callable[[Any, list[tuple[Any, Any]], Any], object] | None = None

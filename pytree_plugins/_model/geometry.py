@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from math import gcd
 from operator import mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+_WORD_FORMATS: dict[int, Any] = {2: "H", 4: "I", 8: "Q"}
 
 
 def c_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
@@ -21,6 +24,16 @@ def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple
         return 0, 0
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
+
+
+def has_gaps(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bool:
+    """Tell whether an array's extent may hold bytes that belong to none of its elements."""
+    covered = itemsize
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if size > 1 and stride > covered:
+            return True
+        covered += (size - 1) * stride
+    return False
 
 
 class Strided(NamedTuple):
@@ -45,8 +58,12 @@ def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsi
     run = itemsize
     while axes and axes[-1].to_step == axes[-1].from_step == run:
         run *= axes.pop().size
-    axes.append(_Axis(run, 1, 1))
-    # A strided assignment moves single bytes, which only pays where runs are very short.
+    steps = [step for axis in axes for step in axis[1:]]
+    if (unit := gcd(8, run, *steps)) > 1:  # Move words, and not bytes.
+        target, source = _in_words(target, unit), _in_words(source, unit)
+        axes = [_Axis(size, to // unit, start // unit) for size, to, start in axes]
+    axes.append(_Axis(run // unit, 1, 1))
+    # A strided assignment moves single items, which only pays where runs are very short.
     inner = max((axis for axis in axes if axis.from_step), key=lambda axis: axis.size)
     if run >= 32:
         inner = axes[-1]
@@ -56,6 +73,12 @@ def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsi
         end = start + count * from_step
         items = source.memory[start : end if end >= 0 else None : from_step]
         target.memory[to : to + count * to_step : to_step] = items
+
+
+def _in_words(strided: Strided, unit: int) -> Strided:
+    memory = strided.memory[strided.offset % unit :]
+    words = memory[: len(memory) // unit * unit].cast(_WORD_FORMATS[unit])
+    return Strided(words, strided.offset // unit, ())
 
 
 def _corners(axes: list[_Axis], to: int, start: int) -> Iterator[tuple[int, int]]:

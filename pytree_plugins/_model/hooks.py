@@ -39,8 +39,9 @@ def has_setstate(cls: type) -> bool:
 def written_hooks(cls: type) -> list[str]:
     """List a record's hooks, without those that dataclasses and attrs write for slots."""
     hooks = ["copyreg reducer"] if cls in copyreg.dispatch_table else []
-    for hook in (*_STATE_HOOKS, *_REDUCERS):
-        module = getattr(class_attribute(cls, hook), "__module__", None)
+    # A namedtuple's `__new__` only gives defaults or checks, and its items are all that it holds.
+    for hook in (*_STATE_HOOKS, *_REDUCERS, *([] if issubclass(cls, tuple) else ["__new__"])):
+        module = getattr(getattr(cls, hook, None), "__module__", None)
         if module is not None and module.partition(".")[0] not in ("dataclasses", "attr"):
             hooks.append(hook)
     return hooks

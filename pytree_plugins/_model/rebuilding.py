@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from . import hooks
 from . import object_types as types
-from .attributes import set_state
+from .attributes import set_state, type_hint_of
 from .errors import StructureError
 from .keys import GetAttrKey, MappingKey, SequenceKey, bare
 from .names import is_class
@@ -63,6 +63,7 @@ class Rebuilder:
             unflatten_with_keys=self.unflatten,
             create=self.create,
             fill=self.fill,
+            attributes=type_hint_of if self.maker is None else None,
             from_columns=self.from_columns,
         )
 

@@ -9,11 +9,11 @@ from itertools import repeat
 from typing import Any, TypeAlias
 
 from . import hooks
-from .attributes import TYPE_HINT, class_attribute, set_state, slots_of, state_of
+from .attributes import class_attribute, set_state, slots_of, state_of
 from .declarations import LeafType, NodeType
 from .errors import NeedsCopyProtocolError, StructureError, UnsupportedTypeError
 from .keys import GetAttrKey, bare
-from .ordinary_records import ordinary_record
+from .ordinary_records import hooked_record, ordinary_record, without_declared_names
 from .payloads import expect
 from .tables import Table, Tabular, attribute_columns, instances, tuple_columns
 from .text import brief, class_name, listing
@@ -46,7 +46,8 @@ def record(
     `"module.Class"` also reads files that were saved while the class was undeclared.
 
     An ordinary class becomes a node whose fields are its attributes, or the dict that its
-    `__getstate__` gives. It needs no trust then.
+    `__getstate__` gives. It needs no trust then. The same holds for a dataclass or an attrs class
+    that has its own `__getstate__`, `__reduce__` or `__new__`.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -73,17 +74,20 @@ def record(
     if not _has_fields(cls):
         return ordinary_record(cls, named)
     fields = _TupleRecord(cls) if issubclass(cls, tuple) else _ObjectRecord(cls)
+    cycles: dict[str, Any] = {}
     if isinstance(fields, _ObjectRecord):
-        named |= {"empty": partial(object.__new__, cls), "fill": fields.fill}
-    return RecordNode(
+        cycles = {"empty": partial(object.__new__, cls), "fill": fields.fill}
+    by_fields = RecordNode(
         cls,
         flatten_with_keys=fields.flatten,
         unflatten_with_keys=fields.unflatten,
         attributes=fields.attributes,
         to_columns=fields.to_columns,
         from_columns=fields.from_columns,
+        **cycles,
         **named,
     )
+    return hooked_record(by_fields, named) if hooks.written_hooks(cls) else by_fields
 
 
 def _has_fields(cls: type) -> bool:
@@ -105,7 +109,9 @@ def as_node_upgrade(step: Callable[..., Any]) -> Callable[..., Any]:
 
 def _upgrade(step: Callable[[Any], Any], pairs: _Pairs, context: Any) -> tuple[_Pairs, Any]:
     fields = step({bare(key): child for key, child in pairs})
-    return [(GetAttrKey(name), child) for name, child in fields.items()], context
+    return [(GetAttrKey(name), child) for name, child in fields.items()], without_declared_names(
+        context
+    )
 
 
 def _encode_member(member: Any) -> Any:
@@ -245,7 +251,6 @@ class _ObjectRecord(_Record):
 
 
 def _without_caches(state: dict[str, Any]) -> dict[str, Any]:
-    state.pop(TYPE_HINT, None)
     if "_attrs_cached_hash" in state:
         state["_attrs_cached_hash"] = None  # Strings hash differently in every process.
     return state

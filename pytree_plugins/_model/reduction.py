@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from itertools import chain
 from types import (
     BuiltinFunctionType,
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 from . import hooks
 from . import object_types as types
-from .attributes import TYPE_HINT, slots_of, state_of
+from .attributes import TYPE_HINT, slots_of, state_of, type_hint_of
 from .errors import UnsupportedTypeError
 from .keys import GetAttrKey, Key, MappingKey, SequenceKey
 from .names import Name, has_own_name, is_class, look_up, name_of, name_of_constant
@@ -65,7 +66,7 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     reducer = copyreg.dispatch_table.get(type(value))
     if reducer is None and is_class(value):
         return _named(_findable(value), value)
-    if _is_bound(value):
+    if is_bound(value):
         return _method(value)
     if isinstance(value, FunctionType | BuiltinFunctionType | ModuleType):
         what = "a module" if isinstance(value, ModuleType) else "code that no name leads to"
@@ -115,7 +116,8 @@ def _findable(cls: type) -> Name:
     return name
 
 
-def _is_bound(value: Any) -> bool:
+def is_bound(value: Any) -> bool:
+    """Tell whether a value is a method with its object."""
     return type(value) in (MethodType, MethodWrapperType) or (
         isinstance(value, BuiltinFunctionType) and not isinstance(value.__self__, ModuleType | None)
     )
@@ -163,6 +165,8 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     _, _, state, items, entries, setter = protocol
     base = hooks.base_that_copies(cls) if cls is type(value) and maker is None else None
     spread = None
+    if base is not None and how == types.NEW and _is_interned(value, arguments):
+        base = None
     if base is not None:
         # The arguments and items are in the base's terms, which the class's own code may not take.
         how = types.SUBCLASS
@@ -183,8 +187,17 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     name = Name.of_class(cls) if maker else _findable(cls)
     stored_type = types.object_type(how, name, _function_name(maker), _function_name(setter))
     keys, children = zip(*pairs, strict=True) if pairs else ((), ())
-    stored = NodePlaceholder("node", stored_type, _kept(value, arguments), None, keys, children)
+    hint = (type_hint_of(value) or None) if maker is None and cls is type(value) else None
+    stored = NodePlaceholder("node", stored_type, _kept(value, arguments), hint, keys, children)
     return Reduction(stored, cls, maker, spread)
+
+
+def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:
+    """Tell whether a subclass's own `__new__` gives this very object, so a load has to call it."""
+    cls: Any = type(value)
+    with suppress(Exception):  # It takes other arguments than its base's.
+        return type(cls.__new__) is FunctionType and cls.__new__(cls, *arguments) is value
+    return False
 
 
 class _Creation(NamedTuple):

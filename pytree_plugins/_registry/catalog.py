@@ -8,18 +8,19 @@ from .._model.declarations import (
     ArrayType,
     ClassDeclaration,
     Constants,
+    Declaration,
     Family,
     Refusal,
     TypeDeclaration,
 )
 from .._model.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
 from .._model.locks import cached_property
-from .._model.ordinary_records import OrdinaryRecord
+from .._model.ordinary_records import HookedRecord, OrdinaryRecord
 from .._model.placeholder import StoredType
 from .._model.records import RecordNode, as_node_upgrade
 from .._model.text import brief, cause, class_name
 from .._model.trust import Trust
-from .discovery import PluginInfo, claims_of, describe_claim, is_in_last_tier
+from .discovery import PluginInfo, claims_of, describe_claim
 
 _MOST_CACHED_MEMBERS = 4096
 
@@ -60,48 +61,46 @@ class FamilyClaim(NamedTuple):
 class Catalog:
     """The declarations of some loaded plugins, by class, name and framework.
 
+    A declaration with `fallback=True` has the lowest priority: any other of its class or name wins.
+
     Attributes:
-        last_tier: The same for the types that are declared with `fallback=True`.
         trust: All that the plugins trust.
         faults: How the plugins' predicates have failed.
     """
 
-    def __init__(self, plugins: Sequence[PluginInfo], *, is_last_tier: bool = False) -> None:
-        self.last_tier: Catalog = self if is_last_tier else Catalog(plugins, is_last_tier=True)
+    def __init__(self, plugins: Sequence[PluginInfo]) -> None:
         self.trust = Trust(d for p in plugins for d in p.declarations if isinstance(d, Trust))
         self._claims: dict[object, list[Claim | FamilyClaim]] = {}
         self._families: list[FamilyClaim] = []
         self._refusals: list[Refusal] = []
         self._constants: list[Constants] = []
         self._members: dict[tuple[Family, type], Claim | Refusal] = {}
-        self.faults: dict[str, str] = {} if is_last_tier else self.last_tier.faults
-        seen = set()
-        for plugin in plugins:
-            for declaration in plugin.declarations:
-                if declaration in seen:  # One plugin reached by two routes is no conflict.
-                    continue
-                seen.add(declaration)
-                claim: Claim | FamilyClaim
-                if isinstance(declaration, Trust) or is_last_tier != is_in_last_tier(declaration):
-                    continue
-                if isinstance(declaration, Refusal):
-                    self._refusals.append(declaration)
-                    continue
-                if isinstance(declaration, Constants):
-                    self._constants.append(declaration)
-                    continue
-                if isinstance(declaration, Family):
-                    self._families.append(claim := FamilyClaim(declaration, plugin))
-                else:
-                    claim = Claim(declaration, plugin)
-                for key in claims_of(declaration):
-                    self._claims.setdefault(key, []).append(claim)
-                if isinstance(declaration, ArrayType) and declaration.default:
-                    self._claims.setdefault(("framework", declaration.framework), []).append(claim)
+        self.faults: dict[str, str] = {}
+        # One plugin reached by two routes is no conflict.
+        owners = {d: plugin for plugin in reversed(plugins) for d in plugin.declarations}
+        for declaration in dict.fromkeys(d for plugin in plugins for d in plugin.declarations):
+            self._add(declaration, owners[declaration])
 
-    def _sole(self, key: object) -> Claim | FamilyClaim | None:
-        claims = self._claims.get(key)
-        if claims and len(claims) > 1:
+    def _add(self, declaration: Declaration, plugin: PluginInfo) -> None:
+        if isinstance(declaration, Refusal):
+            self._refusals.append(declaration)
+        elif isinstance(declaration, Constants):
+            self._constants.append(declaration)
+        elif not isinstance(declaration, Trust):
+            claim: Claim | FamilyClaim
+            if isinstance(declaration, Family):
+                self._families.append(claim := FamilyClaim(declaration, plugin))
+            else:
+                claim = Claim(declaration, plugin)
+            for key in claims_of(declaration):
+                self._claims.setdefault(key, []).append(claim)
+            if isinstance(declaration, ArrayType) and declaration.default:
+                self._claims.setdefault(("framework", declaration.framework), []).append(claim)
+
+    def _sole(self, key: object, fallback: bool) -> Claim | FamilyClaim | None:
+        """Return the one claim of this priority to a class, a name or a framework."""
+        claims = [c for c in self._claims.get(key, ()) if c.declaration.fallback == fallback]
+        if len(claims) > 1:
             what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)
             owners = " and by ".join(f"{claim.owner} ({claim.declaration!r})" for claim in claims)
             raise PluginError(
@@ -110,52 +109,56 @@ class Catalog:
             )
         return claims[0] if claims else None
 
-    def by_name(self, name: str) -> Claim | FamilyClaim | None:
+    def by_name(self, name: str, *, only_fallback: bool = False) -> Claim | FamilyClaim | None:
         """Return the owner of a name or an alias."""
-        return self._sole(name)
+        return (None if only_fallback else self._sole(name, False)) or self._sole(name, True)
 
     def by_framework(self, framework: str) -> Claim | None:
         """Return a framework's default array type."""
-        claim = self._sole(("framework", framework))
+        claim = self._sole(("framework", framework), False)
         return claim if isinstance(claim, Claim) else None
 
     def by_class(self, cls: type) -> Claim | Refusal | None:
-        """Return what answers for a class: its own declaration, a refusal, or a family."""
-        claim = self._sole(cls)
-        if isinstance(claim, Claim):
-            self._sole(claim.declaration.serialized_type_name)  # Or its files would not load.
-            return claim
-        if refusal := self.refusal_of(cls):
-            return refusal
-        claimants = [family for family in self._families if self.is_member(family, cls)]
+        """Return what handles a class: its own declaration, a refusal, or a family."""
+        claim = self._own(cls, False) or self.refusal_of(cls) or self._by_family(cls, False)
+        if claim is None:
+            claim = self._own(cls, True) or self._by_family(cls, True)
+            if isinstance(claim, Claim) and self._sole(claim.declaration.names[0], False):
+                return None  # Its name is another type's, so its files would load as that.
+        return claim
+
+    def _own(self, cls: type, fallback: bool) -> Claim | None:
+        if not isinstance(claim := self._sole(cls, fallback), Claim):
+            return None
+        self._sole(claim.declaration.names[0], fallback)  # Raises if its files would not load.
+        return claim
+
+    def _by_family(self, cls: type, fallback: bool) -> Claim | Refusal | None:
+        families = (f for f in self._families if f.declaration.fallback == fallback)
+        claimants = [family for family in families if self.is_member(family, cls)]
         if not claimants:
             return None
         beaten = {name for family in claimants for name in self._goes_before(family.declaration)}
         for family in claimants:
             if beaten.isdisjoint(family.declaration.names):
-                self._sole(family.declaration.serialized_type_name)
+                self._sole(family.declaration.names[0], fallback)
                 return self.member(family, cls)
         raise PluginError(
             f"the families that claim {class_name(cls)} each ask to go before the other: "
             + ", ".join(f"{family.declaration!r} of {family.owner}" for family in claimants)
         )
 
-    def in_last_tier(self, cls: type) -> Claim | Refusal | None:
-        """Return what answers for a class that nothing else does, unless its name is taken."""
-        claim = self.last_tier.by_class(cls)
-        if isinstance(claim, Claim) and claim.declaration.serialized_type_name in self._claims:
-            return None
-        return claim
+    def by_stored_type(self, stored: StoredType) -> Claim | FamilyClaim | None:
+        """Return the owner of a file's type.
 
-    def by_stored_type(self, stored: StoredType) -> tuple[Claim | FamilyClaim | None, "Catalog"]:
-        """Return the owner of a file's type, and its tier. The last keeps what it wrote itself."""
-        claim, last = self.by_name(stored.name), self.last_tier._claims.get(stored.name)
-        if last and (
-            claim is None
-            or last[0].owner.distribution == stored.distribution != claim.owner.distribution
-        ):
-            return self.last_tier.by_name(stored.name), self.last_tier
-        return claim, self
+        If a fallback plugin wrote this type, it also reads it, even if another now has the name.
+        """
+        claim = self.by_name(stored.name)
+        if claim is not None and claim.owner.distribution != stored.distribution:
+            fallback = self._sole(stored.name, True)
+            if fallback is not None and fallback.owner.distribution == stored.distribution:
+                return fallback
+        return claim
 
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
         """Return the refusal that covers a class, or the fallback one."""
@@ -165,7 +168,7 @@ class Catalog:
     def is_constant(self, cls: type) -> bool:
         """Tell whether tree operations should see no leaves in a class's instances."""
         try:
-            return cls not in self._claims and any(each.claims(cls) for each in self._constants)
+            return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
         except Exception as error:
             raise from_plugin(error, "tell whether constants include", class_name(cls))
 
@@ -214,13 +217,16 @@ def _declare_member(claim: FamilyClaim, cls: type) -> Claim | Refusal:
     try:
         member = family.declare(cls, serialized_type_name=name)
     except UnsupportedTypeError as error:
+        unless_trusted = isinstance(error, NeedsCopyProtocolError)
         return Refusal(
-            cls, advice=str(error), unless_trusted=isinstance(error, NeedsCopyProtocolError)
+            cls, advice=str(error), fallback=family.fallback, unless_trusted=unless_trusted
         )
     except Exception as error:
         raise from_plugin(error, f"declare {class_name(cls)} in", name)
     if not isinstance(member, ClassDeclaration) or member.cls is not cls:
         raise PluginError(f"{family!r} declared {brief(member)} for {class_name(cls)}")
+    if isinstance(member, HookedRecord):  # Nobody has vouched for its hooks.
+        member = member.by_fields
     upgrades = family.upgrades
     if type(member) in (RecordNode, OrdinaryRecord):
         upgrades = {old: as_node_upgrade(step) for old, step in upgrades.items()}

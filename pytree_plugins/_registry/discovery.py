@@ -156,11 +156,6 @@ def claims_of(declaration: Declaration) -> list[str | type]:
     return [*claims, declaration.cls] if isinstance(declaration, ClassDeclaration) else claims
 
 
-def is_in_last_tier(declaration: Declaration) -> bool:
-    """Tell whether a declaration is of a type that yields to any other."""
-    return isinstance(declaration, Named) and declaration.fallback
-
-
 def describe_claim(claim: object) -> str:
     """Name a claim for a message."""
     return f"the class {class_name(claim)}" if isinstance(claim, type) else f"the name {claim!r}"

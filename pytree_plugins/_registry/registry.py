@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .._model.declarations import ClassDeclaration, Constants, Declaration, Family
+from .._model.declarations import ClassDeclaration, Constants, Declaration, Family, Named
 from .._model.errors import PluginError
 from .._model.locks import Lock
 from .._model.text import class_name
 from .._model.trust import Trust
 from . import discovery
 from .catalog import Catalog
-from .discovery import PluginInfo, claims_of, describe_claim, is_in_last_tier
+from .discovery import PluginInfo, claims_of, describe_claim
 
 _SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
 
@@ -136,8 +136,8 @@ def _claims(declaration: Declaration) -> Sequence[object]:
 
     Classes made by one factory share a qualified name, so that is enough only if there is no other.
     """
-    if is_in_last_tier(declaration):
-        return [f"{describe_claim(claim)} in the last tier" for claim in claims_of(declaration)]
+    if isinstance(declaration, Named) and declaration.fallback:
+        return [f"{describe_claim(claim)} as a fallback" for claim in claims_of(declaration)]
     return claims_of(declaration) or [("unnamed", _identity(declaration))]
 
 

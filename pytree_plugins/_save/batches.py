@@ -133,7 +133,6 @@ class Batcher:
         if self._objects.takes_over(cls):
             return self._ordinary(values)
         if (declared := self._types.declared(cls)) is not None:
-            self._types.note_ignored_hooks(cls)
             return self._declared(values, *declared)
         if self._omit is not None and not (values := [v for v in values if not self._omit(v)]):
             return []

@@ -9,9 +9,11 @@ from operator import add, sub
 
 from .._document.layouts import ArrayLayout
 from .._document.wire import buffer_starts
-from .._model.array import BYTEARRAY_INFO, ITEMSIZES
+from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.errors import PytreeError, from_plugin
+from .._model.geometry import c_strides, has_gaps
 from .._storage.compression import Planes
+from .._storage.memory import allocate
 from .._storage.writer import Segment
 from .held import HeldArrays
 from .overlaps import Extent, overlapping
@@ -87,7 +89,7 @@ class Placement:
 
     def _share(self, group: list[Extent], owner: int) -> None:
         arrays, layouts = self._arrays, self._layouts
-        if len({(low, high, *_geometry(layouts[index])) for low, high, index in group}) == 1:
+        if len({(low, high, *_geometry(arrays[index])) for low, high, index in group}) == 1:
             return  # The same elements several times, so no others need be stored.
         start = group[0].start
         lead = _lead(group, layouts)
@@ -96,6 +98,10 @@ class Placement:
             self.gathered.discard(index)
 
         def pieces() -> Iterator[memoryview]:
+            whole = [(low, high) for low, high, index in group if _fills_its_span(arrays[index])]
+            if not _cover(whole, start, max(high for _, high, _ in group)):
+                yield self._only_elements([index for _, _, index in group], owner)
+                return
             yield memoryview(bytes(lead))
             reached = start
             for low, high, index in group:
@@ -118,7 +124,18 @@ class Placement:
         if owner in self._joined:
             return self._joined[owner]()
         array = self._arrays[owner]
-        return (array.contiguous() if owner in self.gathered else array.span(),)
+        if owner in self.gathered:
+            return (array.contiguous(),)
+        return (array.span() if _fills_its_span(array) else self._only_elements([owner], owner),)
+
+    def _only_elements(self, indices: list[int], owner: int) -> memoryview:
+        """Return a buffer with zeros between its arrays' elements, where other data may lie."""
+        memory = allocate(self._sizes[owner])
+        for index in indices:
+            array = self._arrays[index]
+            strides = array.strides or c_strides(array.shape, array.itemsize)
+            array.copy_to((memory, self.offsets[index], strides))
+        return memory
 
     def _joined_whole(self, owners: list[int], starts: list[int]) -> bytes | None:
         """Copy small arrays in one call, if each is all of its `data`, as most are."""
@@ -150,8 +167,20 @@ class Placement:
             raise ArrayReadError(owner, from_plugin(error, "read the bytes of", "an array"))
 
 
-def _geometry(layout: ArrayLayout) -> tuple[object, ...]:
-    return layout.itemsize, layout.shape, layout.strides
+def _fills_its_span(array: Array) -> bool:
+    is_gappy = array.strides is not None and has_gaps(array.shape, array.strides, array.itemsize)
+    return array.fields is None and not is_gappy
+
+
+def _cover(ranges: list[tuple[int, int]], start: int, end: int) -> bool:
+    """Tell whether some sorted ranges leave nothing out between two addresses."""
+    for low, high in ranges:
+        start = max(start, high) if low <= start else start
+    return start >= end
+
+
+def _geometry(array: Array) -> tuple[object, ...]:
+    return array.itemsize, array.shape, array.strides, array.fields and tuple(array.fields)
 
 
 def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:

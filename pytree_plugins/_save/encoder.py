@@ -1,7 +1,6 @@
 """What each kind of value becomes in the document."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ from .._document.packing import LONG, Slot, Slots
 from .._document.plain import are_strings
 from .._document.wire import split_keys
 from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._model.code import describe_omitted, holds_no_data, is_code
 from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
 from .._model.errors import PytreeError, UnsupportedTypeError, from_encoder
 from .._model.keys import Key
@@ -16,8 +16,9 @@ from .._model.limits import Limits
 from .._model.names import Name
 from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, stored_type_of
+from .._model.saving_now import OPEN_IDS
 from .._model.sharded import ShardedArray
-from .._model.text import class_name, printable, what_is
+from .._model.text import class_name, printable
 from .._model.trampoline import Recursion, run
 from .._model.trust import Trust
 from .._storage.writer import Segment
@@ -57,6 +58,7 @@ class Encoder(EncoderBase):
 
     def encode(self, tree: Any, metadata: Any) -> tuple[bytes, list[Segment]] | None:
         """Return the document and the segments; or `None`, if there are `problems`."""
+        token = OPEN_IDS.set(self._open)
         try:
             return run(self._document(tree, metadata))
         except PytreeError as error:
@@ -64,6 +66,7 @@ class Encoder(EncoderBase):
         except (EnoughProblemsError, WithoutRunsError):
             pass
         finally:
+            OPEN_IDS.reset(token)
             self._encoders.clear()  # They refer back to this, which would keep the tree alive.
         return None
 
@@ -93,13 +96,15 @@ class Encoder(EncoderBase):
     def _excusable(self, value: Any) -> Any:
         """Encode a value within a context that may hold code, or else a placeholder for it."""
         if id(value) not in self._excused:
-            with suppress(UnsupportedTypeError):
+            try:
                 return self._encoder_of(type(value))(value)
+            except UnsupportedTypeError:
+                if not holds_no_data(value):
+                    raise
         self._excuses += 1
         if id(value) in self._excused:
             return self._excused[id(value)]
-        self.types.note_dropped(value)
-        return self.entries.add_omitted(what_is(value))
+        return self.entries.add_omitted(describe_omitted(value))
 
     # Choosing how to encode a class. Whatever refuses a value does so in these functions, before
     # any `Recursion` starts. `Batcher.batches` must choose alike.
@@ -115,7 +120,6 @@ class Encoder(EncoderBase):
         if self.objects.takes_over(cls):
             self._encoders[cls] = self._object
         elif (declared := self.types.declared(cls)) is not None:
-            self.types.note_ignored_hooks(cls)
             self._encoders[cls] = self._declared_encoder(*declared)
         else:
             self._encoders[cls] = self._undeclared
@@ -143,7 +147,7 @@ class Encoder(EncoderBase):
         if isinstance(value, type) and (number := self.types.of_class_value(value)) is not None:
             return self.entries.add_class(number)
         if self._omit is not None and self._omit(value):
-            return self.entries.add_omitted(what_is(value))
+            return self.entries.add_omitted(describe_omitted(value))
         return self._last_tier(value)
 
     def _last_tier(self, value: Any) -> Any:
@@ -151,7 +155,7 @@ class Encoder(EncoderBase):
             if (number := self.types.of_class_value(value, last=True)) is not None:
                 return self.entries.add_class(number)
         elif (declared := self.types.declared(type(value), last=True)) is not None:
-            if self._excusing and callable(value):  # Such as a partial: the template has its own.
+            if self._excusing and is_code(value):  # Such as a partial: the template has its own.
                 raise UnsupportedTypeError("it is code")
             try:
                 return self._declared_encoder(*declared)(value)

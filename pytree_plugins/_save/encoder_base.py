@@ -43,12 +43,13 @@ class EncoderBase:
     ) -> None:
         self.trail = Trail()
         self.problems = Problems(self.trail, every=every_problem)
-        self._omit, self._tally = omit, Tally(limits)
+        self._tally = Tally(limits)
         self.entries = Entries(self._tally)
         self._members = Members()
         self._plain = PlainPacker(self.entries, self._members.met)
         self.types = TypeTable(walker, self.trail)
         self.objects = Objects(walker, self.types, trust)
+        self._omit = omit = self.objects.is_left_out_as_code if omit is callable else omit
         self._arrays = ArrayTable(self._tally, self.types.listed)
         self._ordering = Ordering(walker, limits.max_depth, omit, self.objects.is_trusted)
 

@@ -37,7 +37,12 @@ class HeldArrays:
         """Add an array."""
         self._models.append(array)
         self.addresses.append(None if array.address is None else array.address + array.offset)
-        is_whole = array.strides is None and not array.offset and not callable(array.data)
+        is_whole = (
+            array.strides is None
+            and not array.offset
+            and not callable(array.data)
+            and array.fields is None
+        )
         self.memories.append(array.data if is_whole else None)
         self.has_shared |= array.address is None and array.shared is not None
 

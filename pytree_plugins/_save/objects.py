@@ -5,13 +5,14 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from .._model import hooks, object_types
+from .._model.code import is_code
 from .._model.declarations import Refusal
 from .._model.locks import cached_property
 from .._model.names import has_own_name, is_class
 from .._model.object_types import Need, needs_of
 from .._model.placeholder import Placeholder, StoredType, stored_type_of
 from .._model.rebuilding import Rebuilder
-from .._model.reduction import CannotReduceError, Reduction, plain_columns, reduce
+from .._model.reduction import CannotReduceError, Reduction, is_bound, plain_columns, reduce
 from .._model.scalars import is_hashable
 from .._model.tables import Table
 from .._model.text import cause
@@ -59,13 +60,17 @@ class Objects:
         """Tell whether a class is trusted, by the caller or by a plugin."""
         return covers_class(self._trust, cls)
 
+    def is_left_out_as_code(self, value: Any) -> bool:
+        """Stand for `omit=callable`. A method of a trusted object is stored with that object."""
+        return is_code(value) and not (is_bound(value) and self.is_trusted(type(value.__self__)))
+
     def takes_over(self, cls: type) -> bool:
         """Tell whether a class goes by the copy protocol, though something else answers for it."""
         claim = self._walker.claim(cls)
         if isinstance(claim, Refusal):
             return claim.unless_trusted
         is_record = isinstance(claim, Claim) and claim.is_undeclared_record
-        return bool(is_record and hooks.written_hooks(cls) and self.is_trusted(cls))
+        return bool(is_record and hooks.written_hooks(cls))
 
     def describe(self, value: Any, *, in_context: bool) -> tuple[Placeholder, bool]:
         """Return a value as a file holds it, and whether it is trusted. Raise if it cannot be.
@@ -119,6 +124,9 @@ class Objects:
 
     def _advice(self, cls: type) -> str | None:
         claim = self._walker.claim(cls)
+        if isinstance(claim, Claim) and claim.is_undeclared_record:
+            hook = hooks.written_hooks(cls)[0]
+            return f"it has its own {hook}, which a load must run; declare it with pt.record"
         return claim.advice if isinstance(claim, Refusal) else None
 
     def _note(

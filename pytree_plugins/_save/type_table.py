@@ -1,9 +1,7 @@
 """The document's table of types, as a save fills it."""
 
-from types import ModuleType
 from typing import Any
 
-from .._model import hooks
 from .._model.declarations import ArrayType, Refusal, TypeDeclaration
 from .._model.errors import UnsupportedTypeError
 from .._model.keys import where
@@ -12,7 +10,6 @@ from .._model.object_types import name_in
 from .._model.placeholder import Placeholder, StoredType
 from .._model.scalars import CORE_TYPES, is_hashable
 from .._model.text import brief, class_name, printable
-from .._registry.catalog import Claim
 from .._registry.classes import why_not_found
 from .._registry.registry import catalog_of
 from .._trees.core_types import claim_of
@@ -26,7 +23,7 @@ class TypeTable:
     Attributes:
         listed: The types, by their numbers.
         declarations: What a load will build each of them with.
-        warnings: About classes that a load will not find by itself, or that will lose something.
+        warnings: About classes that a load will not find by itself.
     """
 
     def __init__(self, walker: Walker, trail: Trail) -> None:
@@ -37,7 +34,6 @@ class TypeTable:
         self._numbers: dict[StoredType, int] = {}
         self._declared: dict[tuple[type, bool], tuple[TypeDeclaration, int]] = {}
         self._classes: dict[Name, type] = {}
-        self._dropped: set[str] = set()
 
     def number(self, stored: StoredType) -> int:
         """Return the number of a type, adding it if it is new."""
@@ -59,7 +55,13 @@ class TypeTable:
             return None
         if (cls, last) in self._declared or issubclass(cls, Placeholder):
             return self._declared.get((cls, last))
-        claim = claim_of(cls, self._walker.inside if last else self._walker)
+        claim = claim_of(cls, self._walker)
+        if (
+            claim
+            and not last
+            and (claim if isinstance(claim, Refusal) else claim.declaration).fallback
+        ):
+            return None
         if isinstance(claim, Refusal):
             raise UnsupportedTypeError(f"cannot save {class_name(cls)}: {claim.advice}")
         if claim is None:
@@ -90,27 +92,6 @@ class TypeTable:
                 "loading will need it in types= or like=, unless it is declared"
             )
 
-    def note_ignored_hooks(self, cls: type) -> None:
-        """Warn if a class is saved as a record, though it has its own idea of its state."""
-        claim = self._walker.claim(cls)
-        if not (isinstance(claim, Claim) and claim.is_undeclared_record):
-            return
-        if ignored := hooks.written_hooks(cls):
-            name = printable(class_name(cls))
-            self._warn(
-                f"{name} is saved by its fields, and its {ignored[0]} is not called; "
-                f"to have it called, add trust={[name]}"
-            )
-
-    def note_dropped(self, value: Any) -> None:
-        """Warn, once for each class, if what a context loses as code is data."""
-        if _holds_data(value) and (name := class_name(type(value))) not in self._dropped:
-            self._dropped.add(name)
-            self._warn(
-                f"this {printable(name)} cannot be stored, and a load will take the template's, "
-                "whatever it holds; to store it, declare the class with pt.register"
-            )
-
     def _warn(self, problem: str) -> None:
         self.warnings.append(f"at {where(self._trail.path())}: {problem}")
 
@@ -133,8 +114,3 @@ class TypeTable:
                 f"no plugin makes arrays of the framework {brief(framework)}"
             )
         return self.number(claim.stored_type())
-
-
-def _holds_data(value: Any) -> bool:
-    """Leave aside functions, modules, and sentinels, which hold nothing."""
-    return not (callable(value) or isinstance(value, ModuleType) or type(value) is object)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._registry.registry import Registry
-from .mapping import tree_map
+from .in_place import change_in_place
+from .mapping import apply, line_up, tree_map
+from .spec import TreeSpec
 from .tree_walker import TreeWalker
 
 # Each name gives the special methods __name__ and, if it is binary, __rname__ and __iname__.
@@ -20,7 +22,8 @@ class Leafwise:
     """Wraps a tree so that operators apply to its leaves: `(Leafwise(a) * 0.5 + b).tree`.
 
     The other operand is a tree, wrapped or not, or a single leaf that goes with every leaf.
-    An in-place operator changes the leaves that allow it, and replaces those that do not.
+    An in-place operator changes the leaves that allow it, and replaces those that do not. Tied
+    leaves change once.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -34,12 +37,17 @@ class Leafwise:
         self.tree = tree
         self._registry = registry
 
+    def _line_up(self, other: Any) -> tuple[list[Any], list[Any], TreeSpec]:
+        """Return the leaves, the operand of each, and the structure."""
+        walker = TreeWalker(self._registry)
+        other = other.tree if isinstance(other, Leafwise) else other
+        is_tree = walker.open(other) is not None
+        (leaves, *operands), spec = line_up(self.tree, [other] if is_tree else [], None, walker)
+        return leaves, operands[0] if is_tree else [other] * len(leaves), spec
+
     def _combine(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
-        if isinstance(other, Leafwise):
-            other = other.tree
-        if TreeWalker(self._registry).open(other) is None:
-            return tree_map(lambda leaf: operation(leaf, other), self.tree, registry=self._registry)
-        return tree_map(operation, self.tree, other, registry=self._registry)
+        leaves, operands, spec = self._line_up(other)
+        return spec.unflatten(apply(operation, [leaves, operands], spec))
 
     def __repr__(self) -> str:
         return f"Leafwise({self.tree!r})"
@@ -71,18 +79,9 @@ def _special_methods(name: str, operands: int) -> dict[str, Callable[..., Leafwi
         return Leafwise(self._combine(lambda a, b: plain(b, a), other), registry=self._registry)
 
     def in_place(self: Leafwise, other: Any) -> Leafwise:
-        change = getattr(operator, f"__i{name}__")
-        changed: set[int] = set()
-
-        def change_once(leaf: Any, operand: Any) -> Any:
-            if id(leaf) in changed:  # The same object at a second path.
-                return leaf
-            result = change(leaf, operand)
-            if result is leaf and hasattr(type(leaf), f"__i{name}__"):
-                changed.add(id(leaf))
-            return result
-
-        self.tree = self._combine(change_once, other)
+        leaves, operands, spec = self._line_up(other)
+        results = change_in_place(f"__i{name}__", leaves, operands, spec)
+        self.tree = spec.unflatten(results)
         return self
 
     if operands == 1:

@@ -31,8 +31,8 @@ def tree_map(
         >>> pt.tree_map(lambda a, b: a + b, {"w": 1, "b": 2}, {"b": 20, "w": 10})
         {'w': 11, 'b': 22}
     """
-    columns, spec = _line_up(tree, rest, is_leaf, TreeWalker(registry))
-    return _apply(fn, columns, spec)
+    columns, spec = line_up(tree, rest, is_leaf, TreeWalker(registry))
+    return tree_unflatten(apply(fn, columns, spec), spec)
 
 
 def tree_map_with_path(
@@ -49,8 +49,8 @@ def tree_map_with_path(
         >>> pt.tree_map_with_path(lambda path, leaf: pt.keystr(path), {"w": [0]})
         {'w': ["['w'][0]"]}
     """
-    columns, spec = _line_up(tree, rest, is_leaf, TreeWalker(registry))
-    return _apply(fn, [spec.paths(), *columns], spec)
+    columns, spec = line_up(tree, rest, is_leaf, TreeWalker(registry))
+    return tree_unflatten(apply(fn, [spec.paths(), *columns], spec), spec)
 
 
 def tree_map_only(
@@ -144,13 +144,14 @@ def tree_broadcast(
         subtrees.append(tree_unflatten([number] * len(leaves), spec))
     # That has the prefix's key order, so line it up with the tree once more.
     numbers = tree_unflatten(subtrees, prefix_spec)
-    (_, covering), spec = _line_up(tree, [numbers], is_leaf, walker)
+    (_, covering), spec = line_up(tree, [numbers], is_leaf, walker)
     return tree_unflatten([values[number] for number in covering], spec)
 
 
-def _line_up(
+def line_up(
     tree: Any, rest: Sequence[Any], is_leaf: IsLeaf, walker: Walker
 ) -> tuple[list[list[Any]], TreeSpec]:
+    """Return the leaves of a tree, those of some others at the same paths, and its structure."""
     leaves, spec = flatten(tree, is_leaf, walker)
 
     def stops(leaf: int, other: Any) -> bool:
@@ -160,7 +161,8 @@ def _line_up(
     return [leaves, *columns], spec
 
 
-def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> Any:
+def apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> list[Any]:
+    """Call a function on each row of leaves. An exception gets a note with the path."""
     results: list[Any] = []
     try:
         if len(columns) == 1:  # Not with `map`, which would swallow a StopIteration.
@@ -172,4 +174,4 @@ def _apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> 
     except Exception as error:
         error.add_note(f"while mapping the leaf at {where(spec.paths()[len(results)])}")
         raise
-    return tree_unflatten(results, spec)
+    return results

@@ -80,7 +80,7 @@ UNKNOWN_NODE = NodeType(
 class Walker:
     """Opens containers, looking each class up once. It lives for one operation.
 
-    With `looks_inside`, it also knows the last tier's types, which tree operations see as leaves.
+    With `looks_inside`, it also opens opaque nodes, which tree operations see as leaves.
     """
 
     def __init__(self, registry: Registry | None, *, looks_inside: bool = False) -> None:
@@ -101,10 +101,7 @@ class Walker:
         if not is_hashable(cls):  # Nothing can have declared it.
             return None
         if cls not in self._claims:
-            catalog = catalog_of(self.registry)
-            claim = catalog.by_class(cls)
-            is_last = claim is None and self._looks_inside
-            self._claims[cls] = catalog.in_last_tier(cls) if is_last else claim
+            self._claims[cls] = catalog_of(self.registry).by_class(cls)
         return self._claims[cls]
 
     def is_known_leaf(self, value: Any) -> bool:
@@ -126,7 +123,7 @@ class Walker:
         if cls is list or cls is tuple:
             return make_node(Node, (cls, None, range(len(value)), None, None)), value
         declaration = self.declaration(cls)
-        if not isinstance(declaration, NodeType):
+        if not isinstance(declaration, NodeType) or (declaration.opaque and not self._looks_inside):
             if is_hashable(cls):
                 self.leaf_classes.add(cls)
             return None
@@ -145,7 +142,7 @@ def is_ordinary(cls: type, walker: Walker) -> bool:
         or Name.of_class(cls).package == "pytree_plugins"
     ):
         return False
-    claim = walker.inside.claim(cls)
+    claim = walker.claim(cls)
     return claim is None or (isinstance(claim, Refusal) and claim.unless_trusted)
 
 

@@ -97,21 +97,20 @@ class Ordering:
         if isinstance(value, Placeholder):
             keys = list(map(bare, value.keys))
             return [value.type_name, keys, value.children, value.context, value.attributes], True
-        walker = self._walker
-        if walker.claim(type(value)) is None or is_ordinary(type(value), walker):
+        walker = self._walker.inside
+        declaration = walker.declaration(type(value))
+        if declaration is None or declaration.fallback:
             is_core = any(type(value) is cls for cls in (*CORE_TYPES, Array))
             if not is_core and self._omit is not None and self._omit(value):
                 return [], True
             if is_ordinary(type(value), walker) and self._is_trusted(type(value)):
                 return self._parts(reduce(value).stored)
-            walker = walker.inside
         if (opened := walker.open(value)) is not None:
             node, children = opened
             if node.is_unordered:
                 pairs = zip(map(bare, node.keys), children, strict=True)
                 return [*pairs, [node.context, node.attributes]], False
             return [*map(bare, node.keys), *children, node.context, node.attributes], True
-        declaration = walker.declaration(type(value))
         contents = contents_of(value, declaration)
         attributes = declaration and attributes_of(declaration, value)
         if type(contents) is Array:

@@ -72,3 +72,21 @@ def test_a_paddle_layer_is_filled_and_trains_on():
     assert_same(new.weight.numpy(), old.weight.numpy())
     new(paddle.ones([1, 3])).sum().backward()
     assert new.weight.grad.numpy().tolist() == [[1, 1]] * 3
+
+
+@pytest.mark.parametrize(
+    ("library", "dtype"),
+    [
+        ("torch", "float16"),
+        ("torch", "float8_e4m3fn"),
+        ("jax.numpy", "float16"),
+        ("paddle", "float16"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_never_cast(library, dtype):
+    module = pytest.importorskip(library)
+    template = module.zeros([2], dtype=getattr(module, dtype))
+    with pytest.raises(pt.StructureError, match=r"1000000.* does not fit"):
+        pt.loads(pt.dumps(np.array([1, 1e6], "float32")), like=template, cast=True)
+    fits = pt.loads(pt.dumps(np.array([449, np.nan], "float32")), like=template, cast=True)
+    assert float(fits[0]) in (448, 449)

@@ -37,6 +37,7 @@ LIBRARIES = {
     "omegaconf": "omegaconf",
     "omegaconf_parts": "omegaconf",
     "more_stdlib": "collections",
+    "hints": "typing",
     "more_torch": "torchao",
 }
 

@@ -39,7 +39,7 @@ def test_a_process_that_dies_leaves_the_previous_checkpoint(tmp_path):
 
 def test_numbered_steps(tmp_path):
     run(2, "steps", tmp_path)
-    assert sorted(path.name[-1] for path in tmp_path.iterdir()) == list("2367")
+    assert sorted(path.name[-1] for path in tmp_path.glob("step-*")) == list("2367")
     with pytest.warns(UserWarning, match="step 7 is damaged"):
         assert_same(pt.Checkpoints(tmp_path).load(arrays="numpy"), {"w": GRID + 6})
 

@@ -203,3 +203,8 @@ def test_a_part_within_a_union():
     part, whole = rt([config.choice, config])
     assert whole.choice is part
     check_whole(whole, config)
+
+
+def test_what_is_omitted_stays_out_though_a_sibling_interpolates_it():
+    config = OmegaConf.create({"db": {"password": "SECRET"}, "app": {"key": "${db.password}"}})
+    assert b"SECRET" not in pt.dumps(config, omit=lambda value: value is config.db)

@@ -212,3 +212,13 @@ def test_a_file_cannot_hide_a_method():
     layer.attributes = {"model_dump": 1}
     with pytest.raises(pt.StructureError, match="hides a method"):
         rt(layer)
+
+
+class Affine(pydantic.BaseModel):
+    weight: int
+    bias: int = 1
+
+
+def test_tree_operations_reach_a_models_fields():
+    total = pt.tree_map(lambda a, b: a + b, Affine(weight=1), Affine(weight=2, bias=5))
+    assert (total.weight, total.bias, total.model_fields_set) == (3, 6, {"weight"})

@@ -113,7 +113,8 @@ def test_every_file_is_ours_and_the_index_needs_no_torch(folder):
 
 
 def test_values_that_only_some_ranks_have(folder, results):
-    stored = pt.load(folder / "own")
+    with pytest.warns(UserWarning, match="rank 0's"):
+        stored = pt.load(folder / "own")
     both = {0: (10, torch.tensor([10, 10])), 1: (20, torch.tensor([20, 20]))}
     assert_same(stored["loader"], both)
     assert {"layer0", "layer1"} < set(stored["model"]._metadata)
