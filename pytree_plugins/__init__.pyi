@@ -9,6 +9,7 @@ from ._load.loading import load as load
 from ._load.loading import load_into as load_into
 from ._load.loading import loads as loads
 from ._load.reader import Reader as Reader
+from ._model.allowlist import Allowlist as Allowlist
 from ._model.array import Array as Array
 from ._model.array import ArraySpec as ArraySpec
 from ._model.containers import mapping as mapping

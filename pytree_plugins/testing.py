@@ -20,7 +20,7 @@ from ._model.declarations import ArrayType, ClassDeclaration, Declaration, Named
 from ._model.errors import PytreeError
 from ._model.keys import keystr, where
 from ._model.text import brief, listing
-from ._model.trust import Trust, covers_class
+from ._model.trust import Trust
 from ._registry.catalog import Claim
 from ._registry.discovery import ON_DEMAND, validate
 from ._registry.registry import Registry, broken_plugins_note, catalog_of
@@ -30,6 +30,7 @@ from ._trees.flatten import tree_flatten, tree_leaves
 from ._trees.nodes import Walker, keys_of
 from ._trees.paths import with_paths
 from ._trees.spec import TreeSpec, nodes_of, tree_unflatten
+from ._trust.policy import TrustPolicy
 
 __all__ = ["check_plugin"]
 
@@ -139,7 +140,8 @@ class _Checker:
     def is_declared(self, cls: type) -> bool:
         if any(isinstance(d, ClassDeclaration) and d.cls is cls for d in self._declarations):
             return True
-        if covers_class(Trust(d for d in self._declarations if isinstance(d, Trust)), cls):
+        trust = Trust(d for d in self._declarations if isinstance(d, Trust))
+        if TrustPolicy(Registry(discover=False), trust).trusts(cls):
             return True
         claim = self.walker.claim(cls)
         return isinstance(claim, Claim) and claim.family in self._declarations

@@ -110,7 +110,7 @@ def _assert_same_numpy(a, b, path):
             assert_same(a[name], b[name], f"{path}[{name!r}]")
     elif a.dtype.hasobject:
         assert_same(list(a.flat), list(b.flat), path)
-    elif a.dtype.char in "gG":  # Their padding holds anything.
+    elif a.dtype.type.__name__.endswith("longdouble"):  # Their padding holds anything.
         assert repr(a.tolist()) == repr(b.tolist()), path
     else:
         assert a.tobytes() == b.tobytes(), f"{path}: {a!r} != {b!r}"

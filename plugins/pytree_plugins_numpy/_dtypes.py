@@ -17,6 +17,7 @@ _ML_NAME = re.compile(r"(bfloat|float|u?int|b?complex)[0-9]+(_[a-z0-9]+)?")
 _COMMON = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdFDlL"}
 # Platforms have two C types for some sizes. They compare equal, but their scalars differ in type.
 _TWINS = {np.dtype(code).type: code for code in "iIlLqQ"}
+_LONG = (np.longdouble, np.clongdouble)
 _IS_X87 = np.finfo(np.longdouble).nmant == 63  # Its 10 bytes are padded to 12 or 16.
 
 _FIELDS = {
@@ -155,7 +156,7 @@ def make(description: Any) -> np.dtype[Any]:
 
 def used_bytes(dtype: np.dtype[Any]) -> list[tuple[int, int]] | None:
     """Return the ranges of an element's bytes that hold data; `None` if all of them do."""
-    if dtype.names is None and dtype.char not in "gG":
+    if dtype.names is None and dtype.type not in _LONG:
         return None
     ranges: list[tuple[int, int]] = []
     for start, end in sorted(_used_bytes(dtype, 0)):
@@ -172,7 +173,7 @@ def _used_bytes(dtype: Any, start: int) -> Iterator[tuple[int, int]]:
     elif dtype.subdtype is not None and used_bytes(dtype.base) is not None:
         for offset in range(0, dtype.itemsize, dtype.base.itemsize):
             yield from _used_bytes(dtype.base, start + offset)
-    elif dtype.char in "gG" and _IS_X87:
+    elif dtype.type in _LONG and _IS_X87:
         size = dtype.itemsize // (2 if dtype.char == "G" else 1)
         first = start if dtype.isnative else start + size - 10
         yield from ((low, low + 10) for low in range(first, start + dtype.itemsize, size))

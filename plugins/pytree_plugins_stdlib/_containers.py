@@ -157,6 +157,7 @@ TYPES: list[pt.NodeType | pt.LeafType] = [
         serialized_type_name="stdlib.default_factory",
         encode=lambda factory: _checked_factory(factory.function, pt.UnsupportedTypeError),
         decode=lambda function: _Factory(_checked_factory(function, pt.StructureError)),
+        calls_payload=True,
     ),
     pt.NodeType(
         collections.deque,

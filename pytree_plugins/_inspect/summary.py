@@ -14,10 +14,10 @@ from .._load.resolver import Resolver
 from .._model.keys import bare
 from .._model.limits import Limits
 from .._model.locks import cached_property
-from .._model.object_types import is_by_trust, needs_of
+from .._model.object_types import exact_names, is_by_trust, needs_of
 from .._model.signals import interruptible
 from .._model.text import brief
-from .._model.trust import Trust, Trusted, exact_names
+from .._model.trust import Trust, Trusted
 from .._registry.registry import Registry
 from .._storage.locations import Location
 from .._trees.core_types import BUILTIN_OF_NAME, CORE_CLASS_OF_NAME

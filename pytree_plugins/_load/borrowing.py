@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 from .._document.stored import StoredClass, StoredNode
 from .._document.traversal import reachable
 from .._model.errors import StructureError, UnsupportedTypeError
-from .._model.object_types import is_by_trust, needs_of
+from .._model.object_types import exact_names, is_by_trust, needs_of
 from .._model.placeholder import Placeholder, stored_type_of
 from .._model.reduction import reduce
 from .._model.trampoline import Recursion, run
-from .._model.trust import exact_names
 from .._trees.diff import Comparison
 from .._trees.nodes import Walker
 from .subtree import Subtree

@@ -29,13 +29,13 @@ from .._model.keys import Key
 from .._model.placeholder import NodePlaceholder, Placeholder
 from .._model.rebuilding import ObjectType, is_argument
 from .._trees.core_types import BUILTIN_OF_NAME
+from .._trust.resolving import NamedValue
 from .making import decode, distinct, set_attributes, unflatten, upgraded, upgraded_payload
 from .planning import Plan, resolve
 from .recipes import Destination
 from .resolver import Resolver
 from .rows import Numbered, build_rows
 from .subtree import Subtree
-from .trusting import NamedValue
 
 
 def build(plan: Plan, arrays: Iterable[tuple[Stored, Any]]) -> dict[Stored, Any]:

@@ -8,9 +8,9 @@ from .._document.stored import AnyArray, StoredArray, as_array, as_container
 from .._model.array import Array
 from .._model.errors import PytreeError, StructureError, UnknownTypeError, from_plugin
 from .._registry.registry import catalog_of
+from .._trust.finder import Unknown
 from .boxes import Box, is_small_and_row_major, read_box, whole_box
 from .checkpoint import OpenCheckpoint
-from .class_finder import Unknown
 from .options import Request
 from .pipeline import Pipeline
 from .recipes import Recipe, Target, recipe_for

@@ -12,12 +12,11 @@ from .._model.errors import (
     UnknownTypeError,
 )
 from .._model.keys import where
-from .._model.object_types import is_by_trust
+from .._model.object_types import exact_names, is_by_trust
 from .._model.placeholder import StoredType
 from .._model.text import listing, printable
-from .._model.trust import exact_names
 from .._registry.registry import Registry, broken_plugins_note
-from .class_finder import Unknown
+from .._trust.finder import Unknown
 from .subtree import Subtree
 
 _MOST_TYPES_LISTED = 100

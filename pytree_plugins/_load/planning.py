@@ -24,12 +24,12 @@ from .._model.errors import PytreeError, invalid
 from .._model.object_types import is_by_trust
 from .._model.placeholder import StoredType
 from .._trees.core_types import BUILTIN_OF_NAME
-from .class_finder import Unknown
+from .._trust.finder import Unknown
+from .._trust.resolving import NamedValue
 from .missing import Missing
 from .recipes import AS_SAVED, Destination, Recipe, Target, recipe_for
 from .resolver import Resolver
 from .subtree import Subtree
-from .trusting import NamedValue
 
 _ARRAYS = frozenset({*get_args(AnyArray), StoredStack})
 

@@ -9,7 +9,7 @@ from .._model.declarations import ArrayType
 from .._model.errors import StructureError, invalid
 from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, StoredType
-from .class_finder import Unknown
+from .._trust.finder import Unknown
 from .missing import other_kind
 from .resolver import Resolver, upgrades_for
 

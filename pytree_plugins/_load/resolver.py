@@ -2,27 +2,29 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 from typing import Any
 
 from .._document.document import Document
 from .._model.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
 from .._model.errors import UnknownTypeError
-from .._model.object_types import NEW, Need, is_by_trust, name_in
+from .._model.locks import cached_property
+from .._model.object_types import NAMED, NEW, Need, is_by_trust, name_in, object_type
 from .._model.ordinary_records import OrdinaryRecord
 from .._model.placeholder import StoredType
 from .._model.records import RecordLeaf, RecordNode
 from .._model.text import brief, class_name, printable
-from .._model.trust import Trust, covers, is_merely_imported
 from .._registry.catalog import Catalog, Claim, FamilyClaim
 from .._registry.classes import has_finalizer, imported_class
 from .._registry.registry import broken_plugins_note, catalog_of
 from .._trees.core_types import CORE_CLASS_OF_NAME, core_claim
 from .._trees.nodes import Walker
-from .class_finder import ClassFinder, Unknown, import_trusted, is_unimportable
+from .._trust.callbacks import call_need, called_during_load
+from .._trust.finder import ClassFinder, Unknown, is_unimportable
+from .._trust.policy import TrustPolicy
+from .._trust.resolving import NamedValue, has_moved, resolve_trusted, untrusted
 from .options import Request
-from .trusting import resolve_trusted, untrusted
 
 
 class Resolver:
@@ -44,9 +46,9 @@ class Resolver:
     ) -> None:
         self.walker, self.document, self._request = walker, document, request
         self.has_objects = any(map(is_by_trust, document.types))
-        self._finder = ClassFinder(document.types, request.types, request.trust.classes, templates)
+        self._finder = ClassFinder(document.types, request.types, request.trust.objects, templates)
         self._answers: dict[StoredType, Any] = {}
-        self._trust: tuple[Catalog, Trust] | None = None
+        self._policy = TrustPolicy(walker.registry, request.trust, document.types)
 
     def copy(self) -> "Resolver":
         """Return a resolver that can be offered classes without changing this one."""
@@ -60,34 +62,36 @@ class Resolver:
 
         For a trusted name, that is a `NamedValue`, which serves for nothing else.
         """
+        answer = self._by_itself(stored)
+        need = call_need(stored, answer)
+        if need is not None and not self._may_call(need) and stored in self._called_during_load:
+            cure = "it is a default factory or hides a method, so the load itself could call it"
+            return Unknown(cure, lacks=(need,))
+        return answer  # type: ignore[no-any-return]
+
+    def _by_itself(self, stored: StoredType) -> Any:
+        """Do the same, wherever in the tree the type's values are."""
         if stored not in self._answers:
             claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
             if claim is None:
-                trust = self._trust_for(stored)
-                answer: Any = resolve_trusted(stored, trust, self._finder, self._is_refused)
+                answer: Any = resolve_trusted(stored, self._policy, self._finder)
             else:
                 answer = claim if isinstance(claim, Unknown) else _usable(stored, claim)
             self._answers[stored] = answer
-        return self._answers[stored]  # type: ignore[no-any-return]
+        return self._answers[stored]
+
+    def _may_call(self, need: Need) -> bool:
+        return self._policy.allows(need) or has_moved(need, self._policy, self._finder)
+
+    @cached_property
+    def _called_during_load(self) -> Container[StoredType]:
+        return called_during_load(self.document, self._by_itself)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
         """Say which trust a type lacks, if any, without importing it."""
         if not is_by_trust(stored) or self._declared_class(stored) is not None:
             return None
-        return untrusted(stored, self._trust_for(stored), self._finder)
-
-    def _trust_for(self, stored: StoredType) -> Trust:
-        """Return all that is trusted, having loaded the plugin that waits for a type's package."""
-        catalog = catalog_of(self.walker.registry, stored.label)
-        if self._trust is None or self._trust[0] is not catalog:
-            self._trust = catalog, Trust(self._request.trust, catalog.trust)
-        return self._trust[1]
-
-    def _is_refused(self, cls: type) -> bool:
-        """Tell whether a plugin forbids making a class's instances by trust, as a save does."""
-        catalog = catalog_of(self.walker.registry, class_name(cls))
-        refusal = catalog.refusal_of(cls, fallback=True)
-        return refusal is not None and not refusal.unless_trusted
+        return untrusted(stored, self._policy, self._finder)
 
     def _declared_class(self, stored: StoredType) -> Claim | None:
         """Return the record, if any, that an object's class has been declared as since the save."""
@@ -200,7 +204,7 @@ class Resolver:
                 return []
             return [found]
 
-        found = self._finder.find(stored, partial(catalog.is_member, family), by_name)
+        found = self._finder.find(name_in(stored), partial(catalog.is_member, family), by_name)
         return problem if found is None else found
 
     def _imported(self, stored: StoredType) -> type | Unknown:
@@ -209,14 +213,14 @@ class Resolver:
         cls = imported_class(*name)
         if cls is not None and not self._request.registered_only and not has_finalizer(cls):
             return cls
-        trust = self._trust_for(stored)
-        if covers(trust, name):
-            if cls is None and not is_unimportable(name):
-                if (failure := import_trusted(name.module)) is not None:
-                    return failure
-                cls = imported_class(*name)
-            if cls is not None and not is_merely_imported(trust, Need(name), cls):
-                return cls
+        if self._policy.allows(Need(name)):
+            answer = resolve_trusted(object_type(NAMED, name), self._policy, self._finder)
+            if isinstance(answer, NamedValue) and isinstance(answer.value, type):
+                return answer.value
+            if isinstance(answer, Unknown) and not is_unimportable(name):
+                return answer
+        elif cls is None and imported_class(*name):  # Asking an allowlist has imported it.
+            return self._imported(stored)
         if self._request.registered_only:
             return Unknown("with registered_only=True, declare it or pass it in types=")
         if cls is not None and has_finalizer(cls):

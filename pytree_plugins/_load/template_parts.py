@@ -39,7 +39,7 @@ def classes_in(template: Any, walker: Walker) -> list[type]:
 def open_object(stored: StoredNode, template: Any) -> tuple[Node, Sequence[Any]] | None:
     """Open a template's object as the stored one was. Return `None` unless they are namesakes."""
     try:
-        node, _, _, state = reduce(template)
+        node, _, _, state, _ = reduce(template)
         whole = [GetAttrKey(key) for key in (DICT, STATE) if key in stored.keys]
         if state is not None and any(key not in node.keys for key in whole):
             node = reduce(template, {id(state)}).stored  # The stored one shared its state.

@@ -36,8 +36,8 @@ from .._model.object_types import is_by_trust
 from .._model.text import brief, class_name, what_is
 from .._model.trampoline import Recursion, run
 from .._trees.nodes import Node, attributes_of, keys_of
+from .._trust.finder import Unknown
 from .borrowing import Borrowed
-from .class_finder import Unknown
 from .findings import Findings
 from .keys import KeyFinder
 from .options import Request

@@ -59,6 +59,11 @@ def set_state(value: object, name: str, attribute: object) -> None:
         vars(value)[name] = attribute
 
 
+def is_method(cls: type, name: str) -> bool:
+    """Tell whether an instance attribute of this name would hide a method."""
+    return callable(found := class_attribute(cls, name)) or isinstance(found, _METHOD_WRAPPERS)
+
+
 def check_attribute_name(cls: type, name: object) -> None:
     """Raise unless a file may set an attribute of this name on instances of `cls`.
 
@@ -68,7 +73,7 @@ def check_attribute_name(cls: type, name: object) -> None:
         return
     if type(name) is not str or (name.startswith("__") and name.endswith("__")):
         problem = "is not an ordinary name"
-    elif callable(found := class_attribute(cls, name)) or isinstance(found, _METHOD_WRAPPERS):
+    elif is_method(cls, name):
         problem = "hides a method"
     else:
         return

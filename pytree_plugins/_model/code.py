@@ -12,7 +12,6 @@ from .reduction import is_bound
 from .scalars import SCALARS
 from .text import printable, what_is
 
-_SCRIPTS = ("__main__", "__mp_main__")
 _MOST_VALUES_SEEN = 10_000
 
 
@@ -47,7 +46,7 @@ def describe_omitted(value: Any) -> str:
         return f"functools.partial {name}#{xxhash.xxh3_64_hexdigest(ascii(settings).encode())}"
     if callable(value) and type(value).__module__ == "operator":
         return f"{what_is(value)} #{xxhash.xxh3_64_hexdigest(ascii(value).encode())}"
-    if has_own_name(value) and (package := module_of(value).partition(".")[0]) not in _SCRIPTS:
+    if has_own_name(value) and (package := module_of(value).partition(".")[0]) != "__main__":
         return f"{what_is(value)} ({printable(package)})"
     if is_code(value) and not has_own_name(value):
         return f"{what_is(value)} {printable(type(value).__qualname__)}"

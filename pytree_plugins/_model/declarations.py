@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
+from .allowlist import Allowlist
 from .array import Array, ArraySpec
 from .errors import PluginError
 from .keys import Key
@@ -149,6 +150,8 @@ class LeafType(ClassDeclaration):
         encode_many: `[value, ...] -> [payload, ...]`, a quicker way to what `encode` gives for
             each. It may return `None`, to leave them to `encode`.
         decode_many: The same for `decode`.
+        calls_payload: Merely reading the value can call its payload, as with a default factory.
+            If a load hands it to other code, functions in it need trust by their exact names.
     """
 
     encode: Callable[[Any], Any]
@@ -160,6 +163,7 @@ class LeafType(ClassDeclaration):
     fill: Callable[[Any, Any], object] | None = None
     encode_many: Callable[[list[Any]], list[Any] | None] | None = None
     decode_many: Callable[[list[Any]], list[Any] | None] | None = None
+    calls_payload: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -308,5 +312,5 @@ class Constants:
 
 
 TypeDeclaration: TypeAlias = NodeType | LeafType | ArrayType
-Declaration: TypeAlias = NodeType | LeafType | ArrayType | Family | Refusal | Constants | Trust
+Declaration: TypeAlias = TypeDeclaration | Family | Refusal | Constants | Trust | Allowlist
 """Anything that a plugin's list can hold."""

@@ -21,13 +21,13 @@ class Name(NamedTuple):
     @classmethod
     def of_class(cls, named: type) -> "Name":
         """Return the name that a class gives itself, whether or not it leads there."""
-        return cls(str(named.__module__), named.__qualname__)
+        return cls(parents_name(str(named.__module__)), named.__qualname__)
 
     @classmethod
     def parse(cls, text: str) -> "Name":
         """Read `module:qualname`."""
         module, _, qualname = text.partition(":")
-        return cls(module, qualname)
+        return cls(parents_name(module), qualname)
 
     @property
     def package(self) -> str:
@@ -51,6 +51,16 @@ class Name(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.module}.{self.qualname}"
+
+
+def parents_name(module: str) -> str:
+    """Return a module's name. A spawned worker has its own name for its parent's script."""
+    return "__main__" if module == "__mp_main__" else module
+
+
+def is_within(module: str, package: str) -> bool:
+    """Tell whether a dotted name is another, or lies under it."""
+    return module == package or module.startswith(package + ".")
 
 
 def namespace_of(holder: object) -> Any:
@@ -101,7 +111,7 @@ def name_of_constant(value: Any, qualname: str) -> Name | None:
 
 def module_of(value: Any) -> str:
     """Return the module that a value says it is from."""
-    return _text(value, "__module__") or str(type(value).__module__)
+    return parents_name(_text(value, "__module__") or str(type(value).__module__))
 
 
 def has_own_name(value: Any) -> bool:
@@ -135,7 +145,7 @@ def _claimed_names(value: Any) -> Iterator[Name]:
     module = _text(value, "__module__")
     if module is None and isinstance(owner := getattr(value, "__objclass__", None), type):
         module = owner.__module__
-    for candidate in [module] if module else _compiled_modules():
+    for candidate in [parents_name(module)] if module else _compiled_modules():
         yield Name(candidate, _text(value, "__qualname__") or short)
         yield Name(candidate, short)
 

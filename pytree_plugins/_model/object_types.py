@@ -1,8 +1,9 @@
 """How a file says what makes an ordinary object. Its type alone tells which trust that takes."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from .names import Name
+from .names import Name, parents_name
 from .placeholder import StoredType
 
 NEW = "pytree_plugins.new"
@@ -27,10 +28,10 @@ RESERVED = frozenset({ARGUMENTS, KEYWORDS, SELF, STATE, DICT})
 
 
 class Need(NamedTuple):
-    """A name that a load has to trust, and what it would do with it."""
+    """A name that a load has to trust, and whether it would only refer to it or also call it."""
 
     name: Name
-    use: Literal["name", "call", "bind"] = "name"
+    use: Literal["name", "call"] = "name"
 
 
 def is_by_trust(stored: StoredType) -> bool:
@@ -50,7 +51,7 @@ def object_type(
 
 def name_in(stored: StoredType) -> Name:
     """Return the name of a type's class, or of what it stands for."""
-    return Name(str(stored.module), str(stored.qualname))
+    return Name(parents_name(str(stored.module)), str(stored.qualname))
 
 
 def needs_of(stored: StoredType) -> list[Need]:
@@ -60,4 +61,9 @@ def needs_of(stored: StoredType) -> list[Need]:
     needs = [Need(Name.parse(text), "call") for text in (stored.maker, stored.setter) if text]
     if stored.name == RESULT and stored.maker:
         return needs
-    return [Need(name_in(stored), "bind" if stored.name == METHOD else "name"), *needs]
+    return [Need(name_in(stored)), *needs]
+
+
+def exact_names(needs: Iterable[Need]) -> list[str]:
+    """Return the names that allow all of some needs, and nothing more."""
+    return sorted({str(need.name) for need in needs})

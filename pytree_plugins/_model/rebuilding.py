@@ -13,7 +13,8 @@ from .errors import StructureError
 from .keys import GetAttrKey, MappingKey, SequenceKey, bare
 from .names import is_class
 from .payloads import expect
-from .reduction import bind
+from .reduction import bind, sets_class
+from .scalars import CORE_TYPES
 from .tables import Table, Tabular, instances
 from .text import class_name
 
@@ -43,21 +44,23 @@ class Rebuilder:
     Attributes:
         how: The name of the stored type.
         cls: Their class; for a method, the class that defines it.
-        is_trusted: Asked about any other class that turns up, before state is set on its instance.
+        may_fill: Asked about the class of what was made, before any state is set on it.
         maker: The function that makes them; for a method, its definition.
         setter: The function that sets their state, if `__setstate__` does not.
+        check_state: Is shown the class and the state before a `__setstate__` is, and may raise.
     """
 
     how: str
     cls: type
-    is_trusted: Callable[[type], bool]
+    may_fill: Callable[[type], bool]
     maker: Any = None
     setter: Any = None
+    check_state: Callable[[type, Any], object] = lambda cls, state: None
 
     def declaration(self) -> ObjectType:
         """Return this as a type of node."""
         return ObjectType(
-            self.cls if self.how != types.METHOD and self.cls is not object else _Unnamed,
+            _Unnamed if self.how == types.METHOD or self.cls in (object, *CORE_TYPES) else self.cls,
             serialized_type_name=self.how,
             flatten_with_keys=_never_flattened,
             unflatten_with_keys=self.unflatten,
@@ -72,7 +75,7 @@ class Rebuilder:
         is_plain = (
             self.how == types.NEW and self.setter is None and types.RESERVED.isdisjoint(table)
         )
-        if is_plain and hooks.holds_only_attributes(self.cls) and self.is_trusted(self.cls):
+        if is_plain and hooks.holds_only_attributes(self.cls) and self.may_fill(self.cls):
             return instances(self.cls, {sys.intern(name): table[name] for name in table})
         return None
 
@@ -88,11 +91,11 @@ class Rebuilder:
         if self.how == types.METHOD:
             return self._bound(named.get(types.SELF))
         arguments = expect(named.get(types.ARGUMENTS, ()), tuple)
+        keywords = expect(named.get(types.KEYWORDS, {}), dict[str, object])
         if self.how == types.NEW:
-            keywords = expect(named.get(types.KEYWORDS, {}), dict[str, object])
             return cls.__new__(cls, *arguments, **keywords)
         if self.how != types.SUBCLASS:
-            return (self.maker or cls)(*arguments)
+            return (self.maker or cls)(*arguments, **keywords)
         base: Any = hooks.standard_base(cls)
         value = base.__new__(cls, *arguments)
         if hooks.has_own_reduce(base) and base.__init__ is not object.__init__:
@@ -107,12 +110,12 @@ class Rebuilder:
 
     def fill(self, value: Any, pairs: _Pairs, context: Any) -> None:
         """Give an object its items, and then its state."""
-        pairs = [(key, child) for key, child in pairs if not _is_argument_key(key)]
-        if not pairs:
+        if all(_sets_nothing(key, child) for key, child in pairs):
             return
+        pairs = [pair for pair in pairs if not _sets_nothing(pair[0], ...)]
         cls = type(value)
         is_code = isinstance(value, type | ModuleType | FunctionType) or self.how == types.METHOD
-        if is_code or not self.is_trusted(cls):
+        if is_code or not self.may_fill(cls):
             raise StructureError(f"the file would set state on a {class_name(cls)}, and may not")
         # Methods are taken from the class, as the file chooses the instance's attributes.
         methods: Any = hooks.standard_base(cls) if self.how == types.SUBCLASS else cls
@@ -123,16 +126,20 @@ class Rebuilder:
         self._set_state(value, {bare(k): child for k, child in pairs if type(k) is GetAttrKey})
 
     def _set_state(self, value: Any, named: dict[str, Any]) -> None:
-        cls = type(value)
+        cls, is_spread = type(value), types.STATE not in named
+        expect(named, not sets_class(named), "an object's state would set its __class__")
         if types.DICT in named:
             object.__setattr__(value, "__dict__", expect(named.pop(types.DICT), dict))
-        elif types.STATE not in named and self.how != types.SUBCLASS and hooks.has_setstate(cls):
+        elif self.how != types.SUBCLASS and hooks.has_setstate(cls) and is_spread:
             named = {types.STATE: {sys.intern(name): part for name, part in named.items()} or None}
-        if (state := named.pop(types.STATE, None)) is None:
+        state = named.pop(types.STATE, None)
+        expect(state, not sets_class(state), "an object's state would set its __class__")
+        if state is None:
             pass
         elif self.setter is not None:
             self.setter(value, state)
         elif hooks.has_setstate(cls):
+            self.check_state(cls, state)
             cls.__setstate__(value, state)
         else:
             _set_plain_state(value, state)
@@ -148,8 +155,10 @@ def _never_flattened(value: Any) -> Any:
     raise TypeError("tree operations see an ordinary object as one leaf")
 
 
-def _is_argument_key(key: Any) -> bool:
-    return type(key) is GetAttrKey and is_argument("a", key.name)
+def _sets_nothing(key: Any, child: Any) -> bool:
+    if type(key) is not GetAttrKey:
+        return False
+    return is_argument("a", key.name) or (key.name == types.STATE and child is None)
 
 
 def _extend(methods: Any, value: Any, items: Iterable[Any]) -> None:

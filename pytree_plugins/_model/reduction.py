@@ -3,6 +3,7 @@
 import copyreg
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from types import (
     BuiltinFunctionType,
@@ -47,12 +48,14 @@ class Reduction(NamedTuple):
         cls: The class that a load will find by name, if any.
         maker: The function that makes it, if its class does not.
         spread: The dict of state whose items became children, if there was one.
+        state: What the copy protocol gave as its state.
     """
 
     stored: Placeholder
     cls: type | None = None
     maker: Any = None
     spread: Any = None
+    state: Any = None
 
 
 class CannotReduceError(UnsupportedTypeError):
@@ -163,6 +166,8 @@ class _Protocol(NamedTuple):
 def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> Reduction:
     how, cls, maker, arguments, keywords = _creation(value, protocol)
     _, _, state, items, entries, setter = protocol
+    if sets_class(state):
+        raise CannotReduceError("its state would set its __class__, which a file may not")
     base = hooks.base_that_copies(cls) if cls is type(value) and maker is None else None
     spread = None
     if base is not None and how == types.NEW and _is_interned(value, arguments):
@@ -179,8 +184,8 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
         named, spread = _state(value, cls, state, setter, shared_states)
     pairs: list[tuple[Key, Any]] = [(SequenceKey(n), item) for n, item in enumerate(items or ())]
     pairs += [(MappingKey(key), item) for key, item in entries or ()]
-    if maker is not None and not (pairs or named):
-        how = types.RESULT
+    if maker is not None and not pairs and state is None and named.keys() <= {types.STATE}:
+        how, named = types.RESULT, {}
     given = {types.ARGUMENTS: arguments, types.KEYWORDS: keywords}
     named = {name: part for name, part in given.items() if part} | named
     pairs += [(GetAttrKey(name), child) for name, child in named.items()]
@@ -189,7 +194,13 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     keys, children = zip(*pairs, strict=True) if pairs else ((), ())
     hint = (type_hint_of(value) or None) if maker is None and cls is type(value) else None
     stored = NodePlaceholder("node", stored_type, _kept(value, arguments), hint, keys, children)
-    return Reduction(stored, cls, maker, spread)
+    return Reduction(stored, cls, maker, spread, state)
+
+
+def sets_class(state: Any) -> bool:
+    """Tell whether setting a state's items as attributes would change an object's class."""
+    parts = state if type(state) is tuple else [state]
+    return any(isinstance(part, dict) and is_class(dict.get(part, "__class__")) for part in parts)
 
 
 def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:
@@ -211,24 +222,23 @@ class _Creation(NamedTuple):
 
 
 def _creation(value: Any, protocol: _Protocol) -> _Creation:
-    maker, arguments, keywords = protocol.maker, protocol.arguments, {}
+    maker: Any = protocol.maker
+    arguments, keywords = protocol.arguments, {}
     if not callable(maker) or not isinstance(arguments, tuple):
         raise CannotReduceError("its __reduce__ gives no function with a tuple of arguments")
+    if isinstance(maker, partial):  # The only way for a `__reduce__` to give keywords.
+        maker, arguments, keywords = maker.func, maker.args + arguments, maker.keywords
     if maker is _NEW:
         cls, arguments = arguments[0], arguments[1:]
     elif maker is _NEW_WITH_KEYWORDS:
         cls, arguments, keywords = arguments
     elif maker is _RECONSTRUCTOR:
         cls, arguments = arguments[0], () if arguments[1] is object else arguments[2:]
-    elif not is_class(maker):
-        return _Creation(types.CALL, type(value), maker, tuple(arguments), {})
-    elif hooks.has_own_reduce(maker):
-        return _Creation(types.CALL, maker, None, tuple(arguments), {})
+    elif is_class(maker) and hooks.has_own_reduce(maker):
+        return _Creation(types.CALL, maker, None, tuple(arguments), dict(keywords))
     else:
-        raise CannotReduceError(
-            f"it is made by calling {class_name(maker)}, and a file may call only a class that "
-            "has a __reduce__ of its own"
-        )
+        cls = maker if is_class(maker) else type(value)
+        return _Creation(types.CALL, cls, maker, tuple(arguments), dict(keywords))
     return _Creation(types.NEW, cls, None, tuple(arguments), dict(keywords))
 
 

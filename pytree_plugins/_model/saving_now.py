@@ -12,5 +12,10 @@ def is_being_saved(value: object) -> bool:
 
     A part that refers to its parent can so store that link only if the parent is stored anyway.
     Outside a save the answer is no.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.is_being_saved([])
+        False
     """
     return id(value) in OPEN_IDS.get()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from .._model.allowlist import Allowlist
 from .._model.declarations import (
     ArrayType,
     ClassDeclaration,
@@ -15,6 +16,7 @@ from .._model.declarations import (
 )
 from .._model.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
 from .._model.locks import cached_property
+from .._model.names import Name
 from .._model.ordinary_records import HookedRecord, OrdinaryRecord
 from .._model.placeholder import StoredType
 from .._model.records import RecordNode, as_node_upgrade
@@ -46,7 +48,7 @@ class Claim(NamedTuple):
             self.owner.distribution,
             self.owner.version,
             framework=declaration.framework if isinstance(declaration, ArrayType) else None,
-            module=str(cls.__module__) if self.family else None,
+            module=Name.of_class(cls).module if self.family else None,
             qualname=cls.__qualname__ if self.family else None,
         )
 
@@ -65,6 +67,7 @@ class Catalog:
 
     Attributes:
         trust: All that the plugins trust.
+        allowlists: Their lists for each package.
         faults: How the plugins' predicates have failed.
     """
 
@@ -75,6 +78,7 @@ class Catalog:
         self._refusals: list[Refusal] = []
         self._constants: list[Constants] = []
         self._members: dict[tuple[Family, type], Claim | Refusal] = {}
+        self.allowlists: dict[str, list[Allowlist]] = {}
         self.faults: dict[str, str] = {}
         # One plugin reached by two routes is no conflict.
         owners = {d: plugin for plugin in reversed(plugins) for d in plugin.declarations}
@@ -86,6 +90,8 @@ class Catalog:
             self._refusals.append(declaration)
         elif isinstance(declaration, Constants):
             self._constants.append(declaration)
+        elif isinstance(declaration, Allowlist):
+            self.allowlists.setdefault(declaration.package, []).append(declaration)
         elif not isinstance(declaration, Trust):
             claim: Claim | FamilyClaim
             if isinstance(declaration, Family):

@@ -19,6 +19,6 @@ def why_not_found(cls: type, *, is_trusted: bool = False) -> str | None:
     """Say why a load will not find this class by itself; `None` if it will."""
     if has_finalizer(cls) and not is_trusted:
         return "has a __del__ method"
-    if imported_class(str(cls.__module__), cls.__qualname__) is not cls:
+    if imported_class(*Name.of_class(cls)) is not cls:
         return "cannot be found under its name"
     return None

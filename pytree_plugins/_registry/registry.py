@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from .._model.allowlist import Allowlist
 from .._model.declarations import ClassDeclaration, Constants, Declaration, Family, Named
 from .._model.errors import PluginError
 from .._model.locks import Lock
@@ -123,7 +124,7 @@ def broken_plugins_note(registry: Registry) -> str:
 
 
 def _identity(declaration: Declaration) -> str:
-    if isinstance(declaration, Trust | Constants):
+    if isinstance(declaration, Trust | Allowlist | Constants):
         return repr(declaration)
     if isinstance(declaration, Family):
         return f"the family {declaration.serialized_type_name}"

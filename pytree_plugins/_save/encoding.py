@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from .._document import wire
 from .._document.document import Document
 from .._document.scheduling import schedule
-from .._document.traversal import reachable
+from .._document.traversal import paths_to, reachable
 from .._model.errors import PytreeError
 from .._model.keys import Part
 from .._model.limits import Limits, limits_or_default
@@ -15,8 +15,10 @@ from .._registry.registry import Registry
 from .._storage.writer import Segment
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit
+from .._trust.callbacks import called_during_load
 from .encoder import Encoder
 from .problems import Problems
+from .refusals import called_by_the_load
 
 
 class Encoded(NamedTuple):
@@ -76,12 +78,15 @@ class Encoding:
         problems = encoder.problems
         if result is not None and encoder.entries.has_links:
             problems += self._cycles_that_cannot_load(result[0], encoder)
+        if result is not None:
+            for need, path in self._called_by_the_load(result[0], encoder).items():
+                problems.append(called_by_the_load(need, encoder.objects.policy).at(path))
         if (result is None or problems) and encoder.surveyor.has_begun:
             # Single entries decide what is wrong, and in which order to say it.
             del encoder, result
             return self._encode(every_problem=every_problem, with_runs=False)
         if result is None or problems:
-            problems.advise_trust(self._all_lacking)
+            problems.advise_trust(self._all_lacking, encoder.objects.policy)
             return None, problems
         features = {
             wire.COLUMNS: encoder.entries.has_runs,
@@ -107,5 +112,17 @@ class Encoding:
         """Walk on into what is not trusted, so that one error can ask for all that it holds."""
         encoder = self._encoder(every_problem=True, with_runs=False)
         encoder.objects.is_lenient = True
-        encoder.encode(self._tree, self._metadata)
-        return encoder.objects.lacking
+        result = encoder.encode(self._tree, self._metadata)
+        return encoder.objects.lacking.union(
+            self._called_by_the_load(result[0], encoder) if result else ()
+        )
+
+    def _called_by_the_load(self, packed: bytes, encoder: Encoder) -> dict[Need, Any]:
+        """Return a path for each callable that needs its exact name, because of where it is."""
+        if not (needs := encoder.objects.call_needs):
+            return {}
+        document = Document(packed, self._limits)
+        called = called_during_load(document, encoder.types.declarations.get)
+        parts = {needs[stored]: part for stored, part in called.items() if stored in needs}
+        paths = paths_to(document.tree, parts.values())
+        return {need: paths.get(part, ()) for need, part in parts.items()}

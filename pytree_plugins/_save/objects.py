@@ -2,24 +2,28 @@
 
 import inspect
 from itertools import chain
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from .._model import hooks, object_types
 from .._model.code import is_code
 from .._model.declarations import Refusal
-from .._model.locks import cached_property
-from .._model.names import has_own_name, is_class
-from .._model.object_types import Need, needs_of
-from .._model.placeholder import Placeholder, StoredType, stored_type_of
-from .._model.rebuilding import Rebuilder
+from .._model.errors import PytreeError, from_encoder
+from .._model.names import Name, has_own_name, is_class
+from .._model.object_types import Need, exact_names
+from .._model.placeholder import NodePlaceholder, Placeholder, StoredType, stored_type_of
 from .._model.reduction import CannotReduceError, Reduction, is_bound, plain_columns, reduce
 from .._model.scalars import is_hashable
 from .._model.tables import Table
-from .._model.text import cause
-from .._model.trust import Trust, allows, covers_class
+from .._model.text import cause, class_name, what_is
+from .._model.trust import Trust
 from .._registry.catalog import Claim
 from .._registry.registry import catalog_of
 from .._trees.nodes import Walker
+from .._trust.callbacks import call_need
+from .._trust.finder import ClassFinder, Unknown
+from .._trust.policy import TrustPolicy
+from .._trust.resolving import NamedValue, resolve_trusted
 from .refusals import unsupported, untrusted
 from .type_table import TypeTable
 
@@ -37,11 +41,14 @@ class Objects:
     Attributes:
         is_lenient: Store what is not trusted too, to find out all that is `lacking`.
         lacking: What was not trusted.
+        call_needs: The types of callables that a file may hold, but a load itself may not call.
         shared_states: The dicts of state that an earlier walk has found to be shared, by id.
     """
 
     def __init__(self, walker: Walker, types: TypeTable, trust: Trust) -> None:
-        self._walker, self._types, self._given = walker, types, trust
+        self._walker, self._types = walker, types
+        self.policy = TrustPolicy(walker.registry, trust)
+        self.call_needs: dict[StoredType, Need] = {}
         self.is_lenient = False
         self.lacking: set[Need] = set()
         self.shared_states: dict[int, Any] = {}
@@ -50,15 +57,12 @@ class Objects:
         self._tables: list[list[Any]] = []  # The objects that those belong to.
         self._spread_twice: set[int] = set()
         self._lacks: dict[StoredType, list[Need]] = {}  # The trust that each type lacks.
+        self._classes_made: dict[object, type] = {}  # By a class, and the id of its maker.
         self._checked_calls: set[object] = set()  # Those that fit their signatures.
-
-    @cached_property
-    def _trust(self) -> Trust:
-        return Trust(self._given, catalog_of(self._walker.registry).trust)
 
     def is_trusted(self, cls: type) -> bool:
         """Tell whether a class is trusted, by the caller or by a plugin."""
-        return covers_class(self._trust, cls)
+        return self.policy.trusts(cls)
 
     def is_left_out_as_code(self, value: Any) -> bool:
         """Stand for `omit=callable`. A method of a trusted object is stored with that object."""
@@ -86,22 +90,74 @@ class Objects:
         try:
             reduction = reduce(value, self.shared_states)
             self._check_callable(reduction)
+            reduction = self._with_class_made(reduction)
         except CannotReduceError as error:
             raise unsupported(value, registry, self._advice(cls), str(error)) from error.__cause__
         stored_type = stored_type_of(reduction.stored)
         assert stored_type is not None
         if stored_type not in self._lacks:
-            needs = needs_of(stored_type)
-            self._lacks[stored_type] = [need for need in needs if not allows(self._trust, need)]
+            self._lacks[stored_type] = self._resolve(value, reduction, stored_type)
         lacks = self._lacks[stored_type]
         if lacks and not (
             _is_stored_without_trust(value, stored_type) if in_context else self.is_lenient
         ):
-            raise untrusted(value, registry, self._advice(cls), lacks, self._trust)
+            raise untrusted(value, registry, self._advice(cls), lacks, self.policy)
+        if reduction.cls is not None and reduction.state is not None:
+            try:
+                self.policy.check_state(reduction.cls, reduction.state)
+            except PytreeError as error:
+                raise from_encoder(error, "check", class_name(cls))
         if not in_context:
             self.lacking.update(lacks)
         self._note(value, reduction, stored_type, is_trusted=not lacks)
         return reduction.stored, not lacks
+
+    def _resolve(self, value: Any, reduction: Reduction, stored_type: StoredType) -> list[Need]:
+        """Do as a load will for a new type. Return the trust that it lacks."""
+        owner = getattr(value, "__self__", None) if is_bound(value) else None
+        classes = [reduction.cls] if reduction.cls else []
+        classes += () if owner is None else (owner if is_class(owner) else type(owner)).__mro__
+        lacks = self.policy.lacks(stored_type)
+        policy = self.policy.plus(exact_names(lacks)) if lacks else self.policy
+        answer = resolve_trusted(stored_type, policy, ClassFinder([stored_type], classes, (), ()))
+        if isinstance(answer, Unknown):
+            if not answer.lacks:
+                raise unsupported(value, self._walker.registry, None, answer.cure)
+            return [*lacks, *answer.lacks]
+        if not isinstance(answer, NamedValue):
+            self._types.declarations[stored_type] = answer
+        if (need := call_need(stored_type, answer)) and not self.policy.allows(need):
+            self.call_needs[stored_type] = need
+        return lacks
+
+    def _with_class_made(self, reduction: Reduction) -> Reduction:
+        """Name the class that a function really makes, since a load will set the state on that.
+
+        A function that is given the object's class is taken to make one. Any other is tried, once.
+        """
+        stored, cls, maker = reduction[:3]
+        stored_type = stored_type_of(stored)
+        if maker is None or stored_type is None or stored_type.name != object_types.CALL:
+            return reduction
+        if (key := (cls, id(maker))) not in self._classes_made:
+            arguments, keywords = _arguments_of(stored)
+            if any(given is cls for given in (maker, getattr(maker, "__self__", None), *arguments)):
+                return reduction
+            try:
+                made = maker(*arguments, **keywords)
+            except Exception as error:
+                raise CannotReduceError(
+                    f"a load could not make it again ({cause(error)})"
+                ) from None
+            if isinstance(made, type | ModuleType | FunctionType) or self.policy.forbids(
+                type(made)
+            ):
+                raise CannotReduceError(f"a file may not set the state of {what_is(made)}")
+            self._classes_made[key] = type(made)
+        cls = self._classes_made[key]
+        stored_type = stored_type._replace(**Name.of_class(cls)._asdict())
+        parts = stored.context, stored.attributes, stored.keys, stored.children
+        return reduction._replace(stored=NodePlaceholder("node", stored_type, *parts), cls=cls)
 
     def plain_type(self, value: Any) -> StoredType | None:
         """Return the type of an object that is nothing but its attributes, having checked it."""
@@ -134,9 +190,6 @@ class Objects:
     ) -> None:
         if reduction.cls is not None and reduction.maker is None and is_trusted:
             self._types.add_found_by_name(stored_type, reduction.cls, is_trusted=True)
-        if stored_type not in self._types.declarations and stored_type.name != object_types.NAMED:
-            rebuilder = Rebuilder(stored_type.name, reduction.cls or object, self.is_trusted)
-            self._types.declarations[stored_type] = rebuilder.declaration()
         if (state := reduction.spread) is None:
             return
         if self._spread.setdefault(id(state), _Spread(state, value)).owner is not value:
@@ -159,15 +212,11 @@ class Objects:
 
     def _check_callable(self, reduction: Reduction) -> None:
         """Raise if a load would call something with arguments that it does not take."""
-        stored, cls, maker, _ = reduction
+        stored, cls, maker = reduction[:3]
         how = stored_type_of(stored).name  # type: ignore[union-attr]
         if how not in (object_types.NEW, object_types.CALL, object_types.RESULT) or cls is None:
             return
-        if maker is None and issubclass(cls, type):
-            raise CannotReduceError("a file may not make classes")
-        named = {getattr(key, "name", None): c for key, c in zip(stored.keys, stored.children)}  # noqa: B905
-        arguments = named.get(object_types.ARGUMENTS, ())
-        keywords = named.get(object_types.KEYWORDS, {})
+        arguments, keywords = _arguments_of(stored)
         shape = (how, cls, id(maker), len(arguments), *keywords)
         if shape in self._checked_calls:
             return
@@ -186,6 +235,11 @@ class Objects:
                 f"a load could not make it from the arguments of its {hook} ({cause(error)})"
             ) from None
         self._checked_calls.add(shape)
+
+
+def _arguments_of(node: Placeholder) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    named = {getattr(key, "name", None): c for key, c in zip(node.keys, node.children, strict=True)}
+    return named.get(object_types.ARGUMENTS, ()), named.get(object_types.KEYWORDS, {})
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:

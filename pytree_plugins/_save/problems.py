@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .._model.errors import LimitError, PytreeError
 from .._model.object_types import Need
+from .._trust.policy import TrustPolicy
 from .refusals import lacks_of, trust_advice
 from .trail import Trail
 
@@ -28,12 +29,12 @@ class Problems(list[PytreeError]):
         if len(self) > _MOST_LISTED and not self._every:
             raise EnoughProblemsError
 
-    def advise_trust(self, all_lacking: Callable[[], set[Need]]) -> None:
+    def advise_trust(self, all_lacking: Callable[[], set[Need]], policy: TrustPolicy) -> None:
         """Have the first error that asks for trust ask for all that the tree needs."""
         if (error := next(filter(lacks_of, self), None)) is not None:
             own = lacks_of(error)
-            whole = trust_advice({*own, *all_lacking()})
-            error.args = (error.args[0].replace(trust_advice(own), whole),)
+            whole = trust_advice({*own, *all_lacking()}, policy)
+            error.args = (error.args[0].replace(trust_advice(own, policy), whole),)
 
     def as_one(self) -> PytreeError:
         """Return the first error, having added the others to its message."""

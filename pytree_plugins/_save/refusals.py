@@ -11,9 +11,9 @@ from .._model.names import has_own_name
 from .._model.object_types import Need
 from .._model.scalars import is_hashable
 from .._model.text import brief, cause, what_is
-from .._model.trust import Trust, advised_names, standard_library_note
 from .._registry.registry import Registry, broken_plugins_note, catalog_of
 from .._trees.nodes import attributes_of, check_attributes
+from .._trust.policy import TrustPolicy
 
 
 def unsupported(
@@ -37,10 +37,10 @@ def unsupported(
 
 
 def untrusted(
-    value: Any, registry: Registry, advice: str | None, lacks: list[Need], trust: Trust
+    value: Any, registry: Registry, advice: str | None, lacks: list[Need], policy: TrustPolicy
 ) -> UnsupportedTypeError:
     """Return the error for a value that more trust would save."""
-    add = trust_advice(lacks) + standard_library_note(trust, lacks)
+    add = trust_advice(lacks, policy) + policy.why_not_covered(lacks)
     if advice is not None:
         advice = f"{advice}; or {add}"
     elif has_own_name(value):
@@ -52,9 +52,19 @@ def untrusted(
     return error
 
 
-def trust_advice(lacks: Iterable[Need]) -> str:
+def called_by_the_load(need: Need, policy: TrustPolicy) -> UnsupportedTypeError:
+    """Return the error for a callable whose package is trusted, where that is not enough."""
+    error = UnsupportedTypeError(
+        f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
+        f"could call it, and that takes its exact name; {trust_advice([need], policy)}"
+    )
+    vars(error)["_lacks"] = [need]
+    return error
+
+
+def trust_advice(lacks: Iterable[Need], policy: TrustPolicy) -> str:
     """Say which trust to add."""
-    return f"add trust={advised_names(lacks)}"
+    return f"add trust={policy.advised_names(lacks)}"
 
 
 def lacks_of(error: PytreeError) -> list[Need]:

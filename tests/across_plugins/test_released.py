@@ -119,7 +119,7 @@ def test_every_declared_name_is_in_a_file(plugin, library):
     declared = {
         d.serialized_type_name
         for d in info.declarations
-        if not isinstance(d, pt.Refusal | pt.Trust | pt.Constants)
+        if not isinstance(d, pt.Refusal | pt.Trust | pt.Allowlist | pt.Constants)
     }
     stored = {
         type_["name"]

@@ -1,16 +1,15 @@
-"""Find the class that a file names, among those at hand or, if it is trusted, by an import."""
+"""Find what a file names, among the classes at hand or, if it is trusted, by an import."""
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._model.locks import cached_property
-from .._model.names import Name
-from .._model.object_types import Need, name_in
+from .._model.names import Name, is_class, look_up, name_of
+from .._model.object_types import Need, name_in, needs_of
 from .._model.placeholder import StoredType
 from .._model.signals import deferring
-from .._model.text import cause, class_name, listing, printable
-from .._registry.classes import imported_class
+from .._model.text import cause, listing, printable
 
 
 class Unknown(NamedTuple):
@@ -40,7 +39,7 @@ class ClassFinder:
     Args:
         stored_types: All the file's types.
         passed: `types=`.
-        trusted: The classes in `trust=`.
+        trusted: The classes and functions in `trust=`.
         templates: The classes that the caller's template or state holds.
 
     Attributes:
@@ -51,53 +50,53 @@ class ClassFinder:
         self,
         stored_types: Iterable[StoredType],
         passed: Iterable[type],
-        trusted: Iterable[type],
+        trusted: Iterable[Any],
         templates: Iterable[type],
     ) -> None:
         self._stored_types = stored_types
         self._passed, self._trusted, self._templates = map(
             _by_short_name, (passed, trusted, templates)
         )
-        self.offered: dict[StoredType, type] = {}
+        self.offered: dict[Name, type] = {}
 
     @cached_property
     def _stored_names(self) -> dict[str, set[Name]]:
         """The names of the file's classes, by their last part."""
         names: dict[str, set[Name]] = {}
-        for name in map(name_in, self._stored_types):
+        makers = (need.name for stored in self._stored_types for need in needs_of(stored))
+        for name in (*map(name_in, self._stored_types), *makers):
             names.setdefault(name.last, set()).add(name)
         return names
 
     def _is_stored(self, cls: type) -> bool:
-        name = Name.of_class(cls)
+        name = own_name(cls)
         return name in self._stored_names.get(name.last, ())
 
     def offer(self, stored: StoredType, cls: object) -> bool:
         """Let a template's class stand for its namesake. Tell whether it now does."""
         is_new = (
             isinstance(cls, type)
-            and stored not in self.offered
+            and name_in(stored) not in self.offered
             and cls.__name__ == name_in(stored).last
             and not self._is_stored(cls)
         )
         if is_new:
-            self.offered[stored] = cls  # type: ignore[assignment]
+            self.offered[name_in(stored)] = cls  # type: ignore[assignment]
         return is_new
 
     def find(
         self,
-        stored: StoredType,
+        name: Name,
         is_eligible: Callable[[type], bool],
         by_name: Callable[[], list[type]],
     ) -> type | Unknown | None:
-        """Return the class for a type, if there is one.
+        """Return the class or function that a name in the file stands for, if there is one.
 
         Args:
-            stored: The type.
+            name: That name.
             is_eligible: Whether a namesake from another module may stand for it.
             by_name: Gives the classes of that very name, once the caller's have been tried.
         """
-        name = name_in(stored)
         passed, trusted, templates = (
             classes.get(name.last, []) for classes in (self._passed, self._trusted, self._templates)
         )
@@ -105,31 +104,38 @@ class ClassFinder:
 
         def namesakes(classes: list[type]) -> list[type]:
             # One class must not stand for two, so among namesakes it goes to the one that is lost.
-            taken = {name, *map(Name.of_class, known)}
+            taken = {name, *map(own_name, known)}
             rivals = self._stored_names.get(name.last, set()) - taken if classes else ()
-            if any(imported_class(*name) or not imported_class(*rival) for rival in rivals):
+            if any(look_up(name) is not None or look_up(rival) is None for rival in rivals):
                 return []
             found = [
                 cls
                 for cls in classes
                 if cls.__name__ == name.last and not self._is_stored(cls) and is_eligible(cls)
             ]
-            return [cls for cls in found if cls.__qualname__ == name.qualname] or found
+            return [cls for cls in found if own_name(cls).qualname == name.qualname] or found
 
         def candidates() -> Iterator[list[type]]:
-            yield [cls for cls in known if Name.of_class(cls) == name]
-            yield [self.offered[stored]] if stored in self.offered else []
+            yield [cls for cls in known if own_name(cls) == name]
+            yield [self.offered[name]] if name in self.offered else []
             yield namesakes(passed)
             yield by_name()
-            yield namesakes(trusted) if is_unimportable(name) else []
+            yield namesakes(trusted) if is_unimportable(name) or look_up(name) is None else []
             yield namesakes(templates)
 
         for found in candidates():
             if len(found) > 1:
-                return Unknown(f"it could be any of {listing(list(map(class_name, found)))}")
+                return Unknown(
+                    f"it could be any of {listing([str(own_name(each)) for each in found])}"
+                )
             if found:
                 return found[0]
         return None
+
+
+def own_name(value: Any) -> Name:
+    """Return the name of a class or a function. A class's need not lead back to it."""
+    return Name.of_class(value) if is_class(value) else name_of(value) or Name("", value.__name__)
 
 
 def is_unimportable(name: Name) -> bool:
@@ -139,7 +145,7 @@ def is_unimportable(name: Name) -> bool:
 
 def _by_short_name(classes: Iterable[type]) -> dict[str, list[type]]:
     by_name: dict[str, list[type]] = {}
-    for cls in dict.fromkeys(classes):
-        for name in {cls.__name__, Name.of_class(cls).last}:
+    for cls in {id(cls): cls for cls in classes}.values():
+        for name in {cls.__name__, own_name(cls).last}:
             by_name.setdefault(name, []).append(cls)
     return by_name

@@ -1,0 +1,179 @@
+"""What the entries of `trust=` cover."""
+
+import pkgutil
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from .._model.allowlist import Allowlist, homes_of
+from .._model.names import Name, is_within, module_of
+from .._model.object_types import Need, exact_names, needs_of
+from .._model.placeholder import StoredType
+from .._model.signals import deferring
+from .._model.trust import Trust, defined_name
+from .._registry.catalog import Catalog
+from .._registry.registry import DEFAULT_REGISTRY, Registry, catalog_of
+
+_CYTHON_PREFIX = "__pyx_unpickle_"
+_MOST_NAMES_ADVISED = 4
+
+
+class TrustPolicy:
+    """The trust of one save or load: the caller's, and that which plugins declare.
+
+    A name is trusted in one of three ways: it is an entry itself; it is on the allowlist of a
+    package that is an entry; or it lies in such a package, which has no list. In the last case a
+    file may refer to it, but the load itself may not call it.
+
+    Args:
+        registry: Has the plugins.
+        given: The caller's `trust=`.
+        file_types: The types of the file that is being loaded. The names in them are what
+            `needs_trust` lists, so those are never taken for packages, even if they are.
+    """
+
+    def __init__(
+        self, registry: Registry, given: Trust, file_types: Iterable[StoredType] = ()
+    ) -> None:
+        self._registry, self.given = registry, given
+        self._never_packages = {str(n.name) for stored in file_types for n in needs_of(stored)}
+        self._catalog: Catalog | None = None
+        self._entries: frozenset[str] = frozenset()
+        self._by_last_part: dict[str, list[str]] = {}
+        self._listed: dict[Name, bool] = {}
+
+    def plus(self, names: Iterable[str]) -> "TrustPolicy":
+        """Return the policy that a caller would have after adding some names."""
+        return TrustPolicy(self._registry, Trust(self.given, names))
+
+    def _catalog_for(self, name: Name) -> Catalog:
+        """Load the plugin that waits for a name's package, as it may add trust or a list."""
+        catalog = catalog_of(self._registry, str(name))
+        if catalog is not self._catalog:
+            self._catalog, self._entries = catalog, self.given.names | catalog.trust.names
+            self._by_last_part = {}
+            for entry in sorted(self._entries):
+                self._by_last_part.setdefault(entry.rpartition(".")[2], []).append(entry)
+        return catalog
+
+    def _allowlists(self, name: Name) -> list[Allowlist] | None:
+        """Return the lists of a name's package; `None` if trusting it covers all that it defines.
+
+        Neither leaving a plugin out of the registry nor breaking it may widen what is trusted.
+        """
+        for registry in (self._registry, DEFAULT_REGISTRY):
+            if found := catalog_of(registry, str(name)).allowlists.get(name.package):
+                return found
+        plugins = DEFAULT_REGISTRY.plugins()
+        return [] if any(p.name == name.package and p.state == "broken" for p in plugins) else None
+
+    def _has_entry_for(self, module: str) -> bool:
+        while module and (module not in self._entries or module in self._never_packages):
+            module = module.rpartition(".")[0]
+        return bool(module)
+
+    def is_named(self, name: Name, *, besides: str = "") -> bool:
+        """Tell whether a name is an entry, perhaps in a public spelling such as `numpy.tanh`."""
+        self._catalog_for(name)
+        spellings = [entry for entry in self._by_last_part.get(name.last, ()) if entry != besides]
+        return str(name) in spellings or name in map(_defined_name_of, spellings)
+
+    def is_listed(self, name: Name) -> bool:
+        """Tell whether a name is on the allowlist of a package or a module that is an entry."""
+        self._catalog_for(name)
+        if name not in self._listed:
+            is_near = any(is_within(entry, name.package) for entry in self._entries)
+            lists = self._allowlists(name) if is_near and not name.is_standard else None
+            homes = [home for each in lists or () for home in homes_of(each, name)]
+            self._listed[name] = any(map(self._has_entry_for, homes))
+        return self._listed[name]
+
+    def _is_in_whole_package(self, name: Name) -> bool:
+        self._catalog_for(name)
+        is_under_an_entry = not name.is_standard and self._has_entry_for(name.module)
+        return is_under_an_entry and self._allowlists(name) is None
+
+    def allows(self, need: Need) -> bool:
+        """Tell whether a file may use a name in this way, as far as names can tell."""
+        name, use = need
+        if self.is_named(name):
+            return True
+        if use == "call" and is_cython_unpickler(name):
+            return self.allows(Need(Name(name.module, name.qualname.removeprefix(_CYTHON_PREFIX))))
+        return (use == "name" and self._is_in_whole_package(name)) or self.is_listed(name)
+
+    def lacks(self, stored: StoredType) -> list[Need]:
+        """Return the trust that a type needs, and does not have."""
+        return [need for need in needs_of(stored) if not self.allows(need)]
+
+    def trusts(self, cls: type) -> bool:
+        """Tell whether a class is trusted."""
+        return self.allows(Need(Name.of_class(cls)))
+
+    def forbids(self, cls: type) -> bool:
+        """Tell whether a plugin forbids making a class's instances by trust."""
+        refusal = self._catalog_for(Name.of_class(cls)).refusal_of(cls, fallback=True)
+        return refusal is not None and not refusal.unless_trusted
+
+    def check_state(self, cls: type, state: Any) -> None:
+        """Raise if the list by which a class is trusted does not accept this state for it."""
+        if self._listed.get(name := Name.of_class(cls)) and not self.is_named(name):
+            for allowlist in self._allowlists(name) or ():
+                if allowlist.check_state is not None:
+                    allowlist.check_state(cls, state)
+
+    def lacks_behind(self, need: Need, value: Any) -> Need | None:
+        """Return what an allowed name really leads to, if that is defined where nothing is trusted.
+
+        A module has the names of all that it imports, and may answer for a name that has gone.
+        """
+        asked = need.name
+        home = Name(module_of(value), asked.qualname)
+        if not callable(value) and not self.allows(Need(home)):  # Before any of its code is run.
+            return Need(home)
+        if (real := defined_name(value)) is None:
+            return Need(home)
+        if real == asked:  # A class method has its class's name, even if that inherits it.
+            is_inherited = hasattr(value, "__func__") and not self.is_named(asked)
+            return Need(asked) if is_inherited and not self.allows(Need(home)) else None
+        if real.package == asked.package and self.is_named(asked):  # It has moved since the save.
+            return None
+        # Trusting an alias does not trust its target, so check the name under which it is defined.
+        is_trusted = (
+            self.is_named(real, besides=str(asked))
+            or (need.use == "name" and self._is_in_whole_package(real))
+            or self.is_listed(real)
+        )
+        return None if is_trusted else need._replace(name=real)
+
+    def advised_names(self, needs: Iterable[Need]) -> list[str]:
+        """Return what a save should ask for: exact names, or packages if there are many."""
+        needs = set(needs)
+        if len(names := exact_names(needs)) <= _MOST_NAMES_ADVISED:
+            return names
+        wider = TrustPolicy(self._registry, Trust({need.name.package for need in needs}))
+        covered = set(filter(wider.allows, needs))
+        return sorted({need.name.package for need in covered}) + exact_names(needs - covered)
+
+    def why_not_covered(self, needs: Iterable[Need]) -> str:
+        """Return a remark for whoever has trusted the package of a name that is still lacking."""
+        for name, _ in needs:
+            self._catalog_for(name)
+            if name.is_standard and not self._entries.isdisjoint((name.module, name.package)):
+                return " (the standard library can be trusted only name by name)"
+            if self._has_entry_for(name.module) and self._allowlists(name) is not None:
+                return f" (trusting {name.package} covers only its reviewed list)"
+        return ""
+
+
+def is_cython_unpickler(name: Name) -> bool:
+    """Tell whether a name is that of a function which Cython wrote, and which only sets state."""
+    return name.qualname.startswith(_CYTHON_PREFIX) and "." not in name.qualname
+
+
+@deferring
+def _defined_name_of(spelling: str) -> Name | None:
+    if "." in spelling and "__main__" not in spelling.split("."):
+        with suppress(ImportError, AttributeError, ValueError):
+            return defined_name(pkgutil.resolve_name(spelling))
+    return None
