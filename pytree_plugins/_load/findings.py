@@ -63,7 +63,7 @@ class Findings:
             return
         saved, now = printable(omitted), describe_omitted(given)
         if self.strict:
-            self.differ(place, f"left out the {saved}", f"has the {now} (strict=False takes it)")
+            self.differ(place, f"a place for the {saved}", f"the {now} (strict=False takes it)")
         else:
             self.swapped.append(f"{place} (the {saved} was saved, and is now the {now})")
 

@@ -46,7 +46,9 @@ def describe_omitted(value: Any) -> str:
         return f"functools.partial {name}#{xxhash.xxh3_64_hexdigest(ascii(settings).encode())}"
     if callable(value) and type(value).__module__ == "operator":
         return f"{what_is(value)} #{xxhash.xxh3_64_hexdigest(ascii(value).encode())}"
-    if has_own_name(value) and (package := module_of(value).partition(".")[0]) != "__main__":
+    # A script's name says nothing, nor does a wrapper's; and only a recent ufunc has a module.
+    package = module_of(value).partition(".")[0] if has_own_name(value) else "__main__"
+    if package not in ("__main__", "functools") and type(value).__name__ != "ufunc":
         return f"{what_is(value)} ({printable(package)})"
     if is_code(value) and not has_own_name(value):
         return f"{what_is(value)} {printable(type(value).__qualname__)}"
@@ -59,8 +61,6 @@ def is_other_code(omitted: str, given: Any) -> bool:
     old, new = omitted.split(" ")[1:], describe_omitted(given).split(" ")[1:]
     if old and not new:
         return True
-    if len(old) == len(new) == 2 and type(given).__name__ == "ufunc":
-        return old[0] != new[0]  # Only recent releases give a ufunc its module.
     return any(ours != theirs for ours, theirs in zip(old, new, strict=False))
 
 

@@ -124,8 +124,8 @@ class _CopyProtocol:
         node, stored = reduction.stored, stored_type_of(reduction.stored)
         if not stored or (stored.name, stored.maker, reduction.cls) != (self._how, None, self._cls):
             raise UnsupportedTypeError(
-                f"this {class_name(self._cls)} is not made by its own class, so it cannot be saved "
-                "as a record; leave its class undeclared, and save it with trust="
+                f"this {class_name(self._cls)} goes by a name or is made by a function, so it "
+                "cannot be saved as a record; leave its class undeclared, and save it with trust="
             )
         return self._checked(list(zip(node.keys, node.children, strict=True))), node.context
 

@@ -234,11 +234,15 @@ def _creation(value: Any, protocol: _Protocol) -> _Creation:
         cls, arguments, keywords = arguments
     elif maker is _RECONSTRUCTOR:
         cls, arguments = arguments[0], () if arguments[1] is object else arguments[2:]
-    elif is_class(maker) and hooks.has_own_reduce(maker):
+    elif not is_class(maker):
+        return _Creation(types.CALL, type(value), maker, tuple(arguments), dict(keywords))
+    elif hooks.has_own_reduce(maker):
         return _Creation(types.CALL, maker, None, tuple(arguments), dict(keywords))
     else:
-        cls = maker if is_class(maker) else type(value)
-        return _Creation(types.CALL, cls, maker, tuple(arguments), dict(keywords))
+        raise CannotReduceError(
+            f"it is made by calling {class_name(maker)}, and a file may call only a class that "
+            "has a __reduce__ of its own"
+        )
     return _Creation(types.NEW, cls, None, tuple(arguments), dict(keywords))
 
 

@@ -97,10 +97,12 @@ class Placement:
             self.offsets[index] = lead + low - start - layouts[index].low
             self.gathered.discard(index)
 
+        size, offsets = lead + max(high for _, high, _ in group) - start, self.offsets
+
         def pieces() -> Iterator[memoryview]:
             whole = [(low, high) for low, high, index in group if _fills_its_span(arrays[index])]
-            if not _cover(whole, start, max(high for _, high, _ in group)):
-                yield self._only_elements([index for _, _, index in group], owner)
+            if not _cover(whole, start, start + size - lead):
+                yield _only_elements(size, [(arrays[index], offsets[index]) for *_, index in group])
                 return
             yield memoryview(bytes(lead))
             reached = start
@@ -109,7 +111,7 @@ class Placement:
                     yield arrays[index].span()[reached - low :]
                     reached = high
 
-        self._sizes[owner] = lead + max(high for _, high, _ in group) - start
+        self._sizes[owner] = size
         self._joined[owner] = pieces
 
     def _shared_segments(self, owners: list[int]) -> Iterator[list[int]]:
@@ -126,16 +128,9 @@ class Placement:
         array = self._arrays[owner]
         if owner in self.gathered:
             return (array.contiguous(),)
-        return (array.span() if _fills_its_span(array) else self._only_elements([owner], owner),)
-
-    def _only_elements(self, indices: list[int], owner: int) -> memoryview:
-        """Return a buffer with zeros between its arrays' elements, where other data may lie."""
-        memory = allocate(self._sizes[owner])
-        for index in indices:
-            array = self._arrays[index]
-            strides = array.strides or c_strides(array.shape, array.itemsize)
-            array.copy_to((memory, self.offsets[index], strides))
-        return memory
+        if _fills_its_span(array):
+            return (array.span(),)
+        return (_only_elements(self._sizes[owner], [(array, self.offsets[owner])]),)
 
     def _joined_whole(self, owners: list[int], starts: list[int]) -> bytes | None:
         """Copy small arrays in one call, if each is all of its `data`, as most are."""
@@ -165,6 +160,14 @@ class Placement:
             raise
         except Exception as error:
             raise ArrayReadError(owner, from_plugin(error, "read the bytes of", "an array"))
+
+
+def _only_elements(size: int, arrays_at: list[tuple[Array, int]]) -> memoryview:
+    """Return a buffer with zeros between its arrays' elements, where other data may lie."""
+    memory = allocate(size)
+    for array, offset in arrays_at:
+        array.copy_to((memory, offset, array.strides or c_strides(array.shape, array.itemsize)))
+    return memory
 
 
 def _fills_its_span(array: Array) -> bool:

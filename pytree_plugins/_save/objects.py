@@ -141,7 +141,7 @@ class Objects:
             return reduction
         if (key := (cls, id(maker))) not in self._classes_made:
             arguments, keywords = _arguments_of(stored)
-            if any(given is cls for given in (maker, getattr(maker, "__self__", None), *arguments)):
+            if any(given is cls for given in (getattr(maker, "__self__", None), *arguments)):
                 return reduction
             try:
                 made = maker(*arguments, **keywords)

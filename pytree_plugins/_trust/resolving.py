@@ -157,12 +157,9 @@ class _Importer:
         return cls
 
     def _function(self, name: Name) -> Any:
-        """Return a function that makes an object or sets its state. It may be another class."""
         function = self._found(Need(name, "call"))
-        if not callable(function) or (is_class(function) and issubclass(function, type)):
+        if is_class(function) or not callable(function):
             raise _RefusedError(f"the file would call {name}, which is not a function")
-        if is_class(function) and self._policy.forbids(function):
-            raise _RefusedError(f"a plugin forbids making a {name}, whatever is trusted")
         is_compiled = type(function).__name__.startswith(("builtin_function", "cython_function"))
         if is_cython_unpickler(name) and not is_compiled and not self._policy.is_named(name):
             reason = f"{name} was not written by Cython, so it must be trusted by name"

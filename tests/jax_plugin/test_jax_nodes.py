@@ -193,7 +193,9 @@ def test_static_parts_must_match_in_a_map():
 )
 def test_a_template_supplies_only_the_code(make, parts):
     data = pt.dumps(make(1, abs))
-    assert parts(pt.loads(data, like=make(2, round))) == (1, round)
+    assert parts(pt.loads(data, like=make(2, abs))) == (1, abs)
+    with pytest.raises(pt.StructureError, match="round"):
+        pt.loads(data, like=make(2, round))
     with pytest.raises(pt.UnknownTypeError, match=r"abs.*like="):
         pt.loads(data)
 

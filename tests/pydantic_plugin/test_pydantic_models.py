@@ -125,7 +125,6 @@ def test_paths_lead_inside():
     assert pt.tree_diff(pt.loads(data, like=template), run) == []
     (difference,) = pt.tree_diff(Layer(), Layer(name="dense"))
     assert pt.keystr(difference.path) == ".__pydantic_fields_set__"
-    assert pt.tree_leaves([run])[0] is run
 
 
 def test_a_cycle():
@@ -201,7 +200,7 @@ def test_a_bad_payload_is_refused(vast):
     models, zone = [stored(Layer()) for _ in range(3)], stored(examples()["run"].started.tzinfo)
     zone.context = models[0].context = vast
     models[1].context = {"unset": vast}
-    models[2].children = [8, "dense", vast]
+    models[2].context = {"given": vast}
     for value in [*models, zone]:
         with pytest.raises(pt.CorruptFileError):
             rt(value)

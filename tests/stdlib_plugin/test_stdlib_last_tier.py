@@ -47,10 +47,10 @@ def test_another_process_gives_the_same_bytes():
     assert bytes.fromhex(found) == pt.dumps(examples())
 
 
-def test_each_is_a_leaf_and_can_be_omitted():
+def test_each_can_be_omitted_and_all_but_the_containers_are_leaves():
     values = [examples()[name] for name in ("chain", "user list", "proxy", "file", "group")]
     values += [re.compile("a"), array.array("b"), time.gmtime(0), sys.version_info, OSError]
-    assert list(map(id, pt.tree_leaves(values))) == list(map(id, values))
+    assert list(map(id, pt.tree_leaves(values[3:]))) == list(map(id, values[3:]))
     loaded = pt.loads(pt.dumps(values, omit=lambda _: True), unknown="keep")
     assert {value.kind for value in loaded} == {"omitted"}
 

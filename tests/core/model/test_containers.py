@@ -94,12 +94,12 @@ def test_public_attributes_are_carried_but_not_those_that_hold_the_items():
     assert vars(pt.tree_map(str, wrapped, **OPTIONS)) == {"data": {"a": "1"}, "note": "kept"}
 
 
-def test_private_attributes_are_carried_only_on_request():
+def test_private_attributes_are_carried_unless_the_declaration_says_otherwise():
     route = Route([1])
-    route._cached_hash = 7
-    assert vars(again(route)) == {}
-    options = declared(pt.sequence(Route, serialized_type_name="tests.Route", attributes=vars))
-    assert pt.loads(pt.dumps(route, **options), **options)._cached_hash == 7
+    route._length = 7
+    assert vars(again(route)) == {"_length": 7}
+    options = declared(pt.sequence(Route, serialized_type_name="tests.Route", attributes=None))
+    assert vars(pt.loads(pt.dumps(route, **options), **options)) == {}
 
 
 def test_a_build_that_keeps_only_so_many_items():

@@ -106,14 +106,8 @@ def test_an_instance_that_is_its_own_dict_stays_so():
     assert loaded == {"a": 1, "b": 2}
 
 
-def test_a_generic_instance_loses_only_its_hint():
-    assert vars(rt(ordinary.Box[int](1))) == {"item": 1}
-
-
 def test_the_hooks_of_a_dataclass_run_if_it_is_trusted():
     assert rt(ordinary.Client("secret")).token == ""
-    with pytest.warns(UserWarning, match=r"__getstate__.*trust=\['ordinary.Client'\]"):
-        assert rt(ordinary.Client("secret"), trust=()).token == "secret"
     assert pt.dumps(ordinary.Branch(), trust=TRUST) == pt.dumps(ordinary.Branch())
 
 

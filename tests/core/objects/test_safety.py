@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import io
 import sys
 import textwrap
 
@@ -211,12 +212,16 @@ def test_an_attribute_cannot_stand_in_for_a_hook(events):
     hooks = ["append", "extend", "__setitem__", "__setstate__"]
     entries = [[10, 1], [5, [*[[0]] * 4, 7], [*hooks, 0], "aaaai", 0, None, None]]
     types = [row("new", "shop.cart:Items"), row("named", "shop.cart:wipe")]
-    assert pt.loads(forge.forged(entries, types=types), trust="shop") == [7]
+    refused(forge.forged(entries, types=types), "shop", events)
+    assert pt.loads(forge.forged(entries, types=types), trust=["shop", "shop.cart.wipe"]) == [7]
     assert "wipe" not in events
 
 
 def test_a_method_is_one_that_a_trusted_class_defines(events):
-    assert pt.loads(method("shop.cart:Cart.total"), trust="shop.cart.Cart").__name__ == "total"
+    exact = pt.inspect(io.BytesIO(method("shop.cart:Cart.total"))).needs_trust
+    assert exact == ["shop.cart.Cart", "shop.cart.Cart.total"]
+    assert pt.loads(method("shop.cart:Cart.total"), trust=exact).__name__ == "total"
+    refused(method("shop.cart:Cart.total"), "shop.cart.Cart", events)
     for name in ("Cart.__getattribute__", "Heir.method", "Spy.method", "Cart.__dict__"):
         refused(method(f"shop.cart:{name}"), "shop", events)
     with pytest.raises(pt.CorruptFileError, match="another class"):

@@ -37,7 +37,7 @@ def type_in_file(value, **options):
     return pt.inspect(io.BytesIO(pt.dumps(value, **options))).items[0].type_name
 
 
-@pytest.mark.parametrize("last", [pt.Trust("ordinary"), node("t.Last", fallback=True)])
+@pytest.mark.parametrize("last", [pt.Trust("ordinary"), node("t.Last", fallback=True, opaque=True)])
 def test_a_declaration_and_omit_come_first(last):
     value = Plain(x=np.ones(2))
     for order in ([last, node()], [node(), last]):
@@ -170,10 +170,10 @@ class TestDataInAContextThatMayHoldCode:
         with pytest.raises(pt.StructureError, match="values of float64"):
             pt.loads(data, like=like, registry=self.registry)
 
-    def test_warns_if_it_cannot_be_stored_but_code_does_not(self):
-        with pytest.warns(UserWarning, match=r"\['d'\].*lock cannot be stored") as caught:
-            data = self.dumps([Plain(lock=threading.Lock()), threading.Lock()])
-        assert len(caught) == 1
+    def test_is_refused_if_it_cannot_be_stored_but_code_and_locks_are_not(self):
+        with pytest.raises(pt.UnsupportedTypeError, match=r"generator.*omit="):
+            self.dumps(n for n in range(3))
+        data = self.dumps([Plain(lock=threading.Lock()), threading.Lock()])
         assert self.load(data, like := [Plain(lock=threading.Lock()), 0]) == like
         code = [len, lambda: 0, object(), np, functools.partial(len, []), Plain, Plain().total]
         with warnings.catch_warnings(action="error"):

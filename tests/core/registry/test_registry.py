@@ -210,8 +210,8 @@ def test_bad_keys_fail_the_save(keys):
 def test_code_in_a_context_is_excused_only_there():
     registry, code = registry_of(node(context_holds_code=True)), Point(abs, "text")
     data = pt.dumps(Interval(1, 2, code), registry=registry)
-    assert pt.loads(data, like=Interval(0, 0, Point(max, "")), registry=registry).unit == (
-        max,
+    assert pt.loads(data, like=Interval(0, 0, Point(abs, "")), registry=registry).unit == (
+        abs,
         "text",
     )
     with pytest.raises(pt.UnsupportedTypeError, match=r"^at \[1\]\.x"):

@@ -77,19 +77,13 @@ class Defined:
     x: int
 
 
-def test_a_getstate_that_is_ignored_is_warned_of():
-    with pytest.warns(UserWarning, match=r"\[0\].*Client.*__getstate__"):
-        assert pt.loads(pt.dumps([Client("secret")])) == [Client("secret")]
-    registry = pt.Registry()
-    registry.register(pt.record(Client, serialized_type_name="t.Client"))
-    with warnings.catch_warnings(action="error"):
-        pt.dumps([Slotted(1), Defined(1), Client("secret")], registry=registry)
+def test_generated_hooks_need_no_trust():
+    assert pt.check([Slotted(1), Defined(1)]) == []
+    assert [error.path for error in pt.check([Client("secret")])] == [(pt.SequenceKey(0),)]
 
 
-def test_other_code_in_a_template_is_warned_of():
+def test_a_wrapped_function_is_the_same_code():
     data = pt.dumps({"f": np.tanh}, omit=callable)
-    with pytest.warns(UserWarning, match=r"\['f'\] \(tanh was saved, and is now exp\)"):
-        assert pt.loads(data, like={"f": np.exp}) == {"f": np.exp}
     with warnings.catch_warnings(action="error"):
         for same in (
             np.tanh,
