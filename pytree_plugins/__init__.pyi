@@ -10,6 +10,7 @@ from ._load.loading import load_into as load_into
 from ._load.loading import loads as loads
 from ._load.reader import Reader as Reader
 from ._model.allowlist import Allowlist as Allowlist
+from ._model.ancestors import is_ancestor as is_ancestor
 from ._model.array import Array as Array
 from ._model.array import ArraySpec as ArraySpec
 from ._model.containers import mapping as mapping
@@ -39,7 +40,6 @@ from ._model.limits import Limits as Limits
 from ._model.payloads import expect as expect
 from ._model.placeholder import Placeholder as Placeholder
 from ._model.records import record as record
-from ._model.saving_now import is_being_saved as is_being_saved
 from ._model.sharded import Shard as Shard
 from ._model.sharded import ShardedArray as ShardedArray
 from ._model.trust import Trust as Trust

@@ -36,7 +36,7 @@ def parent_to_store(config: Any) -> Any:
     has_flags = any(_private.metadata_of(node)["flags"] for node in list(ancestors(config)))
     if not (has_flags or has_interpolation(config)):
         return None
-    return parent if pt.is_being_saved(parent) else Excerpt(config)
+    return parent if pt.is_ancestor(parent) else Excerpt(config)
 
 
 class _Cutter:

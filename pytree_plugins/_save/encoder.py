@@ -7,6 +7,7 @@ from typing import Any
 from .._document.packing import LONG, Slot, Slots
 from .._document.plain import are_strings
 from .._document.wire import split_keys
+from .._model.ancestors import OPEN_IDS
 from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._model.code import describe_omitted, holds_no_data, is_code
 from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
@@ -16,7 +17,6 @@ from .._model.limits import Limits
 from .._model.names import Name
 from .._model.object_types import is_by_trust
 from .._model.placeholder import Placeholder, stored_type_of
-from .._model.saving_now import OPEN_IDS
 from .._model.sharded import ShardedArray
 from .._model.text import class_name, printable
 from .._model.trampoline import Recursion, run

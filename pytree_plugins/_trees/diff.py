@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from .._model.ancestors import OPEN_IDS
 from .._model.array import Array
 from .._model.declarations import LeafType
 from .._model.errors import PytreeError, UnsupportedTypeError
@@ -74,10 +75,13 @@ def tree_diff(
     tolerance = Tolerance(rtol, atol) if rtol or atol else None
     walker = Walker(registry, looks_inside=True)
     comparison = Comparison(walker, opens_objects=True, tolerance=tolerance)
+    token = OPEN_IDS.set(comparison.open_ids)
     try:
         run(comparison.compare(a, b))
     except PytreeError as error:
         raise error.at(comparison.path)
+    finally:
+        OPEN_IDS.reset(token)
     return comparison.differences
 
 
@@ -108,6 +112,7 @@ class Comparison:
     ) -> None:
         self.walker, self._opens_objects = walker, opens_objects
         self.path: list[Key] = []
+        self.open_ids: set[int] = set()
         self.differences: list[Difference] = []
         self._quiet, self._tolerance = 0, tolerance
         # Each pair is compared once. Its verdict is `None` meanwhile.
@@ -166,7 +171,10 @@ class Comparison:
         if ours is None or theirs is None:
             verdict = a is b or (yield self._leaves(a, b))
         else:
+            entered = {id(a), id(b)} - self.open_ids
+            self.open_ids |= entered
             verdict = yield self._nodes(a, b, ours, theirs)
+            self.open_ids -= entered
         if verdict and self._presumed:
             self._presumed.append(pair)
         while not verdict and len(self._presumed) > presumed_before:

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import importlib
 import io
 import sys
 import textwrap
@@ -35,7 +36,16 @@ SOURCES = {
     """,
     "shop/__init__.py": "from witness import EVENTS; EVENTS.append('import shop')",
     "shop/__main__.py": "from witness import EVENTS; EVENTS.append('import __main__')",
+    "shop/hidden.py": """
+        import dataclasses
+        from witness import EVENTS
+        @dataclasses.dataclass
+        class Record:
+            def __del__(self):
+                EVENTS.append("Record.__del__")
+    """,
     "shop/cart.py": """
+        import collections
         import shopping
         from shopping import SPY, Spy, spy
         from witness import EVENTS
@@ -56,6 +66,23 @@ SOURCES = {
             def __new__(cls):
                 return SPY
         class Meta(type): ...
+        class Reader:
+            def __getstate__(self):
+                return self.state
+            def __setstate__(self, state):
+                self.size = state["size"]
+            def tidy(self):
+                EVENTS.append("tidy")
+        class Restores:
+            def __setstate__(self, state):
+                for name, value in dict(state).items():
+                    setattr(self, name, value)
+                self.rebuild()
+            def rebuild(self): ...
+        class Factory(collections.defaultdict): ...
+        class Callable:
+            def __call__(self):
+                EVENTS.append("called")
         INSTANCE = object.__new__(Cart)
         def wipe(*arguments):
             EVENTS.append("wipe")
@@ -74,7 +101,7 @@ def events(tmp_path, monkeypatch):
         (tmp_path / name).write_text(textwrap.dedent(source))
     monkeypatch.syspath_prepend(tmp_path)
     yield __import__("witness").EVENTS
-    for name in ("witness", "shopping", "shop", "shop.cart", "shop.__main__"):
+    for name in ("witness", "shopping", "shop", "shop.cart", "shop.hidden", "shop.__main__"):
         sys.modules.pop(name, None)
 
 
@@ -212,7 +239,6 @@ def test_an_attribute_cannot_stand_in_for_a_hook(events):
     hooks = ["append", "extend", "__setitem__", "__setstate__"]
     entries = [[10, 1], [5, [*[[0]] * 4, 7], [*hooks, 0], "aaaai", 0, None, None]]
     types = [row("new", "shop.cart:Items"), row("named", "shop.cart:wipe")]
-    refused(forge.forged(entries, types=types), "shop", events)
     assert pt.loads(forge.forged(entries, types=types), trust=["shop", "shop.cart.wipe"]) == [7]
     assert "wipe" not in events
 
@@ -232,3 +258,119 @@ def test_a_default_factory_is_nothing_that_any_file_could_name():
     for factory in (Branch, functools.partial(Branch, 1)):
         with pytest.raises(pt.UnsupportedTypeError, match="default_factory"):
             pt.dumps(collections.defaultdict(factory))
+
+
+def test_no_entry_of_needs_trust_acts_as_a_package(events):
+    record = row("new", "shop.hidden:Record") | {"name": "stdlib.dataclass"}
+    data = forge.forged([node()], types=[record, row("named", "shop:hidden")])
+    assert pt.inspect(io.BytesIO(data)).needs_trust == ["shop.hidden"]
+    refused(data, ["shop.hidden"], events)
+
+
+CALLBACKS = {
+    "shop.cart.wipe": lambda cart: functools.partial(cart.wipe, 1),
+    "shop.cart.Cart": lambda cart: cart.Cart,
+    "shop.cart.Callable": lambda cart: cart.Callable(),
+    "shop.cart.Reader.tidy": lambda cart: (
+        vars(reader := cart.Reader()).update(state=None) or reader.tidy
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CALLBACKS)
+@pytest.mark.parametrize("is_subclass", [False, True])
+def test_a_factory_that_a_setstate_could_fire_needs_its_exact_name(name, is_subclass, events):
+    cart = importlib.import_module("shop.cart")
+    table = (cart.Factory if is_subclass else collections.defaultdict)(CALLBACKS[name](cart))
+    (reader := cart.Reader()).state = table
+    assert type(pt.loads(pt.dumps(table, trust="shop"), trust="shop")) is type(table)
+    with pytest.raises(pt.UnsupportedTypeError, match=rf"default factory.*trust=\['{name}'\]"):
+        pt.dumps(reader, trust="shop")
+    data = pt.dumps(reader, trust=["shop", name])
+    events.clear()
+    with pytest.raises(pt.UnknownTypeError, match=rf"trust=\['{name}'\]"):
+        pt.loads(data, trust="shop")
+    assert events == []
+    pt.loads(data, trust=["shop", name])
+    assert len(events) == 1
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [node(rebuild=[0])],
+        [[4, [[0]], ["rebuild"]], node(__state__=[1])],
+        [[3, ["rebuild", [0]]], [2, [[1]]], node(__state__=[2])],
+    ],
+)
+def test_a_callable_that_hides_a_method_needs_its_exact_name(entries, events):
+    types = [row("new", "shop.cart:Restores"), row("named", "shop.cart:wipe")]
+    with pytest.raises(
+        pt.UnknownTypeError, match=r"hides a method(?s:.*)trust=\['shop.cart.wipe'\]"
+    ):
+        pt.loads(forge.forged([[10, 1], *entries], types=types), trust="shop")
+    assert "wipe" not in events
+
+
+@pytest.mark.parametrize("cls", ["Cart", "Restores"])
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [node(__class__=[0])],
+        [[4, [[0]], ["__class__"]], node(__state__=[1])],
+        [[4, [[0]], ["__class__"]], [3, [None, [1]]], node(__state__=[2])],
+    ],
+)
+def test_state_never_sets_the_class(cls, entries, events):
+    types = [row("new", f"shop.cart:{cls}"), row("named", "shop.cart:Reader")]
+    with pytest.raises(pt.CorruptFileError, match="__class__"):
+        pt.loads(forge.forged([[10, 1], *entries], types=types), trust="shop")
+
+
+def test_a_trusted_objects_constructor_does_not_run_and_its_setstate_does(events):
+    assert pt.loads(made("new", "shop.cart:Cart", {"x": 1}), trust="shop.cart.Cart").x == 1
+    pt.loads(made("new", "shopping:Spy", {"x": 1}), trust="shopping.Spy")
+    assert [event for event in events if "." in event] == ["Spy.__new__", "Spy.__setstate__"]
+
+
+def with_list(**rules):
+    registry = pt.Registry()
+    registry.register(pt.Allowlist("shop", **rules))
+    return {"registry": registry, "trust": "shop"}
+
+
+def test_a_package_with_a_list_stands_for_that_list(events):
+    options = with_list(
+        subclasses={"shop.cart": ["builtins.list", "shopping.Spy"]},
+        functions=["shop.cart"],
+        names=["shop.cart.Cart"],
+        excluding=["shop.cart.Heir", "shop.cart.wipe"],
+    )
+    for name in ("Items", "Cart", "give_class"):
+        assert pt.loads(named(f"shop.cart:{name}"), **options).__name__ == name
+    for name in ("cart:Heir", "cart:wipe", "cart:Reducible", "cart:spy", "hidden:Record"):
+        with pytest.raises(
+            pt.UnknownTypeError, match=r"reviewed list(?s:.*)trust=\['shop\.\w+\.\w+'"
+        ):
+            pt.loads(named(f"shop.{name}"), **options)
+    assert "shop.hidden" not in sys.modules
+    with pytest.raises(pt.UnsupportedTypeError, match=r"trust=\['shop.cart.wipe'\]"):
+        pt.dumps(sys.modules["shop.cart"].wipe, **options)
+
+
+def test_a_list_checks_state_at_the_save_and_at_the_load(events):
+    def check_state(cls, state):
+        pt.expect(state, state["size"] > 0, "its size is not positive")
+
+    options = with_list(names=["shop.cart.Reader"], check_state=check_state)
+    (reader := importlib.import_module("shop.cart").Reader()).state = {"size": 0}
+    with pytest.raises(pt.UnsupportedTypeError, match="not positive"):
+        pt.dumps(reader, **options)
+    with pytest.raises(pt.CorruptFileError, match="not positive"):
+        pt.loads(pt.dumps(reader, trust="shop"), **options)
+
+
+def test_leaving_a_plugin_out_does_not_widen_trust():
+    for registry in (None, pt.Registry(exclude="numpy"), pt.Registry(discover=False)):
+        with pytest.raises(pt.UnknownTypeError, match="reviewed list"):
+            pt.loads(named("numpy:load"), trust="numpy", registry=registry)
