@@ -128,6 +128,40 @@ def objects(scale=1):
     return [Particle(n) for n in range(100_000 * scale)]
 
 
+def beside_a_cycle(scale=1):
+    """100,000 dataclasses, and a list that holds itself."""
+    loop = []
+    loop.append(loop)
+    return {"rows": dataclass_rows(scale), "loop": loop}
+
+
+def counter(scale=1):
+    """A `Counter` of 100,000 words."""
+    return collections.Counter({f"word{n}": n % 1000 for n in range(100_000 * scale)})
+
+
+class Member:
+    def __init__(self, number, parent):
+        self.number, self.parent, self.children = number, parent, []
+
+
+def family(scale=1):
+    """12,000 ordinary objects that each know their parent and their children."""
+    members = [Member(0, None)]
+    for number in range(1, 12_000 * scale):
+        members.append(Member(number, parent := members[(number - 1) // 4]))
+        parent.children.append(members[-1])
+    return members[0]
+
+
+def forest(scale=1):
+    """A fitted random forest of 100 small trees."""
+    from sklearn.datasets import load_iris
+    from sklearn.ensemble import RandomForestClassifier
+
+    return RandomForestClassifier(100 * scale, random_state=0).fit(*load_iris(return_X_y=True))
+
+
 def frames():
     """5,000 frames of 84 by 84 by 3 bytes: a few sprites that move over a textured background."""
     rng = np.random.default_rng(0)

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from ._model.signals import deferring
+from ._base.signals import deferring
 
 # `__init__.pyi` lists the names. Each is imported on first use, so a program pays only for those.
 _import_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

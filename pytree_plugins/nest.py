@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ._model.errors import PytreeError, StructureError
-from ._model.keys import Key, MappingKey, bare
-from ._model.text import brief, class_name, listing
-from ._model.trampoline import Recursion, run
-from ._registry.registry import Registry
+from ._base.errors import PytreeError, StructureError
+from ._base.keys import Key, MappingKey, bare
+from ._base.text import brief, class_name, listing
+from ._base.trampoline import Recursion, run
 from ._trees.flatten import tree_flatten, tree_structure
 from ._trees.mapping import tree_map
 from ._trees.nodes import Node, keys_of
 from ._trees.spec import TreeSpec, nodes_of, tree_unflatten
 from ._trees.tree_walker import TreeWalker
+from ._types.registry import Registry
 
 __all__ = [
     "assert_same_structure",

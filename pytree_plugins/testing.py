@@ -13,24 +13,24 @@ from pathlib import Path
 from types import BuiltinFunctionType
 from typing import Any
 
-from ._load.loading import load, loads
-from ._load.template_parts import classes_in
-from ._model.attributes import class_attribute, slots_of, state_of
-from ._model.declarations import ArrayType, ClassDeclaration, Declaration, Named
-from ._model.errors import PytreeError
-from ._model.keys import keystr, where
-from ._model.text import brief, listing
-from ._model.trust import Trust
-from ._registry.catalog import Claim
-from ._registry.discovery import ON_DEMAND, validate
-from ._registry.registry import Registry, broken_plugins_note, catalog_of
-from ._save.saving import dumps
+from ._base.errors import PytreeError
+from ._base.keys import keystr, where
+from ._base.text import brief, listing
+from ._load.adapt.template_parts import classes_in
+from ._load.api import load, loads
+from ._objects.attributes import class_attribute, slots_of, state_of
+from ._objects.trust import Trust
+from ._save.api import dumps
 from ._trees.diff import tree_diff
 from ._trees.flatten import tree_flatten, tree_leaves
 from ._trees.nodes import Walker, keys_of
 from ._trees.paths import with_paths
 from ._trees.spec import TreeSpec, nodes_of, tree_unflatten
 from ._trust.policy import TrustPolicy
+from ._types.catalog import Registration
+from ._types.declarations import ArrayType, ClassDeclaration, Declaration, Named
+from ._types.discovery import ON_DEMAND, validate
+from ._types.registry import Registry, broken_plugins_note, catalog_of
 
 __all__ = ["check_plugin"]
 
@@ -144,7 +144,7 @@ class _Checker:
         if TrustPolicy(Registry(discover=False), trust).trusts(cls):
             return True
         claim = self.walker.claim(cls)
-        return isinstance(claim, Claim) and claim.family in self._declarations
+        return isinstance(claim, Registration) and claim.family in self._declarations
 
     def check_example(self, name: str, example: Any) -> None:
         with _faults(f"{name} does not flatten"):

@@ -6,19 +6,19 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
+from .._base.errors import CorruptFileError, PluginError
+from .._base.keys import keystr, where
+from .._base.placeholder import Placeholder
+from .._base.text import brief, printable
 from .._convert import converting, neutral
 from .._inspect import verifying
 from .._inspect.summary import Summary, inspect
 from .._load.opening import DamagedArraysError
-from .._model.declarations import Family, Named
-from .._model.errors import CorruptFileError, PluginError
-from .._model.keys import keystr, where
-from .._model.placeholder import Placeholder
-from .._model.text import brief, printable
-from .._registry.discovery import ON_DEMAND, claims_of
-from .._registry.registry import Registry, catalog_of
 from .._storage.urls import without_secrets
 from .._trees.diff import tree_diff
+from .._types.declarations import Family, Named
+from .._types.discovery import ON_DEMAND, claims_of
+from .._types.registry import Registry, catalog_of
 from .terminal import progress_bar, say, width
 
 _MOST_JSON_VALUES = 100_000

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from .._model.errors import PytreeError
-from .._model.limits import Limits
-from .._model.text import cause, printable
-from .._model.trust import Trust
+from .._base.errors import PytreeError
+from .._base.limits import Limits
+from .._base.text import cause, printable
+from .._objects.trust import Trust
 from .._storage.urls import without_secrets
 from . import commands
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._model.text import printable
+from .._base.text import printable
 from .._storage.writer import Progress
 
 

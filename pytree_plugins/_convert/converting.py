@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._load.loading import loads
-from .._model.limits import Limits
-from .._model.signals import interruptible
-from .._model.trust import Trusted
-from .._registry.registry import Registry
-from .._save.saving import dumps, save
+from .._base.limits import Limits
+from .._base.signals import interruptible
+from .._load.api import loads
+from .._objects.trust import Trusted
+from .._save.api import dumps, save
 from .._storage.locations import named_place
 from .._storage.writer import Progress
+from .._types.registry import Registry
 from . import exporting, importing
 from .libraries import ConversionError
 

@@ -6,14 +6,14 @@ import zipfile
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._model.array import ITEMSIZES, Array
-from .._model.errors import PytreeError
-from .._model.keys import KeyPath, bare, where
-from .._model.text import listing
-from .._registry.registry import Registry
+from .._base.array import ITEMSIZES, Array
+from .._base.errors import PytreeError
+from .._base.keys import KeyPath, bare, where
+from .._base.text import listing
 from .._storage.places import LocalPlace, NamedPlace
 from .._storage.writer import Progress
 from .._trees.flatten import tree_flatten_with_path
+from .._types.registry import Registry
 from . import neutral
 from .libraries import ConversionError, need
 

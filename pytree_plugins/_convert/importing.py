@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from .._base.errors import PytreeError
+from .._base.limits import Limits
+from .._base.text import cause
 from .._inspect.summary import inspect
 from .._load.checkpoint import INDEX_NAME, open_checkpoint
-from .._model.errors import PytreeError
-from .._model.limits import Limits
-from .._model.text import cause
-from .._registry.registry import Registry
 from .._storage.foreign import check_magic, sniff
 from .._storage.framing import MOST_MARKER_BYTES
 from .._storage.places import LocalPlace, NamedPlace
+from .._types.registry import Registry
 from . import neutral, pickles
 from .contents import Contents, local_copy
 from .decompressing import decompressed

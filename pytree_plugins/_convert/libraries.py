@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from .._model.errors import FormatError
+from .._base.errors import FormatError
 
 
 class ConversionError(FormatError):

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from .._load import loading
-from .._model.array import Array
-from .._model.errors import PytreeError
-from .._model.placeholder import Placeholder
-from .._registry.registry import Registry
+from .._base.array import Array
+from .._base.errors import PytreeError
+from .._base.placeholder import Placeholder
+from .._load import api as loading
 from .._storage.locations import Location
 from .._trees.numbers import chunks, widened
+from .._types.registry import Registry
 
 
 def load(source: Location, **options: Any) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import IO, Any
 
-from .._model.text import listing
+from .._base.text import listing
 from . import harmless, pickled_arrays
 from .libraries import ConversionError, need
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby, repeat
 from typing import Any
 
-from .._model.geometry import c_strides
-from .._model.placeholder import StoredType
+from .._base.geometry import c_strides
+from .._base.placeholder import StoredType
 from .checks import are_counts, as_list, require
 from .layouts import ArrayLayout, read_layout
 from .stored import StoredArray, StoredStack

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._model.text import brief
+from .._base.text import brief
 
 
 def require(condition: object, complaint: str) -> None:

@@ -5,7 +5,7 @@ from itertools import accumulate, chain, compress
 from operator import invert, not_, sub
 from typing import Any
 
-from .._model.scalars import SCALARS
+from .._base.scalars import SCALARS
 
 _TEXTS = frozenset({str, bytes, type(None)})  # Unlike 1 and 1.0, equal ones are the same.
 _MOST_PICKS_IN_BYTES = 256

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from .._model.object_types import is_by_trust
+from .._objects.object_types import is_by_trust
 from .checks import require
 from .columns import Column, array_indices, picked
 from .parsing import Parser

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .._model.limits import Limits, past_limit
+from .._base.limits import Limits, past_limit
 from .stored import KINDS, Stored, StoredDict, StoredLeaf, StoredNode, StoredSequence
 from .traversal import with_replacements
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from .._model.errors import CorruptFileError, LimitError, PytreeError, invalid
-from .._model.limits import Limits
-from .._model.locks import Lock
+from .._base.errors import CorruptFileError, LimitError, PytreeError, invalid
+from .._base.limits import Limits
+from .._base.locks import Lock
 from . import wire
 from .arrays import Arrays, Buffers
 from .checks import require

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._model.array import describe
-from .._model.keys import Key
-from .._model.object_types import is_by_trust
-from .._model.text import brief
+from .._base.array import describe
+from .._base.keys import Key
+from .._base.text import brief
+from .._objects.object_types import is_by_trust
 from .stored import (
     KINDS,
     Container,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from .._model.array import ITEMSIZES
-from .._model.geometry import c_strides, extent
-from .._model.limits import Limits, past_limit
-from .._model.placeholder import StoredType
+from .._base.array import ITEMSIZES
+from .._base.geometry import c_strides, extent
+from .._base.limits import Limits, past_limit
+from .._base.placeholder import StoredType
 from . import wire
 from .checks import are_counts, is_name, require
 from .plain import measure_plain

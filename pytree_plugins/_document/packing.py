@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import msgpack
 
-from .._model.limits import past_limit
-from .._model.sharded import ShardedArray, table_of
+from .._base.limits import past_limit
+from .._base.sharded import ShardedArray, table_of
 from . import runs, wire
 from .columns import Column
 from .plain import are_strings, measure_plain

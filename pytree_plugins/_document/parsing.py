@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._model.array import ITEMSIZES
-from .._model.object_types import is_by_trust
-from .._model.placeholder import StoredType
-from .._model.scalars import SCALARS
-from .._model.shard_table import Axis, ShardTable, is_file_name
-from .._model.sharded import Shard, ShardedArray, from_table
+from .._base.array import ITEMSIZES
+from .._base.placeholder import StoredType
+from .._base.scalars import SCALARS
+from .._base.shard_table import Axis, ShardTable, is_file_name
+from .._base.sharded import Shard, ShardedArray, from_table
+from .._objects.object_types import is_by_trust
 from . import runs, wire
 from .checks import are_counts, as_list, is_name, require
 from .columns import Column

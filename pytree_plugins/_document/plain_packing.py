@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from .._model.errors import LimitError
-from .._model.scalars import SCALARS
+from .._base.errors import LimitError
+from .._base.scalars import SCALARS
 from . import wire
 from .packing import LONG, Entries, Slot
 from .plain import Level, are_strings

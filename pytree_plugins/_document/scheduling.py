@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from .._model import hooks
-from .._model.declarations import TypeDeclaration
-from .._model.errors import StructureError
-from .._model.limits import Limits
-from .._model.object_types import ARGUMENTS, SELF, STATE
-from .._model.placeholder import StoredType
-from .._model.rebuilding import ObjectType, is_argument
+from .._base.errors import StructureError
+from .._base.limits import Limits
+from .._base.placeholder import StoredType
+from .._objects import hooks
+from .._objects.object_types import ARGUMENTS, SELF, STATE
+from .._types.declarations import TypeDeclaration
+from .._types.rebuilding import ObjectType, is_argument
 from .cycles import check_hashing, components, is_cycle, is_tuple, keys_in
 from .labels import type_label
 from .stored import KINDS, Attributed, Stored, StoredDict, StoredLeaf, StoredNode, StoredSequence

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Any, ClassVar, Self, dataclass_transform
 
-from .._model.array import Array
-from .._model.keys import Key
-from .._model.placeholder import StoredType
-from .._model.sharded import ShardedArray
+from .._base.array import Array
+from .._base.keys import Key
+from .._base.placeholder import StoredType
+from .._base.sharded import ShardedArray
 from .columns import Column
 from .layouts import ArrayLayout
 from .runs import Run

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from .._model.limits import Limits, past_limit
+from .._base.limits import Limits, past_limit
 from .columns import Column, picked
 from .runs import Run
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .._model.keys import Part
+from .._base.keys import Part
 from .labels import shown_keys
 from .stored import KINDS, Attributed, Container, Stored, StoredLeaf, StoredNode, stored_attributes
 

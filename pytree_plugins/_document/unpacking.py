@@ -4,8 +4,8 @@ from typing import Any
 
 import msgpack
 
-from .._model.errors import invalid
-from .._model.limits import Limits, past_limit
+from .._base.errors import invalid
+from .._base.limits import Limits, past_limit
 
 _STARTS_NO_CONTAINER = bytes(b for b in range(256) if not (0x80 <= b <= 0x9F or 0xDC <= b <= 0xDF))
 _CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000

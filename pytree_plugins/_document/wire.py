@@ -10,7 +10,7 @@ from itertools import cycle
 from operator import attrgetter
 from typing import Any
 
-from .._model.keys import GetAttrKey, Key, MappingKey, SequenceKey, bare
+from .._base.keys import GetAttrKey, Key, MappingKey, SequenceKey, bare
 
 PLAIN, PART, LIST, TUPLE, DICT, NODE, LEAF = range(7)
 INTEGER, TEXT, BYTES, CLASS, OMITTED, ATTRIBUTED, SHARDED = range(7, 14)

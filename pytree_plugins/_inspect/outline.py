@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .._base.keys import Key, KeyPath, where
+from .._base.scalars import SCALARS
+from .._base.text import brief
 from .._document.document import Document
 from .._document.labels import preview, shown_keys, type_label
 from .._document.stored import (
@@ -19,9 +22,6 @@ from .._document.stored import (
     as_container,
 )
 from .._document.traversal import reachable
-from .._model.keys import Key, KeyPath, where
-from .._model.scalars import SCALARS
-from .._model.text import brief
 
 _MOST_REPEATED_ITEMS = 8
 _ARRAYS = InBuffer | StoredShards

@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from .._model.array import describe
-from .._model.keys import MappingKey, where
-from .._model.text import brief, printable
+from .._base.array import describe
+from .._base.keys import MappingKey, where
+from .._base.text import brief, printable
 from .outline import Item, key_of
 
 _READABLE_LINES = 200

@@ -3,25 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .._base.keys import bare
+from .._base.limits import Limits
+from .._base.locks import cached_property
+from .._base.signals import interruptible
+from .._base.text import brief
 from .._document.labels import preview, shown_keys
 from .._document.stored import Omitted, StoredDict, as_container
 from .._document.traversal import paths_to, reachable
-from .._load.building import build_without_arrays
+from .._load.build import build_without_arrays
 from .._load.checkpoint import open_checkpoint
 from .._load.opening import OpenFile
 from .._load.options import Request
-from .._load.resolver import Resolver
-from .._model.keys import bare
-from .._model.limits import Limits
-from .._model.locks import cached_property
-from .._model.object_types import exact_names, is_by_trust, needs_of
-from .._model.signals import interruptible
-from .._model.text import brief
-from .._model.trust import Trust, Trusted
-from .._registry.registry import Registry
+from .._load.resolve.resolver import Resolver
+from .._objects.object_types import exact_names, is_by_trust, needs_of
+from .._objects.trust import Trust, Trusted
 from .._storage.locations import Location
 from .._trees.core_types import BUILTIN_OF_NAME, CORE_CLASS_OF_NAME
 from .._trees.nodes import Walker
+from .._types.registry import Registry
 from . import rendering
 from .outline import Item, outline
 

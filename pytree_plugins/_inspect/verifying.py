@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .._base.errors import StructureError
+from .._base.limits import Limits
+from .._base.signals import interruptible
 from .._document.stored import StoredShards
 from .._document.traversal import paths_to
 from .._load.checkpoint import open_checkpoint, sharded_arrays_in
 from .._load.opening import DamagedArraysError, OpenFile, damage_error, name_the_file
-from .._load.progress import Meter
+from .._load.progress import ProgressReporter
 from .._load.shards import ShardFiles
-from .._model.errors import StructureError
-from .._model.limits import Limits
-from .._model.signals import interruptible
-from .._registry.registry import Registry
 from .._storage.locations import Location
 from .._storage.places import NamedPlace
 from .._storage.writer import Progress
+from .._types.registry import Registry
 
 
 @interruptible
@@ -52,23 +52,23 @@ def verify(
         total = sum(file.document.buffers.segment_sizes) + sum(
             array.layout.nbytes for array in sharded
         )
-        meter = Meter(progress, total)
-        meter.advance(0)
-        file.check_all(meter.advance)
+        reporter = ProgressReporter(progress, total)
+        reporter.advance(0)
+        file.check_all(reporter.advance)
         if file.shards is not None:
-            _verify_shards(file, file.shards, sharded, meter)
-        meter.finish()
+            _verify_shards(file, file.shards, sharded, reporter)
+        reporter.finish()
 
 
 def _verify_shards(
-    index: OpenFile, files: ShardFiles, arrays: list[StoredShards], meter: Meter
+    index: OpenFile, files: ShardFiles, arrays: list[StoredShards], reporter: ProgressReporter
 ) -> None:
     damaged: dict[StoredShards, None] = {}
     damaged_files = []
     for name, file, shards in files.each_file(arrays):
         try:
             with file.in_use:
-                file.check_all(meter.advance)
+                file.check_all(reporter.advance)
         except DamagedArraysError as error:
             keys = {path[0].key for path in error.paths}
             damaged |= {array: None for array, shard in shards if shard.key in keys}

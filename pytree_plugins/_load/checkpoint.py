@@ -4,14 +4,14 @@ import marshal
 from collections.abc import Mapping
 from typing import Any, Self
 
+from .._base.errors import ForeignFileError, FormatError
+from .._base.limits import Limits, limits_or_default
 from .._document.document import Document
 from .._document.stored import StoredShards
 from .._document.traversal import reachable, with_replacements
-from .._model.errors import ForeignFileError, FormatError
-from .._model.limits import Limits, limits_or_default
 from .._storage.locations import place_of
 from .._storage.places import NamedPlace, Place
-from .keys import KeyIndex
+from .adapt.keys import KeyIndex
 from .opening import OpenFile
 from .shards import ShardFiles
 from .subtree import Subtree

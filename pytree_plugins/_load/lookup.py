@@ -3,19 +3,19 @@
 from functools import partial
 from typing import Any
 
+from .._base.array import Array
+from .._base.errors import PytreeError, StructureError, UnknownTypeError, from_plugin
 from .._document.labels import description
 from .._document.stored import AnyArray, StoredArray, as_array, as_container
-from .._model.array import Array
-from .._model.errors import PytreeError, StructureError, UnknownTypeError, from_plugin
-from .._registry.registry import catalog_of
 from .._trust.finder import Unknown
-from .boxes import Box, is_small_and_row_major, read_box, whole_box
+from .._types.registry import catalog_of
+from .adapt.selecting import as_path
+from .arrays.boxes import Box, is_small_and_row_major, read_box, whole_box
+from .arrays.slices import LazyArray
 from .checkpoint import OpenCheckpoint
 from .options import Request
 from .pipeline import Pipeline
-from .recipes import Recipe, Target, recipe_for
-from .selecting import as_path
-from .slices import LazyArray
+from .resolve.conversions import Conversion, Target, conversion_for
 from .subtree import Subtree
 
 
@@ -31,7 +31,7 @@ class Lookup:
         self.pipeline = Pipeline(file, request._replace(like=None, progress=None))
         self._registry = self.pipeline.resolver.walker.registry
         self._catalog = catalog_of(self._registry)
-        self._recipes: dict[int, tuple[Any, Recipe, Unknown | None]] = {}
+        self._conversions: dict[int, tuple[Any, Conversion, Unknown | None]] = {}
 
     def is_current(self) -> bool:
         """Tell whether no type has been declared since."""
@@ -53,11 +53,11 @@ class Lookup:
             return None
         if not is_small_and_row_major(stored.layout):
             return None
-        recipe, _ = self._recipe(tree, stored)
-        if recipe.declaration is None:
+        conversion, _ = self._conversion(tree, stored)
+        if conversion.declaration is None:
             return None
         array = read_box(self._file, stored, whole_box(stored.layout.shape), self._request.verify)
-        return _make(array, stored, recipe, tree)
+        return _make(array, stored, conversion, tree)
 
     def lazy_array(self, path: Any) -> LazyArray:
         """Return an array that is read where it is indexed."""
@@ -69,33 +69,37 @@ class Lookup:
 
     def _read_part(self, tree: Subtree, stored: AnyArray, box: Box, shape: tuple[int, ...]) -> Any:
         with self._file.in_use:
-            recipe, unknown = self._recipe(tree, stored)
+            conversion, unknown = self._conversion(tree, stored)
             if unknown is not None and stored.layout.type and self._request.unknown != "keep":
-                problem = f"{stored.layout.type.label} cannot be built here: {unknown.cure}"
+                problem = f"{stored.layout.type.label} cannot be built here: {unknown.advice}"
                 raise UnknownTypeError(problem).at(tree.path)
-            if recipe.declaration is not None and not recipe.declaration.default:
-                ordinary = self.pipeline.resolver.array_type(recipe.declaration.framework)
-                recipe = recipe._replace(declaration=ordinary, saved_as=None)
+            if conversion.declaration is not None and not conversion.declaration.default:
+                ordinary = self.pipeline.resolver.array_type(conversion.declaration.framework)
+                conversion = conversion._replace(declaration=ordinary, saved_as=None)
             array = read_box(self._file, stored, box, self._request.verify)
             array.shape = shape
-            return _make(array, stored, recipe, tree)
+            return _make(array, stored, conversion, tree)
 
-    def _recipe(self, tree: Subtree, stored: AnyArray) -> tuple[Recipe, Unknown | None]:
+    def _conversion(self, tree: Subtree, stored: AnyArray) -> tuple[Conversion, Unknown | None]:
         layout = stored.layout
-        if id(layout) not in self._recipes:
+        if id(layout) not in self._conversions:
             target = Target(self._request.arrays, self._request.device)
             try:
-                recipe, unknown = recipe_for(layout, target, self.pipeline.resolver)
+                conversion, unknown = conversion_for(layout, target, self.pipeline.resolver)
             except PytreeError as error:
                 raise error.at(tree.path)
-            self._recipes[id(layout)] = layout, recipe, unknown  # The layout keeps its id its own.
-        return self._recipes[id(layout)][1:]
+            self._conversions[id(layout)] = (
+                layout,
+                conversion,
+                unknown,
+            )  # The layout keeps its id its own.
+        return self._conversions[id(layout)][1:]
 
 
-def _make(array: Array, stored: AnyArray, recipe: Recipe, tree: Subtree) -> Any:
+def _make(array: Array, stored: AnyArray, conversion: Conversion, tree: Subtree) -> Any:
     array.device = stored.layout.device
-    array.info = None if recipe.changes_framework else stored.layout.info
+    array.info = None if conversion.changes_framework else stored.layout.info
     try:
-        return recipe.finish(recipe.prepare(array))
+        return conversion.finish(conversion.prepare(array))
     except Exception as error:
         raise from_plugin(error, "rebuild", "an array").at(tree.path)

@@ -5,13 +5,13 @@ from functools import partial
 from operator import setitem
 from typing import Any, NamedTuple
 
-from .._model.array import ArraySpec, describe
-from .._model.keys import Key, KeyPath, MappingKey
-from .._model.placeholder import Placeholder
-from .._model.scalars import SCALARS
-from .._model.sharded import ShardedArray
-from .._model.text import brief, class_name
-from .._model.trampoline import Recursion, run
+from .._base.array import ArraySpec, describe
+from .._base.keys import Key, KeyPath, MappingKey
+from .._base.placeholder import Placeholder
+from .._base.scalars import SCALARS
+from .._base.sharded import ShardedArray
+from .._base.text import brief, class_name
+from .._base.trampoline import Recursion, run
 from .._trees.nodes import Walker, close, keys_of
 
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from .._base.errors import CorruptFileError, FormatError, PytreeError
+from .._base.keys import where
+from .._base.limits import Limits
+from .._base.locks import Lock
+from .._base.text import listing
 from .._document.document import Document
 from .._document.stored import InBuffer
 from .._document.traversal import paths_to
-from .._model.errors import CorruptFileError, FormatError, PytreeError
-from .._model.keys import where
-from .._model.limits import Limits
-from .._model.locks import Lock
-from .._model.text import listing
 from .._storage.blocks import BlockReader
 from .._storage.expanding import ExpandingReader
 from .._storage.framing import BLOCK_BYTES, Block, FileMap, block_count

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 
-from .._model.limits import Limits
-from .._model.text import brief
-from .._model.trust import Trust, Trusted
-from .._registry.registry import Registry
+from .._base.limits import Limits
+from .._base.text import brief
+from .._objects.trust import Trust, Trusted
 from .._storage.writer import Progress
+from .._types.registry import Registry
 
 Rename: TypeAlias = Mapping[Any, Any] | Callable[[tuple[Any, ...]], Any] | None
 

@@ -10,25 +10,25 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._base.errors import UnknownTypeError
 from .._document.stored import AnyArray, Stored, StoredNode
-from .._model.errors import UnknownTypeError
 from .._trees.nodes import Walker
-from .arrays import read_arrays
-from .borrowing import check_borrowed
-from .building import build
+from .adapt.keys import KeyFinder
+from .adapt.matcher import Fitted, fit
+from .adapt.renaming import rename
+from .adapt.selecting import as_path, select
+from .adapt.static_from_template import check_borrowed
+from .adapt.template_parts import classes_in
+from .adapt.upgrading import upgrade
+from .arrays.reading import read_arrays
+from .build import build
 from .checkpoint import OpenCheckpoint
-from .keys import KeyFinder
 from .options import Request
-from .planning import Plan, resolve
-from .progress import Meter
-from .recipes import Destination, Target
-from .renaming import rename
-from .resolver import Resolver
-from .selecting import as_path, select
+from .progress import ProgressReporter
+from .resolve.conversions import Destination, Target
+from .resolve.planning import Plan, resolve
+from .resolve.resolver import Resolver
 from .subtree import Subtree
-from .template_parts import classes_in
-from .templates import Fitted, fit
-from .upgrading import upgrade
 
 
 class Pipeline:
@@ -44,7 +44,7 @@ class Pipeline:
         # The document's own containers last as long as the file; those that stages make do not.
         self.file_keys = KeyFinder(self.resolver, file.key_indexes)
         self.keys = KeyFinder(self.resolver)
-        self.meter = Meter(request.progress)
+        self.reporter = ProgressReporter(request.progress)
         self.destination = Destination(request.arrays, request.device, file.shards is not None)
         if request.arrays is not None:
             self.resolver.array_type(request.arrays)  # It is wrong even if there are no arrays.
@@ -63,7 +63,7 @@ class Pipeline:
         check_borrowed(fitted.borrowed, self._build_aside, self.resolver.walker)
         built = self.read_and_build(plan)
         fitted.check_leaves(built)
-        self.meter.finish()
+        self.reporter.finish()
         return fitted.tree.value_in(built)
 
     def _plan_by_columns(self) -> Plan | None:
@@ -78,7 +78,7 @@ class Pipeline:
         plan = self.plan(tree, {}, self.resolver, keep_unknown=True)
         if plan.has_placeholders:
             return None
-        self.meter.expect(tree, document)
+        self.reporter.expect(tree, document)
         return plan
 
     def select_and_rename(self, *, by_key: bool) -> Subtree:
@@ -86,7 +86,7 @@ class Pipeline:
         request, file = self.request, self.file
         tree, rest = self.select_until_outdated(as_path(request.select))
         tree = file.for_one_load(tree)
-        self.meter.expect(tree, file.document)
+        self.reporter.expect(tree, file.document)
         if rest or by_key or request.rename:
             tree = upgrade(tree, self.resolver, self._build_now, whole=file.is_stream)
             tree, _ = select(tree, rest, self.keys)
@@ -132,15 +132,15 @@ class Pipeline:
 
     def read_and_build(self, plan: Plan) -> dict[Stored, Any]:
         """Return the live value of each stored one."""
-        return build(plan, read_arrays(self.file, plan, self.request, self.meter))
+        return build(plan, read_arrays(self.file, plan, self.request, self.reporter))
 
     def _build_aside(self, tree: Subtree) -> Any:
         """Build a value only to look at it, leaving a stream for the load itself."""
         plan = self.plan(tree, {}, self.resolver, destination=Destination(), keep_unknown=True)
-        if plan.recipes and self.file.is_stream:
+        if plan.conversions and self.file.is_stream:
             problem = "arrays in an untrusted context cannot be checked in a stream; add trust="
             raise UnknownTypeError(problem).at(tree.path)
-        return tree.value_in(self.read_and_build(plan) if plan.recipes else build(plan, ()))
+        return tree.value_in(self.read_and_build(plan) if plan.conversions else build(plan, ()))
 
     def _build_now(self, tree: Subtree) -> dict[Stored, Any]:
         """Build what upgrades need. Whatever is unknown, a template may yet supply or drop."""

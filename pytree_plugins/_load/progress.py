@@ -6,7 +6,7 @@ from .._storage.writer import Progress
 from .subtree import Subtree
 
 
-class Meter:
+class ProgressReporter:
     """Reports bytes done, which only rise, and end at a total that never changes."""
 
     def __init__(self, progress: Progress | None, total: int = 0) -> None:

@@ -2,16 +2,16 @@
 
 from typing import Any, Self, Unpack
 
-from .._model.locks import cached_property
-from .._model.signals import interruptible
+from .._base.locks import cached_property
+from .._base.signals import interruptible
 from .._storage.locations import Location
-from .building import build_without_arrays
+from .arrays.slices import LazyArray
+from .build import build_without_arrays
 from .checkpoint import open_checkpoint
-from .filling import fill
+from .in_place import fill
 from .lookup import Lookup
 from .options import LoadOptions, ReadOptions, Request, TreeOptions
 from .pipeline import Pipeline
-from .slices import LazyArray
 from .subtree import Subtree
 
 _CHANGE_HOW_KEYS_RESOLVE = {"types", "trust", "registered_only", "registry"}

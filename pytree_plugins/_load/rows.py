@@ -5,16 +5,16 @@ from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
+from .._base.errors import from_plugin
+from .._base.keys import Key
+from .._base.placeholder import StoredType
 from .._document.columns import Column, array_indices, picked
 from .._document.runs import Run, children_by_row, keys_by_row, or_nones, pieces
 from .._document.stored import StoredLeaf, StoredNode
-from .._model.declarations import LeafType, TypeDeclaration
-from .._model.errors import from_plugin
-from .._model.keys import Key
-from .._model.placeholder import StoredType
-from .._model.tables import Tabular
-from .making import decode, distinct, set_attributes, unflatten
-from .planning import Plan
+from .._types.declarations import LeafType, TypeDeclaration
+from .._types.tables import Tabular
+from .construct import decode, distinct, set_attributes, unflatten
+from .resolve.planning import Plan
 
 
 class Numbered:

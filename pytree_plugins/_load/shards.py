@@ -4,11 +4,11 @@ import errno
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from .._base.errors import CorruptFileError, ForeignFileError, invalid
+from .._base.limits import Limits
+from .._base.locks import Lock
+from .._base.sharded import Shard, ShardedArray
 from .._document.stored import StoredArray, StoredShards, as_array, as_container
-from .._model.errors import CorruptFileError, ForeignFileError, invalid
-from .._model.limits import Limits
-from .._model.locks import Lock
-from .._model.sharded import Shard, ShardedArray
 from .._storage.framing import BLOCK_BYTES
 from .._storage.places import NamedPlace
 from .opening import OpenFile

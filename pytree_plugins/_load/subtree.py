@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from .._base.errors import PytreeError
 from .._document.stored import KINDS, Stored
 from .._document.traversal import paths_to
-from .._model.errors import PytreeError
 
 
 class Subtree(NamedTuple):

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import msgpack
 
+from .._base.array import ITEMSIZES, Array
+from .._base.errors import LimitError, PluginError, UnsupportedTypeError
+from .._base.limits import Limits
+from .._base.placeholder import StoredType
+from .._base.sharded import ShardedArray
+from .._base.text import brief, cause
 from .._document.layouts import ArrayLayout, check_copies, read_layout
 from .._document.packing import Slot, array_slot
 from .._document.tally import Tally
 from .._document.unpacking import unpack
-from .._model.array import ITEMSIZES, Array
-from .._model.errors import LimitError, PluginError, UnsupportedTypeError
-from .._model.limits import Limits
-from .._model.placeholder import StoredType
-from .._model.sharded import ShardedArray
-from .._model.text import brief, cause
 from .batches import ArrayBatch
 from .buffers import Placement
 from .held import HeldArrays

@@ -5,20 +5,20 @@ from dataclasses import replace
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple, TypeVar
 
+from .._base.array import Array
+from .._base.keys import Key
+from .._base.placeholder import Placeholder, stored_type_of
+from .._base.scalars import SCALARS
+from .._base.sharded import ShardedArray
 from .._document import wire
 from .._document.columns import Column
 from .._document.plain import are_strings
 from .._document.runs import Run, keys_by_row, positions
 from .._document.tally import Tally
-from .._model.array import Array
-from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
-from .._model.keys import Key
-from .._model.object_types import is_by_trust
-from .._model.placeholder import Placeholder, stored_type_of
-from .._model.scalars import SCALARS
-from .._model.sharded import ShardedArray
-from .._model.tables import Table, Tabular
+from .._objects.object_types import is_by_trust
 from .._trees.ordering import Omit, Ordering
+from .._types.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
+from .._types.tables import Table, Tabular
 from .cells import Cells
 from .objects import Objects
 from .refusals import saveable_attributes

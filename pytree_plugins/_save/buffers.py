@@ -7,11 +7,11 @@ from functools import partial
 from itertools import accumulate, chain
 from operator import add, sub
 
+from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._base.errors import PytreeError, from_plugin
+from .._base.geometry import c_strides, has_gaps
 from .._document.layouts import ArrayLayout
 from .._document.wire import buffer_starts
-from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
-from .._model.errors import PytreeError, from_plugin
-from .._model.geometry import c_strides, has_gaps
 from .._storage.compression import Planes
 from .._storage.memory import allocate
 from .._storage.writer import Segment

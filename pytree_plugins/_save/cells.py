@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import Any, NamedTuple
 
+from .._base.scalars import SCALARS
 from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT
-from .._model.scalars import SCALARS
 
 
 class Stretch(NamedTuple):

@@ -4,26 +4,26 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from .._base.ancestors import OPEN_IDS
+from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._base.errors import PytreeError, UnsupportedTypeError, from_encoder
+from .._base.keys import Key
+from .._base.limits import Limits
+from .._base.placeholder import Placeholder, stored_type_of
+from .._base.sharded import ShardedArray
+from .._base.text import class_name, printable
+from .._base.trampoline import Recursion, run
 from .._document.packing import LONG, Slot, Slots
 from .._document.plain import are_strings
 from .._document.wire import split_keys
-from .._model.ancestors import OPEN_IDS
-from .._model.array import BYTEARRAY_INFO, ITEMSIZES, Array
-from .._model.code import describe_omitted, holds_no_data, is_code
-from .._model.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
-from .._model.errors import PytreeError, UnsupportedTypeError, from_encoder
-from .._model.keys import Key
-from .._model.limits import Limits
-from .._model.names import Name
-from .._model.object_types import is_by_trust
-from .._model.placeholder import Placeholder, stored_type_of
-from .._model.sharded import ShardedArray
-from .._model.text import class_name, printable
-from .._model.trampoline import Recursion, run
-from .._model.trust import Trust
+from .._objects.code import describe_omitted, holds_no_data, is_code
+from .._objects.names import Name
+from .._objects.object_types import is_by_trust
+from .._objects.trust import Trust
 from .._storage.writer import Segment
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit
+from .._types.declarations import ArrayType, LeafType, NodeType, TypeDeclaration
 from .encoder_base import EncoderBase
 from .long_bytes import LongBytes
 from .problems import EnoughProblemsError

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from types import GeneratorType
 from typing import Any
 
+from .._base.errors import PytreeError
+from .._base.limits import Limits
+from .._base.text import what_is
+from .._base.trampoline import Recursion
 from .._document.columns import Column
 from .._document.packing import LARGEST_INT, LONG, SMALLEST_INT, Entries, Slot, Slots
 from .._document.plain_packing import PlainPacker
 from .._document.tally import Tally
-from .._model.errors import PytreeError
-from .._model.limits import Limits
-from .._model.text import what_is
-from .._model.trampoline import Recursion
-from .._model.trust import Trust
+from .._objects.trust import Trust
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit, Ordering
 from .array_table import ArrayTable

@@ -2,20 +2,20 @@
 
 from typing import Any, NamedTuple
 
+from .._base.errors import PytreeError
+from .._base.keys import Part
+from .._base.limits import Limits, limits_or_default
 from .._document import wire
 from .._document.document import Document
 from .._document.scheduling import schedule
 from .._document.traversal import paths_to, reachable
-from .._model.errors import PytreeError
-from .._model.keys import Part
-from .._model.limits import Limits, limits_or_default
-from .._model.object_types import Need, is_by_trust
-from .._model.trust import Trust, Trusted
-from .._registry.registry import Registry
+from .._objects.object_types import TrustRequirement, is_by_trust
+from .._objects.trust import Trust, Trusted
 from .._storage.writer import Segment
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit
 from .._trust.callbacks import called_during_load
+from .._types.registry import Registry
 from .encoder import Encoder
 from .problems import Problems
 from .refusals import called_by_the_load
@@ -108,7 +108,7 @@ class Encoding:
             return [error.at(place)]
         return []
 
-    def _all_lacking(self) -> set[Need]:
+    def _all_lacking(self) -> set[TrustRequirement]:
         """Walk on into what is not trusted, so that one error can ask for all that it holds."""
         encoder = self._encoder(every_problem=True, with_runs=False)
         encoder.objects.is_lenient = True
@@ -117,7 +117,7 @@ class Encoding:
             self._called_by_the_load(result[0], encoder) if result else ()
         )
 
-    def _called_by_the_load(self, packed: bytes, encoder: Encoder) -> dict[Need, Any]:
+    def _called_by_the_load(self, packed: bytes, encoder: Encoder) -> dict[TrustRequirement, Any]:
         """Return a path for each callable that needs its exact name, because of where it is."""
         if not (needs := encoder.objects.call_needs):
             return {}

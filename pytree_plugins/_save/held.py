@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
-from .._model.array import Array
+from .._base.array import Array
 
 
 class HeldArrays:

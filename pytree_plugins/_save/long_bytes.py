@@ -1,7 +1,7 @@
 """Where a save puts `bytes`: in their slot, in an entry, or with the arrays."""
 
+from .._base.array import Array
 from .._document.packing import LONG, Entries, Slot
-from .._model.array import Array
 from .array_table import ArrayTable
 from .trail import Trail
 

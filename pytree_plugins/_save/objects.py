@@ -5,25 +5,25 @@ from itertools import chain
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from .._model import hooks, object_types
-from .._model.code import is_code
-from .._model.declarations import Refusal
-from .._model.errors import PytreeError, from_encoder
-from .._model.names import Name, has_own_name, is_class
-from .._model.object_types import Need, exact_names
-from .._model.placeholder import NodePlaceholder, Placeholder, StoredType, stored_type_of
-from .._model.reduction import CannotReduceError, Reduction, is_bound, plain_columns, reduce
-from .._model.scalars import is_hashable
-from .._model.tables import Table
-from .._model.text import cause, class_name, what_is
-from .._model.trust import Trust
-from .._registry.catalog import Claim
-from .._registry.registry import catalog_of
+from .._base.errors import PytreeError, from_encoder
+from .._base.placeholder import NodePlaceholder, Placeholder, StoredType, stored_type_of
+from .._base.scalars import is_hashable
+from .._base.text import cause, class_name, what_is
+from .._objects import hooks, object_types
+from .._objects.code import is_code
+from .._objects.names import Name, has_own_name, is_class
+from .._objects.object_types import TrustRequirement, exact_names
+from .._objects.reduction import CannotReduceError, Reduction, is_bound, plain_columns, reduce
+from .._objects.trust import Trust
 from .._trees.nodes import Walker
 from .._trust.callbacks import call_need
 from .._trust.finder import ClassFinder, Unknown
 from .._trust.policy import TrustPolicy
 from .._trust.resolving import NamedValue, resolve_trusted
+from .._types.catalog import Registration
+from .._types.declarations import Refusal
+from .._types.registry import catalog_of
+from .._types.tables import Table
 from .refusals import unsupported, untrusted
 from .type_table import TypeTable
 
@@ -48,15 +48,17 @@ class Objects:
     def __init__(self, walker: Walker, types: TypeTable, trust: Trust) -> None:
         self._walker, self._types = walker, types
         self.policy = TrustPolicy(walker.registry, trust)
-        self.call_needs: dict[StoredType, Need] = {}
+        self.call_needs: dict[StoredType, TrustRequirement] = {}
         self.is_lenient = False
-        self.lacking: set[Need] = set()
+        self.lacking: set[TrustRequirement] = set()
         self.shared_states: dict[int, Any] = {}
         self._spread: dict[int, _Spread] = {}  # By the id of each dict of state.
         self._in_columns: set[int] = set()  # The ids of those that were spread over columns.
         self._tables: list[list[Any]] = []  # The objects that those belong to.
         self._spread_twice: set[int] = set()
-        self._lacks: dict[StoredType, list[Need]] = {}  # The trust that each type lacks.
+        self._lacks: dict[
+            StoredType, list[TrustRequirement]
+        ] = {}  # The trust that each type lacks.
         self._classes_made: dict[object, type] = {}  # By a class, and the id of its maker.
         self._checked_calls: set[object] = set()  # Those that fit their signatures.
 
@@ -73,7 +75,7 @@ class Objects:
         claim = self._walker.claim(cls)
         if isinstance(claim, Refusal):
             return claim.unless_trusted
-        is_record = isinstance(claim, Claim) and claim.is_undeclared_record
+        is_record = isinstance(claim, Registration) and claim.is_undeclared_record
         return bool(is_record and hooks.written_hooks(cls))
 
     def describe(self, value: Any, *, in_context: bool) -> tuple[Placeholder, bool]:
@@ -112,7 +114,9 @@ class Objects:
         self._note(value, reduction, stored_type, is_trusted=not lacks)
         return reduction.stored, not lacks
 
-    def _resolve(self, value: Any, reduction: Reduction, stored_type: StoredType) -> list[Need]:
+    def _resolve(
+        self, value: Any, reduction: Reduction, stored_type: StoredType
+    ) -> list[TrustRequirement]:
         """Do as a load will for a new type. Return the trust that it lacks."""
         owner = getattr(value, "__self__", None) if is_bound(value) else None
         classes = [reduction.cls] if reduction.cls else []
@@ -122,7 +126,7 @@ class Objects:
         answer = resolve_trusted(stored_type, policy, ClassFinder([stored_type], classes, (), ()))
         if isinstance(answer, Unknown):
             if not answer.lacks:
-                raise unsupported(value, self._walker.registry, None, answer.cure)
+                raise unsupported(value, self._walker.registry, None, answer.advice)
             return [*lacks, *answer.lacks]
         if not isinstance(answer, NamedValue):
             self._types.declarations[stored_type] = answer
@@ -180,7 +184,7 @@ class Objects:
 
     def _advice(self, cls: type) -> str | None:
         claim = self._walker.claim(cls)
-        if isinstance(claim, Claim) and claim.is_undeclared_record:
+        if isinstance(claim, Registration) and claim.is_undeclared_record:
             hook = hooks.written_hooks(cls)[0]
             return f"it has its own {hook}, which a load must run; declare it with pt.record"
         return claim.advice if isinstance(claim, Refusal) else None

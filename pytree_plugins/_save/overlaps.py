@@ -6,8 +6,8 @@ from itertools import compress
 from operator import add, attrgetter, le, sub
 from typing import Any, NamedTuple
 
+from .._base.geometry import c_strides
 from .._document.layouts import ArrayLayout
-from .._model.geometry import c_strides
 from .held import HeldArrays
 
 

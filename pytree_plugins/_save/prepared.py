@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from .._base.limits import Limits, limits_or_default
+from .._base.warn import warn
 from .._document.document import Document
-from .._model.limits import Limits, limits_or_default
-from .._model.warn import warn
 from .._storage.compressing import CompressingWriter
 from .._storage.memory import allocate
 from .._storage.places import Place

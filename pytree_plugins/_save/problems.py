@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from .._model.errors import LimitError, PytreeError
-from .._model.object_types import Need
+from .._base.errors import LimitError, PytreeError
+from .._objects.object_types import TrustRequirement
 from .._trust.policy import TrustPolicy
 from .refusals import lacks_of, trust_advice
 from .trail import Trail
@@ -29,7 +29,9 @@ class Problems(list[PytreeError]):
         if len(self) > _MOST_LISTED and not self._every:
             raise EnoughProblemsError
 
-    def advise_trust(self, all_lacking: Callable[[], set[Need]], policy: TrustPolicy) -> None:
+    def advise_trust(
+        self, all_lacking: Callable[[], set[TrustRequirement]], policy: TrustPolicy
+    ) -> None:
         """Have the first error that asks for trust ask for all that the tree needs."""
         if (error := next(filter(lacks_of, self), None)) is not None:
             own = lacks_of(error)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from .._model.signals import deferring, interruptible
+from .._base.signals import deferring, interruptible
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

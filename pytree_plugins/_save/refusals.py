@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from .._base.errors import BrokenAtSaveError, PluginError, PytreeError, UnsupportedTypeError
+from .._base.keys import Key
+from .._base.scalars import is_hashable
+from .._base.text import brief, cause, what_is
 from .._document.wire import check_keys
-from .._model.declarations import TypeDeclaration
-from .._model.errors import BrokenAtSaveError, PluginError, PytreeError, UnsupportedTypeError
-from .._model.keys import Key
-from .._model.names import has_own_name
-from .._model.object_types import Need
-from .._model.scalars import is_hashable
-from .._model.text import brief, cause, what_is
-from .._registry.registry import Registry, broken_plugins_note, catalog_of
+from .._objects.names import has_own_name
+from .._objects.object_types import TrustRequirement
 from .._trees.nodes import attributes_of, check_attributes
 from .._trust.policy import TrustPolicy
+from .._types.declarations import TypeDeclaration
+from .._types.registry import Registry, broken_plugins_note, catalog_of
 
 
 def unsupported(
@@ -37,7 +37,11 @@ def unsupported(
 
 
 def untrusted(
-    value: Any, registry: Registry, advice: str | None, lacks: list[Need], policy: TrustPolicy
+    value: Any,
+    registry: Registry,
+    advice: str | None,
+    lacks: list[TrustRequirement],
+    policy: TrustPolicy,
 ) -> UnsupportedTypeError:
     """Return the error for a value that more trust would save."""
     add = trust_advice(lacks, policy) + policy.why_not_covered(lacks)
@@ -52,7 +56,7 @@ def untrusted(
     return error
 
 
-def called_by_the_load(need: Need, policy: TrustPolicy) -> UnsupportedTypeError:
+def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
     """Return the error for a callable whose package is trusted, where that is not enough."""
     error = UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
@@ -62,12 +66,12 @@ def called_by_the_load(need: Need, policy: TrustPolicy) -> UnsupportedTypeError:
     return error
 
 
-def trust_advice(lacks: Iterable[Need], policy: TrustPolicy) -> str:
+def trust_advice(lacks: Iterable[TrustRequirement], policy: TrustPolicy) -> str:
     """Say which trust to add."""
     return f"add trust={policy.advised_names(lacks)}"
 
 
-def lacks_of(error: PytreeError) -> list[Need]:
+def lacks_of(error: PytreeError) -> list[TrustRequirement]:
     """Return the trust that an error asks for."""
     return list(vars(error).get("_lacks", ()))
 

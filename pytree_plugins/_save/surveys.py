@@ -14,11 +14,11 @@ from typing import Any
 
 import msgpack
 
+from .._base.trampoline import Recursion
 from .._document.columns import Column
 from .._document.packing import Entries, Slot
 from .._document.plain_packing import PlainPacker
 from .._document.runs import Run, children_by_row
-from .._model.trampoline import Recursion
 from .array_table import ArrayTable
 from .batches import ArrayBatch, Batcher, RunBatch, some_rows
 from .cells import Cells, Stretch

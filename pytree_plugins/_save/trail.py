@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._base.keys import Part
 from .._document.wire import KEY_CLASS_OF_KIND
-from .._model.keys import Part
 
 
 @dataclass(slots=True)

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from .._model.declarations import ArrayType, Refusal, TypeDeclaration
-from .._model.errors import UnsupportedTypeError
-from .._model.keys import where
-from .._model.names import Name
-from .._model.object_types import name_in
-from .._model.placeholder import Placeholder, StoredType
-from .._model.scalars import CORE_TYPES, is_hashable
-from .._model.text import brief, class_name, printable
-from .._registry.classes import why_not_found
-from .._registry.registry import catalog_of
+from .._base.errors import UnsupportedTypeError
+from .._base.keys import where
+from .._base.placeholder import Placeholder, StoredType
+from .._base.scalars import CORE_TYPES, is_hashable
+from .._base.text import brief, class_name, printable
+from .._objects.names import Name
+from .._objects.object_types import name_in
 from .._trees.core_types import claim_of
 from .._trees.nodes import Walker
+from .._types.classes import why_not_found
+from .._types.declarations import ArrayType, Refusal, TypeDeclaration
+from .._types.registry import catalog_of
 from .trail import Trail
 
 

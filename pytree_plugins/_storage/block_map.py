@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from .._model.errors import invalid
-from .._model.limits import Limits, past_limit
+from .._base.errors import invalid
+from .._base.limits import Limits, past_limit
 from .framing import (
     BIN_HEADER_BYTES,
     BLOCK_BYTES,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from mmap import ALLOCATIONGRANULARITY
 
-from .._model.errors import CorruptFileError
+from .._base.errors import CorruptFileError
 from . import framing
 from .framing import Block, FileMap, block_count
 from .head import Head

@@ -7,17 +7,10 @@ from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
-from .._model.limits import Limits
+from .._base.limits import Limits
 from .block_map import FRAME_BYTES, check_expansion, framed, map_bytes, pack_map
 from .compression import Codec, Planes
-from .framing import (
-    BLOCK_BYTES,
-    COMPRESSED,
-    Block,
-    bin_header,
-    block_count,
-    pack_head,
-)
+from .framing import BLOCK_BYTES, COMPRESSED, Block, bin_header, block_count, pack_head
 from .threads import Helper, usable_cores
 from .writer import MOST_HELD_BYTES, Progress, Segment, Sink, cut
 

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._model.errors import FormatError, invalid
-from .._model.signals import deferring
+from .._base.errors import FormatError, invalid
+from .._base.signals import deferring
 
 _FLOATS_WITH_A_BYTE_OF_EXPONENT = {"float32", "bfloat16", "complex64"}
 _SAMPLE_BYTES = 32 << 10

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from .._model.errors import CorruptFileError
-from .._model.limits import Limits
+from .._base.errors import CorruptFileError
+from .._base.limits import Limits
 from .block_map import BlockMap, check_expansion, content_of, map_bytes
 from .compression import Codec
 from .framing import Block, block_count

@@ -2,7 +2,7 @@
 
 import re
 
-from .._model.errors import CorruptFileError, ForeignFileError
+from .._base.errors import CorruptFileError, ForeignFileError
 from .framing import MAGIC
 
 _CONVERT = "convert it with `pytree-plugins convert SOURCE TARGET`"

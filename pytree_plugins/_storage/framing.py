@@ -7,8 +7,8 @@ from typing import NamedTuple
 import msgpack
 import xxhash
 
-from .._model.errors import CorruptFileError, FormatError, invalid
-from .._model.text import brief
+from .._base.errors import CorruptFileError, FormatError, invalid
+from .._base.text import brief
 
 MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
 VERSION = 1

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from .._model.errors import CorruptFileError
-from .._model.limits import Limits, past_limit
+from .._base.errors import CorruptFileError
+from .._base.limits import Limits, past_limit
 from . import framing
 from .block_map import check_expansion
 from .compression import Codec

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import IO, Any, TypeAlias
 
-from .._model.signals import deferring
+from .._base.signals import deferring
 from .places import FileObjectPlace, LocalPlace, NamedPlace, Place
 
 Location: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.IOBase | Place

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from .._model.errors import CorruptFileError
-from .._model.locks import Lock
-from .._model.text import cause
+from .._base.errors import CorruptFileError
+from .._base.locks import Lock
+from .._base.text import cause
 from .framing import BLOCK_BYTES
 from .memory import map_file
 

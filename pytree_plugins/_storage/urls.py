@@ -12,9 +12,9 @@ from http import HTTPStatus
 from itertools import chain
 from typing import Any, Self
 
-from .._model.errors import PytreeError
-from .._model.signals import deferring
-from .._model.text import cause
+from .._base.errors import PytreeError
+from .._base.signals import deferring
+from .._base.text import cause
 from . import caches, uploads
 from .places import Listing, LocalPlace, NamedPlace
 from .sources import FileObjectSource, RangeSource, Source

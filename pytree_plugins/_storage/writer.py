@@ -9,15 +9,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from .compression import Planes
-from .framing import (
-    BLOCK_BYTES,
-    CHECKSUM_BYTES,
-    Block,
-    FileMap,
-    bin_header,
-    checksum,
-    pack_head,
-)
+from .framing import BLOCK_BYTES, CHECKSUM_BYTES, Block, FileMap, bin_header, checksum, pack_head
 from .memory import allocate
 from .threads import Helper
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._model.errors import PytreeError, StructureError
-from .._model.keys import keystr
-from .._model.text import brief, class_name, listing
+from .._base.errors import PytreeError, StructureError
+from .._base.keys import keystr
+from .._base.text import brief, class_name, listing
 from .diff import describe_value, match_keys, same
 from .nodes import Node, Walker, keys_of
 from .paths import path_after

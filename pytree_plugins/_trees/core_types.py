@@ -3,14 +3,14 @@
 from functools import partial
 from typing import Any
 
-from .._model.declarations import LeafType, NodeType, Refusal
-from .._model.errors import StructureError, UnknownTypeError
-from .._model.keys import KEY_CLASSES, bare
-from .._model.payloads import expect
-from .._model.scalars import CONTAINERS, CORE_TYPES
-from .._model.text import brief
-from .._registry.catalog import Claim
-from .._registry.discovery import PluginInfo
+from .._base.errors import StructureError, UnknownTypeError
+from .._base.keys import KEY_CLASSES, bare
+from .._base.payloads import expect
+from .._base.scalars import CONTAINERS, CORE_TYPES
+from .._base.text import brief
+from .._types.catalog import Registration
+from .._types.declarations import LeafType, NodeType, Refusal
+from .._types.discovery import PluginInfo
 from .nodes import Node, Walker, check_attributes
 from .spec import TreeSpec, nodes_of
 from .tree_walker import CONSTANT_NODE, Constant
@@ -25,16 +25,18 @@ _STORED_CONTAINER: Any = tuple[object, tuple[object, ...] | int]
 _STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, object] | None]
 
 
-def core_claim(cls: type, walker: Walker) -> Claim:
+def core_claim(cls: type, walker: Walker) -> Registration:
     """Return the declaration of one of the `CORE_CLASSES`."""
     encode, decode = (
         (_encode_spec, partial(_decode_spec, walker)) if cls is TreeSpec else (bare, cls)
     )
     name = f"pytree_plugins.{cls.__name__}"
-    return Claim(LeafType(cls, serialized_type_name=name, encode=encode, decode=decode), _OWNER)
+    return Registration(
+        LeafType(cls, serialized_type_name=name, encode=encode, decode=decode), _OWNER
+    )
 
 
-def claim_of(cls: type, walker: Walker) -> Claim | Refusal | None:
+def claim_of(cls: type, walker: Walker) -> Registration | Refusal | None:
     """Return what answers for a class in files, where the library's own types have declarations."""
     return core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
 

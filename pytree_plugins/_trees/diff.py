@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .._model.ancestors import OPEN_IDS
-from .._model.array import Array
-from .._model.declarations import LeafType
-from .._model.errors import PytreeError, UnsupportedTypeError
-from .._model.keys import GetAttrKey, Key, KeyPath, bare, where
-from .._model.placeholder import NodePlaceholder, Placeholder, stored_type_of
-from .._model.reduction import reduce
-from .._model.scalars import SCALARS, is_hashable
-from .._model.text import brief, class_name
-from .._model.trampoline import Recursion, run
-from .._registry.registry import Registry
+from .._base.ancestors import OPEN_IDS
+from .._base.array import Array
+from .._base.errors import PytreeError, UnsupportedTypeError
+from .._base.keys import GetAttrKey, Key, KeyPath, bare, where
+from .._base.placeholder import NodePlaceholder, Placeholder, stored_type_of
+from .._base.scalars import SCALARS, is_hashable
+from .._base.text import brief, class_name
+from .._base.trampoline import Recursion, run
+from .._objects.reduction import reduce
+from .._types.declarations import LeafType
+from .._types.registry import Registry
 from .nodes import Node, Walker, attributes_of, contents_of, is_ordinary, keys_of
 from .numbers import Tolerance, array_difference
 

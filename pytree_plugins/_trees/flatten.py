@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from .._model.errors import LimitError, PytreeError, cycle
-from .._model.keys import Key, KeyPath
-from .._model.limits import DEFAULT_LIMITS
-from .._model.trampoline import Recursion, run
-from .._registry.registry import Registry
+from .._base.errors import LimitError, PytreeError, cycle
+from .._base.keys import Key, KeyPath
+from .._base.limits import DEFAULT_LIMITS
+from .._base.trampoline import Recursion, run
+from .._types.registry import Registry
 from .nodes import Node, Walker, keys_of, make_node
 from .paths import path_after
 from .spec import TreeSpec

@@ -5,9 +5,9 @@ import operator
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from .._model.array import Array
-from .._model.errors import StructureError
-from .._model.keys import where
+from .._base.array import Array
+from .._base.errors import StructureError
+from .._base.keys import where
 from .diff import same
 from .mapping import apply
 from .nodes import Walker, contents_of

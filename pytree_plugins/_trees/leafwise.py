@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .._registry.registry import Registry
+from .._types.registry import Registry
 from .in_place import change_in_place
 from .mapping import apply, line_up, tree_map
 from .spec import TreeSpec

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from types import UnionType
 from typing import Any, cast, get_origin
 
-from .._model.errors import PytreeError, StructureError
-from .._model.keys import where
-from .._model.text import brief
-from .._registry.registry import Registry
+from .._base.errors import PytreeError, StructureError
+from .._base.keys import where
+from .._base.text import brief
+from .._types.registry import Registry
 from .aligning import values_at_leaves
 from .flatten import IsLeaf, flatten
 from .nodes import Walker

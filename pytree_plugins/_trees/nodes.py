@@ -4,9 +4,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
-from .._model.array import Array, ArraySpec
-from .._model.attributes import check_attribute_name, set_state
-from .._model.declarations import (
+from .._base.array import Array, ArraySpec
+from .._base.errors import PluginError, PytreeError, from_encoder, from_plugin
+from .._base.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
+from .._base.locks import cached_property
+from .._base.placeholder import NodePlaceholder, Placeholder, stored_type_of
+from .._base.scalars import CORE_TYPES, SCALARS, is_hashable
+from .._base.sharded import ShardedArray
+from .._base.text import brief, class_name
+from .._objects.attributes import check_attribute_name, set_state
+from .._objects.names import Name
+from .._types.catalog import Registration
+from .._types.declarations import (
     ArrayType,
     ClassDeclaration,
     LeafType,
@@ -14,16 +23,7 @@ from .._model.declarations import (
     Refusal,
     TypeDeclaration,
 )
-from .._model.errors import PluginError, PytreeError, from_encoder, from_plugin
-from .._model.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
-from .._model.locks import cached_property
-from .._model.names import Name
-from .._model.placeholder import NodePlaceholder, Placeholder, stored_type_of
-from .._model.scalars import CORE_TYPES, SCALARS, is_hashable
-from .._model.sharded import ShardedArray
-from .._model.text import brief, class_name
-from .._registry.catalog import Claim
-from .._registry.registry import DEFAULT_REGISTRY, Registry, catalog_of
+from .._types.registry import DEFAULT_REGISTRY, Registry, catalog_of
 
 Flattened: TypeAlias = tuple[tuple[Key, ...], Sequence[Any], Any]
 """A node's keys, children and context."""
@@ -89,14 +89,14 @@ class Walker:
         self.registry = registry or DEFAULT_REGISTRY
         self._looks_inside = looks_inside
         self.leaf_classes = set(_LEAVES)
-        self._claims: dict[type, Claim | Refusal | None] = dict.fromkeys(_LEAVES)
+        self._claims: dict[type, Registration | Refusal | None] = dict.fromkeys(_LEAVES)
 
     @cached_property
     def inside(self) -> "Walker":
         """A walker of the same registry that `looks_inside`."""
         return Walker(self.registry, looks_inside=True)
 
-    def claim(self, cls: type) -> Claim | Refusal | None:
+    def claim(self, cls: type) -> Registration | Refusal | None:
         """Return what answers for a class that is not one of the core's containers."""
         if not is_hashable(cls):  # Nothing can have declared it.
             return None
@@ -113,7 +113,7 @@ class Walker:
         if cls is NodePlaceholder:
             return UNKNOWN_NODE
         claim = self.claim(cls)
-        return claim.declaration if isinstance(claim, Claim) else None
+        return claim.declaration if isinstance(claim, Registration) else None
 
     def open(self, value: Any) -> tuple[Node, Sequence[Any]] | None:
         """Return a container's node and children, or `None` for a leaf."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from numbers import Complex, Rational
 from typing import Any
 
-from .._model.array import Array, describe
-from .._model.errors import UnsupportedTypeError
-from .._model.text import brief
+from .._base.array import Array, describe
+from .._base.errors import UnsupportedTypeError
+from .._base.text import brief
 
 _CHUNK = 1 << 20  # Bytes or elements.
 _INEXACT_DTYPE = re.compile(r"b?float|complex|[<>][fc]\d")  # A name, or a code such as ">f4".

@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import msgpack
 import xxhash
 
-from .._model.array import Array
-from .._model.declarations import LeafType, NodeType
-from .._model.errors import PytreeError
-from .._model.keys import bare
-from .._model.placeholder import Placeholder
-from .._model.reduction import reduce
-from .._model.scalars import CORE_TYPES, SCALARS
-from .._model.text import class_name, what_is
-from .._model.trampoline import Recursion, run
+from .._base.array import Array
+from .._base.errors import PytreeError
+from .._base.keys import bare
+from .._base.placeholder import Placeholder
+from .._base.scalars import CORE_TYPES, SCALARS
+from .._base.text import class_name, what_is
+from .._base.trampoline import Recursion, run
+from .._objects.reduction import reduce
+from .._types.declarations import LeafType, NodeType
 from .nodes import Flattened, Walker, attributes_of, contents_of, flatten_node, is_ordinary
 
 Omit: TypeAlias = Callable[[Any], bool] | None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from .._model.keys import Key, KeyPath
+from .._base.keys import Key, KeyPath
 from .nodes import Node, keys_of
 
 

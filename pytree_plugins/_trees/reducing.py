@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
-from .._registry.registry import Registry
+from .._types.registry import Registry
 from .flatten import IsLeaf, tree_leaves
 
 _NOT_GIVEN: Any = object()

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._model.declarations import NodeType
-from .._model.errors import PytreeError, StructureError, UnknownTypeError
-from .._model.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
-from .._model.text import brief, class_name, printable
-from .._registry.registry import Registry
+from .._base.errors import PytreeError, StructureError, UnknownTypeError
+from .._base.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
+from .._base.text import brief, class_name, printable
+from .._types.declarations import NodeType
+from .._types.registry import Registry
 from .aligning import values_at_leaves
 from .diff import same
 from .nodes import Node, Walker, close

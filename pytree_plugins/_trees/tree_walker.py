@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from .._model.declarations import NodeType, TypeDeclaration
-from .._model.limits import DEFAULT_LIMITS
-from .._model.locks import cached_property
-from .._model.scalars import is_hashable
-from .._registry.registry import Registry, catalog_of
+from .._base.limits import DEFAULT_LIMITS
+from .._base.locks import cached_property
+from .._base.scalars import is_hashable
+from .._types.declarations import NodeType, TypeDeclaration
+from .._types.registry import Registry, catalog_of
 from .nodes import Flattened, Walker, flatten_node
 from .ordering import Ordering
 

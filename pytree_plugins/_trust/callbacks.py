@@ -9,22 +9,22 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle
 from typing import Any
 
+from .._base.placeholder import StoredType
 from .._document.document import Document
 from .._document.stored import Stored, StoredClass, StoredLeaf, StoredNode, as_container
 from .._document.traversal import reachable
-from .._model import hooks, object_types
-from .._model.attributes import class_attribute, is_method
-from .._model.declarations import LeafType, NodeType
-from .._model.names import Name
-from .._model.object_types import Need, is_by_trust, name_in
-from .._model.placeholder import StoredType
-from .._model.rebuilding import ObjectType, is_argument
+from .._objects import hooks, object_types
+from .._objects.attributes import class_attribute, is_method
+from .._objects.names import Name
+from .._objects.object_types import TrustRequirement, is_by_trust, name_in
+from .._types.declarations import LeafType, NodeType
+from .._types.rebuilding import ObjectType, is_argument
 from .resolving import NamedValue
 
 DeclarationOf = Callable[[StoredType], object]
 
 
-def call_need(stored: StoredType, declaration: object) -> Need | None:
+def call_need(stored: StoredType, declaration: object) -> TrustRequirement | None:
     """Return the trust that it takes to call the values of a type, if they can be called."""
     if not is_by_trust(stored) or stored.name == object_types.RESULT:
         return None
@@ -34,7 +34,7 @@ def call_need(stored: StoredType, declaration: object) -> Need | None:
         else isinstance(declaration, ObjectType)
         and class_attribute(declaration.cls, "__call__") is not None
     )
-    return Need(name_in(stored), "call") if is_callable else None
+    return TrustRequirement(name_in(stored), "call") if is_callable else None
 
 
 def called_during_load(document: Document, declaration_of: DeclarationOf) -> dict[StoredType, Any]:

@@ -4,20 +4,20 @@ import importlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .._model.locks import cached_property
-from .._model.names import Name, is_class, look_up, name_of
-from .._model.object_types import Need, name_in, needs_of
-from .._model.placeholder import StoredType
-from .._model.signals import deferring
-from .._model.text import cause, listing, printable
+from .._base.locks import cached_property
+from .._base.placeholder import StoredType
+from .._base.signals import deferring
+from .._base.text import cause, listing, printable
+from .._objects.names import Name, is_class, look_up, name_of
+from .._objects.object_types import TrustRequirement, name_in, needs_of
 
 
 class Unknown(NamedTuple):
     """Why a type cannot be built, what to do about it, and the trust that it `lacks`."""
 
-    cure: str
+    advice: str
     too_new: bool = False
-    lacks: tuple[Need, ...] = ()
+    lacks: tuple[TrustRequirement, ...] = ()
 
 
 @deferring

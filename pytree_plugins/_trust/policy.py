@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from .._model.allowlist import Allowlist, homes_of
-from .._model.names import Name, is_within, module_of
-from .._model.object_types import Need, exact_names, needs_of
-from .._model.placeholder import StoredType
-from .._model.signals import deferring
-from .._model.trust import Trust, defined_name
-from .._registry.catalog import Catalog
-from .._registry.registry import DEFAULT_REGISTRY, Registry, catalog_of
+from .._base.placeholder import StoredType
+from .._base.signals import deferring
+from .._objects.allowlist import Allowlist, homes_of
+from .._objects.names import Name, is_within, module_of
+from .._objects.object_types import TrustRequirement, exact_names, needs_of
+from .._objects.trust import Trust, defined_name
+from .._types.catalog import Catalog
+from .._types.registry import DEFAULT_REGISTRY, Registry, catalog_of
 
 _CYTHON_PREFIX = "__pyx_unpickle_"
 _MOST_NAMES_ADVISED = 4
@@ -93,22 +93,24 @@ class TrustPolicy:
         is_under_an_entry = not name.is_standard and self._has_entry_for(name.module)
         return is_under_an_entry and self._allowlists(name) is None
 
-    def allows(self, need: Need) -> bool:
+    def allows(self, need: TrustRequirement) -> bool:
         """Tell whether a file may use a name in this way, as far as names can tell."""
         name, use = need
         if self.is_named(name):
             return True
         if use == "call" and is_cython_unpickler(name):
-            return self.allows(Need(Name(name.module, name.qualname.removeprefix(_CYTHON_PREFIX))))
+            return self.allows(
+                TrustRequirement(Name(name.module, name.qualname.removeprefix(_CYTHON_PREFIX)))
+            )
         return (use == "name" and self._is_in_whole_package(name)) or self.is_listed(name)
 
-    def lacks(self, stored: StoredType) -> list[Need]:
+    def lacks(self, stored: StoredType) -> list[TrustRequirement]:
         """Return the trust that a type needs, and does not have."""
         return [need for need in needs_of(stored) if not self.allows(need)]
 
     def trusts(self, cls: type) -> bool:
         """Tell whether a class is trusted."""
-        return self.allows(Need(Name.of_class(cls)))
+        return self.allows(TrustRequirement(Name.of_class(cls)))
 
     def forbids(self, cls: type) -> bool:
         """Tell whether a plugin forbids making a class's instances by trust."""
@@ -122,20 +124,26 @@ class TrustPolicy:
                 if allowlist.check_state is not None:
                     allowlist.check_state(cls, state)
 
-    def lacks_behind(self, need: Need, value: Any) -> Need | None:
+    def lacks_behind(self, need: TrustRequirement, value: Any) -> TrustRequirement | None:
         """Return what an allowed name really leads to, if that is defined where nothing is trusted.
 
         A module has the names of all that it imports, and may answer for a name that has gone.
         """
         asked = need.name
         home = Name(module_of(value), asked.qualname)
-        if not callable(value) and not self.allows(Need(home)):  # Before any of its code is run.
-            return Need(home)
+        if not callable(value) and not self.allows(
+            TrustRequirement(home)
+        ):  # Before any of its code is run.
+            return TrustRequirement(home)
         if (real := defined_name(value)) is None:
-            return Need(home)
+            return TrustRequirement(home)
         if real == asked:  # A class method has its class's name, even if that inherits it.
             is_inherited = hasattr(value, "__func__") and not self.is_named(asked)
-            return Need(asked) if is_inherited and not self.allows(Need(home)) else None
+            return (
+                TrustRequirement(asked)
+                if is_inherited and not self.allows(TrustRequirement(home))
+                else None
+            )
         if real.package == asked.package and self.is_named(asked):  # It has moved since the save.
             return None
         # Trusting an alias does not trust its target, so check the name under which it is defined.
@@ -146,7 +154,7 @@ class TrustPolicy:
         )
         return None if is_trusted else need._replace(name=real)
 
-    def advised_names(self, needs: Iterable[Need]) -> list[str]:
+    def advised_names(self, needs: Iterable[TrustRequirement]) -> list[str]:
         """Return what a save should ask for: exact names, or packages if there are many."""
         needs = set(needs)
         if len(names := exact_names(needs)) <= _MOST_NAMES_ADVISED:
@@ -155,7 +163,7 @@ class TrustPolicy:
         covered = set(filter(wider.allows, needs))
         return sorted({need.name.package for need in covered}) + exact_names(needs - covered)
 
-    def why_not_covered(self, needs: Iterable[Need]) -> str:
+    def why_not_covered(self, needs: Iterable[TrustRequirement]) -> str:
         """Return a remark for whoever has trusted the package of a name that is still lacking."""
         for name, _ in needs:
             self._catalog_for(name)

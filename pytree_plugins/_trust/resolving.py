@@ -4,14 +4,14 @@ import sys
 from functools import cache
 from typing import Any, NamedTuple
 
-from .._model import hooks, object_types
-from .._model.names import Name, is_class, look_up, namespace_of
-from .._model.object_types import Need, name_in
-from .._model.placeholder import StoredType
-from .._model.rebuilding import ObjectType, Rebuilder
-from .._model.reduction import METHOD_DEFINITIONS
-from .._model.text import cause
-from .._registry.classes import imported_class
+from .._base.placeholder import StoredType
+from .._base.text import cause
+from .._objects import hooks, object_types
+from .._objects.names import Name, is_class, look_up, namespace_of
+from .._objects.object_types import TrustRequirement, name_in
+from .._objects.reduction import METHOD_DEFINITIONS
+from .._types.classes import imported_class
+from .._types.rebuilding import ObjectType, Rebuilder
 from .finder import ClassFinder, Unknown, import_trusted, is_unimportable, own_name
 from .policy import TrustPolicy, is_cython_unpickler
 
@@ -25,7 +25,7 @@ class NamedValue(NamedTuple):
 class _RefusedError(Exception):
     """Carries the reason why a type cannot be built."""
 
-    def __init__(self, reason: str, *lacks: Need) -> None:
+    def __init__(self, reason: str, *lacks: TrustRequirement) -> None:
         self.unknown = Unknown(reason, lacks=lacks)
 
 
@@ -35,11 +35,11 @@ def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> U
     if not lacks:
         return None
     calls = [str(need.name) for need in lacks if need.use == "call"]
-    cure = f"it would call {' and '.join(calls)}" if calls else "it is not trusted"
-    return Unknown(cure + policy.why_not_covered(lacks), lacks=tuple(lacks))
+    advice = f"it would call {' and '.join(calls)}" if calls else "it is not trusted"
+    return Unknown(advice + policy.why_not_covered(lacks), lacks=tuple(lacks))
 
 
-def has_moved(need: Need, policy: TrustPolicy, finder: ClassFinder) -> bool:
+def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) -> bool:
     """Tell whether something that the caller has given, and trusts, stands for a name."""
 
     def is_allowed(value: Any) -> bool:
@@ -73,7 +73,7 @@ class _Importer:
     def resolve(self) -> ObjectType | NamedValue:
         how, policy = self._stored.name, self._policy
         if how == object_types.NAMED:
-            return NamedValue(self._found(Need(self._name)))
+            return NamedValue(self._found(TrustRequirement(self._name)))
         if how == object_types.METHOD:
             owner, definition = self._method()
             return Rebuilder(how, owner, lambda _: False, definition).declaration()
@@ -98,7 +98,7 @@ class _Importer:
 
     def _imported(self, name: Name) -> Any:
         if look_up(name) is None and (failure := import_trusted(name.module)) is not None:
-            raise _RefusedError(failure.cure)
+            raise _RefusedError(failure.advice)
         if (value := look_up(name)) is None and (value := _renamed(name)) is None:
             raise _RefusedError(
                 f"{name.module} has no {name.qualname} now. If it has moved, put the class or "
@@ -106,7 +106,7 @@ class _Importer:
             )
         return value
 
-    def _by_name(self, need: Need) -> Any:
+    def _by_name(self, need: TrustRequirement) -> Any:
         value = self._imported(need.name)
         if (behind := self._policy.lacks_behind(need, value)) is not None:
             raise _RefusedError(
@@ -116,7 +116,7 @@ class _Importer:
             )
         return value
 
-    def _found(self, need: Need) -> Any:
+    def _found(self, need: TrustRequirement) -> Any:
         """Return what a name stands for. It can also come from the caller, as a record can."""
         name, failures, imported = need.name, [], []
 
@@ -132,7 +132,7 @@ class _Importer:
 
         found = self._finder.find(name, is_allowed, by_name)
         if isinstance(found, Unknown):
-            raise _RefusedError(found.cure)
+            raise _RefusedError(found.advice)
         if found is None and is_unimportable(name) and look_up(name) is None:
             raise _RefusedError("define it first, or pass the class in trust= or types=")
         if found is None:
@@ -145,7 +145,7 @@ class _Importer:
         return found
 
     def _class(self) -> type:
-        cls, how = self._found(Need(self._name)), self._stored.name
+        cls, how = self._found(TrustRequirement(self._name)), self._stored.name
         if not isinstance(cls, type) or issubclass(cls, type):
             raise _RefusedError("it is not a class that a file may make instances of")
         if self._policy.forbids(cls):
@@ -157,13 +157,13 @@ class _Importer:
         return cls
 
     def _function(self, name: Name) -> Any:
-        function = self._found(Need(name, "call"))
+        function = self._found(TrustRequirement(name, "call"))
         if is_class(function) or not callable(function):
             raise _RefusedError(f"the file would call {name}, which is not a function")
         is_compiled = type(function).__name__.startswith(("builtin_function", "cython_function"))
         if is_cython_unpickler(name) and not is_compiled and not self._policy.is_named(name):
             reason = f"{name} was not written by Cython, so it must be trusted by name"
-            raise _RefusedError(reason, Need(name, "call"))
+            raise _RefusedError(reason, TrustRequirement(name, "call"))
         return function
 
     def _method(self) -> tuple[type, Any]:
@@ -173,7 +173,7 @@ class _Importer:
         if not isinstance(owner, type) or not isinstance(definition, METHOD_DEFINITIONS):
             raise _RefusedError(f"{name} defines no such method")
         module, qualname = Name.of_class(owner)
-        real = Need(Name(module, f"{qualname}.{last}"))
+        real = TrustRequirement(Name(module, f"{qualname}.{last}"))
         is_moved = self._policy.is_named(self._name) and self._policy.is_named(real.name.owner)
         if not is_moved and not self._policy.allows(real):
             raise _RefusedError(f"the method is defined in {module}, which is not trusted", real)

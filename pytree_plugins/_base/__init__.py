@@ -1,0 +1,1 @@
+"""What every part uses: errors, keys, limits, signal handling, and the neutral `Array`."""

@@ -1,0 +1,113 @@
+"""Turn `rename=function`, which speaks of leaves, into moves of whole containers where it can.
+
+A container that moves whole keeps its type, where moving its leaves would make a new dict.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ..._base.errors import StructureError
+from ..._base.limits import Limits, past_limit
+from ..._base.text import brief
+from ..._base.trampoline import Recursion, run
+from ..._document.stored import Stored, as_container
+from .keys import KeyFinder
+from .selecting import as_path
+
+
+class Move(NamedTuple):
+    """Two paths of plain keys."""
+
+    old: tuple[Any, ...]
+    new: tuple[Any, ...]
+
+
+class _Wish(NamedTuple):
+    """Where a value wants to go: for a container, the parent that its children agree on, if any."""
+
+    stored: Any
+    old: tuple[Any, ...]
+    new: tuple[Any, ...] | None
+    leaves: int
+    children: list["_Wish"]
+
+
+def moves_of_leaves(
+    root: Any,
+    cyclic: set[Stored],
+    function: Callable[[tuple[Any, ...]], Any],
+    keys: KeyFinder,
+    limits: Limits,
+) -> tuple[Any, list[Move]]:
+    """Return the root, which is another if all its leaves lose their first keys, and the moves.
+
+    One of the `cyclic` containers is entered once, and counts as a leaf wherever it comes again.
+    """
+    arrivals: Counter[tuple[Any, ...]] = Counter()  # How many leaves go to each path, or below it.
+    entered: set[Stored] = set()
+    if run(_count(root, cyclic, {})) > limits.max_nodes:
+        what = "rename= with a function would visit too many paths of shared containers"
+        raise past_limit(limits, "max_nodes", what)
+
+    def wish_of(stored: Any, old: tuple[Any, ...]) -> Recursion[_Wish]:
+        container = as_container(stored)
+        if container in cyclic:
+            container = None if stored in entered else container
+            entered.add(stored)
+        if container is None or not container.children:  # An empty one goes as a leaf does.
+            new = _ask(function, old) if old else old
+            arrivals.update(new[:length] for length in range(len(new) + 1))
+            return _Wish(stored, old, new, 1, [])
+        children = []
+        for key, child in zip(container.keys, container.children, strict=True):
+            children.append((yield wish_of(child, (*old, keys.live(key)))))
+        parents = {child.new[:-1] if child.new else None for child in children}
+        parent = parents.pop() if len(parents) == 1 else None
+        return _Wish(stored, old, parent, sum(child.leaves for child in children), children)
+
+    top = inner = run(wish_of(root, ()))
+    while len(inner.children) == 1 and inner.new != ():
+        inner = inner.children[0]
+    if inner.new == () and inner.children:
+        top = inner
+    return top.stored, _moves(top, arrivals)
+
+
+def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
+    """List the moves, each of the largest container that has its new place to itself."""
+    moves = []
+    # Each value, with where it would end up if only its ancestors moved.
+    pending = [(child, child.old[-1:]) for child in reversed(top.children)]
+    while pending:
+        wish, carried_to = pending.pop()
+        if wish.new and (not wish.children or arrivals[wish.new] == wish.leaves):
+            if wish.new != carried_to:
+                moves.append(Move(wish.old[len(top.old) :], wish.new))
+            carried_to = wish.new
+        pending += [(child, (*carried_to, child.old[-1])) for child in reversed(wish.children)]
+    return moves
+
+
+def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tuple[Any, ...]:
+    answer = function(old)
+    answer = tuple(answer) if isinstance(answer, Iterator) else answer
+    if answer is None or not (new := as_path(answer)):
+        raise StructureError(
+            f"rename= gave {answer!r} for {brief(old)}; return a path, which may be the same. "
+            "To leave values out, use like= with strict=False"
+        )
+    return new
+
+
+def _count(stored: Any, cyclic: set[Stored], counts: dict[int, int]) -> Recursion[int]:
+    """Count the paths below a value, without following each."""
+    if id(stored) in counts:
+        return counts[id(stored)]
+    container, count = as_container(stored), 1
+    counts[id(stored)] = 1
+    for child in () if container is None else container.children:
+        count += yield _count(child, cyclic, counts)
+    if container not in cyclic:
+        counts[id(stored)] = count
+    return count

@@ -1,0 +1,69 @@
+"""What an array in a template asks for, and whether a stored one will do."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from ..._base.array import Array, ArraySpec
+from ..._base.casts import can_cast
+from ..._base.errors import from_plugin
+from ..._base.text import class_name
+from ..._trees.nodes import Walker
+from ..._types.declarations import ArrayType, LeafType
+from ..options import Request
+
+
+class Verdict(enum.Enum):
+    """What to do with a stored array, given the one that is wanted in its place."""
+
+    SAME = "take it"
+    CAST = "take it in the other dtype"
+    SKIP = "keep the caller's"
+    LOSSY = "fail, though cast=True"
+    MISMATCH = "fail"
+
+
+def is_array_like(declaration: object) -> bool:
+    """Tell whether the values of a declaration have a shape and a dtype."""
+    return isinstance(declaration, ArrayType) or (
+        isinstance(declaration, LeafType) and declaration.array_spec is not None
+    )
+
+
+def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
+    """Describe a value that is an array or stands for one; return `None` for any other."""
+    if isinstance(value, ArraySpec):
+        return value
+    if isinstance(value, Array):
+        return ArraySpec(value.shape, value.dtype)
+    declaration = walker.declaration(type(value))
+    try:
+        if isinstance(declaration, LeafType | ArrayType) and declaration.array_spec:
+            return declaration.array_spec(value)
+        if isinstance(declaration, ArrayType) and (array := declaration.to_array(value)):
+            return ArraySpec(array.shape, array.dtype, declaration.framework, array.device or "cpu")
+    except Exception as error:
+        raise from_plugin(error, "describe", class_name(type(value)))
+    return None
+
+
+def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request) -> Verdict:
+    """Judge a stored array against a spec, minding `cast=` and `skip_mismatch=`."""
+    if not _has_shape(spec, shape):
+        return Verdict.SKIP if request.skip_mismatch else Verdict.MISMATCH
+    if spec.dtype in (None, dtype):
+        return Verdict.SAME
+    if not request.cast:
+        return Verdict.MISMATCH
+    return Verdict.CAST if can_cast(dtype, spec.dtype) else Verdict.LOSSY
+
+
+def accepts(spec: ArraySpec, dtype: str, shape: Sequence[int]) -> bool:
+    """Tell whether an array is as a spec asks."""
+    return spec.dtype in (None, dtype) and _has_shape(spec, shape)
+
+
+def _has_shape(spec: ArraySpec, shape: Sequence[int]) -> bool:
+    return len(spec.shape) == len(shape) and all(
+        wanted in (-1, size) for wanted, size in zip(spec.shape, shape, strict=True)
+    )

@@ -1,0 +1,76 @@
+"""What a template holds: its classes, and the contents of its ordinary objects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._base.errors import UnsupportedTypeError
+from ..._base.keys import GetAttrKey, Key, bare
+from ..._base.placeholder import stored_type_of
+from ..._base.scalars import CORE_TYPES, is_hashable
+from ..._document.stored import KINDS, StoredNode
+from ..._objects.hooks import hashes_by_value
+from ..._objects.object_types import DICT, STATE, name_in
+from ..._objects.reduction import reduce
+from ..._trees.diff import match_keys
+from ..._trees.nodes import UNKNOWN_NODE, Node, Walker, is_ordinary
+from ..._types.declarations import ArrayType
+
+
+def classes_in(template: Any, walker: Walker) -> list[type]:
+    """Return every class that a template holds, or holds an instance of."""
+    classes: dict[type, None] = {}
+    seen: set[int] = set()
+    pending = [template]
+    for value in pending:
+        if is_hashable(cls := value if isinstance(value, type) else type(value)):
+            classes[cls] = None
+        if walker.is_known_leaf(value) and not isinstance(value, set | frozenset):
+            continue
+        if id(value) not in seen:
+            seen.add(id(value))
+            if (opened := walker.open(value)) is not None:
+                node, children = opened
+                pending += [*children, *map(bare, node.keys), node.context, node.attributes]
+            elif isinstance(value, set | frozenset):
+                pending += value
+    return [cls for cls in classes if cls not in CORE_TYPES]
+
+
+def open_object(stored: StoredNode, template: Any) -> tuple[Node, Sequence[Any]] | None:
+    """Open a template's object as the stored one was. Return `None` unless they are namesakes."""
+    try:
+        node, _, _, state, _ = reduce(template)
+        whole = [GetAttrKey(key) for key in (DICT, STATE) if key in stored.keys]
+        if state is not None and any(key not in node.keys for key in whole):
+            node = reduce(template, {id(state)}).stored  # The stored one shared its state.
+    except UnsupportedTypeError:
+        return None
+    own = stored_type_of(node)
+    if own is None or node.kind != "node" or name_in(own).last != name_in(stored.type).last:
+        return None
+    return Node(
+        type(template), UNKNOWN_NODE, node.keys, node.context, node.attributes
+    ), node.children
+
+
+def match_template_keys(
+    ours: Sequence[Key], theirs: Sequence[Key], walker: Walker
+) -> list[int | None]:
+    """Do as `match_keys` does, and pair up in order the keys that only have an identity."""
+    matches = match_keys(ours, theirs, walker)
+    if None not in matches:
+        return matches
+
+    def is_identity(key: Any) -> bool:
+        by_identity = not hashes_by_value(type(key))
+        is_object = by_identity and is_ordinary(type(key), walker) and not callable(key)
+        return (
+            type(key) in KINDS or is_object or isinstance(walker.declaration(type(key)), ArrayType)
+        )
+
+    taken = set(matches)
+    free = (n for n, key in enumerate(theirs) if n not in taken and is_identity(bare(key)))
+    return [
+        next(free, None) if match is None and is_identity(bare(key)) else match
+        for key, match in zip(ours, matches, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The stage that reads arrays: whole, or a box at a time."""

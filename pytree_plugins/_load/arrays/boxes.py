@@ -1,0 +1,159 @@
+"""Read a box of an array, plain or sharded, fetching and verifying only the blocks that hold it."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from ..._base.array import ITEMSIZES, Array
+from ..._base.errors import StructureError
+from ..._base.geometry import Strided, c_strides, copy_elements, extent
+from ..._base.sharded import ShardedArray, shard_at, table_of
+from ..._base.warn import warn
+from ..._document.layouts import ArrayLayout, check_copies
+from ..._document.stored import AnyArray, LiveArray, StoredArray, StoredShards
+from ..._storage.framing import BLOCK_BYTES
+from ..._storage.memory import allocate
+from ..checkpoint import OpenCheckpoint
+from ..opening import DamagedArraysError, OpenFile
+from ..shards import ShardFiles
+
+Box: TypeAlias = Sequence[range]
+"""The indices that are wanted along each axis."""
+
+_MOST_SLAB_BYTES = 12 * BLOCK_BYTES
+
+
+class _Piece(NamedTuple):
+    """Elements of one stored array, and where the first of them goes in the result."""
+
+    shape: tuple[int, ...]
+    first: int  # Its position in the segment.
+    strides: tuple[int, ...]
+    goes_to: int
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    """Return the box of all of an array."""
+    return [range(size) for size in shape]
+
+
+def is_small_and_row_major(layout: ArrayLayout) -> bool:
+    """Tell whether an array is best copied whole from the cached blocks."""
+    return layout.strides is None and 0 < layout.nbytes <= BLOCK_BYTES
+
+
+def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> Array:
+    """Return a box of an array, in row-major order and in memory of its own."""
+    if isinstance(array, StoredShards):
+        if file.shards is None:
+            raise StructureError("this array lies in shard files; open their directory instead")
+        if ranks := len(array.sharded.rank_copies):
+            warn(
+                f"some arrays differ between the {ranks} ranks that saved them; these are rank 0's"
+            )
+        return read_sharded_box(file.shards, array.sharded, box, verify)
+    layout, origin = array.layout, (0,) * len(box)
+    if isinstance(array, LiveArray):
+        result = _allocate(layout.dtype, layout.itemsize, box)
+        if result.nbytes:
+            piece = _piece(layout, -layout.low, origin, box, result)
+            _copy(piece, array.array.span(), piece.first, result)
+        return result
+    if is_small_and_row_major(layout) and box == whole_box(layout.shape):  # It takes one copy.
+        memory = memoryview(bytearray(file.read_range(*file.document.range_of(array), verify)))
+        return Array(layout.dtype, layout.shape, memory, None, 0, layout.itemsize)
+    nbytes = prod(map(len, box)) * layout.itemsize
+    check_copies([(nbytes, array.buffer)], file.document.buffers.sizes, file.limits)
+    result = _allocate(layout.dtype, layout.itemsize, box)
+    _read_into(result, box, file, array, origin, verify)
+    return result
+
+
+def read_sharded_box(files: ShardFiles, array: ShardedArray, box: Box, verify: bool) -> Array:
+    """Do the same for an array whose shards are in `files`."""
+    # All are found first, so that an index cannot ask for memory that no file accounts for.
+    found = [
+        (shard, *files.locate(array, shard))
+        for shard in (shard_at(array, row) for row in table_of(array).rows_near(box))
+        if all(map(_within, box, shard.start, shard.shape))
+    ]
+    result = _allocate(array.dtype, ITEMSIZES[array.dtype], box)
+    for shard, file, stored in found:
+        with file.in_use:
+            try:
+                _read_into(result, box, file, stored, shard.start, verify)
+            except DamagedArraysError as error:
+                error.args = (f"the shard at {shard.start} is damaged; restore it from a copy",)
+                raise
+    return result
+
+
+def _allocate(dtype: str, itemsize: int, box: Box) -> Array:
+    shape = tuple(map(len, box))
+    return Array(dtype, shape, allocate(prod(shape) * itemsize), itemsize=itemsize)
+
+
+def _read_into(
+    result: Array,
+    box: Box,
+    file: OpenFile,
+    stored: StoredArray,
+    origin: Sequence[int],
+    verify: bool,
+) -> None:
+    """Copy what a stored array, which starts at `origin` in the whole, has of a box."""
+    if not result.nbytes:
+        return
+    segment, start, _ = file.document.range_of(stored)
+    piece = _piece(stored.layout, start - stored.layout.low, origin, box, result)
+    for slab in _slabs(piece, c_strides(result.shape, result.itemsize), result.itemsize):
+        low, high = extent(slab.shape, slab.strides, result.itemsize)
+        data = file.read_range(segment, slab.first + low, slab.first + high, verify)
+        _copy(slab, data, -low, result)
+
+
+def _copy(piece: _Piece, data: memoryview, first: int, result: Array) -> None:
+    target = Strided(result.data, piece.goes_to, c_strides(result.shape, result.itemsize))
+    copy_elements(target, Strided(data, first, piece.strides), piece.shape, result.itemsize)
+
+
+def _within(wanted: range, start: int, size: int) -> range:
+    """Return the positions in `wanted` of the `size` indices from `start` on."""
+    near, far = (start, start + size) if wanted.step > 0 else (start + size - 1, start - 1)
+    first, end = (len(range(wanted.start, bound, wanted.step)) for bound in (near, far))
+    return range(first, min(end, len(wanted)))
+
+
+def _piece(
+    layout: ArrayLayout, first: int, origin: Sequence[int], box: Box, result: Array
+) -> _Piece:
+    """Return what an array, whose first element is at the byte `first`, has of a box."""
+    goes_to, shape, strides = 0, [], []
+    to_strides = c_strides(result.shape, result.itemsize)
+    own_strides = layout.strides or c_strides(layout.shape, layout.itemsize)
+    for axis, wanted in enumerate(box):
+        positions = _within(wanted, origin[axis], layout.shape[axis])
+        shape.append(len(positions))
+        strides.append(own_strides[axis] * wanted.step)
+        first += own_strides[axis] * (wanted[positions[0]] - origin[axis])
+        goes_to += to_strides[axis] * positions[0]
+    return _Piece(tuple(shape), first, tuple(strides), goes_to)
+
+
+def _slabs(whole: _Piece, to_strides: Sequence[int], itemsize: int) -> Iterator[_Piece]:
+    """Cut a piece into some that each span a few blocks, and need every one of them."""
+    pending = [whole]
+    while pending:
+        piece = pending.pop()
+        shape, first, strides, goes_to = piece
+        low, high = extent(shape, strides, itemsize)
+        axes = [axis for axis, size in enumerate(shape) if size > 1]
+        axis = max(axes, key=lambda axis: abs(strides[axis]), default=None)
+        # Only a stride that is longer than a block can skip one.
+        if axis is None or (high - low <= _MOST_SLAB_BYTES and abs(strides[axis]) <= BLOCK_BYTES):
+            yield piece
+            continue
+        half = shape[axis] // 2
+        front, back = ((*shape[:axis], n, *shape[axis + 1 :]) for n in (half, shape[axis] - half))
+        moved = first + half * strides[axis], strides, goes_to + half * to_strides[axis]
+        pending += [_Piece(back, *moved), _Piece(front, first, strides, goes_to)]

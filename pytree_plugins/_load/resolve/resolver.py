@@ -1,0 +1,253 @@
+"""Decide which declaration, if any, each of a file's types stands for."""
+
+import copy
+import sys
+from collections.abc import Callable, Container, Iterable
+from functools import partial
+from typing import Any
+
+from ..._base.errors import UnknownTypeError
+from ..._base.locks import cached_property
+from ..._base.placeholder import StoredType
+from ..._base.text import brief, class_name, printable
+from ..._document.document import Document
+from ..._objects.object_types import NAMED, NEW, TrustRequirement, is_by_trust, name_in, object_type
+from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
+from ..._trees.nodes import Walker
+from ..._trust.callbacks import call_need, called_during_load
+from ..._trust.finder import ClassFinder, Unknown, is_unimportable
+from ..._trust.policy import TrustPolicy
+from ..._trust.resolving import NamedValue, has_moved, resolve_trusted, untrusted
+from ..._types.catalog import Catalog, FamilyRegistration, Registration
+from ..._types.classes import has_finalizer, imported_class
+from ..._types.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
+from ..._types.ordinary_records import OrdinaryRecord
+from ..._types.records import RecordLeaf, RecordNode
+from ..._types.registry import broken_plugins_note, catalog_of
+from ..options import Request
+
+
+class Resolver:
+    """Answers for the types of one file.
+
+    Args:
+        walker: Has the registry.
+        document: The file's.
+        request: Has `types=`, `trust=` and `registered_only=`.
+        templates: The classes that the caller's template or state holds.
+    """
+
+    def __init__(
+        self,
+        walker: Walker,
+        document: Document,
+        request: Request = Request(),  # noqa: B008 (It is immutable.)
+        templates: Iterable[type] = (),
+    ) -> None:
+        self.walker, self.document, self._request = walker, document, request
+        self.has_objects = any(map(is_by_trust, document.types))
+        self._finder = ClassFinder(document.types, request.types, request.trust.objects, templates)
+        self._answers: dict[StoredType, Any] = {}
+        self._policy = TrustPolicy(walker.registry, request.trust, document.types)
+
+    def copy(self) -> "Resolver":
+        """Return a resolver that can be offered classes without changing this one."""
+        twin = copy.copy(self)
+        twin._finder, twin._answers = copy.copy(self._finder), dict(self._answers)
+        twin._finder.offered = dict(self._finder.offered)
+        return twin
+
+    def resolve(self, stored: StoredType) -> TypeDeclaration | Unknown:
+        """Return the declaration for a stored type, which can upgrade it if need be.
+
+        For a trusted name, that is a `NamedValue`, which serves for nothing else.
+        """
+        answer = self._by_itself(stored)
+        need = call_need(stored, answer)
+        if need is not None and not self._may_call(need) and stored in self._called_during_load:
+            advice = "it is a default factory or hides a method, so the load itself could call it"
+            return Unknown(advice, lacks=(need,))
+        return answer  # type: ignore[no-any-return]
+
+    def _by_itself(self, stored: StoredType) -> Any:
+        """Do the same, wherever in the tree the type's values are."""
+        if stored not in self._answers:
+            claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
+            if claim is None:
+                answer: Any = resolve_trusted(stored, self._policy, self._finder)
+            else:
+                answer = claim if isinstance(claim, Unknown) else _usable(stored, claim)
+            self._answers[stored] = answer
+        return self._answers[stored]
+
+    def _may_call(self, need: TrustRequirement) -> bool:
+        return self._policy.allows(need) or has_moved(need, self._policy, self._finder)
+
+    @cached_property
+    def _called_during_load(self) -> Container[StoredType]:
+        return called_during_load(self.document, self._by_itself)
+
+    def untrusted(self, stored: StoredType) -> Unknown | None:
+        """Say which trust a type lacks, if any, without importing it."""
+        if not is_by_trust(stored) or self._declared_class(stored) is not None:
+            return None
+        return untrusted(stored, self._policy, self._finder)
+
+    def _declared_class(self, stored: StoredType) -> Registration | None:
+        """Return the record, if any, that an object's class has been declared as since the save."""
+        if stored.name != NEW or stored.maker or stored.setter:
+            return None
+        catalog = catalog_of(self.walker.registry, stored.label)
+        claims = [catalog.by_name(stored.label)]
+        claims += map(catalog.by_class, catalog.classes_called(stored.label))  # type: ignore[arg-type]
+        for claim in claims:
+            if isinstance(claim, Registration) and type(claim.declaration) is OrdinaryRecord:
+                return claim
+        return None
+
+    def offer(self, stored: StoredType, cls: object) -> None:
+        """Let a template's class stand for its namesake, which the file has in the same place."""
+        if self._finder.offer(stored, cls):
+            self._answers.pop(stored, None)
+
+    def is_opaque(self, stored: StoredType) -> bool:
+        """Tell whether tree operations will see a type's values as leaves, whatever they hold."""
+        if is_by_trust(stored):
+            return self._declared_class(stored) is None
+        declaration = self.resolve(stored)
+        return isinstance(declaration, NodeType) and declaration.opaque
+
+    def is_outdated(self, stored: StoredType) -> bool:
+        """Tell whether a type needs upgrades, without importing the very release that wrote it."""
+        if is_by_trust(stored) and self._declared_class(stored) is None:
+            return False
+        if any(
+            plugin.state == "not loaded"
+            and stored.name.startswith(plugin.name + ".")
+            and plugin.name not in sys.modules
+            and (plugin.distribution, plugin.version)
+            == (stored.distribution, stored.distribution_version)
+            for plugin in self.walker.registry.plugins()
+        ):
+            return False
+        declaration = self.resolve(stored)
+        return not isinstance(declaration, Unknown) and stored.version < declaration.version
+
+    def array_type(self, framework: str) -> ArrayType:
+        """Return the type that a framework's arrays are converted to."""
+        registry = self.walker.registry
+        claim = catalog_of(registry, framework + ".").by_framework(framework)
+        if claim is None or not isinstance(claim.declaration, ArrayType):
+            raise UnknownTypeError(
+                f"no plugin here makes arrays of the framework {brief(framework)}; install it, "
+                f"or choose another with arrays={broken_plugins_note(registry)}"
+            )
+        return claim.declaration
+
+    def _claim(self, stored: StoredType) -> Registration | Unknown:
+        if stored.name in CORE_CLASS_OF_NAME:
+            return core_claim(CORE_CLASS_OF_NAME[stored.name], self.walker)
+        for only_names in (True, False):
+            catalog = catalog_of(self.walker.registry, stored.name, only_names=only_names)
+            claim = catalog.by_stored_type(stored)
+            if isinstance(claim, Registration):
+                return claim
+        if isinstance(claim, FamilyRegistration) and stored.qualname is not None:
+            return self._member(stored, claim, catalog)
+        if stored.distribution is None:
+            return Unknown("run the pt.register call that declares it")
+        absent = [
+            plugin.name
+            for plugin in self.walker.registry.plugins()
+            if plugin.state == "unused" and stored.name.startswith(plugin.name + ".")
+        ]
+        advice = f"install {absent[0] if absent else stored.distribution}"
+        advice += f" and import {printable(stored.module)}" if stored.module else ""
+        other = "another framework as arrays=" if stored.framework else "unknown='keep'"
+        return Unknown(f"{advice}, or pass {other}")
+
+    def _member(
+        self, stored: StoredType, family: FamilyRegistration, catalog: Catalog
+    ) -> Registration | Unknown:
+        former = catalog.by_name(stored.label)  # A record may give its undeclared self as an alias.
+        cls = (
+            former.declaration.cls
+            if isinstance(former, Registration)
+            else self._find(stored, family, catalog)
+        )
+        if isinstance(cls, Unknown):
+            return cls
+        member = catalog.member(family, cls) if catalog.is_member(family, cls) else None
+        if member is None or isinstance(member, Refusal) or catalog.refusal_of(cls):
+            return Unknown(
+                f"{class_name(cls)} is no {stored.name} now; pass the old class in types="
+            )
+        declared = catalog.by_class(cls)
+        if (
+            isinstance(declared, Registration)
+            and declared.family is None
+            and type(member.declaration) in (RecordNode, RecordLeaf, OrdinaryRecord)
+            and type(getattr(declared.declaration, "by_fields", declared.declaration))
+            is type(member.declaration)
+        ):
+            return declared  # It has the same layout, and perhaps upgrades.
+        return member
+
+    def _find(
+        self, stored: StoredType, family: FamilyRegistration, catalog: Catalog
+    ) -> type | Unknown:
+        problem = Unknown("it is not found")
+
+        def by_name() -> list[type]:
+            nonlocal problem
+            if declared := catalog.classes_called(stored.label):
+                return declared
+            found = self._imported(stored)
+            if isinstance(found, Unknown):
+                problem = found
+                return []
+            return [found]
+
+        found = self._finder.find(name_in(stored), partial(catalog.is_member, family), by_name)
+        return problem if found is None else found
+
+    def _imported(self, stored: StoredType) -> type | Unknown:
+        """Return a family's member from its module, which only trust allows to be imported."""
+        name = name_in(stored)
+        cls = imported_class(*name)
+        if cls is not None and not self._request.registered_only and not has_finalizer(cls):
+            return cls
+        if self._policy.allows(TrustRequirement(name)):
+            answer = resolve_trusted(object_type(NAMED, name), self._policy, self._finder)
+            if isinstance(answer, NamedValue) and isinstance(answer.value, type):
+                return answer.value
+            if isinstance(answer, Unknown) and not is_unimportable(name):
+                return answer
+        elif cls is None and imported_class(*name):  # Asking an allowlist has imported it.
+            return self._imported(stored)
+        if self._request.registered_only:
+            return Unknown("with registered_only=True, declare it or pass it in types=")
+        if cls is not None and has_finalizer(cls):
+            return Unknown("it has a __del__ method, so declare it or pass it in types=")
+        if is_unimportable(name):
+            return Unknown("define it first, or pass it in types=")
+        return Unknown(f"import {printable(name.module)} first, or pass it in types= or trust=")
+
+
+def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:
+    """Return the steps from a stored version to the declared one."""
+    return [declaration.upgrades[old] for old in range(stored.version, declaration.version)]
+
+
+def _usable(stored: StoredType, claim: Registration) -> TypeDeclaration | Unknown:
+    declaration = claim.declaration
+    versions = (
+        f"the file has version {stored.version} of it, but "
+        f"{claim.stored_type().origin} declares version {declaration.version}"
+    )
+    if stored.version > declaration.version:
+        return Unknown(f"{versions}; upgrade {stored.distribution or 'the script'}", too_new=True)
+    for version in range(stored.version, declaration.version):
+        if version not in declaration.upgrades:
+            return Unknown(f"{versions}, with no upgrade from version {version}")
+    return declaration

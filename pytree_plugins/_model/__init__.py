@@ -1,1 +1,0 @@
-"""The vocabulary of every other part: errors, keys, declarations and the neutral array."""

@@ -1,0 +1,1 @@
+"""Ordinary objects: their names, the copy protocol, and the declarations of trust."""

@@ -1,0 +1,127 @@
+"""`Allowlist`: the reviewed part of a library, which is all that trusting its name covers."""
+
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from .._base.errors import PluginError
+from .._base.signals import deferring
+from .names import Name, has_own_name, is_class, is_within, look_up, namespace_of
+from .trust import defined_name
+
+
+@dataclass(frozen=True, eq=False)
+class Allowlist:
+    """Declares what `trust=` covers when it names a package, or a module of that package.
+
+    All else in the package then needs its exact name. A file may make, name and call whatever is
+    listed, so list nothing that opens a file or a connection, imports, compiles, evaluates,
+    unpickles, or calls its arguments. Read each class's constructor, `__setstate__`, `__reduce__`
+    and `__del__`. Pin `covered()` in a test, so that a new release shows what it adds.
+
+    Attributes:
+        package: The outermost package. Name the plugin's on-demand entry point after it.
+        subclasses: `{module: [base, ...]}`: the classes that are defined in that module or below
+            it, and extend one of those bases. A base is a dotted name, so that it is imported only
+            when a file needs it. A load may import anything under these modules.
+        functions: Modules whose public functions are listed, wherever those are defined.
+        names: Further classes, functions and constants, by their dotted names.
+        excluding: Modules, classes and functions that the rules above are not to cover.
+        check_state: `(cls, state) -> None`, called at a save and at a load before a listed class's
+            `__setstate__` would get that state. Use `expect` in it to refuse a state. It is not
+            called for a class that is trusted by its exact name.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.Allowlist("xxhash", names=["xxhash.xxh64_intdigest"]).covered()
+        ['xxhash._xxhash.xxh64_intdigest']
+    """
+
+    package: str
+    _: KW_ONLY
+    subclasses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    functions: Sequence[str] = ()
+    names: Sequence[str] = ()
+    excluding: Sequence[str] = ()
+    check_state: Callable[[type, Any], object] | None = None
+
+    def __post_init__(self) -> None:
+        lists = [*self.subclasses.values(), self.functions, self.names, self.excluding]
+        if any(isinstance(each, str) or set(map(type, each)) - {str} for each in lists):
+            raise PluginError(f"{self!r} is invalid: its rules are lists of dotted names")
+        modules = [*self.subclasses, *self.functions]
+        if "." in self.package or not all(is_within(name, self.package) for name in modules):
+            raise PluginError(f"{self!r} is invalid: its modules must lie in that one package")
+
+    def __repr__(self) -> str:
+        return f"Allowlist({self.package!r})"
+
+    def covered(self) -> list[str]:
+        """Import all that the rules mention, and return the names that they cover now."""
+        values = [_resolved(name) for name in self.names]
+        for module in (*self.functions, *_with_submodules(list(self.subclasses), self.excluding)):
+            values += namespace_of(_resolved(module)).values()
+        names = set(filter(None, map(_name_of, values)))
+        return sorted(str(name) for name in names if homes_of(self, name))
+
+
+def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
+    """Return the modules under which a name is on a list: none, if it is not.
+
+    This imports only modules that the rules mention.
+    """
+    if "__main__" in name.module.split(".") or _is_under(str(name), allowlist.excluding):
+        return []
+    if _is_under(name.module, [*allowlist.subclasses]) or name.module in allowlist.functions:
+        _resolved(name.module)
+    named = [each for each in allowlist.names if each.rpartition(".")[2] == name.last]
+    public = [f"{m}.{name.last}" for m in allowlist.functions if not name.last.startswith("_")]
+    found = {s: _resolved(s) for s in (*named, *public) if not _is_under(s, allowlist.excluding)}
+    if (value := look_up(name)) is None or (real := _name_of(value)) is None:
+        return []
+    excluded = (each for each in allowlist.excluding if each.rpartition(".")[2] == real.last)
+    if _is_under(str(real), allowlist.excluding) or any(_resolved(e) is value for e in excluded):
+        return []
+    homes = [
+        spelling.rpartition(".")[0]
+        for spelling, candidate in found.items()
+        if candidate is value
+        and (spelling in named or (_is_function(value) and real.package == allowlist.package))
+    ]
+    is_subclass = is_class(value) and any(
+        _resolved(base) in value.__mro__
+        for module, bases in allowlist.subclasses.items()
+        if is_within(real.module, module)
+        for base in bases
+    )
+    return [*homes, real.module] if homes or is_subclass else []
+
+
+def _is_under(name: str, others: Sequence[str]) -> bool:
+    return any(is_within(name, other) for other in others)
+
+
+def _is_function(value: Any) -> bool:
+    return has_own_name(value) and not is_class(value)
+
+
+def _name_of(value: Any) -> Name | None:
+    return Name.of_class(value) if is_class(value) else defined_name(value)
+
+
+@deferring
+def _resolved(dotted: str) -> Any:
+    """Import what a rule names. `None` if the installed release lacks it."""
+    with suppress(Exception):
+        return pkgutil.resolve_name(dotted)
+    return None
+
+
+def _with_submodules(modules: list[str], excluding: Sequence[str]) -> Iterator[str]:
+    for module in modules:
+        if not _is_under(module, excluding) and not module.endswith(".__main__"):
+            yield module
+            path = namespace_of(_resolved(module)).get("__path__", [])
+            modules += [info.name for info in pkgutil.iter_modules(path, module + ".")]

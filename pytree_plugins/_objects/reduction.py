@@ -1,0 +1,331 @@
+"""Take an ordinary object apart, by Python's copy protocol, into a node with keyed children."""
+
+import copyreg
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any, NamedTuple
+
+from .._base.errors import UnsupportedTypeError
+from .._base.keys import GetAttrKey, Key, MappingKey, SequenceKey
+from .._base.placeholder import NodePlaceholder, Placeholder
+from .._base.scalars import SCALARS
+from .._base.text import cause, class_name, what_is
+from .._types.tables import Table, attribute_columns
+from . import hooks
+from . import object_types as types
+from .attributes import TYPE_HINT, slots_of, state_of, type_hint_of
+from .names import Name, has_own_name, is_class, look_up, name_of, name_of_constant
+
+METHOD_DEFINITIONS = (
+    FunctionType,
+    classmethod,
+    MethodDescriptorType,
+    WrapperDescriptorType,
+    ClassMethodDescriptorType,
+)
+
+_NEW, _NEW_WITH_KEYWORDS = vars(copyreg)["__newobj__"], vars(copyreg)["__newobj_ex__"]
+_RECONSTRUCTOR = vars(copyreg)["_reconstructor"]  # Private, but every old pickle names it.
+
+
+class Reduction(NamedTuple):
+    """An object or a name, as a file holds it.
+
+    Attributes:
+        stored: A placeholder with its type, and its live children.
+        cls: The class that a load will find by name, if any.
+        maker: The function that makes it, if its class does not.
+        spread: The dict of state whose items became children, if there was one.
+        state: What the copy protocol gave as its state.
+    """
+
+    stored: Placeholder
+    cls: type | None = None
+    maker: Any = None
+    spread: Any = None
+    state: Any = None
+
+
+class CannotReduceError(UnsupportedTypeError):
+    """No trust would help to store a value. The message is the reason alone."""
+
+
+def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
+    """Describe a value that has no declaration. A dict of state in `shared_states` stays whole."""
+    if (name := None if type(value) is MethodType else name_of(value)) is not None:
+        return _named(name, value)
+    reducer = copyreg.dispatch_table.get(type(value))
+    if reducer is None and is_class(value):
+        return _named(_findable(value), value)
+    if is_bound(value):
+        return _method(value)
+    if isinstance(value, FunctionType | BuiltinFunctionType | ModuleType):
+        what = "a module" if isinstance(value, ModuleType) else "code that no name leads to"
+        raise CannotReduceError(f"it is {what}")
+    try:
+        reduced = reducer(value) if reducer else hooks.reduce_ex(value)
+        if not isinstance(reduced, str):
+            return _object(value, _Protocol(*reduced), shared_states)
+    except CannotReduceError:
+        raise
+    except Exception as error:
+        reason = f"it cannot be copied ({cause(error)})"
+        is_code = has_own_name(value)
+        raise CannotReduceError(
+            "it is code that no name leads to" if is_code else reason
+        ) from error
+    if (name := name_of_constant(value, reduced)) is None:
+        raise CannotReduceError(f"it calls itself {reduced!r}, and its module has no such name")
+    return _named(name, value)
+
+
+def plain_columns(values: list[Any]) -> Table | None:
+    """Return the children of many objects of one class, if each is just the same attributes."""
+    cls = type(values[0])
+    if not hooks.holds_only_attributes(cls):
+        return None
+    names = list(state_of(values[0], slots_of(cls)))
+    if TYPE_HINT in names or not _are_names(dict.fromkeys(names)):
+        return None
+    if cls.__dictoffset__:
+        in_order = list(chain.from_iterable(map(vars, values)))
+        if in_order != list(vars(values[0])) * len(values):
+            return None
+    return attribute_columns(values, names)
+
+
+def _named(name: Name, value: Any) -> Reduction:
+    stored = Placeholder("class", types.object_type(types.NAMED, name))
+    return Reduction(stored, value if is_class(value) else None)
+
+
+def _findable(cls: type) -> Name:
+    """Return a class's name. Unless it is a standard one, a load can be handed the class."""
+    name = Name.of_class(cls)
+    if name.is_standard and look_up(name) is not cls:
+        raise CannotReduceError(f"no name leads to the class {class_name(cls)}")
+    return name
+
+
+def is_bound(value: Any) -> bool:
+    """Tell whether a value is a method with its object."""
+    return type(value) in (MethodType, MethodWrapperType) or (
+        isinstance(value, BuiltinFunctionType) and not isinstance(value.__self__, ModuleType | None)
+    )
+
+
+def bind(definition: Any, owner: Any) -> Any:
+    """Bind what a class defines as a method to an instance, or a class method to a class."""
+    if isinstance(definition, classmethod | ClassMethodDescriptorType):
+        return definition.__get__(None, owner)
+    return definition.__get__(owner, type(owner))
+
+
+def _method(method: Any) -> Reduction:
+    owner = method.__self__
+    for base in (owner if is_class(owner) else type(owner)).__mro__:
+        for attribute, definition in vars(base).items():
+            if isinstance(definition, METHOD_DEFINITIONS) and _binds_to(definition, method):
+                module, qualname = _findable(base)
+                how = types.object_type(types.METHOD, Name(module, f"{qualname}.{attribute}"))
+                stored = NodePlaceholder("node", how, None, None, [GetAttrKey(types.SELF)], [owner])
+                return Reduction(stored)
+    raise CannotReduceError("it is bound to an object whose class does not define it")
+
+
+def _binds_to(definition: Any, method: Any) -> bool:
+    try:
+        return bool(bind(definition, method.__self__) == method)
+    except TypeError:  # A class method and an instance, or the reverse.
+        return False
+
+
+class _Protocol(NamedTuple):
+    """What `__reduce__` returns."""
+
+    maker: Any
+    arguments: tuple[Any, ...]
+    state: Any = None
+    items: Iterable[Any] | None = None
+    entries: Iterable[tuple[Any, Any]] | None = None
+    setter: Any = None
+
+
+def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> Reduction:
+    how, cls, maker, arguments, keywords = _creation(value, protocol)
+    _, _, state, items, entries, setter = protocol
+    if sets_class(state):
+        raise CannotReduceError("its state would set its __class__, which a file may not")
+    base = hooks.base_that_copies(cls) if cls is type(value) and maker is None else None
+    spread = None
+    if base is not None and how == types.NEW and _is_interned(value, arguments):
+        base = None
+    if base is not None:
+        # The arguments and items are in the base's terms, which the class's own code may not take.
+        how = types.SUBCLASS
+        items = items and base.__iter__(value)  # type: ignore[attr-defined]
+        entries = entries and base.items(value)  # type: ignore[attr-defined]
+        named, spread = _state_beside_base(value, base, state, shared_states)
+    elif cls is type(value) and hooks.inherits_reduce_from_c(cls):
+        named = {types.STATE: state, **_attributes(value, slots_of(cls))}
+    else:
+        named, spread = _state(value, cls, state, setter, shared_states)
+    pairs: list[tuple[Key, Any]] = [(SequenceKey(n), item) for n, item in enumerate(items or ())]
+    pairs += [(MappingKey(key), item) for key, item in entries or ()]
+    if maker is not None and not pairs and state is None and named.keys() <= {types.STATE}:
+        how, named = types.RESULT, {}
+    given = {types.ARGUMENTS: arguments, types.KEYWORDS: keywords}
+    named = {name: part for name, part in given.items() if part} | named
+    pairs += [(GetAttrKey(name), child) for name, child in named.items()]
+    name = Name.of_class(cls) if maker else _findable(cls)
+    stored_type = types.object_type(how, name, _function_name(maker), _function_name(setter))
+    keys, children = zip(*pairs, strict=True) if pairs else ((), ())
+    hint = (type_hint_of(value) or None) if maker is None and cls is type(value) else None
+    stored = NodePlaceholder("node", stored_type, _kept(value, arguments), hint, keys, children)
+    return Reduction(stored, cls, maker, spread, state)
+
+
+def sets_class(state: Any) -> bool:
+    """Tell whether setting a state's items as attributes would change an object's class."""
+    parts = state if type(state) is tuple else [state]
+    return any(isinstance(part, dict) and is_class(dict.get(part, "__class__")) for part in parts)
+
+
+def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:
+    """Tell whether a subclass's own `__new__` gives this very object, so a load has to call it."""
+    cls: Any = type(value)
+    with suppress(Exception):  # It takes other arguments than its base's.
+        return type(cls.__new__) is FunctionType and cls.__new__(cls, *arguments) is value
+    return False
+
+
+class _Creation(NamedTuple):
+    """How an object is made. `maker` is the function that does it, unless its class does."""
+
+    how: str
+    cls: type
+    maker: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def _creation(value: Any, protocol: _Protocol) -> _Creation:
+    maker: Any = protocol.maker
+    arguments, keywords = protocol.arguments, {}
+    if not callable(maker) or not isinstance(arguments, tuple):
+        raise CannotReduceError("its __reduce__ gives no function with a tuple of arguments")
+    if isinstance(maker, partial):  # The only way for a `__reduce__` to give keywords.
+        maker, arguments, keywords = maker.func, maker.args + arguments, maker.keywords
+    if maker is _NEW:
+        cls, arguments = arguments[0], arguments[1:]
+    elif maker is _NEW_WITH_KEYWORDS:
+        cls, arguments, keywords = arguments
+    elif maker is _RECONSTRUCTOR:
+        cls, arguments = arguments[0], () if arguments[1] is object else arguments[2:]
+    elif not is_class(maker):
+        return _Creation(types.CALL, type(value), maker, tuple(arguments), dict(keywords))
+    elif hooks.has_own_reduce(maker):
+        return _Creation(types.CALL, maker, None, tuple(arguments), dict(keywords))
+    else:
+        raise CannotReduceError(
+            f"it is made by calling {class_name(maker)}, and a file may call only a class that "
+            "has a __reduce__ of its own"
+        )
+    return _Creation(types.NEW, cls, None, tuple(arguments), dict(keywords))
+
+
+def _function_name(function: Any) -> Name | None:
+    if function is None:
+        return None
+    if (name := name_of(function)) is None:
+        raise CannotReduceError(f"it is rebuilt by {what_is(function)}, which no name leads to")
+    return name
+
+
+def _kept(value: Any, arguments: tuple[Any, ...]) -> tuple[int, ...] | None:
+    """List the arguments that the object holds on to. In a cycle, those need not be finished."""
+    if all(type(argument) in SCALARS for argument in arguments):
+        return None
+    held = set(map(id, state_of(value, slots_of(type(value))).values()))
+    positions = (n for n, argument in enumerate(arguments) if type(argument) not in SCALARS)
+    return tuple(n for n in positions if id(arguments[n]) in held) or None
+
+
+def _are_names(state: Any) -> bool:
+    return (
+        type(state) is dict and set(map(type, state)) <= {str} and types.RESERVED.isdisjoint(state)
+    )
+
+
+def _attributes(value: Any, slots: dict[str, Any]) -> dict[str, Any]:
+    attributes = state_of(value, slots)
+    if not _are_names(attributes):
+        raise CannotReduceError("one of its attributes has a name that a file cannot hold")
+    return _without_hint(attributes)
+
+
+def _without_hint(state: dict[str, Any]) -> dict[str, Any]:
+    return {name: part for name, part in state.items() if name != TYPE_HINT}
+
+
+def _is_shared(own: Any, value: Any, shared_states: Container[int]) -> bool:
+    return own is value or id(own) in shared_states
+
+
+def _state(
+    value: Any, cls: type, state: Any, setter: Any, shared_states: Container[int]
+) -> tuple[dict[str, Any], Any]:
+    """Return the children that hold an object's state, and the dict that was spread over them."""
+    if state is None:
+        return {}, None
+    if setter is not None or hooks.has_setstate(cls):
+        if setter is None and _are_names(state) and id(state) not in shared_states:
+            return _without_hint(state) or {types.STATE: {}}, state
+        return {types.STATE: state}, None
+    plain, in_slots = state if type(state) is tuple and len(state) == 2 else (state, None)
+    if not all(isinstance(part, dict | None) for part in (plain, in_slots)):
+        raise CannotReduceError("its state is no dict, and it has no __setstate__")
+    plain, in_slots, slots = plain or {}, in_slots or {}, slots_of(cls)
+    if _are_names(in_slots) and in_slots.keys() <= slots.keys():
+        own = vars(value) if type(value).__dictoffset__ and _is_whole(plain, vars(value)) else None
+        if own is not None and _is_shared(own, value, shared_states):
+            return {types.DICT: own, **in_slots}, None
+        if _are_names(plain) and slots.keys().isdisjoint(plain):
+            return _without_hint(plain) | in_slots, own
+    return {types.STATE: state}, None
+
+
+def _is_whole(state: dict[Any, Any], own: dict[Any, Any]) -> bool:
+    """Tell whether a state is an instance's `__dict__`, or a copy that leaves nothing out."""
+    return state is own or list(map(id, state.values())) == list(map(id, own.values()))
+
+
+def _state_beside_base(
+    value: Any, base: type, state: Any, shared_states: Container[int]
+) -> tuple[dict[str, Any], Any]:
+    """Do the same for a subclass: every attribute, and whatever else its base calls state."""
+    of_base, cls = slots_of(base), type(value)
+    slots = {name: slot for name, slot in slots_of(cls).items() if name not in of_base}
+    own = vars(value) if cls.__dictoffset__ else None
+    if own is not None and _is_shared(own, value, shared_states):
+        named = {name: part for name, part in state_of(value, slots).items() if name in slots}
+        named, spread = {types.DICT: own, **named}, None
+    else:
+        named, spread = _attributes(value, slots), own
+    if not hooks.has_setstate(base):
+        return named, spread
+    if type(state) is dict:
+        state = {name: part for name, part in state.items() if name not in (own or ())} or None
+    return named if state is None else {types.STATE: state, **named}, spread

@@ -1,1 +1,0 @@
-"""Which declaration answers for a class or a name, and where declarations come from."""

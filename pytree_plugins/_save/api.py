@@ -1,0 +1,124 @@
+"""`save` and `dumps`."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack
+
+from .._base.errors import PytreeError
+from .._base.limits import Limits
+from .._base.signals import interruptible
+from .._objects.trust import Trusted
+from .._storage.locations import Location, place_of
+from .._storage.writer import Progress
+from .._trees.ordering import Omit
+from .._types.registry import Registry
+from .encoding import Encoding
+from .prepared import PreparedSave
+from .queue import SaveQueue
+
+
+class SaveOptions(TypedDict, total=False):
+    """The options of `save`, for the functions that pass them on."""
+
+    metadata: Any
+    omit: Omit
+    trust: Trusted
+    compress: bool
+    fsync: bool
+    limits: Limits | None
+    progress: Progress | None
+    storage_options: Mapping[str, Any] | None
+    registry: Registry | None
+
+
+@interruptible
+def save(
+    tree: Any,
+    target: Location,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    trust: Trusted = (),
+    compress: bool = False,
+    fsync: bool = True,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> None:
+    """Save a tree exactly, or fail with the path of what cannot be saved.
+
+    A file at `target` is replaced only by a complete new one.
+
+    Args:
+        tree: Any saveable value.
+        target: A path, a URL or a binary file object.
+        metadata: A saveable value, which `inspect` gives back. It holds no arrays: one with no
+            axes, such as a loss, is stored as a Python number.
+        omit: Asked about each value that no plugin claims; if it says yes, a placeholder is
+            stored. `omit=callable` leaves out functions.
+        trust: Packages, modules, classes and functions, or their dotted names. Their objects are
+            stored by the copy protocol, and they themselves by name. A load needs the same.
+        compress: Compress the file, without loss. It needs the extra `compress`.
+        fsync: Wait until a file at a path is on the disk.
+        limits: Bounds other than the default ones.
+        progress: Called with the bytes done and the total.
+        storage_options: Passed to fsspec, for a URL.
+        registry: The declarations to use instead of the default ones.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.save({"sizes": (2, 3), "seen": {4}}, "run.pytree", metadata={"step": 100})
+        >>> pt.load("run.pytree")
+        {'sizes': (2, 3), 'seen': {4}}
+    """
+    place = place_of(target, storage_options)
+    prepared = PreparedSave(
+        tree,
+        metadata=metadata,
+        omit=omit,
+        trust=trust,
+        compress=compress,
+        fsync=fsync,
+        limits=limits,
+        progress=progress,
+        registry=registry,
+    )
+    SaveQueue(place.identity()).finish()
+    prepared.write(place)
+
+
+def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
+    """Return the bytes that `save` would write. It takes the options of `save`.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.dumps({"seen": {4, 7}}) == pt.dumps({"seen": {7, 4}})
+        True
+    """
+    save(tree, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+@interruptible
+def check(
+    tree: Any,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    trust: Trusted = (),
+    limits: Limits | None = None,
+    registry: Registry | None = None,
+) -> list[PytreeError]:
+    """Return an error, with its `path`, for each value that a save with these options would refuse.
+
+    No array's bytes are read. A `LimitError` ends the list, as the rest was not looked at.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> [pt.keystr(error.path) for error in pt.check({"f": len, "n": 1, "o": [object()]})]
+        ["['f']", "['o'][0]"]
+    """
+    return Encoding(
+        tree, metadata=metadata, omit=omit, trust=trust, limits=limits, registry=registry
+    ).problems()

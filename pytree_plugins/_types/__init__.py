@@ -1,0 +1,1 @@
+"""Declarations, their discovery through entry points, and the registry that holds them."""

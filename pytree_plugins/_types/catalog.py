@@ -1,0 +1,248 @@
+"""Lookup over a fixed set of plugins, which gives the same answers in whatever order they came."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._base.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
+from .._base.locks import cached_property
+from .._base.placeholder import StoredType
+from .._base.text import brief, cause, class_name
+from .._objects.allowlist import Allowlist
+from .._objects.names import Name
+from .._objects.trust import Trust
+from .declarations import (
+    ArrayType,
+    ClassDeclaration,
+    Constants,
+    Declaration,
+    Family,
+    Refusal,
+    TypeDeclaration,
+)
+from .discovery import PluginInfo, claims_of, describe_claim
+from .ordinary_records import HookedRecord, OrdinaryRecord
+from .records import RecordNode, as_node_upgrade
+
+_MOST_CACHED_MEMBERS = 4096
+
+
+class Registration(NamedTuple):
+    """The declaration that answers for a class, who made it, and through which family."""
+
+    declaration: TypeDeclaration
+    owner: PluginInfo
+    family: Family | None = None
+
+    @property
+    def is_undeclared_record(self) -> bool:
+        """Whether the class is stored by its fields only because a family took it for a record."""
+        return self.family is not None and type(self.declaration) is RecordNode
+
+    def stored_type(self) -> StoredType:
+        """Return what a file records of the type."""
+        declaration, cls = self.declaration, self.declaration.cls
+        return StoredType(
+            declaration.serialized_type_name,
+            declaration.version,
+            self.owner.distribution,
+            self.owner.version,
+            framework=declaration.framework if isinstance(declaration, ArrayType) else None,
+            module=Name.of_class(cls).module if self.family else None,
+            qualname=cls.__qualname__ if self.family else None,
+        )
+
+
+class FamilyRegistration(NamedTuple):
+    """A family, and who made it."""
+
+    declaration: Family
+    owner: PluginInfo
+
+
+class Catalog:
+    """The declarations of some loaded plugins, by class, name and framework.
+
+    A declaration with `fallback=True` has the lowest priority: any other of its class or name wins.
+
+    Attributes:
+        trust: All that the plugins trust.
+        allowlists: Their lists for each package.
+        faults: How the plugins' predicates have failed.
+    """
+
+    def __init__(self, plugins: Sequence[PluginInfo]) -> None:
+        self.trust = Trust(d for p in plugins for d in p.declarations if isinstance(d, Trust))
+        self._claims: dict[object, list[Registration | FamilyRegistration]] = {}
+        self._families: list[FamilyRegistration] = []
+        self._refusals: list[Refusal] = []
+        self._constants: list[Constants] = []
+        self._members: dict[tuple[Family, type], Registration | Refusal] = {}
+        self.allowlists: dict[str, list[Allowlist]] = {}
+        self.faults: dict[str, str] = {}
+        # One plugin reached by two routes is no conflict.
+        owners = {d: plugin for plugin in reversed(plugins) for d in plugin.declarations}
+        for declaration in dict.fromkeys(d for plugin in plugins for d in plugin.declarations):
+            self._add(declaration, owners[declaration])
+
+    def _add(self, declaration: Declaration, plugin: PluginInfo) -> None:
+        if isinstance(declaration, Refusal):
+            self._refusals.append(declaration)
+        elif isinstance(declaration, Constants):
+            self._constants.append(declaration)
+        elif isinstance(declaration, Allowlist):
+            self.allowlists.setdefault(declaration.package, []).append(declaration)
+        elif not isinstance(declaration, Trust):
+            claim: Registration | FamilyRegistration
+            if isinstance(declaration, Family):
+                self._families.append(claim := FamilyRegistration(declaration, plugin))
+            else:
+                claim = Registration(declaration, plugin)
+            for key in claims_of(declaration):
+                self._claims.setdefault(key, []).append(claim)
+            if isinstance(declaration, ArrayType) and declaration.default:
+                self._claims.setdefault(("framework", declaration.framework), []).append(claim)
+
+    def _sole(self, key: object, fallback: bool) -> Registration | FamilyRegistration | None:
+        """Return the one claim of this priority to a class, a name or a framework."""
+        claims = [c for c in self._claims.get(key, ()) if c.declaration.fallback == fallback]
+        if len(claims) > 1:
+            what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)
+            owners = " and by ".join(f"{claim.owner} ({claim.declaration!r})" for claim in claims)
+            raise PluginError(
+                f"{what} is declared by {owners}; uninstall one, or leave it out with "
+                "registry=pt.Registry(exclude=[...])"
+            )
+        return claims[0] if claims else None
+
+    def by_name(
+        self, name: str, *, only_fallback: bool = False
+    ) -> Registration | FamilyRegistration | None:
+        """Return the owner of a name or an alias."""
+        return (None if only_fallback else self._sole(name, False)) or self._sole(name, True)
+
+    def by_framework(self, framework: str) -> Registration | None:
+        """Return a framework's default array type."""
+        claim = self._sole(("framework", framework), False)
+        return claim if isinstance(claim, Registration) else None
+
+    def by_class(self, cls: type) -> Registration | Refusal | None:
+        """Return what handles a class: its own declaration, a refusal, or a family."""
+        claim = self._own(cls, False) or self.refusal_of(cls) or self._by_family(cls, False)
+        if claim is None:
+            claim = self._own(cls, True) or self._by_family(cls, True)
+            if isinstance(claim, Registration) and self._sole(claim.declaration.names[0], False):
+                return None  # Its name is another type's, so its files would load as that.
+        return claim
+
+    def _own(self, cls: type, fallback: bool) -> Registration | None:
+        if not isinstance(claim := self._sole(cls, fallback), Registration):
+            return None
+        self._sole(claim.declaration.names[0], fallback)  # Raises if its files would not load.
+        return claim
+
+    def _by_family(self, cls: type, fallback: bool) -> Registration | Refusal | None:
+        families = (f for f in self._families if f.declaration.fallback == fallback)
+        claimants = [family for family in families if self.is_member(family, cls)]
+        if not claimants:
+            return None
+        beaten = {name for family in claimants for name in self._goes_before(family.declaration)}
+        for family in claimants:
+            if beaten.isdisjoint(family.declaration.names):
+                self._sole(family.declaration.names[0], fallback)
+                return self.member(family, cls)
+        raise PluginError(
+            f"the families that claim {class_name(cls)} each ask to go before the other: "
+            + ", ".join(f"{family.declaration!r} of {family.owner}" for family in claimants)
+        )
+
+    def by_stored_type(self, stored: StoredType) -> Registration | FamilyRegistration | None:
+        """Return the owner of a file's type.
+
+        If a fallback plugin wrote this type, it also reads it, even if another now has the name.
+        """
+        claim = self.by_name(stored.name)
+        if claim is not None and claim.owner.distribution != stored.distribution:
+            fallback = self._sole(stored.name, True)
+            if fallback is not None and fallback.owner.distribution == stored.distribution:
+                return fallback
+        return claim
+
+    def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
+        """Return the refusal that covers a class, or the fallback one."""
+        covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
+        return next(covering, None)
+
+    def is_constant(self, cls: type) -> bool:
+        """Tell whether tree operations should see no leaves in a class's instances."""
+        try:
+            return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
+        except Exception as error:
+            raise from_plugin(error, "tell whether constants include", class_name(cls))
+
+    def classes_called(self, label: str) -> list[type]:
+        """Return the classes of this dotted name that have a declaration of their own."""
+        return self._classes_by_name.get(label, [])
+
+    @cached_property
+    def _classes_by_name(self) -> dict[str, list[type]]:
+        classes: dict[str, list[type]] = {}
+        for key in self._claims:
+            if isinstance(key, type):
+                classes.setdefault(class_name(key), []).append(key)
+        return classes
+
+    def _goes_before(self, family: Family) -> set[str]:
+        names, pending = set(), list(family.before)
+        while pending:
+            if (name := pending.pop()) not in names:
+                names.add(name)
+                for claim in self._claims.get(name, ()):
+                    pending += getattr(claim.declaration, "before", ())
+        return names
+
+    def is_member(self, family: FamilyRegistration, cls: type) -> bool:
+        """Ask a family's predicate. One that raises must not stop every other type."""
+        try:
+            return bool(family.declaration.claims(cls))
+        except Exception as error:
+            self.faults[str(family.owner)] = f"{family.declaration!r} raised {cause(error)}"
+            return False
+
+    def member(self, family: FamilyRegistration, cls: type) -> Registration | Refusal:
+        """Return the declaration that a family gives one of its classes."""
+        key = (family.declaration, cls)
+        member = self._members.get(key)
+        if member is None:
+            if len(self._members) >= _MOST_CACHED_MEMBERS:  # Or no class would ever be freed.
+                self._members.clear()
+            member = self._members[key] = _declare_member(family, cls)
+        return member
+
+
+def _declare_member(claim: FamilyRegistration, cls: type) -> Registration | Refusal:
+    family, name = claim.declaration, claim.declaration.serialized_type_name
+    try:
+        member = family.declare(cls, serialized_type_name=name)
+    except UnsupportedTypeError as error:
+        unless_trusted = isinstance(error, NeedsCopyProtocolError)
+        return Refusal(
+            cls, advice=str(error), fallback=family.fallback, unless_trusted=unless_trusted
+        )
+    except Exception as error:
+        raise from_plugin(error, f"declare {class_name(cls)} in", name)
+    if not isinstance(member, ClassDeclaration) or member.cls is not cls:
+        raise PluginError(f"{family!r} declared {brief(member)} for {class_name(cls)}")
+    if isinstance(member, HookedRecord):  # Nobody has vouched for its hooks.
+        member = member.by_fields
+    upgrades = family.upgrades
+    if type(member) in (RecordNode, OrdinaryRecord):
+        upgrades = {old: as_node_upgrade(step) for old, step in upgrades.items()}
+    member = replace(
+        member,
+        serialized_type_name=name,
+        version=family.version,
+        upgrades=upgrades,
+        fallback=family.fallback,
+    )
+    return Registration(member, claim.owner, family)

@@ -1,0 +1,178 @@
+"""`record` for a class that goes by the copy protocol: its state, as the children of a node."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from .._base.errors import StructureError, UnsupportedTypeError
+from .._base.keys import GetAttrKey
+from .._base.payloads import expect
+from .._base.placeholder import stored_type_of
+from .._base.text import brief, class_name, listing
+from .._objects import hooks, object_types
+from .._objects.attributes import check_attribute_name, slots_of, type_hint_of
+from .._objects.reduction import CannotReduceError, reduce
+from .declarations import NodeType
+from .rebuilding import ObjectType, Rebuilder
+
+_Pairs: TypeAlias = list[tuple[Any, Any]]
+
+_ARGUMENTS = GetAttrKey(object_types.ARGUMENTS)
+# In a context, this says that the class declared its attributes. Those that it did not follow.
+_DECLARED = "declared, but for"
+
+
+class OrdinaryRecord(ObjectType):
+    """Has the layout of a trusted object, so it also reads what was saved by trust."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HookedRecord(ObjectType):
+    """A dataclass, attrs class or namedtuple that has copy hooks of its own.
+
+    Attributes:
+        by_fields: The declaration that ignores the hooks. It reads a node that has no `__args__`,
+            which was saved when the class had none.
+    """
+
+    by_fields: NodeType
+
+
+def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
+    """Declare a class, given the arguments that name it."""
+    if hooks.has_own_reduce(cls) or any(map(hooks.is_built_in, cls.__mro__)):
+        raise UnsupportedTypeError(
+            f"{class_name(cls)} has a __reduce__ or a built-in base, so its attributes are not all "
+            "that it holds; declare it with pt.NodeType or pt.LeafType"
+        )
+    protocol = _CopyProtocol(cls)
+    declared = set() if hooks.has_setstate(cls) else _declared_attributes(cls)
+
+    def flatten(value: Any) -> tuple[_Pairs, Any]:
+        pairs, context = protocol.flatten(value)
+        if declared:
+            context = (*(context or ()), _DECLARED, *sorted(_names(pairs) - declared))
+        return pairs, context
+
+    def fill(value: Any, pairs: _Pairs, context: Any) -> None:
+        if declared and type(context) is tuple and _DECLARED in context:
+            _check_still_declared(cls, _names(pairs) - declared, context)
+        protocol.fill(value, pairs, context)
+
+    return OrdinaryRecord(
+        cls,
+        flatten_with_keys=flatten,
+        unflatten_with_keys=lambda pairs, context: protocol.made(fill, pairs, context),
+        create=protocol.rebuilder.create,
+        fill=fill,
+        attributes=type_hint_of,
+        **named,
+    )
+
+
+def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
+    """Declare a class that has fields, so that its own hooks say what is stored."""
+    protocol = _CopyProtocol(cls := by_fields.cls)
+    unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
+    assert unflatten_fields is not None
+
+    def flatten(value: Any) -> tuple[_Pairs, Any]:
+        pairs, context = protocol.flatten(value)
+        return list(({_ARGUMENTS: ()} | dict(pairs)).items()), context
+
+    def create(arguments: dict[str, Any]) -> Any:
+        is_by_hooks = object_types.ARGUMENTS in arguments
+        return protocol.rebuilder.create(arguments) if is_by_hooks else object.__new__(cls)
+
+    def fill(value: Any, pairs: _Pairs, context: Any) -> None:
+        if fill_fields is None or _ARGUMENTS in dict(pairs):
+            protocol.fill(value, pairs, context)
+        else:
+            fill_fields(value, pairs, context)
+
+    def unflatten(pairs: _Pairs, context: Any) -> Any:
+        if _ARGUMENTS in dict(pairs):
+            return protocol.made(protocol.fill, pairs, context)
+        return unflatten_fields(pairs, context)
+
+    return HookedRecord(
+        cls,
+        flatten_with_keys=flatten,
+        unflatten_with_keys=unflatten,
+        create=create,
+        fill=fill,
+        attributes=lambda value: type_hint_of(value),  # Another function, as `by_fields` has any.
+        by_fields=by_fields,
+        **named,
+    )
+
+
+class _CopyProtocol:
+    """Takes the instances of one declared class apart, and makes them again, without any trust."""
+
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+        self._how = object_types.CALL if hooks.has_own_reduce(cls) else object_types.NEW
+        self.rebuilder = Rebuilder(self._how, cls, lambda made: made is cls)
+
+    def flatten(self, value: Any) -> tuple[_Pairs, Any]:
+        try:
+            reduction = reduce(value)
+        except CannotReduceError as error:
+            raise UnsupportedTypeError(f"cannot save {class_name(self._cls)}: {error}") from error
+        node, stored = reduction.stored, stored_type_of(reduction.stored)
+        if not stored or (stored.name, stored.maker, reduction.cls) != (self._how, None, self._cls):
+            raise UnsupportedTypeError(
+                f"this {class_name(self._cls)} goes by a name or is made by a function, so it "
+                "cannot be saved as a record; leave its class undeclared, and save it with trust="
+            )
+        return self._checked(list(zip(node.keys, node.children, strict=True))), node.context
+
+    def _checked(self, pairs: _Pairs) -> _Pairs:
+        for key, _ in pairs:
+            expect(key, GetAttrKey)
+            if key.name == object_types.STATE:
+                expect(key, hooks.has_setstate(self._cls), "its state is not a dict of attributes")
+            elif key.name not in (object_types.ARGUMENTS, object_types.KEYWORDS):
+                check_attribute_name(self._cls, key.name)
+        return pairs
+
+    def fill(self, value: Any, pairs: _Pairs, context: Any) -> None:
+        self.rebuilder.fill(value, self._checked(pairs), context)
+
+    def made(self, fill: Any, pairs: _Pairs, context: Any) -> Any:
+        value = self.rebuilder.create({key.name: child for key, child in self._checked(pairs)})
+        fill(value, pairs, context)
+        return value
+
+
+def _declared_attributes(cls: type) -> set[str]:
+    return set(slots_of(cls)).union(*map(_annotated_names, cls.__mro__))
+
+
+def _annotated_names(cls: type) -> set[str]:
+    try:
+        return set(inspect.get_annotations(cls))
+    except NameError:  # From Python 3.14 on, asking evaluates them, and one may name a later class.
+        return set()
+
+
+def _names(pairs: _Pairs) -> set[str]:
+    return {expect(key, GetAttrKey).name for key, _ in pairs} - object_types.RESERVED
+
+
+def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any]) -> None:
+    if lost := sorted(name for name in undeclared if name not in context):
+        raise StructureError(
+            f"{class_name(cls)} no longer declares the stored attribute "
+            f"{listing(list(map(brief, lost)))}; change the class back, or declare it with "
+            "pt.record(..., version=, upgrades=)"
+        )
+
+
+def without_declared_names(context: Any) -> Any:
+    """Return a record's context for the next version, whose upgrade has chosen the attributes."""
+    if type(context) is tuple and _DECLARED in context:
+        return context[: context.index(_DECLARED)] or None
+    return context

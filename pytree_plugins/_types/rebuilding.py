@@ -1,0 +1,177 @@
+"""Put an ordinary object together again, from the children that `reduction` gave."""
+
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any, TypeAlias
+
+from .._base.errors import StructureError
+from .._base.keys import GetAttrKey, MappingKey, SequenceKey, bare
+from .._base.payloads import expect
+from .._base.scalars import CORE_TYPES
+from .._base.text import class_name
+from .._objects import hooks
+from .._objects import object_types as types
+from .._objects.attributes import set_state, type_hint_of
+from .._objects.names import is_class
+from .._objects.reduction import bind, sets_class
+from .tables import Table, Tabular, instances
+
+_Pairs: TypeAlias = list[tuple[Any, Any]]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ObjectType(Tabular):
+    """A node that is made from some of its children, and then filled with the others.
+
+    Attributes:
+        create: Takes the children for which `is_argument` holds, by name.
+    """
+
+    create: Callable[[dict[str, Any]], Any]
+
+
+def is_argument(key_kind: str, key: Any) -> bool:
+    """Tell whether a child is needed to make its object."""
+    return key_kind == "a" and key in (types.ARGUMENTS, types.KEYWORDS, types.SELF)
+
+
+@dataclass(frozen=True)
+class Rebuilder:
+    """Makes the objects of one stored type. Whatever it is given has been found to be trusted.
+
+    Attributes:
+        how: The name of the stored type.
+        cls: Their class; for a method, the class that defines it.
+        may_fill: Asked about the class of what was made, before any state is set on it.
+        maker: The function that makes them; for a method, its definition.
+        setter: The function that sets their state, if `__setstate__` does not.
+        check_state: Is shown the class and the state before a `__setstate__` is, and may raise.
+    """
+
+    how: str
+    cls: type
+    may_fill: Callable[[type], bool]
+    maker: Any = None
+    setter: Any = None
+    check_state: Callable[[type, Any], object] = lambda cls, state: None
+
+    def declaration(self) -> ObjectType:
+        """Return this as a type of node."""
+        return ObjectType(
+            _Unnamed if self.how == types.METHOD or self.cls in (object, *CORE_TYPES) else self.cls,
+            serialized_type_name=self.how,
+            flatten_with_keys=_never_flattened,
+            unflatten_with_keys=self.unflatten,
+            create=self.create,
+            fill=self.fill,
+            attributes=type_hint_of if self.maker is None else None,
+            from_columns=self.from_columns,
+        )
+
+    def from_columns(self, table: Table) -> list[Any] | None:
+        """Make many objects at once, if they are nothing but their attributes."""
+        is_plain = (
+            self.how == types.NEW and self.setter is None and types.RESERVED.isdisjoint(table)
+        )
+        if is_plain and hooks.holds_only_attributes(self.cls) and self.may_fill(self.cls):
+            return instances(self.cls, {sys.intern(name): table[name] for name in table})
+        return None
+
+    def unflatten(self, pairs: _Pairs, context: Any) -> Any:
+        """Make an object, and fill it."""
+        value = self.create({key.name: child for key, child in pairs if type(key) is GetAttrKey})
+        self.fill(value, pairs, context)
+        return value
+
+    def create(self, named: dict[str, Any]) -> Any:
+        """Make an object without its state."""
+        cls: Any = self.cls
+        if self.how == types.METHOD:
+            return self._bound(named.get(types.SELF))
+        arguments = expect(named.get(types.ARGUMENTS, ()), tuple)
+        keywords = expect(named.get(types.KEYWORDS, {}), dict[str, object])
+        if self.how == types.NEW:
+            return cls.__new__(cls, *arguments, **keywords)
+        if self.how != types.SUBCLASS:
+            return (self.maker or cls)(*arguments, **keywords)
+        base: Any = hooks.standard_base(cls)
+        value = base.__new__(cls, *arguments)
+        if hooks.has_own_reduce(base) and base.__init__ is not object.__init__:
+            base.__init__(value, *arguments)
+        return value
+
+    def _bound(self, owner: Any) -> Any:
+        is_own = self.cls in (owner if is_class(owner) else type(owner)).__mro__
+        return bind(
+            self.maker, expect(owner, is_own, "a method is bound to another class's object")
+        )
+
+    def fill(self, value: Any, pairs: _Pairs, context: Any) -> None:
+        """Give an object its items, and then its state."""
+        if all(_sets_nothing(key, child) for key, child in pairs):
+            return
+        pairs = [pair for pair in pairs if not _sets_nothing(pair[0], ...)]
+        cls = type(value)
+        is_code = isinstance(value, type | ModuleType | FunctionType) or self.how == types.METHOD
+        if is_code or not self.may_fill(cls):
+            raise StructureError(f"the file would set state on a {class_name(cls)}, and may not")
+        # Methods are taken from the class, as the file chooses the instance's attributes.
+        methods: Any = hooks.standard_base(cls) if self.how == types.SUBCLASS else cls
+        _extend(methods, value, [child for key, child in pairs if type(key) is SequenceKey])
+        for key, child in pairs:
+            if type(key) is MappingKey:
+                methods.__setitem__(value, key.key, child)
+        self._set_state(value, {bare(k): child for k, child in pairs if type(k) is GetAttrKey})
+
+    def _set_state(self, value: Any, named: dict[str, Any]) -> None:
+        cls, is_spread = type(value), types.STATE not in named
+        expect(named, not sets_class(named), "an object's state would set its __class__")
+        if types.DICT in named:
+            object.__setattr__(value, "__dict__", expect(named.pop(types.DICT), dict))
+        elif self.how != types.SUBCLASS and hooks.has_setstate(cls) and is_spread:
+            named = {types.STATE: {sys.intern(name): part for name, part in named.items()} or None}
+        state = named.pop(types.STATE, None)
+        expect(state, not sets_class(state), "an object's state would set its __class__")
+        if state is None:
+            pass
+        elif self.setter is not None:
+            self.setter(value, state)
+        elif hooks.has_setstate(cls):
+            self.check_state(cls, state)
+            cls.__setstate__(value, state)
+        else:
+            _set_plain_state(value, state)
+        for name, attribute in named.items():
+            set_state(value, sys.intern(name), attribute)
+
+
+class _Unnamed:
+    """Stands for a class that a load does not know before it has the value."""
+
+
+def _never_flattened(value: Any) -> Any:
+    raise TypeError("tree operations see an ordinary object as one leaf")
+
+
+def _sets_nothing(key: Any, child: Any) -> bool:
+    if type(key) is not GetAttrKey:
+        return False
+    return is_argument("a", key.name) or (key.name == types.STATE and child is None)
+
+
+def _extend(methods: Any, value: Any, items: Iterable[Any]) -> None:
+    if items and hasattr(methods, "extend"):
+        methods.extend(value, items)
+        return
+    for item in items:
+        methods.append(value, item)
+
+
+def _set_plain_state(value: Any, state: Any) -> None:
+    plain, in_slots = state if type(state) is tuple and len(state) == 2 else (state, None)
+    if expect(plain, dict | None):
+        vars(value).update(plain)
+    for name, attribute in (expect(in_slots, dict[str, object] | None) or {}).items():
+        setattr(value, name, attribute)

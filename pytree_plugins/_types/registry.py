@@ -1,0 +1,145 @@
+"""The registry: which plugins are in effect, and when each is loaded."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from .._base.errors import PluginError
+from .._base.locks import Lock
+from .._base.text import class_name
+from .._objects.allowlist import Allowlist
+from .._objects.trust import Trust
+from . import discovery
+from .catalog import Catalog
+from .declarations import ClassDeclaration, Constants, Declaration, Family, Named
+from .discovery import PluginInfo, claims_of, describe_claim
+
+_SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
+
+
+class _Cached(NamedTuple):
+    """A catalog, with how many plugins were loaded and what was registered when it was made."""
+
+    settled: int
+    script: PluginInfo
+    catalog: Catalog
+
+
+class Registry:
+    """A set of declarations. Every operation takes one as `registry=`.
+
+    Args:
+        discover: Use the installed plugins. Without them, only the core's types are known.
+        exclude: Names of entry points or of distributions to leave out.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> from collections import deque
+        >>> pt.tree_leaves(deque([1]), registry=pt.Registry(discover=False))
+        [deque([1])]
+    """
+
+    def __init__(self, *, discover: bool = True, exclude: Iterable[str] = ()) -> None:
+        self._exclude = {exclude} if isinstance(exclude, str) else set(exclude)
+        self._installed: list[PluginInfo] | None = None if discover else []
+        # Lookups take no lock: this dict only grows, and the other fields are replaced whole.
+        self._settled: dict[PluginInfo, PluginInfo] = {}
+        self._script = _SCRIPT
+        self._cached: _Cached | None = None
+        self._registered: dict[object, Declaration] = {}  # The same, by what each one claims.
+        self._registering = Lock()
+
+    def register(self, *declarations: Declaration) -> None:
+        """Add declarations, all or none. One for a redefined class replaces the earlier one."""
+        new = discovery.validate(declarations)
+        identities = set(map(_identity, new))
+        claims = {claim: declaration for declaration in new for claim in _claims(declaration)}
+        with self._registering.held:
+            replaced = {self._registered[claim] for claim in claims if claim in self._registered}
+            for old in replaced:
+                if _identity(old) not in identities:
+                    claim = next(claim for claim in _claims(old) if claim in claims)
+                    raise PluginError(
+                        f"{describe_claim(claim)} is already registered for {_identity(old)}, "
+                        f"so it cannot also be for {_identity(claims[claim])}; choose another"
+                    )
+            kept = self._script.declarations
+            if replaced:
+                kept = tuple(old for old in kept if old not in replaced)
+                self._registered = {c: d for c, d in self._registered.items() if d not in replaced}
+            self._registered |= claims
+            self._script = _SCRIPT._replace(declarations=kept + new)
+
+    def plugins(self, *, load: bool = False) -> list[PluginInfo]:
+        """List the installed plugins. With `load`, first import every one of them."""
+        if load:
+            for plugin in self._scan():
+                self._settle(plugin)
+        return [self._settled.get(plugin, plugin) for plugin in self._scan()]
+
+    def _scan(self) -> list[PluginInfo]:
+        if self._installed is None:
+            self._installed = [
+                plugin
+                for plugin in discovery.scan()
+                if self._exclude.isdisjoint((plugin.name, plugin.distribution))
+            ]
+        return self._installed
+
+    def _settle(self, plugin: PluginInfo) -> None:
+        if plugin not in self._settled:
+            settled = plugin if plugin.state == "broken" else discovery.load(plugin)
+            if settled is not None:
+                self._settled.setdefault(plugin, settled)
+
+
+def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = False) -> Catalog:
+    """Load the plugins that are due, and any that `type_name` falls under; return the lookup.
+
+    With `only_names`, it is good only for finding that name, and so spares most bundled plugins.
+    """
+    while True:  # Importing one plugin can import the package that another one waits for.
+        settled = len(registry._settled)
+        for plugin in registry._scan():
+            is_spared = only_names and plugin.distribution == discovery.BUNDLED
+            if (
+                plugin.group == discovery.ALWAYS
+                or (sys.modules.get(plugin.name) is not None and not is_spared)
+                or type_name.startswith(plugin.name + ".")
+            ):
+                registry._settle(plugin)
+        if settled == len(registry._settled):
+            break
+    cached, script = registry._cached, registry._script
+    if cached is None or cached.settled != settled or cached.script is not script:
+        cached = registry._cached = _Cached(settled, script, Catalog([script, *registry.plugins()]))
+    return cached.catalog
+
+
+def broken_plugins_note(registry: Registry) -> str:
+    """Return lines to add to an error about a missing type; empty if no plugin is broken."""
+    faults = {str(plugin): plugin.error for plugin in registry.plugins() if plugin.error}
+    faults.update(catalog_of(registry).faults)
+    return "".join(f"\nThe {plugin} is broken: {fault}" for plugin, fault in faults.items())
+
+
+def _identity(declaration: Declaration) -> str:
+    if isinstance(declaration, Trust | Allowlist | Constants):
+        return repr(declaration)
+    if isinstance(declaration, Family):
+        return f"the family {declaration.serialized_type_name}"
+    refusing = "" if isinstance(declaration, ClassDeclaration) else "the refusal of "
+    return refusing + class_name(declaration.cls)
+
+
+def _claims(declaration: Declaration) -> Sequence[object]:
+    """Return what a later declaration must share with this one to replace it.
+
+    Classes made by one factory share a qualified name, so that is enough only if there is no other.
+    """
+    if isinstance(declaration, Named) and declaration.fallback:
+        return [f"{describe_claim(claim)} as a fallback" for claim in claims_of(declaration)]
+    return claims_of(declaration) or [("unnamed", _identity(declaration))]
+
+
+DEFAULT_REGISTRY = Registry()
