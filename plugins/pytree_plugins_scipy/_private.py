@@ -9,6 +9,9 @@ from typing import Any
 CACHES = frozenset({"_has_sorted_indices", "_has_canonical_format"})
 """What SciPy works out again when it is absent. Native code relies on it, so no file may say."""
 
+PARSER_SOURCE = "_parse_arg_template"
+"""The attribute of a distribution whose text its `__setstate__` passes to `exec`."""
+
 
 def set_shape(value: Any, shape: tuple[int, ...]) -> None:
     """Change the shape, and nothing else."""

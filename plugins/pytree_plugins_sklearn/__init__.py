@@ -13,6 +13,7 @@ import pytree_plugins as pt
 pt.require_version(sklearn, "1.6")  # Before the modules that rely on it.
 
 from . import _estimators, _metrics, _neighbors, _trees
+from ._allowlist import ALLOWLIST
 from ._private import DistanceMetric32, DistanceMetric64
 
 __all__ = ["TYPES"]
@@ -27,5 +28,6 @@ TYPES: list[pt.Declaration] = [
     # Or a file could get around the checks, by storing one as an ordinary object.
     *(pt.Refusal(cls, advice=_ADVICE, fallback=True) for cls in _CHECKED),
     *_estimators.TYPES,
+    ALLOWLIST,
 ]
 """The plugin's declarations."""

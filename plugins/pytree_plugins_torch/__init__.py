@@ -7,6 +7,7 @@ import pytree_plugins as pt
 pt.require_version(torch, "2.7")  # Before the modules that rely on it.
 
 from . import _nodes, _packed, _registered, _subclasses, _tensors, _values
+from ._allowlist import ALLOWLIST
 from ._export import export_nodes
 
 __all__ = ["TYPES", "export_nodes"]
@@ -18,6 +19,7 @@ TYPES: list[pt.Declaration] = [
     *_values.TYPES,
     *_nodes.TYPES,
     *_registered.TYPES,
+    ALLOWLIST,
     pt.Refusal(
         torch.nn.Module,
         advice="a module holds code, so save its state_dict() instead",

@@ -1,5 +1,6 @@
 """`Allowlist`: the reviewed part of a library, which is all that trusting its name covers."""
 
+import importlib
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +11,9 @@ from .errors import PluginError
 from .names import Name, has_own_name, is_class, is_within, look_up, namespace_of
 from .signals import deferring
 from .trust import defined_name
+
+_SCRIPTS_AND_TESTS = frozenset({"__main__", "conftest", "tests"})
+"""Modules that do work when they are imported, so no list covers or imports them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +29,8 @@ class Allowlist:
         package: The outermost package. Name the plugin's on-demand entry point after it.
         subclasses: `{module: [base, ...]}`: the classes that are defined in that module or below
             it, and extend one of those bases. A base is a dotted name, so that it is imported only
-            when a file needs it. A load may import anything under these modules.
+            when a file needs it. A load may import anything under these modules, except
+            their tests.
         functions: Modules whose public functions are listed, wherever those are defined.
         names: Further classes, functions and constants, by their dotted names.
         excluding: Modules, classes and functions that the rules above are not to cover.
@@ -62,7 +67,7 @@ class Allowlist:
         """Import all that the rules mention, and return the names that they cover now."""
         values = [_resolved(name) for name in self.names]
         for module in (*self.functions, *_with_submodules(list(self.subclasses), self.excluding)):
-            values += namespace_of(_resolved(module)).values()
+            values += namespace_of(_imported(module)).values()
         names = set(filter(None, map(_name_of, values)))
         return sorted(str(name) for name in names if homes_of(self, name))
 
@@ -72,31 +77,50 @@ def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
 
     This imports only modules that the rules mention.
     """
-    if "__main__" in name.module.split(".") or _is_under(str(name), allowlist.excluding):
+    if _is_script_or_test(name.module) or _is_under(str(name), allowlist.excluding):
         return []
-    if _is_under(name.module, [*allowlist.subclasses]) or name.module in allowlist.functions:
-        _resolved(name.module)
-    named = [each for each in allowlist.names if each.rpartition(".")[2] == name.last]
-    public = [f"{m}.{name.last}" for m in allowlist.functions if not name.last.startswith("_")]
-    found = {s: _resolved(s) for s in (*named, *public) if not _is_under(s, allowlist.excluding)}
+    if _is_under(name.module, [*allowlist.subclasses]):
+        _imported(name.module)
+    named = {each: _resolved(each) for each in _ending_in(name.last, allowlist.names)}
+    modules = [] if is_class(look_up(name)) else allowlist.functions
+    namespaces = {module: namespace_of(_imported(module)) for module in modules}
     if (value := look_up(name)) is None or (real := _name_of(value)) is None:
         return []
-    excluded = (each for each in allowlist.excluding if each.rpartition(".")[2] == real.last)
-    if _is_under(str(real), allowlist.excluding) or any(_resolved(e) is value for e in excluded):
+    spellings = [spelling for spelling, candidate in named.items() if candidate is value]
+    if _is_function(value) and real.package == allowlist.package:
+        # By identity, as a function's public name need not be the one that it gives itself.
+        spellings += [
+            f"{module}.{key}"
+            for module, namespace in namespaces.items()
+            for key, candidate in namespace.copy().items()
+            if candidate is value and not key.startswith("_")
+        ]
+    if any(_is_under(each, allowlist.excluding) for each in (str(real), *spellings)):
         return []
-    homes = [
-        spelling.rpartition(".")[0]
-        for spelling, candidate in found.items()
-        if candidate is value
-        and (spelling in named or (_is_function(value) and real.package == allowlist.package))
-    ]
+    if any(_resolved(each) is value for each in _ending_in(real.last, allowlist.excluding)):
+        return []
+    homes = [spelling.rpartition(".")[0] for spelling in spellings]
     is_subclass = is_class(value) and any(
-        _resolved(base) in value.__mro__
+        _extends(value, base)
         for module, bases in allowlist.subclasses.items()
         if is_within(real.module, module)
         for base in bases
     )
     return [*homes, real.module] if homes or is_subclass else []
+
+
+def _ending_in(last: str, names: Sequence[str]) -> list[str]:
+    return [name for name in names if name.rpartition(".")[2] == last]
+
+
+def _extends(cls: type, base: str) -> bool:
+    """Tell whether a class extends a base. One whose name no ancestor has is not imported."""
+    namesakes = [each for each in cls.__mro__ if each.__name__ == base.rpartition(".")[2]]
+    return bool(namesakes) and _resolved(base) in namesakes
+
+
+def _is_script_or_test(module: str) -> bool:
+    return not _SCRIPTS_AND_TESTS.isdisjoint(module.split("."))
 
 
 def _is_under(name: str, others: Sequence[str]) -> bool:
@@ -119,9 +143,17 @@ def _resolved(dotted: str) -> Any:
     return None
 
 
+@deferring
+def _imported(module: str) -> Any:
+    """Do the same for a module. `resolve_name` would take a file's `excluded:x` for `excluded`."""
+    with suppress(Exception):
+        return importlib.import_module(module)
+    return None
+
+
 def _with_submodules(modules: list[str], excluding: Sequence[str]) -> Iterator[str]:
     for module in modules:
-        if not _is_under(module, excluding) and not module.endswith(".__main__"):
+        if not _is_under(module, excluding) and not _is_script_or_test(module):
             yield module
-            path = namespace_of(_resolved(module)).get("__path__", [])
+            path = namespace_of(_imported(module)).get("__path__", [])
             modules += [info.name for info in pkgutil.iter_modules(path, module + ".")]

@@ -95,7 +95,8 @@ def test_trust_does_not_save_a_subclass_of_tensor():
 
 @pytest.mark.parametrize("function", [torch.relu, torch.nn.functional.gelu, torch.Tensor.add])
 def test_compiled_functions(function):
-    assert pt.loads(pt.dumps(function, trust="torch"), trust="torch") is function
+    trust = function if function is torch.Tensor.add else "torch"  # That one is on no list.
+    assert pt.loads(pt.dumps(function, trust=trust), trust=trust) is function
 
 
 class Quantity:
