@@ -31,6 +31,7 @@ _HELPERS = [
     "sklearn.cluster._bisect_k_means._BisectingTree",
     *_within("cluster._kmeans", "_kmeans_single_elkan _kmeans_single_lloyd"),
     "sklearn.compose.make_column_selector",
+    "sklearn.compose._column_transformer._RemainderColsList",  # Only in scikit-learn 1.6.
     # Early stopping by a scorer leaves this bound method among the estimator's attributes.
     "sklearn.ensemble._hist_gradient_boosting.gradient_boosting"
     ".BaseHistGradientBoosting._raw_predict",
@@ -45,6 +46,7 @@ _HELPERS = [
     *_within("model_selection", "ParameterGrid ParameterSampler"),
     "sklearn.model_selection._search_successive_halving._SubsampleMetaSplitter",
     "sklearn.utils.Bunch",
+    "sklearn.utils.check_array",  # Gradient boosting holds it when a feature is categorical.
     *_within("utils._metadata_requests", "MetadataRequest MethodMetadataRequest MetadataRouter"),
     *_within("utils._metadata_requests", "MethodMapping MethodPair RouterMappingPair"),
 ]
@@ -73,6 +75,8 @@ ALLOWLIST = pt.Allowlist(
         *_within("metrics", "silhouette_samples silhouette_score"),
         *_within("metrics", "pairwise_distances pairwise_distances_chunked pairwise_kernels"),
         *_within("metrics", "pairwise_distances_argmin pairwise_distances_argmin_min"),
+        # Given `n_jobs`, they start processes, and exchange pickles with them.
+        *_within("feature_selection", "mutual_info_classif mutual_info_regression"),
         # They make scorers, so no estimator holds one.
         *_within("metrics", "check_scoring get_scorer get_scorer_names make_scorer"),
     ],

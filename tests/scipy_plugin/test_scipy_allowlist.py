@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import forge
 import pytree_plugins as pt
 from allowlists import assert_covers_what_was_reviewed, assert_needs_its_exact_name, rt
 from support import run_python
@@ -121,3 +122,15 @@ def test_a_distribution_runs_only_the_source_that_scipy_writes(family, change):
     data = pt.dumps(distribution, trust=[*trust, type(distribution)])
     with pytest.raises(pt.CorruptFileError, match="SciPy did not write"):
         pt.loads(data, trust=trust)
+
+
+@pytest.mark.xfail(strict=True, reason="`check_state` sees only what `__setstate__` is given")
+def test_source_cannot_be_set_as_a_plain_attribute():
+    # The load would not run it, but a later `copy.deepcopy` or `sklearn.clone` would.
+    document, segments = forge.split(data := pt.dumps(stats.norm, trust="scipy"))
+    children, names = document["entries"][-1][1:3]
+    children[names.index("_parse_arg_template")] += "# marker"
+    children.append(None)
+    names.append("__state__")
+    with pytest.raises(pt.CorruptFileError, match="SciPy did not write"):
+        pt.loads(forge.join(document, segments, features=forge.marker(data)[2]), trust="scipy")

@@ -38,7 +38,7 @@ def test_what_the_list_covers():
         *("set_config", "datasets.fetch_openml", "datasets.load_files", "utils.parallel.Parallel"),
         *("neighbors._kd_tree.newObj", "metrics._dist_metrics.newObj", "tree.export_graphviz"),
         *("neighbors._kd_tree.KDTree64", "metrics.pairwise_distances", "base.clone"),
-        "model_selection.cross_val_score",
+        *("model_selection.cross_val_score", "feature_selection.mutual_info_classif"),
     ],
 )
 def test_the_rest_needs_its_exact_name(name):

@@ -139,12 +139,19 @@ def test_a_save_does_not_read_past_the_nodes():
         pt.dumps(tree)
 
 
+# No list has these, so only their exact names put the plugin's refusals to the test.
+CHECKED = [
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+]
+HELPERS = ["sklearn.neighbors._kd_tree.newObj", "sklearn.metrics._dist_metrics.newObj"]
+
+
 def as_an_ordinary_object(name, how):
     """Return a file that has a damaged value by the copy protocol, and calls no function."""
-    helpers = [
-        f"sklearn.{module}.newObj" for module in ("neighbors._kd_tree", "metrics._dist_metrics")
-    ]
-    data = pt.dumps(damaged(name), trust=["sklearn", *helpers], registry=WITHOUT)
+    data = pt.dumps(damaged(name), trust=[*CHECKED, *HELPERS], registry=WITHOUT)
     document, segments = forge.split(data)
     for type_ in document["types"]:
         if type_["name"] in ("pytree_plugins.call", "pytree_plugins.new"):
@@ -158,9 +165,10 @@ def as_an_ordinary_object(name, how):
 )
 def test_trust_is_no_way_around_the_checks(name, how):
     data = as_an_ordinary_object(name, how)
-    assert type(pt.loads(data, trust="sklearn", registry=WITHOUT)) is type(examples()[name])
-    with pytest.raises(pt.PytreeError):
-        pt.loads(data, trust="sklearn")
+    assert type(pt.loads(data, trust=CHECKED, registry=WITHOUT)) is type(examples()[name])
+    for trust in (CHECKED, "sklearn"):
+        with pytest.raises(pt.PytreeError):
+            pt.loads(data, trust=trust)
 
 
 @pytest.mark.slow
@@ -181,7 +189,7 @@ def test_storing_one_as_a_trusted_object_does_not_skip_the_checks(part):
         "neighbours": KDTree(np.eye(2)),
         "metric": DistanceMetric.get_metric("euclidean"),
     }[part]
-    trust = ["sklearn", "sklearn.neighbors._kd_tree.newObj", "sklearn.metrics._dist_metrics.newObj"]
+    trust = [*CHECKED, *HELPERS]
     data = pt.dumps(value, trust=trust, registry=pt.Registry(exclude=["sklearn"]))
     with pytest.raises(pt.PytreeError, match=r"a plugin refuses it|would set state on"):
         pt.loads(data, trust=trust)
