@@ -54,6 +54,7 @@ nav:
       - trees.md
   - Libraries:
       - torch.md
+      - trainers.md
       - lightning.md
       - jax.md
       - onnx.md

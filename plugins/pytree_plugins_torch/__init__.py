@@ -6,13 +6,15 @@ import pytree_plugins as pt
 
 pt.require_version(torch, "2.7")  # Before the modules that rely on it.
 
-from . import _nodes, _packed, _registered, _subclasses, _tensors, _values
+from . import _lazy, _nodes, _packed, _registered, _subclasses, _tensors, _values
 from ._export import export_nodes
+from ._patching import patched
 
-__all__ = ["TYPES", "export_nodes"]
+__all__ = ["TYPES", "export_nodes", "patched"]
 
 TYPES: list[pt.Declaration] = [
     *_tensors.TYPES,
+    *_lazy.TYPES,
     *_subclasses.TYPES,
     *_packed.TYPES,
     *_values.TYPES,

@@ -7,7 +7,7 @@ import torch
 
 import pytree_plugins as pt
 
-from . import _devices
+from . import _devices, _map_location
 from ._dtypes import BIG_ENDIAN, from_name
 
 # Below this a copy costs next to nothing, and does not keep its neighbours' memory alive.
@@ -17,10 +17,13 @@ _MOST_GROWTH, _FREE_BYTES = 16, 1 << 20
 
 
 def from_array(array: pt.Array, device: Any = None) -> torch.Tensor:
-    """Make a tensor on `device`, or else on the array's own if that is present."""
+    """Make a tensor on `device`; or else where `map_location` says, or on the array's own."""
     dtype = from_name(array.dtype)
     pt.expect(array, dtype.itemsize == array.itemsize, "the item size of a dtype is wrong")
-    tensor = _dense(array, dtype, _devices.choose(device, array.device))
+    if device is None and (map_location := _map_location.CURRENT.get()) is not None:
+        tensor = _map_location.moved(_dense(array, dtype, _devices.CPU), array, map_location)
+    else:
+        tensor = _dense(array, dtype, _devices.choose(device, array.device))
     return with_grad(tensor, array.info.get("requires_grad", False)) if array.info else tensor
 
 

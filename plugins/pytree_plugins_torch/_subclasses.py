@@ -14,7 +14,7 @@ from ._tensors import array_spec
 
 _ADVICE = (
     "a subclass of Tensor would come back as a plain one. Save a DTensor with "
-    "pytree_plugins_torch.distributed, or its full_tensor(); run a lazy module once first; "
+    "pytree_plugins_torch.distributed, or its full_tensor(); "
     "convert any other subclass, or declare it with pt.register"
 )
 

@@ -1,9 +1,7 @@
 """Lightning's checkpoints as pytree-plugins files, for `lightning` and for `pytorch_lightning`."""
 
 import importlib
-import inspect
 import os
-import shlex
 import sys
 from contextlib import suppress
 from typing import IO, Any, TypeVar
@@ -12,6 +10,9 @@ import torch
 from fsspec.core import url_to_fs
 
 import pytree_plugins as pt
+
+from ._map_location import MapLocation
+from ._options import Options
 
 __all__ = ["PytreeCheckpointIO", "load_from_checkpoint"]
 
@@ -23,7 +24,6 @@ _FABRICS = {"lightning.pytorch": "lightning.fabric", "pytorch_lightning": "light
 _CONTAINERS = [f"{fabric}.utilities.data.AttributeDict" for fabric in _FABRICS.values()]
 _FORMER_KEYS = ("hparams", "module_arguments")  # Lightning looks for hyperparameters there too.
 _ROUNDINGS = ((torch.float32, torch.float64), (torch.complex64, torch.complex128))
-_PICKLE_STARTS = (b"PK", b"\x80\x02")  # What `torch.save` writes, and what it used to.
 
 
 class PytreeCheckpointIO:
@@ -41,16 +41,13 @@ class PytreeCheckpointIO:
     """
 
     def __init__(self, *, trust: Any = (), **options: Any) -> None:
-        options["trust"] = pt.Trust(trust, _CONTAINERS)
-        self._saving, self._loading = _taken_by(pt.save, options), _taken_by(pt.load, options)
-        if unknown := sorted(options.keys() - self._saving.keys() - self._loading.keys()):
-            raise TypeError(f"{unknown} are not options of save or load")
+        self._options = Options({"device": "cpu", "trust": [trust, _CONTAINERS], **options})
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: _Path, storage_options: Any = None
     ) -> None:
         """Save to a path or a URL, making its folder. `storage_options` go to fsspec."""
-        options = dict(self._saving)
+        options = dict(self._options.saving)
         if storage_options is not None:
             options["storage_options"] = storage_options
         system, name = _locate(path, options)
@@ -64,20 +61,18 @@ class PytreeCheckpointIO:
         os.replace(beside, path)
 
     def load_checkpoint(
-        self, path: _Path, map_location: Any = None, weights_only: bool | None = None
+        self, path: _Path, map_location: MapLocation = None, weights_only: bool | None = None
     ) -> dict[str, Any]:
-        """Load a checkpoint, on the CPU unless `map_location` or `device=` names a device.
+        """Load a checkpoint, on the CPU unless `map_location` or `device=` says otherwise.
 
         `weights_only` has no effect: `trust=` alone says what a file may hold.
         """
-        options = {"device": "cpu", **self._loading}
-        if map_location is not None:
-            options["device"] = _device(map_location)
-        return _load(path, options)
+        checkpoint: dict[str, Any] = self._options.load(path, map_location)
+        return pt.expect(checkpoint, dict, "a checkpoint of Lightning is a dict")
 
     def remove_checkpoint(self, path: _Path) -> None:
         """Delete a checkpoint, if it exists."""
-        system, name = _locate(path, self._saving)
+        system, name = _locate(path, self._options.saving)
         with suppress(FileNotFoundError):
             system.rm_file(name)
 
@@ -90,7 +85,7 @@ def load_from_checkpoint(
     path: _Path | IO[bytes],
     *,
     trust: Any = (),
-    map_location: str | torch.device | None = None,
+    map_location: MapLocation = None,
     strict: bool | None = None,
     **overrides: Any,
 ) -> _T:
@@ -100,16 +95,15 @@ def load_from_checkpoint(
         cls: A `LightningModule` or a `LightningDataModule`.
         path: A path, a URL or a binary file object.
         trust: What the file may use, as in `pytree_plugins.load`.
-        map_location: A device. By default it is the one that the weights were saved from.
+        map_location: As in `torch.load`. By default the weights go where they were saved from.
         strict: As in `load_state_dict`. By default it is the module's `strict_loading`.
         overrides: Hyperparameters that replace the stored ones, or that were not stored.
     """
     package = _package_of(cls)
     if "hparams_file" in overrides:  # Lightning's own option would pass for a hyperparameter.
         raise TypeError("hparams_file= is not supported; pass its entries as keyword arguments")
-    options = {"trust": pt.Trust(trust, _CONTAINERS), "device": _device(map_location)}
     migration = importlib.import_module(f"{package}.utilities.migration")
-    checkpoint = _load(path, options)
+    checkpoint = Options({"trust": [trust, _CONTAINERS]}).load(path, map_location)
     entries = {"pytorch-lightning_version": str, "state_dict": dict}
     pt.expect(checkpoint, entries, "it is no checkpoint of a Trainer")
     checkpoint, _ = migration.migrate_checkpoint(checkpoint)
@@ -166,41 +160,10 @@ def _check_hyperparameters(cls: Any, checkpoint: dict[str, Any]) -> None:
         pt.expect(stored, isinstance(stored, (dict, config)), f"its {key} are no mapping")
 
 
-def _taken_by(function: Any, options: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters.values()
-    names = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
-    return {name: value for name, value in options.items() if name in names}
-
-
 def _locate(path: _Path, options: dict[str, Any]) -> tuple[Any, str]:
     """Return a path's file system, and its name there."""
     system, name = url_to_fs(os.fspath(path), **(options.get("storage_options") or {}))
     return system, name
-
-
-def _device(map_location: Any) -> Any:
-    if not isinstance(map_location, str | torch.device | None):
-        raise TypeError("map_location= takes one device, such as 'cpu', not a dict or a function")
-    return map_location
-
-
-def _load(path: _Path | IO[bytes], options: dict[str, Any]) -> dict[str, Any]:
-    try:
-        checkpoint: dict[str, Any] = pt.load(path, **options)
-    except pt.FormatError:
-        if not isinstance(path, str | os.PathLike):
-            raise
-        system, name = _locate(path, options)
-        with system.open(name, "rb") as file:
-            if file.read(2) not in _PICKLE_STARTS:
-                raise
-        raise pt.FormatError(
-            "this checkpoint is a pickle, which can run code and is never loaded here; convert it "
-            f"with `pytree-plugins convert {shlex.quote(os.fspath(path))} new.ckpt`. If it holds "
-            "more than harmless types and you vouch for it, add --run-pickle, and --trust NAME "
-            "for its classes"
-        ) from None
-    return pt.expect(checkpoint, dict, "a checkpoint of Lightning is a dict")
 
 
 def _register() -> None:

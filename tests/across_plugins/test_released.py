@@ -39,6 +39,7 @@ LIBRARIES = {
     "more_stdlib": "collections",
     "hints": "typing",
     "more_torch": "torchao",
+    "lazy_torch": "torch",
 }
 
 NOT_MADE = {

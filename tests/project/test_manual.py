@@ -10,6 +10,7 @@ from support import ROOT
 
 PAGES = [
     "README.md",
+    "docs/trainers.md",
     *(
         f"docs/{name}.md"
         for name in ("checkpoints", "migrating", "objects", "recipes", "safety", "trees", "types")

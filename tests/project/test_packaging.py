@@ -54,7 +54,7 @@ PUBLIC = {
     "pytree_plugins_omegaconf": "TYPES",
     "pytree_plugins_stdlib": "TYPES",
     "pytree_plugins_torch.lightning": "PytreeCheckpointIO load_from_checkpoint",
-    "pytree_plugins_torch": "TYPES export_nodes",
+    "pytree_plugins_torch": "TYPES export_nodes patched",
     "pytree_plugins_torch.distributed": """
         Checkpoints PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
     """,

@@ -140,10 +140,10 @@ def test_overrides_strictness_and_devices(path):
         loose = load_from_checkpoint(Model, path, activation=nn.PReLU(), strict=False)
     assert loose.layers[0].out_features == 5
     assert load_from_checkpoint(Model, path, map_location=torch.device("cpu")).device.type == "cpu"
-    with pytest.raises(pt.StructureError, match="no device 'cuda:99'"):
+    with pytest.raises(RuntimeError, match="CUDA"):
         load_from_checkpoint(Model, path, map_location="cuda:99")
-    with pytest.raises(TypeError, match="one device"):
-        load_from_checkpoint(Model, path, map_location={"cuda:0": "cpu"})
+    checkpoint = PytreeCheckpointIO().load_checkpoint(path, map_location={"cpu": "meta"})
+    assert all(tensor.is_meta for tensor in checkpoint["state_dict"].values())
 
 
 def test_a_data_module(path):
@@ -166,7 +166,7 @@ def test_fabric(path):
 
 def test_an_old_checkpoint_gets_the_advice_to_convert_it(tmp_path):
     fit(None).save_checkpoint(old := tmp_path / "old.ckpt")
-    advice = rf"`pytree-plugins convert {re.escape(str(old))} new.ckpt`.*--run-pickle.*--trust"
+    advice = "written by torch.save.*pytree-plugins convert"
     with pytest.raises(pt.FormatError, match=advice):
         load_from_checkpoint(Model, old)
     with pytest.raises(pt.FormatError, match=advice):

@@ -150,7 +150,7 @@ def test_a_mismatch_changes_nothing(tmp_path, value, message):
     assert not given["a"].any()
 
 
-@pytest.mark.parametrize("value", [print, torch.ones(2, device="meta"), nn.UninitializedBuffer()])
+@pytest.mark.parametrize("value", [print, torch.ones(2, device="meta"), nn.Linear(1, 1)])
 def test_a_failed_save_writes_nothing(tmp_path, value):
     distributed.save({"w": torch.ones(2)}, tmp_path)
     before = sorted(tmp_path.iterdir())

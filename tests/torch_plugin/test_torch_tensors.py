@@ -258,7 +258,6 @@ def freed():
         (lambda: torch.nested.nested_tensor([DENSE, DENSE[:2]]), "nested.*unbind"),
         (lambda: torch.nested.nested_tensor([DENSE, DENSE[:2]], layout=torch.jagged), "subclass"),
         (lambda: DENSE.as_subclass(Tagged), "Tagged.*subclass"),
-        (nn.UninitializedParameter, "lazy module"),
         (freed, "storage was freed"),
         (lambda: torch.sparse_coo_tensor([[7]], [1.0], (2,), check_invariants=False), "not valid"),
         (lambda: nn.Linear(1, 1), r"Linear.*save its state_dict\(\)"),

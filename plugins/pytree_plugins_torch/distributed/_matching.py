@@ -10,7 +10,7 @@ import pytree_plugins as pt
 from .._dtypes import NAMES
 from .._filling import copy_into
 from ._outline import brief
-from ._state import is_shardable, is_sharded
+from ._state import has_shape, is_shardable, is_sharded
 
 Path: TypeAlias = tuple[str, ...]
 """Keys as text, which any rank can be sent."""
@@ -52,7 +52,7 @@ class Match:
 
 
 def _spec(value: Any) -> pt.ArraySpec | None:
-    if isinstance(value, torch.Tensor) and not value.is_nested:
+    if has_shape(value):
         return pt.ArraySpec(tuple(value.shape), NAMES[value.dtype])
     return None
 

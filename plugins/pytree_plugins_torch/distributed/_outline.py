@@ -9,7 +9,7 @@ import torch
 import pytree_plugins as pt
 
 from .._dtypes import NAMES
-from ._state import goes_in_shards, is_open_dict, is_sharded, one_level
+from ._state import goes_in_shards, has_shape, is_open_dict, is_sharded, one_level
 
 
 def split(
@@ -84,7 +84,7 @@ def _union(ours: Any, theirs: Any, path: tuple[Any, ...], registry: pt.Registry 
 
 def brief(value: Any) -> str:
     """Describe a value of a state or of an index for a message."""
-    if is_sharded(value) or (isinstance(value, torch.Tensor) and not value.is_nested):
+    if is_sharded(value) or has_shape(value):
         return f"{NAMES.get(value.dtype, value.dtype)}{list(value.shape)}"
     if value is None or type(value) in (bool, float, str):
         return f"{value!r:.40}"

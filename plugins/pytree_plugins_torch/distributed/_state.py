@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor
+from torch.nn.parameter import is_lazy
 
 import pytree_plugins as pt
 
@@ -43,6 +44,11 @@ def is_shardable(value: Any) -> bool:
         and value.dtype in _COMMON_DTYPES
         and not value.is_nested
     )
+
+
+def has_shape(value: Any) -> bool:
+    """Tell whether a value is a tensor with a shape, which a nested or a lazy one lacks."""
+    return isinstance(value, torch.Tensor) and not (is_lazy(value) or value.is_nested)
 
 
 def is_sharded(value: Any) -> bool:
