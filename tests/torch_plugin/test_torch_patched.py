@@ -174,6 +174,13 @@ def test_map_location_reaches_every_tensor_and_nothing_else():
     assert all(tensor.is_meta for tensor in holder.tensors) and array.tolist() == [1, 1]
 
 
+@pytest.mark.parametrize(("count", "size"), [(300, 2), (3, 1 << 21)])
+def test_map_location_reaches_tensors_that_are_read_in_bulk(count, size):
+    # It is kept for the calling thread, so it would miss a tensor that a worker made.
+    data = pt.dumps([torch.ones(size) for _ in range(count)])
+    assert all(tensor.is_meta for tensor in loaded(data, {"cpu": "meta"}))
+
+
 def test_map_location_wins_over_the_blocks_device_for_one_call(path):
     with patched(device="meta"):
         torch.save(STATE, path)

@@ -25,6 +25,7 @@ BEGIN = """
             run(f"{name}/ours", None)
 """
 RESUME = """
+    import torch
     from pytree_plugins_torch import patched
     from torch_plugin.trainer_runs import RUNS, TRUST
 
@@ -33,6 +34,10 @@ RESUME = """
             with patched(trust=TRUST.get(name)):
                 state = run(f"{name}/after_{origin}", f"{name}/{origin}")
             pt.save(state, f"{name}/after_{origin}.pytree")
+
+    with patched(trust=TRUST["trainer"]):  # A resume does not read this file, but users do.
+        arguments = torch.load("trainer/ours/checkpoint-2/training_args.bin", weights_only=False)
+    assert (arguments.max_steps, arguments.device.type) == (6, "cpu")
 """
 
 
