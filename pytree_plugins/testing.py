@@ -36,7 +36,7 @@ __all__ = ["check_plugin"]
 
 _FIND_IN_A_NEW_PROCESS = """
 import sys
-from pytree_plugins._registry.registry import DEFAULT_REGISTRY, broken_plugins_note, catalog_of
+from pytree_plugins._types.registry import DEFAULT_REGISTRY, broken_plugins_note, catalog_of
 for name in sys.argv[1:]:
     catalog = catalog_of(DEFAULT_REGISTRY, name)
     is_trusted = name.removesuffix(".") in catalog.trust.names
