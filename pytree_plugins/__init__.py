@@ -2,6 +2,7 @@
 
 import lazy_loader
 
+from . import _binaries  # noqa: F401 (It must run before anything compiled is imported.)
 from ._base.signals import deferring
 
 # `__init__.pyi` lists the names. Each is imported on first use, so a program pays only for those.

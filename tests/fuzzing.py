@@ -26,7 +26,7 @@ import forge
 import ordinary
 import pytree_plugins as pt
 from corpus import TREES, Point
-from pytree_plugins._save import encoder_base
+from pytree_plugins._document import packing
 
 _SHARDED = pt.ShardedArray(
     "int8", (2,), (pt.Shard("a", 0, (0,), (1,)), pt.Shard("b", "k", (1,), (1,)))
@@ -47,9 +47,7 @@ _FILES = [
     pt.dumps(example, trust=ordinary.TRUST)
     for example in [*ordinary.objects().values(), *ordinary.cycles().values()]
 ]
-with mock.patch.multiple(
-    encoder_base, _RUNS_FROM=1, _LARGE_TREE=1, _COLUMN_FROM=2
-):  # Runs that fit a small file.
+with mock.patch.multiple(packing, RUN_FROM_ROWS=1, RUN_FROM_CELLS=1):  # Runs that fit a small file.
     _FILES += [
         pt.dumps([example, [example]], omit=callable, trust=ordinary.TRUST)
         for example in [

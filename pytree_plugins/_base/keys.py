@@ -1,7 +1,9 @@
 """Keys, which name a child within its parent, and paths, which are tuples of keys."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from .text import printable
@@ -52,6 +54,42 @@ Key: TypeAlias = SequenceKey | MappingKey | GetAttrKey
 KeyPath: TypeAlias = tuple[Key, ...]
 
 KEY_CLASSES = (SequenceKey, MappingKey, GetAttrKey)
+
+# A file, and all code that deals with many keys, has them bare, with a letter for their class.
+_CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
+_KIND_OF_CLASS = {cls: kind for kind, cls in _CLASS_OF_KIND.items()}
+_BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter("name")}
+
+
+def shortest_kinds(kinds: str) -> str:
+    """Return one letter for all of a node's keys, if they are of one kind."""
+    return kinds if len(set(kinds)) > 1 else kinds[:1] or "k"
+
+
+def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
+    """Return the kinds of a node's keys, and the bare keys."""
+    kinds = shortest_kinds("".join(map(_KIND_OF_CLASS.__getitem__, map(type, keys))))
+    return kinds, tuple(map(_BARE_OF_KIND.get(kinds, bare), keys))
+
+
+def wrap_keys(kinds: str, keys: Iterable[Any]) -> list[Key]:
+    """Undo `split_keys`."""
+    if len(kinds) == 1:
+        return list(map(_CLASS_OF_KIND[kinds], keys))
+    return [_CLASS_OF_KIND[kind](key) for kind, key in zip(kinds, keys, strict=True)]
+
+
+def check_kinds(kinds: Any, count: int) -> None:
+    """Raise `ValueError` unless `kinds` can describe so many keys."""
+    if type(kinds) is not str or len(kinds) not in (1, count) or kinds.strip("ika"):
+        raise ValueError("the kinds of a node's keys are invalid")
+
+
+def check_keys(kinds: str, keys: Iterable[Any]) -> None:
+    """Raise `ValueError` unless each bare key is of its kind."""
+    for kind, cls in () if kinds == "k" else set(zip(cycle(kinds), map(type, keys))):
+        if kind != "k" and cls is not (int if kind == "i" else str):
+            raise ValueError("a position must be an int, and an attribute's name a str")
 
 
 def keystr(path: Iterable[object], *, simple: bool = False, separator: str = "") -> str:

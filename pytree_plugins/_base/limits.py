@@ -10,18 +10,19 @@ class Limits:
     """What `load` accepts, and therefore what `save` agrees to write.
 
     Attributes:
-        max_depth: Levels of nesting.
-        max_nodes: Values in the tree. A shared value counts once, except in keys, contexts
-            and leaves' payloads, where hashing or comparing would visit every occurrence.
+        max_depth: Levels of nested tuples in what may be hashed: keys, the items of sets,
+            contexts and leaves' payloads. Other values may be nested to any depth.
+        max_nodes: Values in the tree, where a shared one counts once. It also bounds how many
+            values hashing may visit, and plugins in their contexts and payloads.
         max_document_bytes: The size of everything but the arrays' bytes.
         max_expansion_bytes: How far copies of overlapping or broadcast arrays may exceed the
             bytes stored, when they are loaded into a framework that has no views; and how far
             compressed bytes may expand, beyond twice their size.
     """
 
-    max_depth: int = 200
-    max_nodes: int = 20_000_000
-    max_document_bytes: int = 256 << 20
+    max_depth: int = 1000
+    max_nodes: int = 250_000_000
+    max_document_bytes: int = 3 << 30
     max_expansion_bytes: int = 16 << 30
 
     def __post_init__(self) -> None:

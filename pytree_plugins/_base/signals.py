@@ -92,6 +92,13 @@ def deferring(function: Callable[P, T]) -> Callable[P, T]:
     return interruptible(wrapper)
 
 
+def check_signals() -> None:
+    """Let pending signal handlers, and other threads, run. A long compiled loop must call this.
+
+    The interpreter does that whenever it enters a function, so this module is never compiled.
+    """
+
+
 def _is_main_thread() -> bool:
     return threading.get_ident() == threading.main_thread().ident
 

@@ -15,7 +15,6 @@ from .._document.document import Document
 from .._load.api import load
 from .._load.arrays.boxes import read_sharded_box
 from .._load.checkpoint import INDEX_NAME, open_checkpoint, sharded_arrays_in
-from .._load.matching import Match
 from .._load.options import LoadOptions
 from .._load.shards import ShardFiles
 from .._objects.trust import Trust, Trusted
@@ -26,6 +25,7 @@ from .._storage.locations import named_place
 from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
 from .._types.registry import Registry
+from .index_match import Match
 
 _SHARD_NAME = r"shard-\d+-[0-9a-f]{16}\.pytree"
 

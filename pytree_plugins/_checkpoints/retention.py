@@ -10,11 +10,10 @@ from .._base.keys import bare
 from .._base.limits import Limits
 from .._base.text import brief, listing
 from .._base.warn import warn
+from .._document.entries import is_container
 from .._document.labels import shown_keys
-from .._document.stored import as_container
-from .._load.adapt.keys import KeyFinder
+from .._load.adapt.keys import KeyFinder, build_without_arrays
 from .._load.adapt.selecting import MissingKeyError, select
-from .._load.build import build_without_arrays
 from .._load.checkpoint import NoIndexError, OpenCheckpoint, open_checkpoint
 from .._load.resolve.resolver import Resolver
 from .._load.subtree import Subtree
@@ -153,13 +152,15 @@ class Retention:
         metadata, resolver = file.document.metadata, Resolver(Walker(self._registry), file.document)
         try:
             with suppress(MissingKeyError):
-                stored, _ = select(Subtree(metadata), (self.policy.best,), KeyFinder(resolver))
+                stored, _ = select(
+                    Subtree(file.document.table, metadata), (self.policy.best,), KeyFinder(resolver)
+                )
                 metric = float(build_without_arrays(stored.root, resolver, keep_unknown=False))
                 if not math.isnan(metric):
                     return StepFacts(metric=metric)
         except (PytreeError, TypeError, ValueError):
             return StepFacts(is_unreadable=True)
-        keys = [] if (container := as_container(metadata)) is None else shown_keys(container)
+        keys = shown_keys(metadata) if is_container(metadata) else []
         return StepFacts(keys=tuple(brief(bare(key)) for key in keys))
 
     def _warn_of_no_metric(self) -> None:

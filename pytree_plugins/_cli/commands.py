@@ -10,6 +10,7 @@ from .._base.errors import CorruptFileError, PluginError
 from .._base.keys import keystr, where
 from .._base.placeholder import Placeholder
 from .._base.text import brief, printable
+from .._binaries import FORM
 from .._convert import converting, neutral
 from .._inspect import verifying
 from .._inspect.summary import Summary, inspect
@@ -121,9 +122,10 @@ def convert(options: Namespace) -> int:
 
 
 def plugins(options: Namespace) -> int:
-    """List the plugins, having imported each."""
+    """List the plugins, having imported each, and say whether the core is compiled."""
     registry = Registry()
     installed = registry.plugins(load=True)
+    say(f"The core is {FORM}.")
     for plugin in installed:
         state, notes = plugin.state, [plugin.error] if plugin.error else []
         if state == "unused":

@@ -1,20 +1,16 @@
-"""A document's tables of arrays and of the buffers that they lie in."""
+"""Read a document's arrays: the buffers that they lie in, or the shards in other files."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby, repeat
+from dataclasses import replace
 from typing import Any
 
-from .._base.geometry import c_strides
+from .._base.array import ITEMSIZES
 from .._base.placeholder import StoredType
+from .._base.shard_table import Axis, ShardTable
+from .._base.sharded import Shard, ShardedArray, from_table
 from .checks import are_counts, as_list, require
-from .layouts import ArrayLayout, read_layout
-from .stored import StoredArray, StoredStack
-from .tally import Tally
-from .wire import buffer_starts
-
-_STACKED_FROM = 16
-_MOST_STACKED_AXES = 16  # A stack has one more, which its framework must allow.
+from .layouts import StoredArray, StoredShards, read_layout
+from .table import LimitCounter, Run, Shape
+from .wire import ARRAY, buffer_starts
 
 
 class Buffers:
@@ -29,68 +25,69 @@ class Buffers:
             require(sizes and are_counts(sizes), "a buffer's size is invalid")
             starts, size = buffer_starts(sizes)
             self.segment_sizes.append(size)
-            self.segments += repeat(number, len(sizes))
+            self.segments += [number] * len(sizes)
             self.starts += starts
             self.sizes += sizes
 
 
-class Arrays:
-    """The checked table of arrays, which makes stored values only when it is asked to."""
+def read_arrays(
+    fields: dict[str, Any], types: list[StoredType], buffers: Buffers, counter: LimitCounter
+) -> list[Run]:
+    """Check the table of arrays, and return it as runs.
 
-    def __init__(
-        self, fields: dict[str, Any], types: list[StoredType], buffers: Buffers, tally: Tally
-    ) -> None:
-        self._layouts = [read_layout(row, types, tally) for row in as_list(fields["layouts"])]
-        self._numbers, self._in_buffer, self._offsets = columns = fields["arrays"]
-        self._buffers = buffers
-        require(all(map(are_counts, columns)), "the table of arrays is malformed")
-        sizes = map(buffers.sizes.__getitem__, self._in_buffer)
-        for number, size, offset in set(zip(self._numbers, sizes, self._offsets, strict=True)):
-            layout = self._layouts[number]
-            if offset + layout.low < 0 or offset + layout.high > size:
-                raise ValueError("an array reaches outside its buffer")
+    The arrays of a run are alike and evenly spaced, so they can be read as one with a further axis.
+    """
+    layouts = [read_layout(row, types) for row in as_list(fields["layouts"])]
+    columns: list[list[int]] = list(as_list(fields["arrays"]))
+    require(all(map(are_counts, columns)), "the table of arrays is malformed")
+    numbers, in_buffer, offsets = columns
+    require(len(numbers) == len(in_buffer) == len(offsets), "the table of arrays is malformed")
+    counter.add(len(numbers))
+    users = [0] * len(buffers.sizes)
+    for buffer in in_buffer:
+        users[buffer] += 1
+    shape = Shape(ARRAY)
+    runs: list[Run] = []
+    next_in_run = -1  # The buffer of an array that could continue the last run.
+    for index, buffer in enumerate(in_buffer):
+        layout, size, offset = layouts[numbers[index]], buffers.sizes[buffer], offsets[index]
+        if offset + layout.low < 0 or offset + layout.high > size:
+            raise ValueError("an array reaches outside its buffer")
+        fills_it = users[buffer] == 1 and layout.strides is None and 0 < layout.nbytes == size
+        if not (
+            fills_it
+            and buffer == next_in_run
+            and numbers[index] == numbers[index - 1]
+            and buffers.segments[buffer] == buffers.segments[buffer - 1]
+        ):
+            runs.append(Run(shape, 0, [], []))
+        runs[-1].add_row([StoredArray(layout, buffer, offset)], None)
+        next_in_run = buffer + 1 if fills_it else -1
+    return runs
 
-    def __len__(self) -> int:
-        return len(self._numbers)
 
-    def singly(self, part: slice = slice(None)) -> list[StoredArray]:
-        """Return a new stored value for each array."""
-        layouts = map(self._layouts.__getitem__, self._numbers[part])
-        return list(map(StoredArray, layouts, self._in_buffer[part], self._offsets[part]))
-
-    def stacked(self) -> list[StoredArray | StoredStack]:
-        """Do the same, but give each array that is one of many in a row their common stack."""
-        shared: set[int] = set()
-        if len(set(self._in_buffer)) < len(self):
-            shared = {buffer for buffer, count in Counter(self._in_buffer).items() if count > 1}
-        stored: list[StoredArray | StoredStack] = []
-        for part in self._stretches():
-            if (stack := self._stack(part, shared)) is not None:
-                stored += self.singly(slice(len(stored), part.start))
-                stored += repeat(stack, part.stop - part.start)
-        return stored + list(self.singly(slice(len(stored), None)))
-
-    def _stretches(self) -> Iterator[slice]:
-        """Yield where many arrays in a row have one layout and one segment."""
-        segments = map(self._buffers.segments.__getitem__, self._in_buffer)
-        start = 0
-        for _, alike in groupby(zip(self._numbers, segments, strict=True)):
-            if (count := len(list(alike))) >= _STACKED_FROM:
-                yield slice(start, start + count)
-            start += count
-
-    def _stack(self, part: slice, shared: set[int]) -> StoredStack | None:
-        row, buffers = self._layouts[self._numbers[part.start]], self._in_buffer[part]
-        first, count = buffers[0], len(buffers)
-        if row.strides is not None or not row.nbytes or len(row.shape) > _MOST_STACKED_AXES:
-            return None
-        if buffers != list(range(first, first + count)) or not shared.isdisjoint(buffers):
-            return None
-        if self._buffers.sizes[first : first + count].count(row.nbytes) != count:
-            return None
-        step = self._buffers.starts[first + 1] - self._buffers.starts[first]
-        shape, strides = (count, *row.shape), (step, *c_strides(row.shape, row.itemsize))
-        layout = ArrayLayout.of(
-            row.type, row.dtype, row.itemsize, shape, strides, row.device, row.info
-        )
-        return StoredStack(layout, first, 0, part.start)
+def read_shards(
+    fields: list[Any], file_names: list[str] | None, types: list[StoredType], counter: LimitCounter
+) -> StoredShards:
+    """Read a sharded array's entry. With `file_names`, it has its shards as columns."""
+    number, dtype, shape, *rest = fields
+    info = None if file_names is None else rest[0]
+    layout = read_layout([number, dtype, ITEMSIZES[dtype], shape, None, None, info], types)
+    framework = None if layout.type is None else layout.type.framework
+    if file_names is None:
+        (rows,) = rest
+        counter.add(len(as_list(rows)))
+        shards = [Shard(f, key, tuple(as_list(at)), tuple(as_list(n))) for f, key, at, n in rows]
+        return StoredShards(layout, ShardedArray(dtype, layout.shape, tuple(shards), framework))
+    _, files, keys, axes, *more = rest
+    (copies,) = more or [[]]
+    require(are_counts(files), "a shard's file is invalid")
+    counter.add(len(files) + len(copies))
+    split = [None if axis is None else Axis(*axis) for axis in as_list(axes)]
+    table = ShardTable([file_names[file] for file in files], as_list(keys), split)
+    array = from_table(dtype, layout.shape, table, framework, info)
+    if copies:
+        origin = (0,) * len(layout.shape)
+        whole = [Shard(file, key, origin, layout.shape) for file, key in copies]
+        array = replace(array, rank_copies=tuple(whole))
+    return StoredShards(layout, array)

@@ -13,7 +13,7 @@ def require(condition: object, complaint: str) -> None:
 
 def are_counts(values: Any) -> bool:
     """Tell whether `values` is a list of integers, none negative."""
-    return type(values) is list and set(map(type, values)) <= {int} and min(values, default=0) >= 0
+    return type(values) is list and all(type(value) is int and value >= 0 for value in values)
 
 
 def is_name(text: Any) -> bool:

@@ -1,34 +1,20 @@
-"""Short texts for stored values, for messages and outlines."""
+"""Short texts and paths for stored values, for messages and outlines."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from .._base.array import describe
-from .._base.keys import Key
+from .._base.keys import GetAttrKey, Key, Part, wrap_keys
 from .._base.text import brief
 from .._objects.object_types import is_by_trust
-from .stored import (
-    KINDS,
-    Container,
-    Given,
-    Omitted,
-    StoredBytes,
-    StoredClass,
-    StoredDict,
-    StoredLeaf,
-    StoredNode,
-    StoredSequence,
-    StoredShards,
-    as_array,
-    as_container,
-)
+from . import graph
+from .entries import Entry, array_of, kind_of, numbers_of
+from .layouts import StoredShards
+from .wire import ATTRIBUTED, BYTES, CLASS, DICT, LEAF, LIST, LIVE_VALUE, NODE, OMITTED, TUPLE
 
-_MOST_SHOWN_LEVELS = 10
+_MOST_SHOWN_LEVELS, _MOST_SHOWN_VALUES = 10, 1000
 _PREVIEW_LEVELS, _PREVIEW_WIDTH = 3, 7  # One item more than is printed, so that it ends in dots.
-
-
-def shown_keys(container: Container) -> list[Key]:
-    """Return a container's keys, with stand-ins for those that only a plugin could build."""
-    return container.keyed(map(shown, container.keys))
+_BUILTIN_NAMES = {LIST: "list", TUPLE: "tuple", DICT: "dict", BYTES: "bytes"}
 
 
 class _StandIn(str):
@@ -36,50 +22,106 @@ class _StandIn(str):
         return f"<{self}>"
 
 
-def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int | None = None) -> Any:
-    """Return something that prints like a stored key. The limits bound the size of keys."""
-    if type(stored) not in KINDS:
-        return stored
-    if isinstance(stored, Given):
-        return stored.value
-    if levels and isinstance(stored, StoredSequence) and stored.cls is tuple:
-        return tuple(shown(item, levels - 1, width) for item in stored.children[:width])
-    if levels and isinstance(stored, StoredLeaf):
-        return _StandIn(f"{type_label(stored)} {preview(stored.payload, levels - 1)}")
-    if levels and isinstance(stored, StoredNode):
-        children = StoredSequence(tuple, stored.children)
-        return _StandIn(f"{type_label(stored)} {preview(children, levels - 1)}")
-    return _StandIn(type_label(stored))
+def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int = _MOST_SHOWN_VALUES) -> Any:
+    """Return something that prints like a stored key, with stand-ins for what needs a plugin."""
+    room = _MOST_SHOWN_VALUES  # Shared tuples can stand for far more values than the file has.
+
+    def show(value: Any, levels: int) -> Any:
+        nonlocal room
+        room -= 1
+        if not isinstance(value, Entry):
+            return value
+        if value.kind == LIVE_VALUE:
+            return value.value
+        if not levels or room < 0 or value.kind not in (TUPLE, NODE, LEAF):
+            return _StandIn(type_label(value))
+        if value.kind == LEAF:
+            return _StandIn(f"{type_label(value)} {preview(value.static, levels - 1)}")
+        most, levels = (width, levels) if value.kind == TUPLE else (_PREVIEW_WIDTH, min(levels, 3))
+        items = tuple(show(value.child(n), levels - 1) for n in range(min(value.size, most)))
+        return items if value.kind == TUPLE else _StandIn(f"{type_label(value)} {brief(items)}")
+
+    return show(stored, levels) if isinstance(stored, Entry) else stored
+
+
+def shown_keys(container: Entry) -> list[Key]:
+    """Return a container's keys, as `shown` gives them."""
+    return wrap_keys(container.key_kinds, list(map(shown, container.keys)))
+
+
+def shown_key(container: Entry, position: int) -> Key:
+    """Return one of the same."""
+    return wrap_keys(container.key_kind(position), [shown(container.key(position))])[0]
 
 
 def preview(stored: Any, levels: int = _PREVIEW_LEVELS) -> str:
     """Return a short text for any stored value, however much it holds."""
+    if kind_of(stored) in (LIST, DICT):
+        return brief(_start_of(stored, min(levels, _PREVIEW_LEVELS)))
     return brief(shown(stored, min(levels, _PREVIEW_LEVELS), _PREVIEW_WIDTH))
+
+
+def _start_of(stored: Any, levels: int) -> Any:
+    """Return the first few items of a list or a dict."""
+    if not levels or kind_of(stored) not in (LIST, DICT):
+        return shown(stored, levels, _PREVIEW_WIDTH)
+    positions = range(min(stored.size, _PREVIEW_WIDTH))
+    items = [_start_of(stored.child(n), levels - 1) for n in positions]
+    keys = (shown(stored.key(n), 0) for n in positions)
+    return items if stored.kind == LIST else dict(zip(keys, items, strict=True))
 
 
 def type_label(stored: Any) -> str:
     """Name the type of a stored value."""
-    if (array := as_array(stored)) is not None:
+    if (array := array_of(stored)) is not None:
         if array.layout.type is not None:
             return array.layout.type.label
         return "pytree_plugins." + ("ShardedArray" if type(array) is StoredShards else "Array")
-    if isinstance(stored, StoredSequence | StoredDict):
-        return stored.cls.__name__
-    if isinstance(stored, StoredNode | StoredLeaf):
-        return stored.type.label
-    if isinstance(stored, StoredClass):
+    kind = kind_of(stored)
+    if kind in (NODE, LEAF):
+        return str(stored.type.label)
+    if kind == CLASS:
         return f"{'name' if is_by_trust(stored.type) else 'class'} {stored.type.label}"
-    if isinstance(stored, Omitted):
-        return f"omitted {stored.description}"
-    if isinstance(stored, StoredBytes):
-        return "bytes"
-    return type(stored.value if isinstance(stored, Given) else stored).__name__
+    if kind == OMITTED:
+        return f"omitted {stored.value}"
+    return _BUILTIN_NAMES.get(kind) or type(stored.value if kind == LIVE_VALUE else stored).__name__
 
 
 def description(stored: Any) -> str:
     """Say what a stored value is, for a message."""
-    if (array := as_array(stored)) is not None:
+    if (array := array_of(stored)) is not None:
         return describe(array.layout.dtype, array.layout.shape)
-    if type(stored) in KINDS or as_container(stored) is not None:
-        return type_label(stored)
-    return brief(stored)
+    return type_label(stored) if isinstance(stored, Entry) else brief(stored)
+
+
+def paths_to(root: Any, targets: Iterable[int]) -> dict[int, tuple[Any, ...]]:
+    """Return the shortest path from `root` to each of some entries that it holds, by number."""
+    if not numbers_of([root]):
+        return {}
+    targets = list(targets)
+    routes = graph.shortest_routes(root.table, root.number, set(targets))
+    paths = {}
+    for target in targets:
+        route, number = [], target
+        while number in routes:
+            route.append(routes[number])
+            number = route[-1][0]
+        if number == root.number:
+            paths[target] = _path_along([(Entry(root.table, n), at) for n, at in reversed(route)])
+    return paths
+
+
+def _path_along(route: list[tuple[Entry, int]]) -> tuple[Any, ...]:
+    """Return the path through some entries, each with the position of the cell that leads on."""
+    path: list[Any] = []
+    are_attributes = False
+    for holder, cell in route:
+        in_tail = cell - holder.size * (2 if holder.shape.has_own_keys else 1)
+        if are_attributes:
+            path.append(GetAttrKey(str(shown(holder.key(cell % holder.size)))))
+        elif in_tail < 0:
+            path.append(shown_key(holder, cell % holder.size))
+        elif in_tail == 0 and holder.kind != ATTRIBUTED:
+            path.append(Part("context" if holder.kind == NODE else "payload"))
+        are_attributes = in_tail == 1
+    return tuple(path)

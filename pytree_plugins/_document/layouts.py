@@ -1,38 +1,32 @@
-"""What arrays of one kind have in common, and the checks that make it safe to build them."""
+"""What describes an array in a table, and the checks that make it safe to build one."""
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
-from .._base.array import ITEMSIZES
+from .._base.array import ITEMSIZES, Array
 from .._base.geometry import c_strides, extent
 from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
+from .._base.sharded import ShardedArray
 from . import wire
 from .checks import are_counts, is_name, require
-from .plain import measure_plain
-from .tally import Tally
+from .plain import check_plain
 
 _ADDRESSABLE = 1 << 63
 
 
-class ArrayLayout(NamedTuple):
-    """A row of the document's layouts, and the bytes that it touches around an array's offset."""
+class ArrayLayout:
+    """What arrays that are alike have in common: a row of the document's layouts.
 
-    type: StoredType | None
-    dtype: str
-    itemsize: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...] | None
-    device: str | None
-    info: dict[str, Any] | None
-    low: int
-    high: int
-    nbytes: int
+    Attributes:
+        low: The first byte that an array touches, counted from its offset.
+        high: The end of those bytes.
+        nbytes: The size of the elements alone.
+    """
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         stored_type: StoredType | None,
         dtype: str,
         itemsize: int,
@@ -40,14 +34,45 @@ class ArrayLayout(NamedTuple):
         strides: Sequence[int] | None = None,
         device: str | None = None,
         info: dict[str, Any] | None = None,
-    ) -> "ArrayLayout":
-        """Make a layout, working out the bytes that it touches."""
-        low, high = extent(shape, strides or c_strides(shape, itemsize), itemsize)
-        steps = None if strides is None else tuple(strides)
-        nbytes = prod(shape) * itemsize
-        return cls(
-            stored_type, dtype, itemsize, tuple(shape), steps, device, info, low, high, nbytes
-        )
+    ) -> None:
+        self.type = stored_type
+        self.dtype = dtype
+        self.itemsize = itemsize
+        self.shape = tuple(shape)
+        self.strides = None if strides is None else tuple(strides)
+        self.device = device
+        self.info = info
+        self.low, self.high = extent(shape, strides or c_strides(shape, itemsize), itemsize)
+        self.nbytes: int = prod(shape) * itemsize
+
+
+class StoredArray:
+    """An array at `offset` in one of the file's buffers."""
+
+    def __init__(self, layout: ArrayLayout, buffer: int, offset: int) -> None:
+        self.layout = layout
+        self.buffer = buffer
+        self.offset = offset
+
+
+class StoredShards:
+    """An array that is spread over other files."""
+
+    def __init__(self, layout: ArrayLayout, sharded: ShardedArray) -> None:
+        self.layout = layout
+        self.sharded = sharded
+
+
+class LiveArray:
+    """An array in memory: one that is being saved, or that an upgrade has returned."""
+
+    def __init__(self, layout: ArrayLayout, array: Array, value: Any) -> None:
+        self.layout = layout
+        self.array = array
+        self.value = value
+
+
+AnyArray: TypeAlias = StoredArray | StoredShards | LiveArray
 
 
 def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Limits) -> None:
@@ -59,7 +84,7 @@ def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Li
         raise past_limit(limits, "max_expansion_bytes", what)
 
 
-def read_layout(row: list[Any], types: Sequence[StoredType], tally: Tally) -> ArrayLayout:
+def read_layout(row: Any, types: Sequence[StoredType]) -> ArrayLayout:
     """Check a row of the document's layouts."""
     number, dtype, itemsize, shape, strides, device, info = row
     require(number is None or are_counts([number]), "a layout has no valid type")
@@ -79,7 +104,7 @@ def read_layout(row: list[Any], types: Sequence[StoredType], tally: Tally) -> Ar
     require(device is None or is_name(device), "a device is invalid")
     if info is not None:
         require(type(info) is dict, "an array's info is not a map")
-        tally.count(measure_plain(info, tally)[1])
-    return ArrayLayout.of(
+        check_plain(info)
+    return ArrayLayout(
         None if number is None else types[number], dtype, itemsize, shape, strides, device, info
     )

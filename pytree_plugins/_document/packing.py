@@ -1,218 +1,286 @@
-"""Pack a document, entry by entry."""
+"""Pack a table's entries: many rows of one shape as a run, and a few as single entries."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Final
 
 import msgpack
 
-from .._base.limits import past_limit
-from .._base.sharded import ShardedArray, table_of
-from . import runs, wire
-from .columns import Column
-from .plain import are_strings, measure_plain
-from .runs import Run
-from .tally import Tally
+from .._base.limits import Limits, past_limit
+from .._base.placeholder import StoredType
+from .._base.sharded import table_of
+from . import wire
+from .columns import pack_column
+from .entries import Entry
+from .graph import Stretch, check_every, stretches
+from .layouts import LiveArray, StoredShards
+from .table import NO_REF, Run, Table
 from .unpacking import needs_counting, unpack
 
-LONG = 4096
-"""From this length on, a string or bytes is an entry, so that repeats are stored once."""
-
-SMALLEST_INT, LARGEST_INT = -(1 << 63), (1 << 64) - 1
-"""Beyond these, an integer is an entry."""
-
-_TABLE_FROM = 16  # Fewer shards keep the entry that every release can read.
-_FARTHEST = 1 << 31  # No shorter, when packed, than the number that will replace it.
-
-Slot: TypeAlias = Any
-"""A short scalar, or a reference to an entry or an array."""
-Slots: TypeAlias = list[Slot] | Column
-"""Those of a container. With a column, its entry is a run of one row."""
+RUN_FROM_ROWS = 16
+RUN_FROM_CELLS = 256
+_MOST_COLUMNS: Final = 16  # Of a list, a tuple or a dict; a record has one for each field.
+_MOST_SHARDS_IN_ROWS: Final = 15
+_TOGETHER_FROM: Final = 256
+_MOST_BYTES_TOGETHER: Final = 4096
 
 
-def array_slot(number: int) -> Slot:
-    """Refer to an array."""
-    return [-1 - number]
+class Packer:
+    """Packs one table.
 
+    Attributes:
+        arrays: The arrays, in the order of the file.
+        types: The number of each type that the file has.
+        features: Those of the format that the entries use.
+    """
 
-class Entries:
-    """Packs entries as they come. Each `add_` method returns the slot that refers to its entry."""
-
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
-        self.packed: dict[int, bytes] = {}  # By the number of the entry, or of a run's first row.
-        self.count = 0
-        self.has_links = self.has_runs = self.has_shard_tables = self.has_rank_copies = False
+    def __init__(self, table: Table, limits: Limits) -> None:
+        self._table = table
+        self._limits = limits
+        self._room: int = limits.max_document_bytes
+        self._pack = msgpack.Packer().pack
+        self._packed: list[bytes] = []
+        self.types: dict[StoredType, int] = {}
         self._shard_files: dict[str, int] = {}
-        self._pack = msgpack.Packer(buf_size=1024).pack
-        self._bytes, self._most_bytes = 0, tally.limits.max_document_bytes
-        self._by_value: dict[bytes, Slot] = {}
+        self.features: set[str] = set()
+        self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
+        self._links = self._link_numbers()
+        self.arrays = self._arrays_in_order()
+        self._array_slots = {id(array): -1 - index for index, array in enumerate(self.arrays)}
+        self._numbers = self._file_numbers()
 
-    def check_room(self, size: int) -> None:
-        """Raise if the document cannot take this many more bytes."""
-        if self._bytes + size > self._most_bytes:
-            raise past_limit(self.tally.limits, "max_document_bytes", "the document is too large")
+    def _link_numbers(self) -> dict[int, int]:
+        """Give a link to each entry that an earlier one refers to. The links come first."""
+        links: dict[int, int] = {}
+        for run, start, end in self._stretches if self._table.has_links else []:
+            for ref in run.refs_between(run.start(start), run.start(end)):
+                if ref >= start and ref not in links:
+                    links[ref] = len(links)
+        return links
 
-    def append(self, packed: bytes, rows: int = 1) -> Slot:
-        """Add an entry that has been counted and packed."""
-        self._bytes += len(packed)
-        if self._bytes > self._most_bytes:
-            self.check_room(0)
-        self.packed[self.count] = packed
-        self.count += rows
-        return [self.count - rows]
+    def _arrays_in_order(self) -> list[LiveArray]:
+        """Keep the tree's order, but put many small arrays of one layout side by side."""
+        arrays: list[LiveArray] = []
+        counts: dict[int, int] = {}
+        for run, _, _ in self._stretches:
+            if run.shape.kind in (wire.ARRAY, wire.BYTES) and type(run.cells[0]) is LiveArray:
+                arrays += run.cells
+        for array in arrays:
+            counts[id(array.layout)] = counts.get(id(array.layout), 0) + 1
+        groups: dict[int, list[LiveArray]] = {}
+        for array in arrays:
+            key = id(array.layout)
+            is_common = counts[key] >= _TOGETHER_FROM and array.layout.nbytes < _MOST_BYTES_TOGETHER
+            groups.setdefault(key if is_common else 0, []).append(array)
+        return [array for group in groups.values() for array in group]
 
-    def add_run(self, run: Run[Column], *, is_object: bool = False) -> Slot:
-        """Add many entries of one kind. The slot refers to the first."""
-        self.tally.add_run(run, is_object=is_object)
-        self.has_runs = True
-        return self.append(self._pack(runs.to_wire(run)), run.count)
+    def _file_numbers(self) -> list[int]:
+        """Return what a reference to each entry has in the file."""
+        numbers: list[int] = []
+        count = len(self._links)
+        for run, start, end in self._stretches:
+            if _are_arrays(run):
+                numbers += [self._array_slots[id(array)] for array in run.cells]
+            else:
+                numbers += range(count, count + end - start)
+                count += end - start
+        return numbers
 
-    def _holder(self, entry: list[Any], slots: Sequence[Slot], static: Sequence[Slot] = ()) -> Slot:
-        self.tally.add_holder(slots, static)
-        return self.append(self._pack(entry))
+    def type_number(self, stored_type: StoredType | None) -> int | None:
+        """Return the number of a type, adding it to the file if it is new."""
+        return None if stored_type is None else self.types.setdefault(stored_type, len(self.types))
 
-    def _scalar(self, entry: list[Any], size: int = 0) -> Slot:
-        """Add an entry that holds no other, unless an equal one exists."""
-        packed = self._pack(entry)
-        if packed not in self._by_value:
-            self.tally.add_scalar(size)
-            self._by_value[packed] = self.append(packed)
-        return self._by_value[packed]
-
-    def add_list(self, slots: Slots) -> Slot:
-        """Add a list."""
-        if isinstance(slots, Column):
-            return self.add_run(Run("list", 1, [slots], [len(slots)]))
-        return self._holder([wire.LIST, slots], slots)
-
-    def add_tuple(self, slots: Slots) -> Slot:
-        """Add a tuple. Equal ones are one entry, as Python shares them or not by chance."""
-        if isinstance(slots, Column):
-            return self.add_run(Run("tuple", 1, [slots], [len(slots)]))
-        if any(slot != slot for slot in slots):  # With a NaN, it equals no other tuple.
-            return self._holder([wire.TUPLE, slots], slots)
-        packed = self._pack([wire.TUPLE, slots])
-        if packed not in self._by_value:
-            self.tally.add_holder(slots)
-            self._by_value[packed] = self.append(packed)
-        return self._by_value[packed]
-
-    def add_dict(self, slots: Slots, keys: Slots) -> Slot:
-        """Add a dict."""
-        if isinstance(slots, Column) or isinstance(keys, Column):
-            return self.add_run(
-                Run("dict", 1, [Column.of(slots)], [len(slots)], Column.of(keys), "k")
-            )
-        return self._holder([wire.DICT, slots, keys], slots, () if are_strings(keys) else keys)
-
-    def add_node(
-        self,
-        type_number: int,
-        slots: Slots,
-        keys: Slots,
-        kinds: str,
-        context: Slot,
-        attributes: Slot,
-        is_object: bool,
-    ) -> Slot:
-        """Add a container of a declared type, or an ordinary object."""
-        if isinstance(slots, Column) or isinstance(keys, Column):
-            are_positions = kinds == "i" and keys == runs.positions([len(slots)])
-            run: Run[Any] = Run(
-                "node",
-                count=1,
-                children=[slots],
-                lengths=[len(slots)],
-                keys=None if are_positions else keys,
-                key_kinds=kinds,
-                type_number=type_number,
-                static=[context],
-                attributes=attributes and [attributes],
-            )
-            return self.add_run(run.converted(Column.of), is_object=is_object)
-        entry = [wire.NODE, slots, keys, kinds, type_number, context, attributes]
-        self.tally.add_holder([*slots, attributes], [*keys, context], is_object=is_object)
-        return self.append(self._pack(entry))
-
-    def add_leaf(self, type_number: int, payload: Slot, attributes: Slot) -> Slot:
-        """Add a single value of a declared type."""
-        return self._holder([wire.LEAF, type_number, payload, attributes], [attributes], [payload])
-
-    def add_link(self) -> Slot:
-        """Add a reference to an entry that is still to come. `close_link` says which."""
-        self.tally.add_link()
-        self.has_links = True
-        return self.append(self._pack([wire.LINK, _FARTHEST]))
-
-    def close_link(self, link: Slot, target: Slot) -> None:
-        """Have a link lead to the entry that has just been added."""
-        self.packed[link[0]] = self._pack([wire.LINK, target[0]])
-
-    def add_integer(self, value: int) -> Slot:
-        """Add an integer of any size."""
-        data = value.to_bytes(value.bit_length() // 8 + 1, signed=True)
-        return self._scalar([wire.INTEGER, data], len(data))
-
-    def add_text(self, value: str) -> Slot:
-        """Add a string, unless it is short and valid UTF-8, and so is its own slot."""
-        data = value.encode(errors="surrogatepass")
-        if len(value) < LONG and data == value.encode(errors="ignore"):
-            return value
-        return self._scalar([wire.TEXT, data], len(data))
-
-    def add_bytes(self, data: bytes | Slot, size: int) -> Slot:
-        """Add bytes, given as they are or as the slot of an array."""
-        return self._scalar([wire.BYTES, data], size)
-
-    def add_class(self, type_number: int) -> Slot:
-        """Add a class as a value."""
-        return self._scalar([wire.CLASS, type_number])
-
-    def add_omitted(self, description: str) -> Slot:
-        """Add a placeholder. Two that are described alike are still two."""
-        self.tally.add_scalar(0)
-        return self.append(self._pack([wire.OMITTED, description]))
-
-    def add_attributed(self, array: Slot, attributes: Slot) -> Slot:
-        """Add an array with instance attributes."""
-        return self._holder([wire.ATTRIBUTED, array, attributes], [array, attributes])
-
-    def add_sharded(self, type_number: int | None, array: ShardedArray) -> Slot:
-        """Add an array that is spread over other files."""
-        files, keys, axes = table_of(array)
-        if len(files) < _TABLE_FROM and not array.info and not array.rank_copies:
-            shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in array.shards]
-            entry: list[Any] = [wire.SHARDED, type_number, array.dtype, array.shape, shards]
-        else:
-            self.has_shard_tables = True
-            known = self._shard_files
-            numbers = [known.setdefault(name, len(known)) for name in files]
-            columns = [numbers, keys, axes]
-            entry = [
-                wire.SHARD_TABLE,
-                type_number,
-                array.dtype,
-                array.shape,
-                array.info or None,
-                *columns,
-            ]
-            if array.rank_copies:
-                self.has_rank_copies = True
-                entry.append([[copy.file, copy.key] for copy in array.rank_copies])
-            self.tally.count(measure_plain(array.info, self.tally)[1] if array.info else 0)
-        self.tally.add_plain(1, len(files) + len(array.rank_copies))
-        return self.append(self._pack(entry))
-
-    def document(self, fields: dict[str, Any]) -> bytes:
-        """Return the whole document, given its other fields."""
-        if self.has_shard_tables:
-            fields = {**fields, "shard_files": list(self._shard_files)}
-        limits, pack = self.tally.limits, msgpack.Packer()
-        parts = [pack.pack_map_header(len(fields) + 1)]
-        parts += [pack.pack(item) for field in fields.items() for item in field]
-        parts += [pack.pack("entries"), pack.pack_array_header(len(self.packed))]
-        self.check_room(sum(map(len, parts)))
-        document = b"".join([*parts, *self.packed.values()])
-        if needs_counting(document, limits):
-            unpack(document, limits)
+    def document(self, array_fields: dict[str, Any], tree: Any, metadata: Any) -> bytes:
+        """Return the whole document, given the fields that say where the `arrays` lie."""
+        for target in self._links:
+            self.features.add(wire.CYCLES)
+            self._add([wire.LINK, self._numbers[target]])
+        for index, stretch in enumerate(self._stretches):
+            check_every(index)
+            self._add_stretch(stretch)
+        types = [{k: v for k, v in t._asdict().items() if v is not None} for t in self.types]
+        fields = {"types": types, **array_fields}
+        for name, root in (("tree", tree), ("metadata", metadata)):
+            fields[name] = [self._numbers[root.number]] if isinstance(root, Entry) else root
+        if self._shard_files:
+            fields["shard_files"] = list(self._shard_files)
+        packer = msgpack.Packer()
+        head = [packer.pack_map_header(len(fields) + 1)]
+        head += [packer.pack(item) for field in fields.items() for item in field]
+        head += [packer.pack("entries"), packer.pack_array_header(len(self._packed))]
+        self._check_room(sum(map(len, head)))
+        document = b"".join(head + self._packed)
+        if needs_counting(document, self._limits):
+            unpack(document, self._limits)
         return document
+
+    def _check_room(self, size: int) -> None:
+        if size > self._room:
+            raise past_limit(self._limits, "max_document_bytes", "the document is too large")
+
+    def _add(self, entry: list[Any]) -> None:
+        packed: bytes = self._pack(entry)
+        self._check_room(len(packed))
+        self._room -= len(packed)
+        self._packed.append(packed)
+
+    def _add_stretch(self, stretch: Stretch) -> None:
+        run, start, end = stretch
+        if wire.LIST <= run.shape.kind <= wire.LEAF and (
+            end - start >= RUN_FROM_ROWS or run.start(end) - run.start(start) >= RUN_FROM_CELLS
+        ):
+            self.features.add(wire.COLUMNS)
+            self._add(self._run(run, start, end))
+        elif run.shape.is_container or run.shape.tail:
+            for number in range(start, end):
+                self._add(self._holder(run, number))
+        elif not _are_arrays(run):
+            for number in range(start, end):
+                self._add(self._atom(run, run.cells[run.start(number)]))
+
+    def _reference(self, ref: int, holder: int) -> int:
+        return self._links[ref] if ref >= holder else self._numbers[ref]
+
+    def _holder(self, run: Run, number: int) -> list[Any]:
+        shape, start, end = run.shape, run.start(number), run.start(number + 1)
+        slots = run.cells[start:end]
+        for index in range(start, end if run.refs else start):
+            if run.refs[index] != NO_REF:
+                slots[index - start] = [self._reference(run.refs[index], number)]
+        if shape.kind < wire.DICT:
+            return [shape.kind, slots]
+        if shape.kind == wire.ATTRIBUTED:
+            return [wire.ATTRIBUTED, *slots]
+        if shape.kind == wire.LEAF:
+            return [wire.LEAF, self.type_number(shape.type), *slots]
+        first = shape.key_cells(len(slots))
+        children = slots[first : len(slots) - shape.tail]
+        keys = slots[:first] if shape.has_own_keys else list(shape.keys or range(len(children)))
+        if shape.kind == wire.DICT:
+            return [wire.DICT, children, keys]
+        return [
+            wire.NODE,
+            children,
+            keys,
+            shape.key_kinds,
+            self.type_number(shape.type),
+            *slots[-2:],
+        ]
+
+    def _atom(self, run: Run, value: Any) -> list[Any]:
+        kind = run.shape.kind
+        if kind == wire.CLASS:
+            return [wire.CLASS, self.type_number(run.shape.type)]
+        if kind == wire.OMITTED:
+            return [wire.OMITTED, value]
+        if kind == wire.BYTES:
+            return [wire.BYTES, [self._array_slots[id(value)]]]
+        if kind == wire.ARRAY:
+            return self._sharded(value)
+        if type(value) is int:
+            return [wire.INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True)]
+        self._check_room(len(value))
+        if type(value) is str:
+            return [wire.TEXT, value.encode("utf-8", "surrogatepass")]
+        return [wire.BYTES, value]
+
+    def _sharded(self, stored: StoredShards) -> list[Any]:
+        array = stored.sharded
+        fields = [self.type_number(stored.layout.type), array.dtype, array.shape]
+        files, keys, axes = table_of(array)
+        if len(files) <= _MOST_SHARDS_IN_ROWS and not array.info and not array.rank_copies:
+            shards = [[shard.file, shard.key, shard.start, shard.shape] for shard in array.shards]
+            return [wire.SHARDED, *fields, shards]
+        self.features.add(wire.SHARD_TABLES)
+        numbers = [self._shard_files.setdefault(name, len(self._shard_files)) for name in files]
+        entry = [wire.SHARD_TABLE, *fields, array.info or None, numbers, keys, axes]
+        if array.rank_copies:
+            self.features.add(wire.RANK_COPIES)
+            entry.append([[copy.file, copy.key] for copy in array.rank_copies])
+        return entry
+
+    def _run(self, run: Run, start: int, end: int) -> list[Any]:
+        shape, count = run.shape, end - start
+        lengths: list[int] = []
+        keys, children = _ColumnWriter(run), _ColumnWriter(run)
+        tail = [_ColumnWriter(run) for _ in range(shape.tail)]
+        for number in range(start, end):
+            first, last = run.start(number), run.start(number + 1) - shape.tail
+            middle = first + shape.key_cells(last + shape.tail - first)
+            lengths.append(last - middle)
+            keys.take(first, middle)
+            children.take(middle, last)
+            for position, column in enumerate(tail):
+                column.take(last + position, last + position + 1)
+        width, kinds = lengths[0], shape.key_kinds
+        is_table = width > 0 and count > 1 and lengths.count(width) == count
+        if shape.keys is None:
+            is_table = is_table and width <= _MOST_COLUMNS and keys.repeats_its_first(width)
+        if is_table:
+            columns = [self._column(children, start, position, width) for position in range(width)]
+            names = keys.cells[:width] if shape.has_own_keys else shape.keys
+            body = [columns, None, names, kinds]
+        elif shape.kind == wire.LEAF:
+            body = [[], None, None, kinds]
+        else:
+            keys.cells += list(shape.keys or ()) * count
+            has_keys = shape.has_own_keys or shape.keys is not None
+            body = [[self._column(children, start)], lengths]
+            body += [self._column(keys, start) if has_keys else None]
+            body += [kinds if len(kinds) == 1 else kinds * count]
+        ends: list[Any] = [None, None]
+        for position, column in enumerate(tail):
+            if not column.is_all_none() or (shape.kind == wire.LEAF and not position):
+                ends[position] = self._column(column, start)
+        return [wire.RUN, shape.kind, count, *body, self.type_number(shape.type), *ends]
+
+    def _column(self, column: "_ColumnWriter", holder: int, first: int = 0, step: int = 1) -> Any:
+        scalars = column.cells[first::step] if step > 1 else column.cells
+        numbers: list[int] = []
+        mask: list[int] = []
+        if column.refs:
+            cells, scalars = scalars, []
+            for index, ref in enumerate(column.refs[first::step]):
+                mask.append(0 if ref == NO_REF else 1)
+                if ref == NO_REF:
+                    scalars.append(cells[index])
+                else:
+                    numbers.append(self._reference(ref, holder))
+        fields = pack_column(scalars, numbers, mask)
+        size = 0  # One text in many places can stand for far more bytes than there is memory for.
+        for scalar in fields if type(fields) is list else fields.get("scalars", []):
+            size += len(scalar) if isinstance(scalar, (str, bytes)) else 0
+        self._check_room(size)
+        return fields
+
+
+def _are_arrays(run: Run) -> bool:
+    """Tell whether a run's rows are in the file's table of arrays, and not among its entries."""
+    return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
+
+
+class _ColumnWriter:
+    """Collects some of a run's cells."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.cells: list[Any] = []
+        self.refs: list[int] = []
+
+    def take(self, start: int, end: int) -> None:
+        run = self._run
+        for index in range(start, end):
+            self.cells.append(run.cells[index])
+        for index in range(start, end if run.refs else start):
+            self.refs.append(run.refs[index])
+
+    def _has_refs(self) -> bool:
+        return self.refs.count(NO_REF) < len(self.refs)
+
+    def is_all_none(self) -> bool:
+        return not self._has_refs() and self.cells.count(None) == len(self.cells)
+
+    def repeats_its_first(self, width: int) -> bool:
+        """Tell whether the cells are the same few strings again and again, if there are any."""
+        first = self.cells[:width]
+        if self._has_refs() or any(type(cell) is not str for cell in first):
+            return False
+        return self.cells == first * (len(self.cells) // width)

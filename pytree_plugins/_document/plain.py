@@ -1,45 +1,52 @@
-"""Plain data: lists and dicts of scalars, which msgpack packs and unpacks whole."""
+"""Read plain data: an entry whose lists and dicts are nested in place, with no references."""
 
-from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
-from .tally import Tally
-
-_STR = frozenset({str})
-
-
-def are_strings(values: Iterable[Any]) -> bool:
-    """Tell whether some values are all exactly `str`."""
-    try:
-        return _STR.issuperset(map(type, values))
-    except TypeError:  # A class that has no hash.
-        return False
+from .columns import is_scalar
+from .table import NO_REF, Run, Shape
+from .wire import DICT, LIST
 
 
-class Level:
-    """The lists and dicts at one depth of some plain data. Going by levels leaves the work to C."""
+def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
+    """Return runs for a list or a dict and all those in it, and the number of each by its id.
 
-    def __init__(self, lists: list[Any], dicts: list[Any]) -> None:
-        self.lists, self.dicts = lists, dicts
-        self.values = list(chain.from_iterable(chain(lists, map(dict.values, dicts))))
-        self.types = set(map(type, self.values))
+    The runs are to get the numbers from `first` on. They go level by level, the deepest first.
+    """
+    levels: list[list[Any]] = [[value]]
+    while levels[-1]:
+        levels.append(_inner(levels[-1]))
+    runs: list[Run] = []
+    numbers: dict[int, int] = {}
+    for level in levels[::-1]:
+        lists = Run(Shape(LIST), 0, [], [])
+        dicts = Run(Shape(DICT, None, "k", None, True), 0, [], [])
+        for container in sorted(level, key=lambda each: type(each) is dict):
+            is_dict = type(container) is dict
+            cells = [*container, *container.values()] if is_dict else container.copy()
+            refs: list[int] | None = None
+            for index, cell in enumerate(cells):
+                if not is_scalar(cell):
+                    refs = refs or [NO_REF] * len(cells)
+                    cells[index], refs[index] = None, numbers[id(cell)]
+            (dicts if is_dict else lists).add_row(cells, refs)
+            numbers[id(container)] = first + len(numbers)
+        runs += [run for run in (lists, dicts) if run.count]
+    return runs, numbers
 
-    def values_of(self, cls: type) -> list[Any]:
-        """Return the values of one type."""
-        if cls not in self.types:
-            return []
-        if len(self.types) == 1:
-            return self.values
-        return [value for value in self.values if type(value) is cls]
+
+def check_plain(value: Any) -> None:
+    """Raise unless a list or a dict holds nothing but scalars, lists and dicts."""
+    level: list[Any] = [value]
+    while level:
+        level = _inner(level)
 
 
-def measure_plain(value: Any, tally: Tally) -> tuple[int, int]:
-    """Return how deeply a list or dict is nested, and how many values it holds."""
-    level = Level([], [value]) if type(value) is dict else Level([value], [])
-    height, count = 1, len(level.values)
-    while list in level.types or dict in level.types:
-        tally.check_height(height := height + 1)
-        level = Level(level.values_of(list), level.values_of(dict))
-        count += len(level.values)
-    return height, count
+def _inner(containers: list[Any]) -> list[Any]:
+    """Return the lists and dicts that some hold directly."""
+    found: list[Any] = []
+    for container in containers:
+        if type(container) is not dict and type(container) is not list:
+            raise ValueError("plain data holds something else")
+        items: Any = container.values() if type(container) is dict else container
+        found.extend([item for item in items if not is_scalar(item)])
+    return found

@@ -1,214 +1,310 @@
-"""The order in which a tree with cycles is built. A save checks that there is one.
+"""The order in which a table's entries are built. A save checks that there is one.
 
-Each value of a cycle is *made*, and later *filled*. A mutable holder is made empty, so that others
-can refer to it; any other value is made whole, and filled with nothing but its attributes.
+Most are built in the order of their numbers. Each member of a cycle is *made*, and later *filled*.
+A mutable holder is made empty, so that others can refer to it; any other value is made whole, and
+filled with nothing but its attributes.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import cycle
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias
 
-from .._base.errors import StructureError
-from .._base.limits import Limits
-from .._base.placeholder import StoredType
+from .._base.errors import PytreeError, StructureError
 from .._objects import hooks
-from .._objects.object_types import ARGUMENTS, SELF, STATE
-from .._types.declarations import TypeDeclaration
+from .._objects.object_types import ARGUMENTS, RESERVED, SELF, STATE, SUBCLASS
+from .._types.codecs import codec_of
 from .._types.rebuilding import ObjectType, is_argument
-from .cycles import check_hashing, components, is_cycle, is_tuple, keys_in
+from . import graph
+from .entries import Entry, kind_of
+from .graph import Marks, Stretch
+from .hashing import Hashing
 from .labels import type_label
-from .stored import KINDS, Attributed, Stored, StoredDict, StoredLeaf, StoredNode, StoredSequence
-from .traversal import paths_to
+from .table import NO_REF, Shape
+from .wire import DICT, LEAF, LIST, NODE, TUPLE
 
-MAKE, FILL = range(2)
+MAKE: Final = 0
+FILL: Final = 1
 # The other stages are only conditions. A value can be hashed; or it is filled, and so are the
 # collections in it, for one more level with each stage after the first.
-_HASHABLE, _FILLED_WITHIN = 2, 3
-_FILLED_WITH_CHILDREN, _FILLED_THROUGHOUT = _FILLED_WITHIN + 1, _FILLED_WITHIN + 3
-# Of the steps that are ready, the lowest rank is taken.
-_AT_ONCE, _PLAIN_FILL, _MADE_WHOLE, _HASHING_FILL, _RUNS_CODE = range(5)
+_HASHABLE: Final = 2
+_FILLED_ITSELF: Final = 3
+_FILLED_WITH_CHILDREN: Final = 4
+_FILLED_THROUGHOUT: Final = 6
+STAGES: Final = 8
+"""A task is an entry's number times this, plus a stage."""
 
-Task = tuple[Any, int]
-"""A stored value and a stage."""
+# Of the tasks that are ready, the one of the lowest rank is taken.
+_AT_ONCE: Final = 0
+_MADE_WHOLE: Final = 1
+_HASHING_FILL: Final = 2
+_RUNS_CODE: Final = 3
+_DONE: Final = -1
 
-
-class Cycle(NamedTuple):
-    """The steps that build some values which all lead to each other."""
-
-    steps: list[Task]
+Cycle: TypeAlias = list[int]
+"""The tasks that build some entries which all lead to each other."""
+Located: TypeAlias = Callable[[PytreeError, int], PytreeError]
+"""Gives an error the path of an entry."""
 
 
 def schedule(
-    root: Any,
-    parts: list[Stored],
-    declarations: Mapping[StoredType, TypeDeclaration],
-    limits: Limits,
-) -> list[Stored | Cycle]:
-    """Put some of a tree's parts in order. A type that has no declaration gives placeholders."""
-    rules, wanted = _Rules(declarations), set(parts)
-
-    def parts_of(stored: Stored) -> Iterable[Any]:
-        return (part for part in stored.parts() if type(part) in KINDS and part in wanted)
-
-    groups = list(components([root, *parts], parts_of))
-    check_hashing([s for group in groups for s in group], rules.hashes_children, limits)
-    return [
-        _order(root, group, rules) if is_cycle(group) else group[0]
-        for group in groups
-        if group[0] in wanted
-    ]
-
-
-def _order(root: Any, group: list[Any], rules: "_Rules") -> Cycle:
-    positions = {stored: position for position, stored in enumerate(group)}
-    waits: dict[Task, int] = {}
-    waiting: dict[Task, list[Task]] = {}
-    pending = [(stored, FILL) for stored in group]
-    for step in pending:
-        if step not in waits:
-            needs = {
-                (part, stage)
-                for part, stage in rules.needs(*step)
-                if type(part) in KINDS and part in positions
-            }
-            waits[step] = len(needs)
-            pending += needs
-            for need in needs:
-                waiting.setdefault(need, []).append(step)
-
-    def ranked(step: Task) -> tuple[int, int, int]:
-        stored, stage = step
-        return rules.patience(stored, stage), positions[stored], stage
-
-    ready = sorted(ranked(step) for step, count in waits.items() if not count)
-    steps = []
-    while ready:
-        _, position, stage = heapq.heappop(ready)
-        if stage <= FILL:
-            steps.append((group[position], stage))
-        for step in waiting.get((group[position], stage), ()):
-            waits[step] -= 1
-            if not waits[step]:
-                heapq.heappush(ready, ranked(step))
-    if len(steps) < 2 * len(group):
-        unmade = [stored for stored in group if waits[stored, MAKE]]
-        stuck = (unmade or [stored for stored in group if waits[stored, FILL]])[-1]
-        raise StructureError(
-            f"this {type_label(stuck)} contains itself, and nothing on the way can be made empty "
-            "and filled later; keep such a link as data (an index or a name) instead"
-        ).at(paths_to(root, [stuck]).get(stuck, ()))
-    return Cycle(steps)
+    hashing: Hashing, roots: list[int], marks: Marks, located: Located, *, is_saving: bool = False
+) -> list[Stretch | Cycle]:
+    """Put the marked entries in order. The `roots` lead to all of them."""
+    table = hashing.table
+    if not table.has_links:
+        return list(graph.stretches(table, marks))
+    linked = graph.linked(table, marks)
+    unlinked = (int.from_bytes(marks) ^ int.from_bytes(linked)).to_bytes(len(marks))
+    steps: list[Stretch | Cycle] = list(graph.stretches(table, bytearray(unlinked)))
+    for group in graph.components(roots, table.refs_of, linked):
+        if not graph.is_cycle(table, group):
+            steps.append((table.runs[group[0]], group[0], group[0] + 1))
+            continue
+        order = _CycleOrder(hashing, group, True)
+        if order.stuck is not None and not is_saving:  # Release 0.1 saved such cycles.
+            order = _CycleOrder(hashing, group, False)
+        if order.stuck is not None:
+            problem = (
+                f"this {type_label(Entry(table, order.stuck))} contains itself, and nothing on the "
+                "way can be made empty and filled later; keep such a link as data (an index or a "
+                "name) instead"
+            )
+            raise located(StructureError(problem), order.stuck)
+        steps.append(order.tasks)
+    return steps
 
 
-def can_be_empty(declaration: TypeDeclaration | None) -> bool:
+def can_be_empty(declaration: Any) -> bool:
     """Tell whether the values of a type can be made before their contents, as placeholders can."""
     is_object = isinstance(declaration, ObjectType)
     return declaration is None or is_object or getattr(declaration, "empty", None) is not None
 
 
 class _Rules:
-    """What each step has to wait for, and what it had better wait for."""
+    """How the entries of one shape are built in a cycle.
 
-    def __init__(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        self._declarations = declarations
+    Attributes:
+        is_holder: They are made empty.
+        is_collection: They may be a plugin's or an object's temporary, which it will copy.
+        runs_code: Filling one runs code that may look at anything in it.
+        fills_early: They hash by value, and a fill only sets attributes. So they are also filled
+            as soon as they are made, with what there is by then.
+    """
 
-    def _declaration(self, stored: Any) -> TypeDeclaration | None:
-        is_typed = isinstance(stored, StoredNode | StoredLeaf)
-        return self._declarations.get(stored.type) if is_typed else None
-
-    def _hashes_by_value(self, stored: Any) -> bool:
-        declaration = self._declaration(stored)
-        return declaration is not None and hooks.hashes_by_value(declaration.cls)
-
-    def hashes_children(self, stored: Any) -> bool:
-        is_object = isinstance(self._declaration(stored), ObjectType)
-        is_node = type(stored) is StoredNode and not is_object and self._hashes_by_value(stored)
-        return is_node or is_tuple(stored)
-
-    def needs(self, stored: Any, stage: int) -> Iterator[Task]:
-        declaration = self._declaration(stored)
-        is_holder = not is_tuple(stored) and can_be_empty(declaration)
-        if stage == MAKE and isinstance(declaration, ObjectType):
-            yield from self._arguments(stored)
-        elif stage == MAKE and not is_holder:
-            yield from self._contents(stored)
-        elif stage == FILL:
-            yield stored, MAKE
-            if isinstance(stored, StoredNode | StoredLeaf | Attributed):
-                yield stored.attributes, FILL
-            if is_holder:
-                yield from self._contents(stored)
-        elif stage == _HASHABLE:
-            if self._hashes_by_value(stored):
-                yield stored, FILL
-            if self.hashes_children(stored) and not is_holder:
-                yield from ((child, _HASHABLE) for child in stored.children)
-        elif stage >= _FILLED_WITHIN and self._is_collection(stored):
-            yield stored, FILL
-            if stage > _FILLED_WITHIN:
-                inner = [stored.payload] if type(stored) is StoredLeaf else stored.children
-                yield from ((child, stage - 1) for child in inner)
-
-    def _is_collection(self, stored: Any) -> bool:
-        """Tell whether this may be a plugin's or an object's temporary, which it will copy."""
-        if type(stored) is StoredNode:
-            declaration = self._declaration(stored)
-            is_object = declaration is None or isinstance(declaration, ObjectType)
-            return stored.key_kinds != "a" and not is_object
-        return isinstance(stored, StoredSequence | StoredDict | StoredLeaf)
-
-    def _contents(self, stored: Any) -> Iterator[Task]:
-        yield from ((child, MAKE) for child in getattr(stored, "children", ()))
-        declaration = self._declaration(stored)
-        is_set = getattr(declaration, "unordered", False)
-        for key in keys_in(stored) if is_set or type(stored) is not StoredLeaf else ():
-            yield from [(key, MAKE), (key, _HASHABLE)]
-        if isinstance(stored, StoredNode | StoredLeaf):
-            static = stored.context if isinstance(stored, StoredNode) else stored.payload
-            yield static, MAKE
-            if declaration is not None:
-                yield from [(static, FILL), (static, _FILLED_THROUGHOUT)]
-        if isinstance(declaration, ObjectType) and isinstance(stored, StoredNode):
-            for kind, key, child in zip(cycle(stored.key_kinds), stored.keys, stored.children):
-                if kind == "a" and key == STATE:
-                    yield child, _FILLED_WITH_CHILDREN
-
-    def _arguments(self, stored: Any) -> Iterator[Task]:
-        if type(stored) is not StoredNode:
-            return
-        kept = (
-            set(filter(_is_position, stored.context.children)) if is_tuple(stored.context) else ()
+    def __init__(self, hashing: Hashing, number: int) -> None:
+        shape, facts = hashing.table.runs[number].shape, hashing.facts(number)
+        declaration = facts.declaration
+        self.facts = facts
+        self.is_holder = shape.kind != TUPLE and can_be_empty(declaration)
+        self.is_collection = shape.kind in (LIST, TUPLE, DICT, LEAF) or (
+            declaration is not None and shape.key_kinds != "a" and not facts.is_object
         )
-        for kind, key, child in zip(cycle(stored.key_kinds), stored.keys, stored.children):
-            if not is_argument(kind, key):
-                continue
-            yield child, MAKE
-            if key == ARGUMENTS and is_tuple(child):
-                copied = (part for n, part in enumerate(child.children) if n not in kept)
-                yield from ((part, _FILLED_THROUGHOUT) for part in copied)
-            elif key != SELF:
-                yield child, _FILLED_THROUGHOUT
-
-    def patience(self, stored: Any, stage: int) -> int:
-        """Rank a step. The more that its code may look at, the later it is taken."""
-        declaration = self._declaration(stored)
-        is_object = isinstance(declaration, ObjectType) and type(stored) is StoredNode
-        if stage == MAKE:
-            has_arguments = is_object and any(
-                map(is_argument, cycle(stored.key_kinds), stored.keys)
+        self.runs_code = False
+        self.fills_early = False
+        if shape.type is not None and declaration is not None:
+            has_hooks = facts.is_object and bool(
+                shape.type.setter or hooks.has_setstate(declaration.cls) or shape.key_kinds != "a"
             )
-            return _MADE_WHOLE if has_arguments or not can_be_empty(declaration) else _AT_ONCE
-        if stage != FILL:
-            return _AT_ONCE
-        if declaration is not None and (
-            stored.type.version < declaration.version
-            or (is_object and (stored.type.setter or hooks.has_setstate(declaration.cls)))
-            or (is_object and stored.key_kinds != "a")
-        ):
+            self.runs_code = has_hooks or shape.type.version < declaration.version
+            may_fill = facts.by_value and shape.kind == NODE and not self.runs_code
+            self.fills_early = may_fill and codec_of(declaration).only_sets_attributes
+        self.has_special_keys = facts.is_object and not (
+            shape.keys is not None and RESERVED.isdisjoint(shape.keys)
+        )
+
+
+class _CycleOrder:
+    """Orders the tasks of one cycle, each after those that it needs.
+
+    Args:
+        hashing: Has the table.
+        members: The cycle's entries.
+        is_strict: Take a class's own `__hash__` to visit all that the object holds.
+
+    Attributes:
+        tasks: The result.
+        stuck: An entry that cannot be built, if there is one.
+    """
+
+    def __init__(self, hashing: Hashing, members: list[int], is_strict: bool) -> None:
+        self._hashing = hashing
+        self._table = hashing.table
+        self._members = members
+        self._is_strict = is_strict
+        self._positions = {number: position for position, number in enumerate(members)}
+        self._rules_of_shape: dict[Shape, _Rules] = {}
+        self._hash_groups: dict[int, list[int]] = {}
+        self._unmet: dict[int, int] = {}  # For each task, how many it waits for; or `_DONE`.
+        self._waiting: dict[int, list[int]] = {}
+        self._ready: list[int] = []  # A heap of ranks, positions and stages.
+        self.tasks: list[int] = []
+        for stage in (MAKE, FILL):
+            for number in members:
+                graph.check_every(number)
+                self._add(number * STAGES + stage)
+        while self._ready:
+            place, stage = divmod(heapq.heappop(self._ready), STAGES)
+            self._take(members[place % len(members)] * STAGES + stage)
+        self.stuck: int | None = None
+        for stage in (FILL, MAKE):
+            for number in members:
+                if self._unmet[number * STAGES + stage] != _DONE:
+                    self.stuck = number
+
+    def _add(self, first: int) -> None:
+        """Note a task, and those that it needs."""
+        pending = [first]
+        while pending:
+            task = pending.pop()
+            if task in self._unmet:
+                continue
+            count = 0
+            for need in self._needs(task // STAGES, task % STAGES):
+                if self._unmet.get(need, 0) != _DONE and need // STAGES in self._positions:
+                    self._waiting.setdefault(need, []).append(task)
+                    pending.append(need)
+                    count += 1
+            self._unmet[task] = count
+            if not count and self._is_due(task):
+                self._take(task)
+
+    def _is_due(self, task: int) -> bool:
+        """Tell whether to take a ready task at once. If not, it waits for its rank's turn."""
+        number, stage = task // STAGES, task % STAGES
+        rank = self._rank(number, stage)
+        if rank != _AT_ONCE:
+            place = rank * len(self._members) + self._positions[number]
+            heapq.heappush(self._ready, place * STAGES + stage)
+        return rank == _AT_ONCE
+
+    def _take(self, first: int) -> None:
+        due = [first]
+        while due:
+            task = due.pop()
+            self._unmet[task] = _DONE
+            if task % STAGES <= FILL:
+                self.tasks.append(task)
+            if task % STAGES == MAKE and self._fills_early(task // STAGES):
+                self.tasks.append(task + FILL)
+            for waiter in self._waiting.pop(task, []) if self._waiting else []:
+                self._unmet[waiter] -= 1
+                if not self._unmet[waiter] and self._is_due(waiter):
+                    due.append(waiter)
+
+    def _rules(self, number: int) -> _Rules:
+        shape = self._table.runs[number].shape
+        rules = self._rules_of_shape.get(shape)
+        if rules is None:
+            rules = self._rules_of_shape[shape] = _Rules(self._hashing, number)
+        return rules
+
+    def _special_children(self, number: int) -> dict[str, Any]:
+        """Return an object's children that are not attributes, such as its arguments."""
+        entry = Entry(self._table, number)
+        return {
+            key: entry.child(position)
+            for position, key in enumerate(entry.keys)
+            if entry.key_kind(position) == "a" and key in RESERVED
+        }
+
+    def _fills_early(self, number: int) -> bool:
+        rules = self._rules(number)
+        return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
+
+    def _rank(self, number: int, stage: int) -> int:
+        """The more that a task's code may look at, the later it is taken."""
+        rules = self._rules(number)
+        if stage == MAKE:
+            has_arguments = rules.has_special_keys and any(
+                is_argument(key) for key in self._special_children(number)
+            )
+            return _AT_ONCE if rules.is_holder and not has_arguments else _MADE_WHOLE
+        if stage == FILL and rules.runs_code:
             return _RUNS_CODE
-        return _HASHING_FILL if any(type(key) in KINDS for key in keys_in(stored)) else _PLAIN_FILL
+        return _HASHING_FILL if stage == FILL and self._hashing.keys_in(number) else _AT_ONCE
+
+    def _needs(self, number: int, stage: int) -> list[int]:
+        rules, run = self._rules(number), self._table.runs[number]
+        needs: list[int] = []
+        if stage == MAKE and rules.has_special_keys:
+            self._add_arguments(number, needs)
+        elif stage == MAKE and not rules.is_holder:
+            self._add_contents(number, rules, needs)
+        elif stage == FILL:
+            needs.append(number * STAGES + MAKE)
+            attributes = run.ref(run.start(number + 1) - 1) if run.shape.tail else NO_REF
+            if attributes != NO_REF:
+                needs.append(attributes * STAGES + FILL)
+            if rules.is_holder:
+                self._add_contents(number, rules, needs)
+        elif stage == _HASHABLE:
+            self._add_hashed(number, needs)
+        elif stage >= _FILLED_ITSELF and rules.is_collection:
+            needs.append(number * STAGES + FILL)
+            if stage > _FILLED_ITSELF:
+                entry = Entry(self._table, number)
+                for part in [entry.static] if entry.kind == LEAF else entry.children:
+                    _need(needs, part, stage - 1)
+        return needs
+
+    def _add_contents(self, number: int, rules: _Rules, needs: list[int]) -> None:
+        run = self._table.runs[number]
+        end = run.start(number + 1)
+        for ref in run.refs_between(run.start(number), end - 1 if run.shape.tail else end):
+            needs.append(ref * STAGES + MAKE)
+        if not rules.facts.is_object or run.shape.has_own_keys:
+            for key in self._hashing.keys_in(number):
+                needs.extend([key * STAGES + MAKE, key * STAGES + _HASHABLE])
+        static = NO_REF if rules.facts.declaration is None else run.ref(end - 2)
+        if static != NO_REF:
+            needs.extend([static * STAGES + FILL, static * STAGES + _FILLED_THROUGHOUT])
+        if rules.has_special_keys:
+            _need(needs, self._special_children(number).get(STATE), _FILLED_WITH_CHILDREN)
+
+    def _add_arguments(self, number: int, needs: list[int]) -> None:
+        entry = Entry(self._table, number)
+        kept = entry.static.children if kind_of(entry.static) == TUPLE else []
+        # A container of the standard library copies its argument, but not what that holds.
+        is_shallow = entry.type.name == SUBCLASS or issubclass(
+            self._hashing.facts(number).declaration.cls, tuple
+        )
+        for key, child in self._special_children(number).items():
+            if is_argument(key):
+                _need(needs, child, MAKE)
+            if key == ARGUMENTS and kind_of(child) == TUPLE:
+                for position, part in enumerate(child.children):
+                    if position not in kept:
+                        _need(needs, part, _FILLED_ITSELF if is_shallow else _FILLED_THROUGHOUT)
+            elif is_argument(key) and key != SELF:
+                _need(needs, child, _FILLED_THROUGHOUT)
+        if self._hashing.facts(number).is_set:
+            needs.extend([item * STAGES + _HASHABLE for item in self._hashing.keys_in(number)])
+
+    def _add_hashed(self, number: int, needs: list[int]) -> None:
+        """A value can be hashed once all that its hash may visit has its final contents."""
+        if not self._hash_groups:
+            within = dict.fromkeys(self._members, True)
+            for group in graph.components(self._members, self._visited_by_hash, within):
+                self._hash_groups.update(dict.fromkeys(group, group))
+        group = self._hash_groups[number]
+        if number != group[0]:  # Values whose hashes may visit each other become hashable together.
+            needs.append(group[0] * STAGES + _HASHABLE)
+            return
+        for member in group:
+            if self._hashing.facts(member).by_value:
+                refs = self._hashing.visited_by_hash(member)
+                is_final = self._fills_early(member) and self._positions.keys().isdisjoint(refs)
+                needs.append(member * STAGES + (MAKE if is_final else FILL))
+            for ref in self._visited_by_hash(member):
+                if self._hash_groups[ref] is not group:
+                    needs.append(ref * STAGES + _HASHABLE)
+
+    def _visited_by_hash(self, number: int) -> list[int]:
+        if self._hashing.facts(number).has_own_hash and not self._is_strict:
+            return []
+        return [ref for ref in self._hashing.visited_by_hash(number) if ref in self._positions]
 
 
-def _is_position(value: Any) -> bool:
-    return type(value) is int
+def _need(needs: list[int], stored: Any, stage: int) -> None:
+    if isinstance(stored, Entry):
+        needs.append(stored.number * STAGES + stage)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgpack
 
-from .._base.errors import invalid
+from .._base.errors import LimitError, invalid
 from .._base.limits import Limits, past_limit
 
 _STARTS_NO_CONTAINER = bytes(b for b in range(256) if not (0x80 <= b <= 0x9F or 0xDC <= b <= 0xDF))
@@ -46,6 +46,6 @@ def unpack(document: bytes | bytearray, limits: Limits) -> Any:
     except OverflowError:
         raise past_limit(limits, "max_nodes", "the document has too many containers") from None
     except msgpack.StackError:
-        raise past_limit(limits, "max_depth", "the document is nested too deeply") from None
+        raise LimitError("the document is nested more deeply than msgpack can read") from None
     except (msgpack.UnpackException, ValueError) as error:
         raise invalid(f"its document is not the msgpack that it should be: {error}") from error

@@ -4,27 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._base.keys import Key, KeyPath, where
-from .._base.scalars import SCALARS
 from .._base.text import brief
+from .._document import wire
 from .._document.document import Document
+from .._document.entries import Entry, array_of, is_container, search
 from .._document.labels import preview, shown_keys, type_label
-from .._document.stored import (
-    KINDS,
-    Container,
-    InBuffer,
-    Omitted,
-    Stored,
-    StoredClass,
-    StoredLeaf,
-    StoredSequence,
-    StoredShards,
-    as_array,
-    as_container,
-)
-from .._document.traversal import reachable
+from .._document.layouts import StoredShards
 
 _MOST_REPEATED_ITEMS = 8
-_ARRAYS = InBuffer | StoredShards
 
 
 class Item:
@@ -94,7 +81,7 @@ def outline(document: Document) -> list[Item]:
     ]
     while stack:
         for parent, key, stored in stack[-1]:
-            item, children = outliner.visit(parent, key, stored, len(stack))
+            item, children = outliner.visit(parent, key, stored)
             items.append(item)
             if parent is not None and parent.children is not None:
                 parent.children.append(item)
@@ -112,61 +99,56 @@ def outline(document: Document) -> list[Item]:
 class _Outliner:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._first: dict[object, Item] = {}  # By the id of a stored value, or by buffer.
-        self._seen: set[Stored] = set()
+        self._first: dict[Entry, Item] = {}
+        self._owners: dict[int, Item] = {}  # Of each buffer.
+        self._seen: set[Entry] = set()
 
     def visit(
-        self, parent: Item | None, key: Key | None, stored: Any, depth: int
+        self, parent: Item | None, key: Key | None, stored: Any
     ) -> tuple[Item, list[tuple[Item, Key, Any]]]:
         item = Item(parent, key, type_label(stored))
-        if type(stored) in SCALARS:
+        if not isinstance(stored, Entry):
             item.preview = brief(stored)
             return item, []
-        if depth > self._document.limits.max_depth + 1:  # Only a way around a cycle is so long.
-            return item, []
-        container, first = as_container(stored), self._first.setdefault(id(stored), item)
+        first = self._first.setdefault(stored, item)
         if first is not item and not _is_small_value(stored):
             item._same, item.dtype, item.shape = first, first.dtype, first.shape
             item.preview = first.preview
             return item, []
-        if type(stored) in KINDS:
-            self._add_own_arrays(item, stored, first)
-        if container is None:
+        self._add_own_arrays(item, stored, first)
+        if not is_container(stored):
             return item, []
         item.children = []
-        pairs = zip(shown_keys(container), container.children, strict=True)
+        pairs = zip(shown_keys(stored), stored.children, strict=True)
         return item, [(item, *pair) for pair in pairs]
 
-    def _add_own_arrays(self, item: Item, stored: Stored, first: Item) -> None:
+    def _add_own_arrays(self, item: Item, stored: Entry, first: Item) -> None:
         """Count the arrays of a value that are not its children, and so get no items."""
         own: list[Any] = [stored]
-        if isinstance(stored, Container):
-            own = [getattr(stored, name) for name in stored.VALUES]
-            own += () if isinstance(stored, StoredSequence) else stored.keys
-        main: Any = as_array(stored)
-        arrays = [part for part in reachable(own, seen=self._seen) if isinstance(part, _ARRAYS)]
-        if isinstance(main, _ARRAYS) and main not in arrays:  # It was first met within a leaf.
+        if is_container(stored):
+            own = [stored.static, stored.attributes]
+            own += stored.keys if stored.shape.has_own_keys else ()
+        parts = search(own, Entry.parts, self._seen)
+        arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
+        main: Any = array_of(stored)
+        if main is not None and main not in arrays:  # It was first met within a leaf.
             arrays.append(main)
-        if main is None and not isinstance(stored, Container) and len(arrays) == 1:
+        if main is None and not is_container(stored) and len(arrays) == 1:
             (main,) = arrays
         if main is not None:
             item.dtype, item.shape = main.layout.dtype, main.layout.shape
         for array in arrays:
             if isinstance(array, StoredShards):
                 item.nbytes += array.layout.nbytes
-            elif (owner := self._first.setdefault(("buffer", array.buffer), item)) is item:
+            elif (owner := self._owners.setdefault(array.buffer, item)) is item:
                 item.nbytes += self._document.buffers.sizes[array.buffer]
             elif array is main:
                 item._same = owner
-        if isinstance(stored, StoredLeaf) and not arrays:
-            item.preview = first.preview or preview(stored.payload)
+        if stored.kind == wire.LEAF and not arrays:
+            item.preview = first.preview or preview(stored.static)
 
 
-def _is_small_value(stored: Any) -> bool:
+def _is_small_value(stored: Entry) -> bool:
     """Tell whether repeats of a value are better shown again than pointed to."""
-    return isinstance(stored, StoredClass | Omitted) or (
-        isinstance(stored, StoredSequence)
-        and stored.cls is tuple
-        and len(stored.children) <= _MOST_REPEATED_ITEMS
-        and SCALARS.issuperset(map(type, stored.children))
-    )
+    is_short_tuple = stored.kind == wire.TUPLE and stored.size <= _MOST_REPEATED_ITEMS
+    return stored.kind in (wire.CLASS, wire.OMITTED) or (is_short_tuple and not stored.parts())

@@ -8,10 +8,10 @@ from .._base.limits import Limits
 from .._base.locks import cached_property
 from .._base.signals import interruptible
 from .._base.text import brief
-from .._document.labels import preview, shown_keys
-from .._document.stored import Omitted, StoredDict, as_container
-from .._document.traversal import paths_to, reachable
-from .._load.build import build_without_arrays
+from .._document.entries import entries_in, kind_of
+from .._document.labels import paths_to, preview, shown_keys
+from .._document.wire import DICT, OMITTED
+from .._load.adapt.keys import build_without_arrays
 from .._load.checkpoint import open_checkpoint
 from .._load.opening import OpenFile
 from .._load.options import Request
@@ -69,8 +69,8 @@ class Summary:
     def placeholders(self) -> list[tuple[tuple[Any, ...], str]]:
         """The first path of each piece of omitted code, and what it was."""
         tree = self._document.tree
-        omitted = [part for part in reachable([tree]) if isinstance(part, Omitted)]
-        return [(path, part.description) for part, path in paths_to(tree, omitted).items()]
+        omitted = {entry.number: entry.value for entry in entries_in(tree, OMITTED)}
+        return [(path, omitted[number]) for number, path in paths_to(tree, omitted).items()]
 
     def render(self, *, depth: int | None = None, width: int = 80) -> str:
         """Return the tree as text: down to `depth` in full, or else as much as is readable."""
@@ -92,8 +92,8 @@ class Summary:
                 )
             ]
         metadata = self._document.metadata
-        if isinstance(entries := as_container(metadata), StoredDict):
-            pairs = zip(shown_keys(entries), entries.children, strict=True)
+        if kind_of(metadata) == DICT:
+            pairs = zip(shown_keys(metadata), metadata.children, strict=True)
             facts += [("metadata", f"{brief(bare(k))}: {preview(v)}") for k, v in pairs]
         elif metadata is not None:
             facts.append(("metadata", preview(metadata)))

@@ -6,8 +6,8 @@ from typing import Any
 from .._base.errors import StructureError
 from .._base.limits import Limits
 from .._base.signals import interruptible
-from .._document.stored import StoredShards
-from .._document.traversal import paths_to
+from .._document.labels import paths_to
+from .._document.layouts import StoredShards
 from .._load.checkpoint import open_checkpoint, sharded_arrays_in
 from .._load.opening import DamagedArraysError, OpenFile, damage_error, name_the_file
 from .._load.progress import ProgressReporter
@@ -48,7 +48,7 @@ def verify(
     with open_checkpoint(source, limits, storage_options) as file:
         if file.shards is None and sharded_arrays_in(file.document):
             file.shards = _shards_beside(file)
-        sharded = [] if file.shards is None else sharded_arrays_in(file.document)
+        sharded = {} if file.shards is None else sharded_arrays_in(file.document)
         total = sum(file.document.buffers.segment_sizes) + sum(
             array.layout.nbytes for array in sharded
         )
@@ -61,9 +61,9 @@ def verify(
 
 
 def _verify_shards(
-    index: OpenFile, files: ShardFiles, arrays: list[StoredShards], reporter: ProgressReporter
+    index: OpenFile, files: ShardFiles, arrays: dict[StoredShards, int], reporter: ProgressReporter
 ) -> None:
-    damaged: dict[StoredShards, None] = {}
+    damaged: dict[int, None] = {}
     damaged_files = []
     for name, file, shards in files.each_file(arrays):
         try:
@@ -71,7 +71,7 @@ def _verify_shards(
                 file.check_all(reporter.advance)
         except DamagedArraysError as error:
             keys = {path[0].key for path in error.paths}
-            damaged |= {array: None for array, shard in shards if shard.key in keys}
+            damaged |= {arrays[array]: None for array, shard in shards if shard.key in keys}
             damaged_files.append(name)
     if damaged_files:
         paths = list(paths_to(index.document.tree, damaged).values())

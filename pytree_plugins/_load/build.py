@@ -1,239 +1,268 @@
-"""The last stage: build live values from stored ones."""
+"""The last stage: build the live value of each entry that a plan lists."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, Final
 
-from .._base.errors import PytreeError, from_plugin, invalid
-from .._base.keys import Key
-from .._base.placeholder import NodePlaceholder, Placeholder
-from .._document.cycles import is_tuple
-from .._document.scheduling import MAKE, Cycle, can_be_empty
-from .._document.stored import (
-    KINDS,
-    Attributed,
-    Given,
-    Omitted,
-    Stored,
-    StoredClass,
-    StoredDict,
-    StoredLeaf,
-    StoredNode,
-    StoredRow,
-    StoredRun,
-    StoredSequence,
-    StoredShards,
-    StoredStack,
-)
-from .._document.traversal import reachable
+from .._base.errors import PytreeError, invalid
+from .._base.placeholder import Placeholder
+from .._document import wire
+from .._document.entries import Entry
+from .._document.graph import check_every
+from .._document.scheduling import MAKE, STAGES, Cycle
+from .._document.table import NO_REF, Run, Shape
 from .._trees.core_types import BUILTIN_OF_NAME
 from .._trust.resolving import NamedValue
-from .._types.declarations import NodeType
-from .._types.rebuilding import ObjectType, is_argument
-from .construct import decode, distinct, set_attributes, unflatten, upgraded, upgraded_payload
-from .resolve.conversions import Destination
-from .resolve.planning import Plan, resolve
-from .resolve.resolver import Resolver
-from .rows import Numbered, build_rows
-from .subtree import Subtree
+from .._types.rebuilding import is_argument, named_children
+from .construct import Constructor, check_distinct, equal_keys, set_attributes, unhashable_key
+from .resolve.planning import Plan
+
+_BATCH_FROM: Final = 16
 
 
-def build(plan: Plan, arrays: Iterable[tuple[Stored, Any]]) -> dict[Stored, Any]:
-    """Return the live value of each stored one, given those of the arrays."""
-    builder = _Builder(plan, dict(arrays))
-    built = builder.built
-    stored: Any
+def build(
+    plan: Plan, arrays: Iterable[tuple[int, Any]], into: dict[int, Callable[[], Any]] | None = None
+) -> Any:
+    """Return the live values by number, given those of the arrays.
+
+    An entry in `into` fills the emptied container that its function returns, and not a new one.
+    """
+    size = len(plan.tree.table.runs)
+    # A small part of a large file must not take time in proportion to the file.
+    built: Any = [None] * size if plan.entry_count * 64 > size else defaultdict(type(None))
+    for number, value in arrays:
+        built[number] = value
+    builder = _Builder(plan, built, into or {})
     try:
-        for item in plan.others:
-            if type(item) is not Cycle:
-                stored = item
-                built[stored] = _BUILD_OF_KIND[type(stored)](builder, stored)
-                continue
-            for stored, stage in item.steps:
-                if stage == MAKE:
-                    built[stored] = builder.make(stored)
-                else:
-                    builder.fill(stored, built[stored])
+        for step in plan.steps:
+            if isinstance(step, list):
+                builder.build_cycle(step)
+            else:
+                builder.build_stretch(step[0], step[1], step[2])
     except PytreeError as error:
-        raise plan.tree.located(error, builder.failed_row or stored)
+        raise plan.tree.located(error, builder.number)
     return built
 
 
-def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
-    """Build a value that needs only the document, such as a key or the metadata."""
-    tree = Subtree(root, (), resolver.document.has_cycles)
-    plan = resolve(tree, reachable([root]), resolver, Destination(), {}, keep_unknown=keep_unknown)
-    return tree.value_in(build(plan, ()))
-
-
 class _Builder:
-    """Has a method for each kind of stored value, whose parts are in `built` by then."""
+    """Builds entries whose parts are in `built` by then. `number` is the entry at hand."""
 
-    def __init__(self, plan: Plan, built: dict[Stored, Any]) -> None:
-        self._plan, self.built = plan, built
-        self.failed_row: StoredRow | None = None
-        self._numbered = Numbered()
-        for stack in (stored for stored in built if type(stored) is StoredStack):
-            self._numbered.put(~stack.first, built[stack])
+    def __init__(self, plan: Plan, built: Any, into: dict[int, Callable[[], Any]]) -> None:
+        self._table = plan.tree.table
+        self._declarations: dict[Any, Any] = plan.declarations
+        self._device = plan.device
+        self._has_placeholders = plan.has_placeholders
+        self._built = built
+        self._into = into
+        self._constructors: dict[Shape, Constructor] = {}
+        self.number = 0
 
-    def _values(self, parts: Iterable[Any]) -> list[Any]:
-        built = self.built
-        return [built[part] if type(part) in KINDS else part for part in parts]
+    def _value(self, run: Run, index: int) -> Any:
+        if run.refs:
+            ref = run.refs[index]
+            if ref != NO_REF:
+                return self._built[ref]
+        return run.cells[index]
 
-    def _value(self, part: Any) -> Any:
-        return self.built[part] if type(part) in KINDS else part
+    def _values(self, run: Run, start: int, end: int) -> list[Any]:
+        values = run.cells[start:end]
+        refs = run.refs
+        if refs:
+            for index in range(start, end):
+                ref = refs[index]
+                if ref != NO_REF:
+                    values[index - start] = self._built[ref]
+        return values
 
-    def sequence(self, stored: StoredSequence) -> Any:
-        values = self._values(stored.children)
-        return values if stored.cls is list else tuple(values)
+    def _constructor(self, shape: Shape) -> Constructor:
+        constructor = self._constructors.get(shape)
+        if constructor is None:
+            if shape.keys is not None:
+                check_distinct(shape.key_kinds, shape.keys)
+            declaration = self._declarations.get(shape.type)
+            constructor = self._constructors[shape] = Constructor(shape, declaration, self._device)
+        return constructor
 
-    def mapping(self, stored: StoredDict) -> dict[Any, Any]:
-        return distinct(self._values(stored.keys), self._values(stored.children))
+    def build_stretch(self, run: Run, start: int, end: int) -> None:
+        self.number = start
+        kind, built = run.shape.kind, self._built
+        if self._into and start in self._into:  # Such an entry is a run of one.
+            built[start] = self._into[start]()
+            self._fill(run, start)
+        elif kind == wire.NODE or kind == wire.LEAF:
+            self._build_typed(run, start, end)
+        else:
+            for number in range(start, end):
+                check_every(number)
+                self.number = number
+                built[number] = self._untyped(run, number)
 
-    def _contents(self, stored: StoredNode) -> tuple[list[Key], list[Any], Any]:
-        keys, children = stored.keyed(self._values(stored.keys)), self._values(stored.children)
-        distinct(keys, children)
-        return keys, children, self._value(stored.context)
+    def _untyped(self, run: Run, number: int) -> Any:
+        kind, start, end = run.shape.kind, run.start(number), run.start(number + 1)
+        if kind == wire.LIST:
+            return self._values(run, start, end)
+        if kind == wire.TUPLE:
+            return tuple(self._values(run, start, end))
+        if kind == wire.DICT:
+            return self._dict(run, start, end)
+        if kind == wire.CLASS:
+            return self._class(run.shape.type)
+        if kind == wire.ATTRIBUTED:
+            self._set_attributes(run, number, self._value(run, start))
+            return self._value(run, start)
+        if kind == wire.OMITTED:
+            return Placeholder("omitted", run.cells[start])
+        if kind == wire.ARRAY:  # A sharded one that is not to be assembled.
+            return run.cells[start].sharded
+        return run.cells[start]
 
-    def node(self, stored: StoredNode, *, with_attributes: bool = True) -> Any:
-        keys, children, context = self._contents(stored)
-        attributes = self._value(stored.attributes) if with_attributes else None
-        if (declaration := self._plan.declarations.get(stored.type)) is not None:
-            try:
-                value = unflatten(declaration, stored, keys, list(children), context)
-                return set_attributes(declaration, value, attributes)
-            except PytreeError:
-                if not self._is_excused([keys, children, context]):
-                    raise
-        return NodePlaceholder("node", stored.type, context, attributes, keys, children)
+    def _dict(self, run: Run, start: int, end: int) -> dict[Any, Any]:
+        result: dict[Any, Any] = {}
+        keys = run.shape.keys
+        first = start + run.shape.key_cells(end - start)
+        try:
+            for position in range(end - first):
+                key = self._value(run, start + position) if keys is None else keys[position]
+                result[key] = self._value(run, first + position)
+        except Exception as error:
+            raise unhashable_key(error) from error
+        if len(result) != end - first:
+            raise equal_keys()
+        return result
 
-    def leaf(self, stored: StoredLeaf, *, with_attributes: bool = True) -> Any:
-        payload = self._value(stored.payload)
-        attributes = self._value(stored.attributes) if with_attributes else None
-        if (declaration := self._plan.declarations.get(stored.type)) is not None:
-            try:
-                value = decode(declaration, stored, payload, self._plan.device)
-                return set_attributes(declaration, value, attributes)
-            except PytreeError:
-                if not self._is_excused([payload]):
-                    raise
-        return Placeholder("leaf", stored.type, payload, attributes)
-
-    def _is_excused(self, values: list[Any]) -> bool:
-        """A plugin need not cope with the placeholders that the caller asked to keep."""
-        seen: set[int] = set()
-        for value in values if self._plan.has_placeholders else ():
-            if isinstance(value, Placeholder):
-                return True
-            if isinstance(value, list | tuple | dict) and id(value) not in seen:
-                seen.add(id(value))
-                values += [*value, *value.values()] if isinstance(value, dict) else value
-        return False
-
-    def class_(self, stored: StoredClass) -> Any:
-        if stored.type.name in BUILTIN_OF_NAME:
-            return BUILTIN_OF_NAME[stored.type.name]
-        declaration = self._plan.declarations.get(stored.type)
+    def _class(self, stored_type: Any) -> Any:
+        if stored_type.name in BUILTIN_OF_NAME:
+            return BUILTIN_OF_NAME[stored_type.name]
+        declaration = self._declarations.get(stored_type)
         if isinstance(declaration, NamedValue):
             return declaration.value
-        return Placeholder("class", stored.type) if declaration is None else declaration.cls
+        return Placeholder("class", stored_type) if declaration is None else declaration.cls
 
-    def attributed(self, stored: Attributed) -> Any:
-        value = self.built[stored.array]
-        if stored in self._plan.stripped:
-            return value
-        (attributes,) = self._values([stored.attributes])
-        if isinstance(value, Placeholder):
-            value.attributes = attributes
-            return value
-        if stored.array.layout.type is None:
-            raise invalid("an array without a type has attributes")
-        declaration = self._plan.declarations[stored.array.layout.type]
-        return set_attributes(declaration, value, attributes)
+    def _build_typed(self, run: Run, start: int, end: int) -> None:
+        constructor = self._constructor(run.shape)
+        leaves: list[Any] | None = None
+        if run.shape.kind == wire.LEAF and end - start >= _BATCH_FROM:
+            leaves = constructor.leaves(self._values(run, run.start(start), run.start(end))[::2])
+        for number in range(start, end):
+            check_every(number)
+            self.number = number
+            maker = constructor
+            try:
+                value = (
+                    self._whole(maker, run, number) if leaves is None else leaves[number - start]
+                )
+            except PytreeError:
+                if not self._holds_placeholder(run, number):
+                    raise
+                maker = Constructor(run.shape, None, None)
+                value = self._whole(maker, run, number)
+            attributes = self._value(run, run.start(number + 1) - 1)
+            if attributes is not None:
+                set_attributes(maker.declaration, value, attributes)
+            self._built[number] = value
 
-    def run(self, stored: StoredRun) -> list[Any]:
-        for number, single in stored.singles.items():
-            self._numbered.put(number, [self._value(single)])
-        rows: list[Any] = []
-        try:
-            build_rows(stored.run.converted(self._numbered.values), stored.type, self._plan, rows)
-        except PytreeError:
-            self.failed_row = StoredRow(stored, len(rows))
-            raise
-        self._numbered.put(stored.first, rows)
-        return rows
+    def _whole(self, constructor: Constructor, run: Run, number: int) -> Any:
+        """Make a node or a leaf, but for its attributes."""
+        start, end = run.start(number), run.start(number + 1)
+        static = self._value(run, end - 2)
+        if run.shape.kind == wire.LEAF:
+            return constructor.leaf(static)
+        first = start + run.shape.key_cells(end - start)
+        keys = self._keys(run, start, first, end - 2)
+        return constructor.node(keys, self._values(run, first, end - 2), static)
 
-    # In a cycle, each value is first made, and later filled.
+    def _keys(self, run: Run, start: int, first_child: int, end: int) -> Any:
+        if not run.shape.has_own_keys:
+            return range(end - start) if run.shape.keys is None else run.shape.keys
+        keys = tuple(self._values(run, start, first_child))
+        check_distinct(run.shape.key_kinds, keys)
+        return keys
 
-    def make(self, stored: Any) -> Any:
-        if isinstance(stored, StoredSequence | StoredDict):
-            return self.sequence(stored) if is_tuple(stored) else stored.cls()  # type: ignore[arg-type]
-        if isinstance(stored, Attributed):
-            return self.built[stored.array]
-        declaration: Any = self._plan.declarations.get(stored.type)
-        is_node = isinstance(stored, StoredNode)
-        if declaration is None:
-            return (
-                NodePlaceholder("node", stored.type)
-                if is_node
-                else Placeholder("leaf", stored.type)
-            )
-        if not can_be_empty(declaration) or is_node != isinstance(declaration, NodeType):
-            whole: Any = self.node if is_node else self.leaf
-            return whole(stored, with_attributes=False)
-        try:
-            if isinstance(declaration, ObjectType):
-                rows = zip(cycle(stored.key_kinds), stored.keys, stored.children)
-                arguments = {key: child for kind, key, child in rows if is_argument(kind, key)}
-                return declaration.create({key: self._value(c) for key, c in arguments.items()})
-            return declaration.empty()
-        except Exception as error:
-            raise from_plugin(error, "rebuild", stored.type.label)
-
-    def fill(self, stored: Any, value: Any) -> None:
-        if isinstance(stored, StoredDict):
-            value.update(self.mapping(stored))
-        elif isinstance(stored, Attributed):
-            self.attributed(stored)
-        elif not isinstance(stored, StoredSequence):
-            self._fill_typed(stored, value)
-        elif stored.cls is list:
-            value.extend(self._values(stored.children))
-
-    def _fill_typed(self, stored: StoredNode | StoredLeaf, value: Any) -> None:
-        declaration: Any = self._plan.declarations.get(stored.type)
-        keys: Sequence[Key] = ()
-        children: list[Any] = []
-        if isinstance(stored, StoredNode):
-            keys, children, static = self._contents(stored)
-        else:
-            static = self._value(stored.payload)
-        attributes = self._value(stored.attributes)
-        if isinstance(value, Placeholder):
-            value.keys, value.children = tuple(keys), children
-            value.context, value.attributes = static, attributes
+    def _set_attributes(self, run: Run, number: int, value: Any) -> None:
+        attributes = self._value(run, run.start(number + 1) - 1)
+        if attributes is None:
             return
-        try:
-            if can_be_empty(declaration) and isinstance(stored, StoredLeaf):
-                declaration.fill(value, upgraded_payload(declaration, stored, static))
-            elif can_be_empty(declaration) and isinstance(stored, StoredNode):
-                keys, children, static = upgraded(declaration, stored, keys, children, static)
-                declaration.fill(value, list(zip(keys, children, strict=True)), static)
-        except Exception as error:
-            raise from_plugin(error, "rebuild", stored.type.label)
-        set_attributes(declaration, value, attributes)
+        if run.shape.kind != wire.ATTRIBUTED:
+            set_attributes(self._constructor(run.shape).declaration, value, attributes)
+            return
+        array = Entry(self._table, number).static
+        if array.kind == wire.ARRAY:  # Or else it is the caller's own, which keeps its attributes.
+            if array.value.layout.type is None:
+                raise invalid("an array without a type has attributes")
+            set_attributes(self._declarations.get(array.value.layout.type), value, attributes)
 
+    def _holds_placeholder(self, run: Run, number: int) -> bool:
+        """A plugin need not cope with the placeholders that the caller has asked to keep."""
+        if not self._has_placeholders:
+            return False
+        values = self._values(run, run.start(number), run.start(number + 1) - 1)
+        seen: set[int] = set()
+        for value in values:
+            if isinstance(value, Placeholder):
+                return True
+            if isinstance(value, (list, tuple, dict)) and id(value) not in seen:
+                seen.add(id(value))
+                values.extend([*value, *value.values()] if isinstance(value, dict) else value)
+        return False
 
-_BUILD_OF_KIND: dict[type, Callable[[_Builder, Any], Any]] = {
-    StoredSequence: _Builder.sequence,
-    StoredDict: _Builder.mapping,
-    StoredNode: _Builder.node,
-    StoredLeaf: _Builder.leaf,
-    StoredClass: _Builder.class_,
-    StoredRun: _Builder.run,
-    StoredRow: lambda builder, stored: builder.built[stored.whole][stored.index],
-    Attributed: _Builder.attributed,
-    Omitted: lambda _, stored: Placeholder("omitted", stored.description),
-    Given: lambda _, stored: stored.value,
-    StoredShards: lambda _, stored: stored.sharded,  # Only if it is not to be assembled.
-}
+    def build_cycle(self, tasks: Cycle) -> None:
+        """Make and fill its members. A type that fails on a placeholder gives placeholders too."""
+        while True:
+            try:
+                for task in tasks:
+                    self.number = number = task // STAGES
+                    check_every(number)
+                    if task % STAGES == MAKE:
+                        self._built[number] = self._make(self._table.runs[number], number)
+                    else:
+                        self._fill(self._table.runs[number], number)
+                return
+            except PytreeError:
+                run = self._table.runs[self.number]
+                is_declared = self._declarations.get(run.shape.type) is not None
+                if not (is_declared and self._holds_placeholder(run, self.number)):
+                    raise
+                self._declarations = {**self._declarations, run.shape.type: None}
+                self._constructors.clear()
+
+    def _make(self, run: Run, number: int) -> Any:
+        shape = run.shape
+        if self._into and number in self._into:
+            return self._into[number]()
+        if shape.kind == wire.LIST or shape.kind == wire.DICT:
+            return [] if shape.kind == wire.LIST else {}
+        if shape.kind == wire.TUPLE:
+            return self._untyped(run, number)
+        start, end = run.start(number), run.start(number + 1)
+        if shape.kind == wire.ATTRIBUTED:
+            return self._value(run, start)
+        constructor = self._constructor(shape)
+        if not constructor.can_be_empty():
+            return self._whole(constructor, run, number)
+        arguments: dict[str, Any] = {}
+        if shape.keys is None or any(is_argument(key) for key in shape.keys):
+            first = start + shape.key_cells(end - start)
+            keys = shape.keys or self._values(run, start, first)
+            named = named_children(shape.key_kinds, keys, self._values(run, first, end - 2))
+            arguments = {name: child for name, child in named.items() if is_argument(name)}
+        return constructor.empty(arguments)
+
+    def _fill(self, run: Run, number: int) -> None:
+        shape, value = run.shape, self._built[number]
+        start, end = run.start(number), run.start(number + 1)
+        if shape.kind == wire.LIST:
+            value.extend(self._values(run, start, end))
+        elif shape.kind == wire.DICT:
+            for key, child in self._dict(run, start, end).items():
+                value[key] = child
+        elif shape.kind == wire.NODE or shape.kind == wire.LEAF:
+            constructor = self._constructor(shape)
+            if constructor.can_be_empty() or number in self._into:
+                first = start + shape.key_cells(end - start)
+                keys, children = (
+                    self._keys(run, start, first, end - 2),
+                    self._values(run, first, end - 2),
+                )
+                constructor.fill(value, keys, children, self._value(run, end - 2))
+        if shape.tail:
+            self._set_attributes(run, number, value)

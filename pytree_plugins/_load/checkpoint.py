@@ -1,20 +1,18 @@
 """What a user's source opens as: a file, or the index of a sharded directory with its shards."""
 
-import marshal
 from collections.abc import Mapping
 from typing import Any, Self
 
 from .._base.errors import ForeignFileError, FormatError
 from .._base.limits import Limits, limits_or_default
 from .._document.document import Document
-from .._document.stored import StoredShards
-from .._document.traversal import reachable, with_replacements
+from .._document.entries import entries_in
+from .._document.layouts import StoredShards
+from .._document.wire import ARRAY
 from .._storage.locations import place_of
 from .._storage.places import NamedPlace, Place
-from .adapt.keys import KeyIndex
 from .opening import OpenFile
 from .shards import ShardFiles
-from .subtree import Subtree
 
 INDEX_NAME = "index.pytree"
 
@@ -37,32 +35,13 @@ class OpenCheckpoint(OpenFile):
         self, place: Place, limits: Limits, directory: NamedPlace | None, reusable: bool
     ) -> None:
         super().__init__(place, limits, random_access=reusable, cache_bytes=_CACHE_BYTES)
-        self._reusable = reusable
         self.shards = None if directory is None else ShardFiles(directory, limits)
-        self.key_indexes: dict[int, KeyIndex] = {}
+        self.key_indexes: dict[int, dict[Any, int]] = {}
 
     def is_index_alone(self) -> bool:
         """Tell whether this is a directory's index, opened as a file and so without its shards."""
         is_so_named = self.shards is None and self.in_use.place.name.endswith(INDEX_NAME)
         return is_so_named and bool(sharded_arrays_in(self.document))
-
-    def for_one_load(self, tree: Subtree) -> Subtree:
-        """Return a tree for one load. Plain data is handed out as it is, so each needs its own."""
-        if not self._reusable:
-            return tree
-        held = [part for stored in self.document.reachable(tree.root) for part in stored.parts()]
-        plain = [part for part in (tree.root, *held) if type(part) is dict or type(part) is list]
-        if not plain:
-            return tree
-        copies = marshal.loads(marshal.dumps(plain))  # A deep copy in C, which keeps sharing.
-        replacements = dict(zip(map(id, plain), copies, strict=True))
-        return tree._replace(root=with_replacements(tree.root, replacements))
-
-    def compact_tree(self) -> Subtree | None:
-        """Return the whole tree for one load, with its runs left whole; `None` if it has none."""
-        if (compact := self.document.compact_tree(afresh=self._reusable)) is None:
-            return None
-        return Subtree(compact.root, path_to=lambda s: self.document.path_to(compact.number_of(s)))
 
     def close(self) -> None:
         """Close the files."""
@@ -80,9 +59,10 @@ class OpenCheckpoint(OpenFile):
             self.close()
 
 
-def sharded_arrays_in(index: Document) -> list[StoredShards]:
-    """Return the arrays of a tree that lie in shard files."""
-    return [part for part in reachable([index.tree]) if isinstance(part, StoredShards)]
+def sharded_arrays_in(index: Document) -> dict[StoredShards, int]:
+    """Return the arrays of a tree that lie in shard files, each with the number of its entry."""
+    arrays = entries_in(index.tree, ARRAY)
+    return {entry.value: entry.number for entry in arrays if type(entry.value) is StoredShards}
 
 
 def open_checkpoint(

@@ -1,98 +1,170 @@
-"""Make one live value from its live parts, by its declaration."""
+"""Make one live value of a stored type from its live parts, upgrading them if need be."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.errors import StructureError, UnsupportedTypeError, from_plugin
-from .._base.keys import Key
+from .._base.errors import PytreeError, StructureError, UnsupportedTypeError, from_plugin
+from .._base.keys import wrap_keys
+from .._base.placeholder import NodePlaceholder, Placeholder
 from .._base.text import cause
-from .._document.stored import StoredLeaf, StoredNode
+from .._document.scheduling import can_be_empty
+from .._document.table import Shape
+from .._document.wire import NODE
 from .._objects.attributes import TYPE_HINT, set_state, type_hint_of
-from .._trees.nodes import Node, check_attributes, close
-from .._types.declarations import LeafType, NodeType, TypeDeclaration
+from .._trees.nodes import check_attributes
+from .._types.codecs import as_pairs, as_parts, codec_of
+from .._types.declarations import NodeType
+from .._types.rebuilding import ObjectType
 from .resolve.missing import other_kind
 from .resolve.resolver import upgrades_for
 
 
-def distinct(keys: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
-    """Make a dict, or raise if that would lose a value."""
-    try:
-        result = dict(zip(keys, values))  # noqa: B905 (A keyword makes zip twice as slow.)
-    except Exception as error:
-        raise StructureError(f"a stored key cannot be hashed: {cause(error)}") from error
-    if len(result) != len(keys):
-        raise StructureError("two stored keys are equal now, so a value would be lost")
-    return result
+class Constructor:
+    """Makes the nodes or the leaves of one shape. Without a declaration, it makes placeholders.
 
+    Args:
+        shape: Has their type.
+        declaration: What that type stands for.
+        device: `device=`, for the leaves that live on one.
+    """
 
-def unflatten(
-    declaration: TypeDeclaration,
-    stored: StoredNode,
-    keys: Sequence[Key],
-    children: list[Any],
-    context: Any,
-) -> Any:
-    """Make a node, upgrading it if need be."""
-    if not isinstance(declaration, NodeType):
-        raise other_kind(declaration, "a node")
-    keys, children, context = upgraded(declaration, stored, keys, children, context)
-    return close(Node(declaration.cls, declaration, keys, context), children)
-
-
-def upgraded(
-    declaration: NodeType,
-    stored: StoredNode,
-    keys: Sequence[Key],
-    children: list[Any],
-    context: Any,
-) -> tuple[Sequence[Key], list[Any], Any]:
-    """Return a node's parts as today's version has them."""
-    if stored.moved and declaration.unflatten_with_keys is None:
-        raise StructureError(
-            f"{stored.type.label} is rebuilt by position, so renaming its keys needs like="
-        )
-    try:
-        for upgrade in upgrades_for(declaration, stored.type):
-            pairs, context = upgrade(list(zip(keys, children, strict=True)), context)
-            keys, children = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    except Exception as error:
-        raise from_plugin(error, "rebuild", stored.type.label)
-    return keys, children, context
-
-
-def upgraded_payload(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any) -> Any:
-    """Return a leaf's payload as today's version has it."""
-    for upgrade in upgrades_for(declaration, stored.type):
-        payload = upgrade(payload)
-    return payload
-
-
-def decode(declaration: TypeDeclaration, stored: StoredLeaf, payload: Any, device: Any) -> Any:
-    """Make a leaf, upgrading it if need be."""
-    if isinstance(declaration, NodeType) or declaration.decode is None:
-        raise other_kind(declaration, "a leaf")
-    try:
-        payload = upgraded_payload(declaration, stored, payload)
-        if (
-            device is not None
-            and isinstance(declaration, LeafType)
-            and declaration.decode_on_device
+    def __init__(self, shape: Shape, declaration: Any, device: Any) -> None:
+        assert shape.type is not None
+        self._type = shape.type
+        self._is_node = shape.kind == NODE
+        self._kinds = shape.key_kinds
+        self.declaration = declaration
+        self._device = device if getattr(declaration, "decode_on_device", None) else None
+        self._upgrades: list[Any] = []
+        self._join: Any = None
+        self._fill: Any = None
+        if declaration is None:
+            return
+        self._upgrades = upgrades_for(declaration, self._type)
+        if self._is_node != isinstance(declaration, NodeType) or not (
+            self._is_node or declaration.decode
         ):
-            return declaration.decode_on_device(payload, device)
-        return declaration.decode(payload)
+            raise other_kind(declaration, "a node" if self._is_node else "a leaf")
+        if self._is_node:
+            codec = codec_of(declaration)
+            self._join, self._fill = codec.join, codec.fill
+        if shape.is_renamed and declaration.unflatten_with_keys is None:
+            raise StructureError(
+                f"{self._type.label} is rebuilt by position, so renaming its keys needs like="
+            )
+
+    def node(self, keys: Any, children: list[Any], context: Any) -> Any:
+        """Make a node, given its bare keys. It may keep the list of children."""
+        if self.declaration is None:
+            wrapped = wrap_keys(self._kinds, keys)
+            return NodePlaceholder("node", self._type, context, None, wrapped, children)
+        try:
+            if self._upgrades:
+                return self._join(*self._upgraded(keys, children, context))
+            return self._join(self._kinds, keys, children, context)
+        except Exception as error:
+            raise self._failure(error)
+
+    def leaf(self, payload: Any) -> Any:
+        """Make a leaf."""
+        if self.declaration is None:
+            return Placeholder("leaf", self._type, payload)
+        try:
+            for upgrade in self._upgrades:
+                payload = upgrade(payload)
+            if self._device is not None:
+                return self.declaration.decode_on_device(payload, self._device)
+            return self.declaration.decode(payload)
+        except Exception as error:
+            raise self._failure(error)
+
+    def leaves(self, payloads: list[Any]) -> list[Any] | None:
+        """Make many leaves with one call, if their type can; or else return `None`."""
+        many = getattr(self.declaration, "decode_many", None)
+        if many is None or self._upgrades or self._device is not None:
+            return None
+        try:
+            values = many(payloads)
+        except Exception:  # One at a time, the error comes again, with the path of its leaf.
+            return None
+        return list(values) if values is not None and len(values) == len(payloads) else None
+
+    def can_be_empty(self) -> bool:
+        """Tell whether a value can be made before its contents."""
+        return can_be_empty(self.declaration)
+
+    def empty(self, arguments: dict[str, Any]) -> Any:
+        """Make a value without its contents. An ordinary object may need some `arguments`."""
+        if self.declaration is None:
+            cls, kind = (NodePlaceholder, "node") if self._is_node else (Placeholder, "leaf")
+            return cls(kind, self._type)
+        try:
+            if isinstance(self.declaration, ObjectType):
+                return self.declaration.create(arguments)
+            return self.declaration.empty()
+        except Exception as error:
+            raise self._failure(error)
+
+    def fill(self, value: Any, keys: Any, children: list[Any], static: Any) -> None:
+        """Give an empty value its contents. `static` is the context or the payload."""
+        if self.declaration is None:
+            value.keys, value.children = tuple(wrap_keys(self._kinds, keys)), children
+            value.context = static
+            return
+        try:
+            if self._is_node:
+                self._fill(value, *self._upgraded(keys, children, static))
+                return
+            for upgrade in self._upgrades:
+                static = upgrade(static)
+            self.declaration.fill(value, static)
+        except Exception as error:
+            raise self._failure(error)
+
+    def _upgraded(self, keys: Any, children: list[Any], context: Any) -> Any:
+        if not self._upgrades:
+            return self._kinds, keys, children, context
+        pairs = as_pairs(self._kinds, keys, children)
+        for upgrade in self._upgrades:
+            pairs, context = upgrade(list(pairs), context)
+        return as_parts(pairs, context)
+
+    def _failure(self, error: Exception) -> PytreeError:
+        return from_plugin(error, "rebuild", self._type.label)
+
+
+def check_distinct(kinds: str, keys: Sequence[Any]) -> None:
+    """Raise unless a node's bare keys can be told apart."""
+    try:
+        count = len(set(keys if len(kinds) == 1 else zip(kinds, keys, strict=True)))
     except Exception as error:
-        raise from_plugin(error, "rebuild", stored.type.label)
+        raise unhashable_key(error) from error
+    if count != len(keys):
+        raise equal_keys()
 
 
-def set_attributes(declaration: TypeDeclaration, value: Any, attributes: Any) -> Any:
-    """Give a value its stored instance attributes, and return it."""
+def unhashable_key(error: Exception) -> PytreeError:
+    """Return the error for a key that cannot be put in a dict."""
+    return StructureError(f"a stored key cannot be hashed: {cause(error)}")
+
+
+def equal_keys() -> PytreeError:
+    """Return the error for two keys that have become one."""
+    return StructureError("two stored keys are equal now, so a value would be lost")
+
+
+def set_attributes(declaration: Any, value: Any, attributes: Any) -> None:
+    """Give a value its stored instance attributes."""
     if not attributes:
-        return value
+        return
+    if declaration is None:
+        value.attributes = attributes  # It is a placeholder.
+        return
     # Only where the declaration asks: another's `decode` may return an object that is shared.
     if declaration.attributes is None:
         raise StructureError(f"the file has attributes for {declaration!r}, which takes none")
     if declaration.attributes is type_hint_of and (
-        type(value) is not declaration.cls or attributes.keys() != {TYPE_HINT}
+        type(value) is not declaration.cls or list(attributes) != [TYPE_HINT]
     ):
         raise StructureError("an object's state is in its children, and not beside them")
     try:
@@ -103,4 +175,3 @@ def set_attributes(declaration: TypeDeclaration, value: Any, attributes: Any) ->
         raise StructureError(str(error)) from None
     except Exception as error:
         raise from_plugin(error, "set the attributes of", declaration.serialized_type_name)
-    return value

@@ -1,128 +1,119 @@
-"""A load in place: the same stages, and then each array is copied into one that exists."""
+"""`load_into`: match a state, try the whole load, and only then change the state."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import xxhash
+
 from .._base.array import Array
 from .._base.errors import PytreeError, StructureError, from_plugin
-from .._base.keys import KeyPath, bare, where
+from .._base.geometry import c_strides
+from .._base.keys import KeyPath, where
 from .._base.text import class_name
-from .._document.cycles import components, is_cycle
-from .._document.stored import (
-    KINDS,
-    AnyArray,
-    Container,
-    Given,
-    Stored,
-    StoredArray,
-    StoredNode,
-    StoredSequence,
-    StoredShards,
-    as_array,
-)
-from .._document.traversal import holders_of, reachable
+from .._document.entries import Entry, add_entry, array_of
+from .._document.layouts import AnyArray, ArrayLayout, StoredArray, StoredShards
+from .._document.table import Shape
+from .._document.wire import ARRAY
+from .._save.overlaps import Extent, overlapping
+from .._storage.memory import allocate
 from .._trees.nodes import Walker, contents_of
 from .._types.declarations import ArrayType
 from .adapt.mismatch_report import MismatchReport
 from .adapt.specs import Verdict, compare, spec_of
+from .adapt.state_matcher import ArrayPair, StateMatcher
+from .adapt.static_from_template import check_borrowed
 from .adapt.template_parts import classes_in
 from .arrays.reading import read_arrays
+from .build import build
 from .checkpoint import OpenCheckpoint
-from .matching import Match, Pair, Unread
 from .options import Request
 from .pipeline import Pipeline
 from .resolve.conversions import Target
-from .resolve.resolver import Resolver
-from .subtree import Subtree
+from .subtree import Subtree, value_of
 
 
 class _Fill(NamedTuple):
     """One of the state's arrays.
 
     Attributes:
-        memory: Its device and its range of addresses, if known. Two with the same are tied.
-        view: Its shape and strides within that.
+        copy_in: Copies a loaded array into it.
+        source: The stored array; or for one that is not dense, the loaded value.
+        memory: Where it lies, if it is dense.
     """
 
     path: KeyPath
     copy_in: Callable[[Any], object]
     target: Target
     source: Any
-    memory: object
-    view: object
+    memory: Array | None
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
-    """Load into a state, having matched all of it first."""
+    """Load into a state, or raise before anything in it changes."""
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
-    tree = pipeline.select_and_rename(by_key=True)
-    outline = _without_arrays(tree, pipeline.resolver)
-    plan = pipeline.plan(outline, {}, pipeline.resolver, keep_code=True)
-    stored = outline.value_in(pipeline.read_and_build(plan))
-    match = Match(state, stored, walker, partial(spec_of, walker=walker))
-    in_shards = (isinstance(getattr(p.stored, "stored", None), StoredShards) for p in match.pairs)
-    if file.shards is None and any(in_shards):
-        raise StructureError("the arrays lie in shard files; open their directory instead")
-    fills = _checked_fills(match, request, walker, tree.path)
-    _copy_arrays(fills, pipeline)
-    match.apply()
+    tree, report = pipeline.select_and_rename(by_key=True), MismatchReport("state", request.strict)
+    array_spec = partial(spec_of, walker=walker)
+    matcher = StateMatcher(tree, pipeline.resolver, pipeline.keys, report, array_spec)
+    result = matcher.result(state)
+    fills = list(_checked_fills(matcher.pairs, tree, pipeline, report))
+    if not report.lines:
+        _check_overlaps([one for one in fills if one.memory is not None], tree, pipeline, report)
+    report.raise_or_warn()
+    planned = pipeline.plan(result, matcher.resolver)
+    check_borrowed(matcher.borrowed, pipeline.build_aside, walker)
+    other_arrays = list(read_arrays(file, planned, request, pipeline.reporter))
+    build(planned, other_arrays)  # A trial on new containers, as a plugin or a hook may fail.
+    try:
+        for one, value in _loaded(fills, tree, pipeline):
+            _copy_in(one, value)
+            del value  # Before the next is read.
+    except PytreeError as error:
+        error.add_note("Some of the state's arrays may have been filled by now.")
+        raise
+    built = build(planned, other_arrays, matcher.into)
     pipeline.reporter.finish()
-    return match.result
+    return value_of(planned.tree.root, built)
 
 
-def _without_arrays(tree: Subtree, resolver: Resolver) -> Subtree:
-    """Put an `Unread` in place of each array that is a child. Plugins need the others now."""
-
-    def children_of(stored: Any) -> Iterable[Any]:
-        is_leaf = isinstance(stored, StoredNode) and resolver.is_opaque(stored.type)
-        return stored.children if isinstance(stored, Container) and not is_leaf else ()
-
-    parts = reachable([tree.root], children_of)
-    results: dict[Stored, Any] = {
-        part: Given(Unread(array)) for part in parts if (array := as_array(part)) is not None
-    }
-    holders = holders_of(results, parts, children_of)
-    for group in components([tree.root], children_of) if tree.may_loop else ():
-        if is_cycle(group, children_of) and group[-1] in holders:
-            problem = "arrays within a cycle cannot be filled in place; use load, with like="
-            raise tree.located(StructureError(problem), group[-1])
-    for stored in parts:
-        if stored in holders and stored not in results:
-            children = [results.get(c, c) if type(c) in KINDS else c for c in stored.children]
-            results[stored] = replace(stored, children=children)
-    return tree._replace(root=results.get(tree.root, tree.root)) if results else tree
-
-
-def _checked_fills(match: Match, request: Request, walker: Walker, prefix: KeyPath) -> list[_Fill]:
-    """Return what to fill, or raise with all that is amiss."""
-    findings, fills = MismatchReport("state", request.strict), []
-    for path, stored, given in match.mismatches:
-        findings.differ(where(prefix + path), stored, given)
-    for pair in match.pairs:
-        place, found = where(prefix + pair.path), pair.stored_spec
-        verdict = compare(pair.given_spec, found.dtype, found.shape, request)
+def _checked_fills(
+    pairs: list[ArrayPair], tree: Subtree, pipeline: Pipeline, report: MismatchReport
+) -> Iterator[_Fill]:
+    """Yield what to fill, and note what is amiss."""
+    walker = pipeline.resolver.walker
+    spaces: dict[int, dict[Any, Any]] = {}
+    for path, given, spec, stored in pairs:
+        source: Any = array_of(stored)
+        if type(source) is StoredShards and pipeline.file.shards is None:
+            raise StructureError("the arrays lie in shard files; open their directory instead")
+        if (
+            source is None
+        ):  # Only its plugin can tell the shape of such a one, as of a sparse array.
+            planned = pipeline.plan(Subtree(stored.table, stored, path), pipeline.resolver)
+            source = pipeline.read_and_build(planned)[stored.number]
+        found: Any = source.layout if isinstance(source, AnyArray) else spec_of(source, walker)
+        if found is None:
+            report.add_line(path, "only the state has an array of one shape and dtype")
+            continue
+        verdict = compare(spec, found.dtype, found.shape, pipeline.request)
         if verdict not in (Verdict.SAME, Verdict.CAST):
-            findings.add_array(verdict, place, found.dtype, found.shape, pair.given_spec)
+            report.add_array(verdict, path, found.dtype, found.shape, spec)
             continue
         try:
-            fills.append(_fill_of(pair._replace(path=prefix + pair.path), verdict, walker))
+            casts = (found.dtype, spec.dtype) if verdict is Verdict.CAST else None
+            one = _fill_of(path, given, source, casts, walker)
         except PytreeError as error:
-            findings.mismatches.append(f"{place}: {error}")
-    shared = [(prefix + first, prefix + second) for first, second in match.untied]
-    findings.untied += [f"{where(a)} and {where(b)}" for a, b in (*_untied(fills), *shared)]
-    for path in match.missing:
-        findings.add_missing(where(prefix + path))
-    for path in match.extra:
-        findings.add_extra(where(prefix + path))
-    findings.report()
-    return fills
+            report.add_line(path, str(error))
+            continue
+        if one.memory is not None and one.memory.address is None:  # Only its identity is known.
+            one.memory.shared = spaces.setdefault(id(given), {})
+        yield one
 
 
-def _fill_of(pair: Pair, verdict: Verdict, walker: Walker) -> _Fill:
-    given, stored = pair.given, pair.stored
+def _fill_of(
+    path: KeyPath, given: Any, source: Any, casts: tuple[str, str] | None, walker: Walker
+) -> _Fill:
     declaration = walker.declaration(type(given))
     if not isinstance(declaration, ArrayType) or declaration.filler is None:
         raise StructureError(
@@ -130,68 +121,98 @@ def _fill_of(pair: Pair, verdict: Verdict, walker: Walker) -> _Fill:
         )
     try:
         copy_in = declaration.filler(given)
-        if verdict is Verdict.CAST:  # The framework must have the file's dtype too.
-            empty = Array(pair.stored_spec.dtype, (0,), memoryview(bytearray()))
-            declaration.from_array(empty, "cpu")
+        if casts:  # The framework must have the file's dtype too.
+            declaration.from_array(Array(casts[0], (0,), memoryview(bytearray())), "cpu")
     except Exception as error:
         raise from_plugin(error, "fill", class_name(type(given)))
     contents = contents_of(given, declaration)
     is_dense = type(contents) is Array
-    if isinstance(stored, Unread) != is_dense or not (is_dense or type(stored) is type(given)):
+    if isinstance(source, AnyArray) != is_dense or not (is_dense or type(source) is type(given)):
         raise StructureError("only one side has a plain, dense array")
-    memory = view = None
-    if is_dense and contents.address is not None and contents.nbytes:
-        memory = (contents.device, *(contents.address + end for end in contents.bounds()))
-        view = (contents.shape, contents.strides)
-    dtype = pair.given_spec.dtype if verdict is Verdict.CAST else None
-    return _Fill(
-        pair.path, copy_in, Target(declaration.framework, "cpu", dtype), stored, memory, view
-    )
+    target = Target(declaration.framework, "cpu", casts and casts[1])
+    return _Fill(path, copy_in, target, source, contents if is_dense else None)
 
 
-def _untied(fills: list[_Fill]) -> Iterator[tuple[KeyPath, KeyPath]]:
-    """Yield the places that are one array in the state, and two in the file."""
-    firsts: dict[object, _Fill] = {}
+def _check_overlaps(
+    fills: list[Any], tree: Subtree, pipeline: Pipeline, report: MismatchReport
+) -> None:
+    """Note the stored arrays that would overwrite each other with different values."""
+    memories = [one.memory for one in fills]
+    layouts = [ArrayLayout(None, m.dtype, m.itemsize, m.shape, m.strides) for m in memories]
+    for extents in overlapping(memories, layouts):
+        group = [fills[index] for _, _, index in extents]
+        starts = [start - layouts[index].low for start, _, index in extents]
+        if not _overlap_alike_in_the_file(group, starts):
+            for one in _overwritten(group, extents, starts, tree, pipeline):
+                other = where(next(each.path for each in group if each is not one))
+                report.add_line(
+                    one.path,
+                    f"it shares memory with {other} in the state, and the file has other values "
+                    "for the two; untie them, or leave one out with strict=False",
+                )
+
+
+def _overlap_alike_in_the_file(group: list[Any], starts: list[int]) -> bool:
+    """Tell, without reading them, that some arrays agree wherever they overlap in the state."""
+    copies, shifts = set(), set()
+    for one, start in zip(group, starts, strict=True):
+        source, layout, strides = one.source, one.source.layout, _strides(one.memory)
+        place = (source.buffer, source.offset) if type(source) is StoredArray else (source, 0)
+        copies.add((place, layout.dtype, _strides(layout), start, strides, one.target))
+        is_bytewise = strides == _strides(layout) and one.target.dtype is None
+        shifts.add((place[0], place[1] - start) if is_bytewise else object())
+    return len(copies) == 1 or len(shifts) == 1
+
+
+def _strides(array: Any) -> tuple[int, ...]:
+    return tuple(array.strides or c_strides(array.shape, array.itemsize))
+
+
+def _overwritten(
+    group: list[Any], extents: list[Extent], starts: list[int], tree: Subtree, pipeline: Pipeline
+) -> list[_Fill]:
+    """Fill a copy of some arrays' memory, and return those that do not come out as stored."""
+    low = min(extent.start for extent in extents)
+    scratch = allocate(max(extent.end for extent in extents) - low)
+    offsets = {id(one): start - low for one, start in zip(group, starts, strict=True)}
+    digests = {}
+    for one, value in _loaded(group, tree, pipeline):
+        loaded = contents_of(value, pipeline.resolver.walker.declaration(type(value)))
+        loaded.copy_to((scratch, offsets[id(one)], _strides(one.memory)))
+        digests[id(one)] = xxhash.xxh3_128_digest(loaded.contiguous())
+    return [
+        one
+        for one, m in ((one, one.memory) for one in group)
+        if digests[id(one)]
+        != xxhash.xxh3_128_digest(
+            Array(
+                m.dtype, m.shape, scratch, m.strides, offsets[id(one)], m.itemsize, fields=m.fields
+            ).contiguous()
+        )
+    ]
+
+
+def _loaded(fills: list[_Fill], tree: Subtree, pipeline: Pipeline) -> Iterator[tuple[_Fill, Any]]:
+    """Read and verify a few arrays at a time, and yield each with what it is to fill."""
+    tree = tree.forked()
+    sources: dict[tuple[AnyArray, Target], Entry] = {}  # One for each way that an array is wanted.
+    fills_of: dict[int, list[_Fill]] = {}
     for one in fills:
-        if one.memory is not None:
-            first = firsts.setdefault(one.memory, one)
-            if first is not one and not _are_tied_in_the_file(first, one):
-                yield first.path, one.path
-
-
-def _are_tied_in_the_file(first: _Fill, second: _Fill) -> bool:
-    a, b = first.source.stored, second.source.stored
-    if not (isinstance(a, StoredArray) and isinstance(b, StoredArray)):
-        return bool(a == b)
-    same_bytes = (a.buffer, a.offset + a.layout.low) == (b.buffer, b.offset + b.layout.low)
-    return same_bytes and (first.view != second.view or a.layout.strides == b.layout.strides)
-
-
-def _copy_arrays(fills: list[_Fill], pipeline: Pipeline) -> None:
-    """Read a few arrays at a time. Each has been verified by the time it is copied."""
-    sources: dict[tuple[AnyArray, Target], AnyArray] = {}  # One for each way that it is wanted.
-    fills_of: dict[Stored, list[_Fill]] = {}
-    for one in fills:
-        if isinstance(one.source, Unread):
-            stored = one.source.stored
-            source = sources.setdefault((stored, one.target), replace(stored))
-            fills_of.setdefault(source, []).append(one)
-        else:
-            _copy_in(one, one.source)
-    targets = {source: target for (_, target), source in sources.items()}
-    tree = Subtree(StoredSequence(list, list(targets)))
-    try:
-        plan = pipeline.plan(tree, targets, pipeline.resolver)
-        arrays = read_arrays(pipeline.file, plan, pipeline.request, pipeline.reporter, briefly=True)
-        for read, value in arrays:
-            for one in fills_of[read]:
-                _copy_in(one, value)
-            del value  # Before the next is read.
-    except PytreeError as error:
-        if error.path and error.path not in {one.path for one in fills}:  # A position in `tree`.
-            error.path = fills_of[tree.root.children[bare(error.path[0])]][0].path
-        error.add_note("Some of the state's arrays may have been filled by now.")
-        raise
+        if one.memory is None:
+            yield one, one.source
+            continue
+        if (key := (one.source, one.target)) not in sources:
+            sources[key] = add_entry(tree.table, Shape(ARRAY), [one.source])
+        fills_of.setdefault(sources[key].number, []).append(one)
+    targets = {entry.number: target for (_, target), entry in sources.items()}
+    tree = tree._replace(paths={number: each[0].path for number, each in fills_of.items()})
+    planned = pipeline.plan(tree, pipeline.resolver, targets, list(targets))
+    for number, value in read_arrays(
+        pipeline.file, planned, pipeline.request, pipeline.reporter, briefly=True
+    ):
+        for one in fills_of[number]:
+            yield one, value
+        del value
 
 
 def _copy_in(one: _Fill, value: Any) -> None:

@@ -5,8 +5,10 @@ from typing import Any
 
 from .._base.array import Array
 from .._base.errors import PytreeError, StructureError, UnknownTypeError, from_plugin
+from .._document.entries import array_of, is_container, kind_of
 from .._document.labels import description
-from .._document.stored import AnyArray, StoredArray, as_array, as_container
+from .._document.layouts import AnyArray, StoredArray
+from .._document.wire import ARRAY
 from .._trust.finder import Unknown
 from .._types.registry import catalog_of
 from .adapt.selecting import as_path
@@ -40,15 +42,15 @@ class Lookup:
     def keys(self, path: Any) -> list[Any]:
         """Return the plain keys of a container."""
         tree = self.pipeline.select_to_view(as_path(path))
-        if (container := as_container(tree.root)) is None:
+        if not is_container(tree.root):
             problem = f"there are no keys, because this is a leaf: {description(tree.root)}"
             raise StructureError(problem).at(tree.path)
-        return [self.pipeline.file_keys.live(key) for key in container.keys]
+        return list(self.pipeline.file_keys.live_keys(tree.root))
 
     def small_array(self, path: Any) -> Any:
         """Load a small row-major array as the pipeline would, but sooner; or else give `None`."""
         tree, steps_left = self.pipeline.select_until_outdated(as_path(path))
-        stored = tree.root
+        stored = tree.root.value if kind_of(tree.root) == ARRAY else None
         if steps_left or type(stored) is not StoredArray:
             return None
         if not is_small_and_row_major(stored.layout):
@@ -62,7 +64,7 @@ class Lookup:
     def lazy_array(self, path: Any) -> LazyArray:
         """Return an array that is read where it is indexed."""
         tree = self.pipeline.select_to_view(as_path(path))
-        if (stored := as_array(tree.root)) is None:
+        if (stored := array_of(tree.root)) is None:
             raise StructureError(f"this is no plain array: {description(tree.root)}").at(tree.path)
         read = partial(self._read_part, tree, stored)
         return LazyArray(stored.layout.dtype, stored.layout.shape, read)

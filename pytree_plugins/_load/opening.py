@@ -11,9 +11,11 @@ from .._base.keys import where
 from .._base.limits import Limits
 from .._base.locks import Lock
 from .._base.text import listing
-from .._document.document import Document
-from .._document.stored import InBuffer
-from .._document.traversal import paths_to
+from .._document.document import parse
+from .._document.entries import entries_in
+from .._document.labels import paths_to
+from .._document.layouts import StoredArray
+from .._document.wire import ARRAY, BYTES
 from .._storage.blocks import BlockReader
 from .._storage.expanding import ExpandingReader
 from .._storage.framing import BLOCK_BYTES, Block, FileMap, block_count
@@ -94,7 +96,7 @@ class OpenFile:
             if random_access:
                 source = stack.enter_context(with_random_access(source))
             head, data = read_head(source, limits, stack)
-            self.document = Document(data, limits)
+            self.document = parse(data, limits)
             sizes = self.document.buffers.segment_sizes
             self._blocks = (
                 ExpandingReader(head, sizes, limits)
@@ -170,7 +172,7 @@ class OpenFile:
         self.read(everything, keep=False, on_read=on_read)
 
     def with_other_damage(
-        self, error: DamagedArraysError, arrays: Iterable[InBuffer]
+        self, error: DamagedArraysError, arrays: Iterable[StoredArray]
     ) -> DamagedArraysError:
         """Return an error that also names those of some arrays that have not been read yet."""
         if self.is_stream:
@@ -186,12 +188,12 @@ class OpenFile:
         for block in blocks:
             by_segment.setdefault(block.segment, []).append(block)
         document, arrays = self.document, []
-        for array in document.reachable(document.tree):
-            if isinstance(array, InBuffer):
-                segment, start, end = document.range_of(array)
+        for entry in entries_in(document.tree, ARRAY, BYTES):
+            if isinstance(entry.value, StoredArray):
+                segment, start, end = document.range_of(entry.value)
                 near = by_segment.get(segment, ())
                 if any(start < block.start + block.size and block.start < end for block in near):
-                    arrays.append(array)
+                    arrays.append(entry.number)
         error = damage_error(list(paths_to(document.tree, arrays).values()))
         error.blocks = blocks
         return error

@@ -1,7 +1,9 @@
 """`progress=`, over however many reads a load takes."""
 
 from .._document.document import Document
-from .._document.stored import InBuffer, StoredShards, StoredStack
+from .._document.entries import entries_in
+from .._document.layouts import StoredArray, StoredShards
+from .._document.wire import ARRAY, BYTES
 from .._storage.writer import Progress
 from .subtree import Subtree
 
@@ -15,10 +17,8 @@ class ProgressReporter:
     def expect(self, tree: Subtree, document: Document) -> None:
         """Start, with the bytes of a tree's arrays as the total."""
         if self._progress is not None:
-            parts = document.reachable(tree.root)
-            buffers = {part.buffer for part in parts if isinstance(part, InBuffer)}
-            for stack in (part for part in parts if isinstance(part, StoredStack)):
-                buffers.update(range(stack.buffer, stack.buffer + stack.layout.shape[0]))
+            parts = [entry.value for entry in entries_in(tree.root, ARRAY, BYTES)]
+            buffers = {part.buffer for part in parts if isinstance(part, StoredArray)}
             self._total = sum(document.buffers.sizes[buffer] for buffer in buffers)
             self._total += sum(p.layout.nbytes for p in parts if isinstance(p, StoredShards))
             self.advance(0)

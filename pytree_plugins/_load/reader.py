@@ -5,14 +5,13 @@ from typing import Any, Self, Unpack
 from .._base.locks import cached_property
 from .._base.signals import interruptible
 from .._storage.locations import Location
+from .adapt.keys import build_without_arrays
 from .arrays.slices import LazyArray
-from .build import build_without_arrays
 from .checkpoint import open_checkpoint
 from .in_place import fill
 from .lookup import Lookup
 from .options import LoadOptions, ReadOptions, Request, TreeOptions
 from .pipeline import Pipeline
-from .subtree import Subtree
 
 _CHANGE_HOW_KEYS_RESOLVE = {"types", "trust", "registered_only", "registry"}
 
@@ -45,8 +44,7 @@ class Reader:
     @cached_property
     def metadata(self) -> Any:
         """The metadata. What is unknown in it becomes a `Placeholder`."""
-        metadata = self._file.for_one_load(Subtree(self._file.document.metadata))
-        return build_without_arrays(metadata.root, self._lookup().pipeline.resolver)
+        return build_without_arrays(self._file.document.metadata, self._lookup().pipeline.resolver)
 
     @interruptible
     def keys(self, path: Any = ()) -> list[Any]:

@@ -8,7 +8,9 @@ from .._base.errors import CorruptFileError, ForeignFileError, invalid
 from .._base.limits import Limits
 from .._base.locks import Lock
 from .._base.sharded import Shard, ShardedArray
-from .._document.stored import StoredArray, StoredShards, as_array, as_container
+from .._document.entries import array_of, is_container, kind_of
+from .._document.layouts import StoredArray, StoredShards
+from .._document.wire import DICT
 from .._storage.framing import BLOCK_BYTES
 from .._storage.places import NamedPlace
 from .opening import OpenFile
@@ -82,9 +84,10 @@ class ShardFiles:
                     f"{len(self._files)} so far; raise the limit with `ulimit -n`"
                 )
             raise
-        tree = as_container(file.document.tree)
-        if tree is None or file.document.metadata != {"shard_file": name}:
+        tree, metadata = file.document.tree, file.document.metadata
+        label = [*metadata.keys, *metadata.children] if kind_of(metadata) == DICT else None
+        if not is_container(tree) or label != ["shard_file", name]:
             file.close()
             raise CorruptFileError(f"{place.name} is not the file that the index means")
-        arrays = zip(tree.keys, map(as_array, tree.children), strict=True)
+        arrays = zip(tree.keys, map(array_of, tree.children), strict=True)
         return _OpenShard(file, {key: array for key, array in arrays if type(key) in (str, int)})

@@ -1,32 +1,47 @@
 """What each stage of a load hands to the next."""
 
-from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .._base.errors import PytreeError
-from .._document.stored import KINDS, Stored
-from .._document.traversal import paths_to
+from .._document.entries import Entry, stored_at
+from .._document.labels import paths_to
+from .._document.table import Table
 
 
 class Subtree(NamedTuple):
-    """A stored value and its path in the file.
+    """A stored value, the table that it is in, and its path in the file.
 
-    Attributes:
-        may_loop: There may be cycles within it.
-        path_to: Finds a value's path within it, if it has runs, whose rows no walk can tell apart.
+    `paths` has those of any entries that are to be built although the value does not hold them.
     """
 
+    table: Table
     root: Any
     path: tuple[Any, ...] = ()
-    may_loop: bool = False
-    path_to: Callable[[Stored], tuple[Any, ...]] | None = None
+    paths: dict[int, tuple[Any, ...]] | None = None
 
-    def located(self, error: PytreeError, stored: Stored) -> PytreeError:
-        """Give an error the path of a value within this."""
-        if self.path_to is not None:
-            return error.at((*self.path, *self.path_to(stored)))
-        return error.at((*self.path, *paths_to(self.root, [stored]).get(stored, ())))
+    def at(self, root: Any) -> "Subtree":
+        """Return another value of the table, as the table is now, under the same path."""
+        is_entry = isinstance(root, Entry)
+        return self._replace(root=stored_at(self.table, root.number) if is_entry else root)
 
-    def value_in(self, built: Mapping[Stored, Any]) -> Any:
-        """Return the live value of the root. Plain data stands for itself."""
-        return built[self.root] if type(self.root) in KINDS else self.root
+    def forked(self) -> "Subtree":
+        """Return the same tree in a table that a stage may change."""
+        return self._replace(table=self.table.fork()).at(self.root)
+
+    def redirected(self, targets: dict[int, int]) -> "Subtree":
+        """Have every reference to some entries lead to others, the root included."""
+        self.table.redirect(targets)
+        if not isinstance(self.root, Entry):
+            return self
+        return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
+
+    def located(self, error: PytreeError, number: int) -> PytreeError:
+        """Give an error the path of an entry within this."""
+        if self.paths is not None:
+            return error.at(self.paths[number])
+        return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))
+
+
+def value_of(stored: Any, built: Any) -> Any:
+    """Return the live value of a stored one, given what has been built."""
+    return built[stored.number] if isinstance(stored, Entry) else stored

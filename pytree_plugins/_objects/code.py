@@ -41,6 +41,8 @@ def describe_omitted(value: Any) -> str:
 
     For code that is `kind name (package)`. A partial's name includes a hash of its arguments.
     """
+    if type(value) is functools.partial and not (value.args or value.keywords):
+        return describe_omitted(value.func)
     if (settings := _settings(value) if type(value) is functools.partial else None) is not None:
         name = what_is(value.func).rpartition(" ")[2]
         return f"functools.partial {name}#{xxhash.xxh3_64_hexdigest(ascii(settings).encode())}"

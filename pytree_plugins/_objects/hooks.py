@@ -1,6 +1,7 @@
 """What a class does about Python's copy protocol."""
 
 import copyreg
+import dataclasses
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
@@ -22,6 +23,21 @@ def reduce_ex(value: Any) -> Any:
 def hashes_by_value(cls: type) -> bool:
     """Tell whether the hash of an instance may depend on its state."""
     return class_attribute(cls, "__hash__") not in (None, vars(object)["__hash__"])
+
+
+def hashed_fields(cls: type) -> frozenset[str] | None:
+    """Return the fields that a hash visits, if dataclasses or attrs wrote it; or else `None`."""
+    owner = next(base for base in cls.__mro__ if "__hash__" in vars(base))
+    code = getattr(vars(owner)["__hash__"], "__code__", None)
+    file = "" if code is None else code.co_filename
+    if file.startswith("<attrs generated") and "__attrs_attrs__" in vars(owner):
+        fields = vars(owner)["__attrs_attrs__"]
+        return frozenset(f.name for f in fields if (f.eq if f.hash is None else f.hash))
+    is_generated = code is not None and code.co_qualname.startswith("__create_fn__")
+    if is_generated and dataclasses.is_dataclass(owner):
+        fields = dataclasses.fields(owner)
+        return frozenset(f.name for f in fields if (f.compare if f.hash is None else f.hash))
+    return None
 
 
 def has_own_reduce(cls: type) -> bool:

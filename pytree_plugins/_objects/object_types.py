@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from .._base.placeholder import StoredType
+from .attributes import TYPE_HINT
 from .names import Name, parents_name
 
 NEW = "pytree_plugins.new"
@@ -25,6 +26,8 @@ ARGUMENTS, KEYWORDS, SELF = "__args__", "__kwargs__", "__self__"
 STATE, DICT = "__state__", "__dict__"
 RESERVED = frozenset({ARGUMENTS, KEYWORDS, SELF, STATE, DICT})
 """The names of the children that are not attributes."""
+NOT_PLAIN = RESERVED | {"__class__", "__array_interface__", TYPE_HINT}
+"""Those, and the attributes that are not simply stored as children and set again."""
 
 
 class TrustRequirement(NamedTuple):

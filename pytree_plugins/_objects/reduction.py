@@ -1,10 +1,10 @@
 """Take an ordinary object apart, by Python's copy protocol, into a node with keyed children."""
 
 import copyreg
-from collections.abc import Container, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
-from itertools import chain
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
@@ -19,10 +19,9 @@ from typing import Any, NamedTuple
 
 from .._base.errors import UnsupportedTypeError
 from .._base.keys import GetAttrKey, Key, MappingKey, SequenceKey
-from .._base.placeholder import NodePlaceholder, Placeholder
+from .._base.placeholder import NodePlaceholder, Placeholder, stored_type_of
 from .._base.scalars import SCALARS
 from .._base.text import cause, class_name, what_is
-from .._types.tables import Table, attribute_columns
 from . import hooks
 from . import object_types as types
 from .attributes import TYPE_HINT, slots_of, state_of, type_hint_of
@@ -38,6 +37,8 @@ METHOD_DEFINITIONS = (
 
 _NEW, _NEW_WITH_KEYWORDS = vars(copyreg)["__newobj__"], vars(copyreg)["__newobj_ex__"]
 _RECONSTRUCTOR = vars(copyreg)["_reconstructor"]  # Private, but every old pickle names it.
+
+_ANSWERS: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("answers", default=None)
 
 
 class Reduction(NamedTuple):
@@ -57,6 +58,13 @@ class Reduction(NamedTuple):
     spread: Any = None
     state: Any = None
 
+    @property
+    def key_of_whole_state(self) -> str:
+        """The key under which the `spread` dict would be stored, if it had to stay whole."""
+        is_subclass = getattr(stored_type_of(self.stored), "name", None) == types.SUBCLASS
+        has_hook = self.cls is not None and hooks.has_setstate(self.cls)
+        return types.STATE if has_hook and not is_subclass else types.DICT
+
 
 class CannotReduceError(UnsupportedTypeError):
     """No trust would help to store a value. The message is the reason alone."""
@@ -75,7 +83,7 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
         what = "a module" if isinstance(value, ModuleType) else "code that no name leads to"
         raise CannotReduceError(f"it is {what}")
     try:
-        reduced = reducer(value) if reducer else hooks.reduce_ex(value)
+        reduced = _ask_once(value, reducer or hooks.reduce_ex)
         if not isinstance(reduced, str):
             return _object(value, _Protocol(*reduced), shared_states)
     except CannotReduceError:
@@ -91,19 +99,29 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     return _named(name, value)
 
 
-def plain_columns(values: list[Any]) -> Table | None:
-    """Return the children of many objects of one class, if each is just the same attributes."""
-    cls = type(values[0])
-    if not hooks.holds_only_attributes(cls):
-        return None
-    names = list(state_of(values[0], slots_of(cls)))
-    if TYPE_HINT in names or not _are_names(dict.fromkeys(names)):
-        return None
-    if cls.__dictoffset__:
-        in_order = list(chain.from_iterable(map(vars, values)))
-        if in_order != list(vars(values[0])) * len(values):
-            return None
-    return attribute_columns(values, names)
+@contextmanager
+def each_hook_once() -> Iterator[None]:
+    """Within the block, an object's hooks run once however often it is reduced.
+
+    A save also looks into the items of a set, to sort them; and a `__getstate__` may drain a queue.
+    """
+    token = _ANSWERS.set({})
+    try:
+        yield
+    finally:
+        _ANSWERS.reset(token)
+
+
+def _ask_once(value: Any, reducer: Callable[[Any], Any]) -> Any:
+    answers = _ANSWERS.get()
+    if answers is not None and id(value) in answers:
+        return answers[id(value)][1]
+    reduced = reducer(value)
+    if not isinstance(reduced, str):  # Its items and entries may be iterators.
+        reduced = [list(part or ()) if n in (3, 4) else part for n, part in enumerate(reduced)]
+    if answers is not None:
+        answers[id(value)] = value, reduced  # The value is kept, so that its id stays its own.
+    return reduced
 
 
 def _named(name: Name, value: Any) -> Reduction:
@@ -166,8 +184,8 @@ class _Protocol(NamedTuple):
 def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> Reduction:
     how, cls, maker, arguments, keywords = _creation(value, protocol)
     _, _, state, items, entries, setter = protocol
-    if sets_class(state):
-        raise CannotReduceError("its state would set its __class__, which a file may not")
+    if forbidden := forbidden_attribute(state):
+        raise CannotReduceError(f"its state would set its {forbidden}, which a file may not")
     base = hooks.base_that_copies(cls) if cls is type(value) and maker is None else None
     spread = None
     if base is not None and how == types.NEW and _is_interned(value, arguments):
@@ -197,10 +215,14 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     return Reduction(stored, cls, maker, spread, state)
 
 
-def sets_class(state: Any) -> bool:
-    """Tell whether setting a state's items as attributes would change an object's class."""
-    parts = state if type(state) is tuple else [state]
-    return any(isinstance(part, dict) and is_class(dict.get(part, "__class__")) for part in parts)
+def forbidden_attribute(state: Any) -> str | None:
+    """Return an attribute in a state that would change the object's class, or name an address."""
+    for part in state if type(state) is tuple else [state]:
+        if isinstance(part, dict) and is_class(dict.get(part, "__class__")):
+            return "__class__"
+        if isinstance(part, dict) and dict.__contains__(part, "__array_interface__"):
+            return "__array_interface__"
+    return None
 
 
 def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:

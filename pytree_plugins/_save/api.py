@@ -12,8 +12,9 @@ from .._storage.locations import Location, place_of
 from .._storage.writer import Progress
 from .._trees.ordering import Omit
 from .._types.registry import Registry
-from .encoding import Encoding
+from .encoding import encode
 from .prepared import PreparedSave
+from .problems import Problems
 from .queue import SaveQueue
 
 
@@ -119,6 +120,6 @@ def check(
         >>> [pt.keystr(error.path) for error in pt.check({"f": len, "n": 1, "o": [object()]})]
         ["['f']", "['o'][0]"]
     """
-    return Encoding(
-        tree, metadata=metadata, omit=omit, trust=trust, limits=limits, registry=registry
-    ).problems()
+    options: Any = {"omit": omit, "trust": trust, "limits": limits, "registry": registry}
+    result = encode(tree, metadata=metadata, every_problem=True, **options)
+    return result.errors if isinstance(result, Problems) else []

@@ -15,7 +15,6 @@ from .._document.wire import buffer_starts
 from .._storage.compression import Planes
 from .._storage.memory import allocate
 from .._storage.writer import Segment
-from .held import HeldArrays
 from .overlaps import Extent, overlapping
 
 _SMALL_BYTES = 64 << 10
@@ -40,7 +39,7 @@ class Placement:
         sizes: For each segment, the sizes of its buffers.
     """
 
-    def __init__(self, arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> None:
+    def __init__(self, arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> None:
         self._arrays, self._layouts = arrays, layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
@@ -134,8 +133,13 @@ class Placement:
 
     def _joined_whole(self, owners: list[int], starts: list[int]) -> bytes | None:
         """Copy small arrays in one call, if each is all of its `data`, as most are."""
-        memories = list(map(self._arrays.memories.__getitem__, owners))
-        if type(None) in map(type, memories) or not self._joined.keys().isdisjoint(owners):
+        memories = [
+            array.data
+            for array in map(self._arrays.__getitem__, owners)
+            if array.strides is None and array.fields is None and not array.offset
+        ]
+        are_whole = len(memories) == len(owners) and not any(map(callable, memories))
+        if not are_whole or not self._joined.keys().isdisjoint(owners):
             return None
         ends = list(map(add, starts, map(self._sizes.__getitem__, owners)))
         gaps = map(_GAPS.__getitem__, map(sub, starts, [0, *ends]))

@@ -1,19 +1,19 @@
 """Which ordinary objects and names a save may store, and what it says of the others."""
 
 import inspect
-from itertools import chain
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._base.errors import PytreeError, from_encoder
 from .._base.placeholder import NodePlaceholder, Placeholder, StoredType, stored_type_of
 from .._base.scalars import is_hashable
 from .._base.text import cause, class_name, what_is
 from .._objects import hooks, object_types
+from .._objects.attributes import class_attribute
 from .._objects.code import is_code
 from .._objects.names import Name, has_own_name, is_class
 from .._objects.object_types import TrustRequirement, exact_names
-from .._objects.reduction import CannotReduceError, Reduction, is_bound, plain_columns, reduce
+from .._objects.reduction import CannotReduceError, Reduction, is_bound, reduce
 from .._objects.trust import Trust
 from .._trees.nodes import Walker
 from .._trust.callbacks import call_need
@@ -23,42 +23,25 @@ from .._trust.resolving import NamedValue, resolve_trusted
 from .._types.catalog import Registration
 from .._types.declarations import Refusal
 from .._types.registry import catalog_of
-from .._types.tables import Table
+from .declared import DeclaredTypes
 from .refusals import unsupported, untrusted
-from .type_table import TypeTable
-
-
-class _Spread(NamedTuple):
-    """A dict of state whose entries were stored as the children of its owner."""
-
-    state: dict[str, Any]
-    owner: Any
+from .shared_states import SharedStates
 
 
 class Objects:
     """Takes values apart for one walk over a tree.
 
     Attributes:
-        is_lenient: Store what is not trusted too, to find out all that is `lacking`.
-        lacking: What was not trusted.
         call_needs: The types of callables that a file may hold, but a load itself may not call.
-        shared_states: The dicts of state that an earlier walk has found to be shared, by id.
+        states: The objects' dicts of state.
     """
 
-    def __init__(self, walker: Walker, types: TypeTable, trust: Trust) -> None:
+    def __init__(self, walker: Walker, types: DeclaredTypes, trust: Trust) -> None:
         self._walker, self._types = walker, types
         self.policy = TrustPolicy(walker.registry, trust)
         self.call_needs: dict[StoredType, TrustRequirement] = {}
-        self.is_lenient = False
-        self.lacking: set[TrustRequirement] = set()
-        self.shared_states: dict[int, Any] = {}
-        self._spread: dict[int, _Spread] = {}  # By the id of each dict of state.
-        self._in_columns: set[int] = set()  # The ids of those that were spread over columns.
-        self._tables: list[list[Any]] = []  # The objects that those belong to.
-        self._spread_twice: set[int] = set()
-        self._lacks: dict[
-            StoredType, list[TrustRequirement]
-        ] = {}  # The trust that each type lacks.
+        self.states = SharedStates()
+        self._lacks: dict[StoredType, list[TrustRequirement]] = {}
         self._classes_made: dict[object, type] = {}  # By a class, and the id of its maker.
         self._checked_calls: set[object] = set()  # Those that fit their signatures.
 
@@ -78,60 +61,92 @@ class Objects:
         is_record = isinstance(claim, Registration) and claim.is_undeclared_record
         return bool(is_record and hooks.written_hooks(cls))
 
-    def describe(self, value: Any, *, in_context: bool) -> tuple[Placeholder, bool]:
-        """Return a value as a file holds it, and whether it is trusted. Raise if it cannot be.
+    def describe(
+        self, value: Any, *, in_context: bool
+    ) -> tuple[Placeholder, list[TrustRequirement]]:
+        """Return a value as a file holds it, and the trust that it lacks. Raise if none would do.
 
         A context that may hold code stores its data whether or not that is trusted.
         """
         registry, cls = self._walker.registry, type(value)
-        refusal = is_hashable(cls) and catalog_of(registry).refusal_of(cls, fallback=True)
-        if not is_hashable(cls) or (
-            refusal and not (refusal.unless_trusted and self.is_trusted(cls))
-        ):
+        if self._is_refused(cls):
             raise unsupported(value, registry)
         try:
-            reduction = reduce(value, self.shared_states)
+            reduction = reduce(value)
+            state = id(reduction.spread)
+            if self.states.owners.get(state, value) is not value:  # Another object has it too.
+                reduction = reduce(value, {state})
             self._check_callable(reduction)
             reduction = self._with_class_made(reduction)
         except CannotReduceError as error:
             raise unsupported(value, registry, self._advice(cls), str(error)) from error.__cause__
         stored_type = stored_type_of(reduction.stored)
         assert stored_type is not None
-        if stored_type not in self._lacks:
-            self._lacks[stored_type] = self._resolve(value, reduction, stored_type)
-        lacks = self._lacks[stored_type]
-        if lacks and not (
-            _is_stored_without_trust(value, stored_type) if in_context else self.is_lenient
-        ):
-            raise untrusted(value, registry, self._advice(cls), lacks, self.policy)
+        owner = getattr(value, "__self__", None) if is_bound(value) else None
+        lacks = self._lacks_of(stored_type, reduction.cls, owner)
+        if isinstance(lacks, str):
+            raise unsupported(value, registry, None, lacks)
+        if lacks and in_context and not _is_stored_without_trust(value, stored_type):
+            raise self.untrusted(value, lacks)
         if reduction.cls is not None and reduction.state is not None:
             try:
                 self.policy.check_state(reduction.cls, reduction.state)
             except PytreeError as error:
                 raise from_encoder(error, "check", class_name(cls))
-        if not in_context:
-            self.lacking.update(lacks)
-        self._note(value, reduction, stored_type, is_trusted=not lacks)
-        return reduction.stored, not lacks
+        if reduction.cls is not None and reduction.maker is None and not lacks:
+            self._types.add_found_by_name(stored_type, reduction.cls, is_trusted=True)
+        if reduction.spread is not None:
+            self.states.add(value, reduction.spread, reduction.key_of_whole_state)
+        return reduction.stored, lacks
 
-    def _resolve(
-        self, value: Any, reduction: Reduction, stored_type: StoredType
-    ) -> list[TrustRequirement]:
-        """Do as a load will for a new type. Return the trust that it lacks."""
-        owner = getattr(value, "__self__", None) if is_bound(value) else None
-        classes = [reduction.cls] if reduction.cls else []
+    def untrusted(self, value: Any, lacks: list[TrustRequirement]) -> PytreeError:
+        """Return the error for a value that more trust would save."""
+        advice = self._advice(type(value))
+        return untrusted(value, self._walker.registry, advice, lacks, self.policy)
+
+    def plain_type(self, cls: type) -> StoredType | None:
+        """Return the type of a trusted class whose objects are nothing but their attributes."""
+        # A callable may go by a name, and only `reduce` can tell.
+        is_callable = class_attribute(cls, "__call__") is not None
+        if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
+            return None
+        stored_type = object_types.object_type(object_types.NEW, name := Name.of_class(cls))
+        if name.is_standard or any(map(hooks.is_built_in, cls.__mro__)) or not self.is_trusted(cls):
+            return None
+        if self._lacks_of(stored_type, cls, None):
+            return None
+        self._types.add_found_by_name(stored_type, cls, is_trusted=True)
+        return stored_type
+
+    def _is_refused(self, cls: type) -> bool:
+        if not is_hashable(cls):
+            return True
+        refusal = catalog_of(self._walker.registry).refusal_of(cls, fallback=True)
+        return refusal is not None and not (refusal.unless_trusted and self.is_trusted(cls))
+
+    def _lacks_of(
+        self, stored_type: StoredType, cls: type | None, owner: Any
+    ) -> list[TrustRequirement] | str:
+        """Do as a load will for a type. Return the trust that it lacks, or why none would do.
+
+        `owner` is the object of a bound method.
+        """
+        if stored_type in self._lacks:
+            return self._lacks[stored_type]
+        classes = [cls] if cls else []
         classes += () if owner is None else (owner if is_class(owner) else type(owner)).__mro__
         lacks = self.policy.lacks(stored_type)
         policy = self.policy.plus(exact_names(lacks)) if lacks else self.policy
         answer = resolve_trusted(stored_type, policy, ClassFinder([stored_type], classes, (), ()))
         if isinstance(answer, Unknown):
             if not answer.lacks:
-                raise unsupported(value, self._walker.registry, None, answer.advice)
-            return [*lacks, *answer.lacks]
-        if not isinstance(answer, NamedValue):
+                return answer.advice
+            lacks += answer.lacks
+        elif not isinstance(answer, NamedValue):
             self._types.declarations[stored_type] = answer
         if (need := call_need(stored_type, answer)) and not self.policy.allows(need):
             self.call_needs[stored_type] = need
+        self._lacks[stored_type] = lacks
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
@@ -163,56 +178,12 @@ class Objects:
         parts = stored.context, stored.attributes, stored.keys, stored.children
         return reduction._replace(stored=NodePlaceholder("node", stored_type, *parts), cls=cls)
 
-    def plain_type(self, value: Any) -> StoredType | None:
-        """Return the type of an object that is nothing but its attributes, having checked it."""
-        # A callable may go by a name, and only `reduce` can tell.
-        if not hooks.holds_only_attributes(type(value)) or callable(value):
-            return None
-        return stored_type_of(self.describe(value, in_context=False)[0])
-
-    def columns(self, values: list[Any]) -> Table | None:
-        """Return the attributes of many such objects, if all have the same."""
-        states = list(map(vars, values)) if type(values[0]).__dictoffset__ else []
-        identities = set(map(id, states))
-        are_own = len(identities) == len(states) and self._in_columns.isdisjoint(identities)
-        if not (are_own and self.shared_states.keys().isdisjoint(identities)):
-            return None
-        if table := plain_columns(values):
-            self._in_columns |= identities
-            self._tables.append(values if states else [])
-        return table
-
     def _advice(self, cls: type) -> str | None:
         claim = self._walker.claim(cls)
         if isinstance(claim, Registration) and claim.is_undeclared_record:
             hook = hooks.written_hooks(cls)[0]
             return f"it has its own {hook}, which a load must run; declare it with pt.record"
         return claim.advice if isinstance(claim, Refusal) else None
-
-    def _note(
-        self, value: Any, reduction: Reduction, stored_type: StoredType, *, is_trusted: bool
-    ) -> None:
-        if reduction.cls is not None and reduction.maker is None and is_trusted:
-            self._types.add_found_by_name(stored_type, reduction.cls, is_trusted=True)
-        if (state := reduction.spread) is None:
-            return
-        if self._spread.setdefault(id(state), _Spread(state, value)).owner is not value:
-            self._spread_twice.add(id(state))
-
-    def states_shared_with(self, *others: Any) -> dict[int, Any]:
-        """Return the dicts that were spread over an object's children, but have other owners.
-
-        Args:
-            others: Sets of the ids of the values that were saved.
-        """
-        shared = self._spread_twice.union(*(ids & self._spread.keys() for ids in others))
-        shared.update(*(self._in_columns.intersection(ids) for ids in others))
-        if both := self._in_columns.intersection(self._spread):
-            # An object may have been looked at both ways, and is then still the only owner.
-            owners = {id(self._spread[state].owner) for state in both}
-            alone = owners.intersection(map(id, chain.from_iterable(self._tables)))
-            shared |= {state for state in both if id(self._spread[state].owner) not in alone}
-        return {identity: self._spread.get(identity) for identity in shared}
 
     def _check_callable(self, reduction: Reduction) -> None:
         """Raise if a load would call something with arguments that it does not take."""

@@ -6,9 +6,9 @@ from itertools import compress
 from operator import add, attrgetter, le, sub
 from typing import Any, NamedTuple
 
+from .._base.array import Array
 from .._base.geometry import c_strides
 from .._document.layouts import ArrayLayout
-from .held import HeldArrays
 
 
 class Extent(NamedTuple):
@@ -19,7 +19,7 @@ class Extent(NamedTuple):
     array: int
 
 
-def overlapping(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
+def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
     """Yield each group of two or more arrays whose memory overlaps, in address order."""
     if _all_apart(arrays, layouts):
         return
@@ -46,12 +46,12 @@ def overlapping(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> Iterator[
                 pending += [run for strand in strands for run in _chains(strand)]
 
 
-def _all_apart(arrays: HeldArrays, layouts: Sequence[ArrayLayout]) -> bool:
+def _all_apart(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> bool:
     """Rule out any overlap, which most trees lack, at a fraction of the cost of finding one."""
-    if arrays.has_shared:
-        return False
-    firsts: list[Any] = arrays.addresses
+    firsts: list[Any] = [array.address and array.address + array.offset for array in arrays]
     if None in firsts:
+        if any(array.address is None and array.shared is not None for array in arrays):
+            return False
         known = [address is not None for address in firsts]
         firsts, layouts = list(compress(firsts, known)), list(compress(layouts, known))
     lows, highs = (list(map(attrgetter(end), layouts)) for end in ("low", "high"))
@@ -75,7 +75,7 @@ def _chains(extents: list[Extent]) -> list[list[Extent]]:
     return [*runs, extents[first:]] if len(extents) - first > 1 else runs
 
 
-def _untangle(group: list[Extent], arrays: HeldArrays) -> list[list[Extent]] | None:
+def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
     """Split arrays that interleave without touching, such as the columns of a matrix.
 
     Seen modulo a stride, each array covers one arc of a circle; arrays on separate arcs are apart.

@@ -7,13 +7,15 @@ from typing import Any
 
 from .._base.limits import Limits, limits_or_default
 from .._base.warn import warn
-from .._document.document import Document
+from .._document.document import Document, parse
+from .._document.labels import paths_to
 from .._storage.compressing import CompressingWriter
 from .._storage.memory import allocate
 from .._storage.places import Place
 from .._storage.writer import FileWriter, Progress, Segment
 from .buffers import ArrayReadError
-from .encoding import Encoding
+from .encoding import encode
+from .problems import Problems
 
 
 class PreparedSave:
@@ -33,7 +35,10 @@ class PreparedSave:
         progress: Progress | None = None,
         **options: Any,
     ) -> None:
-        self._encoded = Encoding(tree, limits=limits, **options).encoded()
+        encoded = encode(tree, limits=limits, **options)
+        if isinstance(encoded, Problems):
+            raise encoded.as_one()
+        self._encoded = encoded
         self._compress, self._fsync, self._progress = compress, fsync, progress
         self._limits = limits_or_default(limits)
         for warning in self._encoded.warnings:
@@ -41,7 +46,7 @@ class PreparedSave:
 
     def document(self) -> Document:
         """Return the document as a load would parse it."""
-        return Document(self._encoded.document, self._limits)
+        return parse(self._encoded.document, self._limits)
 
     def snapshot(self) -> None:
         """Copy the arrays' bytes, so that the program may change the tree."""
@@ -77,5 +82,5 @@ class PreparedSave:
         try:
             yield
         except ArrayReadError as failure:
-            path = self.document().path_to(~failure.index)
+            path = paths_to(self.document().tree, [failure.index]).get(failure.index, ())
             raise failure.error.at(path) from failure.error.__cause__

@@ -1,48 +1,69 @@
 """What a walk finds that cannot be saved, collected so that it can be said all at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from .._base.errors import LimitError, PytreeError
 from .._objects.object_types import TrustRequirement
 from .._trust.policy import TrustPolicy
-from .refusals import lacks_of, trust_advice
-from .trail import Trail
+from .refusals import trust_advice
 
 _MOST_LISTED = 20
+_MOST_MET = 1000
 
 
 class EnoughProblemsError(Exception):
-    """Ends a walk that has found more than an error could list."""
+    """Ends a walk that has found far more than an error could list."""
 
 
-class Problems(list[PytreeError]):
+class Problems:
     """Errors with their paths, in the order of the walk. With `every`, there is no limit."""
 
-    def __init__(self, trail: Trail, *, every: bool) -> None:
-        self._trail, self._every = trail, every
+    def __init__(self, path: Callable[[], Iterable[Any]], *, every: bool) -> None:
+        self._path, self._every = path, every
+        self.errors: list[PytreeError] = []
+        self._met = 0
+        self._lacking: set[TrustRequirement] = set()
+        self._first_untrusted: tuple[PytreeError, list[TrustRequirement]] | None = None
 
-    def add(self, error: PytreeError) -> None:
+    def _has_room(self) -> bool:
+        return self._every or len(self.errors) <= _MOST_LISTED
+
+    def add(self, error: PytreeError, *, is_listed: bool = True) -> None:
         """Note a problem with the value at hand, or raise if the walk cannot go on."""
         if isinstance(error, LimitError):
             raise error
-        self.append(error.at(self._trail.path()))
-        if len(self) > _MOST_LISTED and not self._every:
+        if is_listed and self._has_room():
+            self.errors.append(error.at(self._path()))
+        self._met += 1
+        if self._met > _MOST_MET and not self._every:
             raise EnoughProblemsError
 
-    def advise_trust(
-        self, all_lacking: Callable[[], set[TrustRequirement]], policy: TrustPolicy
+    def add_untrusted(
+        self,
+        lacks: list[TrustRequirement],
+        make_error: Callable[[], PytreeError],
+        *,
+        is_listed: bool = True,
     ) -> None:
+        """Note a value that more trust would save. No number of these ends the walk."""
+        self._lacking.update(lacks)
+        if is_listed and self._has_room():
+            self.errors.append(make_error().at(self._path()))
+            self._first_untrusted = self._first_untrusted or (self.errors[-1], lacks)
+
+    def advise_trust(self, policy: TrustPolicy) -> None:
         """Have the first error that asks for trust ask for all that the tree needs."""
-        if (error := next(filter(lacks_of, self), None)) is not None:
-            own = lacks_of(error)
-            whole = trust_advice({*own, *all_lacking()}, policy)
-            error.args = (error.args[0].replace(trust_advice(own, policy), whole),)
+        if self._first_untrusted is not None:
+            error, own = self._first_untrusted
+            advice = trust_advice(own, policy), trust_advice(self._lacking, policy)
+            error.args = (error.args[0].replace(*advice),)
 
     def as_one(self) -> PytreeError:
         """Return the first error, having added the others to its message."""
-        first, *others = self[:_MOST_LISTED]
+        first, *others = self.errors[:_MOST_LISTED]
         lines = [Exception.__str__(first), *(f"Also {error}" for error in others)]
-        if len(self) > _MOST_LISTED:
+        if len(self.errors) > _MOST_LISTED:
             lines.append("There are more, which pt.check lists")
         if others:
             first.args = ("\n".join(lines),)

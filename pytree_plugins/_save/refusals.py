@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._base.errors import BrokenAtSaveError, PluginError, PytreeError, UnsupportedTypeError
-from .._base.keys import Key
+from .._base.errors import BrokenAtSaveError, PluginError, UnsupportedTypeError
+from .._base.keys import check_keys, wrap_keys
 from .._base.scalars import is_hashable
 from .._base.text import brief, cause, what_is
-from .._document.wire import check_keys
 from .._objects.names import has_own_name
 from .._objects.object_types import TrustRequirement
-from .._trees.nodes import attributes_of, check_attributes
+from .._trees.nodes import check_attributes
 from .._trust.policy import TrustPolicy
 from .._types.declarations import TypeDeclaration
 from .._types.registry import Registry, broken_plugins_note, catalog_of
@@ -51,29 +50,20 @@ def untrusted(
         advice = f"code is stored by name, if it is trusted; {add}, or pass omit=callable"
     else:
         advice = f"no plugin declares it; {add}, declare it with pt.register, or pass omit="
-    error = _refused(value, registry, advice)
-    vars(error)["_lacks"] = lacks
-    return error
+    return _refused(value, registry, advice)
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
     """Return the error for a callable whose package is trusted, where that is not enough."""
-    error = UnsupportedTypeError(
+    return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"
     )
-    vars(error)["_lacks"] = [need]
-    return error
 
 
 def trust_advice(lacks: Iterable[TrustRequirement], policy: TrustPolicy) -> str:
     """Say which trust to add."""
     return f"add trust={policy.advised_names(lacks)}"
-
-
-def lacks_of(error: PytreeError) -> list[TrustRequirement]:
-    """Return the trust that an error asks for."""
-    return list(vars(error).get("_lacks", ()))
 
 
 def _refused(value: Any, registry: Registry, advice: str) -> UnsupportedTypeError:
@@ -94,19 +84,20 @@ def check_dict_keys(keys: list[Any]) -> None:
         )
 
 
-def check_node_keys(keys: Sequence[Key], kinds: str, bare_keys: list[Any]) -> None:
-    """Raise unless a load would accept the keys that a flatten function gave."""
+def check_node_keys(kinds: str, keys: Sequence[Any]) -> None:
+    """Raise unless a load would accept the bare keys that a flatten function gave."""
     try:
-        check_keys(kinds, bare_keys)
-        if len(set(bare_keys)) != len(keys) and len(set(keys)) != len(keys):
+        check_keys(kinds, keys)
+        if len(set(keys if len(kinds) == 1 else zip(kinds, keys, strict=True))) != len(keys):
             raise ValueError("two children have the same key")
     except (TypeError, ValueError) as error:
-        raise PluginError(f"this node's keys, {brief(keys)}, are invalid: {error}") from error
+        shown = brief(wrap_keys(kinds, keys))
+        raise PluginError(f"this node's keys, {shown}, are invalid: {error}") from error
 
 
-def saveable_attributes(declaration: TypeDeclaration, value: Any) -> dict[str, Any] | None:
+def saveable_attributes(
+    declaration: TypeDeclaration, attributes: dict[Any, Any]
+) -> dict[str, Any] | None:
     """Return a value's instance attributes, if it has any. Raise if a file may not hold them."""
-    attributes = attributes_of(declaration, value)
-    if attributes:
-        check_attributes(declaration, attributes)
-    return attributes
+    check_attributes(declaration, attributes)
+    return attributes or None

@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 from .._base.errors import LimitError, PytreeError, cycle
 from .._base.keys import Key, KeyPath
-from .._base.limits import DEFAULT_LIMITS
 from .._base.trampoline import Recursion, run
 from .._types.registry import Registry
 from .nodes import Node, Walker, keys_of, make_node
@@ -16,9 +15,10 @@ from .tree_walker import TreeWalker
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
 # A tree within these bounds is quick to flatten whatever it is, so only others are audited.
-_UNAUDITED_DEPTH = DEFAULT_LIMITS.max_depth
+_UNAUDITED_DEPTH = 200
 _UNAUDITED_NODES = 1_000_000
 _MOST_DEPTH = 100_000
+_MOST_REPEATED = 20_000_000
 
 
 def tree_flatten(
@@ -154,9 +154,9 @@ class _Audit:
             if (known := self._sizes[id(value)][0]) is None:
                 raise cycle(value)
             self._repeated += known
-            if self._repeated > DEFAULT_LIMITS.max_nodes:
+            if self._repeated > _MOST_REPEATED:
                 raise LimitError(
-                    f"shared containers repeat more than {DEFAULT_LIMITS.max_nodes:,} values, and "
+                    f"shared containers repeat more than {_MOST_REPEATED:,} values, and "
                     "tree operations visit every occurrence; stop at them with is_leaf="
                 )
             return known

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._base.array import Array, ArraySpec
-from .._base.errors import PluginError, PytreeError, from_encoder, from_plugin
-from .._base.keys import KEY_CLASSES, Key, MappingKey, SequenceKey
+from .._base.errors import PytreeError, from_encoder, from_plugin
+from .._base.keys import Key, MappingKey, SequenceKey, wrap_keys
 from .._base.locks import cached_property
 from .._base.placeholder import NodePlaceholder, Placeholder, stored_type_of
 from .._base.scalars import CORE_TYPES, SCALARS, is_hashable
 from .._base.sharded import ShardedArray
-from .._base.text import brief, class_name
+from .._base.text import class_name
 from .._objects.attributes import check_attribute_name, set_state
 from .._objects.names import Name
 from .._types.catalog import Registration
+from .._types.codecs import Codec, Parts, codec_of
 from .._types.declarations import (
     ArrayType,
     ClassDeclaration,
@@ -24,9 +25,6 @@ from .._types.declarations import (
     TypeDeclaration,
 )
 from .._types.registry import DEFAULT_REGISTRY, Registry, catalog_of
-
-Flattened: TypeAlias = tuple[tuple[Key, ...], Sequence[Any], Any]
-"""A node's keys, children and context."""
 
 
 class Node(NamedTuple):
@@ -89,6 +87,7 @@ class Walker:
         self.registry = registry or DEFAULT_REGISTRY
         self._looks_inside = looks_inside
         self.leaf_classes = set(_LEAVES)
+        self._codecs: dict[NodeType, Codec] = {}
         self._claims: dict[type, Registration | Refusal | None] = dict.fromkeys(_LEAVES)
 
     @cached_property
@@ -127,11 +126,17 @@ class Walker:
             if is_hashable(cls):
                 self.leaf_classes.add(cls)
             return None
-        keys, children, context = self._flatten(declaration, value)
+        kinds, bare_keys, children, context = self._split(declaration, value)
+        keys = tuple(wrap_keys(kinds, bare_keys))
         return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
 
-    def _flatten(self, declaration: NodeType, value: Any) -> Flattened:
-        return flatten_node(declaration, value)
+    def _split(self, declaration: NodeType, value: Any) -> Parts:
+        if declaration not in self._codecs:
+            self._codecs[declaration] = codec_of(declaration)
+        try:
+            return self._codecs[declaration].split(value)
+        except Exception as error:
+            raise from_encoder(error, "flatten", class_name(declaration.cls))
 
 
 def is_ordinary(cls: type, walker: Walker) -> bool:
@@ -144,25 +149,6 @@ def is_ordinary(cls: type, walker: Walker) -> bool:
         return False
     claim = walker.claim(cls)
     return claim is None or (isinstance(claim, Refusal) and claim.unless_trusted)
-
-
-def flatten_node(declaration: NodeType, value: Any) -> Flattened:
-    """Call a plugin's flatten function; return the keys, the children and the context."""
-    try:
-        pairs, context = declaration.flatten_with_keys(value)
-        keys, children = [], []
-        for key, child in pairs:
-            keys.append(key)
-            children.append(child)
-    except Exception as error:
-        raise from_encoder(error, "flatten", class_name(declaration.cls))
-    for key in keys:
-        if type(key) not in KEY_CLASSES:
-            raise PluginError(
-                f"flattening {class_name(declaration.cls)} gave the key {brief(key)}; "
-                "use pt.SequenceKey, pt.MappingKey or pt.GetAttrKey"
-            )
-    return tuple(keys), children, context
 
 
 def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] | None:

@@ -16,12 +16,12 @@ from .._base.scalars import CORE_TYPES, SCALARS
 from .._base.text import class_name, what_is
 from .._base.trampoline import Recursion, run
 from .._objects.reduction import reduce
-from .._types.declarations import LeafType, NodeType
-from .nodes import Flattened, Walker, attributes_of, contents_of, flatten_node, is_ordinary
+from .._types.declarations import LeafType
+from .nodes import Walker, attributes_of, contents_of, is_ordinary
 
 Omit: TypeAlias = Callable[[Any], bool] | None
 
-_LEVELS_IN_A_CYCLE = 6
+_LEVELS_IN_A_CYCLE, _MOST_LEVELS = 6, 400
 
 
 class _CycleError(Exception):
@@ -34,11 +34,10 @@ class Ordering:
     def __init__(
         self,
         walker: Walker,
-        max_depth: int,
         omit: Omit = None,
         is_trusted: Callable[[type], bool] = lambda cls: True,
     ) -> None:
-        self._walker, self._max_depth = walker, max_depth
+        self._walker = walker
         self._omit, self._is_trusted = omit, is_trusted
         # By the id of a value, which is kept, and by how many of its levels count.
         self._digests: dict[tuple[int, float], tuple[bytes | None, Any]] = {}
@@ -55,15 +54,14 @@ class Ordering:
             self._levels = _LEVELS_IN_A_CYCLE
             return self.sorted(items)
 
-    def flatten(self, declaration: NodeType, value: Any) -> Flattened:
-        """Do as `flatten_node` does, with an unordered node's children in their keys' order."""
-        keys, children, context = flatten_node(declaration, value)
-        if not declaration.unordered:
-            return keys, children, context
-        bare_keys = list(map(bare, keys))
-        ranks = {id(key): rank for rank, key in enumerate(self.sorted(bare_keys))}
-        order = sorted(range(len(keys)), key=lambda position: ranks[id(bare_keys[position])])
-        return tuple(keys[n] for n in order), [children[n] for n in order], context
+    def in_order_of_keys(
+        self, kinds: str, keys: tuple[Any, ...], children: list[Any]
+    ) -> tuple[str, tuple[Any, ...], list[Any]]:
+        """Sort an unordered node's kinds of keys, bare keys and children."""
+        ranks = {id(key): rank for rank, key in enumerate(self.sorted(list(keys)))}
+        order = sorted(range(len(keys)), key=lambda position: ranks[id(keys[position])])
+        kinds = kinds if len(kinds) == 1 else "".join(kinds[n] for n in order)
+        return kinds, tuple(keys[n] for n in order), [children[n] for n in order]
 
     def _digest(self, value: Any, depth: int) -> Recursion[bytes]:
         key = (id(value), self._levels - depth)
@@ -71,8 +69,8 @@ class Ordering:
             if (known := self._digests[key][0]) is None:
                 raise _CycleError
             return known
-        if self._levels == inf and depth > 2 * self._max_depth:
-            raise _CycleError  # If it is just too deep, the save will say so.
+        if self._levels == inf and depth > _MOST_LEVELS:
+            raise _CycleError  # A chain so long is treated alike, as its hooks may invent it.
         self._digests[key] = (None, value)
         digest = xxhash.xxh3_128(what_is(value).encode())
         try:

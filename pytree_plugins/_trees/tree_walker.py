@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from .._base.limits import DEFAULT_LIMITS
 from .._base.locks import cached_property
 from .._base.scalars import is_hashable
+from .._types.codecs import Parts
 from .._types.declarations import NodeType, TypeDeclaration
 from .._types.registry import Registry, catalog_of
-from .nodes import Flattened, Walker, flatten_node
+from .nodes import Walker
 from .ordering import Ordering
 
 
@@ -50,8 +50,10 @@ class TreeWalker(Walker):
 
     @cached_property
     def _ordering(self) -> Ordering:
-        return Ordering(Walker(self.registry), DEFAULT_LIMITS.max_depth)
+        return Ordering(Walker(self.registry))
 
-    def _flatten(self, declaration: NodeType, value: Any) -> Flattened:
-        flatten = self._ordering.flatten if declaration.unordered else flatten_node
-        return flatten(declaration, value)
+    def _split(self, declaration: NodeType, value: Any) -> Parts:
+        kinds, keys, children, context = super()._split(declaration, value)
+        if declaration.unordered:
+            kinds, keys, children = self._ordering.in_order_of_keys(kinds, keys, children)
+        return kinds, keys, children, context

@@ -100,7 +100,7 @@ class ClassFinder:
         passed, trusted, templates = (
             classes.get(name.last, []) for classes in (self._passed, self._trusted, self._templates)
         )
-        known = list(dict.fromkeys(passed + trusted + templates))
+        known = list({id(cls): cls for cls in passed + trusted + templates}.values())
 
         def namesakes(classes: list[type]) -> list[type]:
             # One class must not stand for two, so among namesakes it goes to the one that is lost.

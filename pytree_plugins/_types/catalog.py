@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from .._base.errors import NeedsCopyProtocolError, PluginError, UnsupportedTypeError, from_plugin
@@ -22,7 +23,7 @@ from .declarations import (
 )
 from .discovery import PluginInfo, claims_of, describe_claim
 from .ordinary_records import HookedRecord, OrdinaryRecord
-from .records import RecordNode, as_node_upgrade
+from .records import RecordNode, upgrade_fields
 
 _MOST_CACHED_MEMBERS = 4096
 
@@ -237,7 +238,7 @@ def _declare_member(claim: FamilyRegistration, cls: type) -> Registration | Refu
         member = member.by_fields
     upgrades = family.upgrades
     if type(member) in (RecordNode, OrdinaryRecord):
-        upgrades = {old: as_node_upgrade(step) for old, step in upgrades.items()}
+        upgrades = {old: partial(upgrade_fields, step) for old, step in upgrades.items()}
     member = replace(
         member,
         serialized_type_name=name,

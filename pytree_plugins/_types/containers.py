@@ -10,13 +10,14 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from weakref import ReferenceType
 
 from .._base.errors import PluginError
-from .._base.keys import MappingKey, SequenceKey
+from .._base.payloads import expect
 from .._base.text import brief, cause, class_name
 from .._objects.attributes import slots_of, state_of
 from .._objects.hooks import hashes_by_value, is_built_in
+from .codecs import Codec, Pairs, Parts, as_pairs
 from .declarations import NodeType
 
-_Pairs: TypeAlias = list[tuple[Any, Any]]
+_Items: TypeAlias = tuple[tuple[Any, ...], list[Any]]
 
 
 class ContainerOptions(TypedDict, total=False):
@@ -64,9 +65,9 @@ def mapping(
     return NodeType(
         cls,
         serialized_type_name=serialized_type_name,
-        unflatten_with_keys=container.unflatten,
         unordered=unordered,
         empty=empty,
+        **Codec(container.split, container.join, container.fill).functions(),
         **container.arguments(options),
     )
 
@@ -102,7 +103,9 @@ def sequence(
     return NodeType(
         cls,
         serialized_type_name=serialized_type_name,
-        unflatten=container.unflatten,
+        flatten_with_keys=container.flatten,
+        unflatten=container.rebuild,
+        fill=container.fill,
         empty=empty,
         **container.arguments(options),
     )
@@ -125,31 +128,29 @@ class _Container(ABC):
 
     def arguments(self, options: ContainerOptions) -> dict[str, Any]:
         has_state = self.cls.__dictoffset__ or self._slots
-        own = {"flatten_with_keys": self._flatten, "fill": self.fill}
-        return {"attributes": self._attributes if has_state else None, **own, **options}
+        return {"attributes": self._attributes if has_state else None, **options}
 
     @abstractmethod
-    def pairs(self, value: Any) -> _Pairs: ...
+    def items(self, value: Any) -> _Items:
+        """Return an instance's bare keys and its children."""
 
     @abstractmethod
-    def rebuild(self, pairs: _Pairs) -> Any: ...
+    def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
+        """Undo that."""
 
-    @abstractmethod
-    def fill(self, value: Any, pairs: _Pairs, context: None) -> None: ...
-
-    def _flatten(self, value: Any) -> tuple[_Pairs, None]:
-        pairs = self.pairs(value)
+    def checked_items(self, value: Any) -> _Items:
+        keys, children = self.items(value)
         # A wrong `build` must fail the save, and not the load. Trying it on every value would
         # double the work; the longest so far is the one that would show a limit on its size.
-        if len(pairs) > self._longest_built:
-            self._check_build(pairs)
-            self._longest_built = len(pairs)
-        return pairs, None
+        if len(keys) > self._longest_built:
+            self._check_build(keys, children)
+            self._longest_built = len(keys)
+        return keys, children
 
-    def _check_build(self, pairs: _Pairs) -> None:
+    def _check_build(self, keys: tuple[Any, ...], children: list[Any]) -> None:
         try:
-            built = self.rebuild(pairs)
-            if type(built) is self.cls and _same_items(dict(pairs), dict(self.pairs(built))):
+            built = self.make(keys, children.copy())
+            if type(built) is self.cls and _same_items((keys, children), self.items(built)):
                 return
             outcome = f"gives the {class_name(type(built))} {brief(built)}"
         except Exception as error:
@@ -163,7 +164,7 @@ class _Container(ABC):
         """Leave out the container's own workings, such as its table: `build` makes them anew."""
         if not (state := state_of(value, self._slots)):
             return state
-        rebuilt = self.rebuild(self.pairs(value))
+        rebuilt = self.make(*self.items(value))
         built = state_of(rebuilt, self._slots)
         return {
             name: each
@@ -215,8 +216,11 @@ def _parts(value: Any) -> list[Any] | None:
     return list(chain.from_iterable(state_of(value, slots_of(cls)).items()))
 
 
-def _same_items(ours: dict[Any, Any], theirs: dict[Any, Any]) -> bool:
-    return ours.keys() == theirs.keys() and not any(_differ(ours[k], theirs[k]) for k in ours)
+def _same_items(first: _Items, second: _Items) -> bool:
+    ours, theirs = (dict(zip(*items, strict=True)) for items in (first, second))
+    return ours.keys() == theirs.keys() and not any(
+        child is not theirs[key] and _differ(child, theirs[key]) for key, child in ours.items()
+    )
 
 
 def _differ(a: Any, b: Any) -> bool:
@@ -226,7 +230,7 @@ def _differ(a: Any, b: Any) -> bool:
 
 
 class _Mapping(_Container):
-    def pairs(self, value: Any) -> _Pairs:
+    def items(self, value: Any) -> _Items:
         # Another thread may be adding items. So they are taken in one call of `list`, which is
         # also the first to touch the iterator, and keeps no pair for a collection to start on.
         lazily = chain.from_iterable(chain(value.items()))
@@ -234,29 +238,37 @@ class _Mapping(_Container):
         # its length; the repeats then fail the save.
         most_items = 2 * len(value) + 1000
         flat = list(islice(lazily, 2 * most_items))
-        return list(zip(map(MappingKey, flat[::2]), flat[1::2], strict=True))
+        return tuple(flat[::2]), flat[1::2]
 
-    def rebuild(self, pairs: _Pairs) -> Any:
-        return self.unflatten(pairs, None)
+    def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
+        return self.build(dict(zip(keys, children, strict=True)))
 
-    def unflatten(self, pairs: _Pairs, context: None) -> Any:
-        return self.build({key.key: child for key, child in pairs})
+    def split(self, value: Any) -> Parts:
+        return "k", *self.checked_items(value), None
 
-    def fill(self, value: Any, pairs: _Pairs, context: None) -> None:
-        for key, child in pairs:
-            value[key.key] = child
+    def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: None) -> Any:
+        return self.make(expect(keys, kinds == "k", "a mapping has other keys"), children)
+
+    def fill(
+        self, value: Any, kinds: str, keys: Sequence[Any], children: list[Any], context: None
+    ) -> None:
+        for key, child in zip(keys, children, strict=True):
+            value[key] = child
 
 
 class _Sequence(_Container):
-    def pairs(self, value: Any) -> _Pairs:
+    def items(self, value: Any) -> _Items:
         children = list(value)
-        return list(zip(map(SequenceKey, range(len(children))), children, strict=True))
+        return tuple(range(len(children))), children
 
-    def rebuild(self, pairs: _Pairs) -> Any:
-        return self.build([child for _, child in pairs])
-
-    def unflatten(self, children: list[Any], context: None) -> Any:
+    def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
         return self.build(children)
 
-    def fill(self, value: Any, pairs: _Pairs, context: None) -> None:
+    def flatten(self, value: Any) -> tuple[Pairs, None]:
+        return as_pairs("i", *self.checked_items(value)), None
+
+    def rebuild(self, children: list[Any], context: None) -> Any:
+        return self.build(children)
+
+    def fill(self, value: Any, pairs: Pairs, context: None) -> None:
         value.extend(child for _, child in pairs)

@@ -251,7 +251,7 @@ class Family(Named):
     """Claims classes by a predicate. Files name a member by its module and class name.
 
     `serialized_type_name`, `aliases`, `version`, `upgrades` and `fallback` apply to every member.
-    With `declare=record`, a step of `upgrades` may take a dict of fields, as it does for `record`.
+    With `declare=record`, a step of `upgrades` takes a dict of fields, as it does for `record`.
 
     Attributes:
         claims: `cls -> bool`.

@@ -54,11 +54,11 @@ class PluginInfo(NamedTuple):
 @deferring
 def scan() -> list[PluginInfo]:
     """List the installed plugins, in an order that does not depend on how they were installed."""
-    import importlib.metadata  # Slow to import, and plain trees never need it.
+    import importlib_metadata  # Slow to import, and plain trees never need it.
 
     found: list[PluginInfo] = []
     seen: set[str] = set()
-    for distribution in importlib.metadata.distributions():
+    for distribution in importlib_metadata.distributions():
         plugins = list(_plugins_of(distribution))
         if plugins:
             # As with imports, the first copy on sys.path hides the others.

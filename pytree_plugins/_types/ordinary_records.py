@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._base.errors import StructureError, UnsupportedTypeError
 from .._base.keys import GetAttrKey
@@ -13,10 +13,9 @@ from .._base.text import brief, class_name, listing
 from .._objects import hooks, object_types
 from .._objects.attributes import check_attribute_name, slots_of, type_hint_of
 from .._objects.reduction import CannotReduceError, reduce
+from .codecs import Pairs, as_parts
 from .declarations import NodeType
 from .rebuilding import ObjectType, Rebuilder
-
-_Pairs: TypeAlias = list[tuple[Any, Any]]
 
 _ARGUMENTS = GetAttrKey(object_types.ARGUMENTS)
 # In a context, this says that the class declared its attributes. Those that it did not follow.
@@ -49,13 +48,13 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
     protocol = _CopyProtocol(cls)
     declared = set() if hooks.has_setstate(cls) else _declared_attributes(cls)
 
-    def flatten(value: Any) -> tuple[_Pairs, Any]:
+    def flatten(value: Any) -> tuple[Pairs, Any]:
         pairs, context = protocol.flatten(value)
         if declared:
             context = (*(context or ()), _DECLARED, *sorted(_names(pairs) - declared))
         return pairs, context
 
-    def fill(value: Any, pairs: _Pairs, context: Any) -> None:
+    def fill(value: Any, pairs: Pairs, context: Any) -> None:
         if declared and type(context) is tuple and _DECLARED in context:
             _check_still_declared(cls, _names(pairs) - declared, context)
         protocol.fill(value, pairs, context)
@@ -77,7 +76,7 @@ def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
     unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
     assert unflatten_fields is not None
 
-    def flatten(value: Any) -> tuple[_Pairs, Any]:
+    def flatten(value: Any) -> tuple[Pairs, Any]:
         pairs, context = protocol.flatten(value)
         return list(({_ARGUMENTS: ()} | dict(pairs)).items()), context
 
@@ -85,13 +84,13 @@ def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
         is_by_hooks = object_types.ARGUMENTS in arguments
         return protocol.rebuilder.create(arguments) if is_by_hooks else object.__new__(cls)
 
-    def fill(value: Any, pairs: _Pairs, context: Any) -> None:
+    def fill(value: Any, pairs: Pairs, context: Any) -> None:
         if fill_fields is None or _ARGUMENTS in dict(pairs):
             protocol.fill(value, pairs, context)
         else:
             fill_fields(value, pairs, context)
 
-    def unflatten(pairs: _Pairs, context: Any) -> Any:
+    def unflatten(pairs: Pairs, context: Any) -> Any:
         if _ARGUMENTS in dict(pairs):
             return protocol.made(protocol.fill, pairs, context)
         return unflatten_fields(pairs, context)
@@ -116,7 +115,7 @@ class _CopyProtocol:
         self._how = object_types.CALL if hooks.has_own_reduce(cls) else object_types.NEW
         self.rebuilder = Rebuilder(self._how, cls, lambda made: made is cls)
 
-    def flatten(self, value: Any) -> tuple[_Pairs, Any]:
+    def flatten(self, value: Any) -> tuple[Pairs, Any]:
         try:
             reduction = reduce(value)
         except CannotReduceError as error:
@@ -129,7 +128,7 @@ class _CopyProtocol:
             )
         return self._checked(list(zip(node.keys, node.children, strict=True))), node.context
 
-    def _checked(self, pairs: _Pairs) -> _Pairs:
+    def _checked(self, pairs: Pairs) -> Pairs:
         for key, _ in pairs:
             expect(key, GetAttrKey)
             if key.name == object_types.STATE:
@@ -138,10 +137,10 @@ class _CopyProtocol:
                 check_attribute_name(self._cls, key.name)
         return pairs
 
-    def fill(self, value: Any, pairs: _Pairs, context: Any) -> None:
-        self.rebuilder.fill(value, self._checked(pairs), context)
+    def fill(self, value: Any, pairs: Pairs, context: Any) -> None:
+        self.rebuilder.fill(value, *as_parts(self._checked(pairs), context))
 
-    def made(self, fill: Any, pairs: _Pairs, context: Any) -> Any:
+    def made(self, fill: Any, pairs: Pairs, context: Any) -> Any:
         value = self.rebuilder.create({key.name: child for key, child in self._checked(pairs)})
         fill(value, pairs, context)
         return value
@@ -158,7 +157,7 @@ def _annotated_names(cls: type) -> set[str]:
         return set()
 
 
-def _names(pairs: _Pairs) -> set[str]:
+def _names(pairs: Pairs) -> set[str]:
     return {expect(key, GetAttrKey).name for key, _ in pairs} - object_types.RESERVED
 
 

@@ -1,13 +1,13 @@
 """Put an ordinary object together again, from the children that `reduction` gave."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from types import FunctionType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._base.errors import StructureError
-from .._base.keys import GetAttrKey, MappingKey, SequenceKey, bare
 from .._base.payloads import expect
 from .._base.scalars import CORE_TYPES
 from .._base.text import class_name
@@ -15,14 +15,14 @@ from .._objects import hooks
 from .._objects import object_types as types
 from .._objects.attributes import set_state, type_hint_of
 from .._objects.names import is_class
-from .._objects.reduction import bind, sets_class
-from .tables import Table, Tabular, instances
-
-_Pairs: TypeAlias = list[tuple[Any, Any]]
+from .._objects.reduction import bind, forbidden_attribute
+from .codecs import Codec, Parts
+from .declarations import NodeType
+from .fields import PlainObjects
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ObjectType(Tabular):
+class ObjectType(NodeType):
     """A node that is made from some of its children, and then filled with the others.
 
     Attributes:
@@ -32,9 +32,9 @@ class ObjectType(Tabular):
     create: Callable[[dict[str, Any]], Any]
 
 
-def is_argument(key_kind: str, key: Any) -> bool:
-    """Tell whether a child is needed to make its object."""
-    return key_kind == "a" and key in (types.ARGUMENTS, types.KEYWORDS, types.SELF)
+def is_argument(name: str) -> bool:
+    """Tell whether the child of this name is needed to make its object."""
+    return name in (types.ARGUMENTS, types.KEYWORDS, types.SELF)
 
 
 @dataclass(frozen=True)
@@ -59,30 +59,23 @@ class Rebuilder:
 
     def declaration(self) -> ObjectType:
         """Return this as a type of node."""
+        codec = Codec(_never_split, self.join, self.fill)
+        is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
+        if is_plain and self.setter is None and self.may_fill(self.cls):
+            plain = PlainObjects(self.cls, self.join, self.fill)
+            codec = Codec(_never_split, plain.join, plain.fill, only_sets_attributes=True)
         return ObjectType(
             _Unnamed if self.how == types.METHOD or self.cls in (object, *CORE_TYPES) else self.cls,
             serialized_type_name=self.how,
-            flatten_with_keys=_never_flattened,
-            unflatten_with_keys=self.unflatten,
             create=self.create,
-            fill=self.fill,
             attributes=type_hint_of if self.maker is None else None,
-            from_columns=self.from_columns,
+            **codec.functions(),
         )
 
-    def from_columns(self, table: Table) -> list[Any] | None:
-        """Make many objects at once, if they are nothing but their attributes."""
-        is_plain = (
-            self.how == types.NEW and self.setter is None and types.RESERVED.isdisjoint(table)
-        )
-        if is_plain and hooks.holds_only_attributes(self.cls) and self.may_fill(self.cls):
-            return instances(self.cls, {sys.intern(name): table[name] for name in table})
-        return None
-
-    def unflatten(self, pairs: _Pairs, context: Any) -> Any:
+    def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: Any) -> Any:
         """Make an object, and fill it."""
-        value = self.create({key.name: child for key, child in pairs if type(key) is GetAttrKey})
-        self.fill(value, pairs, context)
+        value = self.create(named_children(kinds, keys, children))
+        self.fill(value, kinds, keys, children, context)
         return value
 
     def create(self, named: dict[str, Any]) -> Any:
@@ -108,32 +101,42 @@ class Rebuilder:
             self.maker, expect(owner, is_own, "a method is bound to another class's object")
         )
 
-    def fill(self, value: Any, pairs: _Pairs, context: Any) -> None:
+    def fill(
+        self, value: Any, kinds: str, keys: Sequence[Any], children: list[Any], context: Any
+    ) -> None:
         """Give an object its items, and then its state."""
-        if all(_sets_nothing(key, child) for key, child in pairs):
+        named = named_children(kinds, keys, children)
+        others = (
+            [] if kinds == "a" else [r for r in zip(cycle(kinds), keys, children) if r[0] != "a"]
+        )
+        named = {name: child for name, child in named.items() if not is_argument(name)}
+        if not others and named.keys() <= {types.STATE} and named.get(types.STATE) is None:
             return
-        pairs = [pair for pair in pairs if not _sets_nothing(pair[0], ...)]
         cls = type(value)
         is_code = isinstance(value, type | ModuleType | FunctionType) or self.how == types.METHOD
         if is_code or not self.may_fill(cls):
             raise StructureError(f"the file would set state on a {class_name(cls)}, and may not")
         # Methods are taken from the class, as the file chooses the instance's attributes.
         methods: Any = hooks.standard_base(cls) if self.how == types.SUBCLASS else cls
-        _extend(methods, value, [child for key, child in pairs if type(key) is SequenceKey])
-        for key, child in pairs:
-            if type(key) is MappingKey:
-                methods.__setitem__(value, key.key, child)
-        self._set_state(value, {bare(k): child for k, child in pairs if type(k) is GetAttrKey})
+        _extend(methods, value, [child for kind, _, child in others if kind == "i"])
+        for kind, key, child in others:
+            if kind == "k":
+                methods.__setitem__(value, key, child)
+        self._set_state(value, named)
 
     def _set_state(self, value: Any, named: dict[str, Any]) -> None:
         cls, is_spread = type(value), types.STATE not in named
-        expect(named, not sets_class(named), "an object's state would set its __class__")
+        for state in (named, named.get(types.STATE), named.get(types.DICT)):
+            forbidden = forbidden_attribute(state)
+            expect(state, not forbidden, f"an object's state would set its {forbidden}")
+        passes_hook = types.DICT in named or (not is_spread and len(named) > 1)
+        if hooks.has_setstate(cls) and (passes_hook or self.setter is not None):
+            self.check_state(cls, None)  # What the class's own hook never sees cannot be checked.
         if types.DICT in named:
             object.__setattr__(value, "__dict__", expect(named.pop(types.DICT), dict))
         elif self.how != types.SUBCLASS and hooks.has_setstate(cls) and is_spread:
             named = {types.STATE: {sys.intern(name): part for name, part in named.items()} or None}
         state = named.pop(types.STATE, None)
-        expect(state, not sets_class(state), "an object's state would set its __class__")
         if state is None:
             pass
         elif self.setter is not None:
@@ -151,14 +154,13 @@ class _Unnamed:
     """Stands for a class that a load does not know before it has the value."""
 
 
-def _never_flattened(value: Any) -> Any:
+def _never_split(value: Any) -> Parts:
     raise TypeError("tree operations see an ordinary object as one leaf")
 
 
-def _sets_nothing(key: Any, child: Any) -> bool:
-    if type(key) is not GetAttrKey:
-        return False
-    return is_argument("a", key.name) or (key.name == types.STATE and child is None)
+def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[str, Any]:
+    """Return those of a node's children whose keys are names."""
+    return {key: child for kind, key, child in zip(cycle(kinds), keys, children) if kind == "a"}
 
 
 def _extend(methods: Any, value: Any, items: Iterable[Any]) -> None:

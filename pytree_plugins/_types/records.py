@@ -2,28 +2,23 @@
 
 import dataclasses
 import enum
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._base.errors import NeedsCopyProtocolError, StructureError, UnsupportedTypeError
 from .._base.keys import GetAttrKey, bare
 from .._base.payloads import expect
 from .._base.text import brief, class_name, listing
 from .._objects import hooks
-from .._objects.attributes import class_attribute, set_state, slots_of, state_of
+from .._objects.attributes import class_attribute
+from .codecs import Codec, Pairs
 from .declarations import LeafType, NodeType
+from .fields import Defaults, ObjectFields, TupleFields
 from .ordinary_records import hooked_record, ordinary_record, without_declared_names
-from .tables import Table, Tabular, attribute_columns, instances, tuple_columns
-
-_Pairs: TypeAlias = list[tuple[Any, Any]]
-# Each field's name, and a function from the unfinished instance to its default, if it has one.
-_Fields: TypeAlias = dict[str, Callable[[Any], Any] | None]
 
 
-class RecordNode(Tabular):
+class RecordNode(NodeType):
     """A `NodeType` with the layout of `record`, so it also reads what a family of records wrote."""
 
 
@@ -70,22 +65,21 @@ def record(
         return RecordLeaf(
             cls, encode=_encode_member, decode=decode, upgrades=upgrades or {}, **named
         )
-    named["upgrades"] = {old: partial(_upgrade, step) for old, step in (upgrades or {}).items()}
+    named["upgrades"] = {
+        old: partial(upgrade_fields, step) for old, step in (upgrades or {}).items()
+    }
     if not _has_fields(cls):
         return ordinary_record(cls, named)
-    fields = _TupleRecord(cls) if issubclass(cls, tuple) else _ObjectRecord(cls)
-    cycles: dict[str, Any] = {}
-    if isinstance(fields, _ObjectRecord):
-        cycles = {"empty": partial(object.__new__, cls), "fill": fields.fill}
+    fields: TupleFields | ObjectFields
+    if issubclass(cls, tuple):
+        fields = TupleFields(cls, _tuple_defaults(cls))
+        codec, empty = Codec(fields.split, fields.join), None
+    else:
+        fields = ObjectFields(cls, _object_defaults(cls))
+        codec = Codec(fields.split, fields.join, fields.fill, only_sets_attributes=True)
+        empty = partial(object.__new__, cls)
     by_fields = RecordNode(
-        cls,
-        flatten_with_keys=fields.flatten,
-        unflatten_with_keys=fields.unflatten,
-        attributes=fields.attributes,
-        to_columns=fields.to_columns,
-        from_columns=fields.from_columns,
-        **cycles,
-        **named,
+        cls, attributes=fields.attributes, empty=empty, **codec.functions(), **named
     )
     return hooked_record(by_fields, named) if hooks.written_hooks(cls) else by_fields
 
@@ -96,18 +90,8 @@ def _has_fields(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or class_attribute(cls, "__attrs_attrs__") is not None
 
 
-def as_node_upgrade(step: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a family's step for its records, which takes either a node's parts or their fields."""
-    try:
-        inspect.signature(step).bind([], None)
-    except TypeError:
-        return partial(_upgrade, step)
-    except ValueError:  # It has no signature.
-        pass
-    return step
-
-
-def _upgrade(step: Callable[[Any], Any], pairs: _Pairs, context: Any) -> tuple[_Pairs, Any]:
+def upgrade_fields(step: Callable[[Any], Any], pairs: Pairs, context: Any) -> tuple[Pairs, Any]:
+    """Run a record's upgrade, which takes a dict of fields, as a node's."""
     fields = step({bare(key): child for key, child in pairs})
     return [(GetAttrKey(name), child) for name, child in fields.items()], without_declared_names(
         context
@@ -143,117 +127,21 @@ def _decode_member(cls: Any, payload: Any) -> Any:
     return cls.__members__[payload]
 
 
-class _Record:
-    """The fields of one class."""
-
-    def __init__(self, cls: type, fields: _Fields) -> None:
-        self.cls = cls
-        self.fields = fields
-        self.keys = [GetAttrKey(name) for name in fields]
-        self.slots = slots_of(cls)
-
-    def stored_fields(self, pairs: _Pairs, unset: Sequence[str] = ()) -> dict[str, Any]:
-        stored = {bare(key): child for key, child in pairs}
-        if stored.keys() == self.fields.keys():
-            return stored
-        lost = [brief(name) for name in stored if name not in self.fields]
-        gained = [
-            repr(name)
-            for name, default in self.fields.items()
-            if default is None and name not in stored and name not in unset
-        ]
-        problems = [f"no longer has the stored field {listing(lost)}"] if lost else []
-        if gained:
-            problems.append(f"has no default for the new field {listing(gained)}")
-        if problems:
-            raise StructureError(
-                f"{class_name(self.cls)} {' and '.join(problems)}; change the class back, or "
-                "declare it with pt.record(..., version=, upgrades=)"
-            )
-        return stored
+def _tuple_defaults(cls: type) -> Defaults:
+    names = class_attribute(cls, "_fields")
+    if type(names) is not tuple:
+        raise _holds_more(cls, tuple)
+    defaults = class_attribute(cls, "_field_defaults") or {}
+    return {name: _constant(defaults[name]) if name in defaults else None for name in names}
 
 
-class _TupleRecord(_Record):
-    def __init__(self, cls: type) -> None:
-        names = class_attribute(cls, "_fields")
-        if type(names) is not tuple:
-            raise _holds_more(cls, tuple)
-        defaults = class_attribute(cls, "_field_defaults") or {}
-        super().__init__(cls, {n: _constant(defaults[n]) if n in defaults else None for n in names})
-
-    def flatten(self, value: Any) -> tuple[_Pairs, None]:
-        return list(zip(self.keys, tuple.__iter__(value), strict=True)), None
-
-    def unflatten(self, pairs: _Pairs, context: None) -> Any:
-        stored = self.stored_fields(pairs)
-        values = [
-            default(None) if default and name not in stored else stored[name]
-            for name, default in self.fields.items()
-        ]
-        return tuple.__new__(self.cls, values)
-
-    def to_columns(self, values: list[Any]) -> Table | None:
-        return tuple_columns(values, list(self.fields))
-
-    def from_columns(self, table: Table) -> Iterable[Any] | None:
-        if table.keys() != self.fields.keys():
-            return None
-        rows = zip(*map(table.__getitem__, self.fields), strict=True)
-        return map(tuple.__new__, repeat(self.cls), rows)
-
-    def attributes(self, value: Any) -> dict[str, Any]:
-        return _without_caches(state_of(value, self.slots))
-
-
-class _ObjectRecord(_Record):
-    """A dataclass or an attrs class. The context lists the fields that were never set."""
-
-    def __init__(self, cls: type) -> None:
-        if dataclasses.is_dataclass(cls):
-            fields = {field.name: _dataclass_default(field) for field in dataclasses.fields(cls)}
-        else:
-            attributes = class_attribute(cls, "__attrs_attrs__")
-            fields = {field.name: _attrs_default(field.default) for field in attributes}
-        if base := next(filter(hooks.is_built_in, cls.__mro__), None):
-            raise _holds_more(cls, base)
-        super().__init__(cls, fields)
-
-    def flatten(self, value: Any) -> tuple[_Pairs, tuple[str, ...] | None]:
-        state = state_of(value, self.slots)
-        pairs = [(key, state[key.name]) for key in self.keys if key.name in state]
-        return pairs, tuple(name for name in self.fields if name not in state) or None
-
-    def unflatten(self, pairs: _Pairs, unset: tuple[str, ...] | None) -> Any:
-        value: Any = object.__new__(self.cls)
-        self.fill(value, pairs, unset)
-        return value
-
-    def to_columns(self, values: list[Any]) -> Table | None:
-        return attribute_columns(values, list(self.fields))
-
-    def from_columns(self, table: Table) -> Iterable[Any] | None:
-        is_whole = table.keys() == self.fields.keys()
-        return instances(self.cls, {n: table[n] for n in self.fields}) if is_whole else None
-
-    def fill(self, value: Any, pairs: _Pairs, unset: tuple[str, ...] | None) -> None:
-        if unset is not None:
-            expect(unset, tuple[str, ...])
-        stored = self.stored_fields(pairs, unset or ())
-        for name, default in self.fields.items():
-            if name in stored:
-                set_state(value, name, stored[name])
-            elif default is not None and name not in (unset or ()):
-                set_state(value, name, default(value))
-
-    def attributes(self, value: Any) -> dict[str, Any]:
-        state = state_of(value, self.slots)
-        return _without_caches({name: state[name] for name in state if name not in self.fields})
-
-
-def _without_caches(state: dict[str, Any]) -> dict[str, Any]:
-    if "_attrs_cached_hash" in state:
-        state["_attrs_cached_hash"] = None  # Strings hash differently in every process.
-    return state
+def _object_defaults(cls: type) -> Defaults:
+    if base := next(filter(hooks.is_built_in, cls.__mro__), None):
+        raise _holds_more(cls, base)
+    if dataclasses.is_dataclass(cls):
+        return {field.name: _dataclass_default(field) for field in dataclasses.fields(cls)}
+    attributes = class_attribute(cls, "__attrs_attrs__")
+    return {field.name: _attrs_default(field.default) for field in attributes}
 
 
 def _constant(default: Any) -> Callable[[Any], Any]:

@@ -124,7 +124,6 @@ def test_a_distribution_runs_only_the_source_that_scipy_writes(family, change):
         pt.loads(data, trust=trust)
 
 
-@pytest.mark.xfail(strict=True, reason="`check_state` sees only what `__setstate__` is given")
 def test_source_cannot_be_set_as_a_plain_attribute():
     # The load would not run it, but a later `copy.deepcopy` or `sklearn.clone` would.
     document, segments = forge.split(data := pt.dumps(stats.norm, trust="scipy"))

@@ -2,93 +2,87 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..._document.stored import (
-    KINDS,
-    Container,
-    InBuffer,
-    Stored,
-    StoredDict,
-    StoredShards,
-    as_container,
-)
-from ..._document.traversal import reachable
-from ..build import build_without_arrays
+from ..._document.entries import Entry, search
+from ..._document.wire import ARRAY, BYTES
+from ..build import build
+from ..construct import unhashable_key
+from ..resolve.planning import plan
 from ..resolve.resolver import Resolver
+from ..subtree import Subtree, value_of
 
 _MOST_PARTS_OF_A_KEY = 200
 
 
-class KeyIndex(NamedTuple):
-    """A container, and the positions of those keys that are scalars."""
-
-    stored: Any  # Keeps its id its own.
-    container: Container
-    positions: dict[Any, int]
+def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
+    """Build a value that needs only the document, such as the metadata."""
+    if not isinstance(root, Entry):
+        return root
+    planned = plan(Subtree(root.table, root), resolver, keep_unknown=keep_unknown)
+    return value_of(root, build(planned, ()))
 
 
 class KeyFinder:
     """Indexes each container once. `indexes` is where to keep those that need no plugin."""
 
-    def __init__(self, resolver: Resolver, indexes: dict[int, KeyIndex] | None = None) -> None:
+    def __init__(
+        self, resolver: Resolver, indexes: dict[int, dict[Any, int]] | None = None
+    ) -> None:
         self._resolver = resolver
         self._indexes = {} if indexes is None else indexes
-        self._live_positions: dict[Container, dict[Any, int]] = {}
+        self._live_indexes: dict[int, dict[Any, int]] = {}
 
-    def live(self, key: Any) -> Any:
-        """Build a stored key, so that it can be compared with a user's."""
-        if type(key) not in KINDS and type(key) not in (list, dict):
-            return key
-        if not self._is_worth_building(key):
-            return key
-        # Built as the key of a dict, so that it is known to be hashable.
-        return next(iter(build_without_arrays(StoredDict([key], [None]), self._resolver)))
+    def live_keys(self, container: Entry) -> Sequence[Any]:
+        """Build a container's keys, so that they can be compared with a user's.
 
-    def _is_worth_building(self, key: Any) -> bool:
+        A key that only has an identity stays an `Entry`.
+        """
+        keys = container.keys
+        if not container.shape.has_own_keys:
+            return keys
+        numbers = [k.number for k in keys if isinstance(k, Entry) and self._is_worth_building(k)]
+        if not numbers:
+            return keys
+        tree = Subtree(container.table, container)
+        planned = plan(tree, self._resolver, roots=numbers, keep_unknown=True, are_keys=True)
+        built, wanted = build(planned, ()), set(numbers)
+        live = [built[k.number] if isinstance(k, Entry) and k.number in wanted else k for k in keys]
+        try:
+            set(live)
+        except Exception as error:
+            raise unhashable_key(error) from error
+        return live
+
+    def _is_worth_building(self, key: Entry) -> bool:
         """An array is hashed by its identity, and so is whatever leads to much else."""
-        resolver = self._resolver
-        is_graph = resolver.has_objects or resolver.document.has_cycles
+        is_graph = self._resolver.has_objects or key.table.has_links
         room = _MOST_PARTS_OF_A_KEY if is_graph else sys.maxsize
 
-        def parts_of(stored: Stored) -> list[Any]:
+        def parts_of(entry: Entry) -> list[Entry]:
             nonlocal room
-            parts = list(islice(stored.parts(), room))
-            room -= len(parts)
-            return parts
+            room -= entry.size + 1
+            return entry.parts() if room > 0 else []
 
-        parts = reachable([key], parts_of)
-        return room > 0 and not any(isinstance(part, InBuffer | StoredShards) for part in parts)
+        parts = search([key], parts_of)
+        return room > 0 and not any(part.kind in (ARRAY, BYTES) for part in parts)
 
-    def index(self, stored: Any) -> KeyIndex | None:
-        """Return the index of a container; `None` for a leaf."""
-        index = self._indexes.get(id(stored))
-        if index is None and (container := as_container(stored)) is not None:
-            keys = () if type(container.keys) is range else container.keys
-            index = KeyIndex(stored, container, _positions(keys))
-            self._indexes[id(stored)] = index
-        return index
-
-    def position(self, index: KeyIndex, key: Any) -> int | None:
-        """Return where a container has a key, if it does."""
-        container, count = index.container, len(index.container.keys)
-        if type(key) is int and container.key_kinds == "i":
-            if -count <= key < 0:
-                return count + key
-            if type(container.keys) is range:
-                return key if 0 <= key < count else None
-        if type(key) is str or type(key) is int:  # Only other keys can be worth a plugin.
-            return index.positions.get(key)
-        if container not in self._live_positions:
-            self._live_positions[container] = _positions(list(map(self.live, container.keys)))
-        return self._live_positions[container].get(key)
+    def position(self, container: Entry, key: Any) -> int | None:
+        """Return where a container has a key that equals this one, if it does."""
+        if type(key) is int and container.key_kinds == "i" and -container.size <= key < 0:
+            return container.size + key
+        if type(key) is int and container.shape.keys is None and not container.shape.has_own_keys:
+            return key if 0 <= key < container.size else None
+        if container.number not in self._indexes:
+            self._indexes[container.number] = _positions(container.keys)
+        if (position := self._indexes[container.number].get(key)) is not None:
+            return position
+        # Only now is it worth a plugin: `1` also finds `np.int64(1)`, as it does in a dict.
+        if container.number not in self._live_indexes:
+            self._live_indexes[container.number] = _positions(self.live_keys(container))
+        return self._live_indexes[container.number].get(key)
 
 
 def _positions(keys: Sequence[Any]) -> dict[Any, int]:
-    """Return the first position of each key that could be one. A file may hold any."""
-    return {
-        key: position
-        for position, key in reversed(list(enumerate(keys)))
-        if type(key) is not list and type(key) is not dict
-    }
+    """Return the first position of each key. A file may repeat one."""
+    return dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))

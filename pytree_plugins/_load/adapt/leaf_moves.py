@@ -11,7 +11,7 @@ from ..._base.errors import StructureError
 from ..._base.limits import Limits, past_limit
 from ..._base.text import brief
 from ..._base.trampoline import Recursion, run
-from ..._document.stored import Stored, as_container
+from ..._document.entries import is_container
 from .keys import KeyFinder
 from .selecting import as_path
 
@@ -35,7 +35,7 @@ class _Wish(NamedTuple):
 
 def moves_of_leaves(
     root: Any,
-    cyclic: set[Stored],
+    cyclic: set[int],
     function: Callable[[tuple[Any, ...]], Any],
     keys: KeyFinder,
     limits: Limits,
@@ -45,23 +45,23 @@ def moves_of_leaves(
     One of the `cyclic` containers is entered once, and counts as a leaf wherever it comes again.
     """
     arrivals: Counter[tuple[Any, ...]] = Counter()  # How many leaves go to each path, or below it.
-    entered: set[Stored] = set()
+    entered: set[int] = set()
     if run(_count(root, cyclic, {})) > limits.max_nodes:
         what = "rename= with a function would visit too many paths of shared containers"
         raise past_limit(limits, "max_nodes", what)
 
     def wish_of(stored: Any, old: tuple[Any, ...]) -> Recursion[_Wish]:
-        container = as_container(stored)
-        if container in cyclic:
-            container = None if stored in entered else container
-            entered.add(stored)
-        if container is None or not container.children:  # An empty one goes as a leaf does.
+        is_open = is_container(stored) and stored.size > 0  # An empty one goes as a leaf does.
+        if is_open and stored.number in cyclic:
+            is_open = stored.number not in entered
+            entered.add(stored.number)
+        if not is_open:
             new = _ask(function, old) if old else old
             arrivals.update(new[:length] for length in range(len(new) + 1))
             return _Wish(stored, old, new, 1, [])
         children = []
-        for key, child in zip(container.keys, container.children, strict=True):
-            children.append((yield wish_of(child, (*old, keys.live(key)))))
+        for key, child in zip(keys.live_keys(stored), stored.children, strict=True):
+            children.append((yield wish_of(child, (*old, key))))
         parents = {child.new[:-1] if child.new else None for child in children}
         parent = parents.pop() if len(parents) == 1 else None
         return _Wish(stored, old, parent, sum(child.leaves for child in children), children)
@@ -100,14 +100,15 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
     return new
 
 
-def _count(stored: Any, cyclic: set[Stored], counts: dict[int, int]) -> Recursion[int]:
+def _count(stored: Any, cyclic: set[int], counts: dict[int, int]) -> Recursion[int]:
     """Count the paths below a value, without following each."""
-    if id(stored) in counts:
-        return counts[id(stored)]
-    container, count = as_container(stored), 1
-    counts[id(stored)] = 1
-    for child in () if container is None else container.children:
+    if not is_container(stored):
+        return 1
+    if stored.number in counts:
+        return counts[stored.number]
+    count = counts[stored.number] = 1
+    for child in stored.children:
         count += yield _count(child, cyclic, counts)
-    if container not in cyclic:
-        counts[id(stored)] = count
+    if stored.number not in cyclic:
+        counts[stored.number] = count
     return count

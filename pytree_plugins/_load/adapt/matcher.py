@@ -1,344 +1,306 @@
-"""The stage for `like=`: check a stored tree against a template, and take what the file lacks."""
+"""The one matcher: it walks a stored tree beside the caller's, for `like=` and for `load_into`.
 
-from collections.abc import Mapping, Sequence
+It pairs children by key, takes from the caller's tree what the file lacks, and notes every
+difference. What to do with an array, and with a container that has matched, is up to a subclass.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
-from numbers import Number
 from typing import Any, NamedTuple
 
 from ..._base.array import ArraySpec, describe
 from ..._base.errors import PytreeError
-from ..._base.keys import Key, bare, where
-from ..._base.text import brief, class_name, what_is
+from ..._base.keys import Key, bare, split_keys, wrap_keys
+from ..._base.text import class_name, what_is
 from ..._base.trampoline import Recursion, run
-from ..._document.cycles import on_cycles, with_cycles_closed
-from ..._document.labels import description
-from ..._document.stored import (
-    KINDS,
-    AnyArray,
-    Attributed,
-    Container,
-    Given,
-    Omitted,
-    Stored,
-    StoredClass,
-    StoredDict,
-    StoredLeaf,
-    StoredNode,
-    StoredSequence,
-    as_array,
-    as_container,
+from ..._document import graph, wire
+from ..._document.entries import (
+    Entry,
+    add_container,
+    add_entry,
+    add_live_value,
+    is_container,
+    kind_of,
+    numbers_of,
 )
-from ..._document.traversal import holders_of, reachable
-from ..._document.wire import KIND_OF_KEY_CLASS
+from ..._document.labels import description
 from ..._objects.code import describe_omitted
 from ..._objects.object_types import is_by_trust
 from ..._trees.nodes import Node, attributes_of, keys_of
 from ..._trust.finder import Unknown
 from ..._types.declarations import LeafType
-from ..options import Request
-from ..resolve.conversions import AS_SAVED, Target
 from ..resolve.resolver import Resolver
 from ..subtree import Subtree
 from .keys import KeyFinder
 from .mismatch_report import MismatchReport
-from .specs import Verdict, accepts, compare, is_array_like, spec_of
+from .specs import spec_of
 from .static_from_template import Borrowed
 from .template_parts import match_template_keys, open_object
 
-
-class _LaterCheck(NamedTuple):
-    """A leaf, such as a sparse array, whose shape only its plugin can tell."""
-
-    place: str
-    stored: StoredLeaf
-    spec: ArraySpec
+_BUILTIN_CLASSES = {wire.LIST: list, wire.TUPLE: tuple, wire.DICT: dict}
 
 
-class Fitted(NamedTuple):
-    """A tree that has the template's code and, unless strict, its keys.
+class Child(NamedTuple):
+    """A child of a matched container. `position` is that of its key in the template."""
 
-    Attributes:
-        tree: That tree.
-        targets: Where the template wants each array.
-        resolver: One that knows which of the template's classes stand for which stored ones.
-        later: The leaves to check once they are built.
-        unchecked: Where the file has a node of an unknown type.
-        borrowed: The untrusted data that the template has supplied.
-    """
-
-    tree: Subtree
-    targets: Mapping[AnyArray, Target]
-    resolver: Resolver
-    later: Sequence[_LaterCheck] = ()
-    unchecked: Sequence[str] = ()
-    borrowed: Sequence[Borrowed] = ()
-
-    def check_leaves(self, built: Mapping[Stored, Any]) -> None:
-        """Raise for what could not be checked before it was built."""
-        if not self.later and not self.unchecked:
-            return
-        findings = MismatchReport("template", mismatches=list(self.unchecked))
-        for place, stored, spec in self.later:
-            found = spec_of(built.get(stored), self.resolver.walker)
-            if found is not None and not accepts(spec, found.dtype, found.shape):
-                shapes = describe(found.dtype, found.shape), describe(spec.dtype, spec.shape)
-                findings.differ(place, *shapes)
-        findings.report()
-
-
-def fit(tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder) -> Fitted:
-    """Fit a tree to `request.like`, or raise with every mismatch."""
-    if request.like is None:
-        return Fitted(tree, {}, resolver)
-    fitter = _Fitter(tree, request, resolver.copy(), keys)
-    try:
-        root = run(fitter.fit(tree.root, request.like))
-    except PytreeError as error:
-        raise error.at(fitter.path)
-    fitter.findings.report()
-    if tree.may_loop:
-        root = with_cycles_closed(root, fitter.changed, on_cycles(tree.root))
-    checks = fitter.later, fitter.unchecked, fitter.borrowed
-    return Fitted(tree._replace(root=root), fitter.targets, fitter.resolver, *checks)
-
-
-class _Row(NamedTuple):
-    """A child of a fitted container."""
-
-    template_position: int
+    position: int
     key: Key
     stored_key: Any
-    child: Any
+    stored: Any
 
 
-class _Fitter:
+class Matcher:
+    """Matches one tree. The caller's tree is called the template here, whichever it is.
+
+    Attributes:
+        tree: The stored tree, in a table that takes the matcher's new entries.
+        resolver: One that knows which of the template's classes stand for which stored ones.
+        path: That of the value at hand.
+        borrowed: The untrusted static data that the template has supplied.
+        changed: By number, what first became of each entry that has changed.
+    """
+
     def __init__(
-        self, tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder
+        self, tree: Subtree, resolver: Resolver, keys: KeyFinder, report: MismatchReport
     ) -> None:
-        self._request, self._keys, self._walker = request, keys, resolver.walker
-        self.resolver, self.path = resolver, list(tree.path)
-        self.findings = MismatchReport("template", request.strict)
-        self.targets: dict[AnyArray, Target] = {}
-        self.later: list[_LaterCheck] = []
-        self.unchecked: list[str] = []
-        # Each pair is fitted once. The template is kept, so that its id stays its own.
-        self._fitted: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
-        # Equal results are one object, so that what was shared in the file stays shared.
-        self._results: dict[tuple[Any, ...], Any] = {}
+        self.tree, self.resolver, self.report = tree.forked(), resolver.copy(), report
+        self.table, self.walker, self._keys = self.tree.table, resolver.walker, keys
+        self.path = list(tree.path)
         self.borrowed: list[Borrowed] = []
-        self.changed: dict[Any, Any] = {}  # What first became of each stored value that changed.
-        self._open: set[int] = set()  # The ids of the containers that `path` leads through.
-        self._may_loop, self._is_untrusted = tree.may_loop, cache(resolver.untrusted)
-        parts = reachable([tree.root])
-        self._holds_code = holders_of(filter(self._is_lacking, parts), parts)
+        self.changed: dict[int, int] = {}
+        # Each pair is matched once. The template is kept, so that its id stays its own.
+        self._matched: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
+        # Equal results are one entry, so that what was shared in the file stays shared.
+        self._results: dict[object, Entry] = {}
+        self._open: set[int] = set()  # The entries that `path` leads through.
+        self._is_untrusted = cache(resolver.untrusted)
+        self.marks = graph.reachable(self.table, numbers_of([tree.root]))
+        lacking = [
+            number
+            for stretch, start, end in graph.stretches(self.table, self.marks)
+            if self._is_lacking(stretch.shape)
+            for number in range(start, end)
+        ]
+        self._holds_code = graph.holders_of(self.table, self.marks, lacking, self.table.refs_of)
 
-    def _is_lacking(self, stored: Any) -> bool:
-        """Tell whether the template has to supply a value: omitted code, or untrusted data."""
-        if self.resolver.has_objects and isinstance(stored, StoredNode | StoredClass):
-            return self._is_untrusted(stored.type) is not None
-        return isinstance(stored, Omitted)
+    def match(self, template: Any) -> Any:
+        """Return the stored tree's root, as fitted to a template."""
+        try:
+            return run(self.fit(self.tree.root, template))
+        except PytreeError as error:
+            raise error.at(self.path)
 
-    def _needs_code(self, stored: Any) -> bool:
-        return type(stored) in KINDS and stored in self._holds_code
+    # What a subclass decides.
 
-    def _mismatch(self, stored: Any, expected: str) -> Any:
-        self.findings.differ(where(self.path), description(stored), expected)
+    def fit_leaf(self, stored: Any, template: Any) -> Any:
+        """Fit a stored value that has no children to a template that has none."""
+        raise NotImplementedError
+
+    def can_match(self, stored: Entry, template: Any) -> bool:
+        """Tell whether two containers are to be matched child by child."""
+        return self.class_of(stored) is type(template) or self.is_object(stored)
+
+    def fit_other(self, stored: Any, template: Any, is_open: bool) -> Recursion[Any]:
+        """Deal with two values that cannot be matched. `is_open` says that the template has children."""
+        spec = None if is_open else self.spec_of(template)
+        expected = describe(spec.dtype, spec.shape) if spec else class_name(type(template))
+        if kind_of(stored) == wire.DICT and isinstance(template, dict):
+            expected += " (use dict(...) there)"
+        self.report.differ(self.path, description(stored), expected)
         return stored
+        yield
 
-    def _given(self, value: Any) -> Any:
-        return self._results.setdefault((Given, id(value)), Given(value))
+    def keys_may_differ(self, stored: Entry, template: Any) -> bool:
+        """Tell whether a container is to have the file's keys, whichever the template has."""
+        return False
 
-    def _class_of(self, stored: Any) -> type | None:
-        """Return the class that a value will have; `None` if its type is unknown."""
-        if isinstance(stored, StoredSequence | StoredDict):
-            return stored.cls
-        if isinstance(stored, StoredNode | StoredLeaf) and not self._is_object(stored):
-            declaration = self.resolver.resolve(stored.type)
-            return None if isinstance(declaration, Unknown) else declaration.cls
-        return object if type(stored) in KINDS else type(stored)
+    def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
+        """Return what is to stand for a container, given it with its children fitted."""
+        return fitted
 
-    def _is_object(self, stored: Any) -> bool:
-        is_typed = isinstance(stored, StoredNode | StoredLeaf) and is_by_trust(stored.type)
-        return is_typed and self.resolver.is_opaque(stored.type)
+    def spec_of(self, value: Any) -> ArraySpec | None:
+        """Describe a template's array; return `None` for any other value."""
+        return spec_of(value, self.walker)
 
-    def _opened(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Open a template. An opaque node is a leaf, unless the file's value is of it too."""
-        if not (isinstance(stored, StoredNode) and self.resolver.is_opaque(stored.type)):
-            return self._walker.open(template)
-        if self._is_object(stored):
-            return open_object(stored, template)
-        return self._walker.inside.open(template)
+    # The walk.
 
     def fit(self, stored: Any, template: Any, only_code: bool = False) -> Recursion[Any]:
         """With `only_code`, as within a context, fill placeholders and check nothing."""
-        if template is ... or id(stored) in self._open:
+        if template is ... or (only_code and not self._needs_code(stored)):
             return stored
-        if only_code and not self._needs_code(stored):
+        if not isinstance(stored, Entry):
+            return (yield from self._fit_pair(stored, template, False))
+        if stored.number in self._open:
             return stored
-        if isinstance(stored, Omitted):
-            self.findings.compare_code(where(self.path), stored.description, template)
-            return self._given(template)
-        if isinstance(stored, StoredNode | StoredLeaf):
-            self.resolver.offer(stored.type, type(template))
-        elif isinstance(stored, StoredClass):
-            self.resolver.offer(stored.type, template)
-        pair = (id(stored), id(template), only_code)
-        if pair in self._fitted:
-            return self._fitted[pair][0]
-        if only_code and self._is_lacking(stored):
-            self.borrowed.append(
-                Borrowed(Subtree(stored, tuple(self.path), self._may_loop), template)
+        if stored.kind == wire.OMITTED:
+            self.report.compare_code(self.path, stored.value, template)
+            return self.live(template)
+        if stored.type is not None:
+            self.resolver.offer(
+                stored.type, template if stored.kind == wire.CLASS else type(template)
             )
-            self._fitted[pair] = (self._given(template), template)
-            return self._given(template)
-        container, opened = as_container(stored), self._opened(stored, template)
-        if container is None and opened is None:
-            leaf = stored if only_code else self._fit_leaf(stored, template)
-            needs_code = self._needs_code(stored) and not isinstance(leaf, Given)
-            return (yield self._fill_leaf(leaf, template)) if needs_code else leaf
-        cls, result = self._class_of(stored), stored
-        if container is not None and opened and (cls is type(template) or self._is_object(stored)):
-            self._open.add(id(stored))
-            result = yield self._fit_container(stored, container, *opened, only_code)
-            self._open.remove(id(stored))
-        elif only_code:
-            pass
-        elif cls is None and container is not None:  # Better reported as unknown, unless kept.
-            self.unchecked.append(f"{where(self.path)}: {description(stored)} is unknown here")
-        else:
-            spec = None if opened else spec_of(template, self._walker)
-            expected = describe(spec.dtype, spec.shape) if spec else class_name(type(template))
-            if cls is dict and isinstance(template, dict):
-                expected += " (use dict(...) there)"
-            self._mismatch(stored, expected)
-        self._fitted[pair] = (result, template)
-        return result
+        pair = (stored.number, id(template), only_code)
+        if pair not in self._matched:
+            self._open.add(stored.number)
+            self._matched[pair] = (yield from self._fit_pair(stored, template, only_code)), template
+            self._open.remove(stored.number)
+        return self._matched[pair][0]
 
-    def _fit_leaf(self, stored: Any, template: Any) -> Any:
-        array, spec = as_array(stored), spec_of(template, self._walker)
-        if spec is None:
-            if array is None or (isinstance(template, Number) and not array.layout.shape):
-                return stored
-            return self._mismatch(stored, brief(template))
-        if array is not None:
-            dtype, shape = array.layout.dtype, array.layout.shape
-            verdict = compare(spec, dtype, shape, self._request)
-            if verdict not in (Verdict.SAME, Verdict.CAST):
-                self.findings.add_array(verdict, where(self.path), dtype, shape, spec)
-                return self._given(template)
-            cast_to = spec.dtype if verdict is Verdict.CAST else None
-            return self._placed(stored, array, Target(spec.framework, spec.device, cast_to))
-        if not spec.shape and issubclass(self._class_of(stored) or object, Number):
-            return stored
-        if isinstance(stored, StoredLeaf) and is_array_like(self.resolver.resolve(stored.type)):
-            self.later.append(_LaterCheck(where(self.path), stored, spec))
-            return stored
-        return self._mismatch(stored, describe(spec.dtype, spec.shape))
+    def _fit_pair(self, stored: Any, template: Any, only_code: bool) -> Recursion[Any]:
+        if only_code and self._is_lacking(stored.shape):
+            self.borrowed.append(Borrowed(Subtree(self.table, stored, tuple(self.path)), template))
+            return self.live(template)
+        opened = self.open_template(stored, template)
+        if opened is None and not is_container(stored):
+            leaf = stored if only_code else self.fit_leaf(stored, template)
+            needs_code = self._needs_code(stored) and kind_of(leaf) != wire.LIVE_VALUE
+            return (yield self._fill_leaf(stored, leaf, template)) if needs_code else leaf
+        if opened is not None and is_container(stored) and self.can_match(stored, template):
+            return (yield self._fit_container(stored, template, *opened, only_code))
+        return stored if only_code else (yield self.fit_other(stored, template, opened is not None))
 
-    def _placed(self, stored: Any, array: AnyArray, target: Target) -> Any:
-        """Note where an array goes. It becomes two arrays only if it is wanted in two ways."""
-        if target == AS_SAVED:
-            return stored
-        target = self._results.setdefault((Target, *target), target)
-        if self.targets.setdefault(array, target) is target:
-            return stored
-        twin = self._results.setdefault((array, id(target)), replace(array))
-        self.targets[twin] = target
-        return (
-            twin if stored is array else self._changed(stored, stored, replace(stored, array=twin))
+    def open_template(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
+        """Open a template. An opaque node is a leaf, unless the file's value is of it too."""
+        if not (kind_of(stored) == wire.NODE and self.resolver.is_opaque(stored.type)):
+            return self.walker.open(template)
+        if self.is_object(stored):
+            return open_object(stored, template)
+        return self.walker.inside.open(template)
+
+    def _fit_container(
+        self, stored: Entry, template: Any, node: Node, wanted: Sequence[Any], only_code: bool
+    ) -> Recursion[Any]:
+        rows, is_rekeyed = yield from self._fit_children(stored, template, node, wanted, only_code)
+        is_rekeyed = is_rekeyed or (stored.shape.is_renamed and not only_code)
+        # Its context knows its keys, by position, so that has to be the template's too.
+        by_position = is_rekeyed and node.declaration is not None and node.declaration.unflatten
+        if by_position:
+            rows.sort(key=lambda row: row.position)
+        tail = []
+        if stored.kind == wire.NODE:
+            context = self.live(node.context) if by_position else stored.static
+            tail.append(context if by_position else (yield self.fit(context, node.context, True)))
+            tail.append((yield self.fit(stored.attributes, node.attributes, True)))
+        keys, children = [row.stored_key for row in rows], [row.stored for row in rows]
+        before = [*stored.children, *([stored.static, stored.attributes] if tail else [])]
+        fitted = stored
+        if is_rekeyed or _identities([*children, *tail]) != _identities(before):
+            kinds = split_keys([row.key for row in rows])[0]
+            is_renamed = stored.shape.is_renamed and not is_rekeyed
+            key = (stored.number, *_identities([*keys, *children, *tail]))
+            if key not in self._results:
+                self._results[key] = add_container(
+                    self.table, stored.kind, keys, children, kinds, stored.type, tail, is_renamed
+                )
+            fitted = self._results[key]
+        return self.note_change(
+            stored, fitted if only_code else self.finish(stored, template, node, fitted)
         )
 
-    def _fill_leaf(self, stored: Any, template: Any) -> Recursion[Any]:
+    def _fit_children(
+        self, stored: Entry, template: Any, node: Node, wanted: Sequence[Any], only_code: bool
+    ) -> Recursion[tuple[list[Child], bool]]:
+        """Return the children, and whether their keys are others than the file's."""
+        ours, theirs = wrap_keys(stored.key_kinds, self._keys.live_keys(stored)), keys_of(node)
+        matches = match_template_keys(ours, theirs, self.walker)
+        are_same = len(ours) == len(theirs) and None not in matches
+        keeps_keys = are_same or only_code or self.keys_may_differ(stored, template)
+        rows = []
+        for key, stored_key, child, match in zip(
+            ours, stored.keys, stored.children, matches, strict=True
+        ):
+            self.path.append(key)
+            if match is not None:
+                is_aligned = are_same or stored.key_kinds != "i" or not keeps_keys
+                fitted = yield self.fit(child, wanted[match], only_code or not is_aligned)
+                rows.append(Child(match, key, stored_key, fitted))
+            elif keeps_keys:
+                rows.append(Child(0, key, stored_key, child))
+            else:
+                self.report.add_extra(self.path)
+            self.path.pop()
+        for match in () if keeps_keys else sorted(set(range(len(theirs))).difference(matches)):
+            key, plain = theirs[match], bare(theirs[match])
+            self.report.add_missing([*self.path, key])
+            stored_key = plain if wire.is_slot(plain) else self.live(plain)
+            rows.append(Child(match, key, stored_key, self.live(wanted[match])))
+        return rows, not keeps_keys
+
+    def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
         """Fill the placeholders in a leaf's payload and attributes, or in an array's attributes."""
-        declaration = self._walker.declaration(type(template))
-        if declaration is None or not isinstance(stored, StoredLeaf | Attributed):
-            return stored
-        self._open.add(id(stored))
-        attributes = yield self.fit(stored.attributes, attributes_of(declaration, template), True)
-        filled = replace(stored, attributes=attributes)
-        is_same_type = self._class_of(stored) is type(template)
-        if isinstance(filled, StoredLeaf) and isinstance(declaration, LeafType) and is_same_type:
+        declaration = self.walker.declaration(type(template))
+        if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
+            return leaf
+        attributes = yield self.fit(leaf.attributes, attributes_of(declaration, template), True)
+        static = leaf.static
+        if isinstance(declaration, LeafType) and self.class_of(leaf) is type(template):
             payload: Any = ...
             with suppress(Exception):  # Then the placeholder is left, and reported.
                 payload = declaration.encode(template)
                 if declaration.unordered:
-                    payload = _by_description(filled.payload, payload)
-            filled = replace(filled, payload=(yield self.fit(filled.payload, payload, True)))
-        self._open.remove(id(stored))
-        return self._changed(stored, stored, filled)
+                    payload = _by_description(static, payload)
+            static = yield self.fit(static, payload, True)
+        return self.note_change(stored, self.with_parts(leaf, static, attributes))
 
-    def _fit_container(
-        self, stored: Any, container: Container, node: Node, wanted: Sequence[Any], only_code: bool
-    ) -> Recursion[Any]:
-        rows = yield from self._fit_children(container, keys_of(node), wanted, only_code)
-        rekeyed = not only_code and (
-            (isinstance(container, StoredNode) and container.moved)
-            or len(rows) != len(container.children)
-            or any(isinstance(row.stored_key, Given) for row in rows)
-        )
-        # Its context knows its keys, by position, so that has to be the template's too.
-        by_position = rekeyed and node.declaration is not None and node.declaration.unflatten
-        if by_position:
-            rows.sort(key=lambda row: row.template_position)
-        keys, children = [row.stored_key for row in rows], [row.child for row in rows]
-        fitted: Container
-        if isinstance(container, StoredSequence):
-            fitted = StoredSequence(container.cls, children)
-        elif isinstance(container, StoredNode):
-            context = self._given(node.context)
-            if not by_position:
-                context = yield self.fit(container.context, node.context, True)
-            attributes = yield self.fit(container.attributes, node.attributes, True)
-            kinds = "".join(KIND_OF_KEY_CLASS[type(row.key)] for row in rows) or "k"
-            moved = container.moved and not rekeyed
-            fitted = StoredNode(container.type, keys, kinds, children, context, attributes, moved)
-        else:
-            fitted = StoredDict(keys, children)
-        return self._changed(stored, container, fitted, rekeyed)
+    # Helpers, for subclasses too.
 
-    def _fit_children(
-        self, container: Container, theirs: Sequence[Key], wanted: Sequence[Any], only_code: bool
-    ) -> Recursion[list[_Row]]:
-        ours = container.keyed(map(self._keys.live, container.keys))
-        matches = match_template_keys(ours, theirs, self._walker)
-        rows = []
-        for key, stored_key, child, match in zip(
-            ours, container.keys, container.children, matches, strict=True
-        ):
-            self.path.append(key)
-            if match is not None:
-                fitted = yield self.fit(child, wanted[match], only_code)
-                rows.append(_Row(match, key, stored_key, fitted))
-            elif only_code:
-                rows.append(_Row(0, key, stored_key, child))
-            else:
-                self.findings.add_extra(where(self.path))
-            self.path.pop()
-        for match in () if only_code else sorted(set(range(len(theirs))).difference(matches)):
-            key = theirs[match]
-            self.findings.add_missing(where([*self.path, key]))
-            rows.append(_Row(match, key, self._given(bare(key)), self._given(wanted[match])))
-        return rows
+    def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
+        """Return a leaf, or an array with attributes, that has other parts."""
+        identities = _identities([static, attributes])
+        if identities == _identities([entry.static, entry.attributes]):
+            return entry
+        if (key := (entry.number, *identities)) not in self._results:
+            self._results[key] = add_entry(self.table, entry.shape, [static, attributes])
+        return self._results[key]
 
-    def _changed(self, stored: Any, old: Stored, new: Stored, rekeyed: bool = False) -> Any:
-        """Return `stored`, which `old` shows, if `new` has the same parts; or else `new`."""
-        parts = tuple(map(id, new.parts()))
-        if not rekeyed and parts == tuple(map(id, old.parts())):
-            return stored
-        new = self._results.setdefault((id(stored), *parts), (new, stored))[0]
-        self.changed.setdefault(old, new)
-        return new
+    def note_change(self, stored: Entry, result: Entry) -> Entry:
+        """Return what an entry has become, having noted it."""
+        if result != stored:
+            self.changed.setdefault(stored.number, result.number)
+        return result
+
+    def live(self, value: Any) -> Entry:
+        """Return the entry that stands for one of the template's own values."""
+        if id(value) not in self._results:
+            self._results[id(value)] = add_live_value(self.table, value)
+        return self._results[id(value)]
+
+    def class_of(self, stored: Any) -> type | None:
+        """Return the class that a value will have; `None` if its type is unknown."""
+        if not isinstance(stored, Entry):
+            return type(stored)
+        if stored.kind in (wire.NODE, wire.LEAF) and not self.is_object(stored):
+            declaration = self.resolver.resolve(stored.type)
+            return None if isinstance(declaration, Unknown) else declaration.cls
+        return _BUILTIN_CLASSES.get(stored.kind, object)
+
+    def is_object(self, stored: Any) -> bool:
+        """Tell whether a value is stored by trust, with no declaration."""
+        is_typed = kind_of(stored) in (wire.NODE, wire.LEAF) and is_by_trust(stored.type)
+        return is_typed and self.resolver.is_opaque(stored.type)
+
+    def _is_lacking(self, shape: Any) -> bool:
+        """Tell whether the template has to supply a value: omitted code, or untrusted data."""
+        if self.resolver.has_objects and shape.kind in (wire.NODE, wire.CLASS):
+            return self._is_untrusted(shape.type) is not None
+        return bool(shape.kind == wire.OMITTED)
+
+    def _needs_code(self, stored: Any) -> bool:
+        return isinstance(stored, Entry) and stored.number in self._holds_code
 
 
-def _by_description(stored: Container, items: list[Any]) -> list[Any]:
+def _identities(values: list[Any]) -> list[object]:
+    return [value if isinstance(value, Entry) else id(value) for value in values]
+
+
+def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
     """Line a set's items up with its stored ones, where a placeholder can mean only one of them."""
     described: dict[str, Any] = {}
     for item in items:
         for text in {what_is(item), describe_omitted(item)}:  # The first is in older files.
             described[text] = ... if text in described else item
     return [
-        described.get(child.description, ...) if isinstance(child, Omitted) else ...
+        described.get(child.value, ...) if kind_of(child) == wire.OMITTED else ...
         for child in stored.children
     ]

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base.array import ITEMSIZES, ArraySpec, describe
 from ..._base.errors import StructureError
+from ..._base.keys import KeyPath, where
 from ..._base.text import listing, printable
 from ..._base.warn import warn
 from ..._objects.code import describe_omitted, is_other_code
@@ -13,6 +14,15 @@ from .specs import Verdict
 
 _MOST_MISMATCHES_LISTED = 1000
 _MOST_PATHS_LISTED = 100
+_Path = Sequence[Any]
+
+
+class Mismatch(NamedTuple):
+    """A place where the two sides have different kinds of thing, each in a few words."""
+
+    path: KeyPath
+    stored: str
+    given: str
 
 
 @dataclass
@@ -21,86 +31,89 @@ class MismatchReport:
 
     Attributes:
         noun: What that tree is: `"template"` or `"state"`.
-        strict: Keys that only one side has are mismatches, and not just worth a warning.
-        mismatches: A line for each error.
-        missing: The places that only the caller's tree has.
+        strict: Keys that only one side has are errors, and not just worth a warning.
+        lines: One for each error.
+        differences: Those errors in which the two sides have different things.
+        missing: The paths that only the caller's tree has, unless strict.
         extra: Those that only the file has.
         skipped: A line for each array that `skip_mismatch=` passed over.
         swapped: A line for each function that stands in for one of another name.
-        untied: Pairs of places that are one array or container in the state, and two in the file.
     """
 
     noun: str
     strict: bool = True
-    mismatches: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    extra: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    differences: list[Mismatch] = field(default_factory=list)
+    missing: list[KeyPath] = field(default_factory=list)
+    extra: list[KeyPath] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     swapped: list[str] = field(default_factory=list)
-    untied: list[str] = field(default_factory=list)
 
-    def differ(self, place: str, found: str, expected: str) -> None:
+    def add_line(self, path: _Path, problem: str) -> None:
+        """Note an error."""
+        self.lines.append(f"{where(path)}: {problem}")
+
+    def differ(self, path: _Path, found: str, expected: str) -> None:
         """Note that the two sides have different things."""
-        self.mismatches.append(f"{place}: the file has {found}, the {self.noun} {expected}")
+        self.differences.append(Mismatch(tuple(path), found, expected))
+        self.add_line(path, f"the file has {found}, the {self.noun} {expected}")
 
     def add_array(
-        self, verdict: Verdict, place: str, dtype: str, shape: Sequence[int], spec: ArraySpec
+        self, verdict: Verdict, path: _Path, dtype: str, shape: Sequence[int], spec: ArraySpec
     ) -> None:
         """Note an array that is skipped, or that is a mismatch."""
         found, expected = describe(dtype, shape), describe(spec.dtype, spec.shape)
         if verdict is Verdict.SKIP:
-            self.skipped.append(f"{place} ({found} against {expected})")
+            self.skipped.append(f"{where(path)} ({found} against {expected})")
         elif verdict is Verdict.LOSSY:
             is_common = dtype in ITEMSIZES and spec.dtype in ITEMSIZES
             reason = "would lose values" if is_common else "is only for little-endian numbers"
-            self.differ(place, found, f"{expected}, and cast= {reason}")
+            self.differ(path, found, f"{expected}, and cast= {reason}")
         else:
-            self.differ(place, found, expected)
+            self.differ(path, found, expected)
 
-    def compare_code(self, place: str, omitted: str, given: Any) -> None:
+    def compare_code(self, path: _Path, omitted: str, given: Any) -> None:
         """Note code that is not what was left out."""
         if not (callable(given) and is_other_code(omitted, given)):
             return
         saved, now = printable(omitted), describe_omitted(given)
         if self.strict:
-            self.differ(place, f"a place for the {saved}", f"the {now} (strict=False takes it)")
+            self.differ(path, f"a place for the {saved}", f"the {now} (strict=False takes it)")
         else:
-            self.swapped.append(f"{place} (the {saved} was saved, and is now the {now})")
+            self.swapped.append(f"{where(path)} (the {saved} was saved, and is now the {now})")
 
-    def add_missing(self, place: str) -> None:
+    def add_missing(self, path: _Path) -> None:
         """Note a key that the file lacks."""
         if self.strict:
-            self.mismatches.append(f"{place} is in the {self.noun}, but not in the file")
+            self.lines.append(f"{where(path)} is in the {self.noun}, but not in the file")
         else:
-            self.missing.append(place)
+            self.missing.append(tuple(path))
 
-    def add_extra(self, place: str) -> None:
+    def add_extra(self, path: _Path) -> None:
         """Note a key that only the file has."""
         if self.strict:
-            self.mismatches.append(f"{place} is in the file, but not in the {self.noun}")
+            self.lines.append(f"{where(path)} is in the file, but not in the {self.noun}")
         else:
-            self.extra.append(place)
+            self.extra.append(tuple(path))
 
-    def report(self) -> None:
+    def raise_or_warn(self) -> None:
         """Raise for the mismatches, if there are any; or else warn of the rest."""
         heading = "the file does not match " + ("like=" if self.noun == "template" else "the state")
-        if self.mismatches:
-            lines = self.mismatches[:_MOST_MISMATCHES_LISTED]
-            if len(lines) < len(self.mismatches):
-                lines.append(f"and {len(self.mismatches) - len(lines):,} more")
+        if self.lines:
+            lines = self.lines[:_MOST_MISMATCHES_LISTED]
+            if len(lines) < len(self.lines):
+                lines.append(f"and {len(self.lines) - len(lines):,} more")
             raise StructureError("\n  ".join([f"{heading}:", *lines]))
         sentences = []
         if self.missing or self.extra:
-            sentences.append(f"Missing, so kept from the {self.noun}: {_listed(self.missing)}")
-            sentences.append(f"Extra, so dropped: {_listed(self.extra)}")
+            missing, extra = (_listed(list(map(where, p))) for p in (self.missing, self.extra))
+            sentences.append(f"Missing, so kept from the {self.noun}: {missing}")
+            sentences.append(f"Extra, so dropped: {extra}")
         if self.skipped:
             skipped = _listed(self.skipped)
             sentences.append(f"Of another shape, so kept from the {self.noun}: {skipped}")
         if self.swapped:
             sentences.append(f"Other code, taken from the {self.noun}: {_listed(self.swapped)}")
-        if self.untied:
-            untied = _listed(self.untied)
-            sentences.append(f"Tied in the state but not in the file, so one is lost: {untied}")
         if sentences:
             warn(". ".join([heading, *sentences]))
 

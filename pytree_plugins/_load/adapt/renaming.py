@@ -1,24 +1,18 @@
 """The stage for `rename=`: move parts of a stored tree, all at once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ..._base.errors import StructureError
+from ..._base.keys import shortest_kinds
 from ..._base.limits import Limits
 from ..._base.scalars import SCALARS
 from ..._base.text import brief
 from ..._base.trampoline import Recursion, run
-from ..._document.cycles import on_cycles, with_cycles_closed
+from ..._document.entries import Entry, add_container, add_live_value, is_container
+from ..._document.graph import on_cycles
 from ..._document.labels import description
-from ..._document.stored import (
-    Container,
-    Given,
-    StoredDict,
-    StoredNode,
-    StoredSequence,
-    as_container,
-)
+from ..._document.wire import DICT, NODE
 from ..options import Rename
 from ..subtree import Subtree
 from .keys import KeyFinder
@@ -30,7 +24,8 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     """Return a tree with parts moved from old paths to new ones."""
     if how is None:
         return tree
-    cyclic = on_cycles(tree.root) if tree.may_loop else set()
+    tree = tree.forked()
+    cyclic = on_cycles(tree.table, tree.root.number) if isinstance(tree.root, Entry) else set()
     if isinstance(how, Mapping):
         moves = [Move(as_path(old), as_path(new)) for old, new in how.items()]
     else:
@@ -40,7 +35,7 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
         return tree
     if not all(old and new for old, new in moves):
         raise StructureError("rename= cannot move the root; use select= for that")
-    mover = _Mover(tree.root, keys, drops_any=not isinstance(how, Mapping))
+    mover = _Mover(tree, keys, drops_any=not isinstance(how, Mapping))
     # Every old path is resolved before anything moves, so that two keys can swap.
     sources = [mover.locate(old) for old, _ in moves]
     if len(set(sources)) < len(sources):
@@ -50,7 +45,8 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     for index in sorted(range(len(moves)), key=lambda index: len(moves[index].new)):
         mover.put(moves[index].new, values[index], *sources[index])
     root = run(mover.finished(mover.root))
-    return tree._replace(root=with_cycles_closed(root, mover.changed, cyclic))
+    # A cycle must lead to the changed containers, and not back to the old ones.
+    return tree.at(root).redirected({n: new for n, new in mover.changed.items() if n in cyclic})
 
 
 _VACANT = object()
@@ -59,10 +55,10 @@ _VACANT = object()
 class _Draft:
     """A copy of a container that can be edited, which leaves whatever shares it as it was."""
 
-    def __init__(self, original: Container, keys: KeyFinder) -> None:
+    def __init__(self, original: Entry, keys: KeyFinder) -> None:
         self.original, self._finder = original, keys
         self.keys, self.children = list(original.keys), list(original.children)
-        self.key_kinds = [original.key_kinds[n % len(original.key_kinds)] for n in range(len(self))]
+        self.key_kinds = list(map(original.key_kind, range(len(self))))
         self._new_positions: dict[Any, int] = {}
         self._taken: set[int] = set()
         self.changed = False
@@ -73,8 +69,7 @@ class _Draft:
     def position(self, key: Any) -> int | None:
         if key in self._new_positions:
             return self._new_positions[key]
-        index = self._finder.index(self.original)
-        position = index and self._finder.position(index, key)
+        position = self._finder.position(self.original, key)
         return None if position in self._taken else position
 
     def take(self, position: int) -> Any:
@@ -87,7 +82,7 @@ class _Draft:
         """Tell whether the moves have taken all that this held, at any depth."""
         if self._new_positions or not self.keys:
             return False
-        if not (of_any_type or isinstance(self.original, StoredDict)):
+        if not (of_any_type or self.original.kind == DICT):
             return False
         for key, child in zip(self.keys, self.children, strict=True):
             if key is not _VACANT and not (
@@ -100,7 +95,8 @@ class _Draft:
         if position == len(self):
             kinds = self.original.key_kinds
             self.key_kinds.append(kinds if len(kinds) == 1 else "k")
-        self.keys[position : position + 1] = [key if type(key) in SCALARS else Given(key)]
+        stored_key = key if type(key) in SCALARS else add_live_value(self.original.table, key)
+        self.keys[position : position + 1] = [stored_key]
         self.children[position : position + 1] = [value]
         self._new_positions[key], self.changed = position, True
         return position
@@ -112,27 +108,26 @@ class _Mover:
     A dict that the moves leave empty is removed; with `drops_any`, so is any such container.
     """
 
-    def __init__(self, root: Any, keys: KeyFinder, *, drops_any: bool) -> None:
-        self._original, self._keys, self._drops_any = root, keys, drops_any
-        self.root = self._draft(root, ())
-        self.changed: dict[Container, Container] = {}
+    def __init__(self, tree: Subtree, keys: KeyFinder, *, drops_any: bool) -> None:
+        self._tree, self._keys, self._drops_any = tree, keys, drops_any
+        self.root = self._draft(tree.root, ())
+        self.changed: dict[int, int] = {}
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
         if isinstance(stored, _Draft):
             return stored
-        container = as_container(stored)
-        if container is None and not path:
+        if not is_container(stored) and not path:
             raise StructureError("rename= applies to what is selected, and that is a leaf")
-        if container is None:
+        if not is_container(stored):
             raise StructureError(f"rename= leads through a leaf, at {brief(tuple(path))}")
-        return _Draft(container, self._keys)
+        return _Draft(stored, self._keys)
 
     def _descend(self, path: Sequence[Any]) -> _Draft:
         draft = self.root
         for depth, key in enumerate(path):
             position = draft.position(key)
             if position is None:
-                position = draft.set(len(draft), key, {})
+                position = draft.set(len(draft), key, add_container(self._tree.table, DICT, [], []))
             inner = self._draft(draft.children[position], path[: depth + 1])
             draft.children[position], draft = inner, inner
         return draft
@@ -141,7 +136,7 @@ class _Mover:
         parent = self._descend(path[:-1])
         position = parent.position(path[-1])
         if position is None:
-            select(Subtree(self._original), path, self._keys)  # Says which key is wrong.
+            select(self._tree._replace(path=()), path, self._keys)  # Says which key is wrong.
             raise StructureError(f"rename= cannot move the attribute {brief(path[-1])}")
         return parent, position
 
@@ -158,11 +153,12 @@ class _Mover:
         """Tell whether this is a container that is removed, as the moves have emptied it."""
         return isinstance(child, _Draft) and run(child.is_emptied(self._drops_any))
 
-    def finished(self, draft: _Draft) -> Recursion[Container]:
-        self.changed[draft.original] = result = yield from self._finished(draft)
+    def finished(self, draft: _Draft) -> Recursion[Entry]:
+        result = yield from self._finished(draft)
+        self.changed[draft.original.number] = result.number
         return result
 
-    def _finished(self, draft: _Draft) -> Recursion[Container]:
+    def _finished(self, draft: _Draft) -> Recursion[Entry]:
         kept: list[tuple[Any, str, Any]] = []
         for key, kind, child in zip(draft.keys, draft.key_kinds, draft.children, strict=True):
             if self._goes(child) and key is not _VACANT:
@@ -170,15 +166,14 @@ class _Mover:
             elif key is not _VACANT:
                 stored = (yield self.finished(child)) if isinstance(child, _Draft) else child
                 kept.append((key, kind, stored))
-        original = draft.original
-        if isinstance(original, StoredSequence):
+        original, table = draft.original, self._tree.table
+        if original.kind not in (DICT, NODE):
             if {key for key, _, _ in kept} != set(range(len(kept))):
                 raise StructureError(f"rename= leaves a gap in a {description(original)}")
-            by_position = {key: child for key, _, child in kept}
-            return StoredSequence(original.cls, [by_position[n] for n in range(len(kept))])
+            kept.sort(key=lambda row: row[0])
         keys, children = [key for key, _, _ in kept], [child for _, _, child in kept]
-        if not isinstance(original, StoredNode):
-            return StoredDict(keys, children)
-        kinds = original.key_kinds
-        kinds = kinds if len(kinds) == 1 else "".join(kind for _, kind, _ in kept)
-        return replace(original, keys=keys, key_kinds=kinds, children=children, moved=draft.changed)
+        kinds = shortest_kinds("".join(kind for _, kind, _ in kept))
+        tail = [original.static, original.attributes] if original.kind == NODE else []
+        return add_container(
+            table, original.kind, keys, children, kinds, original.type, tail, draft.changed
+        )

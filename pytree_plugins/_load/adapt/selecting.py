@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._base.errors import StructureError
-from ..._base.keys import bare
+from ..._base.keys import GetAttrKey, Key, bare
 from ..._base.placeholder import StoredType
 from ..._base.text import brief, listing
-from ..._document.labels import description, shown, shown_keys
-from ..._document.stored import Container, StoredNode, stored_attributes
-from ..._document.wire import KEY_CLASS_OF_KIND
+from ..._document.entries import Entry, is_container, kind_of
+from ..._document.labels import description, shown_key, shown_keys
+from ..._document.wire import NODE
 from ..subtree import Subtree
 from .keys import KeyFinder
 
@@ -30,31 +30,28 @@ def select(
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
     """Return what is at a path, and no steps; or a node on the way that `stops`, and those left."""
-    stored, path, may_loop, _ = tree
+    stored, path = tree.root, tree.path
     for taken, step in enumerate(steps):
-        if stops is not None and isinstance(stored, StoredNode) and stops(stored.type):
-            return Subtree(stored, path, may_loop), steps[taken:]
-        container, position = _find(stored, step, keys, path)
-        kind = container.key_kinds[position % len(container.key_kinds)]
-        path += (KEY_CLASS_OF_KIND[kind](shown(container.keys[position])),)
-        stored = container.children[position]
-    return Subtree(stored, path, may_loop), ()
+        if stops is not None and kind_of(stored) == NODE and stops(stored.type):
+            return Subtree(tree.table, stored, path), steps[taken:]
+        key, stored = _find(stored, step, keys, path)
+        path += (key,)
+    return Subtree(tree.table, stored, path), ()
 
 
-def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tuple[Container, int]:
+def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tuple[Key, Any]:
     """Look among a value's children, and then among its instance attributes."""
-    index = keys.index(stored)
-    if index is not None and (position := keys.position(index, step)) is not None:
-        return index.container, position
-    attributes = stored_attributes(stored) if type(step) is str else None
+    if is_container(stored) and (position := keys.position(stored, step)) is not None:
+        return shown_key(stored, position), stored.child(position)
+    attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None
     if attributes is not None and step in attributes.keys:
-        return attributes, attributes.keys.index(step)
-    searched = attributes if index is None else index.container
+        return GetAttrKey(step), attributes.child(attributes.keys.index(step))
+    searched = stored if is_container(stored) else attributes
     if searched is None:
         problem = f", because this is a leaf: {description(stored)}"
     elif searched.key_kinds == "i":
-        problem = f"; this {description(stored)} has {len(searched.keys)} items"
-    elif not searched.keys:
+        problem = f"; this {description(stored)} has {searched.size} items"
+    elif not searched.size:
         problem = f"; this {description(stored)} is empty"
     else:
         names = [brief(bare(key)) for key in shown_keys(searched)]

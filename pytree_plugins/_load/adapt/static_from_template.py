@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from ..._base.errors import StructureError, UnsupportedTypeError
 from ..._base.placeholder import Placeholder, stored_type_of
 from ..._base.trampoline import Recursion, run
-from ..._document.stored import StoredClass, StoredNode
-from ..._document.traversal import reachable
+from ..._document.entries import entries_in
+from ..._document.wire import CLASS, NODE
 from ..._objects.object_types import exact_names, is_by_trust, needs_of
 from ..._objects.reduction import reduce
 from ..._trees.diff import Comparison
@@ -31,7 +31,7 @@ def check_borrowed(
         comparison = _WithPlaceholders(walker)
         if run(comparison.compare(build(stored), template)):
             continue
-        typed = (p for p in reachable([stored.root]) if isinstance(p, StoredNode | StoredClass))
+        typed = entries_in(stored.root, NODE, CLASS)
         names = exact_names(need for part in typed for need in needs_of(part.type))
         raise StructureError(
             f"the context holds an untrusted {stored.root.type.label}, and the template's is not "

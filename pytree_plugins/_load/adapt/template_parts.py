@@ -7,7 +7,7 @@ from ..._base.errors import UnsupportedTypeError
 from ..._base.keys import GetAttrKey, Key, bare
 from ..._base.placeholder import stored_type_of
 from ..._base.scalars import CORE_TYPES, is_hashable
-from ..._document.stored import KINDS, StoredNode
+from ..._document.entries import Entry
 from ..._objects.hooks import hashes_by_value
 from ..._objects.object_types import DICT, STATE, name_in
 from ..._objects.reduction import reduce
@@ -36,7 +36,7 @@ def classes_in(template: Any, walker: Walker) -> list[type]:
     return [cls for cls in classes if cls not in CORE_TYPES]
 
 
-def open_object(stored: StoredNode, template: Any) -> tuple[Node, Sequence[Any]] | None:
+def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
     """Open a template's object as the stored one was. Return `None` unless they are namesakes."""
     try:
         node, _, _, state, _ = reduce(template)
@@ -65,7 +65,7 @@ def match_template_keys(
         by_identity = not hashes_by_value(type(key))
         is_object = by_identity and is_ordinary(type(key), walker) and not callable(key)
         return (
-            type(key) in KINDS or is_object or isinstance(walker.declaration(type(key)), ArrayType)
+            type(key) is Entry or is_object or isinstance(walker.declaration(type(key)), ArrayType)
         )
 
     taken = set(matches)

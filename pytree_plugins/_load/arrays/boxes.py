@@ -9,8 +9,14 @@ from ..._base.errors import StructureError
 from ..._base.geometry import Strided, c_strides, copy_elements, extent
 from ..._base.sharded import ShardedArray, shard_at, table_of
 from ..._base.warn import warn
-from ..._document.layouts import ArrayLayout, check_copies
-from ..._document.stored import AnyArray, LiveArray, StoredArray, StoredShards
+from ..._document.layouts import (
+    AnyArray,
+    ArrayLayout,
+    LiveArray,
+    StoredArray,
+    StoredShards,
+    check_copies,
+)
 from ..._storage.framing import BLOCK_BYTES
 from ..._storage.memory import allocate
 from ..checkpoint import OpenCheckpoint

@@ -1,9 +1,9 @@
 """Choose how to read the buffers of some arrays, so that a part holds about its own size."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from ..._document.stored import InBuffer
+from ..._document.layouts import StoredArray
 from ..._storage.framing import BLOCK_BYTES, block_count
 from ..opening import OpenFile
 from ..progress import ProgressReporter
@@ -17,15 +17,15 @@ _MAPPED_FROM = 64 << 10
 _ALIGNMENT = 64
 
 
-def in_batches(file: OpenFile, arrays: list[InBuffer]) -> list[list[InBuffer]]:
-    """Group arrays by their segments, a few megabytes or one segment at a time."""
+def in_batches(file: OpenFile, arrays: list[Any]) -> list[list[Any]]:
+    """Group planned arrays by their segments, a few megabytes or one segment at a time."""
     if file.is_stream:  # Nothing in it is verified before its end.
         return [arrays]
     document = file.document
-    by_segment: dict[int, list[InBuffer]] = {}
+    by_segment: dict[int, list[Any]] = {}
     for array in arrays:
-        by_segment.setdefault(document.buffers.segments[array.buffer], []).append(array)
-    batches: list[list[InBuffer]] = []
+        by_segment.setdefault(document.buffers.segments[array.array.buffer], []).append(array)
+    batches: list[list[Any]] = []
     room = 0
     for segment in sorted(by_segment):
         room -= document.buffers.segment_sizes[segment]
@@ -37,7 +37,11 @@ def in_batches(file: OpenFile, arrays: list[InBuffer]) -> list[list[InBuffer]]:
 
 
 def read_buffers(
-    file: OpenFile, arrays: Sequence[InBuffer], mmap: bool, verify: bool, reporter: ProgressReporter
+    file: OpenFile,
+    arrays: Sequence[StoredArray],
+    mmap: bool,
+    verify: bool,
+    reporter: ProgressReporter,
 ) -> Memories:
     """Read and verify the bytes of some arrays."""
     document, memories = file.document, {}
@@ -67,7 +71,7 @@ def read_buffers(
 
 
 def _ranges_by_segment(
-    file: OpenFile, arrays: Sequence[InBuffer]
+    file: OpenFile, arrays: Sequence[StoredArray]
 ) -> dict[int, dict[int, list[tuple[int, int]]]]:
     """Return the start and the end of each array within its segment, by segment and buffer."""
     ranges: dict[int, dict[int, list[tuple[int, int]]]] = {}

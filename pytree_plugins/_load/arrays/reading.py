@@ -8,14 +8,13 @@ from typing import Any
 from ..._base.array import BYTEARRAY_INFO, Array
 from ..._base.errors import from_plugin
 from ..._base.sharded import check_box
-from ..._document.layouts import check_copies
-from ..._document.stored import InBuffer, LiveArray, Stored, StoredRow, StoredShards, StoredStack
+from ..._document.layouts import LiveArray, StoredArray, StoredShards, check_copies
 from ..checkpoint import OpenCheckpoint
 from ..opening import DamagedArraysError
 from ..options import Request
 from ..progress import ProgressReporter
 from ..resolve.conversions import Conversion
-from ..resolve.planning import Plan
+from ..resolve.planning import Plan, PlannedArray
 from .boxes import read_box
 from .buffers import Memories, in_batches, read_buffers
 
@@ -27,85 +26,70 @@ def read_arrays(
     reporter: ProgressReporter,
     *,
     briefly: bool = False,
-) -> Iterator[tuple[Stored, Any]]:
-    """Yield each of a plan's arrays with its live value.
+) -> Iterator[tuple[int, Any]]:
+    """Yield the number of each of a plan's arrays with its live value.
 
     If the arrays will not stay in the memory that they are read into, as on a device, or are
     wanted only `briefly`, a few are read at a time.
     """
-    conversions = plan.conversions
-    in_buffers = [stored for stored in conversions if isinstance(stored, InBuffer)]
-    copied = [s for s in in_buffers if (conversion := conversions[s]) is None or conversion.copies]
-    if copied:
-        copies = [
-            (stored.layout.nbytes, stored.buffer)
-            for stored in copied
-            if type(stored) is not StoredStack
-        ]
-        check_copies(copies, file.document.buffers.sizes, file.limits)
-    moves = briefly or copied or any(_leaves_the_host(s, conversions[s]) for s in in_buffers)
-    batches = in_batches(file, in_buffers) if moves else [in_buffers]
-    for number, batch in enumerate(batches):
+    in_file: list[Any] = [each for each in plan.arrays if type(each.array) is StoredArray]
+    copied = [each for each in in_file if each.conversion is None or each.conversion.copies]
+    copies = [(each.array.layout.nbytes, each.array.buffer) for each in copied if not each.is_stack]
+    check_copies(copies, file.document.buffers.sizes, file.limits)
+    moves = briefly or copied or any(map(_leaves_the_host, in_file))
+    batches = in_batches(file, in_file) if moves else [in_file]
+    for position, batch in enumerate(batches):
         try:
-            memories = read_buffers(file, batch, request.mmap, request.verify, reporter)
+            arrays = [each.array for each in batch]
+            memories = read_buffers(file, arrays, request.mmap, request.verify, reporter)
         except DamagedArraysError as error:
-            raise file.with_other_damage(error, [s for b in batches[number:] for s in b])
+            unread = [each.array for later in batches[position:] for each in later]
+            raise file.with_other_damage(error, unread)
         yield from _from_buffers(file, plan, batch, memories)
         del memories
-    for stored, conversion in conversions.items() if len(in_buffers) < len(conversions) else ():
-        if conversion is not None and not isinstance(stored, InBuffer):
+    for each in plan.arrays if len(in_file) < len(plan.arrays) else ():
+        if each.conversion is not None and type(each.array) is not StoredArray:
             try:
-                value = _from_elsewhere(file, stored, conversion, request.verify)
+                value = _from_elsewhere(file, each.array, each.conversion, request.verify)
             except OSError:  # From reading a shard.
                 raise
             except Exception as error:
-                raise _failure(error, plan, stored, conversion)
-            reporter.advance(stored.layout.nbytes if isinstance(stored, StoredShards) else 0)
-            yield stored, value
+                raise _failure(error, plan, each)
+            reporter.advance(each.array.layout.nbytes if type(each.array) is StoredShards else 0)
+            yield each.number, value
             del value
 
 
-def _leaves_the_host(stored: InBuffer, conversion: Conversion | None) -> bool:
-    device = (
-        stored.layout.device
-        if conversion is None or conversion.device is None
-        else conversion.device
-    )
+def _leaves_the_host(planned: PlannedArray) -> bool:
+    device = planned.conversion and planned.conversion.device
+    device = planned.array.layout.device if device is None else device
     return device is not None and not (isinstance(device, str) and device == "cpu")
 
 
-def _failure(
-    error: Exception, plan: Plan, stored: Stored, conversion: Conversion | None
-) -> Exception:
-    name = (
-        conversion.declaration.serialized_type_name
-        if conversion and conversion.declaration
-        else "an array"
-    )
-    return plan.tree.located(from_plugin(error, "rebuild", name), stored)
+def _failure(error: Exception, plan: Plan, planned: PlannedArray) -> Exception:
+    declaration = planned.conversion and planned.conversion.declaration
+    name = declaration.serialized_type_name if declaration else "an array"
+    return plan.tree.located(from_plugin(error, "rebuild", name), planned.number)
 
 
 def _from_buffers(
-    file: OpenCheckpoint, plan: Plan, batch: Sequence[InBuffer], memories: Memories
-) -> Iterator[tuple[Stored, Any]]:
+    file: OpenCheckpoint, plan: Plan, batch: Sequence[Any], memories: Memories
+) -> Iterator[tuple[int, Any]]:
     shared = _share_buffers(file, batch, memories) if len(memories) < len(batch) else {}
     casts: dict[object, Array] = {}
-    for stored in batch:
-        conversion, (data, start) = plan.conversions[stored], memories[stored.buffer]
-        layout = stored.layout
+    for planned in batch:
+        number, stored, conversion, is_stack = planned
+        layout, (data, start) = stored.layout, memories[stored.buffer]
         dtype, shape, strides = layout.dtype, layout.shape, layout.strides
         start += stored.offset
         if conversion is None:
-            yield stored, bytes(data[start : start + layout.nbytes])
+            yield number, bytes(data[start : start + layout.nbytes])
             continue
         info = None if conversion.changes_framework else layout.info
         storage = shared.get(stored.buffer)
         array = Array(
             dtype, shape, data, strides, start, layout.itemsize, layout.device, info, storage
         )
-        if type(stored) is StoredStack:
-            yield stored, _unstacked(array, plan, stored, conversion)
-            continue
         try:
             if conversion.dtype is not None and storage is not None:  # Tied arrays stay tied.
                 tie = (stored.buffer, start, dtype, shape, strides, conversion.dtype)
@@ -115,41 +99,18 @@ def _from_buffers(
             elif conversion.dtype is not None or conversion.upgrades:
                 array = conversion.prepare(array)
             value = conversion.finish(array)
+            values = list(conversion.declaration.unstack(value)) if is_stack else [value]
         except Exception as error:
-            raise _failure(error, plan, stored, conversion)
-        yield stored, value
-
-
-def _unstacked(stack: Array, plan: Plan, stored: StoredStack, conversion: Conversion) -> list[Any]:
-    """Make each array of a stack: all in one go, if their type can."""
-    rows: list[Any] = []
-    count, shape, step = stack.shape[0], stack.shape[1:], (stack.strides or [0])[0]
-    try:
-        if conversion.declaration and conversion.declaration.unstack and not conversion.upgrades:
-            return list(conversion.declaration.unstack(conversion.finish(stack)))
-        for start in range(stack.offset, stack.offset + count * step, step):
-            row = Array(
-                stack.dtype,
-                shape,
-                stack.data,
-                None,
-                start,
-                stack.itemsize,
-                stack.device,
-                stack.info,
-            )
-            rows.append(conversion.finish(conversion.prepare(row)))
-    except Exception as error:
-        raise _failure(error, plan, StoredRow(stored, len(rows)), conversion)
-    return rows
+            raise _failure(error, plan, planned)
+        yield from enumerate(values, number)
 
 
 def _share_buffers(
-    file: OpenCheckpoint, batch: Sequence[InBuffer], memories: Memories
+    file: OpenCheckpoint, batch: Sequence[Any], memories: Memories
 ) -> dict[int, dict[Any, Any]]:
     """Cut the memory of each buffer with several arrays to size, and return its `Array.shared`."""
-    counts = Counter(stored.buffer for stored in batch)
-    bytearrays = {stored.buffer for stored in batch if stored.layout.info == BYTEARRAY_INFO}
+    counts = Counter(each.array.buffer for each in batch)
+    bytearrays = {each.array.buffer for each in batch if each.array.layout.info == BYTEARRAY_INFO}
     shared: dict[int, dict[Any, Any]] = {}
     for buffer in (buffer for buffer, count in counts.items() if count > 1):
         data, start = memories[buffer]

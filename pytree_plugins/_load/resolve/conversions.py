@@ -79,6 +79,12 @@ class Conversion(NamedTuple):
         """Whether each array gets memory of its own, however it overlaps or repeats itself."""
         return self.dtype is not None or not (self.declaration is None or self.declaration.views)
 
+    @property
+    def can_unstack(self) -> bool:
+        """Whether many arrays can be made as one, and then split."""
+        is_as_saved = self.dtype is None and not self.upgrades
+        return is_as_saved and self.declaration is not None and self.declaration.unstack is not None
+
     def prepare(self, array: Array) -> Array:
         """Upgrade and cast a loaded array."""
         for upgrade in self.upgrades:

@@ -1,6 +1,7 @@
 """Collects the types that a load cannot build, to report them together."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..._base.errors import (
     BrokenAtLoadError,
@@ -12,8 +13,7 @@ from ..._base.errors import (
 from ..._base.keys import where
 from ..._base.placeholder import StoredType
 from ..._base.text import listing, printable
-from ..._document.stored import Omitted, Stored
-from ..._document.traversal import paths_to
+from ..._document.labels import paths_to
 from ..._objects.object_types import exact_names, is_by_trust
 from ..._trust.finder import Unknown
 from ..._types.registry import Registry, broken_plugins_note
@@ -25,7 +25,7 @@ _MOST_PATHS_LISTED = 3
 
 class _Unmet(NamedTuple):
     why: Unknown
-    users: list[Any]
+    users: list[int]
 
 
 class Missing:
@@ -35,15 +35,15 @@ class Missing:
         self._tree, self._registry = tree, registry
         self.unmet: dict[StoredType | str, _Unmet] = {}
 
-    def add_type(self, stored_type: StoredType, unknown: Unknown, user: Stored) -> None:
-        """Note a value of a type that cannot be built."""
-        self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.append(user)
+    def add_type(self, stored_type: StoredType, unknown: Unknown, users: Iterable[int]) -> None:
+        """Note some entries of a type that cannot be built."""
+        self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
-    def add_code(self, omitted: Omitted) -> None:
+    def add_code(self, description: str, number: int) -> None:
         """Note a placeholder that nothing has filled."""
         advice = Unknown("supply it with like=, or pass unknown='keep'")
-        label = f"the omitted {omitted.description}"
-        self.unmet.setdefault(label, _Unmet(advice, [])).users.append(omitted)
+        label = f"the omitted {description}"
+        self.unmet.setdefault(label, _Unmet(advice, [])).users.append(number)
 
     @property
     def is_only_code(self) -> bool:

@@ -1,37 +1,43 @@
 """The stage that resolves types: all that a load needs is found before any array is read."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from ..._base.errors import PytreeError, invalid
+from ..._base.geometry import c_strides
 from ..._base.placeholder import StoredType
+from ..._document import graph, wire
+from ..._document.entries import marked_entries, numbers_of
+from ..._document.graph import Marks, Stretch
+from ..._document.hashing import Hashing
+from ..._document.layouts import AnyArray, ArrayLayout, StoredArray, StoredShards
 from ..._document.scheduling import Cycle, schedule
-from ..._document.stored import (
-    AnyArray,
-    Attributed,
-    Container,
-    Omitted,
-    Stored,
-    StoredBytes,
-    StoredClass,
-    StoredLeaf,
-    StoredNode,
-    StoredRun,
-    StoredShards,
-    StoredStack,
-)
-from ..._document.traversal import reachable
 from ..._objects.object_types import is_by_trust
 from ..._trees.core_types import BUILTIN_OF_NAME
 from ..._trust.finder import Unknown
 from ..._trust.resolving import NamedValue
-from ..._types.declarations import TypeDeclaration
 from ..subtree import Subtree
 from .conversions import AS_SAVED, Conversion, Destination, Target, conversion_for
 from .missing import Missing
 from .resolver import Resolver
 
-_ARRAYS = frozenset({*get_args(AnyArray), StoredStack})
+_STACKED_FROM = 16
+_MOST_STACKED_AXES = 16  # A stack has one more, which its framework must allow.
+
+
+class PlannedArray(NamedTuple):
+    """An array to make.
+
+    Attributes:
+        number: That of its entry.
+        conversion: How to make it; `None` for long bytes.
+        is_stack: It stands for the entries from `number` on, one for each index of its first axis.
+    """
+
+    number: int
+    array: AnyArray
+    conversion: Conversion | None
+    is_stack: bool = False
 
 
 class Plan(NamedTuple):
@@ -39,143 +45,183 @@ class Plan(NamedTuple):
 
     Attributes:
         tree: The stored tree.
-        conversions: Each array to make, and how; for long bytes, `None`.
-        others: Every other stored value, each after its parts; or the `Cycle` that it is in.
+        arrays: Its arrays.
+        steps: Its other entries, each after its parts; or in the `Cycle` that it is a member of.
+        entry_count: How many there are of both.
         declarations: What each type stands for. Those that are absent become placeholders.
-        stripped: The arrays that leave their attributes behind.
         device: `device=`, for the leaves that live on one.
         has_placeholders: Whether anything will become one.
     """
 
     tree: Subtree
-    conversions: dict[Any, Conversion | None]
-    others: Sequence[Stored | Cycle]
-    declarations: dict[StoredType, TypeDeclaration]
-    stripped: set[Attributed]
+    arrays: list[PlannedArray]
+    steps: list[Stretch | Cycle]
+    entry_count: int
+    declarations: dict[StoredType, Any]
     device: Any
     has_placeholders: bool
 
 
-def resolve(
+def plan(
     tree: Subtree,
-    parts: list[Stored],
     resolver: Resolver,
-    destination: Destination,
-    targets: Mapping[AnyArray, Target],
+    destination: Destination = Destination(),  # noqa: B008 (It is immutable.)
+    targets: Mapping[int, Target] | None = None,
     *,
+    roots: list[int] | None = None,
+    are_keys: bool = False,
     keep_unknown: bool,
-    keep_code: bool = False,
 ) -> Plan:
-    """Plan to build a tree, which consists of `parts`. Raise with all that is unknown.
+    """Plan to build a tree, or just some `roots` in it. Raise with all that is unknown.
 
-    With `keep_unknown` that becomes placeholders instead; with `keep_code`, only omitted code does.
+    With `keep_unknown`, that becomes placeholders instead. `targets` has what a template asks of
+    each array, by its number. With `are_keys`, the caller is going to hash the roots.
     """
-    pinned = _pinned(parts) if destination.framework is not None else set()
+    roots, targets = numbers_of([tree.root]) if roots is None else roots, targets or {}
+    marks = graph.reachable(tree.table, roots)
+    pinned = _in_static_data(tree, marks) if destination.framework is not None else None
 
-    def target_of(array: AnyArray) -> Target:
-        return destination.overrule(targets.get(array, AS_SAVED), array in pinned)
+    def target_of(number: int) -> Target:
+        return destination.overrule(targets.get(number, AS_SAVED), bool(pinned and pinned[number]))
 
-    # An array's attributes belong to the framework that saved it, and stay behind with it.
-    stripped = {
-        part
-        for part in (parts if targets or destination.framework else ())
-        if type(part) is Attributed and target_of(part.array).changes_framework(part.array.layout)
-    }
-    if stripped:
-        parts = reachable([tree.root], lambda s: [s.array] if s in stripped else s.parts())
-
+    if (targets or pinned is not None) and (stripped := _stripped(tree, marks, target_of)):
+        tree = tree.forked().redirected(stripped)
+        roots = [stripped.get(root, root) for root in roots]
+        marks = graph.reachable(tree.table, roots)
+    stretches, entry_count = graph.stretches(tree.table, marks), marks.count(1)
     if resolver.has_objects:
-        _import_trusted(tree, parts, resolver, keep_unknown)
-    missing = Missing(tree, resolver.walker.registry)
-    conversions: dict[Any, Conversion | None] = {}
-    others: list[Stored] = []
-    declarations: dict[StoredType, TypeDeclaration] = {}
-    alike: dict[object, tuple[Conversion, Unknown | None]] = {}
-    part: Any
-    try:
-        for part in parts:
-            kind = type(part)
-            if kind in _ARRAYS and (kind is not StoredShards or destination.assembling):
-                key = (id(part.layout), id(targets.get(part)), part in pinned)
-                if key not in alike:
-                    alike[key] = conversion_for(part.layout, target_of(part), resolver)
-                conversions[part], unknown = alike[key]
-                if unknown is not None:
-                    missing.add_type(part.layout.type, unknown, part)
-            elif kind is StoredBytes:
-                conversions[part] = None
+        _import_trusted(tree, stretches, resolver, keep_unknown)
+    planner = _Planner(tree, resolver, target_of)
+    for run, start, end in stretches:
+        if run.shape.kind == wire.BYTES or (
+            run.shape.kind == wire.ARRAY
+            and (destination.assembling or type(run.cells[0]) is not StoredShards)
+        ):
+            are_alike = not (targets and any(map(targets.__contains__, range(start, end))))
+            is_pinned = pinned is not None and pinned.find(1, start, end) >= 0
+            planner.add_arrays((run, start, end), are_alike and not is_pinned)
+            marks[start:end] = bytes(end - start)
+        else:
+            planner.add_others((run, start, end))
+    if planner.missing.unmet and not keep_unknown:
+        raise planner.missing.error()
+    hashing = Hashing(tree.table, planner.declarations)
+    hashing.check(stretches, resolver.document.limits, tree.located, roots if are_keys else [])
+    steps, unmet = schedule(hashing, roots, marks, tree.located), bool(planner.missing.unmet)
+    device = destination.device
+    return Plan(tree, planner.arrays, steps, entry_count, planner.declarations, device, unmet)
+
+
+class _Planner:
+    """Finds the declarations for some entries, and notes those that have none."""
+
+    def __init__(
+        self, tree: Subtree, resolver: Resolver, target_of: Callable[[int], Target]
+    ) -> None:
+        self._tree, self._resolver, self._target_of = tree, resolver, target_of
+        self._conversions: dict[object, tuple[Conversion, Unknown | None]] = {}
+        self.missing = Missing(tree, resolver.walker.registry)
+        self.arrays: list[PlannedArray] = []
+        self.declarations: dict[StoredType, Any] = {}
+
+    def add_others(self, stretch: Stretch) -> None:
+        run, start, end = stretch
+        stored_type = run.shape.type
+        if run.shape.kind == wire.OMITTED:
+            for number in range(start, end):
+                self.missing.add_code(run.cells[run.start(number)], number)
+        if stored_type is None or stored_type in self.declarations:
+            return
+        if run.shape.kind != wire.CLASS or stored_type.name not in BUILTIN_OF_NAME:
+            try:
+                answer = self._resolver.resolve(stored_type)
+            except PytreeError as error:
+                raise self._tree.located(error, start)
+            if isinstance(answer, Unknown):
+                self.missing.add_type(stored_type, answer, range(start, end))
             else:
-                others.append(part)
-                if kind is Omitted:
-                    missing.add_code(part)
-                elif (stored_type := _type_of(part, stripped)) and stored_type not in declarations:
-                    answer = resolver.resolve(stored_type)
-                    if not isinstance(answer, Unknown):
-                        declarations[stored_type] = answer
-                    elif kind is not Attributed:  # Its array has been noted.
-                        missing.add_type(stored_type, answer, part)
-    except PytreeError as error:
-        raise tree.located(error, part)
-    if missing.unmet and not keep_unknown and not (keep_code and missing.is_only_code):
-        raise missing.error()
-    unmet = bool(missing.unmet)
-    order = _around_cycles(tree, others, declarations, resolver) if tree.may_loop else others
-    return Plan(tree, conversions, order, declarations, stripped, destination.device, unmet)
+                self.declarations[stored_type] = answer
+
+    def add_arrays(self, stretch: Stretch, have_one_target: bool) -> None:
+        run, start, end = stretch
+        arrays = run.cells[run.start(start) : run.start(end)]
+        if run.shape.kind == wire.BYTES:
+            self.arrays += [PlannedArray(n, array, None) for n, array in enumerate(arrays, start)]
+            return
+        if have_one_target and len(arrays) >= _STACKED_FROM and type(arrays[0]) is StoredArray:
+            conversion = self._conversion(start, arrays[0].layout, 0)
+            if conversion.can_unstack and len(arrays[0].layout.shape) <= _MOST_STACKED_AXES:
+                self.arrays.append(PlannedArray(start, self._stack(arrays), conversion, True))
+                return
+        for number, array in enumerate(arrays, start):
+            self.arrays.append(PlannedArray(number, array, self._conversion(number, array.layout)))
+
+    def _stack(self, arrays: list[StoredArray]) -> StoredArray:
+        """Return the arrays of a run, which are evenly spaced, as one with a further axis."""
+        row, starts = arrays[0].layout, self._resolver.document.buffers.starts
+        step = starts[arrays[1].buffer] - starts[arrays[0].buffer]
+        shape, strides = (len(arrays), *row.shape), (step, *c_strides(row.shape, row.itemsize))
+        layout = ArrayLayout(
+            row.type, row.dtype, row.itemsize, shape, strides, row.device, row.info
+        )
+        return StoredArray(layout, arrays[0].buffer, 0)
+
+    def _conversion(self, number: int, layout: ArrayLayout, users: int = 1) -> Conversion:
+        target = self._target_of(number)
+        key = (layout, target.framework, id(target.device), target.dtype)
+        if key not in self._conversions:
+            try:
+                conversion, _ = self._conversions[key] = conversion_for(
+                    layout, target, self._resolver
+                )
+            except PytreeError as error:
+                raise self._tree.located(error, number)
+            if conversion.saved_as is not None and conversion.declaration is not None:
+                self.declarations[conversion.saved_as] = conversion.declaration
+        conversion, unknown = self._conversions[key]
+        if unknown is not None and layout.type is not None:
+            self.missing.add_type(layout.type, unknown, range(number, number + users))
+        return conversion
 
 
 def _import_trusted(
-    tree: Subtree, parts: list[Stored], resolver: Resolver, keep_unknown: bool
+    tree: Subtree, stretches: list[Stretch], resolver: Resolver, keep_unknown: bool
 ) -> None:
     """Check every name before the first import. Records may then be found in the same modules."""
-    users: dict[StoredType, list[Stored]] = {}
-    for part in parts:
-        if (stored_type := getattr(part, "type", None)) is not None and is_by_trust(stored_type):
-            users.setdefault(stored_type, []).append(part)
+    users: dict[StoredType, list[Stretch]] = {}
+    for stretch in stretches:
+        if (stored_type := stretch[0].shape.type) is not None and is_by_trust(stored_type):
+            users.setdefault(stored_type, []).append(stretch)
     missing = Missing(tree, resolver.walker.registry)
     for stored_type in () if keep_unknown else users:
         if (unknown := resolver.untrusted(stored_type)) is not None:
-            for user in users[stored_type]:
-                missing.add_type(stored_type, unknown, user)
+            for _, start, end in users[stored_type]:
+                missing.add_type(stored_type, unknown, range(start, end))
     if missing.unmet:
         raise missing.error()
-    for stored_type, (user, *_) in users.items():
+    for stored_type, of_type in users.items():
         answer = resolver.resolve(stored_type)
-        fits = (StoredClass,) if isinstance(answer, NamedValue) else (StoredNode, StoredRun)
-        if not isinstance(answer, Unknown) and any(type(u) not in fits for u in users[stored_type]):
-            raise tree.located(invalid(f"{stored_type.label} is stored as the wrong kind"), user)
+        kind = wire.CLASS if isinstance(answer, NamedValue) else wire.NODE
+        for run, start, _ in () if isinstance(answer, Unknown) else of_type:
+            if run.shape.kind != kind:
+                raise tree.located(
+                    invalid(f"{stored_type.label} is stored as the wrong kind"), start
+                )
 
 
-def _around_cycles(
-    tree: Subtree,
-    others: list[Stored],
-    declarations: dict[StoredType, TypeDeclaration],
-    resolver: Resolver,
-) -> list[Stored | Cycle]:
-    try:
-        return schedule(tree.root, others, declarations, resolver.document.limits)
-    except PytreeError as error:
-        raise error.at(tree.path)
+def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
+    """Return all that is in payloads, contexts and keys. Plugins expect those arrays as saved."""
+    return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 
-def _type_of(part: Stored, stripped: set[Attributed]) -> StoredType | None:
-    """Return the type whose declaration it takes to build a value that is no array."""
-    if isinstance(part, (StoredNode, StoredLeaf, StoredRun)):
-        return part.type
-    if isinstance(part, StoredClass) and part.type.name not in BUILTIN_OF_NAME:
-        return part.type
-    if isinstance(part, Attributed) and part not in stripped:
-        return part.array.layout.type  # type: ignore[no-any-return]
-    return None
+def _stripped(tree: Subtree, marks: Marks, target_of: Callable[[int], Target]) -> dict[int, int]:
+    """Map each array with attributes that changes framework to the bare array.
 
-
-def _pinned(parts: Iterable[Stored]) -> set[Stored]:
-    """Return all that is in payloads, contexts and keys, which their plugins expect back."""
-    static: list[Any] = []
-    for part in parts:
-        if isinstance(part, Container) and type(part.keys) is not range:
-            static += part.keys
-        if isinstance(part, StoredNode):
-            static.append(part.context)
-        elif isinstance(part, StoredLeaf):
-            static.append(part.payload)
-    return set(reachable(static))
+    The attributes belong to the framework that saved the array, and stay behind with it.
+    """
+    return {
+        entry.number: array.number
+        for entry in marked_entries(tree.table, marks, wire.ATTRIBUTED)
+        if (array := entry.static).kind == wire.ARRAY
+        and target_of(array.number).changes_framework(array.value.layout)
+    }

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -85,7 +85,15 @@ class Resolver:
 
     @cached_property
     def _called_during_load(self) -> Container[StoredType]:
-        return called_during_load(self.document, self._by_itself)
+        return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
+
+    def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
+        """Take note of the types of some live values that have been given entries."""
+        self._answers = {**declarations, **self._answers}
+
+    def trusts(self, cls: type) -> bool:
+        """Tell whether a class is trusted."""
+        return self._policy.trusts(cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
         """Say which trust a type lacks, if any, without importing it."""

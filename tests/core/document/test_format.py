@@ -19,13 +19,13 @@ def test_a_stock_unpacker_walks_the_whole_file():
     data = pt.dumps(EVERYTHING, metadata={1: 2})
     unpacker = msgpack.Unpacker(io.BytesIO(data))
     marker, *_ = list(unpacker)
-    assert marker[:3] == ["pytree-plugins", 1, []]
+    assert marker[:3] == ["pytree-plugins", 1, ["columns"]]
     assert unpacker.tell() == len(data)
 
 
 def test_the_framing_is_as_specified():
     data = pt.dumps(EVERYTHING)
-    assert forge.join(*forge.split(data)) == data
+    assert forge.join(*forge.split(data), features=["columns"]) == data
 
 
 def read_by_the_specification(data):

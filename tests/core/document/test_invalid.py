@@ -1,6 +1,8 @@
 """Files whose checksums are right and whose contents are not, and the limits."""
 
 import dataclasses
+import io
+import re
 import sys
 import time
 
@@ -70,7 +72,9 @@ INVALID = {
     "not a map": forge.join([1]),
     "list that is not there": forge.join(b"\xdd\xff\xff\xff\xff" * 500),
     "repeated key in a plain map": forge.join(
-        msgpack.packb(forge.split(pt.dumps({"a": 1, "b": 2}))[0]).replace(b"\xa1b", b"\xa1a")
+        msgpack.packb(forge.split(forged([[0, {"a": 1, "b": 2}, 2]]))[0]).replace(
+            b"\xa1b", b"\xa1a"
+        )
     ),
 }
 
@@ -100,9 +104,13 @@ def test_keys_that_collide_or_cannot_be_hashed_lose_nothing_silently():
 )
 def test_sharing_cannot_make_hashing_exponential(entry):
     types = [named("builtins.frozenset"), named("collections.OrderedDict")]
-    for read in (pt.loads, lambda data: pt.loads(data, unknown="keep", like=[])):
+    data = forged([*doubling(60), entry], types=types)
+    for options in ({}, {"unknown": "keep", "like": ...}):
         with pytest.raises(pt.LimitError, match="max_nodes"):
-            read(forged([*doubling(60), entry], types=types))
+            pt.loads(data, **options)
+    with pytest.raises(pt.PytreeError):
+        pt.loads(data, select="absent")
+    assert len(repr(pt.inspect(io.BytesIO(data)))) < 100_000
 
 
 class Bomb:
@@ -181,25 +189,57 @@ def nested(levels, wrap):
 @pytest.mark.parametrize(
     "wrap", [lambda v: [v], lambda v: (v,), lambda v: {"k": v}, lambda v: {1: v}, Frozen]
 )
-def test_depth(wrap):
-    levels = 200
-    assert pt.tree_diff(rt(nested(levels, wrap)), nested(levels, wrap)) == []
-    with pytest.raises(pt.LimitError, match="max_depth=200"):
-        pt.dumps(nested(levels + 1, wrap))
-    raised, deep = pt.Limits(max_depth=10_000), nested(3000, wrap)
-    data = pt.dumps(deep, limits=raised)
-    assert pt.tree_diff(pt.loads(data, limits=raised, like=deep), deep) == []
-    with pytest.raises(pt.LimitError, match="max_depth=200"):
+def test_depth_is_no_limit(wrap):
+    deep = nested(3000, wrap)
+    data = pt.dumps(deep)
+    assert pt.tree_diff(pt.loads(data, like=deep), deep) == []
+    summary = pt.inspect(io.BytesIO(data))
+    assert len(summary.items) == 3001 and repr(summary) and summary._repr_html_()
+
+
+@pytest.mark.parametrize("hold", [lambda key: {key: 0}, lambda key: {key}, slice])
+def test_but_that_of_tuples_which_may_be_hashed_is(hold):
+    assert rt(hold(nested(500, lambda v: (v,)))) == hold(nested(500, lambda v: (v,)))
+    tree = {"x": hold(nested(1001, lambda v: (v,)))}
+    with pytest.raises(pt.LimitError, match=r"^at \['x'\].*max_depth=1,000"):
+        pt.dumps(tree)
+    data = pt.dumps(tree, limits=(raised := pt.Limits(max_depth=2000)))
+    assert pt.tree_diff(pt.loads(data, limits=raised), tree) == []
+    with pytest.raises(pt.LimitError, match="max_depth"):
         pt.loads(data)
 
 
-def test_depth_counts_through_shared_values():
-    inner = nested(150, lambda v: [v])
-    outer = inner
-    for _ in range(100):
-        outer = [outer]
-    with pytest.raises(pt.LimitError, match="max_depth"):
-        pt.dumps([inner, outer])
+@dataclasses.dataclass(eq=False)
+class ByIdentity:
+    parts: object
+
+
+def test_a_shared_value_counts_again_only_where_it_is_hashed_again():
+    column = np.empty(1000, object)
+    column[:] = [dict.fromkeys(range(1000))] * 1000
+    a, b = ByIdentity(set()), ByIdentity(set())
+    for _ in range(40):
+        a, b = b, ByIdentity({a, b})
+    words, limits = tuple(map(str, range(1000))), pt.Limits(max_nodes=20_000)
+    tree = [column, b, {ByIdentity(words): n for n in range(1000)}]
+    loaded = pt.loads(pt.dumps(tree, limits=limits), limits=limits)
+    assert loaded[0][0] is loaded[0][-1] and len(loaded[1].parts) == 2 and len(loaded[2]) == 1000
+    with pytest.raises(pt.LimitError, match="max_nodes"):
+        pt.dumps({(words, n): n for n in range(1000)}, limits=limits)
+
+
+@pytest.mark.slow
+def test_a_value_whose_hooks_never_end_is_refused():
+    code = """
+        class Endless:
+            def __getstate__(self):
+                return {"next": Endless()}
+        try:
+            pt.dumps({"x": Endless()}, trust=Endless)
+        except pt.LimitError as error:
+            print(error)
+    """
+    assert re.match(r"at \['x'\](\.next){1,20}: this value never ends", run_python(code).stdout)
 
 
 @settings(max_examples=300)
@@ -227,9 +267,8 @@ def test_past_a_limit_comes_a_quick_error_under_a_memory_cap(tmp_path):
     marker = msgpack.packb(["pytree-plugins", 1, [], 2**40])
     files = [
         plain(b"\x91" * 100_000 + b"\0"),
-        plain(b"\x91" * 900 + b"\0"),
         plain(b"\xdd" + (30_000_000).to_bytes(4) + b"\x90" * 30_000_000),
-        forged([[2, []]] + [[2, [[n]]] for n in range(100_000)]),
+        forged([[3, []], *([3, [[n]]] for n in range(100_000)), [4, [0], [[100_000]]]]),
         marker + msgpack.packb(forge.digest(marker)),
         array_file(buffers=[[2**44]]),
     ]
@@ -248,15 +287,15 @@ def test_past_a_limit_comes_a_quick_error_under_a_memory_cap(tmp_path):
                 pt.load(stream, limits=limits)
             except pt.PytreeError as error:
                 print(type(error).__name__)
-        for tree in (["x" * 4000] * 1_000_000, [0] * 30_000_000):
+        for tree in (["x" * 4000, 0] * 900_000, [0] * 30_000_000):
             try:
-                pt.dumps(tree)
+                pt.dumps(tree, limits=pt.Limits(max_nodes=2_000_000))
             except pt.PytreeError as error:
                 print(type(error).__name__)
     """
     started = time.monotonic()
     errors = run_python(code, tmp_path).stdout.split()
-    assert errors == ["LimitError"] * 5 + ["CorruptFileError"] + ["LimitError"] * 2
+    assert errors == ["LimitError"] * 4 + ["CorruptFileError"] + ["LimitError"] * 2
     assert time.monotonic() - started < 60
 
 
@@ -275,3 +314,11 @@ def test_a_million_leaves_are_within_the_default_limits():
 )
 def test_only_our_errors_escape_from_a_mutated_document(seed, change, choices):
     assert exercise(change(seed[0], choices), seed[1]) in ("loaded", "refused")
+
+
+@pytest.mark.large
+def test_the_default_limits_take_100_million_values_and_a_string_of_1_gib():
+    rows = [list(range(100)) for _ in range(1_000_000)]
+    assert rt(rows) == rows
+    del rows
+    assert rt(text := "x" * (1 << 30)) == text

@@ -1,9 +1,9 @@
 """`load_into`."""
 
 import copy
+import dataclasses
 import io
-import warnings
-from collections import OrderedDict
+from collections import Counter, OrderedDict, UserDict, defaultdict, deque
 
 import numpy as np
 import pytest
@@ -51,24 +51,89 @@ def test_one_saved_array_fills_two_and_a_view_fills_its_base():
     assert whole.tolist() == [0, 0, 1, 1, 2, 2]
 
 
-def test_ties_that_only_the_state_has_are_reported():
-    tied, saved = np.zeros(2), np.ones(2)
-    load_into([tied, tied[:]], [saved, saved[:]])
-    with pytest.warns(UserWarning, match=r"Tied in the state.*\[0\] and \[1\]"):
-        load_into([tied, tied[:]], [saved, saved + 1])
+@pytest.mark.parametrize(
+    "cut", [lambda m: [m, m], lambda m: [m, m[:]], lambda m: [m, m.T], lambda m: [m[0], m[:, 0]]]
+)
+def test_arrays_that_share_memory_in_the_state_must_agree_in_the_file(cut):
+    saved = np.arange(1.0, 5.0).reshape(2, 2)
+    for agreeing in (cut(saved), [part.copy() for part in cut(saved)]):
+        assert_same(load_into(cut(np.zeros((2, 2))), agreeing), cut(saved))
+    first, second = cut(saved)
+    with pytest.raises(pt.StructureError, match=r"\[.\]: it shares memory with \[.\]"):
+        load_into(cut(tied := np.zeros((2, 2))), [first, second + 1])
+    assert not tied.any()
 
 
-def test_so_are_tied_views_and_shared_dicts():
-    tied, saved, group = np.zeros((2, 2)), np.arange(4.0).reshape(2, 2), {"lr": 0}
-    with warnings.catch_warnings(action="error"):
-        load_into([tied, tied.T, group, group], [saved, saved.T, *[{"lr": 1}] * 2])
-    for state, other in [
-        ([tied, tied.T], [saved, saved + 1]),
-        ([tied, tied[:]], [saved, saved.T]),
-        ([group, group], [{"lr": 1}, {"lr": 2}]),
-    ]:
-        with pytest.warns(UserWarning, match=r"Tied in the state.*\['a'\] and \['b'\]"):
-            load_into(*(dict(zip("ab", each, strict=True)) for each in (state, other)))
+def test_what_is_shared_on_both_sides_stays_shared():
+    def make(number):
+        config, weights = {"lr": number}, np.full(2, number)
+        return {"config": config, "groups": [config], "w": weights, "in": UserDict(w=weights)}
+
+    config = (target := make(0))["config"]
+    load_into(target, make(1))
+    assert target["config"] is target["groups"][0] is config and config == {"lr": 1}
+    assert target["w"] is target["in"]["w"] and target["w"].all()
+
+
+def test_a_dict_that_only_the_state_shares_becomes_two():
+    group = {"lr": 0}
+    assert load_into([group, group], [{"lr": 1}, {"lr": 2}]) == [{"lr": 1}, {"lr": 2}]
+
+
+@pytest.mark.parametrize(
+    ("before", "saved"),
+    [
+        (OrderedDict(a=0, b=0), OrderedDict(b=1, a=2)),
+        ({"a": 0}, OrderedDict(a=1)),
+        (defaultdict(int, a=0), defaultdict(list, a=[1])),
+        (Counter(a=1), Counter(b=2)),
+        (deque([1], 5), deque([2, 3], 2)),
+        ([1, {"a": 2}], [{"b": 3}]),
+        (None, {"a": (1,)}),
+    ],
+)
+def test_containers_without_arrays_come_back_as_saved(before, saved):
+    result = load_into({"x": before}, {"x": saved})["x"]
+    assert_same(result, saved)
+    assert (result is before) == (type(before) is type(saved))
+
+
+@dataclasses.dataclass
+class Progress:
+    weights: object
+    step: int
+
+
+def test_a_record_is_filled_at_the_root_too():
+    weights = (target := Progress(np.zeros(2), 0)).weights
+    target.cached = "stale"
+    assert load_into(target, Progress(np.ones(2), 100)) is target
+    assert (target.step, target.weights is weights, weights.all()) == (100, True, True)
+    assert not hasattr(target, "cached")
+
+
+@pytest.mark.parametrize("root", [{1}, 0])
+def test_a_root_that_cannot_be_filled_is_refused(root):
+    with pytest.raises(pt.StructureError, match="cannot be filled in place"):
+        load_into(root, root)
+
+
+class Picky:
+    def __init__(self, level):
+        self.level = level
+
+    def __setstate__(self, state):
+        if state["level"] > 1:
+            raise ValueError("too high")
+        vars(self).update(state)
+
+
+def test_a_hook_that_fails_does_so_before_anything_changes():
+    target = {"w": np.zeros(2), "step": 0, "picky": Picky(0)}
+    data = pt.dumps({"w": np.ones(2), "step": 1, "picky": Picky(2)}, trust=Picky)
+    with pytest.raises(pt.PluginError, match=r"\['picky'\].*too high"):
+        pt.load_into(target, io.BytesIO(data), trust=Picky)
+    assert (target["w"].any(), target["step"], target["picky"].level) == (False, 0, 0)
 
 
 def test_the_index_of_a_sharded_checkpoint_cannot_fill_arrays(tmp_path):
@@ -112,10 +177,12 @@ def test_damaged_data_is_never_copied_in(source):
     assert target["step"] == 0
 
 
-def test_omitted_code_stays():
-    target = {"w": np.zeros(1), "f": len}
-    pt.load_into(target, io.BytesIO(pt.dumps({"w": np.ones(1), "f": print}, omit=callable)))
+def test_omitted_code_stays_and_is_checked():
+    data = pt.dumps({"w": np.ones(1), "f": len}, omit=callable)
+    target = pt.load_into({"w": np.zeros(1), "f": len}, io.BytesIO(data))
     assert (target["f"], target["w"][0]) == (len, 1)
+    with pytest.raises(pt.StructureError, match=r"\['f'\].*len.*print"):
+        pt.load_into({"w": np.zeros(1), "f": print}, io.BytesIO(data))
 
 
 @pytest.mark.parametrize("option", ["like", "device", "arrays", "mmap", "selct"])

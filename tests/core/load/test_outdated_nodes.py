@@ -24,16 +24,10 @@ def family(**options):
     return registry
 
 
-@pytest.mark.parametrize(
-    "step",
-    [
-        lambda fields: {"weights": fields["weights"] + 1},
-        lambda pairs, context: ([(key, child + 1) for key, child in pairs], context),
-    ],
-)
-def test_a_family_of_records_takes_either_form_of_upgrade(step):
+def test_an_upgrade_of_a_family_of_records_takes_the_fields():
     data = pt.dumps(Layer(1), registry=family())
-    assert pt.loads(data, registry=family(version=2, upgrades={1: step})) == Layer(2)
+    upgrades = {1: lambda fields: {"weights": fields["weights"] + 1}}
+    assert pt.loads(data, registry=family(version=2, upgrades=upgrades)) == Layer(2)
 
 
 @pytest.mark.parametrize(

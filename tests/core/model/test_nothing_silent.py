@@ -194,8 +194,9 @@ def scale(x, by):
 def test_omitting_code_keeps_a_callables_state(make):
     with pytest.raises(pt.UnsupportedTypeError, match="add trust="):
         pt.dumps(make(5), omit=callable)
-    data = pt.dumps([make(5), lambda: 0], omit=callable, trust=Normalizer)
-    assert pt.loads(data, trust=Normalizer, like=[make(0), lambda: 0])[0](7) == 2
+    trust = [Normalizer, Normalizer.__call__]
+    data = pt.dumps([make(5), lambda: 0], omit=callable, trust=trust)
+    assert pt.loads(data, trust=trust, like=[make(0), lambda: 0])[0](7) == 2
     assert pt.loads(pt.dumps(make(5), omit=lambda v: callable(v)), unknown="keep").kind == "omitted"
 
 

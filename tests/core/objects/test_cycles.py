@@ -179,13 +179,16 @@ def test_an_upgrade_within_a_cycle(options):
     assert [child.up for child in root.children] == [root, root]
 
 
-def test_a_load_in_place_replaces_a_cycle_but_fills_none():
-    state = {"log": ordinary.cycles()["dict"], "w": np.zeros(2)}
-    load_into(state, {"log": ordinary.cycles()["dict"], "w": np.ones(2)})
-    assert state["log"]["me"] is state["log"]
-    state["me"] = state
-    with pytest.raises(pt.StructureError, match="within a cycle"):
-        load_into(state, state)
+def test_a_load_in_place_fills_a_cycle():
+    def make(number):
+        state = {"log": ordinary.cycles()["dict"], "w": np.full(2, number), "step": number}
+        state["me"] = (state,)
+        return state
+
+    weights = (state := make(0))["w"]
+    load_into(state, make(1))
+    assert state["log"]["me"] is state["log"] and state["me"][0] is state
+    assert (weights.tolist(), state["step"]) == ([1, 1], 1)
 
 
 def test_a_difference_within_a_cycle_is_listed_once(tmp_path):
@@ -205,10 +208,8 @@ def chain(length):
 
 
 @pytest.mark.slow
-def test_depth_gives_a_limit_error_and_never_a_recursion_error():
-    with pytest.raises(pt.LimitError, match="max_depth"):
-        pt.dumps(chain(20_000), trust=Plain)
-    options = {"trust": Plain, "limits": pt.Limits(max_depth=30_000)}
+def test_a_chain_of_any_length():
+    options = {"trust": Plain}
     data = pt.dumps(first := chain(20_000), **options)
     loaded = pt.loads(data, like=first, rename={"n": "n"}, **options)
     assert (loaded.previous.n, loaded.previous.next) == (19_999, loaded)
@@ -247,7 +248,7 @@ _PAIR = {"name": "stdlib.namedtuple", "version": 1, "module": "ordinary", "qualn
         ([[2, []], [14, 0]], "later entry"),
         ([[14, 7], [2, [[0]]]], "no holder"),
         ([[14, 1], [14, 2], [2, [[0], [1]]]], "no holder"),
-        ([[14, 1], [3, [[0]]]], "tuple holds itself"),
+        ([[14, 1], [3, [[0]]]], "tuple contains itself"),
         ([[14, 1], [5, [[0], 1], ["left", "right"], "a", 0, None, None]], "contains itself"),
         (hashing_bomb(lambda slots: [3, slots]), "max_nodes"),
         (
@@ -268,3 +269,67 @@ def test_an_array_as_a_key_beside_a_cycle():
     key, _ = loaded = pt.loads(pt.dumps(tree))
     assert loaded["me"] is loaded
     assert key.span() == b"a"
+
+
+@dataclasses.dataclass(unsafe_hash=True)
+class Vertex:
+    name: str = ""
+    edges: frozenset = dataclasses.field(default=frozenset(), compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Edge:
+    a: object
+    b: object
+
+
+class Peer:
+    def __init__(self, name):
+        self.name, self.edges = name, set()
+
+    def __hash__(self):
+        return hash(self.name)
+
+    def __eq__(self, other):
+        return self.name == other.name
+
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+class Wire:
+    def __init__(self, a, b):
+        self.a, self.b = a, b
+
+    def __hash__(self):
+        return hash((self.a, self.b))
+
+
+@pytest.mark.parametrize(
+    ("vertex", "edge", "kind"), [(Vertex, Edge, frozenset), (Peer, Edge, set), (Peer, Wire, set)]
+)
+def test_no_hash_in_a_cycle_is_stale(vertex, edge, kind):
+    a, b = vertex("a"), vertex("b")
+    link = edge(a, b)
+    a.edges, b.edges = kind([link]), kind([link])
+    for each in pt.loads(pt.dumps([a, b], trust=[Peer, Wire]), trust=[Peer, Wire]):
+        (link,) = each.edges
+        assert link in each.edges and (link.a.name, link.b.name) == ("a", "b")
+
+
+def test_a_cycle_that_cannot_be_hashed_in_time_fails_the_save():
+    a, b = Peer("a"), Peer("b")
+    a.edges = b.edges = frozenset([Wire(a, b)])
+    with pytest.raises(pt.StructureError, match="contains itself"):
+        pt.dumps([a, b], trust=[Peer, Wire])
+
+
+class Row(tuple):
+    pass
+
+
+def test_a_cycle_through_a_subclass_of_tuple():
+    items = []
+    items.append(Row((items,)))
+    loaded = pt.loads(pt.dumps(items, trust=Row), trust=Row)
+    assert type(loaded[0]) is Row and loaded[0][0] is loaded

@@ -83,11 +83,14 @@ def test_tree_operations_see_one_leaf():
     assert pt.tree_leaves([value := model()], registry=registry) == [value]
 
 
-def test_a_load_in_place_replaces_an_object_whole():
-    state = {"scaler": Plain(w=np.zeros(1)), "w": (weights := np.zeros(2))}
-    data = pt.dumps({"scaler": Plain(w=np.ones(3)), "w": np.ones(2)}, trust=Plain)
-    pt.load_into(state, io.BytesIO(data), trust=Plain)
-    assert (state["scaler"].w.tolist(), weights.tolist()) == ([1, 1, 1], [1, 1])
+def test_a_load_in_place_fills_an_object():
+    fitted, fresh = Plain(w=(weights := np.zeros(2)), n=0), Plain(stale=1)
+    data = pt.dumps([Plain(w=np.ones(2), n=5), Plain(w=np.ones(3))], trust=Plain)
+    assert pt.load_into([fitted, fresh], io.BytesIO(data), trust=Plain)[0] is fitted
+    assert (fitted.w is weights, weights.tolist(), fitted.n) == (True, [1, 1], 5)
+    assert list(vars(fresh)) == ["w"] and fresh.w.tolist() == [1, 1, 1]
+    with pytest.raises(pt.StructureError, match=r"\[0\]\.w: the file has float64\[2\]"):
+        pt.load_into([fresh, fitted], io.BytesIO(data), trust=Plain)
 
 
 def test_a_path_leads_into_an_object_below_an_outdated_node():

@@ -82,7 +82,7 @@ def test_a_shared_part_that_moves_is_not_mistaken_for_another(change):
     # `omit=` is asked between the two, so it stands for the other thread.
     data = pt.dumps([history, print, best], omit=lambda _: change(history) or True)
     copy = pt.loads(data, unknown="keep")
-    assert (copy[0], copy[2]) == (rows(3), best)
+    assert copy[0] == rows(3) and copy[2] is copy[0][1]
 
 
 @pytest.mark.parametrize("size", [100, 30_000, 3_000_000])

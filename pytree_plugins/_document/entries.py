@@ -1,0 +1,186 @@
+"""Lazy views of a table, for code that goes by keys and visits only a part of the tree.
+
+A *stored value* is a scalar, which stands for itself, or an `Entry`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from .._base.placeholder import StoredType
+from . import graph
+from .layouts import AnyArray
+from .table import NO_REF, Run, Shape, Table
+from .wire import ARRAY, ATTRIBUTED, DICT, LIVE_VALUE, SCALAR
+
+
+class Entry:
+    """One entry of a table. Two places that hold equal entries get one live object.
+
+    Attributes:
+        kind: One of the kinds in `wire`.
+        type: That of a node or a leaf; for a class, the class.
+        size: How many children it has.
+    """
+
+    def __init__(self, table: Table, number: int) -> None:
+        self.table = table
+        self.number = number
+        self._run = run = table.runs[number]
+        self._start = run.start(number)
+        self._end = run.start(number + 1)
+        self._first_child = self._start + run.shape.key_cells(self._end - self._start)
+        self.shape = run.shape
+        self.kind = run.shape.kind
+        self.type: Any = run.shape.type
+        self.key_kinds = run.shape.key_kinds
+        self.size = run.shape.child_cells(self._end - self._start)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Entry) and other.number == self.number
+
+    def __hash__(self) -> int:
+        return self.number
+
+    def _cell(self, index: int) -> Any:
+        ref = self._run.ref(index)
+        return self._run.cells[index] if ref == NO_REF else stored_at(self.table, ref)
+
+    def _cells(self, start: int, end: int) -> list[Any]:
+        return [self._cell(index) for index in range(start, end)]
+
+    @property
+    def keys(self) -> Sequence[Any]:
+        """For each child, a stored value: its position, its mapping key or its name."""
+        if self.shape.has_own_keys:
+            return self._cells(self._start, self._first_child)
+        return range(self.size) if self.shape.keys is None else self.shape.keys
+
+    @property
+    def children(self) -> list[Any]:
+        """The stored children."""
+        return self._cells(self._first_child, self._first_child + self.size)
+
+    def key(self, position: int) -> Any:
+        """Return one of the `keys`, without looking at the others."""
+        if self.shape.has_own_keys:
+            return self._cell(self._start + position)
+        return position if self.shape.keys is None else self.shape.keys[position]
+
+    def key_kind(self, position: int) -> str:
+        """Return the letter for the kind of one key."""
+        return self.key_kinds[position % len(self.key_kinds)]
+
+    def child(self, position: int) -> Any:
+        """Return one of the `children`, without looking at the others."""
+        return self._cell(self._first_child + position)
+
+    @property
+    def static(self) -> Any:
+        """A node's context, a leaf's payload, or the array that has attributes."""
+        return self._cell(self._end - 2) if self.shape.tail else None
+
+    @property
+    def attributes(self) -> Any:
+        """The dict of instance attributes, or `None`."""
+        return self._cell(self._end - 1) if self.shape.tail else None
+
+    @property
+    def value(self) -> Any:
+        """The one object that describes an array, omitted code, or a live value."""
+        return self._run.cells[self._start]
+
+    def parts(self) -> list["Entry"]:
+        """Return the entries that this holds directly."""
+        return [Entry(self.table, ref) for ref in self._run.refs_between(self._start, self._end)]
+
+
+def stored_at(table: Table, number: int) -> Any:
+    """Return the stored value that has a number."""
+    entry = Entry(table, number)
+    return entry.value if entry.kind == SCALAR else entry
+
+
+def kind_of(stored: object) -> int:
+    """Return the kind of a stored value."""
+    return stored.kind if isinstance(stored, Entry) else SCALAR
+
+
+def is_container(stored: object) -> bool:
+    """Tell whether a stored value is a list, a tuple, a dict or a node."""
+    return isinstance(stored, Entry) and stored.shape.is_container
+
+
+def array_of(stored: Any) -> AnyArray | None:
+    """Return what describes a stored array, with or without attributes; `None` for any other."""
+    if kind_of(stored) == ATTRIBUTED:
+        stored = stored.static
+    return stored.value if kind_of(stored) == ARRAY else None
+
+
+def numbers_of(values: Iterable[Any]) -> list[int]:
+    """Return the numbers of those stored values that are entries."""
+    return [value.number for value in values if isinstance(value, Entry)]
+
+
+def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
+    """Add an entry to a table, given its cells as stored values."""
+    refs = [cell.number if isinstance(cell, Entry) else NO_REF for cell in cells]
+    scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
+    return Entry(table, table.append(Run(shape, 1, scalars, refs)))
+
+
+def add_container(
+    table: Table,
+    kind: int,
+    keys: Sequence[Any],
+    children: list[Any],
+    key_kinds: str = "k",
+    stored_type: StoredType | None = None,
+    tail: Sequence[Any] = (),
+    is_renamed: bool = False,
+) -> Entry:
+    """Add a container. A node also has a type, and its context and attributes as `tail`."""
+    if kind < DICT:
+        return add_entry(table, Shape(kind), children)
+    shape = Shape(kind, stored_type, key_kinds, None, True, is_renamed)
+    return add_entry(table, shape, [*keys, *children, *tail])
+
+
+def add_live_value(table: Table, value: Any) -> Entry:
+    """Add an entry that a load gives back as this very object."""
+    return Entry(table, table.append(Run(Shape(LIVE_VALUE), 1, [value], [])))
+
+
+def entries_in(root: Any, *kinds: int) -> list[Entry]:
+    """Return the entries of some kinds that a stored value holds, or is."""
+    if not isinstance(root, Entry):
+        return []
+    return marked_entries(root.table, graph.reachable(root.table, [root.number]), *kinds)
+
+
+def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
+    """Return those of the marked entries that are of some kinds."""
+    return [
+        Entry(table, number)
+        for run, start, end in graph.stretches(table, marks)
+        if run.shape.kind in kinds
+        for number in range(start, end)
+    ]
+
+
+def search(
+    roots: Iterable[Any], parts_of: Callable[[Entry], Iterable[Any]], seen: set[Entry] | None = None
+) -> list[Entry]:
+    """List the entries that `parts_of` leads to from some stored values, those included.
+
+    The entries in `seen` are passed over, and those that are listed are added to it.
+    """
+    found: list[Entry] = []
+    seen = set() if seen is None else seen
+    pending = list(roots)
+    for stored in pending:
+        if isinstance(stored, Entry) and stored not in seen:
+            seen.add(stored)
+            found.append(stored)
+            pending.extend(parts_of(stored))
+    return found

@@ -1,0 +1,193 @@
+"""Searches of a table, by number. Each takes linear time, and none uses Python's recursion."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Final, TypeAlias
+
+from .._base.signals import check_signals
+from .table import NO_REF, Run, Table
+from .wire import DICT, LEAF, NODE
+
+Marks: TypeAlias = bytearray
+"""A set of entries: a byte for each number, which is 1 or 0."""
+Stretch: TypeAlias = tuple[Run, int, int]
+"""A run, and the start and the end of some consecutive numbers in it."""
+
+_FINISHED: Final = 1 << 60
+
+
+def reachable(table: Table, roots: Iterable[int]) -> Marks:
+    """Return some entries and all that they hold, at any distance."""
+    marks = bytearray(len(table.runs))
+    runs, pending = table.runs, list(roots)
+    for number in pending:
+        marks[number] = 1
+    while pending:
+        number = pending.pop()
+        check_every(number)
+        run = runs[number]
+        refs = run.refs
+        for index in range(run.start(number), run.start(number + 1) if refs else 0):
+            ref = refs[index]
+            if ref != NO_REF and not marks[ref]:
+                marks[ref] = 1
+                if runs[ref].refs:
+                    pending.append(ref)
+    return marks
+
+
+def check_every(count: int) -> None:
+    """Let a signal handler run, at one in every few thousand counts."""
+    if not count & 4095:
+        check_signals()
+
+
+def stretches(table: Table, marks: Marks) -> list[Stretch]:
+    """List some entries in the order of their numbers, as many at a time as share a run."""
+    found: list[Stretch] = []
+    runs = table.runs
+    start: int = marks.find(1)
+    while start >= 0:
+        stop: int = marks.find(0, start)
+        stop = len(marks) if stop < 0 else stop
+        while start < stop:
+            run, end = runs[start], start + 1
+            while end < stop and runs[end] is run:
+                end += 1
+            found.append((run, start, end))
+            start = end
+        start = marks.find(1, stop)
+    return found
+
+
+def linked(table: Table, marks: Marks) -> Marks:
+    """Return those of some entries that cannot be built in the order of their numbers.
+
+    Those are the ones that refer to a later entry, and all that hold one of those.
+    """
+    found = bytearray(len(marks))
+    for run, start, end in stretches(table, marks):
+        refs = run.refs
+        for number in range(start, end if refs else start):
+            for index in range(run.start(number), run.start(number + 1)):
+                ref = refs[index]
+                if ref != NO_REF and (ref >= number or found[ref]):
+                    found[number] = 1
+                    break
+    return found
+
+
+def holders_of(
+    table: Table, marks: Marks, targets: Iterable[int], refs_of: Callable[[int], list[int]]
+) -> set[int]:
+    """Return the `targets`, and those of the marked entries that hold one, at any distance."""
+    pending = list(targets)
+    found = set(pending)
+    holders: dict[int, list[int]] = {}
+    for run, start, end in stretches(table, marks) if found else []:
+        for number in range(start, end if run.refs else start):
+            for ref in refs_of(number):
+                if ref in found or table.runs[ref].refs:  # No other can lead to a target.
+                    holders.setdefault(ref, []).append(number)
+    while pending:
+        for holder in holders.get(pending.pop(), []):
+            if holder not in found:
+                found.add(holder)
+                pending.append(holder)
+    return found
+
+
+class _Visit:
+    """An entry on the path of a depth-first search."""
+
+    def __init__(self, number: int, order: int, left_before: int, refs: list[int]) -> None:
+        self.number = number
+        self.order = order
+        self.lowest = order  # The earliest unfinished entry that it is known to reach.
+        self.left_before = left_before
+        self.refs = refs
+        self.at = 0
+
+
+def components(
+    roots: list[int], refs_of: Callable[[int], list[int]], within: Any
+) -> list[list[int]]:
+    """List groups of entries that all lead to each other, each after the groups that it holds.
+
+    A group is in the order in which a depth-first search leaves its entries. This is Tarjan's
+    algorithm. It visits only the numbers for which `within[number]` is true.
+    """
+    groups: list[list[int]] = []
+    orders: dict[int, int] = {}
+    left: list[int] = []
+    stack = [_Visit(NO_REF, -1, 0, roots)]
+    while True:
+        visit = stack[-1]
+        if visit.at < len(visit.refs):
+            ref = visit.refs[visit.at]
+            visit.at += 1
+            order = orders.get(ref, -1) if within[ref] else _FINISHED
+            if order < 0:
+                order = orders[ref] = len(orders)
+                check_every(order)
+                stack.append(_Visit(ref, order, len(left), refs_of(ref)))
+            elif order < visit.lowest:
+                visit.lowest = order
+            continue
+        stack.pop()
+        if not stack:
+            return groups
+        left.append(visit.number)
+        if visit.lowest == visit.order:
+            groups.append(left[visit.left_before :])
+            del left[visit.left_before :]
+            for number in groups[-1]:
+                orders[number] = _FINISHED
+        elif visit.lowest < stack[-1].lowest:
+            stack[-1].lowest = visit.lowest
+
+
+def is_cycle(table: Table, group: list[int]) -> bool:
+    """Tell whether one of the `components` is a cycle, and not just an entry."""
+    return len(group) > 1 or group[0] in table.refs_of(group[0])
+
+
+def on_cycles(table: Table, root: int) -> set[int]:
+    """Return the entries of a tree that hold themselves."""
+    if not table.has_links:
+        return set()
+    groups = components([root], table.refs_of, linked(table, reachable(table, [root])))
+    return {number for group in groups if is_cycle(table, group) for number in group}
+
+
+def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tuple[int, int]]:
+    """Search breadth first until the `targets` are found.
+
+    Return, for each entry but the root, its holder and the position of the cell that refers to it.
+    """
+    routes: dict[int, tuple[int, int]] = {}
+    pending, wanted = [root], len(targets - {root})
+    for number in pending:
+        if not wanted:
+            break
+        run = table.runs[number]
+        start = run.start(number)
+        for index in range(start, run.start(number + 1) if run.refs else start):
+            ref = run.refs[index]
+            if ref != NO_REF and ref != root and ref not in routes:
+                routes[ref] = number, index - start
+                pending.append(ref)
+                wanted -= ref in targets
+    return routes
+
+
+def static_refs(found: list[Stretch]) -> list[int]:
+    """Return the entries that are keys, contexts or payloads of some entries."""
+    refs: list[int] = []
+    for run, start, end in found:
+        shape = run.shape
+        for number in range(start, end if run.refs and shape.kind >= DICT else start):
+            first, last = run.start(number), run.start(number + 1)
+            refs.extend(run.refs_between(first, first + shape.key_cells(last - first)))
+            if shape.kind == NODE or shape.kind == LEAF:
+                refs.extend(run.refs_between(last - 2, last - 1))
+    return refs

@@ -1,0 +1,180 @@
+"""What a load hashes, and the limits that keep it from overflowing the stack or never ending.
+
+Hashing a tuple recurses in C with no check of the stack, and visits a shared item each time that it
+occurs. So a small file can stand for a key that would take years. Nothing else is limited in depth,
+and nothing else counts a shared value twice, but the lists and dicts that a plugin gets to read.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Final
+
+from .._base.errors import PytreeError
+from .._base.limits import Limits, past_limit
+from .._base.placeholder import StoredType
+from .._objects import hooks
+from .._objects.object_types import ARGUMENTS
+from .._types.declarations import ArrayType
+from .._types.rebuilding import ObjectType
+from .entries import Entry, kind_of, numbers_of
+from .graph import Stretch, check_every
+from .table import NO_REF, Shape, Table
+from .wire import DICT, LEAF, LIST, NODE, SCALAR, TUPLE
+
+_BITS_PER_VISIT: Final = 8192  # An integer's hash is not cached.
+_FREE_LEVELS: Final = 4
+
+
+class TypeFacts:
+    """What the entries of one shape are built with, and how they hash.
+
+    Attributes:
+        declaration: `None` for the core's containers, and for what becomes a placeholder.
+        is_object: They are ordinary objects, which are made from some children and then filled.
+        is_set: Their payload, or their argument, is a list of items to hash.
+        by_value: Their hash may depend on what they hold.
+        fields: If so, the names of the children that it visits; `None` if it may visit any.
+        has_own_hash: Nobody knows which those are, as it is the class's own code.
+    """
+
+    def __init__(self, shape: Shape, declaration: Any) -> None:
+        cls = getattr(declaration, "cls", None) if shape.kind in (NODE, LEAF) else None
+        self.declaration: Any = None if cls is None else declaration
+        self.is_object = shape.kind == NODE and isinstance(declaration, ObjectType)
+        self.is_set = (
+            issubclass(declaration.cls, (set, frozenset))
+            if self.is_object
+            else shape.kind == LEAF and bool(getattr(declaration, "unordered", False))
+        )
+        self.by_value: bool = shape.kind == TUPLE or (
+            cls is not None and hooks.hashes_by_value(cls)
+        )
+        is_typed = cls is not None and self.by_value
+        self.fields: frozenset[str] | None = (
+            hooks.hashed_fields(declaration.cls) if is_typed else None
+        )
+        self.has_own_hash = (
+            is_typed and self.fields is None and declaration.cls.__hash__ is not tuple.__hash__
+        )
+
+
+class Hashing:
+    """Answers for the entries of a table, given the declarations of their types."""
+
+    def __init__(self, table: Table, declarations: Mapping[StoredType, Any]) -> None:
+        self.table = table
+        self._declarations = declarations
+        self._facts: dict[Shape, TypeFacts] = {}
+        # The depth and the visits of each entry: when it is hashed, and when a plugin reads it.
+        self._sizes: list[dict[int, tuple[int, int]]] = [{}, {}]
+
+    def facts(self, number: int) -> TypeFacts:
+        """Return what is known of an entry's type."""
+        shape = self.table.runs[number].shape
+        facts = self._facts.get(shape)
+        if facts is None:
+            declaration = None if shape.type is None else self._declarations.get(shape.type)
+            facts = self._facts[shape] = TypeFacts(shape, declaration)
+        return facts
+
+    def visited_by_hash(self, number: int) -> list[int]:
+        """Return the entries that an entry's hash may visit directly."""
+        facts = self.facts(number)
+        if not facts.by_value or facts.is_set:  # A frozenset keeps the hashes of its items.
+            return []
+        if facts.fields is None:
+            return self.table.refs_of(number)
+        entry = Entry(self.table, number)
+        return numbers_of(entry.child(n) for n in range(entry.size) if entry.key(n) in facts.fields)
+
+    def keys_in(self, number: int) -> list[int]:
+        """Return the entries that are hashed in order to build one: keys, or the items of a set."""
+        run = self.table.runs[number]
+        if run.shape.tail and self.facts(number).is_set:
+            entry = Entry(self.table, number)
+            items = entry.static
+            if entry.kind == NODE:
+                arguments: Any = dict(zip(entry.keys, entry.children, strict=True)).get(ARGUMENTS)
+                has_items = kind_of(arguments) == TUPLE and arguments.size
+                items = arguments.child(0) if has_items else None
+            return self.table.refs_of(items.number) if isinstance(items, Entry) else []
+        start = run.start(number)
+        return run.refs_between(start, start + run.shape.key_cells(run.start(number + 1) - start))
+
+    def check(
+        self,
+        stretches: list[Stretch],
+        limits: Limits,
+        located: Callable[[PytreeError, int], PytreeError],
+        keys: list[int],
+    ) -> None:
+        """Raise if building some entries, and hashing some `keys`, would go past a limit."""
+        visits = 0
+        for key in keys:
+            depth, count = self._size(key, False, limits.max_nodes)
+            visits += count
+            if depth > limits.max_depth or visits > limits.max_nodes:
+                raise located(_past_limit(limits, depth), key)
+        for run, start, end in stretches:
+            if not run.refs or not (run.shape.has_own_keys or run.shape.tail):
+                continue
+            facts = self.facts(start)
+            # An array's payload is its elements, which are stored and not looked into.
+            is_read = facts.declaration is not None and not (
+                facts.is_set or facts.is_object or isinstance(facts.declaration, ArrayType)
+            )
+            for number in range(start, end):
+                check_every(number)
+                depth = 0
+                static = run.refs[run.start(number + 1) - 2] if is_read else NO_REF
+                if static != NO_REF:
+                    depth, count = self._size(static, True, limits.max_nodes)
+                    visits += count
+                for key in self.keys_in(number):
+                    levels, count = self._size(key, False, limits.max_nodes)
+                    depth, visits = max(depth, levels), visits + count
+                if depth > limits.max_depth or visits > limits.max_nodes:
+                    raise located(_past_limit(limits, depth), number)
+
+    def _visited(self, number: int, is_read: bool) -> list[int]:
+        if is_read and self.table.runs[number].shape.kind in (LIST, DICT):
+            return self.table.refs_of(number)
+        return self.visited_by_hash(number)
+
+    def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
+        """Return how deep the hash of an entry recurses, and how many values it visits."""
+        sizes = self._sizes[is_read]
+        stack = [] if root in sizes else [root]
+        while stack:
+            number = stack.pop()
+            if number < 0:
+                sizes[~number] = self._sum_of_parts(~number, is_read, most)
+            elif number not in sizes:
+                # Within a cycle, a hash either stops of itself or ends in a `RecursionError`.
+                sizes[number] = 0, 0
+                stack.append(~number)
+                stack.extend(self._visited(number, is_read))
+        return sizes[root]
+
+    def _sum_of_parts(self, number: int, is_read: bool, most: int) -> tuple[int, int]:
+        run, facts = self.table.runs[number], self.facts(number)
+        kind, start = run.shape.kind, run.start(number)
+        depth, visits = 0, 1
+        if kind == TUPLE or (is_read and kind in (LIST, DICT)):
+            visits += run.start(number + 1) - start
+        elif kind == SCALAR and type(run.cells[start]) is int:
+            visits += run.cells[start].bit_length() // _BITS_PER_VISIT
+        for ref in self._visited(number, is_read):
+            levels, count = self._sizes[is_read][ref]
+            depth, visits = max(depth, levels), visits + count
+        if facts.has_own_hash:
+            # Such a hash mostly looks at a name, so a long chain of these objects is fine. If it
+            # does go on, Python's recursion limit ends it, given few tuples between two objects.
+            return max(depth - _FREE_LEVELS, 0), (1 if visits <= most else most + 1)
+        return depth + facts.by_value, min(visits, most + 1)
+
+
+def _past_limit(limits: Limits, depth: int) -> PytreeError:
+    if depth > limits.max_depth:
+        what = "the tuples in a key, a set or a plugin's data are nested too deeply"
+        return past_limit(limits, "max_depth", what)
+    return past_limit(limits, "max_nodes", "keys, sets or plugins' data repeat values too often")

@@ -1,0 +1,206 @@
+"""The table of entries: a stored tree, as a save makes it and as a load uses it.
+
+Each entry has a number, and is a row of *cells*:
+
+| Kind | Cells |
+|---|---|
+| List, tuple | The children |
+| Dict, node | The keys, unless its shape has them; the children; for a node, context, attributes |
+| Leaf | The payload, the attributes |
+| Array with attributes | The array, the attributes |
+| Any other | One object that describes it, such as a `StoredArray` |
+
+A cell is a scalar, or refers to another entry. Consecutive rows of one shape are kept together as a
+run, and a single entry is a run of one. An entry refers only to earlier ones, unless the table has
+`has_links`.
+"""
+
+from typing import Any, Final
+
+from .._base.limits import Limits, past_limit
+from .._base.placeholder import StoredType
+from .wire import ATTRIBUTED, LEAF, LIST, NODE
+
+NO_REF: Final = -1
+
+
+class Shape:
+    """What the rows of a run have in common.
+
+    Attributes:
+        kind: One of the kinds in `wire`.
+        type: That of a node or a leaf; for a class, the class.
+        key_kinds: `"i"` for a position, `"k"` for a mapping key or `"a"` for an attribute's name.
+            There is one letter for each key, or one for all.
+        keys: The keys of every row, if they are the same scalars.
+        has_own_keys: Each row starts with its keys. With neither, the keys are positions.
+        is_renamed: A node's keys are not those that were saved.
+        is_container: The rows have children.
+        tail: How many cells follow the children.
+    """
+
+    def __init__(
+        self,
+        kind: int,
+        stored_type: StoredType | None = None,
+        key_kinds: str = "i",
+        keys: tuple[Any, ...] | None = None,
+        has_own_keys: bool = False,
+        is_renamed: bool = False,
+    ) -> None:
+        self.kind = kind
+        self.type = stored_type
+        self.key_kinds = key_kinds
+        self.keys = keys
+        self.has_own_keys = has_own_keys
+        self.is_renamed = is_renamed
+        self.is_container = LIST <= kind <= NODE
+        self.tail = 2 if kind in (NODE, LEAF, ATTRIBUTED) else 0
+
+    def key_cells(self, cells: int) -> int:
+        """Return how many of a row's cells are keys."""
+        return (cells - self.tail) // 2 if self.has_own_keys else 0
+
+    def child_cells(self, cells: int) -> int:
+        """Return how many of a row's cells are children."""
+        return cells - self.tail - self.key_cells(cells) if self.is_container else 0
+
+
+class Run:
+    """Rows of one shape, end to end.
+
+    Attributes:
+        first: The number of the first row, once the run is in a table.
+        count: How many rows there are.
+        cells: The scalars. Where a cell is a reference, what is here means nothing.
+        refs: For each cell, the number that it refers to, or `NO_REF`. Empty if none refers.
+        width: The cells of a row, if `starts` is empty.
+        starts: Where each row starts, and where the last one ends, if they differ in length.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        count: int,
+        cells: list[Any],
+        refs: list[int],
+        starts: list[int] | None = None,
+    ) -> None:
+        self.shape = shape
+        self.first = 0
+        self.count = count
+        self.cells = cells
+        self.refs = refs
+        self.width = len(cells) // count if count else 0
+        self.starts = [] if starts is None else starts
+
+    def start(self, number: int) -> int:
+        """Return where an entry's cells start. They end where those of the next number would."""
+        row = number - self.first
+        return self.starts[row] if self.starts else row * self.width
+
+    def ref(self, index: int) -> int:
+        """Return the number that a cell refers to, or `NO_REF`."""
+        return self.refs[index] if self.refs else NO_REF
+
+    def refs_between(self, start: int, end: int) -> list[int]:
+        """Return the numbers that some cells refer to."""
+        found: list[int] = []
+        refs = self.refs
+        if refs:
+            for index in range(start, end):
+                if refs[index] != NO_REF:
+                    found.append(refs[index])
+        return found
+
+    def add_row(self, cells: list[Any], refs: list[int] | None) -> None:
+        """Add a row to a run that is not in a table yet."""
+        if not self.count:
+            self.width = len(cells)
+        elif not self.starts and len(cells) != self.width:
+            self.starts = [row * self.width for row in range(self.count + 1)]
+        if refs is not None:
+            if not self.refs:
+                self.refs = [NO_REF] * len(self.cells)
+            self.refs.extend(refs)
+        elif self.refs:
+            self.refs.extend([NO_REF] * len(cells))
+        self.cells.extend(cells)
+        if self.starts:
+            self.starts.append(len(self.cells))
+        self.count += 1
+
+    def value_count(self) -> int:
+        """Return what the rows count towards `max_nodes`: themselves, and their children."""
+        shape = self.shape
+        cells = len(self.cells) - shape.tail * (self.count - 1)
+        return self.count + shape.child_cells(cells)
+
+
+class Table:
+    """The entries of a tree, by number.
+
+    Attributes:
+        runs: For each entry, the run that it is in.
+        has_links: An entry may refer to itself or to a later one, as in a cycle.
+    """
+
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.has_links = False
+        self._is_borrowed = False
+
+    def fork(self) -> "Table":
+        """Return a table with the same entries, which one load can change without harming this."""
+        fork = Table()
+        fork.runs, fork.has_links, fork._is_borrowed = self.runs, self.has_links, True
+        return fork
+
+    def _own_runs(self) -> list[Run]:
+        if self._is_borrowed:
+            self.runs, self._is_borrowed = self.runs.copy(), False
+        return self.runs
+
+    def append(self, run: Run) -> int:
+        """Give a run's rows the next numbers, and return the first."""
+        run.first = len(self.runs)
+        self._own_runs().extend([run] * run.count)
+        return run.first
+
+    def replace(self, number: int, row: Run) -> None:
+        """Put a run of one in an entry's place."""
+        row.first = number
+        self._own_runs()[number] = row
+        self.has_links = self.has_links or any(ref >= number for ref in row.refs)
+
+    def redirect(self, targets: dict[int, int]) -> None:
+        """Have every reference to some entries lead to others."""
+        if not targets:
+            return
+        runs, self.has_links = self._own_runs(), True
+        copies: dict[Run, Run] = {}
+        for run in dict.fromkeys(runs):
+            if not targets.keys().isdisjoint(run.refs):
+                refs = [targets.get(ref, ref) for ref in run.refs]
+                copies[run] = Run(run.shape, run.count, run.cells, refs, run.starts)
+                copies[run].first = run.first
+        self.runs = [copies.get(run, run) for run in runs]
+
+    def refs_of(self, number: int) -> list[int]:
+        """Return the numbers that an entry refers to."""
+        run = self.runs[number]
+        return run.refs_between(run.start(number), run.start(number + 1))
+
+
+class LimitCounter:
+    """Counts values towards `max_nodes`, in the same way for a save and for a load."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._room: int = limits.max_nodes
+
+    def add(self, values: int) -> None:
+        """Count some values, or raise."""
+        self._room -= values
+        if self._room < 0:
+            raise past_limit(self.limits, "max_nodes", "the tree has too many values")

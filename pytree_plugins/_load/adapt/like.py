@@ -1,0 +1,121 @@
+"""The stage for `like=`: check a stored tree against a template, and take what the file lacks."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Number
+from typing import Any, NamedTuple
+
+from ..._base.array import ArraySpec, describe
+from ..._base.keys import where
+from ..._base.text import brief
+from ..._base.trampoline import Recursion
+from ..._document import graph, wire
+from ..._document.entries import Entry, add_entry, array_of, is_container, kind_of
+from ..._document.labels import description
+from ..options import Request
+from ..resolve.conversions import AS_SAVED, Target
+from ..resolve.resolver import Resolver
+from ..subtree import Subtree
+from .keys import KeyFinder
+from .matcher import Matcher
+from .mismatch_report import MismatchReport
+from .specs import Verdict, accepts, compare, is_array_like, spec_of
+from .static_from_template import Borrowed
+
+
+class _LaterCheck(NamedTuple):
+    """A leaf, such as a sparse array, whose shape only its plugin can tell."""
+
+    path: tuple[Any, ...]
+    number: int
+    spec: ArraySpec
+
+
+class Fitted(NamedTuple):
+    """A tree that has the template's code and, unless strict, its keys.
+
+    Attributes:
+        tree: That tree.
+        resolver: One that knows which of the template's classes stand for which stored ones.
+        targets: Where the template wants each array, by its number.
+        later: The leaves to check once they are built.
+        unchecked: A line for each node of an unknown type.
+        borrowed: The untrusted data that the template has supplied.
+    """
+
+    tree: Subtree
+    resolver: Resolver
+    targets: Mapping[int, Target] | None = None
+    later: Sequence[_LaterCheck] = ()
+    unchecked: Sequence[str] = ()
+    borrowed: Sequence[Borrowed] = ()
+
+    def check_leaves(self, built: Any) -> None:
+        """Raise for what could not be checked before it was built."""
+        report = MismatchReport("template", lines=list(self.unchecked))
+        for path, number, spec in self.later:
+            found = spec_of(built[number], self.resolver.walker)
+            if found is not None and not accepts(spec, found.dtype, found.shape):
+                shapes = describe(found.dtype, found.shape), describe(spec.dtype, spec.shape)
+                report.differ(path, *shapes)
+        report.raise_or_warn()
+
+
+def fit(tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder) -> Fitted:
+    """Fit a tree to `request.like`, or raise with every mismatch."""
+    matcher = _TemplateMatcher(tree, request, resolver, keys)
+    fitted = matcher.tree.at(matcher.match(request.like))
+    matcher.report.raise_or_warn()
+    if matcher.changed:  # A cycle must lead to the changed entries, and not back to the old ones.
+        cyclic = graph.on_cycles(tree.table, tree.root.number)
+        fitted = fitted.redirected({n: new for n, new in matcher.changed.items() if n in cyclic})
+    checks = matcher.later, matcher.unchecked, matcher.borrowed
+    return Fitted(fitted, matcher.resolver, matcher.targets, *checks)
+
+
+class _TemplateMatcher(Matcher):
+    def __init__(
+        self, tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder
+    ) -> None:
+        super().__init__(tree, resolver, keys, MismatchReport("template", request.strict))
+        self._request = request
+        self._copies: dict[tuple[int, Target], Entry] = {}
+        self.targets: dict[int, Target] = {}
+        self.later: list[_LaterCheck] = []
+        self.unchecked: list[str] = []
+
+    def fit_other(self, stored: Any, template: Any, is_open: bool) -> Recursion[Any]:
+        if is_container(stored) and self.class_of(stored) is None:
+            # It is better reported as unknown, unless the caller keeps what is unknown.
+            self.unchecked.append(f"{where(self.path)}: {description(stored)} is unknown here")
+            return stored
+        return (yield from super().fit_other(stored, template, is_open))
+
+    def fit_leaf(self, stored: Any, template: Any) -> Any:
+        array, spec = array_of(stored), self.spec_of(template)
+        if spec is None:
+            if array is not None and not (isinstance(template, Number) and not array.layout.shape):
+                self.report.differ(self.path, description(stored), brief(template))
+        elif array is not None:
+            dtype, shape = array.layout.dtype, array.layout.shape
+            verdict = compare(spec, dtype, shape, self._request)
+            if verdict not in (Verdict.SAME, Verdict.CAST):
+                self.report.add_array(verdict, self.path, dtype, shape, spec)
+                return self.live(template)
+            cast_to = spec.dtype if verdict is Verdict.CAST else None
+            return self._placed(stored, Target(spec.framework, spec.device, cast_to))
+        elif kind_of(stored) == wire.LEAF and is_array_like(self.resolver.resolve(stored.type)):
+            self.later.append(_LaterCheck(tuple(self.path), stored.number, spec))
+        elif spec.shape or not issubclass(self.class_of(stored) or object, Number):
+            self.report.differ(self.path, description(stored), describe(spec.dtype, spec.shape))
+        return stored
+
+    def _placed(self, stored: Entry, target: Target) -> Entry:
+        """Note where an array goes. It becomes two arrays only if it is wanted in two ways."""
+        array = stored.static if stored.kind == wire.ATTRIBUTED else stored
+        if target == AS_SAVED or self.targets.setdefault(array.number, target) == target:
+            return stored
+        if (array.number, target) not in self._copies:
+            self._copies[array.number, target] = add_entry(self.table, array.shape, [array.value])
+        copy = self._copies[array.number, target]
+        self.targets[copy.number] = target
+        return copy if stored is array else self.with_parts(stored, copy, stored.attributes)

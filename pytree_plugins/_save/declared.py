@@ -1,0 +1,89 @@
+"""The declared types that a save meets, and what a file records of each."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._base.errors import UnsupportedTypeError
+from .._base.keys import where
+from .._base.placeholder import Placeholder, StoredType
+from .._base.scalars import CORE_TYPES, is_hashable
+from .._base.text import brief, class_name, printable
+from .._objects.names import Name
+from .._objects.object_types import name_in
+from .._trees.core_types import claim_of
+from .._trees.nodes import Walker
+from .._types.classes import why_not_found
+from .._types.declarations import Refusal, TypeDeclaration
+from .._types.registry import catalog_of
+
+
+class DeclaredTypes:
+    """Looks up the classes of one tree. `path` gives that of the value at hand.
+
+    Attributes:
+        declarations: What a load will build each type with.
+        warnings: About classes that a load will not find by itself.
+    """
+
+    def __init__(self, walker: Walker, path: Callable[[], Iterable[Any]]) -> None:
+        self._walker, self._path = walker, path
+        self.declarations: dict[StoredType, TypeDeclaration] = {}
+        self.warnings: list[str] = []
+        self._classes: dict[Name, type] = {}
+
+    def declared(
+        self, cls: type, *, with_fallbacks: bool = False
+    ) -> tuple[TypeDeclaration, StoredType] | None:
+        """Return a class's declaration and stored type, if it has one. Raise if it is refused."""
+        if not is_hashable(cls) or issubclass(cls, Placeholder):
+            return None
+        if (claim := claim_of(cls, self._walker)) is None:
+            return None
+        is_fallback = (claim if isinstance(claim, Refusal) else claim.declaration).fallback
+        if is_fallback and not with_fallbacks:
+            return None
+        if isinstance(claim, Refusal):
+            raise UnsupportedTypeError(f"cannot save {class_name(cls)}: {claim.advice}")
+        stored = claim.stored_type()
+        if claim.family is not None:
+            self.add_found_by_name(stored, cls, is_trusted=False)
+        self.declarations[stored] = claim.declaration
+        return claim.declaration, stored
+
+    def add_found_by_name(self, stored: StoredType, cls: type, *, is_trusted: bool) -> None:
+        """Note a class that a load will have to find by its name."""
+        known = self._classes.get(name := name_in(stored))
+        if known is not None and known is not cls:
+            raise UnsupportedTypeError(
+                f"two different classes are called {stored.label}, and a load could not tell "
+                "them apart; declare them under two names with pt.register"
+            )
+        self._classes[name] = cls
+        if known is None and (reason := why_not_found(cls, is_trusted=is_trusted)):
+            self._warn(
+                f"{printable(stored.label)} {reason}, so "
+                "loading will need it in types= or like=, unless it is declared"
+            )
+
+    def _warn(self, problem: str) -> None:
+        self.warnings.append(f"at {where(self._path())}: {problem}")
+
+    def of_class_value(self, cls: type, *, with_fallbacks: bool = False) -> StoredType | None:
+        """Return the type of a class that is itself a value, if it can be stored."""
+        if not is_hashable(cls):
+            return None
+        if cls in CORE_TYPES:
+            return StoredType(f"builtins.{cls.__name__}", 1)
+        if isinstance(self._walker.claim(cls), Refusal):
+            return None
+        declared = self.declared(cls, with_fallbacks=with_fallbacks)
+        return None if declared is None else declared[1]
+
+    def of_framework(self, framework: str) -> StoredType:
+        """Return a framework's default array type."""
+        claim = catalog_of(self._walker.registry, framework + ".").by_framework(framework)
+        if claim is None:
+            raise UnsupportedTypeError(
+                f"no plugin makes arrays of the framework {brief(framework)}"
+            )
+        return claim.stored_type()

@@ -1,0 +1,132 @@
+"""Where the walk puts each finished value: with the others of its shape and its height.
+
+A value's height is the length of its longest chain of descendants. In order of height, each value
+comes after all that it holds, and values that are alike lie side by side, which packs well.
+"""
+
+from math import copysign
+from typing import Any, Final, TypeAlias
+
+import msgpack
+
+from .._document.table import NO_REF, LimitCounter, Run, Shape, Table
+
+_ROW_BITS: Final = 36
+_ROW_MASK: Final = (1 << _ROW_BITS) - 1
+
+
+class Group:
+    """The values of one shape, and what the walk has to know about them.
+
+    Attributes:
+        merges: Equal ones are stored once, since Python shares them or not by chance.
+        context_holds_code: Code in their contexts may be left out.
+        is_untrusted: They are stored although they lack trust: as static data, or only to find out
+            what else the tree needs. So no other place may refer to the same entry.
+        runs: For each height, the index of its run.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        merges: bool = False,
+        context_holds_code: bool = False,
+        is_untrusted: bool = False,
+    ) -> None:
+        self.shape = shape
+        self.merges = merges
+        self.context_holds_code = context_holds_code
+        self.is_untrusted = is_untrusted
+        self.runs: dict[int, int] = {}
+        self.merged: dict[Any, int] = {}
+
+
+Row: TypeAlias = tuple[Group, list[Any]]
+"""A value taken apart: its group, and its live cells, as `Table` lays them out."""
+
+
+class Groups:
+    """Collects rows. Until `move_to` numbers them, each has a handle: its run, and its position."""
+
+    def __init__(self, counter: LimitCounter) -> None:
+        self._counter = counter
+        # The first run holds the links: handles for values that were still unfinished.
+        self._runs = [Run(Shape(0), 0, [], [])]
+        self._heights = [-1]
+        self._link_targets: list[int] = []
+
+    def height_of(self, handle: int) -> int:
+        """Return a row's height. A link does not count towards that of its holder."""
+        return self._heights[handle >> _ROW_BITS]
+
+    def new_link(self) -> int:
+        """Return a handle for a value that is not finished. `close_link` says which it is."""
+        self._link_targets.append(NO_REF)
+        return len(self._link_targets) - 1
+
+    def close_link(self, link: int, handle: int) -> None:
+        """Have a link lead to a row."""
+        self._link_targets[link] = handle
+
+    def add(self, group: Group, cells: list[Any], refs: list[int] | None, height: int) -> int:
+        """Add a row, given a handle in `refs` for each cell that is no scalar. Return its own."""
+        index = group.runs.get(height, 0)
+        if not index:
+            index = group.runs[height] = len(self._runs)
+            self._runs.append(Run(group.shape, 0, [], []))
+            self._heights.append(height)
+        run = self._runs[index]
+        handle = (index << _ROW_BITS) + run.count
+        if group.merges and not has_nan(cells):  # With a NaN, a tuple equals no other.
+            earlier = self._equal_row(group, cells, refs, handle)
+            if earlier != handle:
+                return earlier
+        self._counter.add(1 + group.shape.child_cells(len(cells)))
+        run.add_row(cells, refs)
+        return handle
+
+    def _equal_row(self, group: Group, cells: list[Any], refs: list[int] | None, new: int) -> int:
+        if refs is None:
+            key = tuple(cells)
+        else:
+            key = (tuple(refs), *[cells[n] for n in range(len(cells)) if refs[n] == NO_REF])
+        handle = group.merged.setdefault(key, new)
+        if handle == new:
+            return new
+        run = self._runs[handle >> _ROW_BITS]
+        start = run.start(handle & _ROW_MASK)
+        for index, cell in enumerate(cells):
+            is_scalar = refs is None or refs[index] == NO_REF
+            if is_scalar and not _is_same(cell, run.cells[start + index]):
+                return group.merged.setdefault(msgpack.packb(key), new)
+        return handle
+
+    def move_to(self, table: Table) -> None:
+        """Append all rows to a table, in order of height."""
+        by_height = sorted(range(1, len(self._runs)), key=self._heights.__getitem__)
+        for index in by_height:
+            table.append(self._runs[index])
+        table.has_links = table.has_links or bool(self._link_targets)
+        for run in self._runs:
+            refs = run.refs
+            for position, handle in enumerate(refs):
+                if handle != NO_REF:
+                    refs[position] = self.number_of(handle)
+
+    def number_of(self, handle: int) -> int:
+        """Return a row's number in the table."""
+        if not handle >> _ROW_BITS:
+            handle = self._link_targets[handle]
+        return self._runs[handle >> _ROW_BITS].first + (handle & _ROW_MASK)
+
+
+def has_nan(cells: list[Any]) -> bool:
+    """Tell whether one of some cells is a float that is not a number."""
+    return any(isinstance(cell, float) and cell != cell for cell in cells)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Tell apart scalars that are equal: 1, 1.0 and True; 0.0 and -0.0."""
+    if type(first) is not type(second):
+        return False
+    return type(first) is not float or copysign(1, first) == copysign(1, second)

@@ -1,0 +1,253 @@
+"""Decide, once for each class, what its values become in a table."""
+
+from functools import cache, partial
+from typing import Any
+
+from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._base.errors import PytreeError, UnsupportedTypeError
+from .._base.keys import split_keys
+from .._base.limits import Limits
+from .._base.placeholder import Placeholder, StoredType, stored_type_of
+from .._base.sharded import ShardedArray, table_of
+from .._base.text import class_name, printable, what_is
+from .._document import wire
+from .._document.layouts import LiveArray, StoredShards
+from .._document.table import LimitCounter, Shape
+from .._objects.code import describe_omitted, holds_no_data, is_code
+from .._objects.names import Name
+from .._objects.trust import Trust
+from .._trees.nodes import Walker
+from .._trees.ordering import Omit, Ordering
+from .._types.declarations import ArrayType, NodeType, TypeDeclaration
+from .arrays import Layouts
+from .declared import DeclaredTypes
+from .groups import Group, Row
+from .objects import Objects
+from .problems import Problems
+from .rows import ArrayHandler, LeafHandler, NodeHandler, NodeRows, PlainObjectHandler
+from .walk import IN_KEY, IN_STATIC_DATA, IN_UNTRUSTED, MAY_BE_CODE, Handler, Walk
+
+_MOST_BYTES_IN_DOCUMENT = 1 << 20
+
+
+class Handlers:
+    """The handlers of one walk.
+
+    Attributes:
+        in_metadata: The walk is in the metadata, which `inspect` reads from the document alone.
+        has_changed_metadata: The metadata has got a number in an array's place, or the like.
+    """
+
+    def __init__(
+        self, walker: Walker, omit: Omit, trust: Trust, limits: Limits, every_problem: bool = False
+    ) -> None:
+        self.counter = LimitCounter(limits)
+        self.walk = walk = Walk(self.counter, self.handler_of, self.instead_of)
+        self.problems = Problems(walk.path, every=every_problem)
+        self.types = DeclaredTypes(walker, walk.path)
+        self.objects = Objects(walker, self.types, trust)
+        self._omit = self.objects.is_left_out_as_code if omit is callable else omit
+        self._ordering = Ordering(walker, self._omit, self.objects.is_trusted)
+        self._layouts = Layouts(limits)
+        self.in_metadata = self.has_changed_metadata = False
+        self._bytes_in_document = 0
+        self._rows_of_bytes: dict[bytes, Row] = {}
+        self._group = cache(_new_group)
+        self._node_rows = cache(NodeRows)
+        self._arrays = self._group(wire.ARRAY)
+
+    def handler_of(self, cls: type) -> Handler:
+        """Return the handler of a class. Raise if all its values are refused."""
+        if cls is int or cls is str:
+            return self.long_scalar
+        if cls is bytes:
+            return self._long_bytes
+        if cls is LiveArray:  # The first cell of an array that has attributes.
+            return lambda array: (self._arrays, [array])
+        if cls is Array:
+            return self._bare_array
+        if cls is ShardedArray:
+            return self._sharded_array
+        if issubclass(cls, Placeholder):
+            return self.placeholder
+        if issubclass(cls, type):
+            return self._class
+        if self.objects.takes_over(cls):
+            return self.object_handler(cls)
+        if (declared := self.types.declared(cls)) is not None:
+            return self._declared_handler(*declared)
+        return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
+
+    def _unless_omitted(self, get_handler: Any) -> Handler:
+        """`omit=` is asked before a declaration that has `fallback=True`, and before trust."""
+        if (omit := self._omit) is None:
+            return get_handler()  # type: ignore[no-any-return]
+        return lambda value: self._omitted(value) if omit(value) else get_handler()(value)
+
+    def _fallback_handler(self, cls: type) -> Handler:
+        if (declared := self.types.declared(cls, with_fallbacks=True)) is None:
+            return self.object_handler(cls)
+        handler = self._declared_handler(*declared)
+
+        def take_apart(value: Any) -> Row:
+            if self.walk.place() & MAY_BE_CODE and is_code(value):
+                raise UnsupportedTypeError("it is code")  # Such as a partial: a template has it.
+            try:
+                return handler(value)
+            except UnsupportedTypeError:
+                # Such as a bare `object()`. Whoever names such a class asks for its own protocol.
+                if Name.of_class(cls).is_standard and self.objects.is_trusted(cls):
+                    return self.by_protocol(value)
+                raise
+
+        return take_apart
+
+    def instead_of(self, value: Any, error: PytreeError | None) -> Row:
+        """Note why a value cannot be saved, unless it is code in a context that may hold code.
+
+        Without an error, the value is the node whose context the walk is in.
+        """
+        place = self.walk.place()
+        if error is None:
+            return self._group(wire.OMITTED), [what_is(value)]
+        if place & MAY_BE_CODE and isinstance(error, UnsupportedTypeError) and holds_no_data(value):
+            return self._omitted(value)
+        self.problems.add(error, is_listed=not place & IN_UNTRUSTED)
+        return self._group(wire.OMITTED), ["what cannot be saved"]
+
+    def _omitted(self, value: Any) -> Row:
+        return self._group(wire.OMITTED), [describe_omitted(value)]
+
+    # Scalars that are too long for a slot.
+
+    def long_scalar(self, value: Any) -> Row:
+        """Return the row of a value that gets an entry in the document."""
+        return self._group(wire.SCALAR), [value]
+
+    def _long_bytes(self, value: bytes) -> Row:
+        """The first megabyte of long bytes stays in the document. The rest lie with the arrays."""
+        # Metadata is read without arrays, and keys are compared before any array is read.
+        is_huge = len(value) >= _MOST_BYTES_IN_DOCUMENT
+        if self.in_metadata or (self.walk.place() & IN_KEY and not is_huge):
+            return self.long_scalar(value)
+        if is_huge:
+            return self._bytes_as_array(value)
+        if value not in self._rows_of_bytes:
+            self._bytes_in_document += len(value)
+            has_room = self._bytes_in_document <= _MOST_BYTES_IN_DOCUMENT
+            self._rows_of_bytes[value] = (self.long_scalar if has_room else self._bytes_as_array)(
+                value
+            )
+        return self._rows_of_bytes[value]
+
+    def _bytes_as_array(self, value: bytes) -> Row:
+        array = Array("uint8", (len(value),), value)
+        return self._group(wire.BYTES), [self._layouts.live_array(array, None, value)]
+
+    # Declared types.
+
+    def _declared_handler(self, declaration: TypeDeclaration, stored_type: StoredType) -> Handler:
+        if isinstance(declaration, NodeType):
+            return NodeHandler(declaration, stored_type, self._ordering).take_apart
+        as_leaf = LeafHandler(declaration, stored_type, self.walk, self._ordering).take_apart
+        if not isinstance(declaration, ArrayType):
+            return as_leaf
+
+        def refuse(value: Any) -> Row:
+            raise UnsupportedTypeError(f"this {class_name(declaration.cls)} is not a plain array")
+
+        dense, other = partial(self._array, stored_type), as_leaf if declaration.encode else refuse
+        return ArrayHandler(declaration, self.walk, dense, other).take_apart
+
+    def _array(
+        self, stored_type: StoredType | None, value: Any, array: Any, attributes: Any
+    ) -> Row:
+        if self.in_metadata:
+            is_number = array.shape == () and array.dtype in ITEMSIZES and hasattr(value, "item")
+            if not is_number or self.walk.place() & (IN_KEY | IN_STATIC_DATA):
+                raise _array_in_metadata()
+            return self._in_its_place(value.item())
+        live = self._layouts.live_array(array, stored_type, value)
+        if attributes:
+            return self._group(wire.ATTRIBUTED), [live, attributes]
+        return self._arrays, [live]
+
+    def _in_its_place(self, other: Any) -> Row:
+        self.has_changed_metadata = True
+        return self.walk.inline, [other]
+
+    def _bare_array(self, value: Array) -> Row:
+        if self.in_metadata and value.info == BYTEARRAY_INFO:
+            return self._in_its_place(bytes(value.span()))
+        return self._array(None, value, value, None)
+
+    def _sharded_array(self, value: ShardedArray) -> Row:
+        if self.in_metadata:
+            raise _array_in_metadata()
+        stored_type = None if value.framework is None else self.types.of_framework(value.framework)
+        self.counter.add(len(table_of(value).files) + len(value.rank_copies))
+        shards = StoredShards(self._layouts.of_sharded(value, stored_type), value)
+        return self._group(wire.SHARDED), [shards]
+
+    # Classes, ordinary objects and placeholders.
+
+    def _class(self, value: type) -> Row:
+        stored_type = self.types.of_class_value(value)
+        if stored_type is None and self._omit is not None and self._omit(value):
+            return self._omitted(value)
+        stored_type = stored_type or self.types.of_class_value(value, with_fallbacks=True)
+        if stored_type is None:
+            return self.by_protocol(value)
+        return self._group(wire.CLASS, stored_type), [None]
+
+    def object_handler(self, cls: type) -> Handler:
+        """Return the handler of a class that nothing declares."""
+        if (stored_type := self.objects.plain_type(cls)) is None:
+            return self.by_protocol
+        rows, owners = self._node_rows(stored_type, False, False), self.objects.states.owners
+        return PlainObjectHandler(cls, rows, owners, self.by_protocol).take_apart
+
+    def by_protocol(self, value: Any) -> Row:
+        """Return the row of an ordinary object, or of something that goes by its name."""
+        place = self.walk.place()
+        described, lacks = self.objects.describe(value, in_context=bool(place & MAY_BE_CODE))
+        if lacks and not place & MAY_BE_CODE:
+            # The walk goes on into it, so that one error can ask for all that the tree needs.
+            error = partial(self.objects.untrusted, value, lacks)
+            self.problems.add_untrusted(lacks, error, is_listed=not place & IN_UNTRUSTED)
+        return self.placeholder(described, is_untrusted=bool(lacks))
+
+    def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
+        """Return the row that a placeholder was read from."""
+        stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
+        if stored_type is None:
+            return self._group(wire.OMITTED), [printable(value.type_name)]
+        if len(value.keys) != len(value.children) or set(map(type, attributes or ())) - {str}:
+            raise UnsupportedTypeError(
+                "a placeholder needs one key for each child, and strings to name its attributes"
+            )
+        if value.kind == "node":
+            rows = self._node_rows(stored_type, False, is_untrusted)
+            return rows.row(
+                *split_keys(value.keys), list(value.children), value.context, attributes
+            )
+        if value.kind == "leaf":
+            return self._group(wire.LEAF, stored_type), [value.context, attributes]
+        if value.kind == "class":
+            return self._group(wire.CLASS, stored_type, is_untrusted), [None]
+        return self._array(stored_type, value, value.context, attributes)
+
+
+def _new_group(
+    kind: int, stored_type: StoredType | None = None, is_untrusted: bool = False
+) -> Group:
+    merges = kind in (wire.SCALAR, wire.BYTES, wire.CLASS)
+    # Sharded arrays are entries of a file, and the others are not, so they share no run.
+    shape = Shape(wire.ARRAY if kind == wire.SHARDED else kind, stored_type)
+    return Group(shape, merges, False, is_untrusted)
+
+
+def _array_in_metadata() -> UnsupportedTypeError:
+    return UnsupportedTypeError(
+        "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
+    )

@@ -1,0 +1,241 @@
+"""The handlers that run for each value of a declared type, or each plain object."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
+
+from .._base.array import Array
+from .._base.errors import from_encoder
+from .._base.placeholder import StoredType
+from .._base.text import class_name
+from .._document import wire
+from .._document.table import Shape
+from .._objects.attributes import slots_of, state_of
+from .._objects.object_types import NOT_PLAIN
+from .._trees.ordering import Ordering
+from .._types.codecs import codec_of
+from .._types.declarations import NodeType
+from .groups import Group, Row
+from .refusals import check_node_keys, saveable_attributes
+from .walk import Handler, Walk
+
+_BATCH_FROM: Final = 64
+
+
+class NodeRows:
+    """Makes the rows of one type of node. Nodes that have the same names share their keys."""
+
+    def __init__(
+        self, stored_type: StoredType, context_holds_code: bool = False, is_untrusted: bool = False
+    ) -> None:
+        self._type = stored_type
+        self._holds_code = context_holds_code
+        self._is_untrusted = is_untrusted
+        self._groups: dict[Any, Group] = {}
+        self._last_names: Any = None
+        self._last = self._positions = self._group(Shape(wire.NODE, stored_type))
+
+    def _group(self, shape: Shape) -> Group:
+        return Group(shape, False, self._holds_code, self._is_untrusted)
+
+    def row(self, kinds: str, keys: Any, children: list[Any], context: Any, attributes: Any) -> Row:
+        """Return a node's row. `keys` is a tuple of bare keys; the list of children is used up."""
+        group = self._last if keys is self._last_names and kinds == "a" else self._find(kinds, keys)
+        if group.shape.has_own_keys:
+            children[:0] = keys
+        children.append(context)
+        children.append(attributes)
+        return group, children
+
+    def _find(self, kinds: str, keys: Any) -> Group:
+        if kinds == "a" and keys and all(type(key) is str and wire.is_slot(key) for key in keys):
+            group = self._groups.get(keys)
+            if group is None:
+                check_node_keys(kinds, keys)
+                group = self._groups[keys] = self._group(Shape(wire.NODE, self._type, "a", keys))
+            self._last, self._last_names = group, keys
+            return group
+        kinds = kinds if keys else "k"  # As for a placeholder, which cannot tell.
+        check_node_keys(kinds, keys)
+        if kinds == "i" and keys == tuple(range(len(keys))):
+            return self._positions
+        if kinds not in self._groups:
+            self._groups[kinds] = self._group(Shape(wire.NODE, self._type, kinds, None, True))
+        return self._groups[kinds]
+
+
+class NodeHandler:
+    """Takes the values of a declared type of node apart."""
+
+    def __init__(self, declaration: NodeType, stored_type: StoredType, ordering: Ordering) -> None:
+        self._declaration = declaration
+        self._split: Any = codec_of(declaration).split
+        self._attributes = AttributeReader(declaration)
+        self._ordering = ordering if declaration.unordered else None
+        self._rows = NodeRows(stored_type, bool(declaration.context_holds_code))
+
+    def take_apart(self, value: Any) -> Row:
+        """Return a value's row."""
+        try:
+            kinds, keys, children, context = self._split(value)
+        except Exception as error:
+            raise from_encoder(error, "flatten", class_name(self._declaration.cls))
+        if self._ordering is not None:
+            kinds, keys, children = self._ordering.in_order_of_keys(kinds, keys, children)
+        return self._rows.row(kinds, keys, children, context, self._attributes.read(value))
+
+
+class AttributeReader:
+    """Gets the instance attributes that a declaration carries along."""
+
+    def __init__(self, declaration: Any) -> None:
+        self._declaration = declaration
+        self._hook: Any = declaration.attributes
+
+    def read(self, value: Any) -> Any:
+        """Return a new dict of a value's attributes; `None` if it has none."""
+        if self._hook is None:
+            return None
+        try:
+            attributes = self._hook(value)
+            if type(attributes) is dict and not attributes:
+                return None
+            attributes = dict(attributes)
+        except Exception as error:
+            raise from_encoder(error, "read the attributes of", class_name(self._declaration.cls))
+        return saveable_attributes(self._declaration, attributes)
+
+
+class _Batched:
+    """Gives what a plugin's function would for one value, asking its batch function if it can.
+
+    Args:
+        walk: Has the siblings of the value at hand.
+        cls: The class of the values.
+        one: The function for one value.
+        many: The one for a list of them, which may give `None`.
+    """
+
+    def __init__(self, walk: Walk, cls: Any, one: Any, many: Any) -> None:
+        self._walk = walk
+        self._cls = cls
+        self._one = one
+        self._many = many
+        self._results: dict[int, Any] = {}  # By id. The walk holds those values meanwhile.
+
+    def result_for(self, value: Any) -> Any:
+        try:
+            if self._many is None:
+                return self._one(value)
+            if id(value) not in self._results and self._walk.cells_left() >= _BATCH_FROM:
+                self._ask_for(self._walk.siblings_like(value))
+            result = self._results.pop(id(value), self)
+            return self._one(value) if result is self else result
+        except Exception as error:
+            raise from_encoder(error, "encode", class_name(self._cls))
+
+    def _ask_for(self, values: list[Any]) -> None:
+        results = self._many(values)
+        is_answered = results is not None and len(results) == len(values)
+        for position, value in enumerate(values):
+            self._results[id(value)] = results[position] if is_answered else self
+
+
+class LeafHandler:
+    """Takes the values of a declared type of leaf apart."""
+
+    def __init__(
+        self, declaration: Any, stored_type: StoredType, walk: Walk, ordering: Ordering
+    ) -> None:
+        many = getattr(declaration, "encode_many", None)
+        self._payloads = _Batched(walk, declaration.cls, declaration.encode, many)
+        self._attributes = AttributeReader(declaration)
+        self._ordering = ordering if getattr(declaration, "unordered", False) else None
+        self._group = Group(Shape(wire.LEAF, stored_type))
+
+    def take_apart(self, value: Any) -> Row:
+        """Return a value's row."""
+        payload = self._payloads.result_for(value)
+        if self._ordering is not None:
+            payload = self._ordering.sorted(list(payload))
+        return self._group, [payload, self._attributes.read(value)]
+
+
+class ArrayHandler:
+    """Takes the values of a declared type of array apart.
+
+    Args:
+        declaration: The type.
+        walk: Has the siblings of the value at hand.
+        dense: Gives the row for a value, its `Array` and its attributes.
+        other: Gives the row for a value that has no `Array`.
+    """
+
+    def __init__(
+        self, declaration: Any, walk: Walk, dense: Callable[[Any, Any, Any], Row], other: Handler
+    ) -> None:
+        many = declaration.locate_many and partial(_located, declaration)
+        self._arrays = _Batched(walk, declaration.cls, declaration.to_array, many)
+        self._attributes = AttributeReader(declaration)
+        self._dense = dense
+        self._other = other
+
+    def take_apart(self, value: Any) -> Row:
+        """Return a value's row."""
+        array = self._arrays.result_for(value)
+        if array is None:
+            return self._other(value)
+        return self._dense(value, array, self._attributes.read(value))
+
+
+def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
+    """Return the `Array` of each value, asking `to_array` only for the first of those alike."""
+    located = declaration.locate_many(values)
+    if located is None:
+        return None
+    kinds, addresses = located
+    arrays: list[Any] = []
+    for position, value in enumerate(values):
+        if position and kinds[position] == kinds[position - 1]:
+            last = arrays[-1]
+            fields = last.itemsize, last.device, last.info, None, addresses[position]
+            arrays.append(Array(last.dtype, last.shape, value, None, 0, *fields))
+        else:
+            arrays.append(declaration.to_array(value))
+    return arrays
+
+
+class PlainObjectHandler:
+    """Takes apart the objects of a trusted class for which the copy protocol only gets attributes.
+
+    Args:
+        cls: The class.
+        rows: Those of its type.
+        owners: For the id of each `__dict__` that has been taken apart, its object.
+        by_protocol: The handler for an object that has more to it, such as a shared `__dict__`.
+    """
+
+    def __init__(
+        self, cls: Any, rows: NodeRows, owners: dict[int, Any], by_protocol: Handler
+    ) -> None:
+        self._slots = slots_of(cls)
+        self._has_dict = bool(cls.__dictoffset__)
+        self._rows = rows
+        self._owners = owners
+        self._by_protocol = by_protocol
+        self._names: Any = None  # Those of the last object.
+
+    def take_apart(self, value: Any) -> Row:
+        """Return an object's row."""
+        own: Any = vars(value) if self._has_dict else None
+        state: dict[Any, Any] = (
+            state_of(value, self._slots) if self._slots or not own else own.copy()
+        )
+        names = tuple(state)
+        if names != self._names:
+            if not (names and all(type(n) is str and n not in NOT_PLAIN for n in names)):
+                return self._by_protocol(value)
+            self._names = names
+        if own and self._owners.setdefault(id(own), value) is not value:
+            return self._by_protocol(value)
+        return self._rows.row("a", self._names, list(state.values()), None, None)

@@ -1,0 +1,70 @@
+"""Keep an object's dict of state shared, if something else in the tree refers to that same dict.
+
+An object's attributes are usually its children, so its dict has no entry. That the dict has another
+owner shows only later in the walk. The object's row is then replaced by one that holds the dict.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._base.keys import shortest_kinds
+from .._document.entries import Entry
+from .._document.table import NO_REF, LimitCounter, Run, Shape, Table
+from .._document.wire import NODE
+from .._objects.object_types import DICT
+from .walk import Walk
+
+
+class SharedStates:
+    """The dicts of state whose items have become their objects' children.
+
+    Attributes:
+        owners: By the id of each, its object.
+    """
+
+    def __init__(self) -> None:
+        self.owners: dict[int, Any] = {}
+        self._states: dict[int, tuple[dict[str, Any], str]] = {}
+        self._shared: list[tuple[int, int, int]] = []
+
+    def add(self, owner: Any, state: dict[str, Any], key: str) -> None:
+        """Note a state, and the key under which it would be stored whole."""
+        self.owners[id(state)], self._states[id(state)] = owner, (state, key)
+
+    def find_shared(self, walk: Walk) -> None:
+        """Look for the states that the walk has met as values, before it forgets them."""
+        for identity in sorted(self.owners.keys() & walk.memo.keys(), key=walk.memo.__getitem__):
+            if (owner := walk.memo.get(id(self.owners[identity]))) is not None:
+                self._shared.append((identity, owner, walk.memo[identity]))
+
+    def restore(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
+        """Have each of those objects hold its state whole."""
+        for identity, owner, handle in dict.fromkeys(self._shared):
+            state, key = self._states.get(identity) or (vars(self.owners[identity]), DICT)
+            entry = Entry(table, walk.groups.number_of(owner))
+            row = _with_whole_state(entry, state, key, walk.groups.number_of(handle))
+            counter.add(row.value_count() - 1 - entry.size)
+            table.replace(entry.number, row)
+
+
+def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int) -> Run:
+    kept = list(_other_children(entry, state, key))
+    kinds = shortest_kinds("".join(map(entry.key_kind, kept)) + "a")
+    run = entry.table.runs[entry.number]
+    start, end = run.start(entry.number), run.start(entry.number + 1)
+
+    def cell(index: int) -> tuple[Any, int]:
+        return run.cells[index], run.ref(index)
+
+    keys = [cell(start + n) if run.shape.has_own_keys else (entry.key(n), NO_REF) for n in kept]
+    children = [cell(end - 2 - entry.size + n) for n in kept]
+    cells = [*keys, (key, NO_REF), *children, (None, number), cell(end - 2), cell(end - 1)]
+    scalars, refs = map(list, zip(*cells, strict=True))
+    return Run(Shape(NODE, entry.type, kinds, None, True), 1, scalars, refs)
+
+
+def _other_children(entry: Entry, state: dict[str, Any], key: str) -> Iterator[int]:
+    """Yield the positions of an object's items, arguments and slots."""
+    for position, name in enumerate(entry.keys):
+        if entry.key_kind(position) != "a" or (name not in state and name != key):
+            yield position

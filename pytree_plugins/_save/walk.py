@@ -1,0 +1,309 @@
+"""The one walk over a live tree: depth first, on an explicit stack, with one memo.
+
+The walk knows lists, tuples and dicts. For any other class it asks once for a *handler*, which
+takes an instance apart into a row of cells. It then visits the cells that are not scalars, and puts
+the finished row into its group.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any, Final, TypeAlias
+
+from .._base.errors import LimitError, PytreeError
+from .._base.keys import GetAttrKey, Part, wrap_keys
+from .._document import wire
+from .._document.graph import check_every
+from .._document.table import NO_REF, LimitCounter, Shape
+from .._document.wire import is_slot
+from .groups import Group, Groups, Row, has_nan
+from .refusals import check_dict_keys
+
+Handler: TypeAlias = Callable[[Any], Row]
+
+# What a value can lie within, at any distance.
+IN_KEY: Final = 1
+IN_STATIC_DATA: Final = 2  # A context or a payload.
+MAY_BE_CODE: Final = 4  # The context of a node that has `context_holds_code`.
+IN_UNTRUSTED: Final = 8
+_LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED
+
+_MOST_CELLS_UNMEMOIZED: Final = 8
+_WATCHED_FROM_DEPTH: Final = 1000
+_LEVELS_PER_OBJECT: Final = 4
+
+
+class _Frame:
+    """A value on the path from the root to the one at hand.
+
+    Attributes:
+        refs: A handle for each cell that has been visited; `None` until there is one.
+        at: The position of the cell that is being visited.
+        height: One more than that of the highest cell so far.
+        place: What the value lies within.
+        link: The handle that its descendants know it by, if one refers back to it.
+        is_local: It holds what only a lenient place may, so it is not to be reused elsewhere.
+    """
+
+    def __init__(self, value: Any, group: Group, cells: list[Any], at: int, place: int) -> None:
+        self.value = value
+        self.group = group
+        self.cells = cells
+        self.refs: list[int] | None = None
+        self.at = at
+        self.height = 0
+        self.place = place
+        self.link = NO_REF
+        self.is_local = group.is_untrusted
+
+    def is_at_static_data(self) -> bool:
+        shape = self.group.shape
+        return shape.tail > 0 and self.at == len(self.cells) - 2 and shape.kind != wire.ATTRIBUTED
+
+    def place_of_cell(self) -> int:
+        group, place = self.group, self.place
+        if self.at < group.shape.key_cells(len(self.cells)):
+            place |= IN_KEY
+        elif self.is_at_static_data():
+            place |= IN_STATIC_DATA | (MAY_BE_CODE if group.context_holds_code else 0)
+        return place | IN_UNTRUSTED if group.is_untrusted and not place & MAY_BE_CODE else place
+
+
+class Walk:
+    """Turns live values into rows.
+
+    Args:
+        counter: Has the limits.
+        handler_of: Gives the handler of a class.
+        instead_of: Is given a value that has failed, and the error. It returns the row that is to
+            stand for the value, or raises.
+
+    Attributes:
+        groups: The rows so far.
+        memo: By its id, the handle of each finished value; and for an open one, minus its depth.
+            The rows keep these values alive, so that no id can pass to another.
+        inline: The group that a handler returns to have another value stored in one's place.
+    """
+
+    def __init__(
+        self,
+        counter: LimitCounter,
+        handler_of: Callable[[Any], Handler],
+        instead_of: Callable[[Any, PytreeError | None], Row],
+    ) -> None:
+        self._counter = counter
+        self._most_values: int = counter.limits.max_nodes
+        self._handler_of = handler_of
+        self._instead_of = instead_of
+        self._handlers: dict[int, Handler] = {}  # By id, as a metaclass may have no hash.
+        self.groups = Groups(counter)
+        self.memo: dict[int, int] = {}
+        self._local_memo: dict[int, int] = {}
+        self._roots: list[Any] = []
+        self._stack: list[_Frame] = []
+        self._path_of_root: list[Any] = []
+        self._most_depth = 0
+        self._lists = Group(Shape(wire.LIST))
+        self._tuples = Group(Shape(wire.TUPLE), True)
+        self._dicts = Group(Shape(wire.DICT, None, "k", None, True))
+        self.inline = Group(Shape(wire.SCALAR))
+
+    def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
+        """Walk a value that lies at a path. Return it with its handle; a scalar has `NO_REF`."""
+        self._path_of_root = path
+        frame = top = _Frame(None, self._lists, [root], 0, 0)
+        self._roots.append(top)
+        self._stack = [top]
+        visits = 0
+        while True:
+            frame.at = _next_non_scalar(frame.cells, frame.at)
+            if frame.at < len(frame.cells):
+                visits += 1
+                check_every(visits)
+                frame = self._visit(frame, frame.cells[frame.at])
+            elif frame is not top:
+                frame = self._leave()
+            else:
+                return top.cells[0], NO_REF if top.refs is None else top.refs[0]
+
+    def _visit(self, holder: _Frame, value: Any) -> _Frame:
+        """Deal with the cell at hand, and return the frame to go on with."""
+        identity: Any = id(value)
+        known: Any = self.memo.get(identity)
+        if known is None and self._local_memo and holder.place_of_cell() & _LENIENT:
+            known = self._local_memo.get(identity)
+            if known is not None:
+                self._note_local_cell(holder)
+        if known is not None:
+            handle: int = known
+            self._refer(holder, handle if handle >= 0 else self._link_to(-handle, holder))
+            return holder
+        try:
+            group, cells = self._take_apart(value)
+        except PytreeError as error:
+            self._refer(holder, self._stand_in(holder, value, error))
+            return holder
+        if group is self.inline:
+            holder.cells[holder.at] = cells[0]
+            return holder
+        shape = group.shape
+        at = _next_non_scalar(cells, 0) if shape.is_container or shape.tail else len(cells)
+        if at < len(cells) or group.is_untrusted:
+            return self._enter(_Frame(value, group, cells, at, holder.place_of_cell()))
+        handle = self.groups.add(group, cells, None, 0)
+        # A short tuple of scalars is found again by its value, which it has to be anyway.
+        if group is not self._tuples or len(cells) > _MOST_CELLS_UNMEMOIZED or has_nan(cells):
+            self.memo[identity] = handle
+        self._refer(holder, handle)
+        return holder
+
+    def _take_apart(self, value: Any) -> Row:
+        cls = type(value)
+        if cls is dict or cls is list or cls is tuple:
+            if len(value) > self._most_values:  # Before it is copied.
+                self._counter.add(len(value))
+            if cls is not dict:
+                return self._lists if cls is list else self._tuples, list(value)
+            snapshot: dict[Any, Any] = value.copy()  # In one step, as a thread may be changing it.
+            cells = list(snapshot)
+            if _next_non_scalar(cells, 0) < len(cells):
+                check_dict_keys(cells)
+            cells.extend(snapshot.values())
+            return self._dicts, cells
+        handler = self._handlers.get(id(cls))
+        if handler is None:
+            handler = self._handlers[id(cls)] = self._handler_of(cls)
+            self._roots.append(cls)
+        return handler(value)
+
+    def _enter(self, frame: _Frame) -> _Frame:
+        depth = len(self._stack)
+        if depth >= _WATCHED_FROM_DEPTH:
+            self._check_not_endless(depth)
+        self.memo[id(frame.value)] = -depth
+        self._stack.append(frame)
+        return frame
+
+    def _check_not_endless(self, depth: int) -> None:
+        """A chain cannot be longer than the objects that the process had, unless hooks invent it."""
+        if not self._most_depth:  # The count is 0 under another allocator than Python's own.
+            self._most_depth = _LEVELS_PER_OBJECT * sys.getallocatedblocks() or self._most_values
+        if depth > self._most_depth:
+            del self._stack[_WATCHED_FROM_DEPTH // 100 :]  # For a path that can be read.
+            raise LimitError(
+                "this value never ends: taking one part apart gives a new part, again and again; "
+                "look at the flatten, encode or __reduce__ functions of the types on this path"
+            )
+
+    def _leave(self) -> _Frame:
+        """Finish the innermost value, and return its holder."""
+        frame = self._stack.pop()
+        holder = self._stack[-1]
+        handle = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
+        if frame.link != NO_REF:
+            self.groups.close_link(frame.link, handle)
+        if frame.is_local:
+            del self.memo[id(frame.value)]
+            self._local_memo[id(frame.value)] = handle
+            self._note_local_cell(holder)
+        else:
+            self.memo[id(frame.value)] = handle
+        self._refer(holder, handle)
+        return holder
+
+    def _refer(self, holder: _Frame, handle: int) -> None:
+        """Have the cell at hand refer to a row, and move on."""
+        refs = holder.refs
+        if refs is None:
+            refs = holder.refs = [NO_REF] * len(holder.cells)
+        refs[holder.at] = handle
+        holder.at += 1
+        holder.height = max(holder.height, self.groups.height_of(handle) + 1)
+
+    def _note_local_cell(self, holder: _Frame) -> None:
+        # Placeholders in its own context do not restrict where a node may be reused.
+        is_own_context = holder.group.context_holds_code and holder.is_at_static_data()
+        if holder.place & _LENIENT and not is_own_context:
+            holder.is_local = True
+
+    def _link_to(self, depth: int, holder: _Frame) -> int:
+        """Return a handle for an ancestor of the cell at hand."""
+        ancestor = self._stack[depth]
+        if holder.place_of_cell() & MAY_BE_CODE:
+            if not ancestor.place & MAY_BE_CODE:  # A context that holds its own node.
+                return self._stand_in(holder, ancestor.value, None)
+            self._note_local_cell(holder)
+        if ancestor.link == NO_REF:
+            ancestor.link = self.groups.new_link()
+        return ancestor.link
+
+    def _stand_in(self, holder: _Frame, value: Any, error: PytreeError | None) -> int:
+        group, cells = self._instead_of(value, error)
+        handle = self.groups.add(group, cells, None, 0)
+        if holder.place_of_cell() & _LENIENT:
+            self._note_local_cell(holder)
+            if error is not None:
+                self._local_memo[id(value)] = handle
+        return handle
+
+    def clear_memo(self) -> None:
+        """Have the next root share nothing with the earlier ones."""
+        self.memo, self._local_memo = {}, {}
+
+    def forget(self) -> None:
+        """Let go of the tree now. The handlers refer back to this, which would keep it alive."""
+        self.clear_memo()
+        self._handlers, self._roots, self._stack = {}, [], []
+        self._handler_of = self._instead_of = _after_the_end
+
+    # What handlers may ask.
+
+    def place(self) -> int:
+        """Return what the value at hand lies within."""
+        return self._stack[-1].place_of_cell()
+
+    def path(self) -> list[Any]:
+        """Return the path of the value at hand."""
+        path = self._path_of_root.copy()
+        are_attributes = False
+        for frame in self._stack[1:]:
+            shape, cells = frame.group.shape, frame.cells
+            in_tail = frame.at - (len(cells) - shape.tail)
+            if in_tail < 0:
+                position = frame.at % shape.child_cells(len(cells))
+                keys = cells if shape.has_own_keys else shape.keys or range(len(cells))
+                kind = shape.key_kinds[position % len(shape.key_kinds)]
+                key: Any = keys[position]
+                path += [GetAttrKey(key)] if are_attributes else wrap_keys(kind, [key])
+            elif frame.is_at_static_data():
+                path.append(Part("context" if shape.kind == wire.NODE else "payload"))
+            are_attributes = in_tail == 1
+        return path
+
+    def siblings_like(self, value: Any) -> list[Any]:
+        """Return the value at hand, and the new ones of its class that follow it in its holder."""
+        frame, cls = self._stack[-1], type(value)
+        found: dict[int, Any] = {}
+        for cell in frame.cells[frame.at :]:
+            if type(cell) is cls and id(cell) not in self.memo:
+                found[id(cell)] = cell
+        return list(found.values())
+
+    def cells_left(self) -> int:
+        """Return how many of its holder's cells have not been visited, the one at hand included."""
+        frame = self._stack[-1]
+        return len(frame.cells) - frame.at
+
+    def __contains__(self, identity: object) -> bool:
+        """Tell whether an id is that of a value on the path to the one at hand."""
+        return isinstance(identity, int) and self.memo.get(identity, 0) < 0
+
+
+def _next_non_scalar(cells: list[Any], start: int) -> int:
+    end = len(cells)
+    while start < end and is_slot(cells[start]):
+        start += 1
+    return start
+
+
+def _after_the_end(*arguments: Any) -> Any:
+    raise RuntimeError("the walk has ended")

@@ -1,0 +1,200 @@
+"""Get and set the fields of records and of plain objects, without running their class's code."""
+
+from collections.abc import Callable
+from sys import intern
+from types import MemberDescriptorType
+from typing import Any, TypeAlias
+
+from .._base.errors import StructureError
+from .._base.payloads import expect
+from .._base.text import brief, class_name, listing
+from .._objects.attributes import class_attribute, set_state, slots_of, state_of
+from .._objects.object_types import NOT_PLAIN
+from .codecs import Parts
+
+Defaults: TypeAlias = dict[str, Callable[[Any], Any] | None]
+"""Each field's name, and a function from the unfinished instance to its default, if it has one."""
+
+_new_object: Any = object.__new__
+_new_tuple: Any = tuple.__new__
+_tuple_items: Any = tuple.__iter__
+
+
+class AttributeWriter:
+    """Does what `set_state` would for some names, by the quickest means that a class allows."""
+
+    def __init__(self, cls: type, names: Any) -> None:
+        self._names: list[str] = [intern(name) for name in names]
+        self._set: Any = None  # `setattr` itself.
+        if any(_is_intercepted(cls, name) for name in names):
+            self._set = set_state
+        elif class_attribute(cls, "__setattr__") is not vars(object)["__setattr__"]:
+            self._set = object.__setattr__
+
+    def write(self, value: Any, children: list[Any]) -> None:
+        """Give a value one attribute for each name."""
+        for position, name in enumerate(self._names):
+            if self._set is None:
+                setattr(value, name, children[position])
+            else:
+                self._set(value, name, children[position])
+
+
+def _is_intercepted(cls: type, name: str) -> bool:
+    """Tell whether a descriptor other than a slot, such as a property, would get an assignment."""
+    member = class_attribute(cls, name)
+    if type(member) is MemberDescriptorType and name in slots_of(cls):
+        return False
+    return hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
+
+
+class _Fields:
+    """The fields of one class."""
+
+    def __init__(self, cls: Any, defaults: Defaults) -> None:
+        self.cls = cls
+        self.defaults = defaults
+        self.names: tuple[str, ...] = tuple(defaults)
+        self.slots = slots_of(cls)
+        self.has_dict = bool(cls.__dictoffset__)
+
+    def state(self, value: Any) -> dict[str, Any]:
+        """Return all that an instance holds, which may be its own `__dict__`."""
+        if self.slots:
+            return state_of(value, self.slots)
+        state: dict[str, Any] = vars(value) if self.has_dict else {}
+        return state
+
+    def stored(self, keys: Any, children: list[Any], unset: Any) -> dict[str, Any]:
+        """Return the children by name. Raise if the class cannot take them as it is now."""
+        stored = dict(zip(keys, children, strict=True))
+        lost = [brief(name) for name in stored if name not in self.defaults]
+        gained = [
+            repr(name)
+            for name, default in self.defaults.items()
+            if default is None and name not in stored and name not in unset
+        ]
+        problems = [f"no longer has the stored field {listing(lost)}"] if lost else []
+        if gained:
+            problems.append(f"has no default for the new field {listing(gained)}")
+        if problems:
+            raise StructureError(
+                f"{class_name(self.cls)} {' and '.join(problems)}; change the class back, or "
+                "declare it with pt.record(..., version=, upgrades=)"
+            )
+        return stored
+
+
+class TupleFields(_Fields):
+    """A namedtuple."""
+
+    def split(self, value: Any) -> Parts:
+        """Take an instance apart."""
+        children = list(_tuple_items(value))
+        if len(children) != len(self.names):
+            raise ValueError(f"it has {len(children)} items for its {len(self.names)} fields")
+        return "a", self.names, children, None
+
+    def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
+        """Make an instance."""
+        if keys != self.names:
+            stored = self.stored(keys, children, ())
+            children = [
+                default(None) if default and name not in stored else stored[name]
+                for name, default in self.defaults.items()
+            ]
+        return _new_tuple(self.cls, children)
+
+    def attributes(self, value: Any) -> dict[str, Any]:
+        """Return what an instance holds besides its items."""
+        return self.state(value)
+
+
+class ObjectFields(_Fields):
+    """A dataclass or an attrs class. The context lists the fields that were never set."""
+
+    def __init__(self, cls: Any, defaults: Defaults) -> None:
+        super().__init__(cls, defaults)
+        self._writer = AttributeWriter(cls, self.names)
+
+    def split(self, value: Any) -> Parts:
+        """Take an instance apart."""
+        state = self.state(value)
+        try:
+            return "a", self.names, [state[name] for name in self.names], None
+        except KeyError:
+            names = tuple([name for name in self.names if name in state])
+        unset = tuple([name for name in self.names if name not in state])
+        return "a", names, [state[name] for name in names], unset
+
+    def join(self, kinds: str, keys: Any, children: list[Any], unset: Any) -> Any:
+        """Make an instance."""
+        value = _new_object(self.cls)
+        self.fill(value, kinds, keys, children, unset)
+        return value
+
+    def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], unset: Any) -> None:
+        """Set an instance's fields. One that is new since the save gets its default."""
+        if unset is None and keys == self.names:
+            self._writer.write(value, children)
+            return
+        unset = () if unset is None else expect(unset, _NAMES)
+        stored = self.stored(keys, children, unset)
+        for name, default in self.defaults.items():
+            if name in stored:
+                set_state(value, name, stored[name])
+            elif default is not None and name not in unset:
+                set_state(value, name, default(value))
+
+    def attributes(self, value: Any) -> dict[str, Any]:
+        """Return what an instance holds besides its fields."""
+        others: dict[str, Any] = {}
+        for name, attribute in self.state(value).copy().items():
+            if name not in self.defaults:
+                # Strings hash differently in every process, so attrs must hash anew.
+                others[name] = None if name == "_attrs_cached_hash" else attribute
+        return others
+
+
+_NAMES: Any = tuple[str, ...]
+
+
+class PlainObjects:
+    """A class for which the copy protocol does nothing but get and set attributes.
+
+    Args:
+        cls: The class.
+        join_any: The `join` for nodes that have more than attributes, such as a shared `__dict__`.
+        fill_any: The same for `fill`.
+    """
+
+    def __init__(self, cls: type, join_any: Any, fill_any: Any) -> None:
+        self._cls = cls
+        self._fill_any = fill_any
+        self._join_any = join_any
+        self._writers: dict[Any, AttributeWriter | None] = {}
+
+    def _writer(self, kinds: str, keys: Any) -> AttributeWriter | None:
+        if kinds != "a":
+            return None
+        writer = self._writers.get(keys)
+        if writer is None and NOT_PLAIN.isdisjoint(keys):
+            writer = self._writers[keys] = AttributeWriter(self._cls, keys)
+        return writer
+
+    def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
+        """Make an instance."""
+        writer = self._writer(kinds, keys)
+        if writer is None:
+            return self._join_any(kinds, keys, children, context)
+        value = _new_object(self._cls)
+        writer.write(value, children)
+        return value
+
+    def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
+        """Set an instance's attributes."""
+        writer = self._writer(kinds, keys)
+        if writer is None:
+            self._fill_any(value, kinds, keys, children, context)
+        else:
+            writer.write(value, children)
