@@ -4,14 +4,21 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 NEWER_PYTHON ?= python3.14
 PYTEST_OPTIONS := -q -n auto --maxprocesses 4 --dist loadfile
+PURE := PYTREE_PLUGINS_PURE=1
+IS_COMPILED := from pytree_plugins._binaries import FORM; exit(FORM != "compiled")
 
-.PHONY: demo test test-core test-large test-javascript test-fallback test-lowest test-lowest-jax \
+.PHONY: compile demo test test-core test-large test-javascript test-fallback test-lowest test-lowest-jax \
 	test-newer lint docs format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
 
-test: .venv/ready
+# After an edit to a compiled module, the package runs from its source until this has run.
+compile: .venv/ready
+	$(BIN)/python -c '$(IS_COMPILED)' || $(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	$(BIN)/python -c '$(IS_COMPILED)'
+
+test: compile
 	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 test-core: .venv/ready
@@ -24,10 +31,10 @@ test-javascript: .venv/ready
 	$(BIN)/pytest -q -m javascript
 
 test-fallback: .venv/ready
-	MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) tests/core
+	$(PURE) MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) tests/core
 
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) tests/core
+	$(PURE) .venv-lowest/bin/pytest $(PYTEST_OPTIONS) tests/core
 
 test-lowest-jax: .venv-lowest-jax/ready
 	.venv-lowest-jax/bin/pytest $(PYTEST_OPTIONS) tests/jax_plugin
@@ -39,6 +46,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy hatch_build.py
 	$(BIN)/lint-imports
 
 docs: .venv-docs/ready
@@ -48,28 +56,28 @@ format: .venv/ready
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: .venv/ready
+bench: compile
 	$(BIN)/pip install -q -r requirements/bench.txt
 	$(BIN)/python benchmarks/run.py $(BENCH_OPTIONS)
 
 fuzz: .venv/ready
 	$(BIN)/pip install -q atheris
-	$(BIN)/python tests/fuzzing.py build/fuzz/corpus -artifact_prefix=build/fuzz/ \
+	$(PURE) $(BIN)/python tests/fuzzing.py build/fuzz/corpus -artifact_prefix=build/fuzz/ \
 		-max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=20 -rss_limit_mb=2048
 
 .venv/ready: pyproject.toml requirements/test.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements/test.txt -e .
+	$(PURE) $(BIN)/pip install -q -r requirements/test.txt -e .
 	touch $@
 
 .venv-lowest/ready: pyproject.toml requirements/core.txt requirements/lowest.txt
 	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/pip install -q -r requirements/core.txt -r requirements/lowest.txt -e .
+	$(PURE) .venv-lowest/bin/pip install -q -r requirements/core.txt -r requirements/lowest.txt -e .
 	touch $@
 
 .venv-lowest-jax/ready: pyproject.toml requirements/core.txt requirements/lowest-jax.txt
 	$(PYTHON) -m venv .venv-lowest-jax
-	.venv-lowest-jax/bin/pip install -q -r requirements/core.txt -r requirements/lowest-jax.txt -e .
+	$(PURE) .venv-lowest-jax/bin/pip install -q -r requirements/core.txt -r requirements/lowest-jax.txt -e .
 	touch $@
 
 .venv-newer/ready: pyproject.toml requirements/core.txt requirements/newer.txt
@@ -84,5 +92,5 @@ fuzz: .venv/ready
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install -q -e '.[numpy]'
+	$(PURE) .venv-demo/bin/pip install -q -e '.[numpy]'
 	touch $@

@@ -11,7 +11,7 @@ from ._attributes import refuse_attributes, view_of
 
 
 def leaf(cls: type, encode: Callable[[Any], Any], decode: Callable[[Any], Any]) -> pt.LeafType:
-    """Declare a class in the last tier, by its own name."""
+    """Declare a class as a fallback, by its own name."""
     name = f"pandas.{cls.__name__}"
 
     def encode_exactly(value: Any) -> Any:

@@ -28,5 +28,11 @@ TYPES: list[pt.Declaration] = [
         unless_trusted=True,
     ),
     pt.Refusal(torch.optim.Optimizer, advice="save its state_dict() instead", unless_trusted=True),
+    *(  # By the copy protocol, a storage is a pickle that its loader would run.
+        pt.Refusal(
+            storage, advice="save a tensor on it instead, which keeps its bytes and its ties"
+        )
+        for storage in (torch.UntypedStorage, torch.TypedStorage)
+    ),
 ]
 """The plugin's declarations."""

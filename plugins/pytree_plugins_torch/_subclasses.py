@@ -124,7 +124,7 @@ def _declare(cls: type, *, serialized_type_name: str) -> pt.LeafType:
 
 
 TYPES: list[pt.Declaration] = [
-    # Not in the last tier, where `omit=`, and any other family, would come before the refusal.
+    # With `fallback=True`, `omit=` and any other family would come before the refusal.
     pt.Family(
         serialized_type_name="torch.subclass",
         claims=lambda cls: issubclass(cls, torch.Tensor),

@@ -1,4 +1,4 @@
-"""The standard library's types of the last tier."""
+"""The standard library's fallback types."""
 
 import array
 import io

@@ -120,7 +120,7 @@ def test_a_difference_is_found_at_its_key():
     assert pt.keystr(difference.path) == "['model']['layers'][1]"
 
 
-def test_a_config_is_in_the_last_tier():
+def test_a_config_is_a_fallback():
     config = experiment()
     assert pt.tree_leaves([config])[0] is config
     data = pt.dumps([config], omit=lambda value: isinstance(value, DictConfig))

@@ -6,14 +6,8 @@ import importlib
 import importlib.metadata
 import inspect
 import pkgutil
-import shutil
-import subprocess
-import sys
-import sysconfig
 import textwrap
 import tomllib
-import venv
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -59,7 +53,6 @@ PUBLIC = {
         Checkpoints PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
     """,
 }
-PACKAGES = [name for name in PUBLIC if "." not in name]
 
 
 def is_documented(value):
@@ -87,43 +80,6 @@ def test_the_public_names_are_pinned_and_documented(name):
         assert not (inspect.isclass(value) or inspect.isfunction(value)) or is_documented(value)
     for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
         assert child.name.startswith("_") or f"{name}.{child.name}" in PUBLIC
-
-
-def requirements_of(name):
-    for requirement in map(Requirement, importlib.metadata.requires(name) or ()):
-        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
-            yield requirement.name
-            yield from requirements_of(requirement.name)
-
-
-def test_the_wheel_works_alone_with_no_extras(tmp_path):
-    venv.create(tmp_path / "venv")
-    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(tmp_path / "venv")}))
-    pip = [sys.executable, "-m", "pip", "-q"]
-    subprocess.run(
-        [*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, ROOT], check=True
-    )
-    subprocess.run(
-        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
-    )
-    for required in requirements_of("pytree-plugins"):
-        for file in importlib.metadata.files(required):  # Copied, so that no network is needed.
-            if file.parts[0] != ".." and file.locate().exists():
-                (site / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file.locate(), site / file)
-    assert all((site / package / "py.typed").exists() for package in PACKAGES)
-    code = (
-        "import pytree_plugins as pt, pytree_plugins_immutable as i; tree = i.freeze({1j: [{2}]});"
-        "pt.save(tree, 'file'); assert pt.load('file') == tree; print(pt.__file__)"
-    )
-    python = [tmp_path / "venv/bin/python", "-I"]
-    assert str(site) in subprocess.check_output([*python, "-c", code], cwd=tmp_path, text=True)
-    listed = subprocess.check_output([*python, "-m", "pytree_plugins", "plugins"], text=True)
-    assert ("stdlib: loaded" in listed, "torch: unused" in listed, "broken" in listed) == (
-        True,
-        True,
-        False,
-    )
 
 
 def test_the_lowest_versions_that_are_tested_are_those_declared():

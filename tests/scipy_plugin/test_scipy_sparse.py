@@ -118,7 +118,7 @@ def test_a_template_checks_the_shape_and_dtype(cls):
             rt(value, like=like)
 
 
-def test_they_are_in_the_last_tier():
+def test_they_are_fallbacks():
     value = sp.csr_array(GRID)
     assert pt.tree_leaves([value])[0] is value
     omitted = pt.dumps([value], omit=sp.issparse)

@@ -106,3 +106,9 @@ def test_schedulers(make):
 def test_an_averaged_model():
     model = swa_utils.AveragedModel(nn.Linear(4, 2))
     assert torch.equal(rt(model, "torch")(X), model(X))
+
+
+def test_no_error_advises_trust_in_the_unpickler_of_storages():
+    for storage in (X.untyped_storage(), X.storage()):
+        with pytest.raises(pt.UnsupportedTypeError, match="save a tensor on it"):
+            pt.dumps(storage, trust="torch.storage._load_from_bytes")

@@ -102,7 +102,7 @@ class Matcher:
         return self.class_of(stored) is type(template) or self.is_object(stored)
 
     def fit_other(self, stored: Any, template: Any, is_open: bool) -> Recursion[Any]:
-        """Deal with two values that cannot be matched. `is_open` says that the template has children."""
+        """Deal with two values that cannot be matched. With `is_open`, the template is a node."""
         spec = None if is_open else self.spec_of(template)
         expected = describe(spec.dtype, spec.shape) if spec else class_name(type(template))
         if kind_of(stored) == wire.DICT and isinstance(template, dict):

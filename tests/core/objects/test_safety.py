@@ -327,6 +327,12 @@ def test_state_never_sets_the_class(cls, entries, events):
         pt.loads(forge.forged([[10, 1], *entries], types=types), trust="shop")
 
 
+def test_state_never_gives_numpy_an_address(events):
+    entries = [[4, [0], ["data"]], node(__array_interface__=[0])]
+    with pytest.raises(pt.CorruptFileError, match="__array_interface__"):
+        pt.loads(forge.forged(entries, types=[row("new", "shop.cart:Cart")]), trust="shop")
+
+
 def test_a_trusted_objects_constructor_does_not_run_and_its_setstate_does(events):
     assert pt.loads(made("new", "shop.cart:Cart", {"x": 1}), trust="shop.cart.Cart").x == 1
     pt.loads(made("new", "shopping:Spy", {"x": 1}), trust="shopping.Spy")

@@ -1,4 +1,4 @@
-"""Trust among the declarations: the last tier, plugins that only trust, and ordinary records."""
+"""Trust among the declarations: fallbacks, plugins that only trust, and ordinary records."""
 
 import functools
 import io
@@ -55,7 +55,7 @@ def test_a_declaration_and_omit_come_first(last):
         pt.dumps(value, registry=registry_of(last, pt.Refusal(Plain, advice="never")))
 
 
-def test_a_program_that_has_taken_a_name_of_the_last_tier_keeps_it():
+def test_a_program_that_has_taken_a_fallbacks_name_keeps_it():
     registry, value = registry_of(node("functools.partial")), functools.partial(list, [1])
     assert pt.loads(pt.dumps(Plain(x=1), registry=registry), registry=registry).x == 1
     assert pt.loads(pt.dumps(value), registry=registry)() == [1]
