@@ -14,15 +14,21 @@ def checked_array(array: Any, name: str, dtype: Any, shape: Sequence[int | None]
         type(array) is np.ndarray  # A masked array could hide an index from its check.
         and array.dtype == dtype
         and array.ndim == len(shape)
-        and all(wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True))
+        and all(map(_is_size, shape, array.shape))
     )
-    sizes = ", ".join("any" if size is None else str(size) for size in shape)
-    pt.expect(array, fits, f"its {name} must be a NumPy array of {np.dtype(dtype)}[{sizes}]")
+    if not fits:  # The name of a dtype takes longer than all the checks.
+        sizes = ", ".join("any" if size is None else str(size) for size in shape)
+        pt.expect(array, False, f"its {name} must be a NumPy array of {np.dtype(dtype)}[{sizes}]")
+    if array.flags.c_contiguous and array.flags.aligned:
+        return array
     steps = zip(array.shape, array.strides, strict=True)
     span = array.itemsize + sum((size - 1) * abs(stride) for size, stride in steps)
     is_held = not array.size or array.nbytes <= span  # Or a few bytes could ask for a vast copy.
-    pt.expect(array, is_held, f"its {name} must not be broadcast")
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    return pt.expect(array, is_held, f"its {name} must not be broadcast").copy()
+
+
+def _is_size(wanted: int | None, size: int) -> bool:
+    return wanted is None or wanted == size
 
 
 def checked_int(number: Any, name: str, lowest: int, highest: int) -> int:
@@ -39,7 +45,7 @@ def are_below(indices: Any, size: int) -> bool:
 
 def columns_of(nodes: Any) -> dict[str, Any]:
     """Split a tree's nodes by field, which leaves out the uninitialized bytes between fields."""
-    return {name: nodes[name].copy() for name in nodes.dtype.names}
+    return {name: nodes[name].astype(nodes.dtype[name].str) for name in nodes.dtype.names}
 
 
 def nodes_from(columns: Any, dtype: Any) -> Any:

@@ -13,7 +13,7 @@ def require(condition: object, complaint: str) -> None:
 
 def are_counts(values: Any) -> bool:
     """Tell whether `values` is a list of integers, none negative."""
-    return type(values) is list and all(type(value) is int and value >= 0 for value in values)
+    return type(values) is list and all(type(n) is int and n >= 0 for n in as_list(values))
 
 
 def is_name(text: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any, Final, TypeAlias
 
+from .checks import as_list, require
 from .table import NO_REF
 
 Column: TypeAlias = tuple[list[Any], list[int]]
@@ -17,9 +18,17 @@ def is_scalar(value: object) -> bool:
     return cls is int or cls is str or cls is float or value is None or cls is bool or cls is bytes
 
 
-def pack_column(scalars: list[Any], numbers: list[int], mask: list[int]) -> Any:
-    """Return what a file holds for a column. `mask` has 0 for a scalar, and 1 for a reference."""
+def pack_column(scalars: list[Any], numbers: list[int], mask: list[int]) -> tuple[Any, int]:
+    """Return what a file holds for a column, and the length of all the texts in that.
+
+    `mask` has 0 for a scalar, and 1 for a reference.
+    """
     fields = _with_repeats_picked(scalars) if scalars else {}
+    stored: list[Any] = fields.get("scalars", [])
+    length = 0
+    for scalar in stored:
+        if type(scalar) is str or type(scalar) is bytes:
+            length += len(scalar)
     if numbers:
         steps, last = [], 0  # The differences of neighbours mostly take a byte each.
         for number in numbers:
@@ -28,7 +37,7 @@ def pack_column(scalars: list[Any], numbers: list[int], mask: list[int]) -> Any:
         fields["steps"] = steps
     if scalars and numbers:
         fields["mask"] = bytes(mask)
-    return fields if numbers or "picks" in fields else scalars
+    return fields if numbers or "picks" in fields else scalars, length
 
 
 def _are_texts(scalars: list[Any]) -> bool:
@@ -39,10 +48,11 @@ def _are_texts(scalars: list[Any]) -> bool:
 def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
     """Return the fields for some scalars. Texts that come often are stored once."""
     sample = scalars[:: len(scalars) // _SAMPLE + 1]
-    if _are_texts(sample) and _are_texts(scalars):
+    if _are_texts(sample):
         known = set(sample)
-        if sum(map(known.__contains__, scalars)) > len(known):
-            positions: dict[Any, int] = {}
+        has_repeats = len(known) < len(sample) or sum(map(known.__contains__, scalars)) > len(known)
+        if has_repeats and _are_texts(scalars):
+            positions: dict[Any, Any] = {}
             picks = [positions.setdefault(scalar, len(positions)) for scalar in scalars]
             if len(positions) < 0.9 * len(scalars):
                 is_few = len(positions) <= _MOST_PICKS_IN_BYTES
@@ -95,18 +105,12 @@ def _merged(scalars: list[Any], numbers: list[int], mask: Any) -> Column:
 
 
 def _scalars(values: Any) -> list[Any]:
-    if type(values) is not list:
-        raise ValueError("a column is malformed")
-    for value in values:
-        if not is_scalar(value):
-            raise ValueError("a column is malformed")
-    return values
+    column = as_list(values)
+    require(all(is_scalar(value) for value in column), "a column is malformed")
+    return column
 
 
 def _integers(values: Any) -> list[int]:
-    if type(values) is not list:
-        raise ValueError("a column is malformed")
-    for value in values:
-        if type(value) is not int:
-            raise ValueError("a column is malformed")
-    return values
+    column = as_list(values)
+    require(all(type(value) is int for value in column), "a column is malformed")
+    return column

@@ -8,7 +8,7 @@ from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
 from .._base.sharded import table_of
 from . import wire
-from .columns import pack_column
+from .columns import Column, pack_column
 from .entries import Entry
 from .graph import Stretch, check_every, stretches
 from .layouts import LiveArray, StoredShards
@@ -198,57 +198,46 @@ class Packer:
         return entry
 
     def _run(self, run: Run, start: int, end: int) -> list[Any]:
-        shape, count = run.shape, end - start
-        lengths: list[int] = []
-        keys, children = _ColumnWriter(run), _ColumnWriter(run)
-        tail = [_ColumnWriter(run) for _ in range(shape.tail)]
-        for number in range(start, end):
-            first, last = run.start(number), run.start(number + 1) - shape.tail
-            middle = first + shape.key_cells(last + shape.tail - first)
-            lengths.append(last - middle)
-            keys.take(first, middle)
-            children.take(middle, last)
-            for position, column in enumerate(tail):
-                column.take(last + position, last + position + 1)
-        width, kinds = lengths[0], shape.key_kinds
-        is_table = width > 0 and count > 1 and lengths.count(width) == count
-        if shape.keys is None:
-            is_table = is_table and width <= _MOST_COLUMNS and keys.repeats_its_first(width)
-        if is_table:
-            columns = [self._column(children, start, position, width) for position in range(width)]
-            names = keys.cells[:width] if shape.has_own_keys else shape.keys
-            body = [columns, None, names, kinds]
-        elif shape.kind == wire.LEAF:
-            body = [[], None, None, kinds]
+        shape, count, kinds = run.shape, end - start, run.shape.key_kinds
+        low, high = run.start(start), run.start(end)
+        sizes = [run.start(number + 1) - run.start(number) for number in range(start, end)]
+        size = sizes[0]
+        width, first = shape.child_cells(size), shape.key_cells(size)
+        tail: list[Column]
+        if shape.kind == wire.LEAF or (
+            width and count > 1 and sizes.count(size) == count and _is_a_table(run, low, high, size)
+        ):
+            columns = [_every(run, low + position, high, size) for position in range(first, size)]
+            names = run.cells[low : low + first] if shape.has_own_keys else shape.keys
+            body = [[self._column(column, start) for column in columns[:width]], None, names, kinds]
+            tail = columns[width:]
         else:
-            keys.cells += list(shape.keys or ()) * count
-            has_keys = shape.has_own_keys or shape.keys is not None
-            body = [[self._column(children, start)], lengths]
-            body += [self._column(keys, start) if has_keys else None]
+            keys, children, tail = _end_to_end(run, low, sizes)
+            body = [[self._column(children, start)], [shape.child_cells(each) for each in sizes]]
+            body += [None if keys is None else self._column(keys, start)]
             body += [kinds if len(kinds) == 1 else kinds * count]
         ends: list[Any] = [None, None]
         for position, column in enumerate(tail):
-            if not column.is_all_none() or (shape.kind == wire.LEAF and not position):
+            if not _is_all_none(column) or (shape.kind == wire.LEAF and not position):
                 ends[position] = self._column(column, start)
         return [wire.RUN, shape.kind, count, *body, self.type_number(shape.type), *ends]
 
-    def _column(self, column: "_ColumnWriter", holder: int, first: int = 0, step: int = 1) -> Any:
-        scalars = column.cells[first::step] if step > 1 else column.cells
+    def _column(self, column: Column, holder: int) -> Any:
+        cells, refs = column
+        scalars = cells
         numbers: list[int] = []
         mask: list[int] = []
-        if column.refs:
-            cells, scalars = scalars, []
-            for index, ref in enumerate(column.refs[first::step]):
+        if refs:
+            scalars = []
+            for index, ref in enumerate(refs):
                 mask.append(0 if ref == NO_REF else 1)
                 if ref == NO_REF:
                     scalars.append(cells[index])
                 else:
                     numbers.append(self._reference(ref, holder))
-        fields = pack_column(scalars, numbers, mask)
-        size = 0  # One text in many places can stand for far more bytes than there is memory for.
-        for scalar in fields if type(fields) is list else fields.get("scalars", []):
-            size += len(scalar) if isinstance(scalar, (str, bytes)) else 0
-        self._check_room(size)
+        fields, texts = pack_column(scalars, numbers, mask)
+        # One text in many places can stand for far more bytes than there is memory for.
+        self._check_room(texts)
         return fields
 
 
@@ -257,30 +246,49 @@ def _are_arrays(run: Run) -> bool:
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
 
 
-class _ColumnWriter:
-    """Collects some of a run's cells."""
+def _every(run: Run, low: int, high: int, step: int) -> Column:
+    """Return every so many of a run's cells."""
+    refs = run.refs[low:high:step]
+    return run.cells[low:high:step], refs if refs.count(NO_REF) < len(refs) else []
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self.cells: list[Any] = []
-        self.refs: list[int] = []
 
-    def take(self, start: int, end: int) -> None:
-        run = self._run
-        for index in range(start, end):
-            self.cells.append(run.cells[index])
-        for index in range(start, end if run.refs else start):
-            self.refs.append(run.refs[index])
+def _is_all_none(column: Column) -> bool:
+    return not column[1] and column[0].count(None) == len(column[0])
 
-    def _has_refs(self) -> bool:
-        return self.refs.count(NO_REF) < len(self.refs)
 
-    def is_all_none(self) -> bool:
-        return not self._has_refs() and self.cells.count(None) == len(self.cells)
-
-    def repeats_its_first(self, width: int) -> bool:
-        """Tell whether the cells are the same few strings again and again, if there are any."""
-        first = self.cells[:width]
-        if self._has_refs() or any(type(cell) is not str for cell in first):
+def _is_a_table(run: Run, low: int, high: int, size: int) -> bool:
+    """Tell whether rows of one size are records, or have the same few positions or names."""
+    if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:
+        return False
+    for position in range(run.shape.key_cells(size)):
+        keys, refs = _every(run, low + position, high, size)
+        if refs or type(keys[0]) is not str or keys.count(keys[0]) < len(keys):
             return False
-        return self.cells == first * (len(self.cells) // width)
+    return True
+
+
+def _end_to_end(run: Run, low: int, sizes: list[int]) -> tuple[Column | None, Column, list[Column]]:
+    """Return the keys of some rows, if they have any; their children; and the cells after those."""
+    shape = run.shape
+    keys: Column = (list(shape.keys or ()) * len(sizes), [])
+    children: Column = ([], [])
+    tail: list[Column] = [([], []) for _ in range(shape.tail)]
+    for size in sizes:
+        middle, last = low + shape.key_cells(size), low + size - shape.tail
+        _take(run, low, middle, keys)
+        _take(run, middle, last, children)
+        for position, column in enumerate(tail):
+            _take(run, last + position, last + position + 1, column)
+        low += size
+    for _, refs in (keys, children, *tail):
+        if refs.count(NO_REF) == len(refs):
+            refs.clear()
+    return keys if shape.has_own_keys or shape.keys is not None else None, children, tail
+
+
+def _take(run: Run, start: int, end: int, column: Column) -> None:
+    cells, refs = column
+    for index in range(start, end):
+        cells.append(run.cells[index])
+        if run.refs:
+            refs.append(run.refs[index])

@@ -27,12 +27,9 @@ def build(
 
     An entry in `into` fills the emptied container that its function returns, and not a new one.
     """
-    size = len(plan.tree.table.runs)
-    # A small part of a large file must not take time in proportion to the file.
-    built: Any = [None] * size if plan.entry_count * 64 > size else defaultdict(type(None))
+    builder = _Builder(plan, into or {})
     for number, value in arrays:
-        built[number] = value
-    builder = _Builder(plan, built, into or {})
+        builder.put(number, value)
     try:
         for step in plan.steps:
             if isinstance(step, list):
@@ -41,27 +38,43 @@ def build(
                 builder.build_stretch(step[0], step[1], step[2])
     except PytreeError as error:
         raise plan.tree.located(error, builder.number)
-    return built
+    return builder.values()
 
 
 class _Builder:
-    """Builds entries whose parts are in `built` by then. `number` is the entry at hand."""
+    """Builds entries, each after its parts. `number` is the entry at hand."""
 
-    def __init__(self, plan: Plan, built: Any, into: dict[int, Callable[[], Any]]) -> None:
+    def __init__(self, plan: Plan, into: dict[int, Callable[[], Any]]) -> None:
         self._table = plan.tree.table
         self._declarations: dict[Any, Any] = plan.declarations
         self._device = plan.device
         self._has_placeholders = plan.has_placeholders
-        self._built = built
+        # A small part of a large file must not take time in proportion to the file.
+        size = len(self._table.runs)
+        self._is_sparse: bool = plan.entry_count * 64 <= size
+        self._sparse: dict[int, Any] = defaultdict(type(None))
+        self._dense: list[Any] = [] if self._is_sparse else [None] * size
         self._into = into
         self._constructors: dict[Shape, Constructor] = {}
         self.number = 0
+
+    def _get(self, number: int) -> Any:
+        return self._sparse[number] if self._is_sparse else self._dense[number]
+
+    def values(self) -> Any:
+        return self._sparse if self._is_sparse else self._dense
+
+    def put(self, number: int, value: Any) -> None:
+        if self._is_sparse:
+            self._sparse[number] = value
+        else:
+            self._dense[number] = value
 
     def _value(self, run: Run, index: int) -> Any:
         if run.refs:
             ref = run.refs[index]
             if ref != NO_REF:
-                return self._built[ref]
+                return self._get(ref)
         return run.cells[index]
 
     def _values(self, run: Run, start: int, end: int) -> list[Any]:
@@ -71,7 +84,7 @@ class _Builder:
             for index in range(start, end):
                 ref = refs[index]
                 if ref != NO_REF:
-                    values[index - start] = self._built[ref]
+                    values[index - start] = self._get(ref)
         return values
 
     def _constructor(self, shape: Shape) -> Constructor:
@@ -85,9 +98,9 @@ class _Builder:
 
     def build_stretch(self, run: Run, start: int, end: int) -> None:
         self.number = start
-        kind, built = run.shape.kind, self._built
+        kind = run.shape.kind
         if self._into and start in self._into:  # Such an entry is a run of one.
-            built[start] = self._into[start]()
+            self.put(start, self._into[start]())
             self._fill(run, start)
         elif kind == wire.NODE or kind == wire.LEAF:
             self._build_typed(run, start, end)
@@ -95,7 +108,7 @@ class _Builder:
             for number in range(start, end):
                 check_every(number)
                 self.number = number
-                built[number] = self._untyped(run, number)
+                self.put(number, self._untyped(run, number))
 
     def _untyped(self, run: Run, number: int) -> Any:
         kind, start, end = run.shape.kind, run.start(number), run.start(number + 1)
@@ -159,7 +172,7 @@ class _Builder:
             attributes = self._value(run, run.start(number + 1) - 1)
             if attributes is not None:
                 set_attributes(maker.declaration, value, attributes)
-            self._built[number] = value
+            self.put(number, value)
 
     def _whole(self, constructor: Constructor, run: Run, number: int) -> Any:
         """Make a node or a leaf, but for its attributes."""
@@ -213,7 +226,7 @@ class _Builder:
                     self.number = number = task // STAGES
                     check_every(number)
                     if task % STAGES == MAKE:
-                        self._built[number] = self._make(self._table.runs[number], number)
+                        self.put(number, self._make(self._table.runs[number], number))
                     else:
                         self._fill(self._table.runs[number], number)
                 return
@@ -237,10 +250,10 @@ class _Builder:
         if shape.kind == wire.ATTRIBUTED:
             return self._value(run, start)
         constructor = self._constructor(shape)
-        if not constructor.can_be_empty():
+        if not constructor.can_be_empty:
             return self._whole(constructor, run, number)
         arguments: dict[str, Any] = {}
-        if shape.keys is None or any(is_argument(key) for key in shape.keys):
+        if constructor.takes_arguments:
             first = start + shape.key_cells(end - start)
             keys = shape.keys or self._values(run, start, first)
             named = named_children(shape.key_kinds, keys, self._values(run, first, end - 2))
@@ -248,7 +261,7 @@ class _Builder:
         return constructor.empty(arguments)
 
     def _fill(self, run: Run, number: int) -> None:
-        shape, value = run.shape, self._built[number]
+        shape, value = run.shape, self._get(number)
         start, end = run.start(number), run.start(number + 1)
         if shape.kind == wire.LIST:
             value.extend(self._values(run, start, end))
@@ -257,7 +270,7 @@ class _Builder:
                 value[key] = child
         elif shape.kind == wire.NODE or shape.kind == wire.LEAF:
             constructor = self._constructor(shape)
-            if constructor.can_be_empty() or number in self._into:
+            if constructor.can_be_empty or number in self._into:
                 first = start + shape.key_cells(end - start)
                 keys, children = (
                     self._keys(run, start, first, end - 2),

@@ -12,9 +12,9 @@ from .._document.table import Shape
 from .._document.wire import NODE
 from .._objects.attributes import TYPE_HINT, set_state, type_hint_of
 from .._trees.nodes import check_attributes
-from .._types.codecs import as_pairs, as_parts, codec_of
+from .._types.codecs import Codec, as_pairs, as_parts, codec_of
 from .._types.declarations import NodeType
-from .._types.rebuilding import ObjectType
+from .._types.rebuilding import ObjectType, is_argument
 from .resolve.missing import other_kind
 from .resolve.resolver import upgrades_for
 
@@ -26,6 +26,10 @@ class Constructor:
         shape: Has their type.
         declaration: What that type stands for.
         device: `device=`, for the leaves that live on one.
+
+    Attributes:
+        can_be_empty: A value can be made before its contents.
+        takes_arguments: Some of the children may be needed even for that.
     """
 
     def __init__(self, shape: Shape, declaration: Any, device: Any) -> None:
@@ -35,9 +39,10 @@ class Constructor:
         self._kinds = shape.key_kinds
         self.declaration = declaration
         self._device = device if getattr(declaration, "decode_on_device", None) else None
+        self.can_be_empty = can_be_empty(declaration)
+        self.takes_arguments = shape.keys is None or any(is_argument(key) for key in shape.keys)
         self._upgrades: list[Any] = []
-        self._join: Any = None
-        self._fill: Any = None
+        self._codec = Codec(False)
         if declaration is None:
             return
         self._upgrades = upgrades_for(declaration, self._type)
@@ -46,8 +51,7 @@ class Constructor:
         ):
             raise other_kind(declaration, "a node" if self._is_node else "a leaf")
         if self._is_node:
-            codec = codec_of(declaration)
-            self._join, self._fill = codec.join, codec.fill
+            self._codec = codec_of(declaration)
         if shape.is_renamed and declaration.unflatten_with_keys is None:
             raise StructureError(
                 f"{self._type.label} is rebuilt by position, so renaming its keys needs like="
@@ -59,9 +63,8 @@ class Constructor:
             wrapped = wrap_keys(self._kinds, keys)
             return NodePlaceholder("node", self._type, context, None, wrapped, children)
         try:
-            if self._upgrades:
-                return self._join(*self._upgraded(keys, children, context))
-            return self._join(self._kinds, keys, children, context)
+            kinds, keys, children, context = self._upgraded(keys, children, context)
+            return self._codec.join(kinds, keys, children, context)
         except Exception as error:
             raise self._failure(error)
 
@@ -89,10 +92,6 @@ class Constructor:
             return None
         return list(values) if values is not None and len(values) == len(payloads) else None
 
-    def can_be_empty(self) -> bool:
-        """Tell whether a value can be made before its contents."""
-        return can_be_empty(self.declaration)
-
     def empty(self, arguments: dict[str, Any]) -> Any:
         """Make a value without its contents. An ordinary object may need some `arguments`."""
         if self.declaration is None:
@@ -113,7 +112,8 @@ class Constructor:
             return
         try:
             if self._is_node:
-                self._fill(value, *self._upgraded(keys, children, static))
+                kinds, keys, children, static = self._upgraded(keys, children, static)
+                self._codec.fill(value, kinds, keys, children, static)
                 return
             for upgrade in self._upgrades:
                 static = upgrade(static)
@@ -121,7 +121,9 @@ class Constructor:
         except Exception as error:
             raise self._failure(error)
 
-    def _upgraded(self, keys: Any, children: list[Any], context: Any) -> Any:
+    def _upgraded(
+        self, keys: Any, children: list[Any], context: Any
+    ) -> tuple[str, Any, list[Any], Any]:
         if not self._upgrades:
             return self._kinds, keys, children, context
         pairs = as_pairs(self._kinds, keys, children)

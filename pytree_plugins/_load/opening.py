@@ -16,11 +16,9 @@ from .._document.entries import entries_in
 from .._document.labels import paths_to
 from .._document.layouts import StoredArray
 from .._document.wire import ARRAY, BYTES
-from .._storage.blocks import BlockReader
-from .._storage.expanding import ExpandingReader
+from .._storage.blocks import BlockReader, Wanted, Window
 from .._storage.framing import BLOCK_BYTES, Block, FileMap, block_count
 from .._storage.head import read_head
-from .._storage.jobs import Wanted, Window
 from .._storage.places import NamedPlace, Place
 from .._storage.sources import with_random_access
 
@@ -98,11 +96,7 @@ class OpenFile:
             head, data = read_head(source, limits, stack)
             self.document = parse(data, limits)
             sizes = self.document.buffers.segment_sizes
-            self._blocks = (
-                ExpandingReader(head, sizes, limits)
-                if head.is_compressed
-                else BlockReader(head, sizes)
-            )
+            self._blocks = BlockReader(head, sizes, limits)
             # At exit too, while the modules are still whole.
             self._close = weakref.finalize(self, stack.pop_all().close)
         self.size, self.is_stream = self._blocks.map.file_bytes, head.source.size is None
@@ -143,8 +137,7 @@ class OpenFile:
             return memoryview(b"")
         indices = range(start // BLOCK_BYTES, block_count(end))
         if len(indices) > _MOST_CACHED_BLOCKS_PER_READ:
-            window = self.read({segment: indices}, verify=verify)[segment]
-            return window.memory[start - window.start : end - window.start]
+            return self.read({segment: indices}, verify=verify)[segment].part(start, end)
         parts = []
         for index in indices:
             first = index * BLOCK_BYTES

@@ -17,8 +17,8 @@ _METHOD_WRAPPERS = (classmethod, staticmethod, partialmethod, singledispatchmeth
 def class_attribute(cls: type, name: str) -> Any:
     """Look a name up on a class without calling descriptors; `None` if it is absent."""
     for base in cls.__mro__:
-        if name in vars(base):
-            return vars(base)[name]
+        if name in (members := vars(base)):
+            return members[name]
     return None
 
 

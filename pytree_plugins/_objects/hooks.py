@@ -74,8 +74,11 @@ def standard_base(cls: type) -> type | None:
         if issubclass(cls, BaseException):
             is_it = base.__module__ == "builtins"
         else:
-            has_arguments = has_own_reduce(base) or class_attribute(base, "__getnewargs__")
-            is_it = Name.of_class(base).is_standard and (has_arguments or base in (dict, list))
+            is_it = Name.of_class(base).is_standard and bool(
+                has_own_reduce(base)
+                or class_attribute(base, "__getnewargs__")
+                or base in (dict, list)
+            )
         if is_it:
             return None if base is cls else base
         if is_built_in(base):

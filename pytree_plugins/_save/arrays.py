@@ -11,18 +11,39 @@ from .._base.limits import Limits
 from .._base.placeholder import StoredType
 from .._base.sharded import ShardedArray
 from .._base.text import brief, cause
+from .._document import wire
 from .._document.layouts import ArrayLayout, LiveArray, check_copies, read_layout
 from .._document.packing import Packer
+from .._document.table import Shape
 from .._document.unpacking import unpack
 from .buffers import Placement
+from .groups import Group, Row
+from .walk import IN_KEY, IN_STATIC_DATA, Walk
 
 
-class Layouts:
-    """Gives arrays that are alike one layout, which is so checked only once."""
+class ArrayRows:
+    """Makes the rows of arrays. Those that are alike get one layout, which is checked once.
 
-    def __init__(self, limits: Limits) -> None:
+    Attributes:
+        group: That of the arrays without attributes.
+    """
+
+    def __init__(self, walk: Walk, limits: Limits) -> None:
+        self._walk = walk
         self._limits = limits
         self._known: dict[object, ArrayLayout] = {}
+        self.group = Group(Shape(wire.ARRAY))
+        self._with_attributes = Group(Shape(wire.ATTRIBUTED))
+
+    def row(self, stored_type: Any, value: Any, array: Any, attributes: Any) -> Row:
+        """Return the row of a value, given its `Array`. In metadata, a number takes its place."""
+        if self._walk.in_metadata:
+            is_number = array.shape == () and array.dtype in ITEMSIZES and hasattr(value, "item")
+            if not is_number or self._walk.place() & (IN_KEY | IN_STATIC_DATA):
+                raise array_in_metadata()
+            return self._walk.inline, [value.item()]
+        live = self.live_array(array, stored_type, value)
+        return (self._with_attributes, [live, attributes]) if attributes else (self.group, [live])
 
     def live_array(self, array: Any, stored_type: Any, value: Any) -> LiveArray:
         """Return a value's `Array` with its layout. Raise unless a reader would accept that."""
@@ -59,6 +80,13 @@ class Layouts:
             raise
         except (TypeError, ValueError, OverflowError) as error:
             raise UnsupportedTypeError(f"{brief(array)} cannot be stored: {error}") from error
+
+
+def array_in_metadata() -> UnsupportedTypeError:
+    """Return the error for an array where none can be."""
+    return UnsupportedTypeError(
+        "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
+    )
 
 
 def place_arrays(

@@ -86,14 +86,12 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
     """Fill a table, and return the stored tree and the stored metadata."""
     walk, states = handlers.walk, handlers.objects.states
     with walking(walk):
-        handlers.in_metadata = True
+        walk.in_metadata = True
         of_metadata = walk.add(metadata, [Part("metadata")])
-        if (
-            handlers.has_changed_metadata
-        ):  # The tree may hold the same values, and wants them exact.
+        if walk.has_inlined:  # The tree may hold the same values, and wants them exact.
             states.find_shared(walk)
             walk.clear_memo()
-        handlers.in_metadata = False
+        walk.in_metadata = False
         of_tree = walk.add(tree, [])
     states.find_shared(walk)
     walk.groups.move_to(table)

@@ -4,7 +4,7 @@ A value's height is the length of its longest chain of descendants. In order of 
 comes after all that it holds, and values that are alike lie side by side, which packs well.
 """
 
-from math import copysign
+from math import copysign, isnan
 from typing import Any, Final, TypeAlias
 
 import msgpack
@@ -68,8 +68,13 @@ class Groups:
         """Have a link lead to a row."""
         self._link_targets[link] = handle
 
-    def add(self, group: Group, cells: list[Any], refs: list[int] | None, height: int) -> int:
-        """Add a row, given a handle in `refs` for each cell that is no scalar. Return its own."""
+    def add(
+        self, group: Group, cells: list[Any], refs: list[int] | None, height: int, key: Any = None
+    ) -> int:
+        """Add a row, given a handle in `refs` for each cell that is no scalar. Return its own.
+
+        `key` is the tuple of its cells, if the caller has one.
+        """
         index = group.runs.get(height, 0)
         if not index:
             index = group.runs[height] = len(self._runs)
@@ -78,16 +83,18 @@ class Groups:
         run = self._runs[index]
         handle = (index << _ROW_BITS) + run.count
         if group.merges and not has_nan(cells):  # With a NaN, a tuple equals no other.
-            earlier = self._equal_row(group, cells, refs, handle)
+            earlier = self._equal_row(group, cells, refs, handle, key)
             if earlier != handle:
                 return earlier
         self._counter.add(1 + group.shape.child_cells(len(cells)))
         run.add_row(cells, refs)
         return handle
 
-    def _equal_row(self, group: Group, cells: list[Any], refs: list[int] | None, new: int) -> int:
+    def _equal_row(
+        self, group: Group, cells: list[Any], refs: list[int] | None, new: int, key: Any
+    ) -> int:
         if refs is None:
-            key = tuple(cells)
+            key = tuple(cells) if key is None else key
         else:
             key = (tuple(refs), *[cells[n] for n in range(len(cells)) if refs[n] == NO_REF])
         handle = group.merged.setdefault(key, new)
@@ -122,7 +129,7 @@ class Groups:
 
 def has_nan(cells: list[Any]) -> bool:
     """Tell whether one of some cells is a float that is not a number."""
-    return any(isinstance(cell, float) and cell != cell for cell in cells)
+    return any(isinstance(cell, float) and isnan(cell) for cell in cells)
 
 
 def _is_same(first: Any, second: Any) -> bool:

@@ -1,9 +1,10 @@
 """Decide, once for each class, what its values become in a table."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._base.array import BYTEARRAY_INFO, Array
 from .._base.errors import PytreeError, UnsupportedTypeError
 from .._base.keys import split_keys
 from .._base.limits import Limits
@@ -19,24 +20,19 @@ from .._objects.trust import Trust
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit, Ordering
 from .._types.declarations import ArrayType, NodeType, TypeDeclaration
-from .arrays import Layouts
+from .arrays import ArrayRows, array_in_metadata
 from .declared import DeclaredTypes
 from .groups import Group, Row
 from .objects import Objects
 from .problems import Problems
 from .rows import ArrayHandler, LeafHandler, NodeHandler, NodeRows, PlainObjectHandler
-from .walk import IN_KEY, IN_STATIC_DATA, IN_UNTRUSTED, MAY_BE_CODE, Handler, Walk
+from .walk import IN_KEY, IN_UNTRUSTED, MAY_BE_CODE, Handler, Walk
 
 _MOST_BYTES_IN_DOCUMENT = 1 << 20
 
 
 class Handlers:
-    """The handlers of one walk.
-
-    Attributes:
-        in_metadata: The walk is in the metadata, which `inspect` reads from the document alone.
-        has_changed_metadata: The metadata has got a number in an array's place, or the like.
-    """
+    """The handlers of one walk."""
 
     def __init__(
         self, walker: Walker, omit: Omit, trust: Trust, limits: Limits, every_problem: bool = False
@@ -48,41 +44,40 @@ class Handlers:
         self.objects = Objects(walker, self.types, trust)
         self._omit = self.objects.is_left_out_as_code if omit is callable else omit
         self._ordering = Ordering(walker, self._omit, self.objects.is_trusted)
-        self._layouts = Layouts(limits)
-        self.in_metadata = self.has_changed_metadata = False
+        self._arrays = ArrayRows(walk, limits)
         self._bytes_in_document = 0
         self._rows_of_bytes: dict[bytes, Row] = {}
         self._group = cache(_new_group)
         self._node_rows = cache(NodeRows)
-        self._arrays = self._group(wire.ARRAY)
 
     def handler_of(self, cls: type) -> Handler:
         """Return the handler of a class. Raise if all its values are refused."""
         if cls is int or cls is str:
-            return self.long_scalar
+            return Handler(self.long_scalar)
         if cls is bytes:
-            return self._long_bytes
+            return Handler(self._long_bytes)
         if cls is LiveArray:  # The first cell of an array that has attributes.
-            return lambda array: (self._arrays, [array])
+            return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
-            return self._bare_array
+            return Handler(self._bare_array)
         if cls is ShardedArray:
-            return self._sharded_array
+            return Handler(self._sharded_array)
         if issubclass(cls, Placeholder):
-            return self.placeholder
-        if issubclass(cls, type):
-            return self._class
-        if self.objects.takes_over(cls):
+            return Handler(self.placeholder)
+        is_metaclass = issubclass(cls, type)
+        if not is_metaclass and self.objects.takes_over(cls):
             return self.object_handler(cls)
         if (declared := self.types.declared(cls)) is not None:
             return self._declared_handler(*declared)
+        if is_metaclass:
+            return Handler(self._class)
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
-    def _unless_omitted(self, get_handler: Any) -> Handler:
+    def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
         """`omit=` is asked before a declaration that has `fallback=True`, and before trust."""
         if (omit := self._omit) is None:
-            return get_handler()  # type: ignore[no-any-return]
-        return lambda value: self._omitted(value) if omit(value) else get_handler()(value)
+            return get()
+        return Handler(lambda v: self._omitted(v) if omit(v) else get().take_apart(v))
 
     def _fallback_handler(self, cls: type) -> Handler:
         if (declared := self.types.declared(cls, with_fallbacks=True)) is None:
@@ -93,14 +88,14 @@ class Handlers:
             if self.walk.place() & MAY_BE_CODE and is_code(value):
                 raise UnsupportedTypeError("it is code")  # Such as a partial: a template has it.
             try:
-                return handler(value)
+                return handler.take_apart(value)
             except UnsupportedTypeError:
                 # Such as a bare `object()`. Whoever names such a class asks for its own protocol.
                 if Name.of_class(cls).is_standard and self.objects.is_trusted(cls):
                     return self.by_protocol(value)
                 raise
 
-        return take_apart
+        return Handler(take_apart)
 
     def instead_of(self, value: Any, error: PytreeError | None) -> Row:
         """Note why a value cannot be saved, unless it is code in a context that may hold code.
@@ -128,7 +123,7 @@ class Handlers:
         """The first megabyte of long bytes stays in the document. The rest lie with the arrays."""
         # Metadata is read without arrays, and keys are compared before any array is read.
         is_huge = len(value) >= _MOST_BYTES_IN_DOCUMENT
-        if self.in_metadata or (self.walk.place() & IN_KEY and not is_huge):
+        if self.walk.in_metadata or (self.walk.place() & IN_KEY and not is_huge):
             return self.long_scalar(value)
         if is_huge:
             return self._bytes_as_array(value)
@@ -142,51 +137,34 @@ class Handlers:
 
     def _bytes_as_array(self, value: bytes) -> Row:
         array = Array("uint8", (len(value),), value)
-        return self._group(wire.BYTES), [self._layouts.live_array(array, None, value)]
+        return self._group(wire.BYTES), [self._arrays.live_array(array, None, value)]
 
     # Declared types.
 
     def _declared_handler(self, declaration: TypeDeclaration, stored_type: StoredType) -> Handler:
         if isinstance(declaration, NodeType):
-            return NodeHandler(declaration, stored_type, self._ordering).take_apart
-        as_leaf = LeafHandler(declaration, stored_type, self.walk, self._ordering).take_apart
+            return NodeHandler(declaration, stored_type, self._ordering)
+        as_leaf = LeafHandler(declaration, stored_type, self.walk, self._ordering)
         if not isinstance(declaration, ArrayType):
             return as_leaf
 
         def refuse(value: Any) -> Row:
             raise UnsupportedTypeError(f"this {class_name(declaration.cls)} is not a plain array")
 
-        dense, other = partial(self._array, stored_type), as_leaf if declaration.encode else refuse
-        return ArrayHandler(declaration, self.walk, dense, other).take_apart
-
-    def _array(
-        self, stored_type: StoredType | None, value: Any, array: Any, attributes: Any
-    ) -> Row:
-        if self.in_metadata:
-            is_number = array.shape == () and array.dtype in ITEMSIZES and hasattr(value, "item")
-            if not is_number or self.walk.place() & (IN_KEY | IN_STATIC_DATA):
-                raise _array_in_metadata()
-            return self._in_its_place(value.item())
-        live = self._layouts.live_array(array, stored_type, value)
-        if attributes:
-            return self._group(wire.ATTRIBUTED), [live, attributes]
-        return self._arrays, [live]
-
-    def _in_its_place(self, other: Any) -> Row:
-        self.has_changed_metadata = True
-        return self.walk.inline, [other]
+        other = as_leaf if declaration.encode else Handler(refuse)
+        return ArrayHandler(declaration, stored_type, self.walk, self._arrays, other)
 
     def _bare_array(self, value: Array) -> Row:
-        if self.in_metadata and value.info == BYTEARRAY_INFO:
-            return self._in_its_place(bytes(value.span()))
-        return self._array(None, value, value, None)
+        if self.walk.in_metadata and value.info == BYTEARRAY_INFO:
+            return self.walk.inline, [bytes(value.span())]
+        return self._arrays.row(None, value, value, None)
 
     def _sharded_array(self, value: ShardedArray) -> Row:
-        if self.in_metadata:
-            raise _array_in_metadata()
+        if self.walk.in_metadata:
+            raise array_in_metadata()
         stored_type = None if value.framework is None else self.types.of_framework(value.framework)
         self.counter.add(len(table_of(value).files) + len(value.rank_copies))
-        shards = StoredShards(self._layouts.of_sharded(value, stored_type), value)
+        shards = StoredShards(self._arrays.of_sharded(value, stored_type), value)
         return self._group(wire.SHARDED), [shards]
 
     # Classes, ordinary objects and placeholders.
@@ -203,9 +181,9 @@ class Handlers:
     def object_handler(self, cls: type) -> Handler:
         """Return the handler of a class that nothing declares."""
         if (stored_type := self.objects.plain_type(cls)) is None:
-            return self.by_protocol
+            return Handler(self.by_protocol)
         rows, owners = self._node_rows(stored_type, False, False), self.objects.states.owners
-        return PlainObjectHandler(cls, rows, owners, self.by_protocol).take_apart
+        return PlainObjectHandler(cls, rows, owners, Handler(self.by_protocol))
 
     def by_protocol(self, value: Any) -> Row:
         """Return the row of an ordinary object, or of something that goes by its name."""
@@ -235,7 +213,7 @@ class Handlers:
             return self._group(wire.LEAF, stored_type), [value.context, attributes]
         if value.kind == "class":
             return self._group(wire.CLASS, stored_type, is_untrusted), [None]
-        return self._array(stored_type, value, value.context, attributes)
+        return self._arrays.row(stored_type, value, value.context, attributes)
 
 
 def _new_group(
@@ -245,9 +223,3 @@ def _new_group(
     # Sharded arrays are entries of a file, and the others are not, so they share no run.
     shape = Shape(wire.ARRAY if kind == wire.SHARDED else kind, stored_type)
     return Group(shape, merges, False, is_untrusted)
-
-
-def _array_in_metadata() -> UnsupportedTypeError:
-    return UnsupportedTypeError(
-        "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
-    )

@@ -43,6 +43,7 @@ class Objects:
         self.states = SharedStates()
         self._lacks: dict[StoredType, list[TrustRequirement]] = {}
         self._classes_made: dict[object, type] = {}  # By a class, and the id of its maker.
+        self._refused: dict[type, bool] = {}
         self._checked_calls: set[object] = set()  # Those that fit their signatures.
 
     def is_trusted(self, cls: type) -> bool:
@@ -121,8 +122,11 @@ class Objects:
     def _is_refused(self, cls: type) -> bool:
         if not is_hashable(cls):
             return True
-        refusal = catalog_of(self._walker.registry).refusal_of(cls, fallback=True)
-        return refusal is not None and not (refusal.unless_trusted and self.is_trusted(cls))
+        if cls not in self._refused:
+            refusal = catalog_of(self._walker.registry).refusal_of(cls, fallback=True)
+            is_lifted = refusal is None or (refusal.unless_trusted and self.is_trusted(cls))
+            self._refused[cls] = not is_lifted
+        return self._refused[cls]
 
     def _lacks_of(
         self, stored_type: StoredType, cls: type | None, owner: Any

@@ -1,6 +1,5 @@
 """The handlers that run for each value of a declared type, or each plain object."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
@@ -15,9 +14,10 @@ from .._objects.object_types import NOT_PLAIN
 from .._trees.ordering import Ordering
 from .._types.codecs import codec_of
 from .._types.declarations import NodeType
+from .arrays import ArrayRows
 from .groups import Group, Row
 from .refusals import check_node_keys, saveable_attributes
-from .walk import Handler, Walk
+from .walk import Handler, Walk, key_of
 
 _BATCH_FROM: Final = 64
 
@@ -64,12 +64,13 @@ class NodeRows:
         return self._groups[kinds]
 
 
-class NodeHandler:
+class NodeHandler(Handler):
     """Takes the values of a declared type of node apart."""
 
     def __init__(self, declaration: NodeType, stored_type: StoredType, ordering: Ordering) -> None:
+        super().__init__()
         self._declaration = declaration
-        self._split: Any = codec_of(declaration).split
+        self._codec = codec_of(declaration)
         self._attributes = AttributeReader(declaration)
         self._ordering = ordering if declaration.unordered else None
         self._rows = NodeRows(stored_type, bool(declaration.context_holds_code))
@@ -77,7 +78,7 @@ class NodeHandler:
     def take_apart(self, value: Any) -> Row:
         """Return a value's row."""
         try:
-            kinds, keys, children, context = self._split(value)
+            kinds, keys, children, context = self._codec.split(value)
         except Exception as error:
             raise from_encoder(error, "flatten", class_name(self._declaration.cls))
         if self._ordering is not None:
@@ -127,9 +128,9 @@ class _Batched:
         try:
             if self._many is None:
                 return self._one(value)
-            if id(value) not in self._results and self._walk.cells_left() >= _BATCH_FROM:
+            if key_of(value) not in self._results and self._walk.cells_left() >= _BATCH_FROM:
                 self._ask_for(self._walk.siblings_like(value))
-            result = self._results.pop(id(value), self)
+            result = self._results.pop(key_of(value), self)
             return self._one(value) if result is self else result
         except Exception as error:
             raise from_encoder(error, "encode", class_name(self._cls))
@@ -138,15 +139,16 @@ class _Batched:
         results = self._many(values)
         is_answered = results is not None and len(results) == len(values)
         for position, value in enumerate(values):
-            self._results[id(value)] = results[position] if is_answered else self
+            self._results[key_of(value)] = results[position] if is_answered else self
 
 
-class LeafHandler:
+class LeafHandler(Handler):
     """Takes the values of a declared type of leaf apart."""
 
     def __init__(
         self, declaration: Any, stored_type: StoredType, walk: Walk, ordering: Ordering
     ) -> None:
+        super().__init__()
         many = getattr(declaration, "encode_many", None)
         self._payloads = _Batched(walk, declaration.cls, declaration.encode, many)
         self._attributes = AttributeReader(declaration)
@@ -161,31 +163,34 @@ class LeafHandler:
         return self._group, [payload, self._attributes.read(value)]
 
 
-class ArrayHandler:
+class ArrayHandler(Handler):
     """Takes the values of a declared type of array apart.
 
     Args:
         declaration: The type.
+        stored_type: What a file calls it.
         walk: Has the siblings of the value at hand.
-        dense: Gives the row for a value, its `Array` and its attributes.
-        other: Gives the row for a value that has no `Array`.
+        rows: Those of the arrays.
+        other: The handler for a value that has no `Array`.
     """
 
     def __init__(
-        self, declaration: Any, walk: Walk, dense: Callable[[Any, Any, Any], Row], other: Handler
+        self, declaration: Any, stored_type: Any, walk: Walk, rows: ArrayRows, other: Handler
     ) -> None:
+        super().__init__()
         many = declaration.locate_many and partial(_located, declaration)
         self._arrays = _Batched(walk, declaration.cls, declaration.to_array, many)
         self._attributes = AttributeReader(declaration)
-        self._dense = dense
+        self._type = stored_type
+        self._rows = rows
         self._other = other
 
     def take_apart(self, value: Any) -> Row:
         """Return a value's row."""
         array = self._arrays.result_for(value)
         if array is None:
-            return self._other(value)
-        return self._dense(value, array, self._attributes.read(value))
+            return self._other.take_apart(value)
+        return self._rows.row(self._type, value, array, self._attributes.read(value))
 
 
 def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
@@ -205,7 +210,7 @@ def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
     return arrays
 
 
-class PlainObjectHandler:
+class PlainObjectHandler(Handler):
     """Takes apart the objects of a trusted class for which the copy protocol only gets attributes.
 
     Args:
@@ -218,6 +223,7 @@ class PlainObjectHandler:
     def __init__(
         self, cls: Any, rows: NodeRows, owners: dict[int, Any], by_protocol: Handler
     ) -> None:
+        super().__init__()
         self._slots = slots_of(cls)
         self._has_dict = bool(cls.__dictoffset__)
         self._rows = rows
@@ -227,15 +233,15 @@ class PlainObjectHandler:
 
     def take_apart(self, value: Any) -> Row:
         """Return an object's row."""
-        own: Any = vars(value) if self._has_dict else None
+        own: Any = value.__dict__ if self._has_dict else None
         state: dict[Any, Any] = (
             state_of(value, self._slots) if self._slots or not own else own.copy()
         )
         names = tuple(state)
         if names != self._names:
             if not (names and all(type(n) is str and n not in NOT_PLAIN for n in names)):
-                return self._by_protocol(value)
+                return self._by_protocol.take_apart(value)
             self._names = names
         if own and self._owners.setdefault(id(own), value) is not value:
-            return self._by_protocol(value)
+            return self._by_protocol.take_apart(value)
         return self._rows.row("a", self._names, list(state.values()), None, None)

@@ -5,6 +5,7 @@ owner shows only later in the walk. The object's row is then replaced by one tha
 """
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from .._base.keys import shortest_kinds
@@ -33,9 +34,9 @@ class SharedStates:
 
     def find_shared(self, walk: Walk) -> None:
         """Look for the states that the walk has met as values, before it forgets them."""
-        for identity in sorted(self.owners.keys() & walk.memo.keys(), key=walk.memo.__getitem__):
-            if (owner := walk.memo.get(id(self.owners[identity]))) is not None:
-                self._shared.append((identity, owner, walk.memo[identity]))
+        for identity, handle in sorted(walk.handles_of(self.owners).items(), key=itemgetter(1)):
+            for owner in walk.handles_of([id(self.owners[identity])]).values():
+                self._shared.append((identity, owner, handle))
 
     def restore(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
         """Have each of those objects hold its state whole."""

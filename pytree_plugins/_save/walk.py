@@ -7,7 +7,7 @@ the finished row into its group.
 
 import sys
 from collections.abc import Callable
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from .._base.errors import LimitError, PytreeError
 from .._base.keys import GetAttrKey, Part, wrap_keys
@@ -17,8 +17,6 @@ from .._document.table import NO_REF, LimitCounter, Shape
 from .._document.wire import is_slot
 from .groups import Group, Groups, Row, has_nan
 from .refusals import check_dict_keys
-
-Handler: TypeAlias = Callable[[Any], Row]
 
 # What a value can lie within, at any distance.
 IN_KEY: Final = 1
@@ -30,6 +28,18 @@ _LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED
 _MOST_CELLS_UNMEMOIZED: Final = 8
 _WATCHED_FROM_DEPTH: Final = 1000
 _LEVELS_PER_OBJECT: Final = 4
+
+
+class Handler:
+    """Takes the values of one class apart, with a function unless a subclass has its own way."""
+
+    def __init__(self, function: Any = None) -> None:
+        self._function = function
+
+    def take_apart(self, value: Any) -> Row:
+        """Return a value's row."""
+        row: Row = self._function(value)
+        return row
 
 
 class _Frame:
@@ -79,9 +89,9 @@ class Walk:
 
     Attributes:
         groups: The rows so far.
-        memo: By its id, the handle of each finished value; and for an open one, minus its depth.
-            The rows keep these values alive, so that no id can pass to another.
         inline: The group that a handler returns to have another value stored in one's place.
+        in_metadata: The root is the metadata, which `inspect` reads from the document alone.
+        has_inlined: A value has been stored in another's place, as a number for an array.
     """
 
     def __init__(
@@ -96,7 +106,9 @@ class Walk:
         self._instead_of = instead_of
         self._handlers: dict[int, Handler] = {}  # By id, as a metaclass may have no hash.
         self.groups = Groups(counter)
-        self.memo: dict[int, int] = {}
+        # The handle of each finished value; and for an open one, minus its depth. The rows keep
+        # these values alive, so that no id can pass to another.
+        self._memo: dict[int, int] = {}
         self._local_memo: dict[int, int] = {}
         self._roots: list[Any] = []
         self._stack: list[_Frame] = []
@@ -106,6 +118,8 @@ class Walk:
         self._tuples = Group(Shape(wire.TUPLE), True)
         self._dicts = Group(Shape(wire.DICT, None, "k", None, True))
         self.inline = Group(Shape(wire.SCALAR))
+        self.in_metadata = False
+        self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
         """Walk a value that lies at a path. Return it with its handle; a scalar has `NO_REF`."""
@@ -127,8 +141,8 @@ class Walk:
 
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
         """Deal with the cell at hand, and return the frame to go on with."""
-        identity: Any = id(value)
-        known: Any = self.memo.get(identity)
+        identity: Any = key_of(value)
+        known: Any = self._memo.get(identity)
         if known is None and self._local_memo and holder.place_of_cell() & _LENIENT:
             known = self._local_memo.get(identity)
             if known is not None:
@@ -144,15 +158,16 @@ class Walk:
             return holder
         if group is self.inline:
             holder.cells[holder.at] = cells[0]
+            self.has_inlined = True
             return holder
         shape = group.shape
         at = _next_non_scalar(cells, 0) if shape.is_container or shape.tail else len(cells)
         if at < len(cells) or group.is_untrusted:
             return self._enter(_Frame(value, group, cells, at, holder.place_of_cell()))
-        handle = self.groups.add(group, cells, None, 0)
+        handle = self.groups.add(group, cells, None, 0, value if group is self._tuples else None)
         # A short tuple of scalars is found again by its value, which it has to be anyway.
         if group is not self._tuples or len(cells) > _MOST_CELLS_UNMEMOIZED or has_nan(cells):
-            self.memo[identity] = handle
+            self._memo[identity] = handle
         self._refer(holder, handle)
         return holder
 
@@ -169,22 +184,22 @@ class Walk:
                 check_dict_keys(cells)
             cells.extend(snapshot.values())
             return self._dicts, cells
-        handler = self._handlers.get(id(cls))
+        handler = self._handlers.get(key_of(cls))
         if handler is None:
-            handler = self._handlers[id(cls)] = self._handler_of(cls)
+            handler = self._handlers[key_of(cls)] = self._handler_of(cls)
             self._roots.append(cls)
-        return handler(value)
+        return handler.take_apart(value)
 
     def _enter(self, frame: _Frame) -> _Frame:
         depth = len(self._stack)
         if depth >= _WATCHED_FROM_DEPTH:
             self._check_not_endless(depth)
-        self.memo[id(frame.value)] = -depth
+        self._memo[key_of(frame.value)] = -depth
         self._stack.append(frame)
         return frame
 
     def _check_not_endless(self, depth: int) -> None:
-        """A chain cannot be longer than the objects that the process had, unless hooks invent it."""
+        """No chain is longer than the objects that the process had, unless hooks invent it."""
         if not self._most_depth:  # The count is 0 under another allocator than Python's own.
             self._most_depth = _LEVELS_PER_OBJECT * sys.getallocatedblocks() or self._most_values
         if depth > self._most_depth:
@@ -202,11 +217,11 @@ class Walk:
         if frame.link != NO_REF:
             self.groups.close_link(frame.link, handle)
         if frame.is_local:
-            del self.memo[id(frame.value)]
-            self._local_memo[id(frame.value)] = handle
+            del self._memo[key_of(frame.value)]
+            self._local_memo[key_of(frame.value)] = handle
             self._note_local_cell(holder)
         else:
-            self.memo[id(frame.value)] = handle
+            self._memo[key_of(frame.value)] = handle
         self._refer(holder, handle)
         return holder
 
@@ -242,12 +257,20 @@ class Walk:
         if holder.place_of_cell() & _LENIENT:
             self._note_local_cell(holder)
             if error is not None:
-                self._local_memo[id(value)] = handle
+                self._local_memo[key_of(value)] = handle
         return handle
+
+    def handles_of(self, identities: Any) -> dict[int, int]:
+        """Return the handle for each of some ids, if the walk has finished that value."""
+        found: dict[int, int] = {}
+        for identity in identities:
+            if _spread(identity) in self._memo:
+                found[identity] = self._memo[_spread(identity)]
+        return found
 
     def clear_memo(self) -> None:
         """Have the next root share nothing with the earlier ones."""
-        self.memo, self._local_memo = {}, {}
+        self._memo, self._local_memo = {}, {}
 
     def forget(self) -> None:
         """Let go of the tree now. The handlers refer back to this, which would keep it alive."""
@@ -284,8 +307,8 @@ class Walk:
         frame, cls = self._stack[-1], type(value)
         found: dict[int, Any] = {}
         for cell in frame.cells[frame.at :]:
-            if type(cell) is cls and id(cell) not in self.memo:
-                found[id(cell)] = cell
+            if type(cell) is cls and key_of(cell) not in self._memo:
+                found[key_of(cell)] = cell
         return list(found.values())
 
     def cells_left(self) -> int:
@@ -295,7 +318,17 @@ class Walk:
 
     def __contains__(self, identity: object) -> bool:
         """Tell whether an id is that of a value on the path to the one at hand."""
-        return isinstance(identity, int) and self.memo.get(identity, 0) < 0
+        return isinstance(identity, int) and self._memo.get(_spread(identity), 0) < 0
+
+
+def key_of(value: Any) -> int:
+    """Return what stands for a value's identity in a dict."""
+    return _spread(id(value))
+
+
+def _spread(identity: int) -> int:
+    """Return another number for each id. Ids end in zero bits, and would collide in a dict."""
+    return identity ^ (identity >> 4)
 
 
 def _next_non_scalar(cells: list[Any], start: int) -> int:

@@ -1,28 +1,54 @@
-"""Read whichever blocks of a file are wanted, checking each."""
+"""Read whichever blocks of a file are wanted, checking each, on as many threads as are worth it."""
 
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from mmap import ALLOCATIONGRANULARITY
+from typing import NamedTuple, TypeAlias
 
-from .._base.errors import CorruptFileError
-from . import framing
-from .framing import Block, FileMap, block_count
+from .._base.limits import Limits
+from .block_map import check_expansion
+from .decoders import CompressedDecoder, Doubt, PlainDecoder
+from .framing import BLOCK_BYTES, Block, block_count
 from .head import Head
-from .jobs import Job, Segments, Wanted, Window
 from .memory import allocate
-from .sources import Source, cut_short
+from .threads import Helper
+
+Wanted: TypeAlias = Mapping[int, Sequence[int] | None]
+"""For each segment to read, the indices of its blocks in order, or `None` for all."""
+OnRead: TypeAlias = Callable[[int], object] | None
+"""Is given counts of bytes, on the caller's thread."""
+
+_MOST_BLOCKS_PER_REQUEST = 256
+
+
+class Window(NamedTuple):
+    """Memory that holds the bytes of a segment, or of a file, from `start` on."""
+
+    memory: memoryview
+    start: int
+
+    def part(self, start: int, end: int) -> memoryview:
+        """Return some of those bytes."""
+        return self.memory[start - self.start : end - self.start]
+
+
+class Segments(NamedTuple):
+    """What was read of each segment, and the blocks that failed their checksums."""
+
+    windows: dict[int, Window]
+    damaged: list[Block]
 
 
 class BlockReader:
-    """The blocks of a file that is not compressed, given the sizes of its segments."""
+    """The blocks of one file, given the sizes of its segments. Threads can share it."""
 
-    def __init__(self, head: Head, sizes: Sequence[int]) -> None:
-        self._source, self._seed = head.source, head.seed
-        self._table: bytearray | None = None
-        self.map = FileMap(head.end, sizes)
-        if self._source.size is not None and self._source.size < self.map.file_bytes:
-            raise cut_short()
-        if self._source.size is not None and self._source.size > self.map.file_bytes:
-            raise self._trailing(self._source.read(self.map.file_bytes, len(framing.MAGIC)))
+    def __init__(self, head: Head, sizes: Sequence[int], limits: Limits) -> None:
+        self._source, self._limits = head.source, limits
+        self._decoder = (CompressedDecoder if head.is_compressed else PlainDecoder)(head, sizes)
+        self.map = self._decoder.map
+        self._array_bytes, self._stored_bytes = sum(sizes), sum(self.map.stored_sizes)
 
     def read(
         self,
@@ -31,110 +57,131 @@ class BlockReader:
         mmap: bool = False,
         verify: bool = True,
         keep: bool = True,
-        on_read: Callable[[int], object] | None = None,
+        on_read: OnRead = None,
     ) -> Segments:
-        """Read blocks into memory; without `keep`, only check them. `on_read` gets byte counts."""
-        mapping = self._map_file(wanted) if mmap else None
-        job = _HashingJob(
-            self._source, self.map, wanted, mapping, keep, self._seed if verify else None
-        )
-        with self._source.exclusive():
-            try:
-                job.run(2 if self._source.threads else 1, on_read)
-            except MemoryError:
-                if self._source.size is None:  # A stream shows its real size only at its end.
-                    self._checksum_table()
-                raise
-            table = self._checksum_table() if verify or self._source.size is None else b""
-        size = framing.CHECKSUM_BYTES
-        damaged = [
-            block
-            for block, found in job.checksums
-            if table[block.number * size : (block.number + 1) * size] != found
-        ]
-        return Segments(job.windows, sorted(damaged))
+        """Read blocks into memory, or map them where that can be; without `keep`, only check."""
+        decoder = self._decoder
+        check_expansion(self._array_bytes, self._stored_bytes, self._limits)
+        windows: dict[int, Window] = {}
+        doubts: list[Doubt] = []
+        if mmap and wanted and isinstance(decoder, PlainDecoder):
+            windows, doubts = self._map_segments(decoder, wanted, verify, on_read)
+        unread = {segment: indices for segment, indices in wanted.items() if segment not in windows}
 
-    def _map_file(self, wanted: Wanted) -> Window | None:
-        """Map the part of the file from the first wanted segment to the last."""
-        if not wanted:
-            return None
-        start = next(self.map.blocks(min(wanted))).position
-        start -= start % ALLOCATIONGRANULARITY
-        *_, last = self.map.blocks(max(wanted), [block_count(self.map.sizes[max(wanted)]) - 1])
-        memory = self._source.map(start, last.end)
-        return None if memory is None else Window(memory, start)
+        def blocks() -> Iterator[Block]:
+            for segment in sorted(unread):
+                if keep:  # A segment takes its memory only when its turn comes.
+                    start, end = self._span(wanted, segment)
+                    windows[segment] = Window(allocate(end - start), start)
+                yield from self.map.blocks(segment, wanted[segment])
 
-    def _checksum_table(self) -> bytearray:
-        if self._table is None:
-            header = framing.bin_header(self.map.table_bytes)
-            size = len(header) + self.map.table_bytes
-            # A stream must be seen to end here.
-            extra = len(framing.MAGIC) if self._source.size is None else 0
-            table = self._source.read(self.map.table_position, size + extra)
-            if len(table) != size:
-                raise cut_short() if len(table) < size else self._trailing(table[size:])
-            if not table.startswith(header):
-                raise CorruptFileError("the file's checksums are damaged; restore it from a copy")
-            self._table = table[len(header) :]
-        return self._table
+        def decode(request: list[Block]) -> None:
+            targets = [
+                windows[b.segment].part(b.start, b.start + b.size) if keep else allocate(b.size)
+                for b in request
+            ]
+            doubts.extend(decoder.decode(request, targets, verify))
 
-    def _trailing(self, following: bytearray) -> CorruptFileError:
-        if following != framing.MAGIC:
-            return CorruptFileError(
-                "other bytes follow the end of the file; copy or download it again"
-            )
-        return CorruptFileError(
-            f"a second checkpoint starts at byte {self.map.file_bytes:,}, and a file holds only "
-            "one; split it there, and in future save each tree to its own file, or all in one list"
-        )
+        try:
+            _serve(self._requests(blocks()), decode, self._threads_for(unread), on_read)
+        except MemoryError:
+            decoder.damaged([])  # A stream shows only at its end that it is cut short.
+            raise
+        return Segments(windows, sorted(decoder.damaged(doubts)))
+
+    def _map_segments(
+        self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead
+    ) -> tuple[dict[int, Window], list[Doubt]]:
+        """Map the file from the first wanted segment to the last, and hash their blocks there."""
+        file_map = decoder.map
+        first = next(file_map.blocks(min(wanted))).position
+        first -= first % ALLOCATIONGRANULARITY
+        [last] = file_map.blocks(max(wanted), [block_count(file_map.sizes[max(wanted)]) - 1])
+        if (memory := self._source.map(first, last.end)) is None:
+            return {}, []
+        file, windows = Window(memory, first), {}
+        doubts: list[Doubt] = []
+        for segment in filter(file_map.is_contiguous, sorted(wanted)):
+            (start, end), payload = self._span(wanted, segment), file_map.payload_positions[segment]
+            windows[segment] = Window(file.part(payload + start, payload + end), start)
+
+        def check(request: list[Block]) -> None:
+            doubts.extend([decoder.doubt(b, file.part(b.position, b.end)) for b in request])
+
+        if verify:
+            mapped = {segment: wanted[segment] for segment in windows}
+            blocks = (block for item in mapped.items() for block in file_map.blocks(*item))
+            _serve(self._requests(blocks), check, self._threads_for(mapped), on_read)
+        return windows, doubts
+
+    def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
+        """Return the start of the first wanted block of a segment, and the end of the last."""
+        indices, size = wanted[segment], self.map.sizes[segment]
+        if indices is None:
+            return 0, size
+        return indices[0] * BLOCK_BYTES, min((indices[-1] + 1) * BLOCK_BYTES, size)
+
+    def _threads_for(self, wanted: Wanted) -> int:
+        size = sum(end - start for start, end in map(partial(self._span, wanted), wanted))
+        return min(self._decoder.threads, size // BLOCK_BYTES)
+
+    def _requests(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
+        """Group neighbouring blocks into single reads."""
+        source, request, held = self._source, list[Block](), 0
+        for block in blocks:
+            if request and (
+                block.position - request[-1].end > source.gap_bytes
+                or block.end - request[0].position > source.request_bytes
+                or len(request) >= _MOST_BLOCKS_PER_REQUEST
+                or held >= 4 * source.request_bytes  # Spreads blocks that shrank over the threads.
+            ):
+                yield request
+                request, held = [], 0
+            request.append(block)
+            held += block.size
+        if request:
+            yield request
 
 
-class _HashingJob(Job):
-    """Hashes each block right after it is read, while it is still in cache."""
+def _serve(
+    requests: Iterator[list[Block]],
+    handle: Callable[[list[Block]], None],
+    threads: int,
+    on_read: OnRead,
+) -> None:
+    """Handle every request, on this thread and on any further ones."""
+    lock, unreported, has_failed = threading.Lock(), 0, False
 
-    _map: FileMap
+    def report() -> None:
+        nonlocal unreported
+        with lock:
+            count, unreported = unreported, 0
+        if on_read is not None:
+            on_read(count)
 
-    def __init__(
-        self,
-        source: Source,
-        file_map: FileMap,
-        wanted: Wanted,
-        mapping: Window | None,
-        keep: bool,
-        seed: int | None,
-    ) -> None:
-        super().__init__(source, file_map, wanted, keep)
-        self._mapping, self._seed = mapping, seed
-        self.checksums: list[tuple[Block, bytes]] = []
+    def work(reports: bool) -> None:
+        nonlocal unreported, has_failed
+        try:
+            while not has_failed:
+                with lock:
+                    request = next(requests, None)
+                if request is None:
+                    return
+                handle(request)
+                with lock:
+                    unreported += sum(block.size for block in request)
+                if reports:
+                    report()
+        except BaseException:
+            has_failed = True  # Stops the other threads too.
+            raise
 
-    def _is_mapped(self, segment: int) -> bool:
-        return self._mapping is not None and self._map.is_contiguous(segment)
-
-    def _mapped(self, start: int, end: int) -> memoryview:
-        assert self._mapping is not None
-        return self._mapping.memory[start - self._mapping.start : end - self._mapping.start]
-
-    def _blocks_of(self, segment: int) -> Iterable[Block]:
-        if not self._is_mapped(segment):
-            return super()._blocks_of(segment)
-        (start, end), payload = self._span(segment), self._map.payload_positions[segment]
-        self.windows[segment] = Window(self._mapped(payload + start, payload + end), start)
-        return () if self._seed is None else self._map.blocks(segment, self._wanted[segment])
-
-    def _can_join(self, request: list[Block], block: Block) -> bool:
-        is_alike = self._is_mapped(block.segment) == self._is_mapped(request[0].segment)
-        return is_alike and super()._can_join(request, block)
-
-    def _serve(self, request: list[Block]) -> None:
-        if self._is_mapped(request[0].segment):
-            contents = [[self._mapped(block.position, block.end)] for block in request]
-        else:
-            contents = [[allocate(len(block.frame)), self._target(block)] for block in request]
-            targets, position = [], request[0].position
-            for block, views in zip(request, contents, strict=True):
-                targets += [allocate(block.position - position), *views]
-                position = block.end
-            self._source.read_into(request[0].position, targets)
-        if self._seed is not None:
-            for block, views in zip(request, contents, strict=True):
-                self.checksums.append((block, framing.checksum(views, self._seed)))
+    with ExitStack() as stack:
+        helpers = [stack.enter_context(Helper(work)) for _ in range(threads - 1)]
+        for helper in helpers:
+            helper.give(False)
+        work(True)
+        for helper in helpers:
+            helper.take()
+    if helpers:
+        report()

@@ -116,7 +116,7 @@ class FileMap:
     """The positions of the segments and their blocks, which follow from their sizes alone."""
 
     def __init__(self, head_bytes: int, sizes: Sequence[int]) -> None:
-        self.sizes = sizes
+        self.sizes = self.stored_sizes = sizes
         self.payload_positions: list[int] = []
         self._frame_positions: list[int] = []
         self._first_blocks: list[int] = []

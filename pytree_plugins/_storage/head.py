@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from .._base.errors import CorruptFileError
+from .._base.errors import CorruptFileError, LimitError
 from .._base.limits import Limits, past_limit
 from . import framing
 from .block_map import check_expansion
@@ -67,4 +67,7 @@ def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
     codec = Codec()
     _check_size(size := codec.size_of(frame), limits)
     check_expansion(size, len(stored), limits)
-    return codec.expand_whole(frame, size)
+    try:
+        return codec.expand_whole(frame, size)
+    except MemoryError:
+        raise LimitError("the file's document needs more memory than there is") from None

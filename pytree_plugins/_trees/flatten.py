@@ -1,22 +1,19 @@
 """Take a tree apart into its leaves and its structure."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from .._base.errors import LimitError, PytreeError, cycle
 from .._base.keys import Key, KeyPath
 from .._base.trampoline import Recursion, run
 from .._types.registry import Registry
-from .nodes import Node, Walker, keys_of, make_node
-from .paths import path_after
+from .nodes import Node, Walker, keys_of
+from .preorder import take_apart
 from .spec import TreeSpec
 from .tree_walker import TreeWalker
 
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
-# A tree within these bounds is quick to flatten whatever it is, so only others are audited.
-_UNAUDITED_DEPTH = 200
-_UNAUDITED_NODES = 1_000_000
 _MOST_DEPTH = 100_000
 _MOST_REPEATED = 20_000_000
 
@@ -89,47 +86,8 @@ def tree_structure(
 
 def flatten(tree: Any, is_leaf: IsLeaf, walker: Walker) -> tuple[list[Any], TreeSpec]:
     """Do the work of `tree_flatten`."""
-    leaves: list[Any] = []
-    nodes: list[Node | None] = []
-    leaf_classes = walker.leaf_classes
-    parents: list[Iterator[Any]] = []
-    siblings: Iterator[Any] = iter((tree,))
-    children: Iterable[Any]
-    audited = False
-    while True:
-        for value in siblings:
-            try:  # What `walker.is_known_leaf` does, without the call.
-                known = type(value) in leaf_classes
-            except TypeError:
-                known = False
-            if known or (is_leaf is not None and is_leaf(value)):
-                leaves.append(value)
-                nodes.append(None)
-                continue
-            if type(value) is dict:  # What `walker.open` does, without the call.
-                nodes.append(make_node(Node, (dict, None, tuple(value), None, None)))
-                children = value.values()
-            else:
-                try:
-                    opened = walker.open(value)
-                except PytreeError as error:
-                    raise error.at(path_after(nodes))
-                if opened is None:
-                    leaves.append(value)
-                    nodes.append(None)
-                    continue
-                node, children = opened
-                nodes.append(node)
-            parents.append(siblings)
-            siblings = iter(children)
-            if not audited and (len(parents) > _UNAUDITED_DEPTH or len(nodes) > _UNAUDITED_NODES):
-                _Audit(is_leaf, walker).check(tree)
-                audited = True
-            break
-        else:
-            if not parents:
-                return leaves, TreeSpec(nodes, walker.registry)
-            siblings = parents.pop()
+    leaves, nodes = take_apart(tree, is_leaf, walker, lambda: _Audit(is_leaf, walker).check(tree))
+    return leaves, TreeSpec(nodes, walker.registry)
 
 
 class _Audit:
@@ -140,13 +98,13 @@ class _Audit:
         self._walker = walker
         self._sizes: dict[int, tuple[int | None, Any]] = {}
         self._repeated = 0
-        self._trail: list[tuple[Node, int]] = []
+        self._path_stack: list[tuple[Node, int]] = []
 
     def check(self, tree: Any) -> None:
         try:
             run(self._size(tree))
         except PytreeError as error:
-            path: list[Key] = [keys_of(node)[index] for node, index in self._trail[:1000]]
+            path: list[Key] = [keys_of(node)[index] for node, index in self._path_stack[:1000]]
             raise error.at(path)
 
     def _size(self, value: Any) -> Recursion[int]:
@@ -163,7 +121,7 @@ class _Audit:
         opened = None if self._is_leaf and self._is_leaf(value) else self._walker.open(value)
         if opened is None:
             return 1
-        if len(self._trail) > _MOST_DEPTH:
+        if len(self._path_stack) > _MOST_DEPTH:
             raise LimitError(f"the tree is more than {_MOST_DEPTH:,} levels deep")
         self._sizes[id(value)] = (None, value)
         (node, children), size = opened, 1
@@ -171,8 +129,8 @@ class _Audit:
             if self._walker.is_known_leaf(child):
                 size += 1
             else:
-                self._trail.append((node, index))
+                self._path_stack.append((node, index))
                 size += yield self._size(child)
-                self._trail.pop()
+                self._path_stack.pop()
         self._sizes[id(value)] = (size, value)
         return size

@@ -11,6 +11,7 @@ from .._types.registry import Registry
 from .aligning import values_at_leaves
 from .flatten import IsLeaf, flatten
 from .nodes import Walker
+from .preorder import map_into
 from .spec import TreeSpec, nodes_of, registry_of, tree_unflatten
 from .tree_walker import TreeWalker
 
@@ -165,12 +166,7 @@ def apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> l
     """Call a function on each row of leaves. An exception gets a note with the path."""
     results: list[Any] = []
     try:
-        if len(columns) == 1:  # Not with `map`, which would swallow a StopIteration.
-            for leaf in columns[0]:
-                results.append(fn(leaf))
-        else:
-            for leaves in zip(*columns, strict=True):
-                results.append(fn(*leaves))
+        map_into(results, fn, columns)
     except Exception as error:
         error.add_note(f"while mapping the leaf at {where(spec.paths()[len(results)])}")
         raise

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._base.errors import PytreeError, StructureError, UnknownTypeError
+from .._base.errors import StructureError, UnknownTypeError
 from .._base.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
 from .._base.text import brief, class_name, printable
 from .._types.declarations import NodeType
 from .._types.registry import Registry
 from .aligning import values_at_leaves
 from .diff import same
-from .nodes import Node, Walker, close
-from .paths import path_after, with_paths
+from .nodes import Node, Walker
+from .paths import with_paths
+from .preorder import put_together
 from .tree_walker import CONSTANT_NODE, TreeWalker
 
 _MOST_NODES_PRINTED = 1000
@@ -174,19 +175,7 @@ def tree_unflatten(
         raise StructureError(
             f"the structure has {spec.num_leaves} leaves, but {len(remaining)} were given"
         )
-    built: list[Any] = []
-    backwards = reversed(nodes)
-    try:
-        for node in backwards:
-            if node is None:
-                built.append(remaining.pop())
-            elif count := len(node.keys):
-                built[-count:] = (close(node, built[: -count - 1 : -1]),)
-            else:
-                built.append(close(node, []))
-    except PytreeError as error:
-        raise error.at(path_after(list(backwards)[::-1]))
-    return built[0]
+    return put_together(remaining, nodes)
 
 
 def _same_node(ours: Node | None, theirs: Node | None, walker: Walker) -> bool:

@@ -4,74 +4,120 @@ A plugin's functions speak of `(key, child)` pairs, so `codec_of` adapts those. 
 declarations start from a codec, and get their functions from it.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeAlias
 
 from .._base.errors import PluginError
 from .._base.keys import KEY_CLASSES, split_keys, wrap_keys
 from .._base.text import brief, class_name
-from .declarations import NodeType
 
 Parts: TypeAlias = tuple[str, tuple[Any, ...], list[Any], Any]
 """A node's kinds of keys, its bare keys, a new list of its children, and its context."""
 Pairs: TypeAlias = list[tuple[Any, Any]]
 
 
-@dataclass(frozen=True)
 class Codec:
-    """The functions of one type of node.
+    """How one type of node is taken apart and put together.
 
     Attributes:
-        split: `value -> Parts`.
-        join: `(*Parts) -> value`. It may keep the list of children.
-        fill: `(value, *Parts)`, for a value that was made empty.
+        can_fill: It has `fill`.
         only_sets_attributes: That is all that `fill` does, so it may be called twice.
     """
 
-    split: Callable[[Any], Parts]
-    join: Callable[[str, Sequence[Any], list[Any], Any], Any]
-    fill: Callable[[Any, str, Sequence[Any], list[Any], Any], object] | None = None
-    only_sets_attributes: bool = False
+    def __init__(self, can_fill: bool, only_sets_attributes: bool = False) -> None:
+        self.can_fill = can_fill
+        self.only_sets_attributes = only_sets_attributes
+
+    def split(self, value: Any) -> Parts:
+        """Take a value apart."""
+        raise NotImplementedError
+
+    def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
+        """Make a value. It may keep the list of children."""
+        raise NotImplementedError
+
+    def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
+        """Give its contents to a value that was made empty."""
+        raise NotImplementedError
 
     def functions(self) -> dict[str, Any]:
         """Return the arguments for a `NodeType` that has this codec."""
         return {
             "flatten_with_keys": self._flatten,
             "unflatten_with_keys": self._unflatten,
-            "fill": self.fill and self._fill,
+            "fill": self._fill if self.can_fill else None,
         }
 
     def _flatten(self, value: Any) -> tuple[Pairs, Any]:
         kinds, keys, children, context = self.split(value)
         return as_pairs(kinds, keys, children), context
 
-    def _unflatten(self, pairs: Pairs, context: Any) -> Any:
+    def _unflatten(self, pairs: Any, context: Any) -> Any:
         return self.join(*as_parts(pairs, context))
 
-    def _fill(self, value: Any, pairs: Pairs, context: Any) -> None:
-        assert self.fill is not None
+    def _fill(self, value: Any, pairs: Any, context: Any) -> None:
         self.fill(value, *as_parts(pairs, context))
 
 
-def codec_of(declaration: NodeType) -> Codec:
-    """Return the codec that a declaration's functions come from, or else one that calls them."""
+class MethodCodec(Codec):
+    """Calls the same three methods of another object, since only compiled code may subclass."""
+
+    def __init__(self, other: Any) -> None:
+        super().__init__(True)
+        self._other = other
+
+    def split(self, value: Any) -> Parts:
+        """Take a value apart."""
+        parts: Parts = self._other.split(value)
+        return parts
+
+    def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
+        """Make a value."""
+        return self._other.join(kinds, keys, children, context)
+
+    def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
+        """Fill a value."""
+        self._other.fill(value, kinds, keys, children, context)
+
+
+class _PluginCodec(Codec):
+    """Calls a declaration's functions."""
+
+    def __init__(self, declaration: Any) -> None:
+        super().__init__(declaration.fill is not None)
+        self._declaration = declaration
+
+    def split(self, value: Any) -> Parts:
+        pairs, context = self._declaration.flatten_with_keys(value)
+        return as_parts(pairs, context, self._declaration.cls)
+
+    def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
+        if self._declaration.unflatten is not None:
+            return self._declaration.unflatten(children, context)
+        return self._declaration.unflatten_with_keys(as_pairs(kinds, keys, children), context)
+
+    def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
+        self._declaration.fill(value, as_pairs(kinds, keys, children), context)
+
+
+def codec_of(declaration: Any) -> Codec:
+    """Return the codec that a `NodeType`'s functions come from, or else one that calls them."""
     own = getattr(declaration.flatten_with_keys, "__self__", None)
-    if type(own) is Codec and all(getattr(declaration, k) == f for k, f in own.functions().items()):
+    if isinstance(own, Codec) and all(
+        getattr(declaration, name) == function for name, function in own.functions().items()
+    ):
         return own
-    fill = declaration.fill and partial(_fill, declaration.fill)
-    return Codec(partial(_split, declaration), partial(_join, declaration), fill)
+    return _PluginCodec(declaration)
 
 
-def as_pairs(kinds: str, keys: Sequence[Any], children: list[Any]) -> Pairs:
+def as_pairs(kinds: str, keys: Any, children: list[Any]) -> Pairs:
     """Return each child with its key, as a plugin gets them."""
     return list(zip(wrap_keys(kinds, keys), children, strict=True))
 
 
-def as_parts(pairs: Any, context: Any, owner: type | None = None) -> Parts:
+def as_parts(pairs: Any, context: Any, owner: Any = None) -> Parts:
     """Undo that. `owner` is the class whose function has returned the pairs."""
-    keys, children = [], []
+    keys: list[Any] = []
+    children: list[Any] = []
     for key, child in pairs:
         if type(key) not in KEY_CLASSES:
             source = "an upgrade" if owner is None else f"flattening {class_name(owner)}"
@@ -83,23 +129,3 @@ def as_parts(pairs: Any, context: Any, owner: type | None = None) -> Parts:
         children.append(child)
     kinds, bare_keys = split_keys(keys)
     return kinds, bare_keys, children, context
-
-
-def _split(declaration: NodeType, value: Any) -> Parts:
-    pairs, context = declaration.flatten_with_keys(value)
-    return as_parts(pairs, context, declaration.cls)
-
-
-def _join(
-    declaration: NodeType, kinds: str, keys: Sequence[Any], children: list[Any], context: Any
-) -> Any:
-    if declaration.unflatten is not None:
-        return declaration.unflatten(children, context)
-    assert declaration.unflatten_with_keys is not None
-    return declaration.unflatten_with_keys(as_pairs(kinds, keys, children), context)
-
-
-def _fill(
-    fill: Any, value: Any, kinds: str, keys: Sequence[Any], children: list[Any], context: Any
-) -> None:
-    fill(value, as_pairs(kinds, keys, children), context)

@@ -14,7 +14,7 @@ from .._base.payloads import expect
 from .._base.text import brief, cause, class_name
 from .._objects.attributes import slots_of, state_of
 from .._objects.hooks import hashes_by_value, is_built_in
-from .codecs import Codec, Pairs, Parts, as_pairs
+from .codecs import MethodCodec, Pairs, Parts, as_pairs
 from .declarations import NodeType
 
 _Items: TypeAlias = tuple[tuple[Any, ...], list[Any]]
@@ -67,7 +67,7 @@ def mapping(
         serialized_type_name=serialized_type_name,
         unordered=unordered,
         empty=empty,
-        **Codec(container.split, container.join, container.fill).functions(),
+        **MethodCodec(container).functions(),
         **container.arguments(options),
     )
 

@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from sys import intern
 from types import MemberDescriptorType
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from .._base.errors import StructureError
 from .._base.payloads import expect
 from .._base.text import brief, class_name, listing
 from .._objects.attributes import class_attribute, set_state, slots_of, state_of
 from .._objects.object_types import NOT_PLAIN
-from .codecs import Parts
+from .codecs import Codec, Parts
 
 Defaults: TypeAlias = dict[str, Callable[[Any], Any] | None]
 """Each field's name, and a function from the unfinished instance to its default, if it has one."""
 
-_new_object: Any = object.__new__
-_new_tuple: Any = tuple.__new__
-_tuple_items: Any = tuple.__iter__
+_new_object: Final[Any] = object.__new__
+_new_tuple: Final[Any] = tuple.__new__
+_tuple_items: Final[Any] = tuple.__iter__
 
 
 class AttributeWriter:
@@ -48,10 +48,12 @@ def _is_intercepted(cls: type, name: str) -> bool:
     return hasattr(type(member), "__set__") or hasattr(type(member), "__delete__")
 
 
-class _Fields:
+class _Fields(Codec):
     """The fields of one class."""
 
     def __init__(self, cls: Any, defaults: Defaults) -> None:
+        is_mutable = not issubclass(cls, tuple)
+        super().__init__(is_mutable, is_mutable)
         self.cls = cls
         self.defaults = defaults
         self.names: tuple[str, ...] = tuple(defaults)
@@ -62,7 +64,7 @@ class _Fields:
         """Return all that an instance holds, which may be its own `__dict__`."""
         if self.slots:
             return state_of(value, self.slots)
-        state: dict[str, Any] = vars(value) if self.has_dict else {}
+        state: dict[str, Any] = value.__dict__ if self.has_dict else {}
         return state
 
     def stored(self, keys: Any, children: list[Any], unset: Any) -> dict[str, Any]:
@@ -148,8 +150,11 @@ class ObjectFields(_Fields):
 
     def attributes(self, value: Any) -> dict[str, Any]:
         """Return what an instance holds besides its fields."""
+        state = self.state(value)
         others: dict[str, Any] = {}
-        for name, attribute in self.state(value).copy().items():
+        if tuple(state) == self.names:
+            return others
+        for name, attribute in state.copy().items():
             if name not in self.defaults:
                 # Strings hash differently in every process, so attrs must hash anew.
                 others[name] = None if name == "_attrs_cached_hash" else attribute
@@ -159,19 +164,18 @@ class ObjectFields(_Fields):
 _NAMES: Any = tuple[str, ...]
 
 
-class PlainObjects:
+class PlainObjects(Codec):
     """A class for which the copy protocol does nothing but get and set attributes.
 
     Args:
         cls: The class.
-        join_any: The `join` for nodes that have more than attributes, such as a shared `__dict__`.
-        fill_any: The same for `fill`.
+        general: The codec for nodes that have more than attributes, such as a shared `__dict__`.
     """
 
-    def __init__(self, cls: type, join_any: Any, fill_any: Any) -> None:
+    def __init__(self, cls: type, general: Codec) -> None:
+        super().__init__(True, True)
         self._cls = cls
-        self._fill_any = fill_any
-        self._join_any = join_any
+        self._general = general
         self._writers: dict[Any, AttributeWriter | None] = {}
 
     def _writer(self, kinds: str, keys: Any) -> AttributeWriter | None:
@@ -182,11 +186,15 @@ class PlainObjects:
             writer = self._writers[keys] = AttributeWriter(self._cls, keys)
         return writer
 
+    def split(self, value: Any) -> Parts:
+        """Do as the general codec."""
+        return self._general.split(value)
+
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
         """Make an instance."""
         writer = self._writer(kinds, keys)
         if writer is None:
-            return self._join_any(kinds, keys, children, context)
+            return self._general.join(kinds, keys, children, context)
         value = _new_object(self._cls)
         writer.write(value, children)
         return value
@@ -195,6 +203,6 @@ class PlainObjects:
         """Set an instance's attributes."""
         writer = self._writer(kinds, keys)
         if writer is None:
-            self._fill_any(value, kinds, keys, children, context)
+            self._general.fill(value, kinds, keys, children, context)
         else:
             writer.write(value, children)

@@ -16,9 +16,12 @@ from .._objects import object_types as types
 from .._objects.attributes import set_state, type_hint_of
 from .._objects.names import is_class
 from .._objects.reduction import bind, forbidden_attribute
-from .codecs import Codec, Parts
+from .codecs import Codec, MethodCodec, Parts
 from .declarations import NodeType
 from .fields import PlainObjects
+
+_BY_NAME = dict[str, object]
+_ARGUMENT_NAMES = (types.ARGUMENTS, types.KEYWORDS, types.SELF)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,9 +35,9 @@ class ObjectType(NodeType):
     create: Callable[[dict[str, Any]], Any]
 
 
-def is_argument(name: str) -> bool:
+def is_argument(name: object) -> bool:
     """Tell whether the child of this name is needed to make its object."""
-    return name in (types.ARGUMENTS, types.KEYWORDS, types.SELF)
+    return name in _ARGUMENT_NAMES
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,10 @@ class Rebuilder:
 
     def declaration(self) -> ObjectType:
         """Return this as a type of node."""
-        codec = Codec(_never_split, self.join, self.fill)
+        codec: Codec = MethodCodec(self)
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):
-            plain = PlainObjects(self.cls, self.join, self.fill)
-            codec = Codec(_never_split, plain.join, plain.fill, only_sets_attributes=True)
+            codec = PlainObjects(self.cls, codec)
         return ObjectType(
             _Unnamed if self.how == types.METHOD or self.cls in (object, *CORE_TYPES) else self.cls,
             serialized_type_name=self.how,
@@ -71,6 +73,10 @@ class Rebuilder:
             attributes=type_hint_of if self.maker is None else None,
             **codec.functions(),
         )
+
+    def split(self, value: Any) -> Parts:
+        """Refuse: only a save takes an object apart, with `reduction`."""
+        raise TypeError("tree operations see an ordinary object as one leaf")
 
     def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: Any) -> Any:
         """Make an object, and fill it."""
@@ -83,8 +89,8 @@ class Rebuilder:
         cls: Any = self.cls
         if self.how == types.METHOD:
             return self._bound(named.get(types.SELF))
-        arguments = expect(named.get(types.ARGUMENTS, ()), tuple)
-        keywords = expect(named.get(types.KEYWORDS, {}), dict[str, object])
+        arguments = expect(named[types.ARGUMENTS], tuple) if types.ARGUMENTS in named else ()
+        keywords = expect(named[types.KEYWORDS], _BY_NAME) if types.KEYWORDS in named else {}
         if self.how == types.NEW:
             return cls.__new__(cls, *arguments, **keywords)
         if self.how != types.SUBCLASS:
@@ -109,7 +115,7 @@ class Rebuilder:
         others = (
             [] if kinds == "a" else [r for r in zip(cycle(kinds), keys, children) if r[0] != "a"]
         )
-        named = {name: child for name, child in named.items() if not is_argument(name)}
+        named = {name: child for name, child in named.items() if name not in _ARGUMENT_NAMES}
         if not others and named.keys() <= {types.STATE} and named.get(types.STATE) is None:
             return
         cls = type(value)
@@ -152,10 +158,6 @@ class Rebuilder:
 
 class _Unnamed:
     """Stands for a class that a load does not know before it has the value."""
-
-
-def _never_split(value: Any) -> Parts:
-    raise TypeError("tree operations see an ordinary object as one leaf")
 
 
 def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from .._base.payloads import expect
 from .._base.text import brief, class_name, listing
 from .._objects import hooks
 from .._objects.attributes import class_attribute
-from .codecs import Codec, Pairs
+from .codecs import Pairs
 from .declarations import LeafType, NodeType
 from .fields import Defaults, ObjectFields, TupleFields
 from .ordinary_records import hooked_record, ordinary_record, without_declared_names
@@ -73,13 +73,12 @@ def record(
     fields: TupleFields | ObjectFields
     if issubclass(cls, tuple):
         fields = TupleFields(cls, _tuple_defaults(cls))
-        codec, empty = Codec(fields.split, fields.join), None
+        empty = None
     else:
         fields = ObjectFields(cls, _object_defaults(cls))
-        codec = Codec(fields.split, fields.join, fields.fill, only_sets_attributes=True)
         empty = partial(object.__new__, cls)
     by_fields = RecordNode(
-        cls, attributes=fields.attributes, empty=empty, **codec.functions(), **named
+        cls, attributes=fields.attributes, empty=empty, **fields.functions(), **named
     )
     return hooked_record(by_fields, named) if hooks.written_hooks(cls) else by_fields
 

@@ -67,11 +67,13 @@ class _Describer(Handlers):
 
     def handler_of(self, cls: type) -> Handler:
         if cls is bytes:
-            return self.long_scalar
+            return Handler(self.long_scalar)
         if cls is Placeholder and self._only_containers:
-            return lambda each: (self._as_it_is if stored_type_of(each) else self.placeholder)(each)
+            return Handler(
+                lambda p: self._as_it_is(p) if stored_type_of(p) else self.placeholder(p)
+            )
         if issubclass(cls, type) or (self._only_containers and not self._is_container(cls)):
-            return self._as_it_is
+            return Handler(self._as_it_is)
         return super().handler_of(cls)
 
     def _is_container(self, cls: type) -> bool:
@@ -80,7 +82,7 @@ class _Describer(Handlers):
         return is_node or cls is str or cls is int
 
     def object_handler(self, cls: type) -> Handler:
-        return self.by_protocol
+        return Handler(self.by_protocol)
 
     def by_protocol(self, value: Any) -> Row:
         if id(value) not in self._trusted_ids:

@@ -67,7 +67,7 @@ def test_diff(tmp_path):
         (["verify", "page"], "HTML page"),
         (["diff", "deep", "page"], "HTML page"),
         (["show", "."], "without an index.pytree"),
-        (["show", "deep", "--limits", '{"max_depth": 1}'], "max_depth=1"),
+        (["show", "deep", "--limits", '{"max_nodes": 1}'], "max_nodes=1"),
         (["convert", "page", "out.pytree"], "HTML page"),
         (["convert", "deep", "out.pt"], "cannot write .pt"),
         (["show", "nonesuch://bucket/key"], "nonesuch"),

@@ -204,7 +204,7 @@ def test_but_that_of_tuples_which_may_be_hashed_is(hold):
     with pytest.raises(pt.LimitError, match=r"^at \['x'\].*max_depth=1,000"):
         pt.dumps(tree)
     data = pt.dumps(tree, limits=(raised := pt.Limits(max_depth=2000)))
-    assert pt.tree_diff(pt.loads(data, limits=raised), tree) == []
+    assert pt.dumps(pt.loads(data, limits=raised), limits=raised) == data
     with pytest.raises(pt.LimitError, match="max_depth"):
         pt.loads(data)
 

@@ -202,12 +202,10 @@ def test_a_damaged_step_does_not_count_as_kept(tmp_path):
 
 
 def test_the_best_step_survives_metadata_that_cannot_be_built(tmp_path):
-    checkpoints, deep = pt.Checkpoints(tmp_path, keep=1, best="loss"), []
-    for _ in range(300):
-        deep = [deep]
+    checkpoints = pt.Checkpoints(tmp_path, keep=1, best="loss", limits=pt.Limits(max_nodes=100))
     with pytest.warns(UserWarning, match="cannot be found"):
         checkpoints.save(1, 1, metadata={"loss": 0.2, "config": namedtuple("Lost", "")()})
-    checkpoints.save(2, deep, metadata={"loss": 0.1}, limits=pt.Limits(max_depth=400))
+    checkpoints.save(2, [0] * 300, metadata={"loss": 0.1}, limits=pt.Limits())
     for step in (3, 4):
         checkpoints.save(step, step, metadata={"loss": 0.9})
     assert checkpoints.steps() == [1, 2, 4]

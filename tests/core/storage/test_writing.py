@@ -209,7 +209,8 @@ def test_standard_output_that_is_a_file_is_not_replaced(path):
     assert path.read_bytes() == b"log" + pt.dumps(1)
 
 
-def test_without_the_calls_that_only_posix_has(tmp_path):
+def test_without_the_calls_that_only_posix_has(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTREE_PLUGINS_PURE", "1")  # A compiled module cannot be imported twice.
     code = """
         import mmap, os, numpy as np
         pt.dumps([np.ones(1), {1}])  # Others' imports must still see the real platform.

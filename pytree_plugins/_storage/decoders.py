@@ -1,0 +1,119 @@
+"""Turn stored blocks into the bytes of arrays, and tell which are damaged: plain or compressed."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from .._base.errors import CorruptFileError
+from . import framing
+from .block_map import BlockMap, content_of, map_bytes
+from .compression import Codec
+from .framing import Block, FileMap, block_count
+from .head import Head
+from .memory import allocate
+from .sources import cut_short
+from .threads import usable_cores
+
+Doubt: TypeAlias = tuple[Block, bytes | None]
+"""A block, with a checksum that has yet to be compared; or with `None`, if it is damaged."""
+
+
+class PlainDecoder:
+    """For a file that is not compressed. Its checksums come last, in a table.
+
+    Attributes:
+        map: Where the blocks lie.
+        threads: How many are worth using.
+    """
+
+    def __init__(self, head: Head, sizes: Sequence[int]) -> None:
+        self._source, self._seed = head.source, head.seed
+        self._table: bytearray | None = None
+        self.map = FileMap(head.end, sizes)
+        self.threads = 2 if self._source.threads else 1
+        if self._source.size is not None and self._source.size < self.map.file_bytes:
+            raise cut_short()
+        if self._source.size is not None and self._source.size > self.map.file_bytes:
+            raise self._trailing(self._source.read(self.map.file_bytes, len(framing.MAGIC)))
+
+    def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
+        """Read neighbouring blocks straight into their targets, and hash them while in cache."""
+        frames = [allocate(len(block.frame)) for block in blocks]
+        pieces, position = [], blocks[0].position
+        for block, frame, target in zip(blocks, frames, targets, strict=True):
+            pieces += [allocate(block.position - position), frame, target]
+            position = block.end
+        with self._source.exclusive():
+            self._source.read_into(blocks[0].position, pieces)
+        return list(map(self.doubt, blocks, frames, targets)) if verify else []
+
+    def doubt(self, block: Block, *stored: memoryview) -> Doubt:
+        """Hash a block, given all of it as the file has it."""
+        return block, framing.checksum(stored, self._seed)
+
+    def damaged(self, doubts: list[Doubt]) -> list[Block]:
+        """Compare checksums with the file's. This reads a stream to its end."""
+        table = self._checksum_table() if doubts or self._source.size is None else b""
+        size = framing.CHECKSUM_BYTES
+        return [b for b, found in doubts if table[b.number * size : (b.number + 1) * size] != found]
+
+    def _checksum_table(self) -> bytearray:
+        if self._table is None:
+            header = framing.bin_header(self.map.table_bytes)
+            size = len(header) + self.map.table_bytes
+            # A stream must be seen to end here.
+            extra = len(framing.MAGIC) if self._source.size is None else 0
+            with self._source.exclusive():
+                table = self._source.read(self.map.table_position, size + extra)
+            if len(table) != size:
+                raise cut_short() if len(table) < size else self._trailing(table[size:])
+            if not table.startswith(header):
+                raise CorruptFileError("the file's checksums are damaged; restore it from a copy")
+            self._table = table[len(header) :]
+        return self._table
+
+    def _trailing(self, following: bytearray) -> CorruptFileError:
+        if following != framing.MAGIC:
+            return CorruptFileError(
+                "other bytes follow the end of the file; copy or download it again"
+            )
+        return CorruptFileError(
+            f"a second checkpoint starts at byte {self.map.file_bytes:,}, and a file holds only "
+            "one; split it there, and in future save each tree to its own file, or all in one list"
+        )
+
+
+class CompressedDecoder:
+    """For a compressed file, whose source must have a size. Each block has its own checksum."""
+
+    def __init__(self, head: Head, sizes: Sequence[int]) -> None:
+        self._source, self._seed = head.source, head.seed
+        file_bytes, size = head.source.size or 0, map_bytes(sizes)
+        if file_bytes < head.end + size:
+            raise cut_short()
+        stored = memoryview(head.source.read(file_bytes - size, size))
+        if (content := content_of(stored, head.seed, sum(map(block_count, sizes)))) is None:
+            raise CorruptFileError(
+                "the file is cut short, has bytes after its end, or its map of blocks is damaged; "
+                "copy or download it again"
+            )
+        self.map = BlockMap(content, head.end, sizes, file_bytes)
+        self.threads = usable_cores()
+
+    def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
+        """Expand neighbouring blocks into their targets. Each is checked first, in any case."""
+        first, codec = blocks[0].position, Codec()
+        data = memoryview(bytearray(blocks[-1].end - first))
+        with self._source.exclusive():
+            self._source.read_into(first, [data])
+        doubts: list[Doubt] = []
+        for block, target in zip(blocks, targets, strict=True):
+            stored = data[block.position - first : block.end - first]
+            if (content := content_of(stored, self._seed, block.number)) is None:
+                doubts.append((block, None))
+            else:
+                codec.expand(content, target)
+        return doubts
+
+    def damaged(self, doubts: list[Doubt]) -> list[Block]:
+        """Return the blocks that have failed their checksums."""
+        return [block for block, _ in doubts]
