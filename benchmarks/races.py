@@ -1,6 +1,5 @@
 """What is raced against what, and the ratios that should hold."""
 
-import math
 import os
 import pickle
 import shutil
@@ -137,25 +136,23 @@ def parts(folder, rounds):
     yield race("1,200 tensors, one at a time", rivals, [Target("safe_open", 3.0)], rounds * 3)
 
 
-def documents(folder, rounds):
-    codecs = {
-        OURS: (pt.dumps, pt.loads),
-        "flax": (flax.serialization.msgpack_serialize, flax.serialization.msgpack_restore),
-        "pickle": (partial(pickle.dumps, protocol=5), pickle.loads),
-    }
-    tree = trees.records()
-    dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
-    loads = {who: partial(load, dumps[who]()) for who, (_, load) in codecs.items()}
-    for verb, rivals, limit, aim in [("dumps", dumps, 1.0, 0.4), ("loads", loads, 2.0, 1.1)]:
-        targets = [Target("flax", limit), Target("flax", aim, required=False)]
-        targets.append(Target("pickle", math.inf))
-        yield race(f"{verb} 100,000 dicts", rivals, targets, rounds * 2)
+def options(folder, rounds):
+    """What an option costs where a file also holds many records."""
+    tree = {"rows": trees.dataclass_rows()[:40_000], "step": 7, "w": np.ones(4)}
+    data = pt.dumps(tree)
+    for name, option, limit in [
+        ("select= of a scalar", {"select": "step"}, 0.7),
+        ("like=", {"like": tree}, 1.5),
+        ("arrays=", {"arrays": "torch"}, 1.5),
+    ]:
+        rivals = {OURS: partial(pt.loads, data, **option), "a whole load": partial(pt.loads, data)}
+        yield race(f"{name} beside 40,000 records", rivals, [Target("a whole load", limit)], rounds)
 
 
 def tree_operations(folder, rounds):
     tree = trees.small_arrays()
     libraries = {OURS: pt, "optree": optree, "jax": jax.tree_util, "torch": torch_pytree}
-    targets = [Target("optree", 1.25), Target("torch", 0.4), Target("jax", 1.0, required=False)]
+    targets = [Target("optree", 1.0), Target("torch", 0.4), Target("jax", 1.0, required=False)]
     for name, arguments in [("tree_flatten", [tree]), ("tree_map", [lambda leaf: leaf, tree])]:
         rivals = {who: partial(getattr(lib, name), *arguments) for who, lib in libraries.items()}
         yield race(f"{name} 20,000 arrays", rivals, targets, rounds * 5)
@@ -179,7 +176,7 @@ GROUPS = {
     for group in (
         large_files,
         parts,
-        documents,
+        options,
         small_nodes,
         frames,
         compression,

@@ -15,36 +15,37 @@ from timing import OURS, Target, race
 
 import pytree_plugins as pt
 
-# Each tree, the type that msgspec needs to read it back exactly, and (limit, aim) both ways.
+# Each tree, the type that msgspec needs to read it back exactly, and the most of pickle's time
+# that a save and a load should take.
 _WORK = [
-    ("dataclasses", trees.dataclass_rows, list[trees.Sample], (1.25, 0.3), (1.25, 0.8)),
-    ("namedtuples", trees.namedtuple_rows, list[trees.Row], (1.0, 0.3), (1.5, 0.6)),
-    (
-        "namedtuples in a dict",
-        trees.namedtuples_by_name,
-        dict[str, trees.Row],
-        (1.0, 0.3),
-        (1.5, 0.6),
-    ),
-    ("tuples", trees.tuples, list[tuple[int, float, str]], (4, 2), (3, 1.5)),
-    ("NumPy scalars", trees.numpy_scalars, None, (0.5, 0.1), (1.0, 0.2)),
-    ("a replay buffer", trees.replay_buffer, None, (1.0, 0.3), (1.0, 0.2)),
-    ("small arrays", trees.small_arrays, None, (1.0, 0.3), (1.0, 0.3)),
-    ("an irregular tree", trees.irregular, None, (10, 4), (10, 4)),
-    ("trusted objects", trees.objects, None, (2, 1), (2, 1)),
+    ("dataclasses", trees.dataclass_rows, list[trees.Sample], 1, 1),
+    ("dataclasses beside a cycle", trees.beside_a_cycle, None, 1.25, 1.25),
+    ("namedtuples", trees.namedtuple_rows, list[trees.Row], 1, 1),
+    ("namedtuples in a dict", trees.namedtuples_by_name, dict[str, trees.Row], 1, 1),
+    ("trusted objects", trees.objects, None, 1, 1),
+    ("small arrays", trees.small_arrays, None, 1, 1),
+    ("NumPy scalars", trees.numpy_scalars, None, 1, 1),
+    ("a replay buffer", trees.replay_buffer, None, 1, 1),
+    ("a Counter", trees.counter, None, 3, 3),
+    ("tuples", trees.tuples, list[tuple[int, float, str]], 3.5, 2),
+    ("dicts", trees.records, dict[str, list[dict]], 5, 1.6),
+    ("an irregular tree", trees.irregular, None, 5, 2.5),
+    ("a family of objects", trees.family, None, 5, 5),
+    ("a forest", trees.forest, None, 10, 10),
 ]
+_TRUST = ["trees", "sklearn"]
 
 
 def _codecs(tree, schema):
     codecs = {
-        OURS: (partial(pt.dumps, trust="trees"), partial(pt.loads, trust="trees")),
+        OURS: (partial(pt.dumps, trust=_TRUST), partial(pt.loads, trust=_TRUST)),
         "pickle": (partial(pickle.dumps, protocol=5), pickle.loads),
     }
     if schema is not None:
         codecs["msgspec"] = (msgspec.msgpack.encode, msgspec.msgpack.Decoder(schema).decode)
     fory = pyfory.Fory(xlang=False, ref=True, strict=False)
     try:
-        if not pt.tree_diff(fory.loads(fory.dumps(tree)), tree):
+        if schema is not None and not pt.tree_diff(fory.loads(fory.dumps(tree)), tree):
             codecs["Fory"] = (fory.dumps, fory.loads)
     except Exception as error:
         print(f"Fory cannot do this work: {error!r:.100}")
@@ -63,19 +64,18 @@ def _races(work, rounds, is_fragmented):
     name, make, schema, *ratios = work
     fragments = _fragments() if is_fragmented else None
     codecs = _codecs(tree := make(), schema)
-    if make is trees.small_arrays:
+    if make in (trees.small_arrays, trees.records):
         flaxs = flax.serialization
         codecs["flax"] = (flaxs.msgpack_serialize, flaxs.msgpack_restore)
     if fragments:
         name, codecs = f"{name}, fragmented", {who: codecs[who] for who in (OURS, "pickle")}
-        ratios = [(math.inf, math.inf)] * 2
+        ratios = [math.inf] * 2
     dumps = {who: partial(dump, tree) for who, (dump, _) in codecs.items()}
     files = {who: dump() for who, dump in dumps.items()}
     loads = {who: partial(load, files[who]) for who, (_, load) in codecs.items()}
     results = []
-    for verb, rivals, (limit, aim) in zip(("dumps", "loads"), (dumps, loads), ratios, strict=True):
-        targets = [Target("pickle", limit), Target("pickle", aim, required=False)]
-        results.append(race(f"{verb} {name}", rivals, targets, rounds * 2))
+    for verb, rivals, limit in zip(("dumps", "loads"), (dumps, loads), ratios, strict=True):
+        results.append(race(f"{verb} {name}", rivals, [Target("pickle", limit)], rounds))
     sizes = None if fragments else {who: len(file) for who, file in files.items()}
     return [results[0]._replace(sizes=sizes), results[1]]
 

@@ -48,14 +48,24 @@ def columns_of(nodes: Any) -> dict[str, Any]:
     return {name: nodes[name].astype(nodes.dtype[name].str) for name in nodes.dtype.names}
 
 
-def nodes_from(columns: Any, dtype: Any) -> Any:
-    """Join such columns again. There is at least a root."""
+def checked_columns(columns: Any, dtype: Any) -> dict[str, Any]:
+    """Return such columns, if they are those of a dtype. There is at least a root."""
     are_known = pt.expect(columns, dict).keys() == set(dtype.names)
     pt.expect(columns, are_known, "its nodes have other fields than this scikit-learn's")
     first = dtype.names[0]
     count = len(checked_array(columns[first], first, dtype[first], [None]))
     pt.expect(count, count > 0, "it has no nodes")
-    nodes = np.zeros(count, dtype)
-    for name in dtype.names:
-        nodes[name] = checked_array(columns[name], name, dtype[name], [count])
+    return {name: checked_array(columns[name], name, dtype[name], [count]) for name in dtype.names}
+
+
+def joined(columns: dict[str, Any], dtype: Any) -> Any:
+    """Join checked columns again."""
+    nodes = np.zeros(len(columns[dtype.names[0]]), dtype)
+    for name, column in columns.items():
+        nodes[name] = column
     return nodes
+
+
+def nodes_from(columns: Any, dtype: Any) -> Any:
+    """Check columns from a file, and join them."""
+    return joined(checked_columns(columns, dtype), dtype)

@@ -7,7 +7,15 @@ import numpy as np
 
 import pytree_plugins as pt
 
-from ._arrays import are_below, checked_array, checked_int, columns_of, nodes_from
+from ._arrays import (
+    are_below,
+    checked_array,
+    checked_columns,
+    checked_int,
+    columns_of,
+    joined,
+    nodes_from,
+)
 from ._private import NODE_DTYPE, PREDICTOR_RECORD_DTYPE, Tree, TreePredictor
 
 _NO_CHILD = -1
@@ -44,23 +52,23 @@ def _depth(parents: Any) -> int:
 
 
 def _checked_tree(payload: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Return the arguments and the state of a `Tree`."""
+    """Return the arguments and the state of a `Tree`, with its nodes as columns."""
     pt.expect(payload, dict)
     n_features = checked_int(payload.get("n_features"), "n_features", 0, sys.maxsize)
     n_classes = checked_array(payload.get("n_classes"), "n_classes", np.intp, [None])
     has_classes = len(n_classes) > 0 and int(n_classes.min()) > 0
     pt.expect(n_classes, has_classes, "its n_classes must be positive")
-    nodes = nodes_from(payload.get("nodes"), NODE_DTYPE)
-    shape = [len(nodes), len(n_classes), int(n_classes.max())]
+    nodes = checked_columns(payload.get("nodes"), NODE_DTYPE)
+    is_split = nodes["left_child"] != _NO_CHILD
+    shape = [count := len(is_split), len(n_classes), int(n_classes.max())]
     values = checked_array(payload.get("values"), "values", np.float64, shape)
 
-    is_split = nodes["left_child"] != _NO_CHILD
     parents = _checked_parents(nodes["left_child"], nodes["right_child"], is_split)
     are_features = are_below(nodes["feature"][is_split], n_features)
     pt.expect(nodes, are_features, "a node splits on a feature that the tree does not have")
     # `decision_path` writes into a buffer whose size it takes from this.
-    max_depth = checked_int(payload.get("max_depth"), "max_depth", _depth(parents), len(nodes))
-    state = {"max_depth": max_depth, "node_count": len(nodes), "nodes": nodes, "values": values}
+    max_depth = checked_int(payload.get("max_depth"), "max_depth", _depth(parents), count)
+    state = {"max_depth": max_depth, "node_count": count, "nodes": nodes, "values": values}
     return (n_features, n_classes, len(n_classes)), state
 
 
@@ -82,7 +90,7 @@ def _encode_tree(tree: Any) -> dict[str, Any]:
 def _decode_tree(payload: Any) -> Any:
     arguments, state = _checked_tree(payload)
     tree = Tree(*arguments)
-    tree.__setstate__(state)
+    tree.__setstate__(state | {"nodes": joined(state["nodes"], NODE_DTYPE)})
     return tree
 
 

@@ -62,7 +62,7 @@ def stretches(table: Table, marks: Marks) -> list[Stretch]:
 def linked(table: Table, marks: Marks) -> Marks:
     """Return those of some entries that cannot be built in the order of their numbers.
 
-    Those are the ones that refer to a later entry, and all that hold one of those.
+    Those refer to an entry of their own run or of a later one, or hold one that does.
     """
     found = bytearray(len(marks))
     for run, start, end in stretches(table, marks):
@@ -70,7 +70,7 @@ def linked(table: Table, marks: Marks) -> Marks:
         for number in range(start, end if refs else start):
             for index in range(run.start(number), run.start(number + 1)):
                 ref = refs[index]
-                if ref != NO_REF and (ref >= number or found[ref]):
+                if ref != NO_REF and (ref >= run.first or found[ref]):
                     found[number] = 1
                     break
     return found

@@ -64,12 +64,17 @@ class StoredShards:
 
 
 class LiveArray:
-    """An array in memory: one that is being saved, or that an upgrade has returned."""
+    """An array in memory: one that is being saved, or that an upgrade has returned.
+
+    Attributes:
+        index: Its place in the file's table of arrays, once it has one.
+    """
 
     def __init__(self, layout: ArrayLayout, array: Array, value: Any) -> None:
         self.layout = layout
         self.array = array
         self.value = value
+        self.index = 0
 
 
 AnyArray: TypeAlias = StoredArray | StoredShards | LiveArray

@@ -1,5 +1,6 @@
 """Pack a table's entries: many rows of one shape as a run, and a few as single entries."""
 
+from collections import Counter
 from typing import Any, Final
 
 import msgpack
@@ -11,7 +12,7 @@ from . import wire
 from .columns import Column, pack_column
 from .entries import Entry
 from .graph import Stretch, check_every, stretches
-from .layouts import LiveArray, StoredShards
+from .layouts import ArrayLayout, LiveArray, StoredShards
 from .table import NO_REF, Run, Table
 from .unpacking import needs_counting, unpack
 
@@ -44,7 +45,8 @@ class Packer:
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
         self._links = self._link_numbers()
         self.arrays = self._arrays_in_order()
-        self._array_slots = {id(array): -1 - index for index, array in enumerate(self.arrays)}
+        for index, array in enumerate(self.arrays):
+            array.index = index
         self._numbers = self._file_numbers()
 
     def _link_numbers(self) -> dict[int, int]:
@@ -59,17 +61,17 @@ class Packer:
     def _arrays_in_order(self) -> list[LiveArray]:
         """Keep the tree's order, but put many small arrays of one layout side by side."""
         arrays: list[LiveArray] = []
-        counts: dict[int, int] = {}
         for run, _, _ in self._stretches:
             if run.shape.kind in (wire.ARRAY, wire.BYTES) and type(run.cells[0]) is LiveArray:
                 arrays += run.cells
+        counts = Counter([array.layout for array in arrays])
+        groups: dict[object, list[LiveArray]] = {}
+        group_of: dict[ArrayLayout, list[LiveArray]] = {}
+        for layout, count in counts.items():
+            is_common = count >= _TOGETHER_FROM and layout.nbytes < _MOST_BYTES_TOGETHER
+            group_of[layout] = groups.setdefault(layout if is_common else None, [])
         for array in arrays:
-            counts[id(array.layout)] = counts.get(id(array.layout), 0) + 1
-        groups: dict[int, list[LiveArray]] = {}
-        for array in arrays:
-            key = id(array.layout)
-            is_common = counts[key] >= _TOGETHER_FROM and array.layout.nbytes < _MOST_BYTES_TOGETHER
-            groups.setdefault(key if is_common else 0, []).append(array)
+            group_of[array.layout].append(array)
         return [array for group in groups.values() for array in group]
 
     def _file_numbers(self) -> list[int]:
@@ -78,7 +80,7 @@ class Packer:
         count = len(self._links)
         for run, start, end in self._stretches:
             if _are_arrays(run):
-                numbers += [self._array_slots[id(array)] for array in run.cells]
+                numbers += [_slot_of(array) for array in run.cells]
             else:
                 numbers += range(count, count + end - start)
                 count += end - start
@@ -172,7 +174,7 @@ class Packer:
         if kind == wire.OMITTED:
             return [wire.OMITTED, value]
         if kind == wire.BYTES:
-            return [wire.BYTES, [self._array_slots[id(value)]]]
+            return [wire.BYTES, [_slot_of(value)]]
         if kind == wire.ARRAY:
             return self._sharded(value)
         if type(value) is int:
@@ -241,6 +243,10 @@ class Packer:
         return fields
 
 
+def _slot_of(array: LiveArray) -> int:
+    return -1 - array.index
+
+
 def _are_arrays(run: Run) -> bool:
     """Tell whether a run's rows are in the file's table of arrays, and not among its entries."""
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
@@ -270,6 +276,8 @@ def _is_a_table(run: Run, low: int, high: int, size: int) -> bool:
 def _end_to_end(run: Run, low: int, sizes: list[int]) -> tuple[Column | None, Column, list[Column]]:
     """Return the keys of some rows, if they have any; their children; and the cells after those."""
     shape = run.shape
+    if shape.kind < wire.DICT:
+        return None, _every(run, low, low + sum(sizes), 1), []
     keys: Column = (list(shape.keys or ()) * len(sizes), [])
     children: Column = ([], [])
     tail: list[Column] = [([], []) for _ in range(shape.tail)]

@@ -39,6 +39,7 @@ _MADE_WHOLE: Final = 1
 _HASHING_FILL: Final = 2
 _RUNS_CODE: Final = 3
 _DONE: Final = -1
+_UNSEEN: Final = -2
 
 Cycle: TypeAlias = list[int]
 """The tasks that build some entries which all lead to each other."""
@@ -86,6 +87,7 @@ class _Rules:
     Attributes:
         is_holder: They are made empty.
         is_collection: They may be a plugin's or an object's temporary, which it will copy.
+        hashes: They may have keys or items to hash.
         runs_code: Filling one runs code that may look at anything in it.
         fills_early: They hash by value, and a fill only sets attributes. So they are also filled
             as soon as they are made, with what there is by then.
@@ -94,7 +96,9 @@ class _Rules:
     def __init__(self, hashing: Hashing, number: int) -> None:
         shape, facts = hashing.table.runs[number].shape, hashing.facts(number)
         declaration = facts.declaration
+        self.shape = shape
         self.facts = facts
+        self.hashes = shape.has_own_keys or facts.is_set
         self.is_holder = shape.kind != TUPLE and can_be_empty(declaration)
         self.is_collection = shape.kind in (LIST, TUPLE, DICT, LEAF) or (
             declaration is not None and shape.key_kinds != "a" and not facts.is_object
@@ -133,69 +137,80 @@ class _CycleOrder:
         self._is_strict = is_strict
         self._positions = {number: position for position, number in enumerate(members)}
         self._rules_of_shape: dict[Shape, _Rules] = {}
+        self._last_rules: _Rules | None = None
         self._hash_groups: dict[int, list[int]] = {}
-        self._unmet: dict[int, int] = {}  # For each task, how many it waits for; or `_DONE`.
+        # Within this class, a task has its entry's position in place of the entry's number.
+        self._unmet = [_UNSEEN] * (len(members) * STAGES)  # How many tasks each waits for.
         self._waiting: dict[int, list[int]] = {}
-        self._ready: list[int] = []  # A heap of ranks, positions and stages.
+        self._ready: list[int] = []  # A heap of ranks and tasks.
+        self._pending: list[int] = []
+        self._due: list[int] = []
+        self._made = 0
         self.tasks: list[int] = []
         for stage in (MAKE, FILL):
-            for number in members:
-                graph.check_every(number)
-                self._add(number * STAGES + stage)
+            for position in range(len(members)):
+                graph.check_every(position)
+                self._add(position * STAGES + stage)
         while self._ready:
-            place, stage = divmod(heapq.heappop(self._ready), STAGES)
-            self._take(members[place % len(members)] * STAGES + stage)
+            self._take(heapq.heappop(self._ready) % len(self._unmet))
         self.stuck: int | None = None
         for stage in (FILL, MAKE):
-            for number in members:
-                if self._unmet[number * STAGES + stage] != _DONE:
+            for position, number in enumerate(members):
+                if self._unmet[position * STAGES + stage] != _DONE:
                     self.stuck = number
 
-    def _add(self, first: int) -> None:
+    def _add(self, task: int) -> None:
         """Note a task, and those that it needs."""
-        pending = [first]
-        while pending:
+        pending = self._pending
+        while True:
+            if self._unmet[task] == _UNSEEN:
+                count = 0
+                for need in self._needs(self._members[task // STAGES], task % STAGES):
+                    need = self._positions.get(need // STAGES, -1) * STAGES + need % STAGES
+                    if need >= 0 and self._unmet[need] != _DONE:
+                        self._waiting.setdefault(need, []).append(task)
+                        pending.append(need)
+                        count += 1
+                self._unmet[task] = count
+                if not count and self._is_due(task):
+                    self._take(task)
+            if not pending:
+                return
             task = pending.pop()
-            if task in self._unmet:
-                continue
-            count = 0
-            for need in self._needs(task // STAGES, task % STAGES):
-                if self._unmet.get(need, 0) != _DONE and need // STAGES in self._positions:
-                    self._waiting.setdefault(need, []).append(task)
-                    pending.append(need)
-                    count += 1
-            self._unmet[task] = count
-            if not count and self._is_due(task):
-                self._take(task)
 
     def _is_due(self, task: int) -> bool:
         """Tell whether to take a ready task at once. If not, it waits for its rank's turn."""
-        number, stage = task // STAGES, task % STAGES
-        rank = self._rank(number, stage)
+        rank = self._rank(self._members[task // STAGES], task % STAGES)
         if rank != _AT_ONCE:
-            place = rank * len(self._members) + self._positions[number]
-            heapq.heappush(self._ready, place * STAGES + stage)
+            heapq.heappush(self._ready, rank * len(self._unmet) + task)
         return rank == _AT_ONCE
 
-    def _take(self, first: int) -> None:
-        due = [first]
-        while due:
-            task = due.pop()
+    def _take(self, task: int) -> None:
+        due = self._due
+        while True:
             self._unmet[task] = _DONE
-            if task % STAGES <= FILL:
-                self.tasks.append(task)
-            if task % STAGES == MAKE and self._fills_early(task // STAGES):
-                self.tasks.append(task + FILL)
-            for waiter in self._waiting.pop(task, []) if self._waiting else []:
-                self._unmet[waiter] -= 1
-                if not self._unmet[waiter] and self._is_due(waiter):
-                    due.append(waiter)
+            number, stage = self._members[task // STAGES], task % STAGES
+            if stage <= FILL:
+                self.tasks.append(number * STAGES + stage)
+            if stage == MAKE:
+                self._made += 1
+                if self._fills_early(number):
+                    self.tasks.append(number * STAGES + FILL)
+            if self._waiting:
+                for waiter in self._waiting.pop(task, []):
+                    self._unmet[waiter] -= 1
+                    if not self._unmet[waiter] and self._is_due(waiter):
+                        due.append(waiter)
+            if not due:
+                return
+            task = due.pop()
 
     def _rules(self, number: int) -> _Rules:
-        shape = self._table.runs[number].shape
-        rules = self._rules_of_shape.get(shape)
-        if rules is None:
-            rules = self._rules_of_shape[shape] = _Rules(self._hashing, number)
+        shape, rules = self._table.runs[number].shape, self._last_rules
+        if rules is None or rules.shape is not shape:
+            if shape not in self._rules_of_shape:
+                self._rules_of_shape[shape] = _Rules(self._hashing, number)
+            rules = self._last_rules = self._rules_of_shape[shape]
         return rules
 
     def _special_children(self, number: int) -> dict[str, Any]:
@@ -221,7 +236,8 @@ class _CycleOrder:
             return _AT_ONCE if rules.is_holder and not has_arguments else _MADE_WHOLE
         if stage == FILL and rules.runs_code:
             return _RUNS_CODE
-        return _HASHING_FILL if stage == FILL and self._hashing.keys_in(number) else _AT_ONCE
+        is_hashing = stage == FILL and rules.hashes and bool(self._hashing.keys_in(number))
+        return _HASHING_FILL if is_hashing else _AT_ONCE
 
     def _needs(self, number: int, stage: int) -> list[int]:
         rules, run = self._rules(number), self._table.runs[number]
@@ -231,7 +247,8 @@ class _CycleOrder:
         elif stage == MAKE and not rules.is_holder:
             self._add_contents(number, rules, needs)
         elif stage == FILL:
-            needs.append(number * STAGES + MAKE)
+            if self._made < len(self._members):
+                needs.append(number * STAGES + MAKE)
             attributes = run.ref(run.start(number + 1) - 1) if run.shape.tail else NO_REF
             if attributes != NO_REF:
                 needs.append(attributes * STAGES + FILL)
@@ -250,9 +267,10 @@ class _CycleOrder:
     def _add_contents(self, number: int, rules: _Rules, needs: list[int]) -> None:
         run = self._table.runs[number]
         end = run.start(number + 1)
-        for ref in run.refs_between(run.start(number), end - 1 if run.shape.tail else end):
-            needs.append(ref * STAGES + MAKE)
-        if not rules.facts.is_object or run.shape.has_own_keys:
+        if self._made < len(self._members):
+            for ref in run.refs_between(run.start(number), end - 1 if run.shape.tail else end):
+                needs.append(ref * STAGES + MAKE)
+        if rules.hashes and (not rules.facts.is_object or run.shape.has_own_keys):
             for key in self._hashing.keys_in(number):
                 needs.extend([key * STAGES + MAKE, key * STAGES + _HASHABLE])
         static = NO_REF if rules.facts.declaration is None else run.ref(end - 2)

@@ -130,6 +130,19 @@ class Run:
             self.starts.append(len(self.cells))
         self.count += 1
 
+    def redirected(self, targets: dict[int, int]) -> "Run":
+        """Return a run whose references to some entries lead to others; this one if none do."""
+        refs = self.refs
+        for index, ref in enumerate(self.refs):
+            if ref != NO_REF and ref in targets:
+                refs = refs.copy() if refs is self.refs else refs
+                refs[index] = targets[ref]
+        if refs is self.refs:
+            return self
+        run = Run(self.shape, self.count, self.cells, refs, self.starts)
+        run.first = self.first
+        return run
+
     def value_count(self) -> int:
         """Return what the rows count towards `max_nodes`: themselves, and their children."""
         shape = self.shape
@@ -179,12 +192,11 @@ class Table:
             return
         runs, self.has_links = self._own_runs(), True
         copies: dict[Run, Run] = {}
-        for run in dict.fromkeys(runs):
-            if not targets.keys().isdisjoint(run.refs):
-                refs = [targets.get(ref, ref) for ref in run.refs]
-                copies[run] = Run(run.shape, run.count, run.cells, refs, run.starts)
-                copies[run].first = run.first
-        self.runs = [copies.get(run, run) for run in runs]
+        for number, run in enumerate(runs):
+            if run.refs:
+                if run not in copies:
+                    copies[run] = run.redirected(targets)
+                runs[number] = copies[run]
 
     def refs_of(self, number: int) -> list[int]:
         """Return the numbers that an entry refers to."""

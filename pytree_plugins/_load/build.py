@@ -104,18 +104,30 @@ class _Builder:
             self._fill(run, start)
         elif kind == wire.NODE or kind == wire.LEAF:
             self._build_typed(run, start, end)
+        elif kind == wire.LIST or kind == wire.TUPLE:
+            self._build_sequences(run, start, end)
         else:
             for number in range(start, end):
                 check_every(number)
                 self.number = number
                 self.put(number, self._untyped(run, number))
 
+    def _build_sequences(self, run: Run, start: int, end: int) -> None:
+        """Cut lists or tuples out of their children, end to end. None of them holds another."""
+        first = low = run.start(start)
+        children = self._values(run, first, run.start(end))
+        in_tuple = tuple(children) if run.shape.kind == wire.TUPLE else None
+        for number in range(start, end):
+            check_every(number)
+            high = run.start(number + 1)
+            if in_tuple is None:
+                self.put(number, children[low - first : high - first])
+            else:
+                self.put(number, in_tuple[low - first : high - first])
+            low = high
+
     def _untyped(self, run: Run, number: int) -> Any:
         kind, start, end = run.shape.kind, run.start(number), run.start(number + 1)
-        if kind == wire.LIST:
-            return self._values(run, start, end)
-        if kind == wire.TUPLE:
-            return tuple(self._values(run, start, end))
         if kind == wire.DICT:
             return self._dict(run, start, end)
         if kind == wire.CLASS:
@@ -239,14 +251,13 @@ class _Builder:
                 self._constructors.clear()
 
     def _make(self, run: Run, number: int) -> Any:
-        shape = run.shape
+        shape, start, end = run.shape, run.start(number), run.start(number + 1)
         if self._into and number in self._into:
             return self._into[number]()
         if shape.kind == wire.LIST or shape.kind == wire.DICT:
             return [] if shape.kind == wire.LIST else {}
         if shape.kind == wire.TUPLE:
-            return self._untyped(run, number)
-        start, end = run.start(number), run.start(number + 1)
+            return tuple(self._values(run, start, end))
         if shape.kind == wire.ATTRIBUTED:
             return self._value(run, start)
         constructor = self._constructor(shape)

@@ -36,6 +36,7 @@ class Constructor:
         assert shape.type is not None
         self._type = shape.type
         self._is_node = shape.kind == NODE
+        self._is_object = isinstance(declaration, ObjectType)
         self._kinds = shape.key_kinds
         self.declaration = declaration
         self._device = device if getattr(declaration, "decode_on_device", None) else None
@@ -98,7 +99,7 @@ class Constructor:
             cls, kind = (NodePlaceholder, "node") if self._is_node else (Placeholder, "leaf")
             return cls(kind, self._type)
         try:
-            if isinstance(self.declaration, ObjectType):
+            if self._is_object:
                 return self.declaration.create(arguments)
             return self.declaration.empty()
         except Exception as error:

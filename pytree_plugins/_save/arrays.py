@@ -49,7 +49,7 @@ class ArrayRows:
         """Return a value's `Array` with its layout. Raise unless a reader would accept that."""
         try:
             info = msgpack.packb(array.info, strict_types=True) if array.info else None
-            fields = array.dtype, array.itemsize, array.shape, array.strides, array.device
+            fields: Any = array.dtype, array.itemsize, array.shape, array.strides, array.device
             key: Any = (stored_type, fields, info)
             layout = self._known.get(key)
         except (TypeError, ValueError, OverflowError, AttributeError) as error:
@@ -107,8 +107,9 @@ def place_arrays(
     rows: list[list[Any]] = []
     numbers: list[int] = []
     number_of: dict[object, int] = {}
+    gathered: set[int] = placement.gathered
     for index, layout in enumerate(layouts):
-        is_gathered = index in placement.gathered
+        is_gathered = bool(gathered) and index in gathered
         key: object = (layout,) if is_gathered else layout
         if key not in number_of:
             number_of[key] = len(rows)

@@ -1,11 +1,10 @@
 """Decide which bytes a save stores for its arrays, and where."""
 
-import io
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, chain
-from operator import add, sub
+from itertools import accumulate
+from typing import Any, Final
 
 from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array
 from .._base.errors import PytreeError, from_plugin
@@ -19,7 +18,7 @@ from .overlaps import Extent, overlapping
 
 _SMALL_BYTES = 64 << 10
 _SHARED_SEGMENT_BYTES = 1 << 20
-_GAPS = [bytes(size) for size in range(64)]
+_GAPS: Final = [bytes(size) for size in range(64)]
 
 
 class ArrayReadError(Exception):
@@ -39,8 +38,9 @@ class Placement:
         sizes: For each segment, the sizes of its buffers.
     """
 
-    def __init__(self, arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> None:
-        self._arrays, self._layouts = arrays, layouts
+    def __init__(self, arrays: list[Any], layouts: list[ArrayLayout]) -> None:
+        self._arrays = arrays
+        self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
         # A buffer goes by the index of one array on it, its owner.
@@ -131,35 +131,30 @@ class Placement:
             return (array.span(),)
         return (_only_elements(self._sizes[owner], [(array, self.offsets[owner])]),)
 
-    def _joined_whole(self, owners: list[int], starts: list[int]) -> bytes | None:
-        """Copy small arrays in one call, if each is all of its `data`, as most are."""
-        memories = [
-            array.data
-            for array in map(self._arrays.__getitem__, owners)
-            if array.strides is None and array.fields is None and not array.offset
-        ]
-        are_whole = len(memories) == len(owners) and not any(map(callable, memories))
-        if not are_whole or not self._joined.keys().isdisjoint(owners):
-            return None
-        ends = list(map(add, starts, map(self._sizes.__getitem__, owners)))
-        gaps = map(_GAPS.__getitem__, map(sub, starts, [0, *ends]))
-        joined = b"".join(chain.from_iterable(zip(gaps, memories, strict=True)))
-        return joined if len(joined) == ends[-1] else None
+    def _side_by_side(self, owners: list[int], starts: list[int]) -> memoryview:
+        """Copy small buffers into one piece of memory."""
+        pieces: list[Any] = []
+        end = 0
+        for position, owner in enumerate(owners):
+            array, size = self._arrays[owner], self._sizes[owner]
+            pieces.append(_GAPS[starts[position] - end])
+            end = starts[position] + size
+            # Most arrays are all of their `data`, which then needs no view.
+            is_whole = array.strides is None and array.fields is None and not array.offset
+            if is_whole and getattr(array.data, "nbytes", -1) == size and owner not in self._joined:
+                pieces.append(array.data)
+            else:
+                pieces.append(b"".join(self._pieces_or_error(owner)))
+        return memoryview(b"".join(pieces))
 
-    def _segment_bytes(self, owners: list[int], starts: list[int]) -> Iterator[memoryview]:
-        owner = owners[0]
+    def _segment_bytes(self, owners: list[int], starts: list[int]) -> Iterable[memoryview]:
+        if len(owners) == 1:
+            return self._pieces_or_error(owners[0])
+        return [self._side_by_side(owners, starts)]
+
+    def _pieces_or_error(self, owner: int) -> Iterator[memoryview]:
         try:
-            if len(owners) == 1:
-                yield from self._pieces(owner)
-                return
-            if (joined := self._joined_whole(owners, starts)) is not None:
-                yield memoryview(joined)
-                return
-            segment = io.BytesIO(bytes(starts[-1] + self._sizes[owners[-1]]))
-            for owner, start in zip(owners, starts, strict=True):
-                segment.seek(start)
-                segment.writelines(self._pieces(owner))
-            yield segment.getbuffer()
+            yield from self._pieces(owner)
         except MemoryError:
             raise
         except Exception as error:

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import compress
-from operator import add, attrgetter, le, sub
 from typing import Any, NamedTuple
 
 from .._base.array import Array
@@ -19,7 +17,7 @@ class Extent(NamedTuple):
     array: int
 
 
-def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iterator[list[Extent]]:
+def overlapping(arrays: list[Any], layouts: list[ArrayLayout]) -> Iterator[list[Extent]]:
     """Yield each group of two or more arrays whose memory overlaps, in address order."""
     if _all_apart(arrays, layouts):
         return
@@ -46,19 +44,21 @@ def overlapping(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> Iter
                 pending += [run for strand in strands for run in _chains(strand)]
 
 
-def _all_apart(arrays: Sequence[Array], layouts: Sequence[ArrayLayout]) -> bool:
+def _all_apart(arrays: list[Any], layouts: list[ArrayLayout]) -> bool:
     """Rule out any overlap, which most trees lack, at a fraction of the cost of finding one."""
-    firsts: list[Any] = [array.address and array.address + array.offset for array in arrays]
-    if None in firsts:
-        if any(array.address is None and array.shared is not None for array in arrays):
+    starts: list[int] = []
+    ends: list[int] = []
+    for index, layout in enumerate(layouts):
+        array = arrays[index]
+        if array.address is not None:
+            first: int = array.address + array.offset
+            starts.append(first + layout.low)
+            ends.append(first + layout.high)
+        elif array.shared is not None:
             return False
-        known = [address is not None for address in firsts]
-        firsts, layouts = list(compress(firsts, known)), list(compress(layouts, known))
-    lows, highs = (list(map(attrgetter(end), layouts)) for end in ("low", "high"))
-    starts = sorted(map(add, firsts, lows) if any(lows) else firsts)
-    if min(map(sub, starts[1:], starts), default=0) >= max(highs, default=0) - min(lows, default=0):
-        return True
-    return all(map(le, sorted(map(add, firsts, highs)), starts[1:]))
+    starts.sort()
+    ends.sort()
+    return all(ends[index - 1] <= starts[index] for index in range(1, len(starts)))
 
 
 def _chains(extents: list[Extent]) -> list[list[Extent]]:

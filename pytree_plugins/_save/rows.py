@@ -229,7 +229,7 @@ class PlainObjectHandler(Handler):
         self._rows = rows
         self._owners = owners
         self._by_protocol = by_protocol
-        self._names: Any = None  # Those of the last object.
+        self._names: tuple[Any, ...] = ()  # Those of the last object.
 
     def take_apart(self, value: Any) -> Row:
         """Return an object's row."""
@@ -237,11 +237,24 @@ class PlainObjectHandler(Handler):
         state: dict[Any, Any] = (
             state_of(value, self._slots) if self._slots or not own else own.copy()
         )
-        names = tuple(state)
-        if names != self._names:
+        children = _values_if_named(state, self._names)
+        if children is None:
+            names = tuple(state)
             if not (names and all(type(n) is str and n not in NOT_PLAIN for n in names)):
                 return self._by_protocol.take_apart(value)
-            self._names = names
+            self._names, children = names, list(state.values())
         if own and self._owners.setdefault(id(own), value) is not value:
             return self._by_protocol.take_apart(value)
-        return self._rows.row("a", self._names, list(state.values()), None, None)
+        return self._rows.row("a", self._names, children, None, None)
+
+
+def _values_if_named(state: dict[Any, Any], names: tuple[Any, ...]) -> list[Any] | None:
+    """Return a dict's values, if its keys are those very strings, in that order."""
+    if not state or len(state) != len(names):
+        return None
+    values: list[Any] = []
+    for name, value in state.items():
+        if name is not names[len(values)]:
+            return None
+        values.append(value)
+    return values

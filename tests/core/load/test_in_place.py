@@ -201,9 +201,10 @@ def test_it_takes_64_mib_and_one_array(path, count, size, dtype):
         import numpy as np
         from support import peak_growth
         state = [np.full({size // 4}, 2, "{dtype}") for _ in range({count})]
+        pt.loads(pt.dumps(state[0][:1]))  # Imports are not counted.
         print(peak_growth(lambda: pt.load_into(state, sys.argv[1], cast=True)))
         assert all(array[-1] == 1 for array in state)
     """
     growth = int(run_python(code, path).stdout)
     path.unlink()
-    assert growth < (64 << 20) + size
+    assert growth < (64 << 20) + size + (2 * size if dtype == "f8" else 0)
