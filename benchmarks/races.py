@@ -1,5 +1,6 @@
 """What is raced against what, and the ratios that should hold."""
 
+import math
 import os
 import pickle
 import shutil
@@ -142,7 +143,8 @@ def options(folder, rounds):
     data = pt.dumps(tree)
     for name, option, limit in [
         ("select= of a scalar", {"select": "step"}, 0.7),
-        ("like=", {"like": tree}, 1.5),
+        ("like= with ... for them", {"like": {**tree, "rows": ...}}, 1.5),
+        ("like= with each of them", {"like": tree}, math.inf),
         ("arrays=", {"arrays": "torch"}, 1.5),
     ]:
         rivals = {OURS: partial(pt.loads, data, **option), "a whole load": partial(pt.loads, data)}

@@ -263,7 +263,7 @@ class _Builder:
         constructor = self._constructor(shape)
         if not constructor.can_be_empty:
             return self._whole(constructor, run, number)
-        arguments: dict[str, Any] = {}
+        arguments: dict[Any, Any] = {}
         if constructor.takes_arguments:
             first = start + shape.key_cells(end - start)
             keys = shape.keys or self._values(run, start, first)

@@ -93,7 +93,7 @@ class Constructor:
             return None
         return list(values) if values is not None and len(values) == len(payloads) else None
 
-    def empty(self, arguments: dict[str, Any]) -> Any:
+    def empty(self, arguments: dict[Any, Any]) -> Any:
         """Make a value without its contents. An ordinary object may need some `arguments`."""
         if self.declaration is None:
             cls, kind = (NodePlaceholder, "node") if self._is_node else (Placeholder, "leaf")

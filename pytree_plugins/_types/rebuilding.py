@@ -160,7 +160,7 @@ class _Unnamed:
     """Stands for a class that a load does not know before it has the value."""
 
 
-def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[str, Any]:
+def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
     """Return those of a node's children whose keys are names."""
     return {key: child for kind, key, child in zip(cycle(kinds), keys, children) if kind == "a"}
 
