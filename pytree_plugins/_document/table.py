@@ -10,6 +10,7 @@ Each entry has a number, and is a row of *cells*:
 | Array with attributes | The array, the attributes |
 | Any other | One object that describes it, such as a `StoredArray` |
 
+So the cell `end - 2` of a node or a leaf is its static data: the context or the payload.
 A cell is a scalar, or refers to another entry. Consecutive rows of one shape are kept together as a
 run, and a single entry is a run of one. An entry refers only to earlier ones, unless the table has
 `has_links`.

@@ -113,7 +113,7 @@ class _Builder:
                 self.put(number, self._untyped(run, number))
 
     def _build_sequences(self, run: Run, start: int, end: int) -> None:
-        """Cut lists or tuples out of their children, end to end. None of them holds another."""
+        """Fetch all the rows' children at once, and slice each out. No row refers to another."""
         first = low = run.start(start)
         children = self._values(run, first, run.start(end))
         in_tuple = tuple(children) if run.shape.kind == wire.TUPLE else None
@@ -167,7 +167,9 @@ class _Builder:
         constructor = self._constructor(run.shape)
         leaves: list[Any] | None = None
         if run.shape.kind == wire.LEAF and end - start >= _BATCH_FROM:
-            leaves = constructor.leaves(self._values(run, run.start(start), run.start(end))[::2])
+            leaves = constructor.leaves(
+                self._values(run, run.start(start), run.start(end))[::2]
+            )  # Payloads.
         for number in range(start, end):
             check_every(number)
             self.number = number
@@ -231,7 +233,10 @@ class _Builder:
         return False
 
     def build_cycle(self, tasks: Cycle) -> None:
-        """Make and fill its members. A type that fails on a placeholder gives placeholders too."""
+        """Make and fill its members.
+
+        If one that holds a placeholder fails, its type counts as unknown, and the cycle starts again.
+        """
         while True:
             try:
                 for task in tasks:

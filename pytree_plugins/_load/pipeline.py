@@ -3,9 +3,10 @@
 Opening a file has parsed its document into a table of entries. Then:
 
 1. `select` finds the part that is wanted.
-2. `upgrade` brings outdated nodes up to date, if a later stage goes by today's keys.
+2. `upgrade` converts nodes that an older version of their type saved, if `select`, `rename` or a
+   template needs their current keys. Otherwise `build` upgrades each as it makes it.
 3. `rename` moves parts.
-4. `fit` checks the tree against a template, and takes from that what the file lacks.
+4. `fit` checks the tree against the `like=` template, and takes from that what the file lacks.
 5. `plan` finds each type's declaration, and the order in which to build.
 6. `read_arrays` reads, verifies and makes the arrays.
 7. `build` makes everything else.
@@ -56,7 +57,7 @@ class Pipeline:
         self.reporter = ProgressReporter(request.progress)
         self.destination = Destination(request.arrays, request.device, file.shards is not None)
         if request.arrays is not None:
-            self.resolver.array_type(request.arrays)  # It is wrong even if there are no arrays.
+            self.resolver.array_type(request.arrays)  # Rejects a bad name, even with no arrays.
 
     def load(self) -> Any:
         """Run every stage."""
@@ -68,14 +69,15 @@ class Pipeline:
         if request.like is not None:
             fitted = fit(tree, request, self.resolver, self.keys)
         planned = self.plan(fitted.tree, fitted.resolver, fitted.targets)
+        # Untrusted static data was taken from the template, and has to equal the file's.
         check_borrowed(fitted.borrowed, self.build_aside, self.resolver.walker)
         built = self.read_and_build(planned)
-        fitted.check_leaves(built)
+        fitted.check_leaves(built)  # A sparse array's shape, say, is known only once it is built.
         self.reporter.finish()
         return value_of(planned.tree.root, built)
 
     def select_and_rename(self, *, by_key: bool) -> Subtree:
-        """Select, upgrade and rename. With `by_key`, the caller will go by today's keys too."""
+        """Select, upgrade and rename. With `by_key`, the caller needs the current keys too."""
         request, file = self.request, self.file
         tree, rest = self.select_until_outdated(as_path(request.select))
         self.reporter.expect(tree, file.document)
@@ -85,7 +87,7 @@ class Pipeline:
         return rename(tree, request.rename, self.keys, file.limits)
 
     def select_to_view(self, steps: tuple[Any, ...]) -> Subtree:
-        """Select a value to look at, which is not built, unless it or a node above is outdated."""
+        """Select a value without building it. Upgrade first, if the path meets an outdated node."""
         tree, rest = self.select_until_outdated(steps)
         if kind_of(tree.root) == NODE and self.resolver.is_outdated(tree.root.type):
             tree = upgrade(tree, self.resolver, self._build_for_upgrades, whole=False)
@@ -113,18 +115,18 @@ class Pipeline:
         return build(planned, read_arrays(self.file, planned, self.request, self.reporter))
 
     def build_aside(self, tree: Subtree) -> Any:
-        """Build a value only to look at it, leaving a stream for the load itself."""
+        """Build a value to compare it. Refuse arrays from a stream, which can be read only once."""
         planned = plan(tree, self.resolver, keep_unknown=True)
         if planned.arrays and self.file.is_stream:
-            problem = "arrays in an untrusted context cannot be checked in a stream; add trust="
+            problem = "arrays in untrusted static data cannot be checked in a stream; add trust="
             raise UnknownTypeError(problem).at(tree.path)
         built = self.read_and_build(planned) if planned.arrays else build(planned, ())
         return value_of(tree.root, built)
 
     def _build_for_upgrades(self, tree: Subtree, roots: list[int]) -> Any:
-        """Build some entries of a tree. Whatever is unknown, a template may yet supply or drop."""
-        # An upgrade gets arrays of the framework that saved them, unless that takes an import
-        # which `arrays=` was to spare. They are converted and moved afterwards.
+        """Build some entries. Unknown types stay placeholders, which a template may replace."""
+        # An upgrade gets arrays of the framework that saved them, if that is already imported, and
+        # otherwise those of `arrays=`. They are converted and moved afterwards.
         savers = {stored.framework for stored in self.file.document.types if stored.framework}
         destination = self.destination._replace(
             framework=None if savers <= sys.modules.keys() else self.request.arrays,

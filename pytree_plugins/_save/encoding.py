@@ -1,4 +1,4 @@
-"""Turn a tree into a document and its segments: walk it, check the table, and pack that."""
+"""Turn a tree into a document and segments of array bytes: walk it, check it, and pack it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,7 +73,7 @@ def encode(
 
 @contextmanager
 def walking(walk: Walk) -> Iterator[None]:
-    """Set up what hooks can ask during a walk."""
+    """Let `is_ancestor` see the walk's path, and run each object's `__reduce__` only once."""
     token = OPEN_IDS.set(walk)
     try:
         with each_hook_once():
@@ -88,14 +88,18 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
     with walking(walk):
         walk.in_metadata = True
         of_metadata = walk.add(metadata, [Part("metadata")])
-        if walk.has_inlined:  # The tree may hold the same values, and wants them exact.
+        if (
+            walk.has_inlined
+        ):  # Metadata stores 0-d arrays as numbers, which the tree must not reuse.
             states.find_shared(walk)
             walk.clear_memo()
         walk.in_metadata = False
         of_tree = walk.add(tree, [])
+    # An object's state is stored as its children. If the tree also holds that state dict itself,
+    # the object has to refer to the dict instead, so that a load shares it again.
     states.find_shared(walk)
     walk.groups.move_to(table)
-    states.restore(walk, table, handlers.counter)
+    states.store_whole(walk, table, handlers.counter)
     return [
         scalar if handle == NO_REF else Entry(table, walk.groups.number_of(handle))
         for scalar, handle in (of_tree, of_metadata)
@@ -108,9 +112,9 @@ def _check_as_a_load_would(
     """Make the checks that take the whole table: of callables, of hashing and of cycles."""
     objects, declarations = handlers.objects, handlers.types.declarations
     located = partial(_located, roots)
-    called = called_during_load(roots, declarations.get) if objects.call_needs else {}
+    called = called_during_load(roots, declarations.get) if objects.untrusted_callables else {}
     for stored_type, entry in called.items():
-        if (need := objects.call_needs.get(stored_type)) is not None:
+        if (need := objects.untrusted_callables.get(stored_type)) is not None:
             error = called_by_the_load(need, objects.policy)
             handlers.problems.add_untrusted([need], partial(located, error, entry.number))
     if not handlers.problems.errors:

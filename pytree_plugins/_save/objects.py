@@ -32,14 +32,14 @@ class Objects:
     """Takes values apart for one walk over a tree.
 
     Attributes:
-        call_needs: The types of callables that a file may hold, but a load itself may not call.
+        untrusted_callables: The types of callables that a file may hold, but a load itself may not call.
         states: The objects' dicts of state.
     """
 
     def __init__(self, walker: Walker, types: DeclaredTypes, trust: Trust) -> None:
         self._walker, self._types = walker, types
         self.policy = TrustPolicy(walker.registry, trust)
-        self.call_needs: dict[StoredType, TrustRequirement] = {}
+        self.untrusted_callables: dict[StoredType, TrustRequirement] = {}
         self.states = SharedStates()
         self._lacks: dict[StoredType, list[TrustRequirement]] = {}
         self._classes_made: dict[object, type] = {}  # By a class, and the id of its maker.
@@ -149,7 +149,7 @@ class Objects:
         elif not isinstance(answer, NamedValue):
             self._types.declarations[stored_type] = answer
         if (need := call_need(stored_type, answer)) and not self.policy.allows(need):
-            self.call_needs[stored_type] = need
+            self.untrusted_callables[stored_type] = need
         self._lacks[stored_type] = lacks
         return lacks
 

@@ -38,7 +38,7 @@ class SharedStates:
             for owner in walk.handles_of([id(self.owners[identity])]).values():
                 self._shared.append((identity, owner, handle))
 
-    def restore(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
+    def store_whole(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
         """Have each of those objects hold its state whole."""
         for identity, owner, handle in dict.fromkeys(self._shared):
             state, key = self._states.get(identity) or (vars(self.owners[identity]), DICT)

@@ -18,12 +18,12 @@ from .._document.wire import is_slot
 from .groups import Group, Groups, Row, has_nan
 from .refusals import check_dict_keys
 
-# What a value can lie within, at any distance.
+# Flags that a value inherits from its ancestors.
 IN_KEY: Final = 1
 IN_STATIC_DATA: Final = 2  # A context or a payload.
 MAY_BE_CODE: Final = 4  # The context of a node that has `context_holds_code`.
 IN_UNTRUSTED: Final = 8
-_LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED
+_LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED  # Where untrusted data does not fail the save at once.
 
 _MOST_CELLS_UNMEMOIZED: Final = 8
 _WATCHED_FROM_DEPTH: Final = 1000
@@ -49,9 +49,10 @@ class _Frame:
         refs: A handle for each cell that has been visited; `None` until there is one.
         at: The position of the cell that is being visited.
         height: One more than that of the highest cell so far.
-        place: What the value lies within.
+        place: The flags that it inherits.
         link: The handle that its descendants know it by, if one refers back to it.
-        is_local: It holds what only a lenient place may, so it is not to be reused elsewhere.
+        is_local: It is or holds untrusted data or omitted code, so only a `_LENIENT` place may
+            reuse its row.
     """
 
     def __init__(self, value: Any, group: Group, cells: list[Any], at: int, place: int) -> None:
@@ -89,7 +90,8 @@ class Walk:
 
     Attributes:
         groups: The rows so far.
-        inline: The group that a handler returns to have another value stored in one's place.
+        inline: A marker that a handler returns as the group. The value then gets no row, and its
+            parent stores `cells[0]` instead.
         in_metadata: The root is the metadata, which `inspect` reads from the document alone.
         has_inlined: A value has been stored in another's place, as a number for an array.
     """
@@ -165,7 +167,7 @@ class Walk:
         if at < len(cells) or group.is_untrusted:
             return self._enter(_Frame(value, group, cells, at, holder.place_of_cell()))
         handle = self.groups.add(group, cells, None, 0, value if group is self._tuples else None)
-        # A short tuple of scalars is found again by its value, which it has to be anyway.
+        # Equal tuples are merged by value, so a short one of scalars needs no place in the memo.
         if group is not self._tuples or len(cells) > _MOST_CELLS_UNMEMOIZED or has_nan(cells):
             self._memo[identity] = handle
         self._refer(holder, handle)
@@ -199,7 +201,7 @@ class Walk:
         return frame
 
     def _check_not_endless(self, depth: int) -> None:
-        """No chain is longer than the objects that the process had, unless hooks invent it."""
+        """Raise if the depth far exceeds the process's count of objects: hooks are inventing it."""
         if not self._most_depth:  # The count is 0 under another allocator than Python's own.
             self._most_depth = _LEVELS_PER_OBJECT * sys.getallocatedblocks() or self._most_values
         if depth > self._most_depth:
@@ -281,7 +283,7 @@ class Walk:
     # What handlers may ask.
 
     def place(self) -> int:
-        """Return what the value at hand lies within."""
+        """Return the flags that the value at hand inherits."""
         return self._stack[-1].place_of_cell()
 
     def path(self) -> list[Any]:
