@@ -49,6 +49,7 @@ from ._trees.flatten import tree_flatten_with_path as tree_flatten_with_path
 from ._trees.flatten import tree_leaves as tree_leaves
 from ._trees.flatten import tree_leaves_with_path as tree_leaves_with_path
 from ._trees.flatten import tree_structure as tree_structure
+from ._trees.lazy import LazyArray as LazyArray
 from ._trees.leafwise import Leafwise as Leafwise
 from ._trees.mapping import tree_broadcast as tree_broadcast
 from ._trees.mapping import tree_map as tree_map

@@ -1,9 +1,9 @@
 """The framework-neutral array, which every array plugin converts to and from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import PluginError
 from .geometry import Strided, c_strides, copy_elements, extent
@@ -23,6 +23,14 @@ ITEMSIZES = {
 """The dtypes that mean the same, little-endian, in every framework."""
 
 BYTEARRAY_INFO = {"bytearray": True}
+
+_PIECE_BYTES = 8 << 20
+
+
+class BytesInFile(NamedTuple):
+    """The `data` of an array that is still in a file. `read(start, end)` gives new memory."""
+
+    read: Callable[[int, int], memoryview]
 
 
 class Array:
@@ -122,6 +130,8 @@ class Array:
         if start == end:
             return memoryview(bytearray())
         data = self.data
+        if type(data) is BytesInFile:
+            return data.read(start, end)
         return _exactly(_as_bytes(data() if callable(data) else data)[start:end], end - start)
 
     def contiguous(self) -> memoryview:
@@ -188,6 +198,23 @@ class ArraySpec:
         if self.dtype is not None and not isinstance(self.dtype, str):
             name = self.dtype.__name__ if isinstance(self.dtype, type) else str(self.dtype)
             object.__setattr__(self, "dtype", name.rpartition(".")[2])
+
+
+def pieces_of(array: Array, skipped: int = 0) -> Iterator[memoryview]:
+    """Yield an array's `span()` from some byte on; a few megabytes at a time if it is in a file."""
+    if type(array.data) is not BytesInFile:
+        yield array.span()[skipped:]
+        return
+    start, end = array.bounds()
+    for first in range(start + skipped, end, _PIECE_BYTES):
+        yield array.data.read(first, min(first + _PIECE_BYTES, end))
+
+
+def in_memory(array: Array) -> Array:
+    """Return an array whose `data` is a memoryview, as that of a loaded one is."""
+    offset = array.offset - array.bounds()[0]
+    rest = array.itemsize, array.device, array.info
+    return Array(array.dtype, array.shape, array.span(), array.strides, offset, *rest)
 
 
 def describe(dtype: str | None, shape: Sequence[int]) -> str:

@@ -2,17 +2,24 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
+from .._base.errors import PytreeError
 from .._base.signals import interruptible
 from .._load.api import load
+from .._load.checkpoint import open_checkpoint
 from .._load.options import LoadOptions
 from .._save.api import SaveOptions
+from .._save.incremental import Previous
 from .._save.prepared import PreparedSave
 from .._save.queue import SaveQueue
 from .._storage.locations import named_place
+from .._storage.places import LocalPlace
+from .directory import remove_array_files
+from .policy import Policy
 from .run import Run, StepOptions
 from .step_files import step_number
 
@@ -23,8 +30,8 @@ if TYPE_CHECKING:
 class Checkpoints:
     """Numbered checkpoints in one directory, of which the latest few and the best are kept.
 
-    A save stores `keep`, `keep_every`, `best` and `mode` in the directory, and an argument that is
-    left out takes the stored value. An old step is deleted only once a new one is on disk.
+    A save stores the arguments from `keep` to `incremental` in the directory, and one that is left
+    out takes the stored value. An old step is deleted only once a new one is on disk.
 
     A background save's error that nobody has taken from its future is raised by the next save,
     `wait` or `load`, or at the end of a `with` block, which waits for the saves.
@@ -36,6 +43,8 @@ class Checkpoints:
         best: Also keep the step whose `metadata` has the best number under this key.
         mode: Whether the lowest or the highest number is the best. It may be left out, for `"min"`,
             if the key has `loss`, `error` or `perplexity` in it.
+        incremental: Write only the large arrays that have changed since the last step. Each step
+            is then a directory, whole by itself, with hard links to what is unchanged.
         storage_options: Passed to fsspec, for a URL.
         options: Options of `save` and of `load`, as defaults for every call.
 
@@ -59,11 +68,12 @@ class Checkpoints:
         keep_every: int | EllipsisType | None = ...,
         best: str | EllipsisType | None = ...,
         mode: Literal["min", "max"] | None = None,
+        incremental: bool | None = None,
         storage_options: Mapping[str, Any] | None = None,
         **options: Unpack[StepOptions],
     ) -> None:
         place = named_place(directory, storage_options)
-        self._run = Run(place, keep, keep_every, best, mode, options)
+        self._run = Run(place, keep, keep_every, best, mode, options, incremental)
         self._queue = SaveQueue(place.identity())
         self.loaded_step: int | None = None
 
@@ -88,7 +98,7 @@ class Checkpoints:
         """
         step = step_number(step)
         self._queue.finish()
-        self._write(step, self._prepare(step, tree, options))
+        self._write(step, *self._prepare(step, tree, options))
 
     @interruptible
     def save_async(self, step: int, tree: Any, **options: Unpack[SaveOptions]) -> "Future[None]":
@@ -99,22 +109,41 @@ class Checkpoints:
         self._queue.raise_failure()
 
         def snapshot() -> Callable[[], None]:
-            prepared = self._prepare(step, tree, options)
+            prepared, policy = self._prepare(step, tree, options)
             prepared.snapshot()
-            return partial(self._write, step, prepared)
+            return partial(self._write, step, prepared, policy)
 
         return self._queue.submit(self._run.files.file(step).name, snapshot)
 
-    def _prepare(self, step: int, tree: Any, given: Mapping[str, Any]) -> PreparedSave:
+    def _prepare(
+        self, step: int, tree: Any, given: Mapping[str, Any]
+    ) -> tuple[PreparedSave, Policy]:
         options = {**self._run.save_options, **given}
         options.pop("storage_options", None)  # The directory has its own.
         prepared = PreparedSave(tree, **options)
-        self._run.begin_save(step, options.get("metadata"))
-        return prepared
+        return prepared, self._run.begin_save(step, options.get("metadata"))
 
-    def _write(self, step: int, prepared: PreparedSave) -> None:
-        prepared.write(self._run.files.file(step))
-        self._run.end_save(step, is_sharded=False)
+    def _write(self, step: int, prepared: PreparedSave, policy: Policy) -> None:
+        if (folder := self._incremental_folder(step, policy)) is None:
+            prepared.write(self._run.files.file(step))
+        else:
+            used = prepared.write_incrementally(folder, self._previous(step))
+            remove_array_files(folder, set(folder.listing().files) - used)
+        self._run.end_save(step, is_folder=folder is not None)
+
+    def _incremental_folder(self, step: int, policy: Policy) -> LocalPlace | None:
+        """An object store has no links, so there a step stays one file."""
+        folder = self._run.files.folder(step)
+        return folder if policy.incremental and isinstance(folder, LocalPlace) else None
+
+    def _previous(self, step: int) -> Previous | None:
+        """Return the latest step up to this one whose index can be read."""
+        for number, place in reversed(self._run.files.contents().steps.items()):
+            if number <= step and isinstance(place, LocalPlace):
+                limits = self._run.load_options.get("limits")
+                with suppress(PytreeError, OSError), open_checkpoint(place, limits) as file:
+                    return Previous(place, list(file.document.segment_files.values()))
+        return None
 
     def wait(self) -> None:
         """Wait for the directory's background saves, and raise an error that nobody has seen."""
@@ -159,4 +188,7 @@ class Checkpoints:
     def path(self, step: int) -> str:
         """Return the path or the URL of a step's file or directory, such as for `inspect`."""
         files, step = self._run.files, step_number(step)
-        return files.saved().get(step, files.file(step)).current_location()
+        place = files.saved().get(step) or self._incremental_folder(
+            step, self._run.current_policy()
+        )
+        return (place or files.file(step)).current_location()

@@ -14,20 +14,22 @@ from .._base.text import listing
 from .._document.document import Document
 from .._load.api import load
 from .._load.arrays.boxes import read_sharded_box
-from .._load.checkpoint import INDEX_NAME, open_checkpoint, sharded_arrays_in
+from .._load.checkpoint import open_checkpoint, sharded_arrays_in
 from .._load.options import LoadOptions
 from .._load.shards import ShardFiles
 from .._objects.trust import Trust, Trusted
 from .._save.api import save
+from .._save.incremental import SEGMENT_NAME
 from .._save.prepared import PreparedSave
 from .._storage.atomic import target_of_temp
+from .._storage.framing import INDEX_NAME
 from .._storage.locations import named_place
 from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
 from .._types.registry import Registry
 from .index_match import Match
 
-_SHARD_NAME = r"shard-\d+-[0-9a-f]{16}\.pytree"
+_DATA_NAME = rf"shard-\d+-[0-9a-f]{{16}}\.pytree|{SEGMENT_NAME}"
 
 
 class ShardedDirectory:
@@ -74,7 +76,7 @@ class ShardedDirectory:
         index = self._directory.child(INDEX_NAME)
         prepared = PreparedSave(tree, metadata=metadata, **self._writing, **self._options)
         document = prepared.document()
-        used = shard_files_in(document)
+        used = array_files_of(document)
         names = self._directory.listing().files
         if missing := sorted(used.difference(names)):
             raise FileNotFoundError(
@@ -84,7 +86,7 @@ class ShardedDirectory:
         if INDEX_NAME in names:  # That checkpoint must not give way to one that cannot be loaded.
             self._check_shards(document)
         prepared.write(index)
-        remove_shards(self._directory, set(names) - used)
+        remove_array_files(self._directory, set(names) - used)
 
     def _check_shards(self, index: Document) -> None:
         files = ShardFiles(self._directory, limits_or_default(self._options["limits"]))
@@ -145,17 +147,19 @@ class ShardedDirectory:
         self.close()
 
 
-def shard_files_in(index: Document) -> set[str]:
+def array_files_of(index: Document) -> set[str]:
     """Return the names of the files that an index needs."""
     arrays = sharded_arrays_in(index)
     copies = {copy.file for array in arrays for copy in array.sharded.rank_copies}
-    return copies.union(*(table_of(array.sharded).files for array in arrays))
+    return copies.union(
+        index.segment_files.values(), *(table_of(array.sharded).files for array in arrays)
+    )
 
 
-def remove_shards(directory: NamedPlace, names: Iterable[str]) -> None:
-    """Delete those of a directory's files that are shards, or temp files of writers that died."""
+def remove_array_files(directory: NamedPlace, names: Iterable[str]) -> None:
+    """Delete those of a directory's files that hold arrays, or are temp files of dead writers."""
     for name in names:
-        if re.fullmatch(_SHARD_NAME, name):
+        if re.fullmatch(_DATA_NAME, name):
             directory.child(name).remove()
-        elif re.fullmatch(f"{_SHARD_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):
+        elif re.fullmatch(f"{_DATA_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):
             directory.child(name).remove_if_abandoned()

@@ -17,7 +17,7 @@ _LOWER_IS_BETTER = r"(?i)(?!.*(?<![a-z])neg_).*(loss|error|perplexity)"
 
 @dataclass(frozen=True)
 class Policy:
-    """Which steps are kept. `Checkpoints` documents the first four fields.
+    """Which steps are kept, and how. `Checkpoints` documents the first five fields.
 
     Attributes:
         inherited: The steps that were there before any policy was stored. Any of them may be a
@@ -28,6 +28,7 @@ class Policy:
     keep_every: int | None = None
     best: str | None = None
     mode: str | None = None
+    incremental: bool = False
     inherited: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -38,6 +39,8 @@ class Policy:
                     raise ValueError(f"{name} must be at least 1, or None, not {count}")
         if not isinstance(self.best, str | None):
             raise TypeError(f"best must be a key of the metadata as a str, not {self.best!r}")
+        if not isinstance(self.incremental, bool):
+            raise TypeError(f"incremental must be True or False, not {self.incremental!r}")
         if self.mode not in ("min", "max", None):
             raise ValueError(f"mode must be 'min' or 'max', not {self.mode!r}")
 

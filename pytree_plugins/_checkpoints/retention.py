@@ -20,7 +20,7 @@ from .._load.subtree import Subtree
 from .._storage.places import NamedPlace
 from .._trees.nodes import Walker
 from .._types.registry import Registry
-from .directory import shard_files_in
+from .directory import array_files_of
 from .policy import Policy
 
 DAMAGE = (CorruptFileError, ForeignFileError)
@@ -137,7 +137,7 @@ class Retention:
             with open_checkpoint(place, self._limits) as file:
                 facts = StepFacts() if self.policy.best is None else self._with_metric(file)
                 if file.shards is not None:
-                    missing = shard_files_in(file.document).difference(place.listing().files)
+                    missing = array_files_of(file.document).difference(place.listing().files)
                     facts = facts._replace(is_whole=not missing)
         except (*DAMAGE, FileNotFoundError, NoIndexError):
             facts = StepFacts(is_whole=False)

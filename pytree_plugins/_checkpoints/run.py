@@ -49,14 +49,16 @@ class Run:
         best: str | EllipsisType | None,
         mode: str | None,
         options: Mapping[str, Any],
+        incremental: bool | None = None,
     ) -> None:
         self.files = StepFiles(directory)
         given = {"keep": keep, "keep_every": keep_every, "best": best}
         given["mode"] = ... if mode is None else mode
+        given["incremental"] = ... if incremental is None else incremental
         self._given: dict[str, Any] = {k: v for k, v in given.items() if v is not ...}
         Policy(**self._given)  # Checks them.
         if isinstance(best, str) and mode is None and not implies_min(best):
-            self._current_policy()  # Ask for `mode=` now, not after hours of training.
+            self.current_policy()  # Ask for `mode=` now, not after hours of training.
 
         options = dict(options)
         for name, keep_all in (("trust", Trust), ("types", tuple)):
@@ -74,7 +76,8 @@ class Run:
         self._damaged: set[int] = set()
         self._retention = self._new_retention(Policy())
 
-    def _current_policy(self) -> Policy:
+    def current_policy(self) -> Policy:
+        """Return the directory's policy, with the caller's arguments in place of its own."""
         return (stored_policy(self.files.directory) or Policy()).updated(self._given)
 
     def _new_retention(self, policy: Policy) -> Retention:
@@ -82,7 +85,7 @@ class Run:
         return Retention(policy, self._damaged, limits, registry)
 
     @deferring
-    def begin_save(self, step: int, metadata: Any) -> None:
+    def begin_save(self, step: int, metadata: Any) -> Policy:
         """Refuse a save, or make way for it: carry out a rollback, and store the policy."""
         directory, contents = self.files.directory, self.files.contents()
         stored = stored_policy(directory) if POLICY_NAME in contents.listing.files else None
@@ -97,6 +100,7 @@ class Run:
         if policy != self._retention.policy:
             self._retention = self._new_retention(policy)
         self.own_step = step
+        return policy
 
     def _rollback_for(self, step: int, contents: Contents) -> int | None:
         """Return the step that a save rolls back to, if it does."""
@@ -125,21 +129,21 @@ class Run:
             self._resumed_from = None
 
     @deferring
-    def end_save(self, step: int, *, is_sharded: bool) -> None:
+    def end_save(self, step: int, *, is_folder: bool) -> None:
         """Delete the steps that are no longer kept, now that one has been saved."""
         self._resumed_from = None
         self._damaged.discard(step)
         contents = self.files.contents()
-        self.files.clear_leftovers(step, contents, is_sharded=is_sharded)
+        self.files.clear_leftovers(step, contents, is_folder=is_folder)
         if step in contents.steps:  # Or else it went elsewhere, and has replaced nothing here.
-            if not is_sharded:
+            if not is_folder:
                 contents.steps[step] = self.files.file(step)
             for surplus in self._retention.surplus(contents.steps, step):
                 self.files.remove(surplus, contents.listing)
 
     def best_step(self) -> int | None:
         """Return the step with the best metric, if any has one."""
-        return self._new_retention(self._current_policy()).best_step(self.files.saved())
+        return self._new_retention(self.current_policy()).best_step(self.files.saved())
 
     def load(
         self, saved: Callable[[], dict[int, Any]], step: Any, load: Callable[[Any], Any]

@@ -69,7 +69,7 @@ class ShardedCheckpoints(ABC):
         """
         number, chosen = step_number(step), {**self._access, **self._run.save_options, **options}
         self.on_leader(partial(self._run.begin_save, number, chosen.get("metadata")))
-        tidy = partial(self._run.end_save, number, is_sharded=True)
+        tidy = partial(self._run.end_save, number, is_folder=True)
         return save(self.path(number), tidy, **chosen)
 
     @interruptible

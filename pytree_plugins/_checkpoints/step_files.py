@@ -1,4 +1,4 @@
-"""The steps in a directory: files such as `step-00000100.pytree`, and sharded `step-00000100/`.
+"""The steps in a directory: files such as `step-00000100.pytree`, and folders `step-00000100/`.
 
 A rollback moves steps into a folder such as `set-aside-001/`. That takes many operations, so it
 first writes one marker file, which hides those steps. If it is killed, the next save finishes it.
@@ -9,10 +9,10 @@ import re
 from typing import Any, NamedTuple
 
 from .._base.text import brief
-from .._load.checkpoint import INDEX_NAME
 from .._storage.atomic import target_of_temp
+from .._storage.framing import INDEX_NAME
 from .._storage.places import Listing, NamedPlace
-from .directory import remove_shards
+from .directory import remove_array_files
 from .policy import POLICY_NAME
 
 _SUFFIX = ".pytree"
@@ -44,16 +44,16 @@ class StepFiles:
         return self.directory.child(_name(step) + _SUFFIX)
 
     def folder(self, step: int) -> NamedPlace:
-        """Return where it goes if it is sharded."""
+        """Return where it goes if it is sharded or incremental."""
         return self.directory.child(_name(step))
 
     def saved(self) -> dict[int, NamedPlace]:
-        """Return the steps, having looked into every sharded one."""
+        """Return the steps, having looked into every folder."""
         self._finished_folders = set()
         return self.contents().steps
 
     def contents(self) -> Contents:
-        """List the directory. A sharded step that was finished before is taken to be so still."""
+        """List the directory. A folder that was finished before is taken to be so still."""
         listing = self.directory.listing()
         steps = {step: self.file(step) for step in _file_steps(listing)}
         finished = {
@@ -103,20 +103,20 @@ class StepFiles:
             return
         if names := folder.listing().files:
             folder.child(INDEX_NAME).remove()  # First, so that no step is ever half there.
-            remove_shards(folder, names)
+            remove_array_files(folder, names)
         folder.remove_if_empty()
 
-    def clear_leftovers(self, saved: int, contents: Contents, *, is_sharded: bool) -> None:
+    def clear_leftovers(self, saved: int, contents: Contents, *, is_folder: bool) -> None:
         """Delete what killed writers have left, and the other form of a step just saved."""
         for name in contents.listing.files:
             target = target_of_temp(name) or ""
             if target == POLICY_NAME or re.match(_MARKER, target) or _is_step_file(target):
                 self.directory.child(name).remove_if_abandoned()
-        if is_sharded:
+        if is_folder:
             self.file(saved).remove()
         for step in _folder_steps(contents.listing):
             is_unfinished = step < saved and step not in self._finished_folders
-            if (is_unfinished and is_sharded) or (step == saved and not is_sharded):
+            if (is_unfinished and is_folder) or (step == saved and not is_folder):
                 self._remove_folder(step)
 
 
@@ -163,3 +163,17 @@ def _folder_steps(listing: Listing) -> list[int]:
 
 def _markers(listing: Listing) -> list[re.Match[str]]:
     return [match for name in listing.files if (match := re.fullmatch(_MARKER, name))]
+
+
+def steps_in(place: NamedPlace) -> dict[int, NamedPlace]:
+    """Return the steps of a run's directory; none for any other place."""
+    try:
+        is_run = place.is_directory() and INDEX_NAME not in place.listing().files
+    except (FileNotFoundError, PermissionError):  # Opening it will give the better error.
+        return {}
+    return StepFiles(place).saved() if is_run else {}
+
+
+def latest_step(place: NamedPlace) -> NamedPlace:
+    """Return the last step of a run's directory, and any other place as it is."""
+    return [place, *steps_in(place).values()][-1]

@@ -2,41 +2,55 @@
 
 import json
 import math
+import os
 import textwrap
 from argparse import Namespace
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import Any
 
-from .._base.errors import CorruptFileError, PluginError
-from .._base.keys import keystr, where
+from .._base.array import Array
+from .._base.errors import CorruptFileError, PluginError, PytreeError
+from .._base.keys import Part, keystr, where
 from .._base.placeholder import Placeholder
 from .._base.text import brief, printable
 from .._binaries import FORM
-from .._convert import converting, neutral
+from .._checkpoints.step_files import steps_in
+from .._convert import converting, exporting, importing, neutral
+from .._convert.contents import Contents
+from .._convert.libraries import ConversionError
 from .._inspect import verifying
 from .._inspect.summary import Summary, inspect
 from .._load.opening import DamagedArraysError
+from .._storage.locations import named_place
+from .._storage.places import LocalPlace, NamedPlace
 from .._storage.urls import without_secrets
 from .._trees.diff import tree_diff
 from .._types.declarations import Family, Named
 from .._types.discovery import ON_DEMAND, claims_of
 from .._types.registry import Registry, catalog_of
-from .terminal import progress_bar, say, width
+from .terminal import complain_of, progress_bar, say, width
 
 _MOST_JSON_VALUES = 100_000
 
 
-def _access(options: Namespace) -> dict[str, Any]:
-    return {"limits": options.limits, "storage_options": options.storage_options}
+def _place(name: str, options: Namespace) -> NamedPlace:
+    return named_place(name, options.storage_options)
 
 
 def show(options: Namespace) -> int:
-    """Print a file's tree."""
-    registry = Registry(discover=bool(options.trust))
-    summary = inspect(options.file, trust=options.trust, registry=registry, **_access(options))
+    """Print a file's tree; for a run's directory, its steps and the tree of the last."""
+    registry, place = Registry(discover=bool(options.trust)), _place(options.file, options)
+    steps = steps_in(place)
+    place = [place, *steps.values()][-1]
+    summary = inspect(place, trust=options.trust, registry=registry, limits=options.limits)
     if options.json:
-        print(json.dumps(_as_json(summary, options.depth), indent=1))
-    else:
-        print(summary.render(depth=options.depth, width=width()))
+        shown = _as_json(summary, options.depth) | ({"steps": list(steps)} if steps else {})
+        print(json.dumps(shown, indent=1))
+        return 0
+    if steps:
+        say(f"steps: {', '.join(map(str, steps))}. This is {max(steps)}:")
+    print(summary.render(depth=options.depth, width=width()))
     return 0
 
 
@@ -81,40 +95,80 @@ def _json_value(value: Any, budget: list[int], level: int) -> Any:
 
 
 def verify(options: Namespace) -> int:
-    """Check a file, and name each damaged path."""
+    """Check files, or every step of runs, and name each damaged path."""
+    status = 0
+    for name in options.files:
+        place = _place(name, options)
+        for each in steps_in(place).values() or [place]:
+            status = max(status, _verify_one(each, options))
+    return status
+
+
+def _verify_one(place: NamedPlace, options: Namespace) -> int:
     try:
         with progress_bar("verifying") as progress:
-            verifying.verify(options.file, progress=progress, **_access(options))
+            verifying.verify(place, progress=progress, limits=options.limits)
     except CorruptFileError as error:
-        paths = error.paths if isinstance(error, DamagedArraysError) else ()
         say(str(error))
-        for path in paths:
+        for path in error.paths if isinstance(error, DamagedArraysError) else ():
             say(f"damaged: {where(path)}")
         return 1
-    say(f"{without_secrets(options.file)}: intact")
+    except BrokenPipeError:
+        raise
+    except (PytreeError, OSError) as error:  # The other files are still worth checking.
+        return complain_of(error)
+    say(f"{place.name}: intact")
     return 0
 
 
 def diff(options: Namespace) -> int:
-    """Print where two files differ."""
-    trees, registry = [], Registry(discover=bool(options.trust))  # Objects need real arrays.
-    for name in (options.first, options.second):
-        with progress_bar("reading") as progress:
-            chosen = {"trust": options.trust, "registry": registry, **_access(options)}
-            trees.append(neutral.load(name, progress=progress, **chosen))
-    differences = tree_diff(*trees, rtol=options.rtol, atol=options.atol, registry=registry)
-    for difference in differences:
-        say(f"{difference}{neutral.largest_difference(difference.left, difference.right)}")
-    return 1 if differences else 0
+    """Print where two files differ, in their trees or their metadata."""
+    registry = Registry(discover=bool(options.trust))  # Objects need real arrays.
+    chosen = {"trust": options.trust, "registry": registry, "limits": options.limits}
+    compare = partial(tree_diff, rtol=options.rtol, atol=options.atol, registry=registry)
+    with ExitStack() as stack, progress_bar("comparing") as progress:
+        sides = [
+            stack.enter_context(_opened(name, options, **chosen, progress=bar))
+            for name, bar in ((options.first, progress), (options.second, None))
+        ]
+        kinds = {side.kind for side in sides}
+        trees = [side.tree if kinds == {"pytree"} else _by_name(side) for side in sides]
+        differences = compare(*trees)
+        if len(kinds) == 1:
+            found = compare(*(side.metadata for side in sides))
+            differences += [each._replace(path=(Part("metadata"), *each.path)) for each in found]  # type: ignore[arg-type]
+        lines = [
+            f"{each}{neutral.largest_difference(each.left, each.right)}" for each in differences
+        ]
+    for line in lines:
+        say(line)
+    return 1 if lines else 0
+
+
+def _opened(name: str, options: Namespace, **chosen: Any) -> AbstractContextManager[Contents]:
+    place = _place(name, options)
+    if (
+        isinstance(place, LocalPlace)
+        and not os.path.isfile(place.path)
+        and not place.is_directory()
+    ):
+        return neutral.opened(place, **chosen)  # A pipe cannot be looked at first.
+    return importing.opened(place, False, **chosen)
+
+
+def _by_name(side: Contents) -> dict[str, Array]:
+    """A flat format has neither containers nor an order, so only arrays can be compared with it."""
+    if not side.is_neutral:
+        raise ConversionError(f"convert the {side.kind} file before you compare it")
+    return dict(sorted(exporting.flat_arrays(side.tree)[0].items()))
 
 
 def convert(options: Namespace) -> int:
     """Read any known format by its content, and write the one that the target's suffix names."""
-    chosen = {name: vars(options)[name] for name in ("run_pickle", "trust", "compress")}
+    names = "select", "dtype", "run_pickle", "trust", "compress", "limits", "storage_options"
+    chosen = {name: vars(options)[name] for name in names}
     with progress_bar("converting") as progress:
-        losses = converting.convert(
-            options.source, options.target, progress=progress, **chosen, **_access(options)
-        )
+        losses = converting.convert(options.source, options.target, progress=progress, **chosen)
     for line in losses:
         say(line)
     say(f"wrote {without_secrets(options.target)}")

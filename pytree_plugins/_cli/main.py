@@ -11,12 +11,11 @@ from typing import Any
 
 from .._base.errors import PytreeError
 from .._base.limits import Limits
-from .._base.text import cause, printable
+from .._base.text import cause
 from .._objects.trust import Trust
-from .._storage.urls import without_secrets
 from . import commands
+from .terminal import complain, complain_of
 
-_TROUBLE = 2
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 _INTERRUPTED = 130
 
@@ -28,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            warnings.showwarning = _show_warning
             status: int = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -37,23 +36,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (PytreeError, OSError, MemoryError) as error:
-        if isinstance(error, OSError) and error.filename and error.strerror:
-            _complain(f"{error.filename}: {error.strerror}")
-        else:
-            _complain(str(error) or cause(error))
-        return _TROUBLE
+        return complain_of(error)
     except Exception as error:
         # Each storage library has errors of its own, for credentials, hosts and protocols.
-        if not any(":/" in value for value in vars(options).values() if isinstance(value, str)):
+        if not any(":/" in argument for argument in arguments or sys.argv[1:]):
             raise
-        _complain(cause(error))
-        return _TROUBLE
+        return complain(cause(error))
     return status
 
 
-def _complain(message: str) -> None:
-    line = " ".join(part.strip() for part in message.split("\n"))
-    print(f"pytree-plugins: {printable(without_secrets(line))}", file=sys.stderr)
+def _show_warning(message: object, *details: Any, **more: Any) -> None:
+    complain(f"warning: {message}")
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -97,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pytree-plugins",
         description="Look at, check, compare and convert checkpoints. "
-        "A FILE is a path, a URL, or the directory of a sharded checkpoint.",
+        "A FILE is a path or a URL: of a file, of a checkpoint's directory, or of a run's.",
     )
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -105,7 +98,8 @@ def _parser() -> argparse.ArgumentParser:
         command = subparsers.add_parser(run.__name__, help=description, description=description)
         command.set_defaults(run=run)
         for name in files:
-            command.add_argument(name, metavar=name.upper())
+            count = "+" if name == "files" else None
+            command.add_argument(name, metavar=name.upper().replace("FILES", "FILE"), nargs=count)
         if files:
             command.add_argument(
                 "--storage-options", type=_json_object, metavar="JSON", help="for fsspec, with URLs"
@@ -118,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     show = add(commands.show, "print the tree, with sizes", "file")
     show.add_argument("--depth", type=_count, help="print this many levels, in full")
     show.add_argument("--json", action="store_true", help="print every item as JSON")
-    add(commands.verify, "check every byte; exit with 1 if the file is damaged", "file")
+    add(commands.verify, "check every byte; exit with 1 if a file is damaged", "files")
     diff = add(commands.diff, "compare two files; exit with 1 if they differ", "first", "second")
     for name, kind in (("--rtol", "relative"), ("--atol", "absolute")):
         diff.add_argument(name, type=_tolerance, default=0.0, help=f"{kind} tolerance for floats")
@@ -129,6 +123,10 @@ def _parser() -> argparse.ArgumentParser:
         "source",
         "target",
     )
+    convert.add_argument(
+        "--select", default=(), metavar="NAME", help="convert only this part, such as state.model"
+    )
+    convert.add_argument("--dtype", help="cast the arrays of floats to this, such as bfloat16")
     convert.add_argument("--compress", action="store_true", help="compress the new file")
     convert.add_argument(
         "--run-pickle",

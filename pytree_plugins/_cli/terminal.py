@@ -5,13 +5,28 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._base.text import printable
+from .._base.text import cause, printable
+from .._storage.urls import without_secrets
 from .._storage.writer import Progress
 
 
 def say(line: str) -> None:
     """Print one line, in which nothing can act on the terminal."""
     print(printable(line))
+
+
+def complain(message: str) -> int:
+    """Print one line on standard error, and return the exit status for trouble."""
+    line = " ".join(part.strip() for part in message.split("\n"))
+    print(f"pytree-plugins: {printable(without_secrets(line))}", file=sys.stderr)
+    return 2
+
+
+def complain_of(error: Exception) -> int:
+    """Do the same for an expected error."""
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return complain(f"{error.filename}: {error.strerror}")
+    return complain(str(error) or cause(error))
 
 
 def width() -> int:

@@ -12,11 +12,19 @@ _DOWNLOAD_BYTES = 8 << 20
 
 
 class Contents(NamedTuple):
-    """What a file holds. If it `is_neutral`, the tree is in the form of `neutral.load`."""
+    """What a file holds. Its lazy arrays work only while the file is open.
+
+    Attributes:
+        kind: The format, as `sniff` names it.
+        is_neutral: The tree holds nothing but the core's types, placeholders and lazy arrays.
+        notes: A line for each thing beside the file that was not read.
+    """
 
     tree: Any
     metadata: Any = None
     is_neutral: bool = False
+    kind: str = "pytree"
+    notes: tuple[str, ...] = ()
 
 
 @contextmanager

@@ -1,37 +1,50 @@
 """Undo the compression of a whole file, such as joblib applies."""
 
-import bz2
-import gzip
-import lzma
 import os
 import shutil
+import tarfile
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from .libraries import need
+from .libraries import ConversionError, need
 
 _CHUNK_BYTES = 64 << 10
+_MODULES = {b"\x1f": "gzip", b"B": "bz2", b"\xfd": "lzma", b"]": "lzma", b"\x04": "lz4.frame"}
 
 
 @contextmanager
-def decompressed(path: str) -> Iterator[str]:
-    """Give the path of a temp file with the contents of a gzip, zlib, bz2, xz, lzma or lz4 file."""
+def decompressed(path: str, kind: str) -> Iterator[str]:
+    """Give the path of a temp file with the contents of a compressed file, or an archive of one."""
     with tempfile.TemporaryDirectory() as folder:
         with (
             open(path, "rb") as file,
             open(result := os.path.join(folder, "source"), "wb") as target,
         ):
             first = file.peek(1)[:1]
-            if first == b"x":
+            if kind in ("zip", "tar"):
+                _extract(file, kind, target)
+            elif first == b"x":
                 _inflate(file, target)
-            else:
-                libraries: dict[bytes, Any] = {b"\x1f": gzip, b"B": bz2, b"\xfd": lzma, b"]": lzma}
-                with (libraries.get(first) or need("lz4.frame")).open(file) as source:
+            elif first in _MODULES:
+                with need(_MODULES[first]).open(file) as source:
                     shutil.copyfileobj(source, target)
+            else:
+                need("zstandard").ZstdDecompressor().copy_stream(file, target)
         yield result
+
+
+def _extract(file: IO[bytes], kind: str, target: IO[bytes]) -> None:
+    """Copy the one file of an archive, such as pandas writes for `.pkl.zip`."""
+    archive: Any
+    with zipfile.ZipFile(file) if kind == "zip" else tarfile.open(fileobj=file) as archive:
+        names = archive.namelist() if kind == "zip" else archive.getnames()
+        if len(names) != 1:
+            raise ConversionError(f"this {kind} archive holds {len(names)} files; unpack it first")
+        shutil.copyfileobj((archive.open if kind == "zip" else archive.extractfile)(*names), target)
 
 
 def _inflate(file: IO[bytes], target: IO[bytes]) -> None:

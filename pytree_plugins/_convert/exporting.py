@@ -4,21 +4,25 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
-from .._base.array import ITEMSIZES, Array
+from .._base.array import Array, in_memory
 from .._base.errors import PytreeError
-from .._base.keys import KeyPath, bare, where
+from .._base.keys import KeyPath, MappingKey, bare, where
 from .._base.text import listing
 from .._storage.places import LocalPlace, NamedPlace
 from .._storage.writer import Progress
 from .._trees.flatten import tree_flatten_with_path
+from .._trees.lazy import dtype_info, source_of
+from .._trees.nodes import Walker
 from .._types.registry import Registry
 from . import neutral
 from .libraries import ConversionError, need
+from .safetensors_files import CODES, write_header
 
-Writer: TypeAlias = Callable[[dict[str, Any], Any, str], list[str]]
-"""Writes named NumPy arrays and metadata to a local path; returns what it had to leave out."""
+Writer: TypeAlias = Callable[[dict[str, Array], Any, str], list[str]]
+"""Writes named arrays and metadata to a local path; returns what it had to leave out."""
 
 _OTHER_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".npy", ".msgpack", ".h5", ".json", ".onnx")
 _UPLOAD_BYTES = 8 << 20
@@ -40,12 +44,14 @@ def write(
     progress: Progress | None,
 ) -> list[str]:
     """Write a tree, and return a line for each kind of thing that was lost."""
-    arrays, losses, is_torchs = _flat_arrays(tree)
+    arrays, losses, is_torchs = flat_arrays(tree)
+    if not arrays:
+        raise ConversionError("the source holds no array, and that is all that the target can hold")
     if is_torchs and writer is _write_safetensors:  # transformers refuses a file without this.
         metadata = (
             {"format": "pt", **(metadata or {})} if type(metadata or {}) is dict else metadata
         )
-    # These libraries write to a path, and only a whole file may replace the target.
+    # The size is known only afterwards, and only a whole file may replace the target.
     folder = os.path.dirname(place.path) if isinstance(place, LocalPlace) else ""
     with tempfile.TemporaryDirectory(dir=folder if os.path.isdir(folder) else None) as scratch:
         losses += writer(arrays, metadata, path := os.path.join(scratch, "target"))
@@ -61,36 +67,29 @@ def write(
     return [f"not kept: {loss}" for loss in losses]
 
 
-def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str], bool]:
-    """Return NumPy arrays by name, what is lost, and whether any was torch's."""
-    from_array = need("pytree_plugins_numpy", "numpy").from_array
-    arrays: dict[str, Any] = {}
+def flat_arrays(tree: Any) -> tuple[dict[str, Array], list[str], bool]:
+    """Return the arrays of a neutral tree by name, unread; what is lost; and if any was torch's."""
+    arrays: dict[str, Array] = {}
     paths: dict[str, KeyPath] = {}
     others, tied, marked = [], [], []
     storages: set[int] = set()
     is_torchs = False
     for path, leaf in tree_flatten_with_path(tree, registry=Registry(discover=False))[0]:
-        array: Array | None = neutral.array_in(leaf)
-        if array is None:
+        if (lazy := neutral.lazy_array_in(leaf)) is None:
             others.append(where(path))
             continue
         name = ".".join(str(bare(key)) for key in path) or "array"
         if paths.setdefault(name, path) != path:
             raise ConversionError(f"{where(paths[name])} and {where(path)} would both be {name!r}")
-        try:
-            arrays[name] = from_array(array)
-        except PytreeError as error:
-            raise error.at(path)
-        is_torchs |= getattr(leaf, "type_name", "").startswith("torch.")
-        storage = id(array if array.shared is None else array.shared)
+        array = arrays[name] = source_of(lazy).array(Walker(None))
+        is_torchs |= lazy.framework == "torch"
+        storage = id(lazy if array.shared is None else array.shared)
         if storage in storages:
             tied.append(where(path))
         storages.add(storage)
-        has_more = getattr(leaf, "kind", "") == "leaf" or getattr(leaf, "attributes", None)
-        if has_more or set(array.info or ()) - {"dtype"}:
+        if leaf is not lazy or lazy.attributes or set(array.info or ()) - {"dtype"}:
             marked.append(where(path))
-    if not arrays:
-        raise ConversionError("the source holds no array, and that is all that the target can hold")
+        array.device, array.info = None, dtype_info(array)
     losses = {
         "values that are not plain arrays": others,
         "sharing, so these are copies now": tied,
@@ -106,37 +105,59 @@ def _flat_arrays(tree: Any) -> tuple[dict[str, Any], list[str], bool]:
     return arrays, lines, is_torchs
 
 
-def _require_dtypes(arrays: dict[str, Any], fits: Callable[[Any], bool], suffix: str) -> None:
-    if unfit := [f"{name!r} ({array.dtype})" for name, array in arrays.items() if not fits(array)]:
-        raise ConversionError(f"{suffix} cannot hold the dtype of {listing(unfit, 10)}")
+def _numpy_dtypes(
+    arrays: dict[str, Array], fits: Callable[[Any], bool], suffix: str
+) -> dict[str, Any]:
+    """Return NumPy's dtype for each array. Raise unless a format has them all."""
+    dtypes = {}
+    for name, array in arrays.items():
+        empty = Array(array.dtype, (0,), bytearray(), None, 0, array.itemsize, info=array.info)
+        with suppress(PytreeError):
+            dtypes[name] = _from_array(empty).dtype
+    unfit = [name for name in arrays if name not in dtypes or not fits(dtypes[name])]
+    if unfit:
+        shown = [f"{name!r} ({arrays[name].dtype})" for name in unfit]
+        raise ConversionError(f"{suffix} cannot hold the dtype of {listing(shown, 10)}")
+    return dtypes
 
 
-def _write_safetensors(arrays: dict[str, Any], metadata: Any, path: str) -> list[str]:
-    safetensors, numpy = need("safetensors.numpy"), need("numpy")
-    _require_dtypes(arrays, lambda array: array.dtype.name in ITEMSIZES, "safetensors")
+def _from_array(array: Array) -> Any:
+    return need("pytree_plugins_numpy", "numpy").from_array(array)
+
+
+def _values(name: str, array: Array) -> Any:
+    """Read an array, as one of NumPy's."""
+    try:
+        return _from_array(in_memory(array))
+    except PytreeError as error:
+        raise error.at([MappingKey(name)])
+
+
+def _write_safetensors(arrays: dict[str, Array], metadata: Any, path: str) -> list[str]:
+    dtypes = _numpy_dtypes(arrays, lambda dtype: dtype.name in CODES, "safetensors")
     if "__metadata__" in arrays:
         raise ConversionError("safetensors keeps the name '__metadata__' for itself; rename that")
     items = metadata.items() if type(metadata) is dict else ()
     texts = {key: value for key, value in items if type(key) is type(value) is str}
-    try:
-        contiguous = {
-            name: numpy.require(array, requirements="C") for name, array in arrays.items()
-        }
-        safetensors.save_file(contiguous, path, metadata=texts or None)
-    except need("safetensors").SafetensorError as error:
-        raise ConversionError(f"safetensors cannot hold this tree: {error}") from None
+    layouts = {name: Array(dtypes[name].name, array.shape, None) for name, array in arrays.items()}
+    with open(path, "wb") as file:
+        for name in write_header(file, layouts, texts):
+            little_endian = dtypes[name].name
+            values = need("numpy").ascontiguousarray(_values(name, arrays[name]), little_endian)
+            file.write(values.reshape(-1).view("uint8"))
+            del values  # Before the next is read.
     return ["metadata other than strings"] if metadata and metadata != texts else []
 
 
-def _write_npz(arrays: dict[str, Any], metadata: Any, path: str) -> list[str]:
-    numpy = need("numpy")
-    _require_dtypes(arrays, lambda array: array.dtype.type.__module__ == "numpy", ".npz")
+def _write_npz(arrays: dict[str, Array], metadata: Any, path: str) -> list[str]:
+    _numpy_dtypes(arrays, lambda dtype: dtype.type.__module__ == "numpy", ".npz")
     # A zip file ends a name at a NUL, and NumPy reads "b.npy" as the member of "b".
     if unfit := [repr(name) for name in arrays if "\0" in name or f"{name}.npy" in arrays]:
         raise ConversionError(f".npz cannot tell the name {listing(unfit, 10)} from another")
     # What `savez` does, without taking arrays called "file" or "allow_pickle" for its arguments.
+    write_array = need("numpy.lib.format").write_array
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                numpy.lib.format.write_array(member, array, allow_pickle=False)
+                write_array(member, _values(name, array), allow_pickle=False)
     return [] if metadata is None else ["the metadata"]

@@ -9,6 +9,7 @@ import importlib
 import sys
 from typing import Any
 
+from .._base.array import ITEMSIZES
 from . import pickled_arrays
 
 _NAMES = {
@@ -29,7 +30,7 @@ _NAMES = {
     "types": "SimpleNamespace",
     "uuid": "SafeUUID UUID",
     "zoneinfo": "ZoneInfo",
-    "ml_dtypes": "bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz",
+    "ml_dtypes": " ".join(name for name in ITEMSIZES if name.startswith(("bfloat", "float8"))),
     "numpy": "bool bool_ complex64 complex128 float16 float32 float64 int8 int16 int32 int64 "
     "uint8 uint16 uint32 uint64",
     "numpy.random._pickle": "__bit_generator_ctor __generator_ctor __randomstate_ctor",
@@ -38,9 +39,7 @@ _NAMES = {
     "numpy.random._philox": "Philox",
     "numpy.random._sfc64": "SFC64",
     "numpy.random.bit_generator": "SeedSequence __pyx_unpickle_SeedSequence",
-    "torch": "Size Tensor device bfloat16 bool complex64 complex128 float16 float32 float64 int8 "
-    "int16 int32 int64 uint8 uint16 uint32 uint64 float8_e4m3fn float8_e4m3fnuz float8_e5m2 "
-    "float8_e5m2fnuz qint8 qint32 quint8 per_channel_affine per_channel_affine_float_qparams "
+    "torch": "Size Tensor device per_channel_affine per_channel_affine_float_qparams "
     "per_tensor_affine",
     "torch._tensor": "_rebuild_from_type_v2",
     "torch._utils": "_rebuild_meta_tensor_no_storage _rebuild_parameter "
@@ -51,7 +50,7 @@ _NAMES = {
     "torch.storage": "UntypedStorage",
     "torch.torch_version": "TorchVersion",
 }
-# What Python 2, Python 3.13 and NumPy 1 call the same things.
+# What Python 2, Python 3.13 and earlier libraries call the same things.
 _MODULES = {
     "__builtin__": "builtins",
     "copy_reg": "copyreg",
@@ -59,6 +58,12 @@ _MODULES = {
     "pathlib._local": "pathlib",
     "numpy.core.multiarray": "numpy._core.multiarray",
     "numpy.core.numeric": "numpy._core.numeric",
+    "numpy.core.memmap": "numpy",
+    "numpy.matrixlib.defmatrix": "numpy",
+    "numpy.random.mt19937": "numpy.random._mt19937",
+    "numpy.random.pcg64": "numpy.random._pcg64",
+    "numpy.random._bit_generator": "numpy.random.bit_generator",
+    "sklearn.externals.joblib.numpy_pickle": "joblib.numpy_pickle",
 }
 _OLD_BUILTINS = {"long": "int", "unicode": "str", "xrange": "range"}
 _SPARSE_FORMATS = ("bsr", "coo", "csc", "csr", "dia")
@@ -76,6 +81,10 @@ def find(module: str, name: str) -> Any:
         return stand_in
     if module == "builtins" and _is_exception(vars(builtins).get(name)):
         return vars(builtins)[name]
+    if module == "torch":
+        torch = importlib.import_module("torch")
+        if isinstance(vars(torch).get(name), torch.dtype):
+            return vars(torch)[name]
     layout, _, kind = name.partition("_")
     if layout in _SPARSE_FORMATS and kind in ("array", "matrix"):
         if module in (f"scipy.sparse._{layout}", f"scipy.sparse.{layout}"):

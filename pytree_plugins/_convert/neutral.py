@@ -1,36 +1,51 @@
-"""Trees loaded with no plugin at all: placeholders around neutral arrays."""
+"""Trees loaded with no plugin at all: placeholders around lazy arrays."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._base.array import Array
 from .._base.errors import PytreeError
 from .._base.placeholder import Placeholder
-from .._load import api as loading
+from .._load.reader import Reader
 from .._storage.locations import Location
+from .._trees.lazy import LazyArray, source_of
+from .._trees.nodes import Walker
 from .._trees.numbers import chunks, widened
 from .._types.registry import Registry
+from .contents import Contents
 
 
-def load(source: Location, **options: Any) -> Any:
-    """Load a file, whichever plugins wrote it, without importing any, unless given a registry."""
+@contextmanager
+def opened(source: Location, **options: Any) -> Iterator[Contents]:
+    """Open a file, whichever plugins wrote it, without importing any, unless given a registry."""
     options.setdefault("registry", Registry(discover=False))
-    return loading.load(source, unknown="keep", mmap=True, **options)
+    with Reader(source, unknown="keep", **options) as file:
+        yield Contents(file.load(lazy=True), file.metadata, is_neutral=True)
 
 
-def array_in(leaf: Any) -> Array | None:
+def lazy_array_in(leaf: Any) -> LazyArray | None:
     """Return the array that a leaf is, or the only one that it wraps, as an ONNX weight does."""
     arrays, seen = [], set()
-    pending = [leaf] if isinstance(leaf, Array | Placeholder) else []
+    pending = [leaf] if isinstance(leaf, LazyArray | Placeholder) else []
     for value in pending:
         if id(value) not in seen:
             seen.add(id(value))
-            if isinstance(value, Array):
+            if isinstance(value, LazyArray):
                 arrays.append(value)
             elif isinstance(value, Placeholder):
                 pending.append(value.context)
             elif type(value) in (list, tuple):
                 pending += value
     return arrays[0] if len(arrays) == 1 else None
+
+
+def array_in(leaf: Any) -> Array | None:
+    """Return that array as an `Array`, whose bytes have not been read."""
+    if isinstance(leaf, Array):
+        return leaf
+    lazy = lazy_array_in(leaf)
+    return None if lazy is None else source_of(lazy).array(Walker(None))
 
 
 def largest_difference(left: Any, right: Any) -> str:

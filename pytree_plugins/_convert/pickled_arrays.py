@@ -103,6 +103,7 @@ class JoblibArray:
 STAND_INS: dict[str, Any] = {
     "numpy.dtype": _dtype,
     "numpy.ndarray": ArrayClass("ndarray"),
+    "numpy.memmap": ArrayClass("ndarray"),  # A pickle holds its elements, and not its file.
     "numpy.matrix": ArrayClass("matrix"),
     "numpy.ma.MaskedArray": ArrayClass("MaskedArray"),
     "numpy.ma.core.MaskedArray": ArrayClass("MaskedArray"),

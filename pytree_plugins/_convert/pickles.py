@@ -1,14 +1,12 @@
-"""Read the formats that are pickles or can hold them: pickle, joblib, torch, `.npy` and `.npz`."""
+"""Read the formats that are pickles: pickle, joblib and torch."""
 
 import pickle
-import zipfile
 from typing import IO, Any
 
 from .libraries import ConversionError, need
 from .unpickling import Reading
 
 _CHUNK_BYTES = 1 << 20
-_JOBLIBS_MODULE = b"joblib.numpy_pickle"
 
 
 def read_pickle(path: str, run_pickle: bool) -> Any:
@@ -16,20 +14,37 @@ def read_pickle(path: str, run_pickle: bool) -> Any:
     with open(path, "rb") as file:
         if not run_pickle:
             reading = Reading()
-            return _only(reading.run(reading.pickle, file), file)
-        loader = need("joblib") if _mentions_joblib(file) else pickle
-        return _only(loader.load(file), file)
+            return only(reading.run(reading.pickle, file), file)
+        if _mentions(file, b"joblib.numpy_pickle"):
+            if _mentions(file, b"NDArrayWrapper"):
+                return read_old_joblib(path, run_pickle)
+            return only(need("joblib").load(file), file)
+        # Only pandas' own loader knows the names that its earlier releases gave their classes.
+        is_pandas = _mentions(file, b"pandas.core.")
+        return only(need("pandas").read_pickle(file) if is_pandas else pickle.load(file), file)
 
 
-def _mentions_joblib(file: IO[bytes]) -> bool:
+def read_old_joblib(path: str, run_pickle: bool) -> Any:
+    """Read a file of joblib before 0.10, whose arrays lie in further files."""
+    if not run_pickle:
+        raise ConversionError(
+            "only joblib itself reads a file of joblib before 0.10, and that runs the file's code. "
+            "If you vouch for the file, pass --run-pickle (run_pickle=True)"
+        )
+    # Given a file object, joblib would look for those in the working directory.
+    return need("joblib").load(path)
+
+
+def _mentions(file: IO[bytes], text: bytes) -> bool:
     seen = b""
-    while _JOBLIBS_MODULE not in seen and (chunk := file.read(_CHUNK_BYTES)):
-        seen = seen[-len(_JOBLIBS_MODULE) :] + chunk
+    while text not in seen and (chunk := file.read(_CHUNK_BYTES)):
+        seen = seen[-len(text) :] + chunk
     file.seek(0)
-    return _JOBLIBS_MODULE in seen
+    return text in seen
 
 
-def _only(value: Any, file: IO[bytes]) -> Any:
+def only(value: Any, file: IO[bytes]) -> Any:
+    """Return a value that has been read, unless more follows it."""
     if file.read(1):
         raise ConversionError(
             "more follows the first value in this file, and would be lost; read the values "
@@ -45,32 +60,3 @@ def read_torch(path: str, run_pickle: bool) -> Any:
             return need("torch").load(file, map_location="cpu", weights_only=False)
         reading = Reading()
         return reading.run(reading.torch, file)
-
-
-def read_npy(path: str, run_pickle: bool) -> Any:
-    """Read one array."""
-    with open(path, "rb") as file:
-        return _only(_array(file, run_pickle), file)
-
-
-def read_npz(path: str, run_pickle: bool) -> Any:
-    """Read arrays by name."""
-    arrays = {}
-    with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            with archive.open(name) as member:
-                is_array = name.endswith(".npy")
-                arrays[name.removesuffix(".npy")] = (
-                    _array(member, run_pickle) if is_array else member.read()
-                )
-    return arrays
-
-
-def _array(file: IO[bytes], run_pickle: bool) -> Any:
-    try:
-        return need("numpy.lib.format").read_array(file, allow_pickle=run_pickle)
-    except ValueError as error:
-        if "Object arrays" not in str(error):
-            raise
-    reading = Reading()  # The header has been read, and a pickle follows.
-    return reading.run(reading.pickle, file)

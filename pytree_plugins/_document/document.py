@@ -1,6 +1,10 @@
 """A file's document, parsed and checked."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import msgpack
 
 from .._base.errors import CorruptFileError, LimitError, invalid
 from .._base.limits import Limits
@@ -15,6 +19,8 @@ from .table import LimitCounter, Table
 from .unpacking import unpack
 from .wire import ARRAY, BYTES
 
+_SEGMENT_FILES = "segment_files"
+
 
 class Document(NamedTuple):
     """The stored `tree` and `metadata`, and where the arrays lie. Nothing ever changes one.
@@ -22,6 +28,7 @@ class Document(NamedTuple):
     Attributes:
         table: The entries. The arrays come first, in the order of the file.
         limits: Those that it is within.
+        segment_files: For each segment that lies in a file of its own, the name of that.
     """
 
     table: Table
@@ -31,6 +38,7 @@ class Document(NamedTuple):
     buffers: Buffers
     array_count: int
     limits: Limits
+    segment_files: Mapping[int, str] = MappingProxyType({})
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
         """Return an array's segment, and the start and the end of its bytes in there."""
@@ -63,7 +71,23 @@ def _parse(fields: Any, limits: Limits) -> Document:
     parser = Parser(table, types, shard_files, counter)
     tree, metadata = parser.read(as_list(fields["entries"]), [fields["tree"], fields["metadata"]])
     require(not entries_in(metadata, ARRAY, BYTES), "the metadata holds an array")
-    return Document(table, tree, metadata, types, buffers, array_count, limits)
+    files = _segment_files(fields, len(buffers.segment_sizes))
+    return Document(table, tree, metadata, types, buffers, array_count, limits, files)
+
+
+def _segment_files(fields: dict[str, Any], segments: int) -> dict[int, str]:
+    names = as_list(fields.get(_SEGMENT_FILES, [None] * segments))
+    files = {segment: name for segment, name in enumerate(names) if name is not None}
+    require(all(map(is_file_name, files.values())), "a segment's file has no plain name")
+    are_distinct = len(set(files.values())) == len(files)
+    require(len(names) == segments and are_distinct, "its segments' files do not fit its segments")
+    return files
+
+
+def with_segment_files(document: bytes, names: list[str | None]) -> bytes:
+    """Add a key to a packed document. That is a `fixmap`, whose first byte counts the keys."""
+    pair: bytes = msgpack.packb(_SEGMENT_FILES) + msgpack.packb(names)
+    return bytes([document[0] + 1]) + document[1:] + pair
 
 
 def _stored_type(row: dict[str, Any]) -> StoredType:

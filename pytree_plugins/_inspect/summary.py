@@ -30,7 +30,7 @@ class Summary:
     """What `inspect` found. It prints as a tree, and shows as a collapsible one in a notebook.
 
     Attributes:
-        file_bytes: The size of the file; for a sharded checkpoint, of its index.
+        file_bytes: The size of the file; for a directory, of its index.
         uncompressed_bytes: About what it would be without compression; `None` if it has none.
     """
 
@@ -91,6 +91,9 @@ class Summary:
                     f"{facts[0][1]}, compressed from {rendering.size(self.uncompressed_bytes)}",
                 )
             ]
+        if files := self._document.segment_files:
+            size = rendering.size(sum(self._document.buffers.segment_sizes[n] for n in files))
+            facts = [("file", f"{facts[0][1]}, and {size} of arrays in {len(files):,} more")]
         metadata = self._document.metadata
         if kind_of(metadata) == DICT:
             pairs = zip(shown_keys(metadata), metadata.children, strict=True)

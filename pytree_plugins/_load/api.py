@@ -5,6 +5,7 @@ from typing import Any, Literal, Unpack
 
 from typing_extensions import Buffer
 
+from .._base.errors import MissingFileError
 from .._base.limits import Limits
 from .._base.signals import interruptible
 from .._objects.trust import Trusted
@@ -16,7 +17,6 @@ from .checkpoint import open_checkpoint
 from .options import FillOptions, LoadOptions, Rename, Request
 from .pipeline import Pipeline
 from .reader import Reader
-from .shards import MissingShardError
 
 
 @interruptible
@@ -102,8 +102,8 @@ def load(
         with open_checkpoint(source, limits, storage_options) as file:
             try:
                 return Pipeline(file, request).load()
-            except MissingShardError:
-                # A save into the directory may have just ended, and deleted the older shards.
+            except MissingFileError:
+                # A save into the directory may have just ended, and deleted the older files.
                 if file.checksum == last_tried:
                     raise
                 last_tried = file.checksum

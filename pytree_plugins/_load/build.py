@@ -235,7 +235,7 @@ class _Builder:
     def build_cycle(self, tasks: Cycle) -> None:
         """Make and fill its members.
 
-        If one that holds a placeholder fails, its type counts as unknown, and the cycle starts again.
+        If one that holds a placeholder fails, its type counts as unknown, and all starts again.
         """
         while True:
             try:

@@ -9,12 +9,11 @@ from .._document.document import Document
 from .._document.entries import entries_in
 from .._document.layouts import StoredShards
 from .._document.wire import ARRAY
+from .._storage.framing import INDEX_NAME
 from .._storage.locations import place_of
 from .._storage.places import NamedPlace, Place
 from .opening import OpenFile
 from .shards import ShardFiles
-
-INDEX_NAME = "index.pytree"
 
 _CACHE_BYTES = 32 << 20
 

@@ -11,6 +11,7 @@ from .._document.scheduling import can_be_empty
 from .._document.table import Shape
 from .._document.wire import NODE
 from .._objects.attributes import TYPE_HINT, set_state, type_hint_of
+from .._trees.lazy import LazyArray
 from .._trees.nodes import check_attributes
 from .._types.codecs import Codec, as_pairs, as_parts, codec_of
 from .._types.declarations import NodeType
@@ -160,8 +161,8 @@ def set_attributes(declaration: Any, value: Any, attributes: Any) -> None:
     """Give a value its stored instance attributes."""
     if not attributes:
         return
-    if declaration is None:
-        value.attributes = attributes  # It is a placeholder.
+    if declaration is None or type(value) is LazyArray:
+        value.attributes = attributes  # A placeholder or a lazy array keeps them for a save.
         return
     # Only where the declaration asks: another's `decode` may return an object that is shared.
     if declaration.attributes is None:

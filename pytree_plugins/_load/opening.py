@@ -16,10 +16,11 @@ from .._document.entries import entries_in
 from .._document.labels import paths_to
 from .._document.layouts import StoredArray
 from .._document.wire import ARRAY, BYTES
-from .._storage.blocks import BlockReader, Wanted, Window
+from .._storage.blocks import Wanted, Window
 from .._storage.framing import BLOCK_BYTES, Block, FileMap, block_count
 from .._storage.head import read_head
 from .._storage.places import NamedPlace, Place
+from .._storage.segment_files import SegmentReader
 from .._storage.sources import with_random_access
 
 _MOST_CACHED_BLOCKS_PER_READ = 4
@@ -96,13 +97,15 @@ class OpenFile:
             head, data = read_head(source, limits, stack)
             self.document = parse(data, limits)
             sizes = self.document.buffers.segment_sizes
-            self._blocks = BlockReader(head, sizes, limits)
+            self._blocks = SegmentReader(head, place, sizes, self.document.segment_files, limits)
             # At exit too, while the modules are still whole.
             self._close = weakref.finalize(self, stack.pop_all().close)
-        self.size, self.is_stream = self._blocks.map.file_bytes, head.source.size is None
+        self.size, self.is_stream = self._blocks.file_bytes, head.source.size is None
         self.checksum = head.seed
         self.uncompressed_size = (
-            FileMap(head.end + head.saving, sizes).file_bytes if head.is_compressed else None
+            FileMap(head.end + head.saving, self._blocks.own_sizes).file_bytes
+            if head.is_compressed
+            else None
         )
         self._cache: OrderedDict[tuple[int, int, bool], memoryview] = OrderedDict()
         self._cache_room = cache_bytes
@@ -143,6 +146,13 @@ class OpenFile:
             first = index * BLOCK_BYTES
             parts.append(self._block(segment, index, verify)[max(start - first, 0) : end - first])
         return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
+
+    def read_copy(self, segment: int, start: int, end: int, verify: bool) -> memoryview:
+        """Return some bytes in memory of their own. Only a small part of a segment is cached."""
+        if end - start < min(BLOCK_BYTES, self.document.buffers.segment_sizes[segment] or 1):
+            return memoryview(bytearray(self.read_range(segment, start, end, verify)))
+        indices = range(start // BLOCK_BYTES, block_count(end))
+        return self.read({segment: indices}, verify=verify)[segment].part(start, end)
 
     def _block(self, segment: int, index: int, verify: bool) -> memoryview:
         key = (segment, index, verify)

@@ -72,6 +72,7 @@ class Request(NamedTuple):
     verify: bool = True
     progress: Progress | None = None
     registry: Registry | None = None
+    lazy: bool = False  # Only `Reader.load` takes it, as the file has to stay open.
 
     def is_plain(self) -> bool:
         """Tell whether an array would just be read and made, with no other stage or option."""

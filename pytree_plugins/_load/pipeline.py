@@ -16,12 +16,17 @@ fork of the table, so one parsed document serves any number of loads.
 """
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from .._base.errors import UnknownTypeError
 from .._document.entries import kind_of
+from .._document.layouts import StoredArray
 from .._document.wire import NODE
+from .._trees.lazy import LazyArray
 from .._trees.nodes import Walker
 from .adapt.keys import KeyFinder
 from .adapt.like import Fitted, fit
@@ -30,6 +35,7 @@ from .adapt.selecting import as_path, select
 from .adapt.static_from_template import check_borrowed
 from .adapt.template_parts import classes_in
 from .adapt.upgrading import upgrade
+from .arrays.deferred import DeferredReads
 from .arrays.reading import read_arrays
 from .build import build
 from .checkpoint import OpenCheckpoint
@@ -55,7 +61,8 @@ class Pipeline:
         self.file_keys = KeyFinder(self.resolver, file.key_indexes)
         self.keys = KeyFinder(self.resolver)
         self.reporter = ProgressReporter(request.progress)
-        self.destination = Destination(request.arrays, request.device, file.shards is not None)
+        is_sharded = file.shards is not None
+        self.destination = Destination(request.arrays, request.device, is_sharded, request.lazy)
         if request.arrays is not None:
             self.resolver.array_type(request.arrays)  # Rejects a bad name, even with no arrays.
 
@@ -73,7 +80,8 @@ class Pipeline:
         check_borrowed(fitted.borrowed, self.build_aside, self.resolver.walker)
         built = self.read_and_build(planned)
         fitted.check_leaves(built)  # A sparse array's shape, say, is known only once it is built.
-        self.reporter.finish()
+        if not request.lazy:  # Or else the reading has yet to happen.
+            self.reporter.finish()
         return value_of(planned.tree.root, built)
 
     def select_and_rename(self, *, by_key: bool) -> Subtree:
@@ -112,7 +120,26 @@ class Pipeline:
 
     def read_and_build(self, planned: Plan) -> Any:
         """Return the live value of each entry, by number."""
-        return build(planned, read_arrays(self.file, planned, self.request, self.reporter))
+        arrays = read_arrays(self.file, planned, self.request, self.reporter)
+        return build(planned, chain(arrays, self._lazy_arrays(planned)) if planned.lazy else arrays)
+
+    def _lazy_arrays(self, planned: Plan) -> Iterator[tuple[int, LazyArray]]:
+        reads = self.deferred()
+        shared: dict[int, dict[Any, Any]] = defaultdict(dict)  # Ties hold within one load.
+        for number, array, target in planned.lazy:
+            space = shared[array.buffer] if isinstance(array, StoredArray) else None
+            locate = partial(planned.tree.located, number=number)
+            yield number, reads.lazy(array, target, locate, space)
+
+    def deferred(self) -> DeferredReads:
+        """Return what reads single arrays later on."""
+        return DeferredReads(self.file, self.request, self.resolver, self.reporter.advance)
+
+    def build_lazily(self, tree: Subtree) -> Any:
+        """Build a value with lazy arrays, and with placeholders for whatever is unknown."""
+        destination = self.destination._replace(assembling=True, lazy=True)
+        planned = plan(tree, self.resolver, destination, keep_unknown=True)
+        return value_of(planned.tree.root, self.read_and_build(planned))
 
     def build_aside(self, tree: Subtree) -> Any:
         """Build a value to compare it. Refuse arrays from a stream, which can be read only once."""
@@ -131,6 +158,7 @@ class Pipeline:
         destination = self.destination._replace(
             framework=None if savers <= sys.modules.keys() else self.request.arrays,
             device=None if self.request.device is None else "cpu",
+            lazy=False,
         )
         planned = plan(tree, self.resolver, destination, roots=roots, keep_unknown=True)
         return self.read_and_build(planned)

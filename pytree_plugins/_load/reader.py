@@ -5,8 +5,8 @@ from typing import Any, Self, Unpack
 from .._base.locks import cached_property
 from .._base.signals import interruptible
 from .._storage.locations import Location
+from .._trees.lazy import LazyArray
 from .adapt.keys import build_without_arrays
-from .arrays.slices import LazyArray
 from .checkpoint import open_checkpoint
 from .in_place import fill
 from .lookup import Lookup
@@ -53,16 +53,20 @@ class Reader:
             return self._lookup().keys(path)
 
     @interruptible
-    def load(self, select: Any = ..., **options: Unpack[TreeOptions]) -> Any:  # type: ignore[misc]
-        """Load the tree, or the part at `select`. It takes the other options of `load` too."""
+    def load(self, select: Any = ..., *, lazy: bool = False, **options: Unpack[TreeOptions]) -> Any:  # type: ignore[misc]
+        """Load the tree, or the part at `select`. It takes the other options of `load` too.
+
+        With `lazy`, each array that tree operations see becomes a `LazyArray`, which works while
+        this reader is open. Arrays inside a leaf, such as a sparse tensor, are read as usual.
+        """
         request = self._defaults.changed(options) if options else self._defaults
         path = request.select if select is ... else select
         with self._file.in_use:
             lookup = self._lookup()
-            is_plain = not options and request.is_plain()
+            is_plain = not (options or lazy) and request.is_plain()
             if is_plain and (array := lookup.small_array(path)) is not None:
                 return array
-            pipeline = Pipeline(self._file, request._replace(select=path))
+            pipeline = Pipeline(self._file, request._replace(select=path, lazy=lazy))
             if _CHANGE_HOW_KEYS_RESOLVE.isdisjoint(options) and request.like is None:
                 pipeline.file_keys = lookup.pipeline.file_keys
             return pipeline.load()
@@ -78,7 +82,7 @@ class Reader:
 
     @interruptible
     def array(self, path: Any) -> LazyArray:
-        """Return the array at a path, unread. It has `shape` and `dtype`; index it to read a part.
+        """Return the array at a path, unread. Index it to read a part.
 
         A part is verified, and comes in the framework that saved it, unless the reader was given
         `arrays=`. It is that framework's ordinary array, even if a `Parameter` was saved.

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .._base.errors import CorruptFileError, ForeignFileError, invalid
+from .._base.errors import CorruptFileError, ForeignFileError, MissingFileError, invalid
 from .._base.limits import Limits
 from .._base.locks import Lock
 from .._base.sharded import Shard, ShardedArray
@@ -14,10 +14,6 @@ from .._document.wire import DICT
 from .._storage.framing import BLOCK_BYTES
 from .._storage.places import NamedPlace
 from .opening import OpenFile
-
-
-class MissingShardError(CorruptFileError):
-    """The index names a file that is not there, perhaps because a later save has replaced both."""
 
 
 class _OpenShard(NamedTuple):
@@ -74,7 +70,7 @@ class ShardFiles:
             # There may be a thousand, so each keeps just one block, for its small arrays.
             file = OpenFile(place, self._limits, random_access=True, cache_bytes=BLOCK_BYTES)
         except FileNotFoundError:
-            raise MissingShardError(f"the shard file {place.name} is missing") from None
+            raise MissingFileError(f"the shard file {place.name} is missing") from None
         except ForeignFileError:
             raise CorruptFileError(f"the shard file {place.name} is damaged") from None
         except OSError as error:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, Final
 
-from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array
+from .._base.array import BYTEARRAY_INFO, ITEMSIZES, Array, pieces_of
 from .._base.errors import PytreeError, from_plugin
 from .._base.geometry import c_strides, has_gaps
 from .._document.layouts import ArrayLayout
@@ -107,7 +107,7 @@ class Placement:
             reached = start
             for low, high, index in group:
                 if high > reached:
-                    yield arrays[index].span()[reached - low :]
+                    yield from pieces_of(arrays[index], reached - low)
                     reached = high
 
         self._sizes[owner] = size
@@ -128,7 +128,7 @@ class Placement:
         if owner in self.gathered:
             return (array.contiguous(),)
         if _fills_its_span(array):
-            return (array.span(),)
+            return pieces_of(array)
         return (_only_elements(self._sizes[owner], [(array, self.offsets[owner])]),)
 
     def _side_by_side(self, owners: list[int], starts: list[int]) -> memoryview:

@@ -19,10 +19,10 @@ class Group:
     """The values of one shape, and what the walk has to know about them.
 
     Attributes:
-        merges: Equal ones are stored once, since Python shares them or not by chance.
+        merges: Equal ones are stored once: whether they are one object is the interpreter's whim.
         context_holds_code: Code in their contexts may be left out.
         is_untrusted: They are stored although they lack trust: as static data, or only to find out
-            what else the tree needs. So no other place may refer to the same entry.
+            what else the tree needs. So an ordinary place may not reuse their rows.
         runs: For each height, the index of its run.
     """
 

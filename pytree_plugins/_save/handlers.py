@@ -17,6 +17,7 @@ from .._document.table import LimitCounter, Shape
 from .._objects.code import describe_omitted, holds_no_data, is_code
 from .._objects.names import Name
 from .._objects.trust import Trust
+from .._trees.lazy import LazyArray, source_of
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit, Ordering
 from .._types.declarations import ArrayType, NodeType, TypeDeclaration
@@ -37,7 +38,7 @@ class Handlers:
     def __init__(
         self, walker: Walker, omit: Omit, trust: Trust, limits: Limits, every_problem: bool = False
     ) -> None:
-        self.counter = LimitCounter(limits)
+        self._walker, self.counter = walker, LimitCounter(limits)
         self.walk = walk = Walk(self.counter, self.handler_of, self.instead_of)
         self.problems = Problems(walk.path, every=every_problem)
         self.types = DeclaredTypes(walker, walk.path)
@@ -60,6 +61,8 @@ class Handlers:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
             return Handler(self._bare_array)
+        if cls is LazyArray:
+            return Handler(self._lazy_array)
         if cls is ShardedArray:
             return Handler(self._sharded_array)
         if issubclass(cls, Placeholder):
@@ -158,6 +161,13 @@ class Handlers:
         if self.walk.in_metadata and value.info == BYTEARRAY_INFO:
             return self.walk.inline, [bytes(value.span())]
         return self._arrays.row(None, value, value, None)
+
+    def _lazy_array(self, value: LazyArray) -> Row:
+        source = source_of(value)
+        stored_type = source.stored_type
+        if stored_type is None and source.framework is not None:
+            stored_type = self.types.of_framework(source.framework)
+        return self._arrays.row(stored_type, value, source.array(self._walker), value.attributes)
 
     def _sharded_array(self, value: ShardedArray) -> Row:
         if self.walk.in_metadata:

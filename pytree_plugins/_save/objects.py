@@ -32,7 +32,7 @@ class Objects:
     """Takes values apart for one walk over a tree.
 
     Attributes:
-        untrusted_callables: The types of callables that a file may hold, but a load itself may not call.
+        untrusted_callables: The types of those that a file may hold, but a load may not call.
         states: The objects' dicts of state.
     """
 

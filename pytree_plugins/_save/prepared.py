@@ -9,12 +9,13 @@ from .._base.limits import Limits, limits_or_default
 from .._base.warn import warn
 from .._document.document import Document, parse
 from .._document.labels import paths_to
-from .._storage.compressing import CompressingWriter
 from .._storage.memory import allocate
-from .._storage.places import Place
-from .._storage.writer import FileWriter, Progress, Segment
+from .._storage.places import LocalPlace, Place
+from .._storage.settings import FileSettings
+from .._storage.writer import Progress, Segment
 from .buffers import ArrayReadError
 from .encoding import encode
+from .incremental import IncrementalWriter, Previous
 from .problems import Problems
 
 
@@ -39,14 +40,14 @@ class PreparedSave:
         if isinstance(encoded, Problems):
             raise encoded.as_one()
         self._encoded = encoded
-        self._compress, self._fsync, self._progress = compress, fsync, progress
-        self._limits = limits_or_default(limits)
+        self._files = FileSettings(compress, fsync, limits_or_default(limits))
+        self._progress = progress
         for warning in self._encoded.warnings:
             warn(warning)
 
     def document(self) -> Document:
         """Return the document as a load would parse it."""
-        return parse(self._encoded.document, self._limits)
+        return parse(self._encoded.document, self._files.limits)
 
     def snapshot(self) -> None:
         """Copy the arrays' bytes, so that the program may change the tree."""
@@ -68,13 +69,14 @@ class PreparedSave:
 
     def write(self, place: Place) -> None:
         """Write the file."""
-        parts = self._encoded.document, self._encoded.segments, self._encoded.features
         with self._array_paths_in_errors():
-            writer = (
-                CompressingWriter(*parts, self._limits) if self._compress else FileWriter(*parts)
-            )
-            with place.writing(writer.size, fsync=self._fsync) as sink:
-                writer.write_to(sink, self._progress)
+            self._files.write(place, *self._encoded[:3], self._progress)
+
+    def write_incrementally(self, folder: LocalPlace, previous: Previous | None) -> set[str]:
+        """Write a directory that shares files with an earlier one; return its files' names."""
+        with self._array_paths_in_errors():
+            writer = IncrementalWriter(folder, previous, self._files)
+            return writer.write(self._encoded, self._progress)
 
     @contextmanager
     def _array_paths_in_errors(self) -> Iterator[None]:

@@ -86,6 +86,22 @@ def move(source: str, target: str) -> None:
         _sync_folder(changed)
 
 
+def link(source: str, target: str, *, fsync: bool) -> bool:
+    """Give a file a further name, and tell whether the file system could."""
+    try:
+        if fsync:  # Whoever wrote it may not have waited for the disk.
+            with open(source, "r+b") as file:
+                _sync(file.fileno())
+        if source != target:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.link(source, target)
+    except FileExistsError:  # From a save that was killed. It may be a damaged copy by now.
+        return os.path.samefile(source, target)
+    except OSError:  # It has no links, or the file has too many, or lies on another.
+        return False
+    return True
+
+
 @contextmanager
 def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, BinaryIO]]:
     """Yield a new file that stays locked even once it is closed, and delete it on a failure."""

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import takewhile
 from mmap import ALLOCATIONGRANULARITY
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from .framing import BLOCK_BYTES, Block, block_count
 from .head import Head
 from .memory import allocate
 from .threads import Helper
+from .writer import cut
 
 Wanted: TypeAlias = Mapping[int, Sequence[int] | None]
 """For each segment to read, the indices of its blocks in order, or `None` for all."""
@@ -45,7 +47,7 @@ class BlockReader:
     """The blocks of one file, given the sizes of its segments. Threads can share it."""
 
     def __init__(self, head: Head, sizes: Sequence[int], limits: Limits) -> None:
-        self._source, self._limits = head.source, limits
+        self._source, self._limits, self.is_compressed = head.source, limits, head.is_compressed
         self._decoder = (CompressedDecoder if head.is_compressed else PlainDecoder)(head, sizes)
         self.map = self._decoder.map
         self._array_bytes, self._stored_bytes = sum(sizes), sum(self.map.stored_sizes)
@@ -88,6 +90,34 @@ class BlockReader:
             decoder.damaged([])  # A stream shows only at its end that it is cut short.
             raise
         return Segments(windows, sorted(decoder.damaged(doubts)))
+
+    def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
+        """Tell whether a segment is undamaged, and consists of just these bytes.
+
+        `scratch` keeps a block of memory for each thread from call to call, as new pages are slow.
+        """
+        expected, decoder = cut(self.map.blocks(segment), iter(parts)), self._decoder
+        views_of = {block.number: views[bool(block.frame) :] for block, views in expected}
+        doubts: list[Doubt] = []
+        differs = False
+
+        def compare(request: list[Block]) -> None:
+            nonlocal differs
+            stored = scratch.pop()
+            for block in request:
+                doubts.extend(decoder.decode([block], [memoryview(stored)[: block.size]], True))
+                start = 0
+                for view in views_of[block.number]:
+                    if not stored.startswith(view, start):  # `memcmp`, unlike a view's `==`.
+                        differs = True
+                    start += len(view)
+            scratch.append(stored)
+
+        threads = max(self._threads_for({segment: None}), 1)
+        scratch += [bytearray(BLOCK_BYTES) for _ in range(threads - len(scratch))]
+        blocks = takewhile(lambda _: not differs, self.map.blocks(segment))
+        _serve(self._requests(blocks), compare, threads, None)
+        return not (differs or decoder.damaged(doubts))
 
     def _map_segments(
         self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead

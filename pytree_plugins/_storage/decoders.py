@@ -52,7 +52,8 @@ class PlainDecoder:
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:
         """Compare checksums with the file's. This reads a stream to its end."""
-        table = self._checksum_table() if doubts or self._source.size is None else b""
+        is_due = doubts or self._source.size is None or not self.map.table_bytes
+        table = self._checksum_table() if is_due else b""
         size = framing.CHECKSUM_BYTES
         return [b for b, found in doubts if table[b.number * size : (b.number + 1) * size] != found]
 

@@ -16,6 +16,8 @@ _ADVICE = {
     "pickle": f"this is a pickle, which can run code and is never loaded here; {_CONVERT}",
     "gzip": "this is gzip-compressed data; decompress it first, or pass gzip.open(path)",
     "compressed": f"this is compressed data, such as joblib writes; decompress it, or {_CONVERT}",
+    "tar": "this is a tar archive; unpack it first",
+    "old joblib": f"this is a compressed file of joblib before 0.10; {_CONVERT}",
     "hdf5": "this is an HDF5 file; read it with h5py",
     "lfs": "this is a Git LFS pointer, not the file itself; run `git lfs pull`",
     "html": "this is an HTML page, perhaps an error or a login page saved by a download; "
@@ -24,8 +26,13 @@ _ADVICE = {
     "msgpack": f"this may be plain msgpack, as flax writes; if so, {_CONVERT}",
     "unknown": "this is not a pytree-plugins file: it does not start with the marker",
 }
-_PICKLE = rb"\x80[\x02-\x05]|\([dl]p\d|[]}]q[\0\1]|\(*c[\w.]+\n\w+\n"
-_COMPRESSED = rb"x[\x01\x5e\x9c\xda]|BZh|\xfd7zXZ|]\0\0|\x04\"M\x18"  # zlib, bz2, xz, lzma, lz4
+# Protocols 0 and 1 have no header, so these are the ways in which a container or an object starts.
+_PICKLE = (
+    rb"\x80[\x02-\x05]|[]}]q[\0\1]|\(*(\([dl]p\d|c[\w.]+\n\w+\n)"
+    rb"|\(+([ILF][-\d.e]+L?\n|(V.*|S['\"].*)\np\d|[KMJGXUN]|[]}]q)"
+)
+# zlib, bz2, xz, lzma, lz4 and zstd.
+_COMPRESSED = rb"x[\x01\x5e\x9c\xda]|BZh|\xfd7zXZ|]\0\0|\x04\"M\x18|\(\xb5/\xfd"
 _TORCH_LEGACY_MAGIC = b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19"
 
 
@@ -33,13 +40,16 @@ def sniff(start: bytes) -> str:
     """Name a file's format from its first few hundred bytes."""
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     is_zip = start.startswith(b"PK")
+    member = start[30 : 30 + int.from_bytes(start[26:28], "little")] if is_zip else b""
     signs = {
         "pytree": start.startswith(MAGIC),
         "empty": not start,
         "safetensors": start[4:9] == b"\0\0\0\0{",  # Its first bytes are a size, and can be any.
-        "torch": (is_zip and b"data.pkl" in start) or _TORCH_LEGACY_MAGIC in start[:32],
-        "npz": is_zip and b".npy" in start,
+        "torch": member.endswith(b"/data.pkl") or _TORCH_LEGACY_MAGIC in start[:32],
+        "npz": member.endswith(b".npy") or start.startswith(b"PK\5\6"),  # Or it has no member.
         "zip": is_zip,
+        "tar": start[257:262] == b"ustar",
+        "old joblib": start.startswith(b"ZF0x"),
         "npy": start.startswith(b"\x93NUMPY"),
         "pickle": re.match(_PICKLE, start) is not None,
         "gzip": start.startswith(b"\x1f\x8b"),

@@ -12,9 +12,11 @@ from .._base.text import brief
 
 MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
 VERSION = 1
+INDEX_NAME = "index.pytree"  # The file that is read of a checkpoint that is a directory.
 COMPRESSED = "compressed"
+SEGMENT_FILES = "segment_files"
 FEATURES: frozenset[str] = frozenset(
-    {"columns", COMPRESSED, "cycles", "objects", "rank_copies", "shard_tables"}
+    {"columns", COMPRESSED, "cycles", "objects", "rank_copies", SEGMENT_FILES, "shard_tables"}
 )
 """The optional features that this reader knows."""
 

@@ -11,6 +11,8 @@ _MAPPED_FROM = 64 << 10
 _HUGE_PAGE_BYTES = 2 << 20
 _SECONDS_FOR_SMALL_PAGES, _SECONDS_BETWEEN_TRIALS = 0.001, 0.05
 _MAP_FIXED = 0x10  # On Linux, macOS and the BSDs.
+# Without this, Linux reserves memory for a copy of every page, and so refuses a very large file.
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
 def allocate(size: int) -> memoryview:
@@ -54,14 +56,14 @@ _HUGE_PAGES = _HugePages()
 
 def map_file(descriptor: int, start: int, size: int) -> memoryview:
     """Map a part of a file copy-on-write, without holding a descriptor for each mapping."""
+    flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", _MAP_NORESERVE)
     if sys.version_info >= (3, 13):
-        options = {"access": mmap.ACCESS_COPY, "offset": start, "trackfd": False}
-        return memoryview(mmap.mmap(descriptor, size, **options))
+        return memoryview(mmap.mmap(descriptor, size, flags, offset=start, trackfd=False))
     import ctypes
 
     # Python would keep a duplicate of the descriptor. So it maps no file, and owns the addresses,
     # and the file is then put in their place.
-    memory = mmap.mmap(-1, size + _HUGE_PAGE_BYTES, access=mmap.ACCESS_COPY)
+    memory = mmap.mmap(-1, size + _HUGE_PAGE_BYTES, flags)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     # Lined up as the kernel would do it, the file's large pages each take a single fault.
     skipped = (start - address) % _HUGE_PAGE_BYTES
@@ -69,7 +71,7 @@ def map_file(descriptor: int, start: int, size: int) -> memoryview:
     call = ctypes.CDLL(None, use_errno=True).mmap
     call.restype = ctypes.c_void_p
     call.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-    access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
-    if call(address, size, access, flags, descriptor, start) != address:
+    access = mmap.PROT_READ | mmap.PROT_WRITE
+    if call(address, size, access, flags | _MAP_FIXED, descriptor, start) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return memoryview(memory)[skipped : skipped + size]

@@ -16,6 +16,7 @@ from .._base.trampoline import Recursion, run
 from .._objects.reduction import reduce
 from .._types.declarations import LeafType
 from .._types.registry import Registry
+from .lazy import LazyArray, source_of
 from .nodes import Node, Walker, attributes_of, contents_of, is_ordinary, keys_of
 from .numbers import Tolerance, array_difference
 
@@ -153,6 +154,8 @@ class Comparison:
         """Compare two values, and list what differs."""
         if type(a) is not type(b) or (isinstance(a, Placeholder) and a.type_name != b.type_name):
             return self._differ(f"{describe_value(a)} against {describe_value(b)}", a, b)
+        if type(a) is LazyArray and len(names := dict.fromkeys(_stored_names(a, b))) > 1:
+            return self._differ(" against ".join(names), a, b)
         if self._tolerance and self._tolerance.accepts_numbers(a, b):
             return True
         if is_hashable(type(a)) and type(a) in SCALARS:
@@ -252,7 +255,12 @@ class Comparison:
 
     def _leaves(self, a: Any, b: Any) -> Recursion[bool]:
         declaration = self.walker.declaration(type(a))
-        contents = [contents_of(value, declaration) for value in (a, b)]
+        contents: list[Any] = [
+            source_of(value).array(self.walker)
+            if type(value) is LazyArray
+            else contents_of(value, declaration)
+            for value in (a, b)
+        ]
         verdict: bool
         if all(type(content) is Array for content in contents):
             reason = array_difference(contents[0], contents[1], self._tolerance)
@@ -265,7 +273,7 @@ class Comparison:
             verdict = yield self.agree(contents[0], contents[1], self._tolerance)
         if not verdict and not all(type(content) is Array for content in contents):
             self._differ(f"{brief(a)} against {brief(b)}", a, b)
-        if isinstance(a, Placeholder):
+        if isinstance(a, Placeholder | LazyArray):
             return verdict & (yield from self._attributes(a.attributes, b.attributes))
         if declaration is None:
             return verdict
@@ -293,6 +301,12 @@ class Comparison:
             else:
                 return False
         return True
+
+
+def _stored_names(*arrays: LazyArray) -> list[str]:
+    """Name the types of lazy arrays, or only their frameworks if one is not from a file."""
+    types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
+    return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 
 
 def _equal(a: Any, b: Any) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Complex, Rational
 from typing import Any
 
-from .._base.array import Array, describe
+from .._base.array import Array, describe, in_memory
 from .._base.errors import UnsupportedTypeError
 from .._base.text import brief
 
@@ -56,22 +56,9 @@ def chunks(a: Array, b: Array) -> Iterator[tuple[Any, Any]]:
     """Yield the elements of two arrays of one shape side by side, a stretch at a time."""
     from pytree_plugins_numpy import from_array
 
-    first, second = from_array(_in_memory(a)), from_array(_in_memory(b))
+    first, second = from_array(in_memory(a)), from_array(in_memory(b))
     for start in range(0, first.size, _CHUNK):
         yield first.flat[start : start + _CHUNK], second.flat[start : start + _CHUNK]
-
-
-def _in_memory(array: Array) -> Array:
-    offset = array.offset - array.bounds()[0]
-    return Array(
-        array.dtype,
-        array.shape,
-        array.span(),
-        array.strides,
-        offset,
-        array.itemsize,
-        info=array.info,
-    )
 
 
 def widened(chunk: Any) -> Any:
@@ -97,6 +84,8 @@ def array_difference(a: Array, b: Array, tolerance: Tolerance | None) -> str | N
 def _same_elements(a: Array, b: Array) -> bool:
     # Broadcast arrays can be vast, so equal layouts are first compared as they lie.
     lie_alike = a.strides == b.strides and _same_bytes(a.span(), b.span())
+    if all(array.strides is None and array.fields is None for array in (a, b)):
+        return lie_alike
     return lie_alike or _same_bytes(a.contiguous(), b.contiguous())
 
 

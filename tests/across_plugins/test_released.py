@@ -105,6 +105,12 @@ def test_the_sharded_checkpoint():
     assert bytes(second.span()) == (GRID + 1).tobytes()
 
 
+def test_the_incremental_step():
+    run = pt.Checkpoints(RELEASED / "segment_files-1")
+    pt.verify(run.path(1))
+    assert_same(run.load(), {"large": np.zeros(1 << 16), "small": GRID})
+
+
 @pytest.mark.parametrize(
     ("plugin", "library"),
     [
@@ -153,7 +159,13 @@ def write_rank_copies(path):
     store.commit(pt.ShardedArray("int32", GRID.shape, copies[:1], "numpy", rank_copies=copies))
 
 
+def write_segment_files(path):
+    run = pt.Checkpoints(path, incremental=True, compress=True)  # So that the file is small.
+    run.save(1, {"large": np.zeros(1 << 16), "small": GRID})
+
+
 DIRECTORIES = {
+    "segment_files": write_segment_files,
     "sharded": write_sharded,
     "shard_tables": write_shard_tables,
     "rank_copies": write_rank_copies,

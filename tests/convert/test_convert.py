@@ -153,3 +153,12 @@ def test_a_file_object_is_not_taken_for_a_name(tmp_path):
 def test_a_pipe_is_refused_with_the_cause(tmp_path):
     process = command("convert", "/dev/stdin", tmp_path / "out", input="x" * 600, status=2)
     assert "copy it to a file first" in process.stderr
+
+
+def test_what_else_a_directory_holds_is_listed(tmp_path, convert):
+    safetensors.numpy.save_file(ARRAYS, tmp_path / "model.safetensors")
+    (tmp_path / "optimizer.pt").touch()
+    assert (
+        "not converted, as only the weights of a directory are: optimizer.pt"
+        in convert(source=".")[1]
+    )

@@ -196,3 +196,62 @@ def test_a_load_still_never_unpickles(source):
     source.write_bytes(pickle.dumps({"a": [1, 2]}))
     with pytest.raises(pt.FormatError, match="pytree-plugins convert"):
         pt.load(source)
+
+
+@pytest.mark.parametrize("suffix", ["", ".zst", ".zip", ".tar", ".tar.gz", ".xz"])
+def test_a_frame_in_each_of_pandas_compressions(tmp_path, suffix):
+    frame = pytest.importorskip("pandas").DataFrame({"a": [1.5, 2]})
+    frame.to_pickle(source := tmp_path / f"frame.pkl{suffix}")
+    assert converted(source, run_pickle=True).equals(frame)
+
+
+def test_a_class_under_the_name_that_pandas_1_gave_it(source):
+    pandas = pytest.importorskip("pandas")
+    data = pickle.dumps(index := pandas.Index([10, 20]), 0)
+    old = data.replace(b"indexes.base\nIndex", b"indexes.numeric\nInt64Index")
+    assert old != data
+    source.write_bytes(old)
+    assert converted(source, run_pickle=True).equals(index)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["pickle_py35_np19.pkl", "compressed_pickle_py35_np19.gz"])
+def test_old_joblib_files_take_their_arrays_from_beside_them(tmp_path, monkeypatch, name):
+    source = pathlib.Path(joblib.__file__).parent / f"test/data/joblib_0.9.2_{name}"
+    monkeypatch.chdir(tmp_path)
+    np.save(f"{source.name}_01.npy", np.full(5, 99))
+    with pytest.raises(pt.FormatError, match="run_pickle"):
+        pt.convert(source, "new")
+    pt.convert(source, "new", run_pickle=True)
+    assert_same(pt.load("new"), joblib.load(source))
+
+
+@pytest.mark.parametrize("value", [(1, 2), ("a", [1]), ((1.5,), None), ({}, 1), (None,)])
+@pytest.mark.parametrize("protocol", [0, 1])
+def test_a_tuple_in_a_protocol_with_no_header(source, value, protocol):
+    source.write_bytes(pickle.dumps(value, protocol))
+    assert converted(source) == value
+
+
+def test_a_memmap_and_torchs_newest_dtypes(source, tmp_path):
+    np.save(tmp_path / "base.npy", np.arange(3))
+    joblib.dump([np.load(tmp_path / "base.npy", mmap_mode="r")], source)
+    assert_same(converted(source), [np.arange(3)])
+    tensors = [
+        torch.ones(2, dtype=torch.uint8).view(dtype)
+        for dtype in (torch.float8_e8m0fnu, torch.float4_e2m1fn_x2)
+    ]
+    torch.save(tensors, source)
+    assert pt.tree_diff(converted(source), tensors) == []
+
+
+@pytest.mark.parametrize("arrays", [{}, {"data.pkl": np.ones(1)}])
+def test_an_npz_that_looks_like_another_zip_file(tmp_path, arrays):
+    np.savez(source := tmp_path / "source.npz", **arrays)
+    assert_same(converted(source), arrays)
+
+
+def test_an_unknown_format_gets_a_list_of_the_known_ones(source):
+    source.write_bytes(b"GGUF" + bytes(99))
+    with pytest.raises(pt.FormatError, match="Only pickle, joblib, torch, safetensors"):
+        converted(source)

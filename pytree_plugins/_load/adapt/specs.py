@@ -8,6 +8,7 @@ from ..._base.array import Array, ArraySpec
 from ..._base.casts import can_cast
 from ..._base.errors import from_plugin
 from ..._base.text import class_name
+from ..._trees.lazy import LazyArray
 from ..._trees.nodes import Walker
 from ..._types.declarations import ArrayType, LeafType
 from ..options import Request
@@ -36,6 +37,8 @@ def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
         return value
     if isinstance(value, Array):
         return ArraySpec(value.shape, value.dtype)
+    if type(value) is LazyArray:
+        return ArraySpec(value.shape, value.dtype, value.framework)
     declaration = walker.declaration(type(value))
     try:
         if isinstance(declaration, LeafType | ArrayType) and declaration.array_spec:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ..._base.array import ITEMSIZES, Array
 from ..._base.errors import StructureError
 from ..._base.geometry import Strided, c_strides, copy_elements, extent
+from ..._base.indexing import Box
 from ..._base.sharded import ShardedArray, shard_at, table_of
 from ..._base.warn import warn
 from ..._document.layouts import (
@@ -23,9 +24,6 @@ from ..checkpoint import OpenCheckpoint
 from ..opening import DamagedArraysError, OpenFile
 from ..shards import ShardFiles
 
-Box: TypeAlias = Sequence[range]
-"""The indices that are wanted along each axis."""
-
 _MOST_SLAB_BYTES = 12 * BLOCK_BYTES
 
 
@@ -41,11 +39,6 @@ class _Piece(NamedTuple):
 def whole_box(shape: Sequence[int]) -> Box:
     """Return the box of all of an array."""
     return [range(size) for size in shape]
-
-
-def is_small_and_row_major(layout: ArrayLayout) -> bool:
-    """Tell whether an array is best copied whole from the cached blocks."""
-    return layout.strides is None and 0 < layout.nbytes <= BLOCK_BYTES
 
 
 def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> Array:
@@ -65,8 +58,8 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
             piece = _piece(layout, -layout.low, origin, box, result)
             _copy(piece, array.array.span(), piece.first, result)
         return result
-    if is_small_and_row_major(layout) and box == whole_box(layout.shape):  # It takes one copy.
-        memory = memoryview(bytearray(file.read_range(*file.document.range_of(array), verify)))
+    if layout.strides is None and box == whole_box(layout.shape):
+        memory = file.read_copy(*file.document.range_of(array), verify)
         return Array(layout.dtype, layout.shape, memory, None, 0, layout.itemsize)
     nbytes = prod(map(len, box)) * layout.itemsize
     check_copies([(nbytes, array.buffer)], file.document.buffers.sizes, file.limits)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from operator import add
 from typing import Any
 
-from ..._base.array import BYTEARRAY_INFO, Array
+from ..._base.array import BYTEARRAY_INFO, Array, in_memory
 from ..._base.errors import from_plugin
 from ..._base.sharded import check_box
 from ..._document.layouts import LiveArray, StoredArray, StoredShards, check_copies
@@ -173,14 +173,6 @@ def _is_as_wanted(stored: LiveArray, conversion: Conversion) -> bool:
 
 def _as_if_loaded(array: Array) -> Array:
     """Return an array whose data is a writable memoryview, as `from_array` expects."""
-    span = array.span()
-    return Array(
-        array.dtype,
-        array.shape,
-        memoryview(bytearray(span)) if span.readonly else span,
-        array.strides,
-        array.offset - array.bounds()[0],
-        array.itemsize,
-        array.device,
-        array.info,
-    )
+    array = in_memory(array)
+    array.data = memoryview(bytearray(array.data)) if array.data.readonly else array.data
+    return array

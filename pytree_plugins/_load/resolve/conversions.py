@@ -36,11 +36,13 @@ class Destination(NamedTuple):
         framework: `arrays=`.
         device: `device=`.
         assembling: Sharded arrays are to be joined, rather than described.
+        lazy: Arrays are to stay unread, unless a plugin needs them to build a value.
     """
 
     framework: str | None = None
     device: Any = None
     assembling: bool = False
+    lazy: bool = False
 
     def overrule(self, target: Target, pinned: bool) -> Target:
         """Combine this with a template's wish. A `pinned` array is one that a plugin wants back."""

@@ -45,9 +45,10 @@ class Plan(NamedTuple):
 
     Attributes:
         tree: The stored tree.
-        arrays: Its arrays.
+        arrays: Its arrays that are to be read.
+        lazy: Those that are to become lazy arrays, each with its number and its target.
         steps: Its other entries, each after its parts; or in the `Cycle` that it is a member of.
-        entry_count: How many there are of both.
+        entry_count: How many entries there are in all.
         declarations: What each type stands for. Those that are absent become placeholders.
         device: `device=`, for the leaves that live on one.
         has_placeholders: Whether anything will become one.
@@ -55,6 +56,7 @@ class Plan(NamedTuple):
 
     tree: Subtree
     arrays: list[PlannedArray]
+    lazy: list[tuple[int, AnyArray, Target]]
     steps: list[Stretch | Cycle]
     entry_count: int
     declarations: dict[StoredType, Any]
@@ -91,25 +93,30 @@ def plan(
     stretches, entry_count = graph.stretches(tree.table, marks), marks.count(1)
     if resolver.has_objects:
         _import_trusted(tree, stretches, resolver, keep_unknown)
-    planner = _Planner(tree, resolver, target_of)
+    planner, may_be_lazy = _Planner(tree, resolver, target_of), []
     for run, start, end in stretches:
         if run.shape.kind == wire.BYTES or (
             run.shape.kind == wire.ARRAY
             and (destination.assembling or type(run.cells[0]) is not StoredShards)
         ):
+            marks[start:end] = bytes(end - start)
+            if destination.lazy and run.shape.kind == wire.ARRAY:
+                may_be_lazy.append((run, start, end))
+                continue
             are_alike = not (targets and any(map(targets.__contains__, range(start, end))))
             is_pinned = pinned is not None and pinned.find(1, start, end) >= 0
             planner.add_arrays((run, start, end), are_alike and not is_pinned)
-            marks[start:end] = bytes(end - start)
         else:
             planner.add_others((run, start, end))
+    if may_be_lazy:
+        planner.add_lazy_arrays(may_be_lazy, stretches)
     if planner.missing.unmet and not keep_unknown:
         raise planner.missing.error()
     hashing = Hashing(tree.table, planner.declarations)
     hashing.check(stretches, resolver.document.limits, tree.located, roots if are_keys else [])
     steps, unmet = schedule(hashing, roots, marks, tree.located), bool(planner.missing.unmet)
-    device = destination.device
-    return Plan(tree, planner.arrays, steps, entry_count, planner.declarations, device, unmet)
+    arrays, lazy, declarations = planner.arrays, planner.lazy, planner.declarations
+    return Plan(tree, arrays, lazy, steps, entry_count, declarations, destination.device, unmet)
 
 
 class _Planner:
@@ -122,6 +129,7 @@ class _Planner:
         self._conversions: dict[object, tuple[Conversion, Unknown | None]] = {}
         self.missing = Missing(tree, resolver.walker.registry)
         self.arrays: list[PlannedArray] = []
+        self.lazy: list[tuple[int, AnyArray, Target]] = []
         self.declarations: dict[StoredType, Any] = {}
 
     def add_others(self, stretch: Stretch) -> None:
@@ -155,6 +163,31 @@ class _Planner:
                 return
         for number, array in enumerate(arrays, start):
             self.arrays.append(PlannedArray(number, array, self._conversion(number, array.layout)))
+
+    def add_lazy_arrays(self, of_arrays: list[Stretch], stretches: list[Stretch]) -> None:
+        """Leave arrays unread, but for those that a plugin needs, and those tied to one."""
+        needed = self._needed_by_plugins(stretches)
+        arrays = [
+            (number, run.cells[run.start(number)])
+            for run, start, end in of_arrays
+            for number in range(start, end)
+        ]
+        read = {getattr(array, "buffer", array) for number, array in arrays if needed[number]}
+        for number, array in arrays:
+            if getattr(array, "buffer", array) in read:
+                conversion = self._conversion(number, array.layout)
+                self.arrays.append(PlannedArray(number, array, conversion))
+            else:
+                self.lazy.append((number, array, self._target_of(number)))
+
+    def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
+        """Return all that is in keys, in known types' static data, and in opaque nodes."""
+        known = [s for s in stretches if s[0].shape.type in self.declarations]
+        roots = graph.static_refs([*known, *(s for s in stretches if s[0].shape.kind == wire.DICT)])
+        for run, start, end in known:
+            if run.shape.kind == wire.NODE and self._resolver.is_opaque(run.shape.type):  # type: ignore[arg-type]
+                roots += range(start, end)
+        return graph.reachable(self._tree.table, roots)
 
     def _stack(self, arrays: list[StoredArray]) -> StoredArray:
         """Return the arrays of a run, which are evenly spaced, as one with a further axis."""

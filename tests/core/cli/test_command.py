@@ -119,3 +119,24 @@ def test_a_terminal_gets_a_progress_bar_and_nothing_from_the_file(path):
     assert command("verify", path).stderr == ""
     shown = on_a_terminal("show", path)
     assert ("[bold]x[/bold]" in shown, "\x1b" in shown, "\x07" in shown) == (True, False, False)
+
+
+def test_diff_compares_the_metadata(tmp_path):
+    for step in (1, 2):
+        pt.save({"w": 1}, tmp_path / str(step), metadata={"step": step})
+    output = command("diff", 1, 2, status=1, cwd=tmp_path).stdout
+    assert output == "<metadata>['step']: 1 against 2\n"
+
+
+def test_a_runs_directory_and_many_files(tmp_path):
+    checkpoints = pt.Checkpoints(run := tmp_path / "run")
+    for step in (5, 10):
+        checkpoints.save(step, {"step": step})
+    assert command("show", run).stdout.startswith("steps: 5, 10. This is 10:\n")
+    assert json.loads(command("show", "--json", run).stdout)["steps"] == [5, 10]
+    assert command("diff", checkpoints.path(5), run, status=1).stdout == "['step']: 5 against 10\n"
+    assert command("verify", run, checkpoints.path(5)).stdout.count(": intact\n") == 3
+    os.truncate(checkpoints.path(5), 50)
+    first, second = command("verify", run, status=1).stdout.splitlines()
+    assert "step-00000005" in first and "cut short" in first and second.endswith(": intact")
+    assert command("verify", "missing", checkpoints.path(10), status=2).stdout.endswith("intact\n")

@@ -1,0 +1,49 @@
+"""Basic indexing, as NumPy has it: from integers, slices, `...` and `None` to a box."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from .text import brief
+
+Box: TypeAlias = Sequence[range]
+"""The indices that are wanted along each axis."""
+
+
+def box_of(index: Any, whole: tuple[int, ...]) -> tuple[Box, tuple[int, ...]]:
+    """Return the box that an index picks from an array of some shape, and the result's shape."""
+    box: list[range] = []
+    shape: list[int] = []
+    for item in _expanded(index if type(index) is tuple else (index,), whole):
+        if item is None:
+            shape.append(1)
+        elif isinstance(item, slice):
+            box.append(range(whole[len(box)])[item])
+            shape.append(len(box[-1]))
+        else:
+            position = _position(item, len(box), whole[len(box)])
+            box.append(range(position, position + 1))
+    return box, tuple(shape)
+
+
+def _expanded(items: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
+    """Return an index with an item for every axis."""
+    ellipses = [position for position, item in enumerate(items) if item is ...]
+    given = sum(item is not None and item is not ... for item in items)
+    if len(ellipses) > 1 or given > len(shape):
+        raise IndexError(f"{brief(items)} has too many indices for the shape {shape}")
+    at = ellipses[0] if ellipses else len(items)
+    return [*items[:at], *[slice(None)] * (len(shape) - given), *items[at + 1 :]]
+
+
+def _position(item: Any, axis: int, size: int) -> int:
+    is_array = getattr(item, "ndim", 0) > 0
+    if isinstance(item, bool) or is_array or not hasattr(item, "__index__"):
+        raise TypeError(
+            f"an array in a file takes integers, slices, ... and None, not {brief(item)}; "
+            "read a slice, and index that"
+        )
+    position = operator.index(item)
+    if not -size <= position < size:
+        raise IndexError(f"the index {position} is outside axis {axis}, whose size is {size}")
+    return position % size
