@@ -49,6 +49,7 @@ nav:
       - types.md
       - recipes.md
       - migrating.md
+      - large.md
       - scale.md
       - command.md
       - trees.md

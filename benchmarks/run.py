@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import editing
 import races
 import scaling
 from timing import OURS
@@ -77,7 +78,8 @@ def in_a_folder(parent, group, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    groups = [*races.GROUPS, "scaling"]
+    others = {"scaling": scaling.table, "editing": editing.table}
+    groups = [*races.GROUPS, *others]
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--folder", help="where to write files; it needs 12 GB")
@@ -88,8 +90,8 @@ def main():
     print(*tables(results), "", *misses(results), sep="\n", flush=True)
     if options.chart:
         chart(results, options.chart)
-    if "scaling" in options.only:
-        print("", *in_a_folder(options.folder, scaling.table), sep="\n")
+    for name in filter(options.only.__contains__, others):
+        print("", *in_a_folder(options.folder, others[name]), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -208,7 +208,7 @@ def test_a_frame_in_each_of_pandas_compressions(tmp_path, suffix):
 def test_a_class_under_the_name_that_pandas_1_gave_it(source):
     pandas = pytest.importorskip("pandas")
     data = pickle.dumps(index := pandas.Index([10, 20]), 0)
-    old = data.replace(b"indexes.base\nIndex", b"indexes.numeric\nInt64Index")
+    old = data.replace(b"pandas\nIndex", b"pandas.core.indexes.numeric\nInt64Index")
     assert old != data
     source.write_bytes(old)
     assert converted(source, run_pickle=True).equals(index)

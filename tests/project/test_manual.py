@@ -11,6 +11,7 @@ from support import ROOT
 PAGES = [
     "README.md",
     "docs/trainers.md",
+    "docs/large.md",
     *(
         f"docs/{name}.md"
         for name in ("checkpoints", "migrating", "objects", "recipes", "safety", "trees", "types")

@@ -60,7 +60,12 @@ def test_nothing_is_read_until_it_is_indexed():
 
 def test_arrays_inside_a_leaf_or_an_object_are_read_with_those_tied_to_them():
     values = np.arange(4.0)
-    tree = {"masked": np.ma.array(values), "tied": values[1:], "object": Plain(GRID), "w": GRID + 1}
+    tree = {
+        "masked": np.ma.array(values),
+        "tied": values[1:],
+        "object": Plain(x=GRID),
+        "w": GRID + 1,
+    }
     with reader(tree, trust=Plain) as file:
         lazy = file.load(lazy=True)
         assert [type(lazy[key]) for key in ("masked", "tied", "w")] == [

@@ -160,7 +160,7 @@ def test_all_the_files_together_keep_to_the_limit_on_expansion(tmp_path):
 def test_the_files_are_as_specified(run):
     index = Path(run.path(2), "index.pytree").read_bytes()
     assert "segment_files" in forge.marker(index)[2]
-    document = forge.objects(index)[2]
+    document = forge.split(index)[0]
     name = document["segment_files"][-1]
     assert document["segment_files"][0] is None
     file = Path(run.path(2), name)
