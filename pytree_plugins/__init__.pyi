@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
+from ._base.ancestors import ancestors as ancestors
 from ._base.ancestors import is_ancestor as is_ancestor
 from ._base.array import Array as Array
 from ._base.array import ArraySpec as ArraySpec

@@ -15,9 +15,18 @@ def _set_by_user(value: Any) -> dict[str, Any]:
     return {name: item for name, item in state.items() if not is_own_state(value, name, item)}
 
 
+def _package_of(value: Any) -> str:
+    return str(type(value).__module__).partition(".")[0]
+
+
 def attributes_of(owner: Any) -> dict[str, Any]:
     """Return a user's attributes of a frame or a series."""
     attributes = _set_by_user(owner)
+    if _package_of(attributes.get("design_info")) == "patsy" and any(
+        _package_of(holder) == "statsmodels" for holder in pt.ancestors()
+    ):
+        # patsy refuses to be stored, so statsmodels makes a model's design again from its formula.
+        del attributes["design_info"]
     for name in attributes:
         if is_reserved(owner, name):
             raise pt.UnsupportedTypeError(

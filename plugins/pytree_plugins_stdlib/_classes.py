@@ -11,9 +11,10 @@ CLASSES: tuple[type, ...] = (
 
 
 def _refuse(value: Any) -> NoReturn:
-    name = f"builtins.{type(value).__name__}"
-    cures = "leave it out with omit=, or declare its class with pt.register"
-    raise pt.UnsupportedTypeError(f"cannot save {name}, only the class itself; {cures}")
+    raise pt.UnsupportedTypeError(
+        f"only the class {type(value).__name__} is stored without trust, and not its instances; "
+        "leave this one out with omit="
+    )
 
 
 def _declare(cls: type, **named: Any) -> pt.LeafType:

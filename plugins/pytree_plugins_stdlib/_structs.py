@@ -1,7 +1,8 @@
-"""`time.struct_time` and `sys.version_info`: tuples that are written in C."""
+"""`time.struct_time`, `sys.version_info` and `date.isocalendar()`: tuples that are written in C."""
 
 import sys
 import time
+from datetime import date
 from operator import itemgetter
 from typing import Any
 
@@ -9,6 +10,7 @@ import pytree_plugins as pt
 
 _TIME: Any = tuple[int, int, int, int, int, int, int, int, int, str | None, int | None]
 _VERSION: Any = tuple[int, int, int, str, int]
+_ISO_DATE: Any = type(date.min.isocalendar())  # No name leads to it.
 
 
 class VersionInfo(tuple[Any, ...]):
@@ -44,6 +46,13 @@ TYPES = [
         serialized_type_name="time.struct_time",
         encode=lambda moment: pt.expect((*moment, moment.tm_zone, moment.tm_gmtoff), _TIME),
         decode=lambda fields: time.struct_time(pt.expect(fields, _TIME)),
+        fallback=True,
+    ),
+    pt.LeafType(
+        _ISO_DATE,
+        serialized_type_name="datetime.IsoCalendarDate",
+        encode=tuple,
+        decode=lambda fields: _ISO_DATE(*pt.expect(fields, tuple[int, int, int])),
         fallback=True,
     ),
     _version(type(sys.version_info), "sys.version_info"),

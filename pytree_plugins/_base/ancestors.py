@@ -1,4 +1,4 @@
-"""`is_ancestor`: what a plugin's function may ask about the walk that has called it."""
+"""What a plugin's function may ask about the walk that has called it."""
 
 from collections.abc import Container
 from contextvars import ContextVar
@@ -19,3 +19,16 @@ def is_ancestor(value: object) -> bool:
         False
     """
     return id(value) in OPEN_IDS.get()
+
+
+def ancestors() -> list[object]:
+    """List, within a flatten or an encode function, the values that a save has gone through.
+
+    The root comes first. Outside a save the list is empty.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> pt.ancestors()
+        []
+    """
+    return list(getattr(OPEN_IDS.get(), "ancestors", list)())

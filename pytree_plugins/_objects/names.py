@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
-from types import ClassMethodDescriptorType, FunctionType, MethodType
+from types import BuiltinFunctionType, ClassMethodDescriptorType, FunctionType, MethodType
 from typing import Any, NamedTuple, TypeGuard
 
 from .attributes import class_attribute
@@ -84,7 +84,7 @@ def look_up(name: Name) -> Any:
         if not is_class(found):
             return None
         owner, found = found, class_attribute(found, step)
-        if type(found) in (staticmethod, classmethod):
+        if type(found) in (staticmethod, classmethod, ClassMethodDescriptorType):
             found = found.__get__(None, owner)
     return found
 
@@ -94,13 +94,24 @@ def name_of(value: Any) -> Name | None:
     if not callable(value) or type(value) is ClassMethodDescriptorType:  # The name means it bound.
         return None
     if type(value) is MethodType:
-        if not is_class(value.__self__):
-            return None
-        module, qualname = Name.of_class(value.__self__)
-        name = Name(module, f"{qualname}.{_text(value, '__name__')}")
-        return name if type(found := look_up(name)) is MethodType and found == value else None
+        return _name_of_class_method(value)
     names = (name for code in _with_decorated(value) for name in _claimed_names(code))
     return next((name for name in names if look_up(name) is value), None)
+
+
+def name_of_function(value: Any) -> Name | None:
+    """Do the same, also for a class method that is written in C, such as `ZoneInfo`'s maker."""
+    is_compiled = type(value) is BuiltinFunctionType
+    return name_of(value) or (_name_of_class_method(value) if is_compiled else None)
+
+
+def _name_of_class_method(method: Any) -> Name | None:
+    """Name it after the class that it is bound to, which may have inherited it."""
+    if not is_class(method.__self__):
+        return None
+    module, qualname = Name.of_class(method.__self__)
+    name = Name(module, f"{qualname}.{_text(method, '__name__')}")
+    return name if type(found := look_up(name)) is type(method) and found == method else None
 
 
 def name_of_constant(value: Any, qualname: str) -> Name | None:

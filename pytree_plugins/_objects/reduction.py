@@ -25,7 +25,15 @@ from .._base.text import cause, class_name, what_is
 from . import hooks
 from . import object_types as types
 from .attributes import TYPE_HINT, slots_of, state_of, type_hint_of
-from .names import Name, has_own_name, is_class, look_up, name_of, name_of_constant
+from .names import (
+    Name,
+    has_own_name,
+    is_class,
+    look_up,
+    name_of,
+    name_of_constant,
+    name_of_function,
+)
 
 METHOD_DEFINITIONS = (
     FunctionType,
@@ -256,7 +264,7 @@ def _creation(value: Any, protocol: _Protocol) -> _Creation:
         cls, arguments, keywords = arguments
     elif maker is _RECONSTRUCTOR:
         cls, arguments = arguments[0], () if arguments[1] is object else arguments[2:]
-    elif not is_class(maker):
+    elif not is_class(maker) or (maker is reversed and type(value) is not reversed):
         return _Creation(types.CALL, type(value), maker, tuple(arguments), dict(keywords))
     elif hooks.has_own_reduce(maker):
         return _Creation(types.CALL, maker, None, tuple(arguments), dict(keywords))
@@ -271,7 +279,7 @@ def _creation(value: Any, protocol: _Protocol) -> _Creation:
 def _function_name(function: Any) -> Name | None:
     if function is None:
         return None
-    if (name := name_of(function)) is None:
+    if (name := name_of_function(function)) is None:
         raise CannotReduceError(f"it is rebuilt by {what_is(function)}, which no name leads to")
     return name
 

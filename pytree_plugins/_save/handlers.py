@@ -1,6 +1,7 @@
 """Decide, once for each class, what its values become in a table."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -92,10 +93,15 @@ class Handlers:
                 raise UnsupportedTypeError("it is code")  # Such as a partial: a template has it.
             try:
                 return handler.take_apart(value)
-            except UnsupportedTypeError:
-                # Such as a bare `object()`. Whoever names such a class asks for its own protocol.
-                if Name.of_class(cls).is_standard and self.objects.is_trusted(cls):
+            except UnsupportedTypeError as refusal:
+                # Such as a bare `object()` or a `zip`, which the copy protocol may yet store.
+                if not Name.of_class(cls).is_standard:
+                    raise
+                if self.objects.is_trusted(cls):
                     return self.by_protocol(value)
+                if not self.walk.place() & MAY_BE_CODE:
+                    with suppress(UnsupportedTypeError):
+                        return self.by_protocol(value, refusal.args[0])
                 raise
 
         return Handler(take_apart)
@@ -195,13 +201,16 @@ class Handlers:
         rows, owners = self._node_rows(stored_type, False, False), self.objects.states.owners
         return PlainObjectHandler(cls, rows, owners, Handler(self.by_protocol))
 
-    def by_protocol(self, value: Any) -> Row:
-        """Return the row of an ordinary object, or of something that goes by its name."""
+    def by_protocol(self, value: Any, refusal: str | None = None) -> Row:
+        """Return the row of an ordinary object, or of something that goes by its name.
+
+        `refusal` is what its plugin has said, for the error if it is not trusted.
+        """
         place = self.walk.place()
         described, lacks = self.objects.describe(value, in_context=bool(place & MAY_BE_CODE))
         if lacks and not place & MAY_BE_CODE:
             # The walk goes on into it, so that one error can ask for all that the tree needs.
-            error = partial(self.objects.untrusted, value, lacks)
+            error = partial(self.objects.untrusted, value, lacks, refusal)
             self.problems.add_untrusted(lacks, error, is_listed=not place & IN_UNTRUSTED)
         return self.placeholder(described, is_untrusted=bool(lacks))
 

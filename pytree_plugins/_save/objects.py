@@ -100,9 +100,11 @@ class Objects:
             self.states.add(value, reduction.spread, reduction.key_of_whole_state)
         return reduction.stored, lacks
 
-    def untrusted(self, value: Any, lacks: list[TrustRequirement]) -> PytreeError:
+    def untrusted(
+        self, value: Any, lacks: list[TrustRequirement], refusal: str | None = None
+    ) -> PytreeError:
         """Return the error for a value that more trust would save."""
-        advice = self._advice(type(value))
+        advice = refusal or self._advice(type(value))
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
@@ -204,6 +206,8 @@ class Objects:
             function, arguments = cls.__new__, (cls, *arguments)
         elif maker is None and not hooks.has_python_constructor(cls):
             return  # The signature that it seems to have may be a base's.
+        if cls.__module__ == "inspect":
+            return  # Their defaults are `inspect`'s own marker for having none.
         try:
             inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         except ValueError:  # It is written in C, and has no signature.

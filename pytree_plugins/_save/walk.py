@@ -304,6 +304,10 @@ class Walk:
             are_attributes = in_tail == 1
         return path
 
+    def ancestors(self) -> list[Any]:
+        """Return the values on the path to the one at hand."""
+        return [frame.value for frame in self._stack[1:]]
+
     def siblings_like(self, value: Any) -> list[Any]:
         """Return the value at hand, and the new ones of its class that follow it in its holder."""
         frame, cls = self._stack[-1], type(value)

@@ -8,7 +8,7 @@ from .._base.locks import cached_property
 from .._base.placeholder import StoredType
 from .._base.signals import deferring
 from .._base.text import cause, listing, printable
-from .._objects.names import Name, is_class, look_up, name_of
+from .._objects.names import Name, is_class, look_up, name_of_function
 from .._objects.object_types import TrustRequirement, name_in, needs_of
 
 
@@ -135,7 +135,9 @@ class ClassFinder:
 
 def own_name(value: Any) -> Name:
     """Return the name of a class or a function. A class's need not lead back to it."""
-    return Name.of_class(value) if is_class(value) else name_of(value) or Name("", value.__name__)
+    if is_class(value):
+        return Name.of_class(value)
+    return name_of_function(value) or Name("", value.__name__)
 
 
 def is_unimportable(name: Name) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from .._base.placeholder import StoredType
 from .._base.signals import deferring
 from .._objects.allowlist import Allowlist, homes_of
-from .._objects.names import Name, is_within, module_of
+from .._objects.names import Name, is_class, is_within, module_of
 from .._objects.object_types import TrustRequirement, exact_names, needs_of
 from .._objects.trust import Trust, defined_name
 from .._types.catalog import Catalog
@@ -138,7 +138,7 @@ class TrustPolicy:
         if (real := defined_name(value)) is None:
             return TrustRequirement(home)
         if real == asked:  # A class method has its class's name, even if that inherits it.
-            is_inherited = hasattr(value, "__func__") and not self.is_named(asked)
+            is_inherited = is_class(getattr(value, "__self__", None)) and not self.is_named(asked)
             return (
                 TrustRequirement(asked)
                 if is_inherited and not self.allows(TrustRequirement(home))

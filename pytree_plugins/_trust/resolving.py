@@ -158,7 +158,8 @@ class _Importer:
 
     def _function(self, name: Name) -> Any:
         function = self._found(TrustRequirement(name, "call"))
-        if is_class(function) or not callable(function):
+        is_callable_class = function is reversed  # It gives a list's iterator, of another class.
+        if (is_class(function) and not is_callable_class) or not callable(function):
             raise _RefusedError(f"the file would call {name}, which is not a function")
         is_compiled = type(function).__name__.startswith(("builtin_function", "cython_function"))
         if is_cython_unpickler(name) and not is_compiled and not self._policy.is_named(name):

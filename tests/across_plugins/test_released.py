@@ -38,6 +38,7 @@ LIBRARIES = {
     "omegaconf_parts": "omegaconf",
     "more_stdlib": "collections",
     "hints": "typing",
+    "everyday": "numpy",
     "more_torch": "torchao",
     "lazy_torch": "torch",
 }

@@ -90,6 +90,11 @@ class _TemplateMatcher(Matcher):
             return stored
         return (yield from super().fit_other(stored, template, is_open))
 
+    def keys_may_differ(self, stored: Entry, template: Any) -> bool:
+        """An empty mapping can be there just to supply code, as a `defaultdict`'s factory."""
+        is_empty = isinstance(template, Mapping) and not template
+        return is_empty and stored.kind == wire.NODE and self.needs_code(stored.static)
+
     def fit_leaf(self, stored: Any, template: Any) -> Any:
         array, spec = array_of(stored), self.spec_of(template)
         if spec is None:

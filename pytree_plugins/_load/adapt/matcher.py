@@ -127,7 +127,7 @@ class Matcher:
 
     def fit(self, stored: Any, template: Any, only_code: bool = False) -> Recursion[Any]:
         """With `only_code`, as within a context, fill placeholders and check nothing."""
-        if template is ... or (only_code and not self._needs_code(stored)):
+        if template is ... or (only_code and not self.needs_code(stored)):
             return stored
         if not isinstance(stored, Entry):
             return (yield from self._fit_pair(stored, template, False))
@@ -154,7 +154,7 @@ class Matcher:
         opened = self.open_template(stored, template)
         if opened is None and not is_container(stored):
             leaf = stored if only_code else self.fit_leaf(stored, template)
-            needs_code = self._needs_code(stored) and kind_of(leaf) != wire.LIVE_VALUE
+            needs_code = self.needs_code(stored) and kind_of(leaf) != wire.LIVE_VALUE
             return (yield self._fill_leaf(stored, leaf, template)) if needs_code else leaf
         if opened is not None and is_container(stored) and self.can_match(stored, template):
             return (yield self._fit_container(stored, template, *opened, only_code))
@@ -286,7 +286,8 @@ class Matcher:
             return self._is_untrusted(shape.type) is not None
         return bool(shape.kind == wire.OMITTED)
 
-    def _needs_code(self, stored: Any) -> bool:
+    def needs_code(self, stored: Any) -> bool:
+        """Tell whether a value holds anything that the template has to supply."""
         return isinstance(stored, Entry) and stored.number in self._holds_code
 
 

@@ -176,7 +176,7 @@ def closure():
         (BecomesList(), "only a class that has a __reduce__"),
         (ByLambda(), "rebuilt by"),
         (ListState(), "no __setstate__"),
-        (np.zeros(1).view(np.memmap), "without its file"),
+        (np.zeros(1).view(type("Mapped", (np.memmap,), {})), "np.asarray"),
     ],
     ids=range(10),
 )

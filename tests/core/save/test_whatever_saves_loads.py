@@ -204,12 +204,15 @@ def test_an_array_goes_on_viewing_its_bytearray(path, size, mmap):
         pt.save(copy, path)
 
 
-def test_a_memmap_gets_advice_and_can_still_be_omitted(path):
+def test_a_memmap_comes_back_as_a_plain_array(path):
     mapped = np.memmap(path, "f4", "w+", shape=3)
-    with pytest.raises(pt.UnsupportedTypeError, match=r"np\.asarray\(x\)"):
-        pt.dumps(mapped)
-    assert_same(rt(np.asarray(mapped)), np.zeros(3, "f4"))
+    whole, part = rt([mapped, mapped[1:]])
+    assert_same([whole, part], [np.zeros(3, "f4"), np.zeros(2, "f4")])
+    assert np.shares_memory(whole, part) and path.name.encode() not in pt.dumps(mapped)
     assert pt.loads(pt.dumps(mapped, omit=lambda _: True), unknown="keep").kind == "omitted"
+    mapped.unit = "m"
+    with pytest.raises(pt.UnsupportedTypeError, match="attribute 'unit'"):
+        pt.dumps(mapped)
 
 
 def test_an_array_with_no_axes_is_a_number_in_metadata_only(path):
