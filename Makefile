@@ -4,11 +4,13 @@ BIN := .venv/bin
 FUZZ_SECONDS ?= 600
 NEWER_PYTHON ?= python3.14
 PYTEST_OPTIONS := -q -n auto --maxprocesses 4 --dist loadfile
+QUICK := 'not slow and not large and not javascript'
+WINDOWS := tests/windows/wine.sh
 PURE := PYTREE_PLUGINS_PURE=1
 IS_COMPILED := from pytree_plugins._binaries import FORM; exit(FORM != "compiled")
 
 .PHONY: compile demo test test-core test-large test-javascript test-fallback test-lowest test-lowest-jax \
-	test-newer lint docs format bench fuzz
+	test-newer test-windows lint docs format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
@@ -22,7 +24,7 @@ test: compile
 	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 test-core: .venv/ready
-	$(BIN)/pytest $(PYTEST_OPTIONS) tests/core -m 'not slow and not large and not javascript'
+	$(BIN)/pytest $(PYTEST_OPTIONS) tests/core -m $(QUICK)
 
 test-large: .venv/ready
 	$(BIN)/pytest -q -m large
@@ -41,6 +43,14 @@ test-lowest-jax: .venv-lowest-jax/ready
 
 test-newer: .venv-newer/ready
 	.venv-newer/bin/pytest $(PYTEST_OPTIONS) tests/core tests/jax_plugin
+
+test-windows: .venv/ready
+	$(WINDOWS) -m pytest $(PYTEST_OPTIONS) -p no:cacheprovider tests/core tests/numpy_plugin tests/windows -m $(QUICK)
+	rm -rf build/exchange
+	PYTHONPATH=tests $(BIN)/python tests/windows/exchange.py write build/exchange/linux
+	PYTHONPATH=tests $(WINDOWS) tests/windows/exchange.py check build/exchange/linux
+	PYTHONPATH=tests $(WINDOWS) tests/windows/exchange.py write build/exchange/windows
+	PYTHONPATH=tests $(BIN)/python tests/windows/exchange.py check build/exchange/windows
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -16,3 +18,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "state.pytree"
+
+
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("it needs POSIX")

@@ -143,6 +143,21 @@ def run_python(code, *arguments, path=(), env=None, check=True, timeout=300, **o
     return process
 
 
+def is_mapped(array):
+    """Tell whether a NumPy array lies in a mapping of a file."""
+    if sys.platform == "win32":
+        import ctypes
+
+        name, process = ctypes.create_unicode_buffer(999), ctypes.c_void_p(-1)
+        address = ctypes.c_void_p(array.ctypes.data)
+        return ctypes.windll.psapi.GetMappedFileNameW(process, address, name, len(name)) > 0
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        low, high = (int(address, 16) for address in line.split()[0].split("-"))
+        if low <= array.ctypes.data < high:
+            return ".pytree" in line
+    return False
+
+
 def command(*arguments, status=0, **options):
     """Run the `pytree-plugins` command, check its exit status, and return the finished process."""
     arguments = [sys.executable, "-m", "pytree_plugins", *map(str, arguments)]

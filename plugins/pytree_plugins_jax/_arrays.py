@@ -51,9 +51,14 @@ def _to_array(value: Any) -> pt.Array:
         itemsize=value.dtype.itemsize,
         device=_devices.stored_label(value.sharding),
         info={"weak_type": True} if value.weak_type else None,
-        # The CPU's devices share the host's memory, which a donation would overwrite.
-        copies=next(iter(value.sharding.device_set)).platform != "cpu",
+        copies=not is_in_host_memory(value.sharding),
     )
+
+
+def is_in_host_memory(sharding: Any) -> bool:
+    """Tell whether reading an array may give a view of it, which a donation would overwrite."""
+    is_on_cpu = next(iter(sharding.device_set)).platform == "cpu"
+    return is_on_cpu or sharding.memory_kind not in (None, "device")
 
 
 def _key_to_array(key: Any) -> pt.Array:

@@ -16,9 +16,13 @@ _SIMPLE = re.compile(r"([<>|][biufcmMSUV][0-9]+|datetime64|timedelta64)(\[[0-9]*
 _ML_NAME = re.compile(r"(bfloat|float|u?int|b?complex)[0-9]+(_[a-z0-9]+)?")
 _COMMON = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefdFDlL"}
 # Platforms have two C types for some sizes. They compare equal, but their scalars differ in type.
-_TWINS = {np.dtype(code).type: code for code in "iIlLqQ"}
+_TWINS = {np.dtype(code).type: code for code in "iIlLqQgG"}
 _LONG = (np.longdouble, np.clongdouble)
-_IS_X87 = np.finfo(np.longdouble).nmant == 63  # Its 10 bytes are padded to 12 or 16.
+_X87 = "x87"  # Its 10 bytes are padded to 12 or 16. A file that names no encoding has this one.
+_ENCODINGS = {52: "binary64", 63: _X87, 105: "double-double", 112: "binary128"}
+LONG_ENCODING = _ENCODINGS.get(int(np.finfo(np.longdouble).nmant), "unknown")
+"""How this machine encodes a `longdouble`. Machines differ, even where the sizes are the same."""
+_WIDER_THAN_DOUBLE = re.compile(r"[<>](f1[26]|c24|c32)")
 
 _FIELDS = {
     "names": list[str],
@@ -93,23 +97,38 @@ def _describe(dtype: Any) -> str | dict[str, Any]:
         name = name_of(dtype)
         if name != "object" and _make_or_none(name) != dtype:
             raise pt.UnsupportedTypeError(f"the dtype {dtype} is not NumPy's own, nor ml_dtypes'")
-        twin = dtype.type in _TWINS and dtype.type is not from_name(name).type
-        if not twin and not dtype.metadata:
+        description = {"name": name}
+        if dtype.type in _TWINS and dtype.type is not from_name(name, LONG_ENCODING).type:
+            description["code"] = _TWINS[dtype.type]
+        if _WIDER_THAN_DOUBLE.fullmatch(name) and LONG_ENCODING != _X87:
+            description["encoding"] = LONG_ENCODING
+        if len(description) == 1 and not dtype.metadata:
             return name
-        description = {"name": name, **({"code": _TWINS[dtype.type]} if twin else {})}
     return {**description, "metadata": dict(dtype.metadata)} if dtype.metadata else description
 
 
 def _make_or_none(name: str) -> np.dtype[Any] | None:
     try:
-        return from_name(name)
+        return from_name(name, LONG_ENCODING)
     except pt.UnknownTypeError:
         return None
 
 
+def check_long(encoding: str | None, is_same_size: bool) -> None:
+    """Raise unless this machine's `longdouble` is the stored one."""
+    if (encoding := encoding or _X87) != LONG_ENCODING or not is_same_size:
+        raise pt.UnknownTypeError(
+            f"the file's longdouble is encoded as {encoding[:20]}, and this machine's as "
+            f"{LONG_ENCODING} in {np.dtype(np.longdouble).itemsize} bytes; on a machine like the "
+            "one that saved it, convert it to float64"
+        )
+
+
 @lru_cache(maxsize=256)
-def from_name(name: str) -> np.dtype[Any]:
+def from_name(name: str, encoding: str | None = None) -> np.dtype[Any]:
     """Make a dtype from what `name_of` returned. It never holds objects."""
+    if _WIDER_THAN_DOUBLE.fullmatch(name):
+        check_long(encoding, name[1:] in (np.dtype(cls).str[1:] for cls in _LONG))
     if name in _COMMON:
         return np.dtype(name)
     if _SIMPLE.fullmatch(name):
@@ -146,8 +165,9 @@ def make(description: Any) -> np.dtype[Any]:
             raise pt.UnknownTypeError("an array of StringDType needs NumPy 2; upgrade NumPy")
         return np.dtypes.StringDType(**description["strings"])
     else:
-        pt.expect(description, {"name": str, "code": str | None})
-        dtype = make(description["name"])
+        pt.expect(description, {"name": str, "code": str | None, "encoding": str | None})
+        name, encoding = description["name"], description.get("encoding")
+        dtype = make(name) if encoding is None else from_name(name, encoding)
         if description.get("code") in _TWINS.values():
             twin = np.dtype(description["code"]).newbyteorder(dtype.byteorder)
             dtype = twin if twin == dtype else dtype
@@ -173,7 +193,7 @@ def _used_bytes(dtype: Any, start: int) -> Iterator[tuple[int, int]]:
     elif dtype.subdtype is not None and used_bytes(dtype.base) is not None:
         for offset in range(0, dtype.itemsize, dtype.base.itemsize):
             yield from _used_bytes(dtype.base, start + offset)
-    elif dtype.type in _LONG and _IS_X87:
+    elif dtype.type in _LONG and LONG_ENCODING == _X87:
         size = dtype.itemsize // (2 if dtype.char == "G" else 1)
         first = start if dtype.isnative else start + size - 10
         yield from ((low, low + 10) for low in range(first, start + dtype.itemsize, size))

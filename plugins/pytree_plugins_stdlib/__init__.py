@@ -10,6 +10,7 @@ from . import (
     _hints,
     _partials,
     _patterns,
+    _python315,
     _records,
     _structs,
     _times,
@@ -32,5 +33,6 @@ TYPES: list[pt.Declaration] = [
     *_exceptions.TYPES,
     *_classes.TYPES,
     *_hints.TYPES,
+    *_python315.TYPES,
 ]
 """The plugin's declarations."""

@@ -160,6 +160,6 @@ def remove_array_files(directory: NamedPlace, names: Iterable[str]) -> None:
     """Delete those of a directory's files that hold arrays, or are temp files of dead writers."""
     for name in names:
         if re.fullmatch(_DATA_NAME, name):
-            directory.child(name).remove()
+            directory.child(name).remove_unless_in_use()
         elif re.fullmatch(f"{_DATA_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):
             directory.child(name).remove_if_abandoned()

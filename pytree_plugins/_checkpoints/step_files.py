@@ -90,10 +90,12 @@ class StepFiles:
             self.directory.child(marker[0]).remove()
 
     def remove(self, step: int, listing: Listing) -> None:
-        """Delete a step."""
-        self.file(step).remove()
+        """Delete a step. One that another program holds on Windows is left for a later save."""
+        self.file(step).remove_unless_in_use()
         if _name(step) in listing.folders:
-            self._remove_folder(step)
+            folder = self.folder(step)
+            if folder.is_link() or folder.child(INDEX_NAME).remove_unless_in_use():
+                self._remove_folder(step)
 
     def _remove_folder(self, step: int) -> None:
         folder = self.folder(step)

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import BinaryIO
 
+from . import windows
 from .permissions import check_writable, copy_permissions
 from .writer import Sink
 
@@ -44,8 +45,10 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
         old = None
     # Behind /dev/stdout may be a regular file, but one that the shell has opened for us.
     inherited = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", path)
+    if old is not None and stat.S_ISDIR(old.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     if inherited or path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
-        # A FIFO or a device; a directory raises here.
+        # A FIFO or a device.
         with open(path, "ab" if inherited else "wb") as special:
             yield Sink(special.write)
         return
@@ -65,10 +68,43 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
         if fsync:
             _sync(file.fileno())
         file.close()  # NFS and FUSE may report a failed write only now.
-        os.replace(temp, path)
+        _rename_over(temp, path)
     if fsync:
         for changed in changed_folders:
             _sync_folder(changed)
+
+
+def _rename_over(temp: str, path: str) -> None:
+    if sys.platform != "win32":
+        os.replace(temp, path)
+        return
+    try:
+        windows.replace(temp, path, _name_beside(path))
+    except PermissionError as error:
+        kept = f"{path}.new-{os.urandom(4).hex()}"
+        os.rename(temp, kept)
+        problem = f"another program keeps the file open, so the new one is at {kept}"
+        raise PermissionError(errno.EACCES, problem, path) from error
+
+
+def _name_beside(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, temp_name(name))
+
+
+def remove(path: str, *, wait: bool) -> bool:
+    """Delete a file, if it exists. Return false if it is in use, unless that is to be waited for."""
+    with suppress(FileNotFoundError):
+        if sys.platform != "win32":
+            os.unlink(path)
+        elif wait:
+            windows.patiently(partial(windows.remove, path, _name_beside(path)))
+        else:
+            try:
+                windows.remove(path, _name_beside(path))
+            except PermissionError:
+                return False
+    return True
 
 
 def move(source: str, target: str) -> None:
@@ -80,8 +116,14 @@ def move(source: str, target: str) -> None:
             destination = os.path.relpath(os.path.realpath(source), os.path.realpath(folder))
             os.symlink(destination, target)
         os.unlink(source)
-    else:
+    elif sys.platform != "win32":
         os.rename(source, target)
+    elif os.path.isdir(source):  # It cannot be renamed while a file in it is open.
+        for name in os.listdir(source):
+            move(os.path.join(source, name), os.path.join(target, name))
+        os.rmdir(source)
+    else:
+        windows.patiently(partial(os.rename, source, target))
     for changed in changed_folders:
         _sync_folder(changed)
 
@@ -90,7 +132,7 @@ def link(source: str, target: str, *, fsync: bool) -> bool:
     """Give a file a further name, and tell whether the file system could."""
     try:
         if fsync:  # Whoever wrote it may not have waited for the disk.
-            with open(source, "r+b") as file:
+            with open(source, "r+b" if sys.platform == "win32" else "rb") as file:
                 _sync(file.fileno())
         if source != target:
             os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -105,12 +147,12 @@ def link(source: str, target: str, *, fsync: bool) -> bool:
 @contextmanager
 def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, BinaryIO]]:
     """Yield a new file that stays locked even once it is closed, and delete it on a failure."""
-    (folder, name), temp = os.path.split(path), ""
+    temp = ""
     # A new file gets its mode from the umask. A replacement is private until it has the old one's.
     opener = partial(os.open, mode=0o666 if old is None else 0o600)
     try:
         while True:
-            temp = os.path.join(folder, temp_name(name))
+            temp = _name_beside(path)
             with ExitStack() as stack, open(temp, "xb", _BUFFER_BYTES, opener=opener) as file:
                 if _lock(file.fileno(), wait=True):
                     stack.enter_context(_duplicate(file))
@@ -132,7 +174,8 @@ def _check_renames(folder: str) -> None:
     first, second = (os.path.join(folder, temp_name("probe")) for _ in range(2))
     try:
         open(first, "xb").close()
-        os.rename(first, second)
+        with suppress(PermissionError):  # A virus scanner has opened it.
+            os.rename(first, second)
     except OSError as error:
         if error.errno in (errno.ENOSYS, errno.ENOTSUP):
             raise OSError(

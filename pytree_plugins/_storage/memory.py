@@ -10,6 +10,9 @@ from contextlib import suppress
 _MAPPED_FROM = 64 << 10
 _HUGE_PAGE_BYTES = 2 << 20
 _SECONDS_FOR_SMALL_PAGES, _SECONDS_BETWEEN_TRIALS = 0.001, 0.05
+# Elsewhere this keeps a forked child's writes its own. Windows would count such memory twice.
+_PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
+_WINDOWS_OUT_OF_MEMORY = (8, 14, 1450, 1455)  # Of memory, of resources, or of paging file.
 _MAP_FIXED = 0x10  # On Linux, macOS and the BSDs.
 # Without this, Linux reserves memory for a copy of every page, and so refuses a very large file.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
@@ -20,15 +23,20 @@ def allocate(size: int) -> memoryview:
     if size < _MAPPED_FROM:
         return memoryview(bytearray(size))
     try:
-        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+        memory = mmap.mmap(-1, size, access=_PRIVATE)
     except (OSError, OverflowError) as error:
-        if getattr(error, "errno", errno.ENOMEM) != errno.ENOMEM:
-            raise
-        raise MemoryError(f"cannot allocate {size:,} bytes") from error
+        _raise_if_out_of_memory(error, size)
+        raise
     if size >= 2 * _HUGE_PAGE_BYTES:
         with suppress(AttributeError, OSError):  # Only Linux has them.
             _HUGE_PAGES.ask_for(memory)
     return memoryview(memory)
+
+
+def _raise_if_out_of_memory(error: Exception, size: int) -> None:
+    is_windows_code = getattr(error, "winerror", None) in _WINDOWS_OUT_OF_MEMORY
+    if is_windows_code or getattr(error, "errno", errno.ENOMEM) == errno.ENOMEM:
+        raise MemoryError(f"cannot allocate {size:,} bytes") from error
 
 
 class _HugePages:
@@ -56,6 +64,12 @@ _HUGE_PAGES = _HugePages()
 
 def map_file(descriptor: int, start: int, size: int) -> memoryview:
     """Map a part of a file copy-on-write, without holding a descriptor for each mapping."""
+    if sys.platform == "win32":
+        try:
+            return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY, offset=start))
+        except OSError as error:  # Windows reserves memory for a copy of every page.
+            _raise_if_out_of_memory(error, size)
+            raise
     flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", _MAP_NORESERVE)
     if sys.version_info >= (3, 13):
         return memoryview(mmap.mmap(descriptor, size, flags, offset=start, trackfd=False))

@@ -3,14 +3,16 @@
 import errno
 import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, Self
 
-from . import atomic
+from . import atomic, windows
 from .sources import MemorySource, Source, source_of
 from .writer import Sink
 
+_OPENER = windows.open_shared if sys.platform == "win32" else None
 _COPYING_FILES = (io.BytesIO, io.FileIO, io.BufferedWriter, io.BufferedRandom)
 
 
@@ -97,6 +99,11 @@ class NamedPlace(Place):
         """Delete the file, if it exists."""
         raise NotImplementedError
 
+    def remove_unless_in_use(self) -> bool:
+        """Do the same, and return true; but leave a file that Windows keeps for another program."""
+        self.remove()
+        return True
+
     def remove_if_empty(self) -> None:
         """Delete this directory, unless something is left in it."""
 
@@ -136,7 +143,7 @@ class LocalPlace(NamedPlace):
     @contextmanager
     def reading(self) -> Iterator[Source]:
         """Open the path."""
-        with self.own_errors(), open(self.path, "rb", buffering=0) as file:
+        with self.own_errors(), open(self.path, "rb", buffering=0, opener=_OPENER) as file:
             yield source_of(file)
 
     @contextmanager
@@ -167,7 +174,7 @@ class LocalPlace(NamedPlace):
 
     def read_bytes(self) -> bytes:
         """Read the path."""
-        with self.own_errors(), open(self.path, "rb") as file:
+        with self.own_errors(), open(self.path, "rb", opener=_OPENER) as file:
             return file.read()
 
     def listing(self) -> Listing:
@@ -192,8 +199,11 @@ class LocalPlace(NamedPlace):
 
     def remove(self) -> None:
         """Unlink the path."""
-        with suppress(FileNotFoundError):
-            os.unlink(self.path)
+        atomic.remove(self.path, wait=True)
+
+    def remove_unless_in_use(self) -> bool:
+        """Try once."""
+        return atomic.remove(self.path, wait=False)
 
     def remove_if_abandoned(self) -> None:
         """Go by the writer's lock."""

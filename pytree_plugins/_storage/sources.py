@@ -210,18 +210,21 @@ class DiskSource(Source):
         return map_file(self._file.fileno(), start, end - start)
 
 
+class _SeekingDiskSource(FileObjectSource):
+    """A regular file where the system has no `preadv`, as on Windows."""
+
+    def map(self, start: int, end: int) -> memoryview:
+        """Map the file."""
+        return map_file(self._file.fileno(), start, end - start)
+
+
 def source_of(file: Any) -> Source:
     """Return the fastest way to read a file object."""
     if isinstance(file, io.TextIOBase):
         raise TypeError("the source is open in text mode; open it with 'rb'")
     raw = file.raw if type(file) is io.BufferedReader else file
-    if (
-        type(raw) is io.FileIO
-        and hasattr(os, "preadv")
-        and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
-        and file.tell() == 0
-    ):
-        return DiskSource(raw)
+    if type(raw) is io.FileIO and stat.S_ISREG(os.fstat(raw.fileno()).st_mode) and file.tell() == 0:
+        return DiskSource(raw) if hasattr(os, "preadv") else _SeekingDiskSource(file)
     return FileObjectSource(file)
 
 

@@ -52,7 +52,10 @@ def _flags(tensor: torch.Tensor) -> dict[str, bool] | None:
 def merge(outlines: Iterable[bytes], registry: pt.Registry | None) -> Any:
     """Return the union of the ranks' outlines."""
     # The coordinator need not know every rank's types: placeholders are saved again as they were.
-    trees = (pt.loads(data, unknown="keep", registry=registry) for data in dict.fromkeys(outlines))
+    # Tensors that stay in the index, such as sparse ones, lie on each rank's own GPU. They are
+    # compared and stored without that label.
+    options: Any = {"unknown": "keep", "device": "cpu", "registry": registry}
+    trees = (pt.loads(data, **options) for data in dict.fromkeys(outlines))
     merged = next(trees)
     for tree in trees:
         merged = _union(merged, tree, (), registry)

@@ -147,7 +147,9 @@ class PytreeReader(Located, StorageReader):
 
     def read_metadata(self) -> Metadata:
         """Read the index. Tensors are named by their paths, as `keystr` writes them."""
-        tree = self._store().index(types=self._types, registered_only=self._registered_only)
+        # An earlier release's index may name the GPU of the rank that wrote it.
+        options: Any = {"types": self._types, "registered_only": self._registered_only}
+        tree = self._store().index(device="cpu", **options)
         leaves, _ = pt.tree_flatten_with_path(tree, is_leaf=is_sharded, registry=self._registry)
         self._arrays = {pt.keystr(path): leaf for path, leaf in leaves if is_sharded(leaf)}
         described = {name: _describe(a.dtype, a.shape) for name, a in self._arrays.items()}

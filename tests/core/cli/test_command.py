@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +31,7 @@ def test_show(path):
     assert len(json.loads(command("show", "--json", "--depth", 1, path).stdout)["items"]) == 3
 
 
+@pytest.mark.posix
 def test_the_console_script_is_installed():
     script = Path(sys.executable).with_name("pytree-plugins")
     assert "convert" in subprocess.check_output([script, "--help"], text=True)
@@ -91,6 +91,7 @@ def test_plugins(tmp_path):
     assert "rival: in conflict" in output
 
 
+@pytest.mark.posix
 def test_a_closed_pipe_ends_quietly(path):
     pt.save(list(range(50_000)), path)
     arguments = [sys.executable, "-m", "pytree_plugins", "show", "--depth", "1", path]
@@ -101,7 +102,7 @@ def test_a_closed_pipe_ends_quietly(path):
 
 
 def on_a_terminal(*arguments):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     arguments = [sys.executable, "-m", "pytree_plugins", *arguments]
     environment = os.environ | {"TERM": "xterm", "TTY_INTERACTIVE": "1"}
     with subprocess.Popen(arguments, stdout=theirs, stderr=theirs, env=environment):
@@ -113,6 +114,7 @@ def on_a_terminal(*arguments):
     return output.decode()
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar_and_nothing_from_the_file(path):
     pt.save({HOSTILE: np.ones(1_000_000)}, path, metadata=HOSTILE)
     assert "8.0/8.0 MB" in on_a_terminal("verify", path)

@@ -1,6 +1,7 @@
 """The file as `docs/format.md` specifies it, read and written without the library."""
 
 import io
+import sys
 
 import msgpack
 import numpy as np
@@ -129,5 +130,7 @@ def test_the_file_of_format_version_1_still_opens():
         assert len(names) >= 50
         # NumPy 1 has no StringDType, and fewer axes.
         lacking = ["strings", "missing strings", "shapes"] if np.__version__ < "2" else []
+        if sys.platform == "win32":  # It has no PosixPath, and another longdouble.
+            lacking += ["paths", "dtypes"]
         for name in set(names).difference(lacking):
             assert_same(file.load(name), TREES[name], name)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pytree_plugins as pt
-from support import assert_same
+from support import assert_same, is_mapped
 
 
 @dataclasses.dataclass
@@ -43,9 +43,7 @@ def test_an_outdated_node_is_mapped_like_any_other(options, path):
     registry = family(version=2, upgrades={1: lambda fields: fields})
     (array,) = pt.tree_leaves(pt.load(path, mmap=True, registry=registry, **options))
     assert_same(array, np.arange(500_000))
-    with open("/proc/self/maps") as maps:
-        ranges = [line.split()[0].split("-") for line in maps if str(path) in line]
-    assert any(int(low, 16) <= array.ctypes.data < int(high, 16) for low, high in ranges)
+    assert is_mapped(array)
 
 
 def test_a_reader_goes_by_todays_keys():

@@ -8,7 +8,7 @@ import pytest
 
 import pytree_plugins as pt
 from corpus import Config, Level, Point, with_attributes
-from support import Counting, assert_same, rt
+from support import Counting, assert_same, is_mapped, rt
 
 STATE = {
     "optimizer": {"state": {0: Point(np.ones(2), [1, {"a": 2}]), "0": None}},
@@ -171,8 +171,7 @@ def test_arrays_converts_the_tree_but_not_what_a_plugin_keeps():
 def test_mmap_is_copy_on_write_and_survives_saving_over_its_file(path):
     pt.save({"w": np.arange(100_000)}, path)
     mapped = pt.load(path, mmap=True)
-    with open("/proc/self/maps") as maps:
-        assert str(path) in maps.read()
+    assert is_mapped(mapped["w"]) and not is_mapped(pt.load(path)["w"])
     mapped["w"][0] = -1
     assert pt.load(path)["w"][0] == 0
     pt.save(mapped, path)

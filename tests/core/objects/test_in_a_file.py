@@ -9,7 +9,7 @@ import pytest
 import ordinary
 import pytree_plugins as pt
 from ordinary import TRUST, Locked, Plain, Reduced, TupleState
-from support import command
+from support import command, is_mapped
 
 
 def model(size=2):
@@ -60,10 +60,7 @@ def test_a_template_matches_by_name():
 def test_mmap_reaches_their_arrays(path):
     pt.save(model(100_000), path, trust=TRUST)
     loaded = pt.load(path, trust=TRUST, mmap=True)
-    with open("/proc/self/maps") as maps:
-        ranges = [line.split()[0].split("-") for line in maps if str(path) in line]
-    for array in (loaded.w, loaded.odd.x, loaded.hooked.weights, loaded.made.value):
-        assert any(int(low, 16) <= array.ctypes.data < int(high, 16) for low, high in ranges)
+    assert all(map(is_mapped, [loaded.w, loaded.odd.x, loaded.hooked.weights, loaded.made.value]))
 
 
 def test_a_diff_compares_their_state(tmp_path):

@@ -108,6 +108,7 @@ def test_the_interpreter_waits_at_exit(tmp_path):
     assert pt.load(tmp_path / "slow").sum() == pt.load(tmp_path / "late").sum() == 2_000_000
 
 
+@pytest.mark.posix
 def test_a_forked_child_does_not_wait_for_its_parents_saves(path):
     code = """
         import os, threading, numpy as np

@@ -188,7 +188,7 @@ for step in itertools.count(1):
     with subprocess.Popen([sys.executable, "-c", code, tmp_path]) as trainer:
         try:
             deadline = time.monotonic() + 60
-            while (step := steps.load()) < 500:
+            while (step := steps.load()) < (100 if sys.platform == "win32" else 500):
                 assert step == steps.loaded_step
                 assert time.monotonic() < deadline
         finally:

@@ -1,6 +1,7 @@
 """Ways in which deleting old steps could cost a checkpoint."""
 
 import contextlib
+import os
 import uuid
 
 import pytest
@@ -36,6 +37,7 @@ def test_a_higher_step_does_not_displace_the_best_so_far(tmp_path):
     assert checkpoints.steps() == [2, 3, 5]
 
 
+@pytest.mark.posix
 def test_a_linked_directory_loses_only_its_link(tmp_path):
     pt.ShardedDirectory(tmp_path / "pretrained").commit({"w": 1})
     (tmp_path / "run").mkdir()
@@ -58,7 +60,7 @@ def test_a_steps_path_leads_to_it_from_any_working_directory(tmp_path):
     with contextlib.chdir(tmp_path):
         checkpoints = pt.Checkpoints("run")
         checkpoints.save(1, "one")
-        assert checkpoints.path(1) == "run/step-00000001.pytree"
+        assert checkpoints.path(1) == os.path.join("run", "step-00000001.pytree")
     assert pt.load(checkpoints.path(1)) == "one"
 
 

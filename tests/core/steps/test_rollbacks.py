@@ -100,6 +100,7 @@ def test_what_is_set_aside_is_never_deleted(run):
     ]
 
 
+@pytest.mark.posix
 def test_a_link_that_is_set_aside_still_leads_to_its_file(run):
     pt.save("elsewhere", run.parent / "model.pytree")
     (run / "step-00000400.pytree").symlink_to("../model.pytree")

@@ -169,6 +169,7 @@ def test_an_index_does_not_pass_for_its_checkpoint(grid, tmp_path):
             pt.verify(name)
 
 
+@pytest.mark.posix
 def test_more_shard_files_than_descriptors(tmp_path):
     write(tmp_path, np.zeros((60, 1)), rows=range(61), columns=(0, 1))
     code = """

@@ -7,7 +7,6 @@ import random
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import pytree_plugins as pt
 from corpus import Point
@@ -86,7 +85,7 @@ def written(write, *arguments, **keywords):
     [
         (pickle.dumps({"a": 1}), "a pickle"),
         (pickle.dumps({"a": 1}, 0), "a pickle"),
-        (safetensors.numpy.save({"a": np.ones(1)}), "safetensors.*convert"),
+        (b"\x08" + bytes(7) + b"{}      ", "safetensors.*convert"),
         (written(np.savez, a=np.ones(1)), r"\.npz.*convert"),
         (written(np.save, np.ones(1)), r"\.npy"),
         (gzip.compress(SMALL), "gzip.*decompress"),

@@ -3,7 +3,6 @@
 import builtins
 import bz2
 import errno
-import fcntl
 import gzip
 import io
 import lzma
@@ -17,6 +16,8 @@ import pytest
 
 import pytree_plugins as pt
 from support import assert_same
+
+fcntl = pytest.importorskip("fcntl")
 
 
 def test_a_write_that_fails_only_at_close_leaves_the_old_file(path, monkeypatch):

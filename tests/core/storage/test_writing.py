@@ -82,6 +82,7 @@ def test_two_writers_and_a_reader_on_one_path(path):
 
 
 @pytest.mark.parametrize("room", [10, 3_000_000, 8_004_100])
+@pytest.mark.posix
 def test_a_full_disk(path, room):
     pt.save("old", path)
     code = f"""
@@ -112,9 +113,11 @@ def test_the_order_of_syncs_and_the_rename(tmp_path, monkeypatch, fsync):
     monkeypatch.setattr(os, "replace", lambda *paths: (events.append("rename"), replace(*paths)))
     pt.save(1, path := tmp_path / "new" / "file", fsync=fsync)
     file, *folders = (place.stat().st_ino for place in (path, path.parent, tmp_path))
+    folders = [] if sys.platform == "win32" else folders
     assert events == ([file, "rename", *folders] if fsync else ["rename"])
 
 
+@pytest.mark.posix
 def test_umask_mode_and_symlinks(tmp_path, path):
     run_python("import os; os.umask(0o022); pt.save(1, sys.argv[1])", path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o644
@@ -127,9 +130,12 @@ def test_umask_mode_and_symlinks(tmp_path, path):
     assert pt.load(path) == 3
 
 
-@pytest.mark.parametrize("name", ["a/b/no-suffix", "x.npz", "é" * 127, "a::b [1]*", "\udc80"])
+ONLY_POSIX_NAMES = [pytest.param(name, marks=pytest.mark.posix) for name in ("a::b [1]*", "\udc80")]
+
+
+@pytest.mark.parametrize("name", ["a/b/no-suffix", "x.npz", "é" * 127, *ONLY_POSIX_NAMES])
 def test_any_name_under_the_home_directory(tmp_path, monkeypatch, name):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if sys.platform == "win32" else "HOME", str(tmp_path))
     pt.save(1, f"~/{name}")
     assert pt.load(tmp_path / name) == pt.load(f"~/{name}") == 1
 
@@ -139,7 +145,7 @@ def test_errors_of_the_system_name_the_users_path(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     for operation, name, error in [
         (pt.load, "missing", FileNotFoundError),
-        (lambda target: pt.save(1, target), "file/below", NotADirectoryError),
+        (lambda target: pt.save(1, target), "file/below", (NotADirectoryError, FileExistsError)),
         (lambda target: pt.save(1, target), ".", IsADirectoryError),
     ]:
         with pytest.raises(error) as caught:
@@ -151,6 +157,7 @@ TREE = {"large": np.arange(1_000_000), "small": np.arange(3), "last": np.ones(20
 
 
 @pytest.mark.parametrize("select", [(), ("last",)])
+@pytest.mark.posix
 def test_a_fifo_is_written_and_read_in_one_pass(path, select):
     os.mkfifo(path)
     writer = threading.Thread(target=pt.save, args=(TREE, path))
@@ -201,32 +208,10 @@ def test_file_objects_of_other_kinds(path):
         pt.load(pt.dumps(1))
 
 
+@pytest.mark.posix
 def test_standard_output_that_is_a_file_is_not_replaced(path):
     path.write_bytes(b"log")
     with path.open("ab") as log:
         code = "import pytree_plugins as pt; pt.save(1, '/dev/stdout')"
         subprocess.run([sys.executable, "-c", code], stdout=log, check=True)
     assert path.read_bytes() == b"log" + pt.dumps(1)
-
-
-def test_without_the_calls_that_only_posix_has(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTREE_PLUGINS_PURE", "1")  # A compiled module cannot be imported twice.
-    code = """
-        import mmap, os, numpy as np
-        pt.dumps([np.ones(1), {1}])  # Others' imports must still see the real platform.
-        for name in ("preadv", "posix_fallocate", "chown", "register_at_fork"):
-            delattr(os, name)
-        del mmap.MADV_HUGEPAGE
-        for name in [name for name in sys.modules if name.startswith("pytree_plugins")]:
-            del sys.modules[name]
-        sys.platform, sys.modules["fcntl"] = "win32", None
-        import pytree_plugins as pt
-        checkpoints = pt.Checkpoints(sys.argv[1], keep=1)
-        open(os.path.join(sys.argv[1], ".step-00000001.pytree." + "0" * 16 + ".pytree-tmp"), "w")
-        for step in (1, 2, 2):
-            checkpoints.save_async(step, np.full(1_000_000, step)).result()
-        print(checkpoints.load(mmap=True).sum(), sorted(os.listdir(sys.argv[1])))
-    """
-    assert (
-        run_python(code, tmp_path).stdout == "2000000 ['pytree-run.json', 'step-00000002.pytree']\n"
-    )

@@ -1,0 +1,93 @@
+"""Open, replace and delete files on Windows, where an open file is in the way of all three.
+
+A file can be renamed or deleted while it is open only if every reader has allowed that, and even
+then no other file can be renamed over it. Our readers allow it. Python's `open` does not, nor do
+many virus scanners, so those are waited for.
+"""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+_SECONDS_FOR_OTHER_PROGRAMS = 10.0
+_SECONDS_FOR_A_LOAD = 0.5
+_GENERIC_READ, _SHARE_ALL, _OPEN_EXISTING, _NORMAL = 0x80000000, 7, 3, 0x80
+
+
+def patiently(action: Callable[[], Result], seconds: float = _SECONDS_FOR_OTHER_PROGRAMS) -> Result:
+    """Do something, trying again for a while if a file is in use."""
+    deadline, pause = time.monotonic() + seconds, 0.001
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(pause := min(2 * pause, 0.02))
+
+
+def open_shared(path: str, flags: int) -> int:
+    """Be an `opener` for reading that lets others rename and delete the file meanwhile."""
+    if os.path.isdir(path):  # Windows itself says only that access is denied.
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+    # A file cannot be opened in the instant in which it is being replaced.
+    return patiently(partial(_open_shared, path, flags), _SECONDS_FOR_A_LOAD)
+
+
+def _open_shared(path: str, flags: int) -> int:
+    assert sys.platform == "win32"
+    import ctypes
+    import msvcrt
+
+    if "\0" in path:
+        raise ValueError("embedded null character")
+    handle = _create_file()(path, _GENERIC_READ, _SHARE_ALL, None, _OPEN_EXISTING, _NORMAL, None)
+    if handle == -1:
+        raise ctypes.WinError(ctypes.get_last_error())
+    return msvcrt.open_osfhandle(handle, flags)
+
+
+@cache
+def _create_file() -> Any:
+    assert sys.platform == "win32"
+    import ctypes
+    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
+
+    function = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+    function.argtypes = [LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE]
+    function.restype = ctypes.c_ssize_t
+    return function
+
+
+def replace(new: str, path: str, aside: str) -> None:
+    """Rename a file over another. If that one stays open, it first gets the name `aside`."""
+    with suppress(PermissionError):
+        return patiently(partial(os.replace, new, path), _SECONDS_FOR_A_LOAD)
+    patiently(partial(_replace_in_two_steps, new, path, aside))
+    with suppress(OSError):  # It is mapped.
+        os.unlink(aside)
+
+
+def _replace_in_two_steps(new: str, path: str, aside: str) -> None:
+    with suppress(FileNotFoundError):  # Another writer is between its own two steps.
+        os.rename(path, aside)
+    try:
+        os.replace(new, path)
+    except BaseException:
+        with suppress(OSError):
+            os.rename(aside, path)
+        raise
+
+
+def remove(path: str, aside: str) -> None:
+    """Delete a file. It is renamed first, as its name may otherwise stay until it is closed."""
+    os.rename(path, aside)
+    with suppress(OSError):  # It is mapped.
+        os.unlink(aside)
