@@ -1,8 +1,10 @@
 # Each target creates the virtual environment that it needs.
+# The tests start hundreds of processes, which would each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 600
-NEWER_PYTHON ?= python3.14
+NEWER_PYTHON ?= python3.15
 PYTEST_OPTIONS := -q -n auto --maxprocesses 4 --dist loadfile
 QUICK := 'not slow and not large and not javascript'
 WINDOWS := tests/windows/wine.sh

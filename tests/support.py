@@ -161,7 +161,9 @@ def is_mapped(array):
 def command(*arguments, status=0, **options):
     """Run the `pytree-plugins` command, check its exit status, and return the finished process."""
     arguments = [sys.executable, "-m", "pytree_plugins", *map(str, arguments)]
-    process = subprocess.run(arguments, capture_output=True, text=True, timeout=300, **options)
+    process = subprocess.run(
+        arguments, capture_output=True, encoding="utf-8", errors="replace", timeout=300, **options
+    )
     assert process.returncode == status, process.stdout + process.stderr
     return process
 

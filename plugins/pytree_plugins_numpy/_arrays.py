@@ -208,13 +208,13 @@ def _users_attributes(value: NDArray[Any]) -> dict[str, Any]:
     return {name: item for name, item in vars(value).items() if name not in _NUMPYS_ATTRIBUTES}
 
 
-def _mapped_to_array(value: Any) -> pt.Array | None:
+def _unmapped(value: Any) -> NDArray[Any]:
     if others := vars(value).keys() - {"_mmap", "filename", "offset", "mode"}:
         raise pt.UnsupportedTypeError(
             f"a memmap comes back as a plain array, without its attribute {min(others)!r};"
             " delete that, or save it beside the array"
         )
-    return to_array(np.asarray(value))
+    return np.asarray(value)
 
 
 def _view_type(cls: type, name: str) -> pt.LeafType:
@@ -259,18 +259,6 @@ TYPES: list[pt.Declaration] = [
     ),
     _view_type(np.recarray, "numpy.recarray"),
     _view_type(np.matrix, "numpy.matrix"),
-    pt.ArrayType(
-        np.memmap,
-        serialized_type_name="numpy.memmap",
-        framework="numpy",
-        to_array=_mapped_to_array,
-        from_array=from_array,  # A plain array: the checkpoint has its elements, and not its file.
-        default=False,
-        cast=cast,
-        filler=_filler,
-        array_spec=_spec,
-        fallback=True,
-    ),
-    # Making one by trust would open, or overwrite, a file of the checkpoint's choice.
-    pt.Refusal(np.memmap, advice="save np.asarray(x), which copies nothing", fallback=True),
+    # It is not declared, or a file could hold the class, whose call opens or overwrites a file.
+    pt.Refusal(np.memmap, advice="save np.asarray(x)", fallback=True, substitute=_unmapped),
 ]

@@ -18,13 +18,15 @@ from .terminal import complain, complain_of
 
 _CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 _INTERRUPTED = 130
+# Python would give a pipe on Windows a code page that has no lines to draw a tree with.
+_OUTPUT_ENCODING = "utf-8" if sys.platform == "win32" else None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = _parser().parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(errors="replace", encoding=_OUTPUT_ENCODING)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -32,7 +32,7 @@ def opened(source: NamedPlace, run_pickle: bool, **options: Any) -> Iterator[Con
         if kind == "pytree":
             with open_checkpoint(place, options.get("limits")) as file:
                 if file.is_index_alone():
-                    raise ConversionError(f"{place.name} is only an index; give its directory")
+                    raise ConversionError("this is only an index; convert its directory")
             yield stack.enter_context(neutral.opened(place, **options))
         else:
             yield _read(place, kind, run_pickle, options, stack)._replace(notes=notes)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from .._base.array import BYTEARRAY_INFO, Array
-from .._base.errors import PytreeError, UnsupportedTypeError
+from .._base.errors import PytreeError, UnsupportedTypeError, from_encoder
 from .._base.keys import split_keys
 from .._base.limits import Limits
 from .._base.placeholder import Placeholder, StoredType, stored_type_of
@@ -21,7 +21,7 @@ from .._objects.trust import Trust
 from .._trees.lazy import LazyArray, source_of
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit, Ordering
-from .._types.declarations import ArrayType, NodeType, TypeDeclaration
+from .._types.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
 from .arrays import ArrayRows, array_in_metadata
 from .declared import DeclaredTypes
 from .groups import Group, Row
@@ -84,6 +84,9 @@ class Handlers:
         return Handler(lambda v: self._omitted(v) if omit(v) else get().take_apart(v))
 
     def _fallback_handler(self, cls: type) -> Handler:
+        claim = self._walker.claim(cls)
+        if isinstance(claim, Refusal) and claim.substitute is not None and claim.cls is cls:
+            return Handler(partial(self._substituted, claim.substitute, cache(self.handler_of)))
         if (declared := self.types.declared(cls, with_fallbacks=True)) is None:
             return self.object_handler(cls)
         handler = self._declared_handler(*declared)
@@ -105,6 +108,14 @@ class Handlers:
                 raise
 
         return Handler(take_apart)
+
+    @staticmethod
+    def _substituted(substitute: Any, handler_of: Callable[[type], Handler], value: Any) -> Row:
+        try:
+            other = substitute(value)
+        except Exception as error:
+            raise from_encoder(error, "find a substitute for", class_name(type(value)))
+        return handler_of(type(other)).take_apart(other)
 
     def instead_of(self, value: Any, error: PytreeError | None) -> Row:
         """Note why a value cannot be saved, unless it is code in a context that may hold code.

@@ -312,7 +312,8 @@ class Walk:
         """Return the value at hand, and the new ones of its class that follow it in its holder."""
         frame, cls = self._stack[-1], type(value)
         found: dict[int, Any] = {}
-        for cell in frame.cells[frame.at :]:
+        is_a_cell = frame.cells[frame.at] is value  # A substitute is not.
+        for cell in frame.cells[frame.at :] if is_a_cell else [value]:
             if type(cell) is cls and key_of(cell) not in self._memo:
                 found[key_of(cell)] = cell
         return list(found.values())

@@ -93,7 +93,7 @@ def _name_beside(path: str) -> str:
 
 
 def remove(path: str, *, wait: bool) -> bool:
-    """Delete a file, if it exists. Return false if it is in use, unless that is to be waited for."""
+    """Delete a file, if it exists. If it is in use, wait, or else return false."""
     with suppress(FileNotFoundError):
         if sys.platform != "win32":
             os.unlink(path)

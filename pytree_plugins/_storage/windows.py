@@ -50,7 +50,9 @@ def _open_shared(path: str, flags: int) -> int:
         raise ValueError("embedded null character")
     handle = _create_file()(path, _GENERIC_READ, _SHARE_ALL, None, _OPEN_EXISTING, _NORMAL, None)
     if handle == -1:
-        raise ctypes.WinError(ctypes.get_last_error())
+        error = ctypes.WinError(ctypes.get_last_error())
+        code = error.errno or errno.EINVAL
+        raise OSError(code, os.strerror(code), path)  # As `open` words it.
     return msvcrt.open_osfhandle(handle, flags)
 
 

@@ -280,6 +280,9 @@ class Refusal:
     With `fallback=True`, so do families and `omit=`, and the refusal only supplies the advice.
     Trust overrules a refusal only if it has `unless_trusted=True`. A fallback one without that
     also keeps a load from making the class by trust, and so from getting around a `decode`.
+
+    A fallback one may give a `substitute`: a function from an instance of exactly this class to a
+    value of a declared class, which a save stores in its place, as it does an array for a memmap.
     """
 
     cls: type
@@ -287,6 +290,7 @@ class Refusal:
     advice: str
     fallback: bool = False
     unless_trusted: bool = False
+    substitute: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.cls, type):

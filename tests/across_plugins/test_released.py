@@ -38,7 +38,7 @@ LIBRARIES = {
     "omegaconf_parts": "omegaconf",
     "more_stdlib": "collections",
     "hints": "typing",
-    "everyday": "numpy",
+    "everyday": "datetime",
     "more_torch": "torchao",
     "lazy_torch": "torch",
 }

@@ -1,18 +1,11 @@
-"""A memmap, and the result of `isocalendar()`."""
+"""The result of `isocalendar()`."""
 
 import datetime
 
-import numpy as np
+from support import assert_same as check
 
-from support import assert_same
+__all__ = ["check", "examples"]
 
 
 def examples():
-    return {
-        "memmap": np.arange(3, dtype="i4").view(np.memmap),
-        "week": datetime.date(2024, 1, 1).isocalendar(),
-    }
-
-
-def check(loaded, example):
-    assert_same(loaded, np.asarray(example) if isinstance(example, np.memmap) else example)
+    return {"week": datetime.date(2024, 1, 1).isocalendar()}

@@ -1,6 +1,7 @@
 import mmap
 import re
 import tracemalloc
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -304,3 +305,14 @@ def test_instance_attributes_are_kept_and_caches_are_not(make):
     tagged.unit, tagged._step = "m", 3
     loaded = rt(tagged)
     assert (loaded.unit, loaded._step) == ("m", 3)
+
+
+@pytest.mark.parametrize(
+    ("platform", "kind", "is_copy"),
+    [("gpu", "device", True), ("gpu", "pinned_host", False), ("cpu", "device", False)],
+)
+def test_only_a_devices_own_memory_is_copied_by_reading_it(platform, kind, is_copy):
+    from pytree_plugins_jax._arrays import is_in_host_memory
+
+    sharding = SimpleNamespace(device_set=[SimpleNamespace(platform=platform)], memory_kind=kind)
+    assert is_in_host_memory(sharding) is not is_copy

@@ -271,3 +271,11 @@ def test_threads_share_a_block_but_prefer_their_own():
         assert owner() == "worker"  # The older block has ended first.
         worker.submit(theirs.__exit__, None, None, None).result()
     assert is_undone()
+
+
+def test_replicas_in_a_sharded_index_agree_whichever_gpu_they_are_on():
+    from pytree_plugins_torch.distributed._outline import merge
+
+    (tagged := torch.ones(2)).tag = 1  # Such a tensor stays in the index.
+    merged = merge([as_if_on(f"cuda:{rank}", {"t": tagged}) for rank in range(2)], None)
+    assert pt.dumps(merged) == pt.dumps({"t": tagged})

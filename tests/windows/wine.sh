@@ -10,6 +10,8 @@ export WINEPREFIX=$home/prefix WINEDEBUG=-all WINEPATH="Z:$home/python;Z:$home/p
 # NumPy needs parts of the C runtime that wine 8 lacks, so conda's own is used. The other three
 # would ask to be downloaded, or open a debugger.
 export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml=;winedbg.exe=d"
+# Without cached bytecode, each of the tests' processes would take seconds to start.
+unset PYTHONDONTWRITEBYTECODE
 
 install() {
     python3 -m pip install -q --no-compile --target "$packages" --upgrade --platform win_amd64 \

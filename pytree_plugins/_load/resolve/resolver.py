@@ -173,7 +173,7 @@ class Resolver:
         if not absent and any(
             p.distribution == stored.distribution for p in self.walker.registry.plugins()
         ):
-            advice = f"the {stored.distribution} here lacks it; upgrade that, or Python or the type's library"
+            advice = f"the {stored.distribution} here lacks it; upgrade that, its library or Python"
         advice += f" and import {printable(stored.module)}" if stored.module else ""
         other = "another framework as arrays=" if stored.framework else "unknown='keep'"
         return Unknown(f"{advice}, or pass {other}")

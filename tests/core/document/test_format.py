@@ -131,6 +131,6 @@ def test_the_file_of_format_version_1_still_opens():
         # NumPy 1 has no StringDType, and fewer axes.
         lacking = ["strings", "missing strings", "shapes"] if np.__version__ < "2" else []
         if sys.platform == "win32":  # It has no PosixPath, and another longdouble.
-            lacking += ["paths", "dtypes"]
+            lacking += ["paths", "namespaces", "dtypes"]
         for name in set(names).difference(lacking):
             assert_same(file.load(name), TREES[name], name)

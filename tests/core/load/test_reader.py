@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -177,12 +178,12 @@ def test_threads_share_a_reader(on_disk, path):
 
 def test_a_reader_keeps_the_file_that_it_opened(path):
     pt.save(TREE, path)
-    descriptors = len(os.listdir("/dev/fd"))
+    descriptors = sys.platform != "win32" and len(os.listdir("/dev/fd"))
     with pt.Reader(path) as file:
         pt.save("another", path)
         mapped = file.load(mmap=True)
     assert_same(mapped, TREE)
-    assert len(os.listdir("/dev/fd")) == descriptors
+    assert sys.platform == "win32" or len(os.listdir("/dev/fd")) == descriptors
 
 
 @pytest.mark.parametrize("name", TREES)

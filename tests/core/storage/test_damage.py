@@ -1,9 +1,11 @@
 """Damage is always noticed, and files of other kinds are recognised."""
 
+import gc
 import gzip
 import io
 import pickle
 import random
+import re
 
 import numpy as np
 import pytest
@@ -59,12 +61,13 @@ def test_300_random_flips_in_a_large_file():
 def test_damage_names_its_path_and_the_rest_can_be_rescued(path):
     data = pt.dumps(LARGE)
     for read in readers(path):
+        gc.collect()  # The last error holds a mapping, and Windows writes to no mapped file.
         with pytest.raises(pt.CorruptFileError, match=r"damaged at \['b'\];"):
             read(flipped(data, len(data) // 2))
     for name in ("a", "c", "tiny", "n"):
         assert_same(pt.load(path, select=(name,)), LARGE[name])
     assert (pt.load(path, verify=False)["b"] != 1).sum() == 1
-    with pytest.raises(pt.CorruptFileError, match=str(path)):
+    with pytest.raises(pt.CorruptFileError, match=re.escape(str(path))):
         pt.load(path)
 
 
