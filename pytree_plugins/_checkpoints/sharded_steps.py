@@ -68,7 +68,11 @@ class ShardedCheckpoints(ABC):
         Once the step is committed, `save` has one process call `tidy()`, which deletes old steps.
         """
         number, chosen = step_number(step), {**self._access, **self._run.save_options, **options}
-        self.on_leader(partial(self._run.begin_save, number, chosen.get("metadata")))
+
+        def begin() -> None:  # Its result would be sent to every process.
+            self._run.begin_save(number, chosen.get("metadata"))
+
+        self.on_leader(begin)
         tidy = partial(self._run.end_save, number, is_folder=True)
         return save(self.path(number), tidy, **chosen)
 
