@@ -11,9 +11,10 @@ CLASSES: tuple[type, ...] = (
 
 
 def _refuse(value: Any) -> NoReturn:
+    name = type(value).__name__
     raise pt.UnsupportedTypeError(
-        f"only the class {type(value).__name__} is stored without trust, and not its instances; "
-        "leave this one out with omit="
+        f"only the class {name} is stored without trust, and not its instances; "
+        f"leave this one out with omit=lambda v: type(v) is {name}"
     )
 
 

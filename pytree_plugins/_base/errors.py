@@ -61,6 +61,10 @@ class ForeignFileError(FormatError):
     """A file that does not even start like ours, as opposed to one that is too new."""
 
 
+class EmptyFileError(ForeignFileError, CorruptFileError):
+    """A file with no bytes at all: one that was cut short, of whatever format."""
+
+
 class MissingFileError(CorruptFileError):
     """An index names a file that is not there, perhaps because a later save has replaced both."""
 

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 from .text import printable
 
+_KEYS_AT_EACH_END = 8
+
 
 @dataclass(frozen=True, slots=True)
 class SequenceKey:
@@ -43,7 +45,12 @@ class GetAttrKey:
 
 
 class Part(str):
-    """A step into something that is not a child, such as a context. Only errors show one."""
+    """A step into something that is not a child, such as a set's items. Only errors show one."""
+
+    @classmethod
+    def inside(cls, type_name: str) -> "Part":
+        """Return the step into a node's context or a leaf's payload."""
+        return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:
         return "<" + self + ">"
@@ -110,8 +117,12 @@ def keystr(path: Iterable[object], *, simple: bool = False, separator: str = "")
 
 
 def where(path: Iterable[object]) -> str:
-    """Name a place for a message, where an empty string would not do."""
-    return keystr(path) or "the root"
+    """Name a place for a message: never with an empty string, nor with hundreds of keys."""
+    keys = list(path)
+    if (hidden := len(keys) - 2 * _KEYS_AT_EACH_END) > _KEYS_AT_EACH_END:
+        first, last = keys[:_KEYS_AT_EACH_END], keys[-_KEYS_AT_EACH_END:]
+        return f"{keystr(first)} ... {hidden:,} more ... {keystr(last)}"
+    return keystr(keys) or "the root"
 
 
 def bare(key: object) -> Any:

@@ -1,7 +1,7 @@
 """What stands in a tree for something that could not be stored, or could not be built."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .array import Array
 from .keys import Key, bare, keystr
@@ -79,6 +79,14 @@ class Placeholder:
             if bare(own) == bare(key):
                 return child
         raise KeyError(key)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            problem = f"a Placeholder has no attribute {name!r}"
+            if name not in Placeholder.__slots__ and name in map(bare, self.keys):
+                problem += f"; for that of the stored {self.type_name}, use [{name!r}]"
+            raise AttributeError(problem)
 
     __iter__ = None  # `__getitem__` takes keys, so Python must not iterate by position.
 

@@ -122,6 +122,6 @@ def _path_along(route: list[tuple[Entry, int]]) -> tuple[Any, ...]:
         elif in_tail < 0:
             path.append(shown_key(holder, cell % holder.size))
         elif in_tail == 0 and holder.kind != ATTRIBUTED:
-            path.append(Part("context" if holder.kind == NODE else "payload"))
+            path.append(Part.inside(holder.type.label))
         are_attributes = in_tail == 1
     return tuple(path)

@@ -1,6 +1,7 @@
 """Make one live value of a stored type from its live parts, upgrading them if need be."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 from .._base.errors import PytreeError, StructureError, UnsupportedTypeError, from_plugin
@@ -10,7 +11,9 @@ from .._base.text import cause
 from .._document.scheduling import can_be_empty
 from .._document.table import Shape
 from .._document.wire import NODE
-from .._objects.attributes import TYPE_HINT, set_state, type_hint_of
+from .._objects.attributes import TYPE_HINT, set_state, slots_of, type_hint_of
+from .._objects.hooks import has_setstate
+from .._objects.object_types import RESERVED
 from .._trees.lazy import LazyArray
 from .._trees.nodes import check_attributes
 from .._types.codecs import Codec, as_pairs, as_parts, codec_of
@@ -68,7 +71,7 @@ class Constructor:
             kinds, keys, children, context = self._upgraded(keys, children, context)
             return self._codec.join(kinds, keys, children, context)
         except Exception as error:
-            raise self._failure(error)
+            raise self._failure(error, keys)
 
     def leaf(self, payload: Any) -> Any:
         """Make a leaf."""
@@ -121,7 +124,7 @@ class Constructor:
                 static = upgrade(static)
             self.declaration.fill(value, static)
         except Exception as error:
-            raise self._failure(error)
+            raise self._failure(error, keys)
 
     def _upgraded(
         self, keys: Any, children: list[Any], context: Any
@@ -133,7 +136,16 @@ class Constructor:
             pairs, context = upgrade(list(pairs), context)
         return as_parts(pairs, context)
 
-    def _failure(self, error: Exception) -> PytreeError:
+    def _failure(self, error: Exception, keys: Any = ()) -> PytreeError:
+        cls = self.declaration.cls
+        is_slotted = self._is_object and not cls.__dictoffset__ and not has_setstate(cls)
+        if is_slotted and isinstance(error, (AttributeError, TypeError)):
+            for kind, key in zip(cycle(self._kinds), keys):
+                if kind == "a" and key not in RESERVED and key not in slots_of(cls):
+                    return StructureError(
+                        f"{self._type.label} no longer has the slot {key!r}, which the file has a "
+                        "value for; add the slot again, or a __setstate__ that takes the old state"
+                    )
         return from_plugin(error, "rebuild", self._type.label)
 
 

@@ -46,6 +46,8 @@ METHOD_DEFINITIONS = (
 _NEW, _NEW_WITH_KEYWORDS = vars(copyreg)["__newobj__"], vars(copyreg)["__newobj_ex__"]
 _RECONSTRUCTOR = vars(copyreg)["_reconstructor"]  # Private, but every old pickle names it.
 
+_NAMELESS = "code is stored by the name that imports it, and no name leads to this"
+
 _ANSWERS: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("answers", default=None)
 
 
@@ -88,8 +90,8 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     if is_bound(value):
         return _method(value)
     if isinstance(value, FunctionType | BuiltinFunctionType | ModuleType):
-        what = "a module" if isinstance(value, ModuleType) else "code that no name leads to"
-        raise CannotReduceError(f"it is {what}")
+        what = "it is a module" if isinstance(value, ModuleType) else _NAMELESS
+        raise CannotReduceError(what)
     try:
         reduced = _ask_once(value, reducer or hooks.reduce_ex)
         if not isinstance(reduced, str):
@@ -99,9 +101,7 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     except Exception as error:
         reason = f"it cannot be copied ({cause(error)})"
         is_code = has_own_name(value)
-        raise CannotReduceError(
-            "it is code that no name leads to" if is_code else reason
-        ) from error
+        raise CannotReduceError(_NAMELESS if is_code else reason) from error
     if (name := name_of_constant(value, reduced)) is None:
         raise CannotReduceError(f"it calls itself {reduced!r}, and its module has no such name")
     return _named(name, value)

@@ -50,13 +50,20 @@ class DeclaredTypes:
         self.declarations[stored] = claim.declaration
         return claim.declaration, stored
 
+    def substitute_for(self, cls: type) -> Callable[[Any], Any] | None:
+        """Return what gives the value to store for an instance of a refused class, if anything."""
+        catalog = catalog_of(self._walker.registry)
+        refusal = catalog.refusal_of(cls, fallback=True) if is_hashable(cls) else None
+        return refusal.substitute if refusal is not None and refusal.cls is cls else None
+
     def add_found_by_name(self, stored: StoredType, cls: type, *, is_trusted: bool) -> None:
         """Note a class that a load will have to find by its name."""
         known = self._classes.get(name := name_in(stored))
         if known is not None and known is not cls:
             raise UnsupportedTypeError(
                 f"two different classes are called {stored.label}, and a load could not tell "
-                "them apart; declare them under two names with pt.register"
+                "them apart. If the class was defined again, as when a notebook's cell is run "
+                "again, make the older objects again; otherwise give the two different names"
             )
         self._classes[name] = cls
         if known is None and (reason := why_not_found(cls, is_trusted=is_trusted)):

@@ -21,7 +21,7 @@ from .._objects.trust import Trust
 from .._trees.lazy import LazyArray, source_of
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit, Ordering
-from .._types.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
+from .._types.declarations import ArrayType, NodeType, TypeDeclaration
 from .arrays import ArrayRows, array_in_metadata
 from .declared import DeclaredTypes
 from .groups import Group, Row
@@ -84,10 +84,9 @@ class Handlers:
         return Handler(lambda v: self._omitted(v) if omit(v) else get().take_apart(v))
 
     def _fallback_handler(self, cls: type) -> Handler:
-        claim = self._walker.claim(cls)
-        if isinstance(claim, Refusal) and claim.substitute is not None and claim.cls is cls:
-            return Handler(partial(self._substituted, claim.substitute, cache(self.handler_of)))
         if (declared := self.types.declared(cls, with_fallbacks=True)) is None:
+            if (substitute := self.types.substitute_for(cls)) is not None:
+                return Handler(partial(self._substituted, substitute, cache(self.handler_of)))
             return self.object_handler(cls)
         handler = self._declared_handler(*declared)
 

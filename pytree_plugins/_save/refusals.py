@@ -7,6 +7,7 @@ from .._base.errors import BrokenAtSaveError, PluginError, UnsupportedTypeError
 from .._base.keys import check_keys, wrap_keys
 from .._base.scalars import is_hashable
 from .._base.text import brief, cause, what_is
+from .._objects.code import is_code
 from .._objects.names import has_own_name
 from .._objects.object_types import TrustRequirement
 from .._trees.nodes import check_attributes
@@ -19,20 +20,26 @@ def unsupported(
     value: Any, registry: Registry, advice: str | None = None, reason: str | None = None
 ) -> UnsupportedTypeError:
     """Return the error for a value that no trust would save, for the `reason` given."""
+    omit = _omit_advice(value)
     if refusal := catalog_of(registry).refusal_of(type(value), fallback=True):
         advice = refusal.advice
     elif not is_hashable(type(value)):
-        advice = "its metaclass has no __hash__, so it cannot be declared; pass omit="
+        advice = f"its metaclass has no __hash__, so it cannot be declared; {omit}"
     elif advice is not None:
         advice += f". Trust would not help, as {reason}"
     elif has_own_name(value):
-        advice = (
-            f"code is stored only by its name, and {reason}; define it at the top of a module, "
-            "or pass omit=callable for a placeholder"
-        )
+        advice = f"{reason}; define it at the top of a module, or {omit}"
     else:
-        advice = f"no plugin declares it, and {reason}; declare it with pt.register, or pass omit="
+        advice = f"{reason}; store the data that it is made from, or {omit}"
     return _refused(value, registry, advice)
+
+
+def _omit_advice(value: Any) -> str:
+    """Say how to leave out just this kind of value."""
+    test = (
+        "callable" if is_code(value) else f"lambda v: type(v).__name__ == {type(value).__name__!r}"
+    )
+    return f"leave it out with omit={test}"
 
 
 def untrusted(
@@ -43,14 +50,14 @@ def untrusted(
     policy: TrustPolicy,
 ) -> UnsupportedTypeError:
     """Return the error for a value that more trust would save."""
-    add = trust_advice(lacks, policy) + policy.why_not_covered(lacks)
+    add, remark = trust_advice(lacks, policy), policy.why_not_covered(lacks)
     if advice is not None:
         advice = f"{advice}; or {add}"
     elif has_own_name(value):
-        advice = f"code is stored by name, if it is trusted; {add}, or pass omit=callable"
+        advice = f"code is stored by name, if it is trusted; {add}, or {_omit_advice(value)}"
     else:
-        advice = f"no plugin declares it; {add}, declare it with pt.register, or pass omit="
-    return _refused(value, registry, advice)
+        advice = f"no plugin declares it, so it needs trust; {add} to the save and the load"
+    return _refused(value, registry, advice + remark)
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:

@@ -299,8 +299,8 @@ class Walk:
                 kind = shape.key_kinds[position % len(shape.key_kinds)]
                 key: Any = keys[position]
                 path += [GetAttrKey(key)] if are_attributes else wrap_keys(kind, [key])
-            elif frame.is_at_static_data():
-                path.append(Part("context" if shape.kind == wire.NODE else "payload"))
+            elif frame.is_at_static_data() and shape.type is not None:
+                path.append(Part.inside(shape.type.label))
             are_attributes = in_tail == 1
         return path
 

@@ -11,12 +11,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import BinaryIO
 
-from . import windows
 from .permissions import check_writable, copy_permissions
 from .writer import Sink
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    from . import windows
+
+    OPENER = windows.open_shared
+else:
     import fcntl
+
+    OPENER = None  # For `open`, so that a file that is being read can still be replaced.
 
 _TEMP_NAME = r"\.(.*)\.[0-9a-f]{16}\.pytree-tmp"
 _BUFFER_BYTES = 64 << 10

@@ -2,7 +2,7 @@
 
 import re
 
-from .._base.errors import CorruptFileError, ForeignFileError
+from .._base.errors import CorruptFileError, EmptyFileError, ForeignFileError
 from .framing import MAGIC
 
 _CONVERT = "convert it with `pytree-plugins convert SOURCE TARGET`"
@@ -71,4 +71,4 @@ def check_magic(start: bytes) -> None:
     wrong = sum(ours != theirs for ours, theirs in zip(MAGIC, start, strict=False))
     if start and wrong <= len(start[: len(MAGIC)]) // 8:
         raise CorruptFileError("the file's marker is damaged or cut short; restore it from a copy")
-    raise ForeignFileError(_ADVICE[kind])
+    raise (ForeignFileError if start else EmptyFileError)(_ADVICE[kind])

@@ -27,6 +27,7 @@ def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
     if hasattr(location, "read") or hasattr(location, "write"):
         return FileObjectPlace(location)
     hint = "; for the bytes of a file, use loads" if isinstance(location, bytes | bytearray) else ""
+    hint = "; a save takes the tree first" if isinstance(location, dict | list | tuple) else hint
     raise TypeError(
         f"expected a path, a URL or a binary file object, not {type(location).__name__}{hint}"
     )

@@ -3,16 +3,14 @@
 import errno
 import io
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple, Self
 
-from . import atomic, windows
+from . import atomic
 from .sources import MemorySource, Source, source_of
 from .writer import Sink
 
-_OPENER = windows.open_shared if sys.platform == "win32" else None
 _COPYING_FILES = (io.BytesIO, io.FileIO, io.BufferedWriter, io.BufferedRandom)
 
 
@@ -143,7 +141,7 @@ class LocalPlace(NamedPlace):
     @contextmanager
     def reading(self) -> Iterator[Source]:
         """Open the path."""
-        with self.own_errors(), open(self.path, "rb", buffering=0, opener=_OPENER) as file:
+        with self.own_errors(), open(self.path, "rb", buffering=0, opener=atomic.OPENER) as file:
             yield source_of(file)
 
     @contextmanager
@@ -174,7 +172,7 @@ class LocalPlace(NamedPlace):
 
     def read_bytes(self) -> bytes:
         """Read the path."""
-        with self.own_errors(), open(self.path, "rb", opener=_OPENER) as file:
+        with self.own_errors(), open(self.path, "rb", opener=atomic.OPENER) as file:
             return file.read()
 
     def listing(self) -> Listing:

@@ -5,13 +5,15 @@ then no other file can be renamed over it. Our readers allow it. Python's `open`
 many virus scanners, so those are waited for.
 """
 
+import ctypes
 import errno
 import os
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
 from functools import cache, partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -42,27 +44,19 @@ def open_shared(path: str, flags: int) -> int:
 
 
 def _open_shared(path: str, flags: int) -> int:
-    assert sys.platform == "win32"
-    import ctypes
-    import msvcrt
-
     if "\0" in path:
         raise ValueError("embedded null character")
+    windows: Any = ctypes  # The names that it has only there.
     handle = _create_file()(path, _GENERIC_READ, _SHARE_ALL, None, _OPEN_EXISTING, _NORMAL, None)
     if handle == -1:
-        error = ctypes.WinError(ctypes.get_last_error())
-        code = error.errno or errno.EINVAL
+        code = windows.WinError(windows.get_last_error()).errno
         raise OSError(code, os.strerror(code), path)  # As `open` words it.
-    return msvcrt.open_osfhandle(handle, flags)
+    return int(import_module("msvcrt").open_osfhandle(handle, flags))
 
 
 @cache
 def _create_file() -> Any:
-    assert sys.platform == "win32"
-    import ctypes
-    from ctypes.wintypes import DWORD, HANDLE, LPCWSTR, LPVOID
-
-    function = ctypes.WinDLL("kernel32", use_last_error=True).CreateFileW
+    function = vars(ctypes)["WinDLL"]("kernel32", use_last_error=True).CreateFileW
     function.argtypes = [LPCWSTR, DWORD, DWORD, LPVOID, DWORD, DWORD, HANDLE]
     function.restype = ctypes.c_ssize_t
     return function

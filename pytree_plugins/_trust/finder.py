@@ -11,6 +11,8 @@ from .._base.text import cause, listing, printable
 from .._objects.names import Name, is_class, look_up, name_of_function
 from .._objects.object_types import TrustRequirement, name_in, needs_of
 
+_IF_MOVED = "install it, or if it was renamed, put the class or function itself in trust="
+
 
 class Unknown(NamedTuple):
     """Why a type cannot be built, what to do about it, and the trust that it `lacks`."""
@@ -29,7 +31,7 @@ def import_trusted(module: str) -> Unknown | None:
     try:
         importlib.import_module(module)
     except (Exception, SystemExit) as error:
-        return Unknown(f"importing {printable(module)} failed ({cause(error)})")
+        return Unknown(f"importing {printable(module)} failed ({cause(error)}); {_IF_MOVED}")
     return None
 
 

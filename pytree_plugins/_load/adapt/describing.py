@@ -84,7 +84,7 @@ class _Describer(Handlers):
     def object_handler(self, cls: type) -> Handler:
         return Handler(self.by_protocol)
 
-    def by_protocol(self, value: Any) -> Row:
+    def by_protocol(self, value: Any, refusal: str | None = None) -> Row:
         if id(value) not in self._trusted_ids:
             return self._as_it_is(value)
         return self.placeholder(reduce(value).stored)

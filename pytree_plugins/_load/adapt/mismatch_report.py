@@ -1,19 +1,21 @@
 """How a file differs from a template or a state, collected so that it can be said all at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..._base.array import ITEMSIZES, ArraySpec, describe
+from ..._base.casts import can_cast
 from ..._base.errors import StructureError
 from ..._base.keys import KeyPath, where
 from ..._base.text import listing, printable
 from ..._base.warn import warn
 from ..._objects.code import describe_omitted, is_other_code
-from .specs import Verdict
+from .specs import Verdict, accepts
 
 _MOST_MISMATCHES_LISTED = 1000
 _MOST_PATHS_LISTED = 100
+_KEYS_ADVICE = "strict=False allows missing and extra keys, and rename= moves keys."
 _Path = Sequence[Any]
 
 
@@ -38,6 +40,7 @@ class MismatchReport:
         extra: Those that only the file has.
         skipped: A line for each array that `skip_mismatch=` passed over.
         swapped: A line for each function that stands in for one of another name.
+        options: A sentence on each option that would allow some of the errors.
     """
 
     noun: str
@@ -48,6 +51,7 @@ class MismatchReport:
     extra: list[KeyPath] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     swapped: list[str] = field(default_factory=list)
+    options: set[str] = field(default_factory=set)
 
     def add_line(self, path: _Path, problem: str) -> None:
         """Note an error."""
@@ -71,6 +75,10 @@ class MismatchReport:
             self.differ(path, found, f"{expected}, and cast= {reason}")
         else:
             self.differ(path, found, expected)
+            if not accepts(replace(spec, dtype=None), dtype, shape):
+                self.options.add("skip_mismatch=True passes over an array of another shape.")
+            elif can_cast(dtype, spec.dtype):
+                self.options.add("cast=True converts a dtype.")
 
     def compare_code(self, path: _Path, omitted: str, given: Any) -> None:
         """Note code that is not what was left out."""
@@ -86,6 +94,7 @@ class MismatchReport:
         """Note a key that the file lacks."""
         if self.strict:
             self.lines.append(f"{where(path)} is in the {self.noun}, but not in the file")
+            self.options.add(_KEYS_ADVICE)
         else:
             self.missing.append(tuple(path))
 
@@ -93,6 +102,7 @@ class MismatchReport:
         """Note a key that only the file has."""
         if self.strict:
             self.lines.append(f"{where(path)} is in the file, but not in the {self.noun}")
+            self.options.add(_KEYS_ADVICE)
         else:
             self.extra.append(tuple(path))
 
@@ -103,7 +113,10 @@ class MismatchReport:
             lines = self.lines[:_MOST_MISMATCHES_LISTED]
             if len(lines) < len(self.lines):
                 lines.append(f"and {len(self.lines) - len(lines):,} more")
-            raise StructureError("\n  ".join([f"{heading}:", *lines]))
+            error = StructureError("\n  ".join([f"{heading}:", *lines]))
+            if self.options:
+                error.add_note(" ".join(sorted(self.options)))
+            raise error
         sentences = []
         if self.missing or self.extra:
             missing, extra = (_listed(list(map(where, p))) for p in (self.missing, self.extra))

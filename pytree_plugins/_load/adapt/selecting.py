@@ -56,4 +56,6 @@ def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tup
     else:
         names = [brief(bare(key)) for key in shown_keys(searched)]
         problem = f"; the keys are {listing(names, 100)}"
+    if type(step) is str and searched is not None and step.partition(".")[0] in searched.keys:
+        problem += f". A path is a tuple of keys, such as {brief(tuple(step.split('.')))}"
     raise MissingKeyError(f"there is no key {brief(step)}{problem}").at(path)

@@ -62,7 +62,9 @@ class Missing:
                 for user in users[:_MOST_PATHS_LISTED]
             ]
             at = listing(places + [""] * (len(users) - len(places)), _MOST_PATHS_LISTED)
-            if isinstance(what, StoredType) and is_by_trust(what):
+            if isinstance(what, StoredType) and (
+                is_by_trust(what) or what.name.startswith("stdlib.")
+            ):
                 line = f"{what.label} at {at}"
             elif isinstance(what, StoredType):
                 line = f"{what.label} at {at}, written by {what.origin}"

@@ -243,6 +243,8 @@ class Resolver:
             return Unknown("it has a __del__ method, so declare it or pass it in types=")
         if is_unimportable(name):
             return Unknown("define it first, or pass it in types=")
+        if name.module in sys.modules:
+            return Unknown(f"{printable(name.module)} has no such class now; pass it in types=")
         return Unknown(f"import {printable(name.module)} first, or pass it in types= or trust=")
 
 

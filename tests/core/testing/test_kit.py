@@ -47,7 +47,7 @@ def test_a_sound_plugin_passes_and_nothing_stays_registered():
         (plugin(unflatten=lambda c, note: 1 / 0), "does not unflatten"),
         (
             plugin(context=lambda p: (p.note, len), unflatten=lambda c, n: Pair(*c, n[0])),
-            "cannot be saved.*<context>",
+            "cannot be saved.*<in ",
         ),
         (plugin() * 2, "declared twice"),
         ([pt.record(pt.Limits, serialized_type_name="kit.Other")], "no example holds"),
