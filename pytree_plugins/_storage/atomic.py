@@ -80,16 +80,16 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
 
 
 def _rename_over(temp: str, path: str) -> None:
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        try:
+            windows.replace(temp, path, _name_beside(path))
+        except PermissionError as error:
+            kept = f"{path}.new-{os.urandom(4).hex()}"
+            os.rename(temp, kept)
+            problem = f"another program keeps the file open, so the new one is at {kept}"
+            raise PermissionError(errno.EACCES, problem, path) from error
+    else:
         os.replace(temp, path)
-        return
-    try:
-        windows.replace(temp, path, _name_beside(path))
-    except PermissionError as error:
-        kept = f"{path}.new-{os.urandom(4).hex()}"
-        os.rename(temp, kept)
-        problem = f"another program keeps the file open, so the new one is at {kept}"
-        raise PermissionError(errno.EACCES, problem, path) from error
 
 
 def _name_beside(path: str) -> str:
