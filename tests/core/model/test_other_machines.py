@@ -12,7 +12,7 @@ VALUES = [THIRD, np.clongdouble(THIRD), np.full(2, THIRD), np.ones(1, [("a", ">g
 """
 # NumPy on ARM Linux has the same dtypes and sizes. Only this tells the encodings apart.
 AS_ON_ARM = """
-import types, numpy as np
+import types, numpy as np, numpy.ma
 finfo, np.finfo = np.finfo, lambda cls: types.SimpleNamespace(nmant=112)
 import pytree_plugins_numpy
 np.finfo = finfo
