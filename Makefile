@@ -62,7 +62,10 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 docs: .venv-docs/ready
-	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" mkdocs build --strict
+	rm -rf build/manual && mkdir -p build && cp -r docs build/manual
+	sed 's|](docs/|](|g' README.md >build/manual/index.md
+	for page in CHANGELOG.md CONTRIBUTING.md; do sed 's|](docs/|](|g' $$page >build/manual/$$page; done
+	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" zensical build --clean --strict
 
 format: .venv/ready
 	$(BIN)/ruff format .

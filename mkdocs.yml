@@ -1,12 +1,9 @@
 site_name: pytree-plugins
+# `make docs` puts docs/ and the pages at the root together here.
+docs_dir: build/manual
 site_dir: build/site
-exclude_docs: |
-  site_hooks.py
-  __pycache__/
-hooks: [docs/site_hooks.py]
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, toc.integrate, content.code.copy, search.highlight]
 
@@ -43,19 +40,22 @@ plugins:
 
 nav:
   - Home: index.md
-  - Saving and loading:
-      - checkpoints.md
-      - objects.md
-      - types.md
+  - Tasks:
       - recipes.md
       - migrating.md
+      - trainers.md
+      - plugins.md
+      - safety.md
       - large.md
       - scale.md
+  - Saving and loading:
+      - checkpoints.md
+      - types.md
+      - objects.md
       - command.md
       - trees.md
   - Libraries:
       - torch.md
-      - trainers.md
       - lightning.md
       - jax.md
       - onnx.md
@@ -63,12 +63,9 @@ nav:
       - sklearn.md
       - pandas.md
       - configs.md
-  - Plugins:
-      - plugins.md
-      - plugin-reference.md
   - Reference:
       - api.md
-      - safety.md
+      - plugin-reference.md
       - performance.md
       - format.md
       - CHANGELOG.md
