@@ -1,4 +1,15 @@
-"""The functions of `paddle.utils` for nested structures, in which mappings go by sorted key."""
+"""The functions of `paddle.utils` for nested structures, in which mappings go by sorted key.
+
+It differs from Paddle on purpose:
+
+| Case | Paddle | `nest` |
+|---|---|---|
+| `map_structure` over different structures | Zips the leaves | `StructureError` |
+| `check_types=False`, dicts with different keys | Passes | `StructureError` |
+| `bytes`, `bytearray`, `range`, undeclared subclasses of containers | Sequences | Leaves |
+| Dataclasses and other declared nodes | Leaves | Containers |
+| A `defaultdict`'s factory, a deque's `maxlen`, attributes | Lost, or an error | Kept |
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
