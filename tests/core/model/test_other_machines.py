@@ -25,7 +25,7 @@ def test_another_encoding_is_refused_both_ways(tmp_path):
     pt.save(names["VALUES"], tmp_path / "x86")
     code = """
 pt.save(VALUES, "arm")
-assert pt.tree_diff(pt.load("arm"), VALUES) == []
+assert repr(pt.load("arm")) == repr(VALUES)
 for index in range(len(VALUES)):
     try:
         pt.load("x86", select=index)
