@@ -176,6 +176,13 @@ def steps_in(place: NamedPlace) -> dict[int, NamedPlace]:
     return StepFiles(place).saved() if is_run else {}
 
 
+def unfinished_steps(run: NamedPlace) -> list[NamedPlace]:
+    """Return the folders of a run that are named as steps, but have no index."""
+    files = StepFiles(run)
+    steps, listing = files.contents()
+    return [files.folder(step) for step in sorted(_folder_steps(listing)) if step not in steps]
+
+
 def latest_step(place: NamedPlace) -> NamedPlace:
     """Return the last step of a run's directory, and any other place as it is."""
     return [place, *steps_in(place).values()][-1]

@@ -15,7 +15,7 @@ from .._base.keys import Part, keystr, where
 from .._base.placeholder import Placeholder
 from .._base.text import brief, printable
 from .._binaries import FORM
-from .._checkpoints.step_files import steps_in
+from .._checkpoints.step_files import steps_in, unfinished_steps
 from .._convert import converting, exporting, importing, neutral
 from .._convert.contents import Contents
 from .._convert.libraries import ConversionError
@@ -99,8 +99,11 @@ def verify(options: Namespace) -> int:
     status = 0
     for name in options.files:
         place = _place(name, options)
-        for each in steps_in(place).values() or [place]:
+        steps = steps_in(place)
+        for each in steps.values() or [place]:
             status = max(status, _verify_one(each, options))
+        for each in unfinished_steps(place) if steps else ():
+            say(f"{each.name}: unfinished, so no load uses it")
     return status
 
 

@@ -87,6 +87,6 @@ def open_checkpoint(
             if not isinstance(absent, FileNotFoundError):
                 raise
     raise NoIndexError(
-        f"{place.name} is a directory without an {INDEX_NAME}: no sharded save into it has "
-        "finished. For a directory of numbered steps, use pt.Checkpoints"
+        f"{place.name} is a directory without an {INDEX_NAME}. If it holds numbered steps, use "
+        "pt.Checkpoints; otherwise no save into it has finished"
     )

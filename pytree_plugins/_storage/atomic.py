@@ -51,7 +51,8 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
     # Behind /dev/stdout may be a regular file, but one that the shell has opened for us.
     inherited = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", path)
     if old is not None and stat.S_ISDIR(old.st_mode):
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        advice = "; save to a file, or for a step of a run use Checkpoints.save"
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR) + advice, path)
     if inherited or path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
         # A FIFO or a device.
         with open(path, "ab" if inherited else "wb") as special:

@@ -181,11 +181,14 @@ class _Planner:
                 self.lazy.append((number, array, self._target_of(number)))
 
     def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
-        """Return all that is in keys, in known types' static data, and in opaque nodes."""
+        """Return all that is in keys, in known types' static data, and in opaque or outdated nodes."""
         known = [s for s in stretches if s[0].shape.type in self.declarations]
         roots = graph.static_refs([*known, *(s for s in stretches if s[0].shape.kind == wire.DICT)])
         for run, start, end in known:
-            if run.shape.kind == wire.NODE and self._resolver.is_opaque(run.shape.type):  # type: ignore[arg-type]
+            stored: Any = run.shape.type
+            if run.shape.kind == wire.NODE and (
+                self._resolver.is_opaque(stored) or self._resolver.is_outdated(stored)
+            ):
                 roots += range(start, end)
         return graph.reachable(self._tree.table, roots)
 

@@ -23,7 +23,7 @@ from ..._types.classes import has_finalizer, imported_class
 from ..._types.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
 from ..._types.ordinary_records import OrdinaryRecord
 from ..._types.records import RecordLeaf, RecordNode
-from ..._types.registry import broken_plugins_note, catalog_of
+from ..._types.registry import DEFAULT_REGISTRY, broken_plugins_note, catalog_of
 from ..options import Request
 
 
@@ -176,6 +176,8 @@ class Resolver:
             advice = f"the {stored.distribution} here lacks it; upgrade that, its library or Python"
         advice += f" and import {printable(stored.module)}" if stored.module else ""
         other = "another framework as arrays=" if stored.framework else "unknown='keep'"
+        if self.walker.registry is not DEFAULT_REGISTRY:
+            other += "; or if it is installed, a registry= that has it"
         return Unknown(f"{advice}, or pass {other}")
 
     def _member(

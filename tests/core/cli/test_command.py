@@ -138,6 +138,9 @@ def test_a_runs_directory_and_many_files(tmp_path):
     assert json.loads(command("show", "--json", run).stdout)["steps"] == [5, 10]
     assert command("diff", checkpoints.path(5), run, status=1).stdout == "['step']: 5 against 10\n"
     assert command("verify", run, checkpoints.path(5)).stdout.count(": intact\n") == 3
+    (run / "step-00000011").mkdir()
+    assert command("verify", run).stdout.endswith("11: unfinished, so no load uses it\n")
+    (run / "step-00000011").rmdir()
     os.truncate(checkpoints.path(5), 50)
     first, second = command("verify", run, status=1).stdout.splitlines()
     assert "step-00000005" in first and "cut short" in first and second.endswith(": intact")

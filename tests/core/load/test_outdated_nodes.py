@@ -55,3 +55,11 @@ def test_a_reader_goes_by_todays_keys():
     state = {"l": Layer({"w": (array := np.zeros(4, int))})}
     pt.load_into(state, io.BytesIO(data), registry=registry)
     assert array.tolist() == [0, 2, 4, 6]
+
+
+def test_an_upgrade_gets_real_arrays_in_a_lazy_load():
+    data = pt.dumps([Layer(np.arange(4)), np.ones(2)], registry=family())
+    registry = family(version=2, upgrades={1: lambda old: {"weights": old["weights"] * 2}})
+    with pt.Reader(io.BytesIO(data), registry=registry) as file:
+        layer, other = file.load(lazy=True)
+    assert (layer.weights.tolist(), type(other)) == ([0, 2, 4, 6], pt.LazyArray)

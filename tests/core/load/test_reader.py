@@ -114,6 +114,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("name", LAYOUTS)
 @given(data=st.data())
+@pytest.mark.slow
 def test_indexing_is_numpys(name, data):
     array = LAYOUTS[name]
     index = data.draw(arrays.basic_indices(array.shape, allow_newaxis=True))

@@ -148,6 +148,7 @@ def test_the_order_of_an_unordered_mapping_means_nothing():
     assert pt.loads(pt.dumps(first, **OPTIONS), like=second, **OPTIONS) == first
 
 
+@pytest.mark.slow
 def test_every_process_gives_the_same_bytes_and_leaves():
     code = """
         import runpy

@@ -121,6 +121,7 @@ def test_a_contested_name_fails_the_save_and_not_only_the_load(tmp_path, path):
         ({"more": "pt.LeafType(Thing, serialized_type_name='x', encode=id, decode=id)"}, "twice"),
     ],
 )
+@pytest.mark.slow
 def test_a_broken_plugin_stops_nothing_else_and_shows_its_cause(tmp_path, path, fault, cause):
     run_python(SAVE, path, path=[install_plugin(tmp_path / "good")])
     code = """

@@ -115,6 +115,7 @@ ODD = [
 
 @settings(max_examples=400)
 @given(st.data())
+@pytest.mark.slow
 def test_one_odd_shared_or_cyclic_element_anywhere(data):
     outer, inner = (data.draw(st.sampled_from(MAKERS)) for _ in range(2))
     leaf, count = data.draw(st.sampled_from(LEAVES)), data.draw(st.integers(2, 20))
@@ -152,6 +153,7 @@ def test_a_few_values_are_single_entries_and_many_are_a_run():
         lambda n: {"w": np.full((2, 2), n), "b": np.full(2, n, "f4")},
     ],
 )
+@pytest.mark.slow
 def test_files_are_smaller_than_pickles(make):
     tree = [make(n) for n in range(20_000)]
     data = pt.dumps(tree, trust=Plain)

@@ -21,6 +21,7 @@ MIB = 1 << 20
         ("[np.ones(200 << 20, 'u1')[::2] for _ in range(3)]", 100 * MIB),
     ],
 )
+@pytest.mark.slow
 def test_at_most_64_mib(path, arrays, one_more):
     code = f"""
         import numpy as np

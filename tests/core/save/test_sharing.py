@@ -114,6 +114,7 @@ def test_slices_store_only_their_own_elements(cut):
 
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.slices(6), st.slices(5), st.booleans()), min_size=2, max_size=4))
+@pytest.mark.slow
 def test_any_views_overlap_afterwards_as_they_did(cuts):
     base = np.arange(30, dtype="i2").reshape(6, 5)
     views = [base[rows, columns].T if flip else base[rows, columns] for rows, columns, flip in cuts]

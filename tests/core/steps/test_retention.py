@@ -146,6 +146,7 @@ def test_what_is_kept_is_what_the_policy_says(losses, keep, every, reopens):
 
 @pytest.mark.parametrize("losses", ["1 / step", "step", "abs(step - 3)"])
 @pytest.mark.parametrize("policy", ["keep=2, keep_every=2", "keep=30"])
+@pytest.mark.slow
 def test_a_save_opens_as_many_files_however_many_are_kept(tmp_path, losses, policy):
     code = f"""
         opened = []

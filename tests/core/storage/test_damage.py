@@ -106,6 +106,7 @@ def test_other_formats_are_named(data, message, path):
 
 
 @pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.slow
 def test_a_torch_file_is_named(zipped, path):
     torch = pytest.importorskip("torch")
     torch.save({"w": torch.ones(1)}, path, _use_new_zipfile_serialization=zipped)

@@ -114,6 +114,7 @@ check_plugin(geo.pytree.TYPES, [geo.Thing(1)])
         ({"before": "import sys; assert sys.argv[-1] == '-c'"}, "in a new process"),
     ],
 )
+@pytest.mark.slow
 def test_the_installed_entry_point(tmp_path, fault, complaint):
     process = run_python(CHECK, path=[install_plugin(tmp_path, **fault)], check=False)
     assert (process.returncode != 0, complaint in process.stderr) == (bool(fault), True)

@@ -32,6 +32,7 @@ SMALL = st.recursive(st.none() | st.just(1), containers, max_leaves=2)
 
 
 @given(NESTS)
+@pytest.mark.slow
 def test_agrees_with_paddle(theirs, tree):
     assert nest.is_sequence(tree) == theirs.is_sequence(tree)
     assert_same(nest.flatten(tree), theirs.flatten(tree))
