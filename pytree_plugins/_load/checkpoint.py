@@ -88,5 +88,5 @@ def open_checkpoint(
                 raise
     raise NoIndexError(
         f"{place.name} is a directory without an {INDEX_NAME}. If it holds numbered steps, use "
-        "pt.Checkpoints; otherwise no save into it has finished"
+        "pt.Checkpoints; otherwise no sharded save into it has finished"
     )

@@ -181,7 +181,7 @@ class _Planner:
                 self.lazy.append((number, array, self._target_of(number)))
 
     def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
-        """Return all that is in keys, in known types' static data, and in opaque or outdated nodes."""
+        """Return all that is in keys, known types' static data, and opaque or outdated nodes."""
         known = [s for s in stretches if s[0].shape.type in self.declarations]
         roots = graph.static_refs([*known, *(s for s in stretches if s[0].shape.kind == wire.DICT)])
         for run, start, end in known:
