@@ -39,8 +39,8 @@ def check(folder):
 
 
 def check_corpus(file):
-    """Values come back equal. Where C types differ, NumPy's classes for them do too."""
-    for name in TREES.keys() - {"paths", "dtypes", "scalars", "twins"}:
+    """Pass over what the corpus makes of each platform's own paths and C types."""
+    for name in TREES.keys() - {"paths", "namespaces", "dtypes", "scalars", "long doubles"}:
         assert pt.tree_diff(file.load(("corpus", name)), TREES[name]) == [], name
 
 

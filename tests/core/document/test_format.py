@@ -130,7 +130,7 @@ def test_the_file_of_format_version_1_still_opens():
         assert len(names) >= 50
         # NumPy 1 has no StringDType, and fewer axes.
         lacking = ["strings", "missing strings", "shapes"] if np.__version__ < "2" else []
-        if sys.platform == "win32":  # It has no PosixPath, and another longdouble.
-            lacking += ["paths", "namespaces", "dtypes"]
+        if sys.platform == "win32":  # It has other paths and C types.
+            lacking += ["paths", "namespaces", "dtypes", "scalars", "long doubles"]
         for name in set(names).difference(lacking):
             assert_same(file.load(name), TREES[name], name)
