@@ -35,7 +35,7 @@ test-javascript: .venv/ready
 	$(BIN)/pytest -q -m javascript
 
 test-fallback: .venv/ready
-	$(PURE) MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) tests/core
+	$(PURE) MSGPACK_PUREPYTHON=1 $(BIN)/pytest $(PYTEST_OPTIONS) tests/core -m $(QUICK)
 
 test-lowest: .venv-lowest/ready
 	$(PURE) .venv-lowest/bin/pytest $(PYTEST_OPTIONS) tests/core

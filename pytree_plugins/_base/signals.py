@@ -43,7 +43,7 @@ class _Call:
         self.postponed: list[Callable[[], object]] | None = None
 
     def handle(self, handler: Callable[..., object], number: int, frame: Any) -> None:
-        if _current is not self:  # The call has ended, and is about to put the handler back.
+        if _current is not self:  # The call has ended.
             handler(number, frame)
         elif self.postponed is not None:
             self.postponed.append(partial(self.handle, handler, number, frame))
@@ -117,6 +117,7 @@ def _programs_handlers() -> dict[int, Any]:
 def _with_wrapped(handlers: dict[int, Any], function: Callable[[], T]) -> T:
     global _current
     call = _Call()
+    late: list[Callable[[], object]] = []
     wrappers = {number: partial(call.handle, handler) for number, handler in handlers.items()}
     try:
         try:
@@ -125,10 +126,15 @@ def _with_wrapped(handlers: dict[int, Any], function: Callable[[], T]) -> T:
                 _set_python_handler(number, wrapper)
             result = function()
         finally:
-            _current = None
-            for number, wrapper in wrappers.items():
-                if _signal.getsignal(number) is wrapper:  # Or else a handler has set another.
-                    _set_python_handler(number, handlers[number])
+            call.postponed = late  # A handler that raised now would keep its wrapper for good.
+            try:
+                for number, wrapper in wrappers.items():
+                    if _signal.getsignal(number) is wrapper:  # Or else a handler has set another.
+                        _set_python_handler(number, handlers[number])
+            finally:
+                _current = None
+            for postponed in late:
+                postponed()
     except BaseException:
         if call.error is None:
             raise
