@@ -63,6 +63,7 @@ def convert(
     writer = exporting.writer_for(place.location)
     if compress and writer is not None:
         raise ConversionError("only our own format can be compressed")
+    importing.check_not_an_index(origin, limits)
     with ExitStack() as stack:
         contents = stack.enter_context(importing.opened(origin, run_pickle, limits=limits))
         walker = Walker(Registry(discover=not contents.is_neutral))

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from .._base.errors import ForeignFileError, PytreeError
+from .._base.limits import Limits
 from .._base.text import cause, listing
 from .._checkpoints.step_files import latest_step
 from .._load.checkpoint import open_checkpoint
@@ -30,12 +31,17 @@ def opened(source: NamedPlace, run_pickle: bool, **options: Any) -> Iterator[Con
         place, notes = _file_in(source) if source.is_directory() else (source, ())
         kind = "pytree" if place.is_directory() else _kind_of(place)
         if kind == "pytree":
-            with open_checkpoint(place, options.get("limits")) as file:
-                if file.is_index_alone():
-                    raise ConversionError("this is only an index; convert its directory")
             yield stack.enter_context(neutral.opened(place, **options))
         else:
             yield _read(place, kind, run_pickle, options, stack)._replace(notes=notes)
+
+
+def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
+    """Raise for a sharded checkpoint's index, whose arrays would be left behind."""
+    if source.name.endswith(INDEX_NAME):  # No other file is worth parsing twice.
+        with open_checkpoint(source, limits) as file:
+            if file.is_index_alone():
+                raise ConversionError("this is only an index; convert its directory")
 
 
 def _file_in(directory: NamedPlace) -> tuple[NamedPlace, tuple[str, ...]]:

@@ -17,11 +17,11 @@ from .writer import Sink
 if sys.platform == "win32":
     from . import windows
 
-    OPENER = windows.open_shared
+    OPENER = windows.open_shared  # For `open`, so that a file being read can be replaced.
 else:
     import fcntl
 
-    OPENER = None  # For `open`, so that a file that is being read can still be replaced.
+    OPENER = None
 
 _TEMP_NAME = r"\.(.*)\.[0-9a-f]{16}\.pytree-tmp"
 _BUFFER_BYTES = 64 << 10
@@ -63,7 +63,8 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.
     folder = os.path.dirname(path)
     changed_folders = _make_folders(folder)
-    _check_renames(folder)
+    if sys.platform != "win32":  # There a virus scanner that opens the probe would fail it.
+        _check_renames(folder)
     with _temp_file(path, old) as (temp, file):
         # Mounted buckets can neither reserve blocks nor take writes out of order.
         is_disk = _reserve(file.fileno(), size)
@@ -180,8 +181,7 @@ def _check_renames(folder: str) -> None:
     first, second = (os.path.join(folder, temp_name("probe")) for _ in range(2))
     try:
         open(first, "xb").close()
-        with suppress(PermissionError):  # A virus scanner has opened it.
-            os.rename(first, second)
+        os.rename(first, second)
     except OSError as error:
         if error.errno in (errno.ENOSYS, errno.ENOTSUP):
             raise OSError(

@@ -161,6 +161,7 @@ def test_an_index_does_not_pass_for_its_checkpoint(grid, tmp_path):
     pt.verify(index := grid / "index.pytree")
     with pytest.raises(pt.FormatError, match="convert its directory"):
         pt.convert(index, tmp_path / "copy.pytree")
+    assert command("diff", index, index).stdout == ""
     with index.open("rb") as file, pytest.raises(pt.StructureError, match="verify its directory"):
         pt.verify(file)
     next(grid.glob("shard-*")).unlink()
