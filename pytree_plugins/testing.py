@@ -158,7 +158,7 @@ class _Checker:
         if data != again:
             raise AssertionError(f"{name} gives different bytes each time that it is saved")
         with _faults(f"{name} cannot be loaded"):
-            types = classes_in(example, self.walker)
+            types = list(classes_in(example, self.walker))
             copy = loads(data, types=types, unknown="keep", registry=self._registry)
             if tree_diff(example, copy, registry=self._registry):  # Perhaps its code is missing.
                 copy = loads(data, like=example, registry=self._registry)

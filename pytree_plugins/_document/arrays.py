@@ -3,13 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from .._base.array import ITEMSIZES
 from .._base.placeholder import StoredType
 from .._base.shard_table import Axis, ShardTable
 from .._base.sharded import Shard, ShardedArray, from_table
 from .checks import are_counts, as_list, require
 from .layouts import StoredArray, StoredShards, read_layout
-from .table import LimitCounter, Run, Shape
+from .table import LimitCounter, Run, Shape, empty_run
 from .wire import ARRAY, buffer_starts
 
 
@@ -60,8 +63,8 @@ def read_arrays(
             and numbers[index] == numbers[index - 1]
             and buffers.segments[buffer] == buffers.segments[buffer - 1]
         ):
-            runs.append(Run(shape, 0, [], []))
-        runs[-1].add_row([StoredArray(layout, buffer, offset)], None)
+            runs.append(empty_run(shape))
+        runs[-1].add_row([StoredArray(layout, buffer, offset)], vec[i64]())
         next_in_run = buffer + 1 if fills_it else -1
     return runs
 

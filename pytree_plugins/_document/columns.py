@@ -2,10 +2,13 @@
 
 from typing import Any, Final, TypeAlias
 
-from .checks import as_list, require
-from .table import NO_REF
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
-Column: TypeAlias = tuple[list[Any], list[int]]
+from .checks import as_list, require
+from .table import NO_REF, no_refs
+
+Column: TypeAlias = "tuple[list[Any], vec[i64]]"  # Compiled code cannot evaluate this.
 """Some cells and their references, as in a `Run`."""
 
 _MOST_PICKS_IN_BYTES: Final = 256
@@ -18,26 +21,28 @@ def is_scalar(value: object) -> bool:
     return cls is int or cls is str or cls is float or value is None or cls is bool or cls is bytes
 
 
-def pack_column(scalars: list[Any], numbers: list[int], mask: list[int]) -> tuple[Any, int]:
+def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
     """Return what a file holds for a column, and the length of all the texts in that.
 
-    `mask` has 0 for a scalar, and 1 for a reference.
+    `numbers` has the file's number for each cell that refers.
     """
+    scalars = [cells[n] for n in range(len(refs)) if refs[n] == NO_REF] if len(refs) else cells
     fields = _with_repeats_picked(scalars) if scalars else {}
     stored: list[Any] = fields.get("scalars", [])
     length = 0
     for scalar in stored:
         if type(scalar) is str or type(scalar) is bytes:
             length += len(scalar)
-    if numbers:
-        steps, last = [], 0  # The differences of neighbours mostly take a byte each.
+    if len(scalars) < len(cells):
+        steps: list[int] = []  # The differences of neighbours mostly take a byte each.
+        last: i64 = 0
         for number in numbers:
             steps.append(number - last)
             last = number
         fields["steps"] = steps
-    if scalars and numbers:
-        fields["mask"] = bytes(mask)
-    return fields if numbers or "picks" in fields else scalars, length
+        if scalars:
+            fields["mask"] = bytes([0 if ref == NO_REF else 1 for ref in refs])
+    return fields if "steps" in fields or "picks" in fields else scalars, length
 
 
 def _are_texts(scalars: list[Any]) -> bool:
@@ -60,40 +65,44 @@ def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
     return {"scalars": scalars}
 
 
-def read_column(fields: Any, entries: list[int], array_count: int) -> Column:
+def read_column(fields: Any, entries: vec[i64], array_count: int) -> Column:
     """Check a column of a file, given the table's number for each of the file's earlier entries."""
+    numbers = vec[i64]()
     if type(fields) is list:
-        return _scalars(fields), []
+        return _scalars(fields), numbers
     scalars = _scalars(fields.get("scalars", []))
     picks = fields.get("picks")
     if picks is not None:
-        positions = list(picks) if type(picks) is bytes else _integers(picks)
-        if min(positions, default=0) < 0:
-            raise ValueError("a column picks a scalar that it does not have")
-        scalars = [scalars[position] for position in positions]
-    numbers: list[int] = []
+        scalars = _picked(scalars, list(picks) if type(picks) is bytes else _integers(picks))
     number = 0
     for step in _integers(fields.get("steps", [])):
         number += step
-        numbers.append(table_number(number, entries, array_count))
-    if not (scalars and numbers):
+        numbers = append(numbers, table_number(number, entries, array_count))
+    if not (scalars and len(numbers)):
         return scalars or [None] * len(numbers), numbers
     return _merged(scalars, numbers, fields.get("mask"))
 
 
-def table_number(number: int, entries: list[int], array_count: int) -> int:
+def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
+    if not all(0 <= position < len(scalars) for position in positions):
+        raise ValueError("a column picks a scalar that it does not have")
+    return [scalars[position] for position in positions]
+
+
+def table_number(number: int, entries: vec[i64], array_count: int) -> int:
     """Return the table's number for the one in a file's reference. The arrays come first there."""
     if not -array_count <= number < len(entries):
         raise ValueError("a reference leads to nothing that came before it")
     return entries[number] if number >= 0 else -1 - number
 
 
-def _merged(scalars: list[Any], numbers: list[int], mask: Any) -> Column:
+def _merged(scalars: list[Any], numbers: vec[i64], given: Any) -> Column:
     sizes = [len(scalars), len(numbers), len(scalars) + len(numbers)]
-    if type(mask) is not bytes or [mask.count(0), mask.count(1), len(mask)] != sizes:
+    if type(given) is not bytes or [given.count(0), given.count(1), len(given)] != sizes:
         raise ValueError("a column's mask does not fit its slots")
+    mask: bytes = given
     cells: list[Any] = [None] * len(mask)
-    refs = [NO_REF] * len(mask)
+    refs = no_refs(len(mask))
     taken = 0
     for index in range(len(mask)):
         if mask[index]:
@@ -114,3 +123,12 @@ def _integers(values: Any) -> list[int]:
     column = as_list(values)
     require(all(type(value) is int for value in column), "a column is malformed")
     return column
+
+
+def copy_cells(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
+    """Copy some cells, and their references if the source has any."""
+    (cells, refs), (new_cells, new_refs) = source, target
+    for offset in range(count):
+        new_cells[to + offset] = cells[start + offset]
+        if len(refs):
+            new_refs[to + offset] = refs[start + offset]

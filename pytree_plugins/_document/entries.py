@@ -6,10 +6,13 @@ A *stored value* is a scalar, which stands for itself, or an `Entry`.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from .._base.placeholder import StoredType
 from . import graph
 from .layouts import AnyArray
-from .table import NO_REF, Run, Shape, Table
+from .table import NO_REF, Run, Shape, Table, of_scalars
 from .wire import ARRAY, ATTRIBUTED, DICT, LIVE_VALUE, SCALAR
 
 
@@ -124,7 +127,7 @@ def numbers_of(values: Iterable[Any]) -> list[int]:
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
     """Add an entry to a table, given its cells as stored values."""
-    refs = [cell.number if isinstance(cell, Entry) else NO_REF for cell in cells]
+    refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
 
@@ -148,7 +151,7 @@ def add_container(
 
 def add_live_value(table: Table, value: Any) -> Entry:
     """Add an entry that a load gives back as this very object."""
-    return Entry(table, table.append(Run(Shape(LIVE_VALUE), 1, [value], [])))
+    return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
 def entries_in(root: Any, *kinds: int) -> list[Entry]:

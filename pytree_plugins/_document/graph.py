@@ -1,8 +1,12 @@
 """Searches of a table, by number. Each takes linear time, and none uses Python's recursion."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from .._base.int_map import IntMap
 from .._base.signals import check_signals
 from .table import NO_REF, Run, Table
 from .wire import DICT, LEAF, NODE
@@ -17,21 +21,23 @@ _FINISHED: Final = 1 << 60
 
 def reachable(table: Table, roots: Iterable[int]) -> Marks:
     """Return some entries and all that they hold, at any distance."""
-    marks = bytearray(len(table.runs))
-    runs, pending = table.runs, list(roots)
-    for number in pending:
-        marks[number] = 1
-    while pending:
-        number = pending.pop()
-        check_every(number)
+    runs, pending = table.runs, vec[i64](roots)
+    marks = bytearray(len(runs))
+    for root in pending:
+        marks[root] = 1
+    done = 0
+    while done < len(pending):
+        number = pending[done]
+        done += 1
+        check_every(done)
         run = runs[number]
         refs = run.refs
-        for index in range(run.start(number), run.start(number + 1) if refs else 0):
+        for index in range(run.start(number), run.start(number + 1) if run.has_refs else 0):
             ref = refs[index]
             if ref != NO_REF and not marks[ref]:
                 marks[ref] = 1
-                if runs[ref].refs:
-                    pending.append(ref)
+                if runs[ref].has_refs:
+                    pending = append(pending, ref)
     return marks
 
 
@@ -67,7 +73,7 @@ def linked(table: Table, marks: Marks) -> Marks:
     found = bytearray(len(marks))
     for run, start, end in stretches(table, marks):
         refs = run.refs
-        for number in range(start, end if refs else start):
+        for number in range(start, end if run.has_refs else start):
             for index in range(run.start(number), run.start(number + 1)):
                 ref = refs[index]
                 if ref != NO_REF and (ref >= run.first or found[ref]):
@@ -84,9 +90,9 @@ def holders_of(
     found = set(pending)
     holders: dict[int, list[int]] = {}
     for run, start, end in stretches(table, marks) if found else []:
-        for number in range(start, end if run.refs else start):
+        for number in range(start, end if run.has_refs else start):
             for ref in refs_of(number):
-                if ref in found or table.runs[ref].refs:  # No other can lead to a target.
+                if ref in found or table.runs[ref].has_refs:  # No other can lead to a target.
                     holders.setdefault(ref, []).append(number)
     while pending:
         for holder in holders.get(pending.pop(), []):
@@ -109,15 +115,15 @@ class _Visit:
 
 
 def components(
-    roots: list[int], refs_of: Callable[[int], list[int]], within: Any
+    roots: list[int], refs_of: Callable[[int], list[int]], within: Marks | None = None
 ) -> list[list[int]]:
     """List groups of entries that all lead to each other, each after the groups that it holds.
 
     A group is in the order in which a depth-first search leaves its entries. This is Tarjan's
-    algorithm. It visits only the numbers for which `within[number]` is true.
+    algorithm. It visits only the entries `within`, if that is given.
     """
     groups: list[list[int]] = []
-    orders: dict[int, int] = {}
+    orders = IntMap()
     left: list[int] = []
     stack = [_Visit(NO_REF, -1, 0, roots)]
     while True:
@@ -125,9 +131,10 @@ def components(
         if visit.at < len(visit.refs):
             ref = visit.refs[visit.at]
             visit.at += 1
-            order = orders.get(ref, -1) if within[ref] else _FINISHED
+            order = orders.get(ref, -1) if within is None or within[ref] else _FINISHED
             if order < 0:
-                order = orders[ref] = len(orders)
+                order = orders.size
+                orders.put(ref, order)
                 check_every(order)
                 stack.append(_Visit(ref, order, len(left), refs_of(ref)))
             elif order < visit.lowest:
@@ -141,7 +148,7 @@ def components(
             groups.append(left[visit.left_before :])
             del left[visit.left_before :]
             for number in groups[-1]:
-                orders[number] = _FINISHED
+                orders.put(number, _FINISHED)
         elif visit.lowest < stack[-1].lowest:
             stack[-1].lowest = visit.lowest
 
@@ -171,7 +178,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
             break
         run = table.runs[number]
         start = run.start(number)
-        for index in range(start, run.start(number + 1) if run.refs else start):
+        for index in range(start, run.start(number + 1) if run.has_refs else start):
             ref = run.refs[index]
             if ref != NO_REF and ref != root and ref not in routes:
                 routes[ref] = number, index - start
@@ -185,7 +192,7 @@ def static_refs(found: list[Stretch]) -> list[int]:
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape
-        for number in range(start, end if run.refs and shape.kind >= DICT else start):
+        for number in range(start, end if run.has_refs and shape.kind >= DICT else start):
             first, last = run.start(number), run.start(number + 1)
             refs.extend(run.refs_between(first, first + shape.key_cells(last - first)))
             if shape.kind == NODE or shape.kind == LEAF:

@@ -115,7 +115,7 @@ class Hashing:
             if depth > limits.max_depth or visits > limits.max_nodes:
                 raise located(_past_limit(limits, depth), key)
         for run, start, end in stretches:
-            if not run.refs or not (run.shape.has_own_keys or run.shape.tail):
+            if not run.has_refs or not (run.shape.has_own_keys or run.shape.tail):
                 continue
             facts = self.facts(start)
             # An array's payload is its elements, which are stored and not looked into.

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, TypeAlias
 
+from mypy_extensions import mypyc_attr
+
 from .._base.array import ITEMSIZES, Array
 from .._base.geometry import c_strides, extent
 from .._base.limits import Limits, past_limit
@@ -46,6 +48,7 @@ class ArrayLayout:
         self.nbytes: int = prod(shape) * itemsize
 
 
+@mypyc_attr(acyclic=True)  # A tree may have millions, which the garbage collector need not visit.
 class StoredArray:
     """An array at `offset` in one of the file's buffers."""
 
@@ -63,6 +66,7 @@ class StoredShards:
         self.sharded = sharded
 
 
+@mypyc_attr(acyclic=True)
 class LiveArray:
     """An array in memory: one that is being saved, or that an upgrade has returned.
 

@@ -4,16 +4,19 @@ from collections import Counter
 from typing import Any, Final
 
 import msgpack
+from librt.vecs import vec
+from mypy_extensions import i64
 
+from .._base.int_map import IntMap
 from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
 from .._base.sharded import table_of
 from . import wire
-from .columns import Column, pack_column
+from .columns import Column, copy_cells, pack_column
 from .entries import Entry
 from .graph import Stretch, check_every, stretches
 from .layouts import ArrayLayout, LiveArray, StoredShards
-from .table import NO_REF, Run, Table
+from .table import NO_REF, Run, Table, no_refs
 from .unpacking import needs_counting, unpack
 
 RUN_FROM_ROWS = 16
@@ -43,20 +46,23 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        self._links = self._link_numbers()
+        self._links = IntMap()  # From an entry's number, to that of its link.
+        self._link_targets: list[int] = []
+        if table.has_links:
+            self._add_links()
         self.arrays = self._arrays_in_order()
         for index, array in enumerate(self.arrays):
             array.index = index
         self._numbers = self._file_numbers()
 
-    def _link_numbers(self) -> dict[int, int]:
+    def _add_links(self) -> None:
         """Give a link to each entry that an earlier one refers to. The links come first."""
-        links: dict[int, int] = {}
-        for run, start, end in self._stretches if self._table.has_links else []:
-            for ref in run.refs_between(run.start(start), run.start(end)):
-                if ref >= start and ref not in links:
-                    links[ref] = len(links)
-        return links
+        for run, start, end in self._stretches:
+            for index in range(run.start(start), run.start(end) if run.has_refs else 0):
+                ref = run.refs[index]
+                if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
+                    self._links.put(ref, len(self._link_targets))
+                    self._link_targets.append(ref)
 
     def _arrays_in_order(self) -> list[LiveArray]:
         """Keep the tree's order, but put many small arrays of one layout side by side."""
@@ -74,16 +80,15 @@ class Packer:
             group_of[array.layout].append(array)
         return [array for group in groups.values() for array in group]
 
-    def _file_numbers(self) -> list[int]:
+    def _file_numbers(self) -> vec[i64]:
         """Return what a reference to each entry has in the file."""
-        numbers: list[int] = []
-        count = len(self._links)
+        numbers = vec[i64]([0] * len(self._table.runs))
+        count = len(self._link_targets)
         for run, start, end in self._stretches:
-            if _are_arrays(run):
-                numbers += [_slot_of(array) for array in run.cells]
-            else:
-                numbers += range(count, count + end - start)
-                count += end - start
+            are_arrays = _are_arrays(run)
+            for row in range(end - start):
+                numbers[start + row] = _slot_of(run.cells[row]) if are_arrays else count + row
+            count += 0 if are_arrays else end - start
         return numbers
 
     def type_number(self, stored_type: StoredType | None) -> int | None:
@@ -92,7 +97,7 @@ class Packer:
 
     def document(self, array_fields: dict[str, Any], tree: Any, metadata: Any) -> bytes:
         """Return the whole document, given the fields that say where the `arrays` lie."""
-        for target in self._links:
+        for target in self._link_targets:
             self.features.add(wire.CYCLES)
             self._add([wire.LINK, self._numbers[target]])
         for index, stretch in enumerate(self._stretches):
@@ -138,13 +143,13 @@ class Packer:
             for number in range(start, end):
                 self._add(self._atom(run, run.cells[run.start(number)]))
 
-    def _reference(self, ref: int, holder: int) -> int:
-        return self._links[ref] if ref >= holder else self._numbers[ref]
+    def _reference(self, ref: i64, holder: i64) -> i64:
+        return self._links.get(ref, NO_REF) if ref >= holder else self._numbers[ref]
 
     def _holder(self, run: Run, number: int) -> list[Any]:
         shape, start, end = run.shape, run.start(number), run.start(number + 1)
         slots = run.cells[start:end]
-        for index in range(start, end if run.refs else start):
+        for index in range(start, end if run.has_refs else start):
             if run.refs[index] != NO_REF:
                 slots[index - start] = [self._reference(run.refs[index], number)]
         if shape.kind < wire.DICT:
@@ -202,42 +207,40 @@ class Packer:
     def _run(self, run: Run, start: int, end: int) -> list[Any]:
         shape, count, kinds = run.shape, end - start, run.shape.key_kinds
         low, high = run.start(start), run.start(end)
-        sizes = [run.start(number + 1) - run.start(number) for number in range(start, end)]
-        size = sizes[0]
+        size = run.start(start + 1) - low
         width, first = shape.child_cells(size), shape.key_cells(size)
-        tail: list[Column]
-        if shape.kind == wire.LEAF or (
-            width and count > 1 and sizes.count(size) == count and _is_a_table(run, low, high, size)
-        ):
-            columns = [_every(run, low + position, high, size) for position in range(first, size)]
+        if shape.kind == wire.LEAF or (width and count > 1 and _is_a_table(run, start, end)):
+            children = [
+                self._column(_every(run, low + first + position, high, size), start)
+                for position in range(width)
+            ]
             names = run.cells[low : low + first] if shape.has_own_keys else shape.keys
-            body = [[self._column(column, start) for column in columns[:width]], None, names, kinds]
-            tail = columns[width:]
+            body = [children, None, names, kinds]
         else:
-            keys, children, tail = _end_to_end(run, low, sizes)
-            body = [[self._column(children, start)], [shape.child_cells(each) for each in sizes]]
-            body += [None if keys is None else self._column(keys, start)]
+            lengths = [
+                shape.child_cells(run.start(number + 1) - run.start(number))
+                for number in range(start, end)
+            ]
+            body = [[self._column(_end_to_end(run, start, lengths, False), start)], lengths]
+            body += [self._keys_column(run, start, lengths)]
             body += [kinds if len(kinds) == 1 else kinds * count]
         ends: list[Any] = [None, None]
-        for position, column in enumerate(tail):
-            if not _is_all_none(column) or (shape.kind == wire.LEAF and not position):
-                ends[position] = self._column(column, start)
+        for position in range(shape.tail):
+            is_payload = shape.kind == wire.LEAF and not position
+            if is_payload or not _is_all_none(run, start, end, shape.tail - position):
+                ends[position] = self._column(_last(run, start, end, shape.tail - position), start)
         return [wire.RUN, shape.kind, count, *body, self.type_number(shape.type), *ends]
+
+    def _keys_column(self, run: Run, start: int, lengths: list[int]) -> Any:
+        if run.shape.has_own_keys:
+            return self._column(_end_to_end(run, start, lengths, True), start)
+        keys = run.shape.keys
+        return keys and self._column((list(keys) * len(lengths), vec[i64]()), start)
 
     def _column(self, column: Column, holder: int) -> Any:
         cells, refs = column
-        scalars = cells
-        numbers: list[int] = []
-        mask: list[int] = []
-        if refs:
-            scalars = []
-            for index, ref in enumerate(refs):
-                mask.append(0 if ref == NO_REF else 1)
-                if ref == NO_REF:
-                    scalars.append(cells[index])
-                else:
-                    numbers.append(self._reference(ref, holder))
-        fields, texts = pack_column(scalars, numbers, mask)
+        numbers = vec[i64]([self._reference(ref, holder) for ref in refs if ref != NO_REF])
+        fields, texts = pack_column(cells, refs if len(numbers) else numbers, numbers)
         # One text in many places can stand for far more bytes than there is memory for.
         self._check_room(texts)
         return fields
@@ -254,49 +257,52 @@ def _are_arrays(run: Run) -> bool:
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
     """Return every so many of a run's cells."""
-    refs = run.refs[low:high:step]
-    return run.cells[low:high:step], refs if refs.count(NO_REF) < len(refs) else []
+    cells, refs = run.cells[low:high:step], run.refs
+    return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
-def _is_all_none(column: Column) -> bool:
-    return not column[1] and column[0].count(None) == len(column[0])
+def _last(run: Run, start: int, end: int, back: int) -> Column:
+    """Return the cell that lies so far before the end of each of some rows."""
+    column: Column = [None] * (end - start), no_refs(end - start if run.has_refs else 0)
+    for number in range(start, end):
+        copy_cells((run.cells, run.refs), run.start(number + 1) - back, 1, column, number - start)
+    return column
 
 
-def _is_a_table(run: Run, low: int, high: int, size: int) -> bool:
-    """Tell whether rows of one size are records, or have the same few positions or names."""
-    if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:
-        return False
-    for position in range(run.shape.key_cells(size)):
-        keys, refs = _every(run, low + position, high, size)
-        if refs or type(keys[0]) is not str or keys.count(keys[0]) < len(keys):
+def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
+    """Tell whether all those cells are `None`."""
+    for number in range(start, end):
+        index = run.start(number + 1) - back
+        if run.cells[index] is not None or run.ref(index) != NO_REF:
             return False
     return True
 
 
-def _end_to_end(run: Run, low: int, sizes: list[int]) -> tuple[Column | None, Column, list[Column]]:
-    """Return the keys of some rows, if they have any; their children; and the cells after those."""
-    shape = run.shape
-    if shape.kind < wire.DICT:
-        return None, _every(run, low, low + sum(sizes), 1), []
-    keys: Column = (list(shape.keys or ()) * len(sizes), [])
-    children: Column = ([], [])
-    tail: list[Column] = [([], []) for _ in range(shape.tail)]
-    for size in sizes:
-        middle, last = low + shape.key_cells(size), low + size - shape.tail
-        _take(run, low, middle, keys)
-        _take(run, middle, last, children)
-        for position, column in enumerate(tail):
-            _take(run, last + position, last + position + 1, column)
-        low += size
-    for _, refs in (keys, children, *tail):
-        if refs.count(NO_REF) == len(refs):
-            refs.clear()
-    return keys if shape.has_own_keys or shape.keys is not None else None, children, tail
+def _is_a_table(run: Run, start: int, end: int) -> bool:
+    """Tell whether some rows are records, or have the same few positions or names."""
+    first, cells = run.start(start), run.cells
+    size = run.start(start + 1) - first
+    if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:
+        return False
+    for number in range(start, end):
+        low = run.start(number)
+        if run.start(number + 1) - low != size:
+            return False
+        for position in range(run.shape.key_cells(size)):
+            key, wanted = cells[low + position], cells[first + position]
+            is_name = type(key) is str and run.ref(low + position) == NO_REF
+            if not (is_name and (key is wanted or key == wanted)):
+                return False
+    return True
 
 
-def _take(run: Run, start: int, end: int, column: Column) -> None:
-    cells, refs = column
-    for index in range(start, end):
-        cells.append(run.cells[index])
-        if run.refs:
-            refs.append(run.refs[index])
+def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
+    """Return the keys or the children of some rows, given how many each has."""
+    total: int = sum(lengths)
+    column: Column = [None] * total, no_refs(total if run.has_refs else 0)
+    taken = 0
+    for row, length in enumerate(lengths):
+        skipped = length if run.shape.has_own_keys and not of_keys else 0
+        copy_cells((run.cells, run.refs), run.start(start + row) + skipped, length, column, taken)
+        taken += length
+    return column

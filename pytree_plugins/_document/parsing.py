@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
 from .._base.keys import check_keys, check_kinds
 from .._base.placeholder import StoredType
 from . import wire
@@ -13,7 +16,7 @@ from .graph import check_every
 from .layouts import StoredArray
 from .plain import plain_runs
 from .runs import read_run
-from .table import NO_REF, LimitCounter, Run, Shape, Table
+from .table import NO_REF, LimitCounter, Run, Shape, Table, no_refs, of_scalars
 
 
 class Parser:
@@ -31,7 +34,7 @@ class Parser:
         self._shard_files = shard_files
         self._counter = counter
         self._array_count = len(table.runs)
-        self._numbers: list[int] = []  # For each entry read so far, so no reference can dangle.
+        self._numbers = vec[i64]()  # For each entry read so far, so no reference can dangle.
         self._links: dict[int, int] = {}  # From each one's number in the table, to the file's.
         self._plain: dict[int, tuple[Any, dict[int, int]]] = {}
         self._shapes: dict[object, Shape] = {}
@@ -50,8 +53,8 @@ class Parser:
             self._check_attributes(self._table.runs[run.first])
         cells, refs = self._slots(roots)
         return [
-            cell if ref == NO_REF else stored_at(self._table, targets.get(ref, ref))
-            for cell, ref in zip(cells, refs, strict=True)
+            cells[n] if ref == NO_REF else stored_at(self._table, targets.get(ref, ref))
+            for n, ref in enumerate(refs)
         ]
 
     def _read_entry(self, kind: Any, fields: list[Any]) -> None:
@@ -95,7 +98,7 @@ class Parser:
             return
         (field,) = fields
         if kind == wire.CLASS:
-            self._add(Run(self._shape(wire.CLASS, self._type(field)), 1, [None], []))
+            self._add(of_scalars(self._shape(wire.CLASS, self._type(field)), [None]))
         elif kind == wire.OMITTED:
             require(is_name(field), "a placeholder has no valid description")
             self._add_atom(wire.OMITTED, field)
@@ -121,7 +124,7 @@ class Parser:
         for run in runs:
             self._table.append(run)
         self._plain[len(self._numbers)] = value, numbers
-        self._numbers.append(numbers[id(value)])
+        self._numbers = append(self._numbers, numbers[id(value)])
 
     def _read_part(self, whole: Any, path: Any) -> None:
         require(whole in self._plain and as_list(path), "a part is not within a plain entry")
@@ -129,14 +132,15 @@ class Parser:
         for key in path:
             value = value[key]
             require(not is_scalar(value), "a part is not a list or a map")
-        self._numbers.append(numbers[id(value)])
+        self._numbers = append(self._numbers, numbers[id(value)])
 
     def _read_link(self, number: Any) -> None:
         """Add a stand-in, which every reference passes over once all entries are read."""
         is_later = are_counts([number]) and number > len(self._numbers)
         require(is_later, "a link does not lead to a later entry")
-        self._numbers.append(self._table.append(Run(self._shape(wire.LINK), 1, [], [])))
-        self._links[self._numbers[-1]] = number
+        stand_in = self._table.append(of_scalars(self._shape(wire.LINK), []))
+        self._numbers = append(self._numbers, stand_in)
+        self._links[stand_in] = number
 
     def _link_target(self, number: int) -> int:
         require(number < len(self._numbers), "a link leads to no holder")
@@ -155,19 +159,21 @@ class Parser:
     def _add(self, run: Run) -> None:
         self._counter.add(run.value_count())
         first = self._table.append(run)
-        self._numbers.extend(range(first, first + run.count))
+        for number in range(first, first + run.count):
+            self._numbers = append(self._numbers, number)
         if run.shape.tail:
             self._typed_runs.append(run)
 
     def _add_atom(self, kind: int, value: Any) -> None:
-        self._add(Run(self._shape(kind), 1, [value], []))
+        self._add(of_scalars(self._shape(kind), [value]))
 
     def _add_row(self, shape: Shape, slots: list[Any]) -> None:
         cells, refs = self._slots(slots)
-        self._add(Run(shape, 1, cells, refs if max(refs, default=NO_REF) != NO_REF else []))
+        has_refs = any(ref != NO_REF for ref in refs)
+        self._add(Run(shape, 1, cells, refs) if has_refs else of_scalars(shape, cells))
 
     def _slots(self, slots: list[Any]) -> Column:
-        refs = [NO_REF] * len(slots)
+        refs = no_refs(len(slots))
         for index, slot in enumerate(slots):
             if not is_scalar(slot):
                 require(type(slot) is list and type(slot[0]) is int, "a reference is malformed")

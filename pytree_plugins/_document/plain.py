@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from .columns import is_scalar
-from .table import NO_REF, Run, Shape
+from .table import Run, Shape, empty_run, no_refs
 from .wire import DICT, LIST
 
 
@@ -18,15 +21,15 @@ def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
     runs: list[Run] = []
     numbers: dict[int, int] = {}
     for level in levels[::-1]:
-        lists = Run(Shape(LIST), 0, [], [])
-        dicts = Run(Shape(DICT, None, "k", None, True), 0, [], [])
+        lists = empty_run(Shape(LIST))
+        dicts = empty_run(Shape(DICT, None, "k", None, True))
         for container in sorted(level, key=lambda each: type(each) is dict):
             is_dict = type(container) is dict
             cells = [*container, *container.values()] if is_dict else container.copy()
-            refs: list[int] | None = None
+            refs = vec[i64]()
             for index, cell in enumerate(cells):
                 if not is_scalar(cell):
-                    refs = refs or [NO_REF] * len(cells)
+                    refs = refs if len(refs) else no_refs(len(cells))
                     cells[index], refs[index] = None, numbers[id(cell)]
             (dicts if is_dict else lists).add_row(cells, refs)
             numbers[id(container)] = first + len(numbers)

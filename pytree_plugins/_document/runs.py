@@ -1,14 +1,19 @@
 """Read a file's run: check its columns, and put their cells in the order of rows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from sys import intern
 from typing import Any
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from .._base.keys import check_keys, check_kinds, shortest_kinds
 from .._base.placeholder import StoredType
 from .checks import are_counts, require
-from .columns import Column
-from .table import NO_REF, Run, Shape
+from .columns import Column, copy_cells
+from .table import Run, Shape, no_refs
 from .wire import DICT, LEAF, LIST, NODE
 
 _MISFIT = "a run's columns do not fit its rows"
@@ -48,7 +53,7 @@ def read_run(
     require(all(len(column[0]) == count for column in columns), _MISFIT)
     shape = Shape(kind, stored_type)
     if key_column is not None:
-        require(len(key_column[0]) == len(columns) and not key_column[1], _MISFIT)
+        require(len(key_column[0]) == len(columns) and not len(key_column[1]), _MISFIT)
         check_keys(kinds, key_column[0])
         shared = tuple([intern(key) if type(key) is str else key for key in key_column[0]])
         shape = Shape(kind, stored_type, kinds, shared)
@@ -58,14 +63,18 @@ def read_run(
 def _interleaved(shape: Shape, count: int, columns: list[Column | None]) -> Run:
     width = len(columns)
     cells: list[Any] = [None] * (count * width)
-    refs: list[int] = []
+    refs = _room_for_refs(columns, len(cells))
     for position, column in enumerate(columns):
         if column is not None:
             cells[position::width] = column[0]
-            if column[1]:
-                refs = refs or [NO_REF] * len(cells)
-                refs[position::width] = column[1]
+            for row, ref in enumerate(column[1]):
+                refs[row * width + position] = ref
     return Run(shape, count, cells, refs)
+
+
+def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
+    has_refs = any(column is not None and len(column[1]) > 0 for column in columns)
+    return no_refs(cells if has_refs else 0)
 
 
 def _by_lengths(
@@ -74,31 +83,25 @@ def _by_lengths(
     """Make a run whose keys and children each come in one column, for all rows end to end."""
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
-    starts = [0]
-    for length in lengths:
-        starts.append(starts[-1] + length * len(long) + len(tail))
-    if len(long) + len(tail) == 1:
-        return Run(shape, len(lengths), long[0][0], long[0][1], starts)
-    short = [column or ([None] * len(lengths), []) for column in tail]
-    cells = _in_rows(lengths, [column[0] for column in long], [column[0] for column in short])
-    refs: list[int] = []
-    if any(column[1] for column in long + short):
-        of_each = [column[1] or [NO_REF] * len(column[0]) for column in long + short]
-        refs = _in_rows(lengths, of_each[: len(long)], of_each[len(long) :])
-    return Run(shape, len(lengths), cells, refs, starts)
-
-
-def _in_rows(lengths: list[int], long: list[list[Any]], short: list[list[Any]]) -> list[Any]:
-    rows: list[Any] = []
-    start = 0
+    starts = vec[i64]([0] * (len(lengths) + 1))
     for row, length in enumerate(lengths):
-        for column in long:
-            for index in range(start, start + length):
-                rows.append(column[index])
-        for column in short:
-            rows.append(column[row])
-        start += length
-    return rows
+        starts[row + 1] = starts[row] + length * len(long) + len(tail)
+    cells, refs = long[0]
+    if len(long) + len(tail) > 1:
+        cells = [None] * starts[-1]
+        refs = _room_for_refs(ends_to_ends + tail, len(cells))
+        for position, column in enumerate(long):
+            taken = 0
+            for row, length in enumerate(lengths):
+                copy_cells(column, taken, length, (cells, refs), starts[row] + position * length)
+                taken += length
+        for position, short in enumerate(tail):
+            if short is not None:
+                for row in range(len(lengths)):
+                    copy_cells(short, row, 1, (cells, refs), starts[row + 1] - len(tail) + position)
+    run = Run(shape, len(lengths), cells, refs)
+    run.starts = starts
+    return run
 
 
 def _one_for_each_row(run: Run) -> list[Run]:

@@ -9,7 +9,11 @@ import heapq
 from collections.abc import Callable
 from typing import Any, Final, TypeAlias
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from .._base.errors import PytreeError, StructureError
+from .._base.int_map import IntMap
 from .._objects import hooks
 from .._objects.object_types import ARGUMENTS, RESERVED, SELF, STATE, SUBCLASS
 from .._types.codecs import codec_of
@@ -135,12 +139,15 @@ class _CycleOrder:
         self._table = hashing.table
         self._members = members
         self._is_strict = is_strict
-        self._positions = {number: position for position, number in enumerate(members)}
+        self._positions = IntMap()
+        for position, number in enumerate(members):
+            self._positions.put(number, position)
         self._rules_of_shape: dict[Shape, _Rules] = {}
         self._last_rules: _Rules | None = None
         self._hash_groups: dict[int, list[int]] = {}
         # Within this class, a task has its entry's position in place of the entry's number.
-        self._unmet = [_UNSEEN] * (len(members) * STAGES)  # How many tasks each waits for.
+        # `_unmet` has how many tasks each one waits for.
+        self._unmet = vec[i64]([_UNSEEN] * (len(members) * STAGES))
         self._waiting: dict[int, list[int]] = {}
         self._ready: list[int] = []  # A heap of ranks and tasks.
         self._pending: list[int] = []
@@ -301,8 +308,7 @@ class _CycleOrder:
     def _add_hashed(self, number: int, needs: list[int]) -> None:
         """A value can be hashed once all that its hash may visit has its final contents."""
         if not self._hash_groups:
-            within = dict.fromkeys(self._members, True)
-            for group in graph.components(self._members, self._visited_by_hash, within):
+            for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))
         group = self._hash_groups[number]
         if number != group[0]:  # Values whose hashes may visit each other become hashable together.
@@ -311,7 +317,7 @@ class _CycleOrder:
         for member in group:
             if self._hashing.facts(member).by_value:
                 refs = self._hashing.visited_by_hash(member)
-                is_final = self._fills_early(member) and self._positions.keys().isdisjoint(refs)
+                is_final = self._fills_early(member) and not self._members_among(refs)
                 needs.append(member * STAGES + (MAKE if is_final else FILL))
             for ref in self._visited_by_hash(member):
                 if self._hash_groups[ref] is not group:
@@ -320,7 +326,10 @@ class _CycleOrder:
     def _visited_by_hash(self, number: int) -> list[int]:
         if self._hashing.facts(number).has_own_hash and not self._is_strict:
             return []
-        return [ref for ref in self._hashing.visited_by_hash(number) if ref in self._positions]
+        return self._members_among(self._hashing.visited_by_hash(number))
+
+    def _members_among(self, numbers: list[int]) -> list[int]:
+        return [number for number in numbers if self._positions.get(number, -1) >= 0]
 
 
 def _need(needs: list[int], stored: Any, stage: int) -> None:

@@ -14,10 +14,17 @@ So the cell `end - 2` of a node or a leaf is its static data: the context or the
 A cell is a scalar, or refers to another entry. Consecutive rows of one shape are kept together as a
 run, and a single entry is a run of one. An entry refers only to earlier ones, unless the table has
 `has_links`.
+
+Long lists of numbers are a `vec[i64]`, mypyc's array of machine integers. Unlike a list it needs no
+object for each number, and the garbage collector does not visit it. Its `append` gives a new one.
 """
 
 from typing import Any, Final
 
+from librt.vecs import append, extend, vec
+from mypy_extensions import i64
+
+from .._base.int_map import IntMap
 from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
 from .wire import ATTRIBUTED, LEAF, LIST, NODE
@@ -74,74 +81,68 @@ class Run:
         first: The number of the first row, once the run is in a table.
         count: How many rows there are.
         cells: The scalars. Where a cell is a reference, what is here means nothing.
-        refs: For each cell, the number that it refers to, or `NO_REF`. Empty if none refers.
+        refs: For each cell, the number that it refers to, or `NO_REF`.
+        has_refs: If not, no cell refers, and `refs` is empty.
         width: The cells of a row, if `starts` is empty.
         starts: Where each row starts, and where the last one ends, if they differ in length.
     """
 
-    def __init__(
-        self,
-        shape: Shape,
-        count: int,
-        cells: list[Any],
-        refs: list[int],
-        starts: list[int] | None = None,
-    ) -> None:
+    def __init__(self, shape: Shape, count: int, cells: list[Any], refs: vec[i64]) -> None:
         self.shape = shape
-        self.first = 0
-        self.count = count
+        self.first: i64 = 0
+        self.count: i64 = count
         self.cells = cells
         self.refs = refs
-        self.width = len(cells) // count if count else 0
-        self.starts = [] if starts is None else starts
+        self.has_refs = len(refs) > 0
+        self.width: i64 = len(cells) // count if count else 0
+        self.starts = vec[i64]()
 
-    def start(self, number: int) -> int:
+    def start(self, number: i64) -> i64:
         """Return where an entry's cells start. They end where those of the next number would."""
         row = number - self.first
-        return self.starts[row] if self.starts else row * self.width
+        return self.starts[row] if len(self.starts) else row * self.width
 
-    def ref(self, index: int) -> int:
+    def ref(self, index: i64) -> i64:
         """Return the number that a cell refers to, or `NO_REF`."""
-        return self.refs[index] if self.refs else NO_REF
+        return self.refs[index] if self.has_refs else NO_REF
 
-    def refs_between(self, start: int, end: int) -> list[int]:
+    def refs_between(self, start: i64, end: i64) -> list[int]:
         """Return the numbers that some cells refer to."""
         found: list[int] = []
-        refs = self.refs
-        if refs:
+        if self.has_refs:
+            refs = self.refs
             for index in range(start, end):
                 if refs[index] != NO_REF:
                     found.append(refs[index])
         return found
 
-    def add_row(self, cells: list[Any], refs: list[int] | None) -> None:
-        """Add a row to a run that is not in a table yet."""
+    def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
+        """Add a row to a run that is not in a table yet. `refs` is empty if no cell refers."""
         if not self.count:
             self.width = len(cells)
-        elif not self.starts and len(cells) != self.width:
-            self.starts = [row * self.width for row in range(self.count + 1)]
-        if refs is not None:
-            if not self.refs:
-                self.refs = [NO_REF] * len(self.cells)
-            self.refs.extend(refs)
-        elif self.refs:
-            self.refs.extend([NO_REF] * len(cells))
+        elif len(cells) != self.width and not len(self.starts):
+            self.starts = vec[i64]([row * self.width for row in range(self.count + 1)])
+        if len(refs):
+            if not self.has_refs:
+                self.refs, self.has_refs = no_refs(len(self.cells)), True
+            self.refs = extend(self.refs, refs)
+        elif self.has_refs:
+            self.refs = extend(self.refs, no_refs(len(cells)))
         self.cells.extend(cells)
-        if self.starts:
-            self.starts.append(len(self.cells))
+        if len(self.starts):
+            self.starts = append(self.starts, len(self.cells))
         self.count += 1
 
-    def redirected(self, targets: dict[int, int]) -> "Run":
+    def redirected(self, targets: IntMap) -> "Run":
         """Return a run whose references to some entries lead to others; this one if none do."""
-        refs = self.refs
+        run = self
         for index, ref in enumerate(self.refs):
-            if ref != NO_REF and ref in targets:
-                refs = refs.copy() if refs is self.refs else refs
-                refs[index] = targets[ref]
-        if refs is self.refs:
-            return self
-        run = Run(self.shape, self.count, self.cells, refs, self.starts)
-        run.first = self.first
+            target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
+            if target != NO_REF:
+                if run is self:
+                    run = Run(self.shape, self.count, self.cells, self.refs[:])
+                    run.first, run.starts = self.first, self.starts
+                run.refs[index] = target
         return run
 
     def value_count(self) -> int:
@@ -149,6 +150,21 @@ class Run:
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
+
+
+def no_refs(cells: int) -> vec[i64]:
+    """Return the `refs` of so many scalars."""
+    return vec[i64]([NO_REF] * cells)
+
+
+def of_scalars(shape: Shape, cells: list[Any]) -> Run:
+    """Return a run of one row that has no references."""
+    return Run(shape, 1, cells, vec[i64]())
+
+
+def empty_run(shape: Shape) -> Run:
+    """Return a run to add rows to."""
+    return Run(shape, 0, [], vec[i64]())
 
 
 class Table:
@@ -192,11 +208,14 @@ class Table:
         if not targets:
             return
         runs, self.has_links = self._own_runs(), True
+        by_number = IntMap()
+        for old, new in targets.items():
+            by_number.put(old, new)
         copies: dict[Run, Run] = {}
         for number, run in enumerate(runs):
-            if run.refs:
+            if run.has_refs:
                 if run not in copies:
-                    copies[run] = run.redirected(targets)
+                    copies[run] = run.redirected(by_number)
                 runs[number] = copies[run]
 
     def refs_of(self, number: int) -> list[int]:

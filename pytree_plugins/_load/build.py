@@ -71,16 +71,13 @@ class _Builder:
             self._dense[number] = value
 
     def _value(self, run: Run, index: int) -> Any:
-        if run.refs:
-            ref = run.refs[index]
-            if ref != NO_REF:
-                return self._get(ref)
-        return run.cells[index]
+        ref = run.ref(index)
+        return run.cells[index] if ref == NO_REF else self._get(ref)
 
     def _values(self, run: Run, start: int, end: int) -> list[Any]:
         values = run.cells[start:end]
-        refs = run.refs
-        if refs:
+        if run.has_refs:
+            refs = run.refs
             for index in range(start, end):
                 ref = refs[index]
                 if ref != NO_REF:
@@ -113,18 +110,13 @@ class _Builder:
                 self.put(number, self._untyped(run, number))
 
     def _build_sequences(self, run: Run, start: int, end: int) -> None:
-        """Fetch all the rows' children at once, and slice each out. No row refers to another."""
-        first = low = run.start(start)
-        children = self._values(run, first, run.start(end))
-        in_tuple = tuple(children) if run.shape.kind == wire.TUPLE else None
         for number in range(start, end):
             check_every(number)
-            high = run.start(number + 1)
-            if in_tuple is None:
-                self.put(number, children[low - first : high - first])
+            low, high = run.start(number), run.start(number + 1)
+            if run.shape.kind == wire.LIST:
+                self.put(number, self._values(run, low, high))
             else:
-                self.put(number, in_tuple[low - first : high - first])
-            low = high
+                self.put(number, tuple(self._value(run, index) for index in range(low, high)))
 
     def _untyped(self, run: Run, number: int) -> Any:
         kind, start, end = run.shape.kind, run.start(number), run.start(number + 1)

@@ -8,8 +8,11 @@ from math import copysign, isnan
 from typing import Any, Final, TypeAlias
 
 import msgpack
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
-from .._document.table import NO_REF, LimitCounter, Run, Shape, Table
+from .._base.int_map import IntMap
+from .._document.table import NO_REF, LimitCounter, Shape, Table, empty_run
 
 _ROW_BITS: Final = 36
 _ROW_MASK: Final = (1 << _ROW_BITS) - 1
@@ -37,7 +40,7 @@ class Group:
         self.merges = merges
         self.context_holds_code = context_holds_code
         self.is_untrusted = is_untrusted
-        self.runs: dict[int, int] = {}
+        self.runs = IntMap()
         self.merged: dict[Any, int] = {}
 
 
@@ -51,9 +54,9 @@ class Groups:
     def __init__(self, counter: LimitCounter) -> None:
         self._counter = counter
         # The first run holds the links: handles for values that were still unfinished.
-        self._runs = [Run(Shape(0), 0, [], [])]
-        self._heights = [-1]
-        self._link_targets: list[int] = []
+        self._runs = [empty_run(Shape(0))]
+        self._heights = vec[i64]([-1])
+        self._link_targets = vec[i64]()
 
     def height_of(self, handle: int) -> int:
         """Return a row's height. A link does not count towards that of its holder."""
@@ -61,7 +64,7 @@ class Groups:
 
     def new_link(self) -> int:
         """Return a handle for a value that is not finished. `close_link` says which it is."""
-        self._link_targets.append(NO_REF)
+        self._link_targets = append(self._link_targets, NO_REF)
         return len(self._link_targets) - 1
 
     def close_link(self, link: int, handle: int) -> None:
@@ -69,17 +72,18 @@ class Groups:
         self._link_targets[link] = handle
 
     def add(
-        self, group: Group, cells: list[Any], refs: list[int] | None, height: int, key: Any = None
+        self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
         """Add a row, given a handle in `refs` for each cell that is no scalar. Return its own.
 
-        `key` is the tuple of its cells, if the caller has one.
+        `refs` is empty if all are scalars. `key` is the tuple of its cells, if the caller has one.
         """
         index = group.runs.get(height, 0)
         if not index:
-            index = group.runs[height] = len(self._runs)
-            self._runs.append(Run(group.shape, 0, [], []))
-            self._heights.append(height)
+            index = len(self._runs)
+            group.runs.put(height, index)
+            self._runs.append(empty_run(group.shape))
+            self._heights = append(self._heights, height)
         run = self._runs[index]
         handle = (index << _ROW_BITS) + run.count
         if group.merges and not has_nan(cells):  # With a NaN, a tuple equals no other.
@@ -90,10 +94,8 @@ class Groups:
         run.add_row(cells, refs)
         return handle
 
-    def _equal_row(
-        self, group: Group, cells: list[Any], refs: list[int] | None, new: int, key: Any
-    ) -> int:
-        if refs is None:
+    def _equal_row(self, group: Group, cells: list[Any], refs: vec[i64], new: int, key: Any) -> int:
+        if not len(refs):
             key = tuple(cells) if key is None else key
         else:
             key = (tuple(refs), *[cells[n] for n in range(len(cells)) if refs[n] == NO_REF])
@@ -103,17 +105,17 @@ class Groups:
         run = self._runs[handle >> _ROW_BITS]
         start = run.start(handle & _ROW_MASK)
         for index, cell in enumerate(cells):
-            is_scalar = refs is None or refs[index] == NO_REF
+            is_scalar = not len(refs) or refs[index] == NO_REF
             if is_scalar and not _is_same(cell, run.cells[start + index]):
                 return group.merged.setdefault(msgpack.packb(key), new)
         return handle
 
     def move_to(self, table: Table) -> None:
         """Append all rows to a table, in order of height."""
-        by_height = sorted(range(1, len(self._runs)), key=self._heights.__getitem__)
+        by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
         for index in by_height:
             table.append(self._runs[index])
-        table.has_links = table.has_links or bool(self._link_targets)
+        table.has_links = table.has_links or len(self._link_targets) > 0
         for run in self._runs:
             refs = run.refs
             for position, handle in enumerate(refs):

@@ -75,7 +75,7 @@ class Objects:
         try:
             reduction = reduce(value)
             state = id(reduction.spread)
-            if self.states.owners.get(state, value) is not value:  # Another object has it too.
+            if self.states.owners.get(state, id(value)) != id(value):  # Another object has it too.
                 reduction = reduce(value, {state})
             self._check_callable(reduction)
             reduction = self._with_class_made(reduction)

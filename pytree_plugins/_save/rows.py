@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from .._base.array import Array
 from .._base.errors import from_encoder
+from .._base.int_map import IntMap
 from .._base.placeholder import StoredType
 from .._base.text import class_name
 from .._document import wire
@@ -17,9 +18,11 @@ from .._types.declarations import NodeType
 from .arrays import ArrayRows
 from .groups import Group, Row
 from .refusals import check_node_keys, saveable_attributes
-from .walk import Handler, Walk, key_of
+from .walk import Handler, Walk
 
 _BATCH_FROM: Final = 64
+_UNASKED: Final = -1
+_UNANSWERED: Final = -2
 
 
 class NodeRows:
@@ -122,24 +125,28 @@ class _Batched:
         self._cls = cls
         self._one = one
         self._many = many
-        self._results: dict[int, Any] = {}  # By id. The walk holds those values meanwhile.
+        self._results: list[Any] = []
+        # By id, where each value's result is. The walk holds those values meanwhile.
+        self._positions = IntMap()
 
     def result_for(self, value: Any) -> Any:
         try:
             if self._many is None:
                 return self._one(value)
-            if key_of(value) not in self._results and self._walk.cells_left() >= _BATCH_FROM:
+            position = self._positions.get(id(value), _UNASKED)
+            if position == _UNASKED and self._walk.cells_left() >= _BATCH_FROM:
                 self._ask_for(self._walk.siblings_like(value))
-            result = self._results.pop(key_of(value), self)
-            return self._one(value) if result is self else result
+                position = self._positions.get(id(value), _UNASKED)
+            return self._one(value) if position < 0 else self._results[position]
         except Exception as error:
             raise from_encoder(error, "encode", class_name(self._cls))
 
     def _ask_for(self, values: list[Any]) -> None:
         results = self._many(values)
         is_answered = results is not None and len(results) == len(values)
-        for position, value in enumerate(values):
-            self._results[key_of(value)] = results[position] if is_answered else self
+        for position, value in enumerate(values, len(self._results)):
+            self._positions.put(id(value), position if is_answered else _UNANSWERED)
+        self._results += results if is_answered else []
 
 
 class LeafHandler(Handler):
@@ -216,15 +223,14 @@ class PlainObjectHandler(Handler):
     Args:
         cls: The class.
         rows: Those of its type.
-        owners: For the id of each `__dict__` that has been taken apart, its object.
+        owners: For the id of each `__dict__` that has been taken apart, that of its object.
         by_protocol: The handler for an object that has more to it, such as a shared `__dict__`.
     """
 
-    def __init__(
-        self, cls: Any, rows: NodeRows, owners: dict[int, Any], by_protocol: Handler
-    ) -> None:
+    def __init__(self, cls: Any, rows: NodeRows, owners: IntMap, by_protocol: Handler) -> None:
         super().__init__()
         self._slots = slots_of(cls)
+        self._has_slots = bool(self._slots)
         self._has_dict = bool(cls.__dictoffset__)
         self._rows = rows
         self._owners = owners
@@ -233,28 +239,30 @@ class PlainObjectHandler(Handler):
 
     def take_apart(self, value: Any) -> Row:
         """Return an object's row."""
-        own: Any = value.__dict__ if self._has_dict else None
-        state: dict[Any, Any] = (
-            state_of(value, self._slots) if self._slots or not own else own.copy()
-        )
+        own: dict[Any, Any] = value.__dict__ if self._has_dict else {}
+        state = state_of(value, self._slots) if self._has_slots else own
         children = _values_if_named(state, self._names)
         if children is None:
+            state = state.copy()  # A thread may be changing it.
             names = tuple(state)
             if not (names and all(type(n) is str and n not in NOT_PLAIN for n in names)):
                 return self._by_protocol.take_apart(value)
             self._names, children = names, list(state.values())
-        if own and self._owners.setdefault(id(own), value) is not value:
-            return self._by_protocol.take_apart(value)
+        if own:
+            if self._owners.get(id(own), id(value)) != id(value):
+                return self._by_protocol.take_apart(value)
+            self._owners.put(id(own), id(value))
         return self._rows.row("a", self._names, children, None, None)
 
 
 def _values_if_named(state: dict[Any, Any], names: tuple[Any, ...]) -> list[Any] | None:
     """Return a dict's values, if its keys are those very strings, in that order."""
-    if not state or len(state) != len(names):
-        return None
     values: list[Any] = []
-    for name, value in state.items():
-        if name is not names[len(values)]:
-            return None
-        values.append(value)
-    return values
+    try:
+        for name, value in state.items():
+            if len(values) == len(names) or name is not names[len(values)]:
+                return None
+            values.append(value)
+    except RuntimeError:  # A thread has changed it.
+        return None
+    return values if values and len(values) == len(names) else None

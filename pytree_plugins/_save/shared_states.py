@@ -5,45 +5,49 @@ owner shows only later in the walk. The object's row is then replaced by one tha
 """
 
 from collections.abc import Iterator
-from operator import itemgetter
 from typing import Any
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from .._base.int_map import IntMap
 from .._base.keys import shortest_kinds
 from .._document.entries import Entry
 from .._document.table import NO_REF, LimitCounter, Run, Shape, Table
 from .._document.wire import NODE
 from .._objects.object_types import DICT
-from .walk import Walk
+from .walk import UNSEEN, Walk
 
 
 class SharedStates:
     """The dicts of state whose items have become their objects' children.
 
     Attributes:
-        owners: By the id of each, its object.
+        owners: By the id of each, that of its object.
     """
 
     def __init__(self) -> None:
-        self.owners: dict[int, Any] = {}
+        self.owners = IntMap()
         self._states: dict[int, tuple[dict[str, Any], str]] = {}
         self._shared: list[tuple[int, int, int]] = []
 
     def add(self, owner: Any, state: dict[str, Any], key: str) -> None:
         """Note a state, and the key under which it would be stored whole."""
-        self.owners[id(state)], self._states[id(state)] = owner, (state, key)
+        self.owners.put(id(state), id(owner))
+        self._states[id(state)] = state, key
 
     def find_shared(self, walk: Walk) -> None:
         """Look for the states that the walk has met as values, before it forgets them."""
-        for identity, handle in sorted(walk.handles_of(self.owners).items(), key=itemgetter(1)):
-            for owner in walk.handles_of([id(self.owners[identity])]).values():
+        for handle, identity in walk.handles_of(self.owners):
+            if (owner := walk.handle_of(self.owners.get(identity, 0))) != UNSEEN:
                 self._shared.append((identity, owner, handle))
 
     def store_whole(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
         """Have each of those objects hold its state whole."""
         for identity, owner, handle in dict.fromkeys(self._shared):
-            state, key = self._states.get(identity) or (vars(self.owners[identity]), DICT)
-            entry = Entry(table, walk.groups.number_of(owner))
-            row = _with_whole_state(entry, state, key, walk.groups.number_of(handle))
+            entry, whole = (Entry(table, walk.groups.number_of(each)) for each in (owner, handle))
+            state, key = self._states.get(identity) or (dict.fromkeys(whole.keys), DICT)
+            row = _with_whole_state(entry, state, key, whole.number)
             counter.add(row.value_count() - 1 - entry.size)
             table.replace(entry.number, row)
 
@@ -61,7 +65,7 @@ def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int
     children = [cell(end - 2 - entry.size + n) for n in kept]
     cells = [*keys, (key, NO_REF), *children, (None, number), cell(end - 2), cell(end - 1)]
     scalars, refs = map(list, zip(*cells, strict=True))
-    return Run(Shape(NODE, entry.type, kinds, None, True), 1, scalars, refs)
+    return Run(Shape(NODE, entry.type, kinds, None, True), 1, scalars, vec[i64](refs))
 
 
 def _other_children(entry: Entry, state: dict[str, Any], key: str) -> Iterator[int]:

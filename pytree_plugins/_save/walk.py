@@ -9,11 +9,15 @@ import sys
 from collections.abc import Callable
 from typing import Any, Final
 
+from librt.vecs import vec
+from mypy_extensions import i64
+
 from .._base.errors import LimitError, PytreeError
+from .._base.int_map import IntMap
 from .._base.keys import GetAttrKey, Part, wrap_keys
 from .._document import wire
 from .._document.graph import check_every
-from .._document.table import NO_REF, LimitCounter, Shape
+from .._document.table import NO_REF, LimitCounter, Shape, no_refs
 from .._document.wire import is_slot
 from .groups import Group, Groups, Row, has_nan
 from .refusals import check_dict_keys
@@ -28,6 +32,7 @@ _LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED  # Where untrusted data does not fa
 _MOST_CELLS_UNMEMOIZED: Final = 8
 _WATCHED_FROM_DEPTH: Final = 1000
 _LEVELS_PER_OBJECT: Final = 4
+UNSEEN: Final = -(1 << 60)
 
 
 class Handler:
@@ -46,7 +51,7 @@ class _Frame:
     """A value on the path from the root to the one at hand.
 
     Attributes:
-        refs: A handle for each cell that has been visited; `None` until there is one.
+        refs: A handle for each cell that has been visited; empty until there is one.
         at: The position of the cell that is being visited.
         height: One more than that of the highest cell so far.
         place: The flags that it inherits.
@@ -59,7 +64,7 @@ class _Frame:
         self.value = value
         self.group = group
         self.cells = cells
-        self.refs: list[int] | None = None
+        self.refs = vec[i64]()
         self.at = at
         self.height = 0
         self.place = place
@@ -106,12 +111,13 @@ class Walk:
         self._most_values: int = counter.limits.max_nodes
         self._handler_of = handler_of
         self._instead_of = instead_of
-        self._handlers: dict[int, Handler] = {}  # By id, as a metaclass may have no hash.
+        self._handlers: list[Handler] = []
+        self._handler_positions = IntMap()  # By the class's id, as a metaclass may have no hash.
         self.groups = Groups(counter)
         # The handle of each finished value; and for an open one, minus its depth. The rows keep
         # these values alive, so that no id can pass to another.
-        self._memo: dict[int, int] = {}
-        self._local_memo: dict[int, int] = {}
+        self._memo = IntMap()
+        self._local_memo = IntMap()
         self._roots: list[Any] = []
         self._stack: list[_Frame] = []
         self._path_of_root: list[Any] = []
@@ -139,19 +145,17 @@ class Walk:
             elif frame is not top:
                 frame = self._leave()
             else:
-                return top.cells[0], NO_REF if top.refs is None else top.refs[0]
+                return top.cells[0], top.refs[0] if len(top.refs) else NO_REF
 
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
         """Deal with the cell at hand, and return the frame to go on with."""
-        identity: Any = key_of(value)
-        known: Any = self._memo.get(identity)
-        if known is None and self._local_memo and holder.place_of_cell() & _LENIENT:
-            known = self._local_memo.get(identity)
-            if known is not None:
+        known = self._memo.get(id(value), UNSEEN)
+        if known == UNSEEN and self._local_memo.size and holder.place_of_cell() & _LENIENT:
+            known = self._local_memo.get(id(value), UNSEEN)
+            if known != UNSEEN:
                 self._note_local_cell(holder)
-        if known is not None:
-            handle: int = known
-            self._refer(holder, handle if handle >= 0 else self._link_to(-handle, holder))
+        if known != UNSEEN:
+            self._refer(holder, known if known >= 0 else self._link_to(-known, holder))
             return holder
         try:
             group, cells = self._take_apart(value)
@@ -166,10 +170,11 @@ class Walk:
         at = _next_non_scalar(cells, 0) if shape.is_container or shape.tail else len(cells)
         if at < len(cells) or group.is_untrusted:
             return self._enter(_Frame(value, group, cells, at, holder.place_of_cell()))
-        handle = self.groups.add(group, cells, None, 0, value if group is self._tuples else None)
+        key = value if group is self._tuples else None
+        handle = self.groups.add(group, cells, vec[i64](), 0, key)
         # Equal tuples are merged by value, so a short one of scalars needs no place in the memo.
         if group is not self._tuples or len(cells) > _MOST_CELLS_UNMEMOIZED or has_nan(cells):
-            self._memo[identity] = handle
+            self._memo.put(id(value), handle)
         self._refer(holder, handle)
         return holder
 
@@ -180,23 +185,20 @@ class Walk:
                 self._counter.add(len(value))
             if cls is not dict:
                 return self._lists if cls is list else self._tuples, list(value)
-            snapshot: dict[Any, Any] = value.copy()  # In one step, as a thread may be changing it.
-            cells = list(snapshot)
-            if _next_non_scalar(cells, 0) < len(cells):
-                check_dict_keys(cells)
-            cells.extend(snapshot.values())
-            return self._dicts, cells
-        handler = self._handlers.get(key_of(cls))
-        if handler is None:
-            handler = self._handlers[key_of(cls)] = self._handler_of(cls)
+            return self._dicts, _cells_of_dict(value.copy())  # A thread may be changing it.
+        position = self._handler_positions.get(id(cls), -1)
+        if position < 0:
+            self._handlers.append(self._handler_of(cls))
+            position = len(self._handlers) - 1
+            self._handler_positions.put(id(cls), position)
             self._roots.append(cls)
-        return handler.take_apart(value)
+        return self._handlers[position].take_apart(value)
 
     def _enter(self, frame: _Frame) -> _Frame:
         depth = len(self._stack)
         if depth >= _WATCHED_FROM_DEPTH:
             self._check_not_endless(depth)
-        self._memo[key_of(frame.value)] = -depth
+        self._memo.put(id(frame.value), -depth)
         self._stack.append(frame)
         return frame
 
@@ -218,21 +220,18 @@ class Walk:
         handle = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
         if frame.link != NO_REF:
             self.groups.close_link(frame.link, handle)
+        self._memo.put(id(frame.value), UNSEEN if frame.is_local else handle)
         if frame.is_local:
-            del self._memo[key_of(frame.value)]
-            self._local_memo[key_of(frame.value)] = handle
+            self._local_memo.put(id(frame.value), handle)
             self._note_local_cell(holder)
-        else:
-            self._memo[key_of(frame.value)] = handle
         self._refer(holder, handle)
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
         """Have the cell at hand refer to a row, and move on."""
-        refs = holder.refs
-        if refs is None:
-            refs = holder.refs = [NO_REF] * len(holder.cells)
-        refs[holder.at] = handle
+        if not len(holder.refs):
+            holder.refs = no_refs(len(holder.cells))
+        holder.refs[holder.at] = handle
         holder.at += 1
         holder.height = max(holder.height, self.groups.height_of(handle) + 1)
 
@@ -255,29 +254,30 @@ class Walk:
 
     def _stand_in(self, holder: _Frame, value: Any, error: PytreeError | None) -> int:
         group, cells = self._instead_of(value, error)
-        handle = self.groups.add(group, cells, None, 0)
+        handle = self.groups.add(group, cells, vec[i64](), 0)
         if holder.place_of_cell() & _LENIENT:
             self._note_local_cell(holder)
             if error is not None:
-                self._local_memo[key_of(value)] = handle
+                self._local_memo.put(id(value), handle)
         return handle
 
-    def handles_of(self, identities: Any) -> dict[int, int]:
-        """Return the handle for each of some ids, if the walk has finished that value."""
-        found: dict[int, int] = {}
-        for identity in identities:
-            if _spread(identity) in self._memo:
-                found[identity] = self._memo[_spread(identity)]
-        return found
+    def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
+        """Return, in order, the handle and the id of each of some values that it has finished."""
+        seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
+        return sorted([(self.handle_of(identity), identity) for identity in seen])
+
+    def handle_of(self, identity: int) -> int:
+        """Return the handle of a finished value, given its id; or else `UNSEEN`."""
+        return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
         """Have the next root share nothing with the earlier ones."""
-        self._memo, self._local_memo = {}, {}
+        self._memo, self._local_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
         """Let go of the tree now. The handlers refer back to this, which would keep it alive."""
         self.clear_memo()
-        self._handlers, self._roots, self._stack = {}, [], []
+        self._handlers, self._roots, self._stack = [], [], []
         self._handler_of = self._instead_of = _after_the_end
 
     # What handlers may ask.
@@ -311,12 +311,15 @@ class Walk:
     def siblings_like(self, value: Any) -> list[Any]:
         """Return the value at hand, and the new ones of its class that follow it in its holder."""
         frame, cls = self._stack[-1], type(value)
-        found: dict[int, Any] = {}
+        found: list[Any] = []
+        seen = IntMap()
         is_a_cell = frame.cells[frame.at] is value  # A substitute is not.
         for cell in frame.cells[frame.at :] if is_a_cell else [value]:
-            if type(cell) is cls and key_of(cell) not in self._memo:
-                found[key_of(cell)] = cell
-        return list(found.values())
+            is_new = type(cell) is cls and self.handle_of(id(cell)) == UNSEEN
+            if is_new and not seen.get(id(cell), 0):
+                seen.put(id(cell), 1)
+                found.append(cell)
+        return found
 
     def cells_left(self) -> int:
         """Return how many of its holder's cells have not been visited, the one at hand included."""
@@ -325,17 +328,19 @@ class Walk:
 
     def __contains__(self, identity: object) -> bool:
         """Tell whether an id is that of a value on the path to the one at hand."""
-        return isinstance(identity, int) and self._memo.get(_spread(identity), 0) < 0
+        return isinstance(identity, int) and UNSEEN < self.handle_of(identity) < 0
 
 
-def key_of(value: Any) -> int:
-    """Return what stands for a value's identity in a dict."""
-    return _spread(id(value))
-
-
-def _spread(identity: int) -> int:
-    """Return another number for each id. Ids end in zero bits, and would collide in a dict."""
-    return identity ^ (identity >> 4)
+def _cells_of_dict(mapping: dict[Any, Any]) -> list[Any]:
+    size, are_scalars = len(mapping), True
+    cells: list[Any] = [None] * (2 * size)
+    for position, (key, child) in enumerate(mapping.items()):
+        cells[position] = key
+        cells[size + position] = child
+        are_scalars = are_scalars and is_slot(key)
+    if not are_scalars:
+        check_dict_keys(cells[:size])
+    return cells
 
 
 def _next_non_scalar(cells: list[Any], start: int) -> int:

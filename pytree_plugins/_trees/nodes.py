@@ -1,6 +1,6 @@
 """One level of a tree: take a container apart, and put it together again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -121,14 +121,29 @@ class Walker:
             return make_node(Node, (dict, None, tuple(value), None, None)), list(value.values())
         if cls is list or cls is tuple:
             return make_node(Node, (cls, None, range(len(value)), None, None)), value
-        declaration = self.declaration(cls)
-        if not isinstance(declaration, NodeType) or (declaration.opaque and not self._looks_inside):
-            if is_hashable(cls):
-                self.leaf_classes.add(cls)
+        if (declaration := self._node_type(cls)) is None:
             return None
         kinds, bare_keys, children, context = self._split(declaration, value)
         keys = tuple(wrap_keys(kinds, bare_keys))
         return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
+
+    def parts(self, value: Any) -> Iterable[Any]:
+        """Return all that `open` would give of a value, in no order, and with its keys bare."""
+        cls = type(value)
+        if cls is dict or cls is list or cls is tuple:
+            return [*value, *value.values()] if cls is dict else value
+        if (declaration := self._node_type(cls)) is None:
+            return ()
+        _, keys, children, context = self._split(declaration, value)
+        return [*children, *keys, context, attributes_of(declaration, value)]
+
+    def _node_type(self, cls: type) -> NodeType | None:
+        declaration = self.declaration(cls)
+        if isinstance(declaration, NodeType) and (self._looks_inside or not declaration.opaque):
+            return declaration
+        if is_hashable(cls):
+            self.leaf_classes.add(cls)
+        return None
 
     def _split(self, declaration: NodeType, value: Any) -> Parts:
         if declaration not in self._codecs:

@@ -42,7 +42,8 @@ class ClassFinder:
         stored_types: All the file's types.
         passed: `types=`.
         trusted: The classes and functions in `trust=`.
-        templates: The classes that the caller's template or state holds.
+        templates: The classes that the caller's template or state holds. That may be large, so
+            only as many are taken as it needs to find a name.
 
     Attributes:
         offered: A template's classes, for the types that the file has in the same place.
@@ -56,9 +57,9 @@ class ClassFinder:
         templates: Iterable[type],
     ) -> None:
         self._stored_types = stored_types
-        self._passed, self._trusted, self._templates = map(
-            _by_short_name, (passed, trusted, templates)
-        )
+        self._passed, self._trusted = _by_short_name(passed), _by_short_name(trusted)
+        self._templates: dict[str, list[type]] = {}
+        self._later_templates = iter(templates)
         self.offered: dict[Name, type] = {}
 
     @cached_property
@@ -86,6 +87,16 @@ class ClassFinder:
             self.offered[name_in(stored)] = cls  # type: ignore[assignment]
         return is_new
 
+    def _templates_like(self, name: Name) -> list[type]:
+        """Return the template's classes of a short name; all, unless one has that very name."""
+        found = self._templates.setdefault(name.last, [])
+        while name not in map(own_name, found):
+            if (cls := next(self._later_templates, None)) is None:
+                break
+            for short in _short_names(cls):
+                self._templates.setdefault(short, []).append(cls)
+        return found
+
     def find(
         self,
         name: Name,
@@ -99,9 +110,8 @@ class ClassFinder:
             is_eligible: Whether a namesake from another module may stand for it.
             by_name: Gives the classes of that very name, once the caller's have been tried.
         """
-        passed, trusted, templates = (
-            classes.get(name.last, []) for classes in (self._passed, self._trusted, self._templates)
-        )
+        passed, trusted = self._passed.get(name.last, []), self._trusted.get(name.last, [])
+        templates = self._templates_like(name)
         known = list({id(cls): cls for cls in passed + trusted + templates}.values())
 
         def namesakes(classes: list[type]) -> list[type]:
@@ -150,6 +160,10 @@ def is_unimportable(name: Name) -> bool:
 def _by_short_name(classes: Iterable[type]) -> dict[str, list[type]]:
     by_name: dict[str, list[type]] = {}
     for cls in {id(cls): cls for cls in classes}.values():
-        for name in {cls.__name__, own_name(cls).last}:
+        for name in _short_names(cls):
             by_name.setdefault(name, []).append(cls)
     return by_name
+
+
+def _short_names(cls: type) -> set[str]:
+    return {cls.__name__, own_name(cls).last}

@@ -59,6 +59,15 @@ class _Fields(Codec):
         self.names: tuple[str, ...] = tuple(defaults)
         self.slots = slots_of(cls)
         self.has_dict = bool(cls.__dictoffset__)
+        self._own_keys: Any = self.names  # The rows of a run all come with one tuple of keys.
+
+    def are_own(self, keys: Any) -> bool:
+        """Tell whether some stored keys are the names of the fields, in order."""
+        if keys is not self._own_keys:
+            if keys != self.names:
+                return False
+            self._own_keys = keys
+        return True
 
     def state(self, value: Any) -> dict[str, Any]:
         """Return all that an instance holds, which may be its own `__dict__`."""
@@ -90,16 +99,21 @@ class _Fields(Codec):
 class TupleFields(_Fields):
     """A namedtuple."""
 
+    def __init__(self, cls: Any, defaults: Defaults) -> None:
+        super().__init__(cls, defaults)
+        self._has_own_iter = class_attribute(cls, "__iter__") is not _tuple_items
+
     def split(self, value: Any) -> Parts:
         """Take an instance apart."""
-        children = list(_tuple_items(value))
+        items: tuple[Any, ...] = tuple(_tuple_items(value)) if self._has_own_iter else value
+        children = [item for item in items]  # noqa: C416 (`list` is slow with a subclass.)
         if len(children) != len(self.names):
             raise ValueError(f"it has {len(children)} items for its {len(self.names)} fields")
         return "a", self.names, children, None
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
         """Make an instance."""
-        if keys != self.names:
+        if not self.are_own(keys):
             stored = self.stored(keys, children, ())
             children = [
                 default(None) if default and name not in stored else stored[name]
@@ -137,7 +151,7 @@ class ObjectFields(_Fields):
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], unset: Any) -> None:
         """Set an instance's fields. One that is new since the save gets its default."""
-        if unset is None and keys == self.names:
+        if unset is None and self.are_own(keys):
             self._writer.write(value, children)
             return
         unset = () if unset is None else expect(unset, _NAMES)
@@ -152,7 +166,7 @@ class ObjectFields(_Fields):
         """Return what an instance holds besides its fields."""
         state = self.state(value)
         others: dict[str, Any] = {}
-        if tuple(state) == self.names:
+        if len(state) == len(self.names) and all(name in state for name in self.names):
             return others
         for name, attribute in state.copy().items():
             if name not in self.defaults:

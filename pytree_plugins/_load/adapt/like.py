@@ -11,6 +11,7 @@ from ..._base.trampoline import Recursion
 from ..._document import graph, wire
 from ..._document.entries import Entry, add_entry, array_of, is_container, kind_of
 from ..._document.labels import description
+from ..._trees.nodes import Node
 from ..options import Request
 from ..resolve.conversions import AS_SAVED, Target
 from ..resolve.resolver import Resolver
@@ -94,6 +95,10 @@ class _TemplateMatcher(Matcher):
         """An empty mapping can be there just to supply code, as a `defaultdict`'s factory."""
         is_empty = isinstance(template, Mapping) and not template
         return is_empty and stored.kind == wire.NODE and self.needs_code(stored.static)
+
+    def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
+        self.scalar_rows.allow(stored.shape, node)
+        return fitted
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
         array, spec = array_of(stored), self.spec_of(template)

@@ -6,12 +6,12 @@ difference. What to do with an array, and with a container that has matched, is 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeAlias
 
 from ..._base.array import ArraySpec, describe
 from ..._base.errors import PytreeError
-from ..._base.keys import Key, bare, split_keys, wrap_keys
+from ..._base.keys import shortest_kinds, split_keys, wrap_keys
 from ..._base.text import class_name, what_is
 from ..._base.trampoline import Recursion, run
 from ..._document import graph, wire
@@ -34,19 +34,39 @@ from ..resolve.resolver import Resolver
 from ..subtree import Subtree
 from .keys import KeyFinder
 from .mismatch_report import MismatchReport
+from .scalar_rows import ScalarRows, has_same_keys
 from .specs import spec_of
 from .static_from_template import Borrowed
 from .template_parts import match_template_keys, open_object
 
 _BUILTIN_CLASSES = {wire.LIST: list, wire.TUPLE: tuple, wire.DICT: dict}
+_Matches: TypeAlias = list[int | None] | None
 
 
-class Child(NamedTuple):
+class _Pairing(NamedTuple):
+    """A stored container, and the template's.
+
+    Attributes:
+        stored: The former.
+        keys: Its bare keys, as live values.
+        wanted: The children of the latter.
+        matches: For each stored child, its position in `wanted`. `None` if the keys are the same.
+        keeps_keys: The result has the file's keys.
+    """
+
+    stored: Entry
+    keys: Sequence[Any]
+    wanted: list[Any]
+    matches: _Matches
+    keeps_keys: bool
+
+
+class _Child(NamedTuple):
     """A child of a matched container. `position` is that of its key in the template."""
 
     position: int
-    key: Key
-    stored_key: Any
+    kind: str
+    key: Any
     stored: Any
 
 
@@ -59,6 +79,7 @@ class Matcher:
         path: That of the value at hand.
         borrowed: The untrusted static data that the template has supplied.
         changed: By number, what first became of each entry that has changed.
+        scalar_rows: Knows which children need no visit.
     """
 
     def __init__(
@@ -74,6 +95,7 @@ class Matcher:
         # Equal results are one entry, so that what was shared in the file stays shared.
         self._results: dict[object, Entry] = {}
         self._open: set[int] = set()  # The entries that `path` leads through.
+        self.scalar_rows = ScalarRows(self.table)
         self._is_untrusted = cache(resolver.untrusted)
         self.marks = graph.reachable(self.table, numbers_of([tree.root]))
         lacking = [
@@ -171,61 +193,89 @@ class Matcher:
     def _fit_container(
         self, stored: Entry, template: Any, node: Node, wanted: Sequence[Any], only_code: bool
     ) -> Recursion[Any]:
-        rows, is_rekeyed = yield from self._fit_children(stored, template, node, wanted, only_code)
-        is_rekeyed = is_rekeyed or (stored.shape.is_renamed and not only_code)
+        keys, matches = self._pair_keys(stored, node)
+        are_same = matches is None or (stored.size == len(wanted) and None not in matches)
+        keeps_keys = are_same or only_code or self.keys_may_differ(stored, template)
+        # Two sequences of different lengths have no items that belong together, but for code.
+        is_unaligned = keeps_keys and not are_same and stored.key_kinds == "i"
+        pairing = _Pairing(stored, keys, list(wanted), matches, keeps_keys)
+        changed = yield from self._fit_children(pairing, only_code or is_unaligned)
+        is_rekeyed = not keeps_keys or (stored.shape.is_renamed and not only_code)
+        rows = self._rows(pairing, node, changed) if changed or is_rekeyed else None
         # Its context knows its keys, by position, so that has to be the template's too.
         by_position = is_rekeyed and node.declaration is not None and node.declaration.unflatten
-        if by_position:
+        if rows and by_position:
             rows.sort(key=lambda row: row.position)
         tail = []
         if stored.kind == wire.NODE:
             context = self.live(node.context) if by_position else stored.static
             tail.append(context if by_position else (yield self.fit(context, node.context, True)))
             tail.append((yield self.fit(stored.attributes, node.attributes, True)))
-        keys, children = [row.stored_key for row in rows], [row.stored for row in rows]
-        before = [*stored.children, *([stored.static, stored.attributes] if tail else [])]
-        fitted = stored
-        if is_rekeyed or _identities([*children, *tail]) != _identities(before):
-            kinds = split_keys([row.key for row in rows])[0]
-            is_renamed = stored.shape.is_renamed and not is_rekeyed
-            key = (stored.number, *_identities([*keys, *children, *tail]))
-            if key not in self._results:
-                self._results[key] = add_container(
-                    self.table, stored.kind, keys, children, kinds, stored.type, tail, is_renamed
-                )
-            fitted = self._results[key]
+            is_same = _identities(tail) == _identities([stored.static, stored.attributes])
+            if rows is None and not is_same:
+                rows = self._rows(pairing, node, changed)
+        fitted = stored if rows is None else self._rebuilt(stored, rows, tail, is_rekeyed)
         return self.note_change(
             stored, fitted if only_code else self.finish(stored, template, node, fitted)
         )
 
-    def _fit_children(
-        self, stored: Entry, template: Any, node: Node, wanted: Sequence[Any], only_code: bool
-    ) -> Recursion[tuple[list[Child], bool]]:
-        """Return the children, and whether their keys are others than the file's."""
-        ours, theirs = wrap_keys(stored.key_kinds, self._keys.live_keys(stored)), keys_of(node)
-        matches = match_template_keys(ours, theirs, self.walker)
-        are_same = len(ours) == len(theirs) and None not in matches
-        keeps_keys = are_same or only_code or self.keys_may_differ(stored, template)
-        rows = []
-        for key, stored_key, child, match in zip(
-            ours, stored.keys, stored.children, matches, strict=True
-        ):
-            self.path.append(key)
-            if match is not None:
-                is_aligned = are_same or stored.key_kinds != "i" or not keeps_keys
-                fitted = yield self.fit(child, wanted[match], only_code or not is_aligned)
-                rows.append(Child(match, key, stored_key, fitted))
-            elif keeps_keys:
-                rows.append(Child(0, key, stored_key, child))
-            else:
+    def _pair_keys(self, stored: Entry, node: Node) -> tuple[Sequence[Any], _Matches]:
+        """Return the `keys` and the `matches` of a `_Pairing`."""
+        builtin = "k" if node.cls is dict else "i", node.keys
+        if has_same_keys(stored, *(split_keys(node.keys) if node.declaration else builtin)):
+            return stored.keys, None
+        keys = self._keys.live_keys(stored)
+        ours = wrap_keys(stored.key_kinds, keys)
+        return keys, match_template_keys(ours, keys_of(node), self.walker)
+
+    def _fit_children(self, pairing: _Pairing, only_code: bool) -> Recursion[dict[int, Any]]:
+        """Return the children that have changed, by position."""
+        stored, keys, wanted, matches, keeps_keys = pairing
+        changed = {}
+        next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
+        position = -1
+        while (position := next_from(position + 1, not only_code)) < stored.size:
+            self.path += wrap_keys(stored.key_kind(position), [keys[position]])
+            if (match := position if matches is None else matches[position]) is not None:
+                child = stored.child(position)
+                fitted = yield self.fit(child, wanted[match], only_code)
+                if fitted is not child and not (isinstance(fitted, Entry) and fitted == child):
+                    changed[position] = fitted
+            elif not keeps_keys:
                 self.report.add_extra(self.path)
             self.path.pop()
-        for match in () if keeps_keys else sorted(set(range(len(theirs))).difference(matches)):
-            key, plain = theirs[match], bare(theirs[match])
-            self.report.add_missing([*self.path, key])
-            stored_key = plain if wire.is_slot(plain) else self.live(plain)
-            rows.append(Child(match, key, stored_key, self.live(wanted[match])))
-        return rows, not keeps_keys
+        return changed
+
+    def _rows(self, pairing: _Pairing, node: Node, changed: dict[int, Any]) -> list[_Child]:
+        """List the children that a container is to have. Note those that the file lacks."""
+        stored, _, wanted, matches, keeps_keys = pairing
+        positions = range(stored.size) if matches is None else matches
+        triples = zip(positions, stored.keys, stored.children, strict=True)
+        rows = [
+            _Child(match or 0, stored.key_kind(position), key, changed.get(position, child))
+            for position, (match, key, child) in enumerate(triples)
+            if match is not None or keeps_keys
+        ]
+        theirs = () if keeps_keys else keys_of(node)
+        for match in sorted(set(range(len(theirs))).difference(positions)):
+            self.report.add_missing([*self.path, theirs[match]])
+            kind, (plain,) = split_keys([theirs[match]])
+            key = plain if wire.is_slot(plain) else self.live(plain)
+            rows.append(_Child(match, kind, key, self.live(wanted[match])))
+        return rows
+
+    def _rebuilt(
+        self, stored: Entry, rows: list[_Child], tail: list[Any], is_rekeyed: bool
+    ) -> Entry:
+        keys, children = [row.key for row in rows], [row.stored for row in rows]
+        key = (stored.number, *_identities([*keys, *children, *tail]))
+        if key not in self._results:
+            kinds = shortest_kinds("".join(row.kind for row in rows))
+            is_renamed = stored.shape.is_renamed and not is_rekeyed
+            self._results[key] = add_container(
+                self.table, stored.kind, keys, children, kinds, stored.type, tail, is_renamed
+            )
+        return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
         """Fill the placeholders in a leaf's payload and attributes, or in an array's attributes."""
@@ -292,7 +342,11 @@ class Matcher:
 
 
 def _identities(values: list[Any]) -> list[object]:
-    return [value if isinstance(value, Entry) else id(value) for value in values]
+    """Return what tells stored values apart. An `int` goes by value: a `range` makes new ones."""
+    return [
+        value if isinstance(value, Entry) else (value,) if type(value) is int else id(value)
+        for value in values
+    ]
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:

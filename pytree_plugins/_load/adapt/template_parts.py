@@ -1,12 +1,13 @@
 """What a template holds: its classes, and the contents of its ordinary objects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._base.errors import UnsupportedTypeError
 from ..._base.keys import GetAttrKey, Key, bare
 from ..._base.placeholder import stored_type_of
 from ..._base.scalars import CORE_TYPES, is_hashable
+from ..._document.columns import is_scalar
 from ..._document.entries import Entry
 from ..._objects.hooks import hashes_by_value
 from ..._objects.object_types import DICT, STATE, name_in
@@ -16,24 +17,22 @@ from ..._trees.nodes import UNKNOWN_NODE, Node, Walker, is_ordinary
 from ..._types.declarations import ArrayType
 
 
-def classes_in(template: Any, walker: Walker) -> list[type]:
-    """Return every class that a template holds, or holds an instance of."""
-    classes: dict[type, None] = {}
+def classes_in(template: Any, walker: Walker) -> Iterator[type]:
+    """Yield every class that a template holds, or holds an instance of; the outermost first."""
+    classes = set(CORE_TYPES)
     seen: set[int] = set()
     pending = [template]
     for value in pending:
-        if is_hashable(cls := value if isinstance(value, type) else type(value)):
-            classes[cls] = None
-        if walker.is_known_leaf(value) and not isinstance(value, set | frozenset):
+        if is_scalar(value):
             continue
+        cls = value if isinstance(value, type) else type(value)
+        if is_hashable(cls) and cls not in classes:
+            classes.add(cls)
+            yield cls
         if id(value) not in seen:
             seen.add(id(value))
-            if (opened := walker.open(value)) is not None:
-                node, children = opened
-                pending += [*children, *map(bare, node.keys), node.context, node.attributes]
-            elif isinstance(value, set | frozenset):
-                pending += value
-    return [cls for cls in classes if cls not in CORE_TYPES]
+            pending += value if isinstance(value, set | frozenset) else ()
+            pending += walker.parts(value)
 
 
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:

@@ -1,0 +1,68 @@
+"""A hash table from integers to integers, for the loops that have a key for each value of a tree.
+
+A `dict` needs an object for each key and each value, which took a fifth of the time of a save.
+This is open addressing, with the probe sequence of CPython's own tables.
+"""
+
+from typing import Final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+_FREE: Final = -1
+_FIRST_SLOTS: Final = 16
+_QUADRUPLED_BELOW: Final = 1 << 16
+
+
+class IntMap:
+    """Its keys are not negative, and it never loses one.
+
+    Attributes:
+        size: How many keys it has.
+    """
+
+    def __init__(self) -> None:
+        self.size: i64 = 0
+        self._slots = vec[i64]([_FREE] * (2 * _FIRST_SLOTS))  # Each is a key, and then its value.
+
+    def get(self, key: i64, default: i64) -> i64:
+        """Return a key's value, or the default."""
+        index = _find(self._slots, key)
+        return default if self._slots[index] == _FREE else self._slots[index + 1]
+
+    def put(self, key: i64, value: i64) -> None:
+        """Set a key's value."""
+        slots = self._slots
+        index = _find(slots, key)
+        slots[index + 1] = value
+        if slots[index] == _FREE:
+            slots[index] = key
+            self.size += 1
+            if self.size * 4 > len(slots):  # More than half of the slots are taken.
+                self._grow()
+
+    def keys(self) -> vec[i64]:
+        """Return the keys, in no particular order."""
+        slots = self._slots
+        return vec[i64]([slots[n] for n in range(0, len(slots), 2) if slots[n] != _FREE])
+
+    def _grow(self) -> None:
+        old = self._slots
+        new = vec[i64]([_FREE] * (len(old) * (4 if self.size < _QUADRUPLED_BELOW else 2)))
+        for position in range(0, len(old), 2):
+            if old[position] != _FREE:
+                index = _find(new, old[position])
+                new[index] = old[position]
+                new[index + 1] = old[position + 1]
+        self._slots = new
+
+
+def _find(slots: vec[i64], key: i64) -> i64:
+    """Return the index of a key's slot, or of the free one that it would take."""
+    mask: i64 = len(slots) - 2
+    perturb = key ^ (key >> 4)  # The ids of objects end in four zero bits.
+    index = (perturb << 1) & mask
+    while slots[index] != key and slots[index] != _FREE:
+        perturb >>= 5
+        index = (5 * index + 2 * perturb + 2) & mask
+    return index

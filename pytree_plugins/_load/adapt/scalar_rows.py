@@ -1,0 +1,123 @@
+"""Find the children that the matcher need not visit, as nothing in them could differ or change.
+
+A template says nothing about the values of scalars. So a scalar always fits a scalar, and so does a
+container of scalars if the template's has the same class and keys, as in a long history.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from ..._document.columns import is_scalar
+from ..._document.entries import Entry
+from ..._document.graph import check_every
+from ..._document.table import NO_REF, Run, Shape, Table
+from ..._document.wire import DICT
+from ..._objects.attributes import slots_of
+from ..._objects.hooks import holds_only_attributes
+from ..._trees.nodes import UNKNOWN_NODE, Node
+from ..._types.codecs import Codec, Parts, codec_of
+
+_MOST_CELLS: Final = 64  # A longer row is visited, as the matcher does a shared one only once.
+
+
+class _Attributes(Codec):
+    """Takes apart an ordinary object that has only its `__dict__`."""
+
+    def split(self, value: Any) -> Parts:
+        state: dict[Any, Any] = value.__dict__
+        return "a", tuple(state), list(state.values()), None
+
+
+class _Builtins(Codec):
+    """Takes apart a list, a tuple or a dict."""
+
+    def split(self, value: Any) -> Parts:
+        if type(value) is dict:
+            return "k", tuple(value), list(value.values()), None
+        return "i", (), list(value), None
+
+
+class ScalarRows:
+    """Knows which of a template's classes have been seen to fit which stored shapes."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._fitting: dict[Shape, tuple[Any, Codec]] = {}
+
+    def allow(self, shape: Shape, node: Node) -> None:
+        """Pass over further rows of a shape, where the template has the class of this node."""
+        cls, declaration = node.cls, node.declaration
+        if shape in self._fitting or shape.is_renamed:
+            return
+        if declaration is not UNKNOWN_NODE:
+            self._fitting[shape] = cls, codec_of(declaration) if declaration else _Builtins(False)
+        elif holds_only_attributes(cls) and cls.__dictoffset__ and not slots_of(cls):
+            self._fitting[shape] = cls, _Attributes(False)
+
+    def next_to_visit(
+        self, stored: Entry, wanted: list[Any], matches: Any, position: int, has_rows: bool
+    ) -> int:
+        """Return the first position from one on whose child has to be visited, or else the size.
+
+        Args:
+            stored: A container.
+            wanted: The template's children.
+            matches: For each stored child, its position in `wanted`; `None` if all are in order.
+            position: Where to start.
+            has_rows: Pass over containers too, and not just scalars.
+        """
+        run = self._table.runs[stored.number]
+        first = run.start(stored.number + 1) - run.shape.tail - stored.size
+        while position < stored.size:
+            check_every(position + 1)
+            if matches is not None and matches[position] is None:
+                break
+            template = wanted[position] if matches is None else wanted[matches[position]]
+            ref = run.ref(first + position)
+            fits = is_scalar(template) if ref == NO_REF else has_rows and self._fits(ref, template)
+            if not fits:
+                break
+            position += 1
+        return position
+
+    def _fits(self, number: int, template: Any) -> bool:
+        run = self._table.runs[number]
+        start, end = run.start(number), run.start(number + 1)
+        if end - start > _MOST_CELLS or run.shape not in self._fitting:
+            return False
+        cls, codec = self._fitting[run.shape]
+        if type(template) is not cls or any(run.ref(n) != NO_REF for n in range(start, end)):
+            return False
+        try:
+            kinds, keys, children, _ = codec.split(template)
+        except Exception:  # The matcher meets it again, and has its path.
+            return False
+        return (
+            len(children) == run.shape.child_cells(end - start)
+            and all(is_scalar(child) for child in children)
+            and kinds == run.shape.key_kinds
+            and _has_keys(run, start, keys)
+        )
+
+
+def has_same_keys(stored: Entry, kinds: str, keys: Sequence[Any]) -> bool:
+    """Tell whether a container has just these bare keys, in this order, and all are scalars."""
+    if kinds != stored.key_kinds or len(keys) != stored.size:
+        return False
+    run = stored.table.runs[stored.number]
+    are_positions = type(keys) is range and stored.kind < DICT
+    return are_positions or _has_keys(run, run.start(stored.number), tuple(keys))
+
+
+def _has_keys(run: Run, start: int, keys: tuple[Any, ...]) -> bool:
+    shared = run.shape.keys
+    for position, key in enumerate(keys):
+        if run.shape.has_own_keys:
+            if run.ref(start + position) != NO_REF:
+                return False
+            own = run.cells[start + position]
+        else:
+            own = position if shared is None else shared[position]
+        if own is not key and not (is_scalar(key) and own == key):
+            return False
+    return True
