@@ -34,7 +34,8 @@ def to_array(value: NDArray[Any]) -> pt.Array | None:
     if (name := _COMMON_NAMES.get(id(value.dtype))) is not None:
         try:  # The quickest way to an address, for the arrays that most trees are full of.
             address = _address_of(_first_byte(value))  # type: ignore[arg-type]
-            return _Array(name, value.shape, value, None, 0, None, None, None, None, address)
+            size = value.itemsize
+            return _Array(name, value.shape, value, None, 0, size, None, None, None, address)
         except (TypeError, ValueError):
             pass  # It is read-only, empty, or not in row-major order.
     if value.dtype.hasobject:

@@ -8,6 +8,7 @@ import numpy as np
 import pytree_plugins as pt
 
 from ._arrays import (
+    any_of,
     are_below,
     checked_array,
     checked_columns,
@@ -28,14 +29,14 @@ def _checked_parents(left: Any, right: Any, is_split: Any) -> Any:
 
     Nodes that nothing leads to are allowed, as pruning a tree by hand leaves them.
     """
-    count, splits = len(is_split), np.flatnonzero(is_split)
+    count, splits = len(is_split), is_split.nonzero()[0]
     children = np.concatenate([left[splits], right[splits]])
     owners = np.concatenate([splits, splits])
     pt.expect(children, are_below(children, count), "a child lies outside the tree")
     # This rules out loops.
-    pt.expect(children, bool((children > owners).all()), "a child does not come after its parent")
+    pt.expect(children, not any_of(children <= owners), "a child does not come after its parent")
     # A walk down both sides of each split could otherwise take exponential time.
-    is_shared = bool((np.bincount(children) > 1).any())
+    is_shared = any_of(np.bincount(children) > 1)
     pt.expect(children, not is_shared, "a node has two parents")
     parents = np.arange(count)
     parents[children] = owners
@@ -46,21 +47,21 @@ def _depth(parents: Any) -> int:
     """Return the longest way down. Each round doubles the stride, so a chain takes few rounds."""
     ancestors = parents
     distances = (parents != np.arange(len(parents))).astype(np.intp)
-    while (further := distances[ancestors]).any():
+    while any_of(further := distances[ancestors]):
         distances, ancestors = distances + further, ancestors[ancestors]
     return int(distances.max())
 
 
-def _checked_tree(payload: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Return the arguments and the state of a `Tree`, with its nodes as columns."""
-    pt.expect(payload, dict)
+def _checked_tree(
+    payload: dict[str, Any], nodes: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Return the arguments and the state of a `Tree`, given its nodes as checked columns."""
     n_features = checked_int(payload.get("n_features"), "n_features", 0, sys.maxsize)
     n_classes = checked_array(payload.get("n_classes"), "n_classes", np.intp, [None])
-    has_classes = len(n_classes) > 0 and int(n_classes.min()) > 0
-    pt.expect(n_classes, has_classes, "its n_classes must be positive")
-    nodes = checked_columns(payload.get("nodes"), NODE_DTYPE)
+    classes = n_classes.tolist()
+    pt.expect(n_classes, min(classes, default=0) > 0, "its n_classes must be positive")
     is_split = nodes["left_child"] != _NO_CHILD
-    shape = [count := len(is_split), len(n_classes), int(n_classes.max())]
+    shape = [count := len(is_split), len(classes), max(classes)]
     values = checked_array(payload.get("values"), "values", np.float64, shape)
 
     parents = _checked_parents(nodes["left_child"], nodes["right_child"], is_split)
@@ -83,12 +84,13 @@ def _encode_tree(tree: Any) -> dict[str, Any]:
         "nodes": columns_of(state["nodes"]),
         "values": state["values"],
     }
-    _checked_tree(payload)
+    _checked_tree(payload, payload["nodes"])
     return payload
 
 
 def _decode_tree(payload: Any) -> Any:
-    arguments, state = _checked_tree(payload)
+    nodes = checked_columns(pt.expect(payload, dict).get("nodes"), NODE_DTYPE)
+    arguments, state = _checked_tree(payload, nodes)
     tree = Tree(*arguments)
     tree.__setstate__(state | {"nodes": joined(state["nodes"], NODE_DTYPE)})
     return tree

@@ -11,6 +11,7 @@ from mypy_extensions import i64
 
 _FREE: Final = -1
 _FIRST_SLOTS: Final = 16
+_ODD_STRIDE: Final = 0x9E3779B1
 _QUADRUPLED_BELOW: Final = 1 << 16
 
 
@@ -60,8 +61,10 @@ class IntMap:
 def _find(slots: vec[i64], key: i64) -> i64:
     """Return the index of a key's slot, or of the free one that it would take."""
     mask: i64 = len(slots) - 2
-    perturb = key ^ (key >> 4)  # The ids of objects end in four zero bits.
-    index = (perturb << 1) & mask
+    # Keys that are close get slots that are close, which the processor's cache rewards: both the
+    # ids of objects, which end in four zero bits, and consecutive numbers.
+    index = (((key >> 4) + (key & 15) * _ODD_STRIDE) << 1) & mask
+    perturb = key
     while slots[index] != key and slots[index] != _FREE:
         perturb >>= 5
         index = (5 * index + 2 * perturb + 2) & mask

@@ -70,7 +70,7 @@ _BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter
 
 def shortest_kinds(kinds: str) -> str:
     """Return one letter for all of a node's keys, if they are of one kind."""
-    return kinds if len(set(kinds)) > 1 else kinds[:1] or "k"
+    return kinds if kinds.strip(kinds[:1]) else kinds[:1] or "k"
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:

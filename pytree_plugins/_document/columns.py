@@ -93,7 +93,9 @@ def table_number(number: int, entries: vec[i64], array_count: int) -> int:
     """Return the table's number for the one in a file's reference. The arrays come first there."""
     if not -array_count <= number < len(entries):
         raise ValueError("a reference leads to nothing that came before it")
-    return entries[number] if number >= 0 else -1 - number
+    if number < 0:
+        return -1 - number
+    return entries[number]
 
 
 def _merged(scalars: list[Any], numbers: vec[i64], given: Any) -> Column:
@@ -127,8 +129,7 @@ def _integers(values: Any) -> list[int]:
 
 def copy_cells(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
     """Copy some cells, and their references if the source has any."""
-    (cells, refs), (new_cells, new_refs) = source, target
     for offset in range(count):
-        new_cells[to + offset] = cells[start + offset]
-        if len(refs):
-            new_refs[to + offset] = refs[start + offset]
+        target[0][to + offset] = source[0][start + offset]
+        if len(source[1]):
+            target[1][to + offset] = source[1][start + offset]

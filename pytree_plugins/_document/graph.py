@@ -25,6 +25,7 @@ def reachable(table: Table, roots: Iterable[int]) -> Marks:
     marks = bytearray(len(runs))
     for root in pending:
         marks[root] = 1
+    pending = vec[i64]([root for root in pending if runs[root].has_refs])
     done = 0
     while done < len(pending):
         number = pending[done]
@@ -32,7 +33,7 @@ def reachable(table: Table, roots: Iterable[int]) -> Marks:
         check_every(done)
         run = runs[number]
         refs = run.refs
-        for index in range(run.start(number), run.start(number + 1) if run.has_refs else 0):
+        for index in range(run.start(number), run.start(number + 1)):
             ref = refs[index]
             if ref != NO_REF and not marks[ref]:
                 marks[ref] = 1

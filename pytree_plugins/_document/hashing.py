@@ -108,11 +108,13 @@ class Hashing:
         keys: list[int],
     ) -> None:
         """Raise if building some entries, and hashing some `keys`, would go past a limit."""
+        most_levels: int = limits.max_depth
+        most_visits: int = limits.max_nodes
         visits = 0
         for key in keys:
-            depth, count = self._size(key, False, limits.max_nodes)
+            depth, count = self._size(key, False, most_visits)
             visits += count
-            if depth > limits.max_depth or visits > limits.max_nodes:
+            if depth > most_levels or visits > most_visits:
                 raise located(_past_limit(limits, depth), key)
         for run, start, end in stretches:
             if not run.has_refs or not (run.shape.has_own_keys or run.shape.tail):
@@ -127,12 +129,12 @@ class Hashing:
                 depth = 0
                 static = run.refs[run.start(number + 1) - 2] if is_read else NO_REF
                 if static != NO_REF:
-                    depth, count = self._size(static, True, limits.max_nodes)
+                    depth, count = self._size(static, True, most_visits)
                     visits += count
                 for key in self.keys_in(number):
-                    levels, count = self._size(key, False, limits.max_nodes)
+                    levels, count = self._size(key, False, most_visits)
                     depth, visits = max(depth, levels), visits + count
-                if depth > limits.max_depth or visits > limits.max_nodes:
+                if depth > most_levels or visits > most_visits:
                     raise located(_past_limit(limits, depth), number)
 
     def _visited(self, number: int, is_read: bool) -> list[int]:

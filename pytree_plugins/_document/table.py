@@ -29,7 +29,7 @@ from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
 from .wire import ATTRIBUTED, LEAF, LIST, NODE
 
-NO_REF: Final = -1
+NO_REF: Final[i64] = -1
 
 
 class Shape:

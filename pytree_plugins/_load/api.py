@@ -28,7 +28,7 @@ def load(
     strict: bool = True,
     cast: bool = False,
     skip_mismatch: bool = False,
-    rename: Rename = None,
+    rename: Rename | None = None,
     types: Iterable[type] = (),
     trust: Trusted = (),
     unknown: Literal["error", "keep"] = "error",

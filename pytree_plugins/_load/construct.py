@@ -47,7 +47,7 @@ class Constructor:
         self.can_be_empty = can_be_empty(declaration)
         self.takes_arguments = shape.keys is None or any(is_argument(key) for key in shape.keys)
         self._upgrades: list[Any] = []
-        self._codec = Codec(False)
+        self._codec = Codec()
         if declaration is None:
             return
         self._upgrades = upgrades_for(declaration, self._type)

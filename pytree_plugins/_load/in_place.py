@@ -87,9 +87,7 @@ def _checked_fills(
         source: Any = array_of(stored)
         if type(source) is StoredShards and pipeline.file.shards is None:
             raise StructureError("the arrays lie in shard files; open their directory instead")
-        if (
-            source is None
-        ):  # Only its plugin can tell the shape of such a one, as of a sparse array.
+        if source is None:  # Such as a sparse array, whose shape only its plugin can tell.
             planned = pipeline.plan(Subtree(stored.table, stored, path), pipeline.resolver)
             source = pipeline.read_and_build(planned)[stored.number]
         found: Any = source.layout if isinstance(source, AnyArray) else spec_of(source, walker)

@@ -9,7 +9,7 @@ from .._objects.trust import Trust, Trusted
 from .._storage.writer import Progress
 from .._types.registry import Registry
 
-Rename: TypeAlias = Mapping[Any, Any] | Callable[[tuple[Any, ...]], Any] | None
+Rename: TypeAlias = Mapping[Any, Any] | Callable[[tuple[Any, ...]], Any]
 
 
 class FileOptions(TypedDict, total=False):
@@ -26,7 +26,7 @@ class ReadOptions(TypedDict, total=False):
     strict: bool
     cast: bool
     skip_mismatch: bool
-    rename: Rename
+    rename: Rename | None
     types: Iterable[type]
     trust: Trusted
     unknown: Literal["error", "keep"]
@@ -61,7 +61,7 @@ class Request(NamedTuple):
     strict: bool = True
     cast: bool = False
     skip_mismatch: bool = False
-    rename: Rename = None
+    rename: Rename | None = None
     types: tuple[type, ...] = ()
     trust: Trust = Trust()
     unknown: str = "error"

@@ -22,6 +22,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from .. import _load as stages
 from .._base.errors import UnknownTypeError
 from .._document.entries import kind_of
 from .._document.layouts import StoredArray
@@ -29,12 +30,7 @@ from .._document.wire import NODE
 from .._trees.lazy import LazyArray
 from .._trees.nodes import Walker
 from .adapt.keys import KeyFinder
-from .adapt.like import Fitted, fit
-from .adapt.renaming import rename
 from .adapt.selecting import as_path, select
-from .adapt.static_from_template import check_borrowed
-from .adapt.template_parts import classes_in
-from .adapt.upgrading import upgrade
 from .arrays.deferred import DeferredReads
 from .arrays.reading import read_arrays
 from .build import build
@@ -55,7 +51,7 @@ class Pipeline:
     ) -> None:
         self.file, self.request = file, request
         walker = Walker(request.registry)
-        templates = classes if request.like is None else classes_in(request.like, walker)
+        templates = classes if request.like is None else stages.classes_in(request.like, walker)
         self.resolver = Resolver(walker, file.document, request, templates)
         # The document's own entries last as long as the file; those that stages add do not.
         self.file_keys = KeyFinder(self.resolver, file.key_indexes)
@@ -72,14 +68,16 @@ class Pipeline:
         if request.like is None and (request.cast or request.skip_mismatch):
             raise ValueError("cast= and skip_mismatch= go by a template, so they need like=")
         tree = self.select_and_rename(by_key=request.like is not None)
-        fitted = Fitted(tree, self.resolver)
-        if request.like is not None:
-            fitted = fit(tree, request, self.resolver, self.keys)
-        planned = self.plan(fitted.tree, fitted.resolver, fitted.targets)
-        # Untrusted static data was taken from the template, and has to equal the file's.
-        check_borrowed(fitted.borrowed, self.build_aside, self.resolver.walker)
-        built = self.read_and_build(planned)
-        fitted.check_leaves(built)  # A sparse array's shape, say, is known only once it is built.
+        if request.like is None:
+            planned = self.plan(tree, self.resolver)
+            built = self.read_and_build(planned)
+        else:
+            fitted = stages.fit(tree, request, self.resolver, self.keys)
+            planned = self.plan(fitted.tree, fitted.resolver, fitted.targets)
+            # Untrusted static data was taken from the template, and has to equal the file's.
+            stages.check_borrowed(fitted.borrowed, self.build_aside, self.resolver.walker)
+            built = self.read_and_build(planned)
+            fitted.check_leaves(built)  # A sparse array's shape is known only once it is built.
         if not request.lazy:  # Or else the reading has yet to happen.
             self.reporter.finish()
         return value_of(planned.tree.root, built)
@@ -90,15 +88,19 @@ class Pipeline:
         tree, rest = self.select_until_outdated(as_path(request.select))
         self.reporter.expect(tree, file.document)
         if rest or by_key or request.rename:
-            tree = upgrade(tree, self.resolver, self._build_for_upgrades, whole=file.is_stream)
+            tree = stages.upgrade(
+                tree, self.resolver, self._build_for_upgrades, whole=file.is_stream
+            )
             tree, _ = select(tree, rest, self.keys)
-        return rename(tree, request.rename, self.keys, file.limits)
+        if request.rename is None:
+            return tree
+        return stages.rename(tree, request.rename, self.keys, file.limits)
 
     def select_to_view(self, steps: tuple[Any, ...]) -> Subtree:
         """Select a value without building it. Upgrade first, if the path meets an outdated node."""
         tree, rest = self.select_until_outdated(steps)
         if kind_of(tree.root) == NODE and self.resolver.is_outdated(tree.root.type):
-            tree = upgrade(tree, self.resolver, self._build_for_upgrades, whole=False)
+            tree = stages.upgrade(tree, self.resolver, self._build_for_upgrades, whole=False)
             tree, _ = select(tree, rest, KeyFinder(self.resolver))
         return tree
 

@@ -2,13 +2,13 @@
 
 from typing import Any, Self, Unpack
 
+from .. import _load as stages
 from .._base.locks import cached_property
 from .._base.signals import interruptible
 from .._storage.locations import Location
 from .._trees.lazy import LazyArray
 from .adapt.keys import build_without_arrays
 from .checkpoint import open_checkpoint
-from .in_place import fill
 from .lookup import Lookup
 from .options import LoadOptions, ReadOptions, Request, TreeOptions
 from .pipeline import Pipeline
@@ -78,7 +78,7 @@ class Reader:
             raise TypeError(f"{unknown} are not options of a load in place")
         unused = {"like": None, "arrays": None, "device": None, "mmap": False}
         with self._file.in_use:
-            return fill(state, self._file, self._defaults.changed({**options, **unused}))
+            return stages.fill(state, self._file, self._defaults.changed({**options, **unused}))
 
     @interruptible
     def array(self, path: Any) -> LazyArray:

@@ -1,21 +1,22 @@
 """Take an ordinary object apart, by Python's copy protocol, into a node with keyed children."""
 
 import copyreg
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
     FunctionType,
+    MappingProxyType,
     MethodDescriptorType,
     MethodType,
     MethodWrapperType,
     ModuleType,
     WrapperDescriptorType,
 )
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .._base.errors import UnsupportedTypeError
 from .._base.keys import GetAttrKey, Key, MappingKey, SequenceKey
@@ -35,6 +36,8 @@ from .names import (
     name_of_function,
 )
 
+T = TypeVar("T")
+
 METHOD_DEFINITIONS = (
     FunctionType,
     classmethod,
@@ -48,7 +51,9 @@ _RECONSTRUCTOR = vars(copyreg)["_reconstructor"]  # Private, but every old pickl
 
 _NAMELESS = "code is stored by the name that imports it, and no name leads to this"
 
-_ANSWERS: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("answers", default=None)
+_attribute_key = lru_cache(1024)(GetAttrKey)  # Keys are slow to make, and objects share names.
+
+_ANSWERS: ContextVar[dict[object, tuple[Any, Any]] | None] = ContextVar("answers", default=None)
 
 
 class Reduction(NamedTuple):
@@ -60,6 +65,8 @@ class Reduction(NamedTuple):
         maker: The function that makes it, if its class does not.
         spread: The dict of state whose items became children, if there was one.
         state: What the copy protocol gave as its state.
+        arguments: Those that it is made with.
+        keywords: The same, by name.
     """
 
     stored: Placeholder
@@ -67,6 +74,8 @@ class Reduction(NamedTuple):
     maker: Any = None
     spread: Any = None
     state: Any = None
+    arguments: tuple[Any, ...] = ()
+    keywords: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def key_of_whole_state(self) -> str:
@@ -84,8 +93,7 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     """Describe a value that has no declaration. A dict of state in `shared_states` stays whole."""
     if (name := None if type(value) is MethodType else name_of(value)) is not None:
         return _named(name, value)
-    reducer = copyreg.dispatch_table.get(type(value))
-    if reducer is None and is_class(value):
+    if type(value) not in copyreg.dispatch_table and is_class(value):
         return _named(_findable(value), value)
     if is_bound(value):
         return _method(value)
@@ -93,7 +101,7 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
         what = "it is a module" if isinstance(value, ModuleType) else _NAMELESS
         raise CannotReduceError(what)
     try:
-        reduced = _ask_once(value, reducer or hooks.reduce_ex)
+        reduced = _once(_ask_to_reduce, value)
         if not isinstance(reduced, str):
             return _object(value, _Protocol(*reduced), shared_states)
     except CannotReduceError:
@@ -120,16 +128,22 @@ def each_hook_once() -> Iterator[None]:
         _ANSWERS.reset(token)
 
 
-def _ask_once(value: Any, reducer: Callable[[Any], Any]) -> Any:
-    answers = _ANSWERS.get()
-    if answers is not None and id(value) in answers:
-        return answers[id(value)][1]
-    reduced = reducer(value)
-    if not isinstance(reduced, str):  # Its items and entries may be iterators.
-        reduced = [list(part or ()) if n in (3, 4) else part for n, part in enumerate(reduced)]
-    if answers is not None:
-        answers[id(value)] = value, reduced  # The value is kept, so that its id stays its own.
-    return reduced
+def _once(ask: Callable[[Any], T], subject: Any) -> T:
+    """Ask about an object or a class; within `each_hook_once`, only the first time."""
+    if (answers := _ANSWERS.get()) is None:
+        return ask(subject)
+    if (key := (ask, id(subject))) not in answers:
+        answers[key] = ask(subject), subject  # The subject is kept, so that its id stays its own.
+    answer: T = answers[key][0]
+    return answer
+
+
+def _ask_to_reduce(value: Any) -> Any:
+    reduced: Any = copyreg.dispatch_table.get(type(value), hooks.reduce_ex)(value)
+    if isinstance(reduced, str):
+        return reduced
+    # Its items and entries may be iterators.
+    return [list(part or ()) if n in (3, 4) else part for n, part in enumerate(reduced)]
 
 
 def _named(name: Name, value: Any) -> Reduction:
@@ -194,7 +208,7 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     _, _, state, items, entries, setter = protocol
     if forbidden := forbidden_attribute(state):
         raise CannotReduceError(f"its state would set its {forbidden}, which a file may not")
-    base = hooks.base_that_copies(cls) if cls is type(value) and maker is None else None
+    base = _once(hooks.base_that_copies, cls) if cls is type(value) and maker is None else None
     spread = None
     if base is not None and how == types.NEW and _is_interned(value, arguments):
         base = None
@@ -204,23 +218,27 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
         items = items and base.__iter__(value)  # type: ignore[attr-defined]
         entries = entries and base.items(value)  # type: ignore[attr-defined]
         named, spread = _state_beside_base(value, base, state, shared_states)
-    elif cls is type(value) and hooks.inherits_reduce_from_c(cls):
+    elif cls is type(value) and _once(hooks.inherits_reduce_from_c, cls):
         named = {types.STATE: state, **_attributes(value, slots_of(cls))}
     else:
         named, spread = _state(value, cls, state, setter, shared_states)
-    pairs: list[tuple[Key, Any]] = [(SequenceKey(n), item) for n, item in enumerate(items or ())]
-    pairs += [(MappingKey(key), item) for key, item in entries or ()]
-    if maker is not None and not pairs and state is None and named.keys() <= {types.STATE}:
+    children = list(items or ())
+    keys: list[Key] = list(map(SequenceKey, range(len(children))))
+    for key, item in entries or ():
+        keys.append(MappingKey(key))
+        children.append(item)
+    if maker is not None and not keys and state is None and named.keys() <= {types.STATE}:
         how, named = types.RESULT, {}
-    given = {types.ARGUMENTS: arguments, types.KEYWORDS: keywords}
-    named = {name: part for name, part in given.items() if part} | named
-    pairs += [(GetAttrKey(name), child) for name, child in named.items()]
-    name = Name.of_class(cls) if maker else _findable(cls)
+    if arguments or keywords:
+        given = {types.ARGUMENTS: arguments, types.KEYWORDS: keywords}
+        named = {name: part for name, part in given.items() if part} | named
+    keys += map(_attribute_key, named)
+    children += named.values()
+    name = Name.of_class(cls) if maker else _once(_findable, cls)
     stored_type = types.object_type(how, name, _function_name(maker), _function_name(setter))
-    keys, children = zip(*pairs, strict=True) if pairs else ((), ())
     hint = (type_hint_of(value) or None) if maker is None and cls is type(value) else None
     stored = NodePlaceholder("node", stored_type, _kept(value, arguments), hint, keys, children)
-    return Reduction(stored, cls, maker, spread, state)
+    return Reduction(stored, cls, maker, spread, state, arguments, keywords)
 
 
 def forbidden_attribute(state: Any) -> str | None:
@@ -286,7 +304,7 @@ def _function_name(function: Any) -> Name | None:
 
 def _kept(value: Any, arguments: tuple[Any, ...]) -> tuple[int, ...] | None:
     """List the arguments that the object holds on to. In a cycle, those need not be finished."""
-    if all(type(argument) in SCALARS for argument in arguments):
+    if SCALARS.issuperset(map(type, arguments)):
         return None
     held = set(map(id, state_of(value, slots_of(type(value))).values()))
     positions = (n for n, argument in enumerate(arguments) if type(argument) not in SCALARS)
@@ -307,7 +325,9 @@ def _attributes(value: Any, slots: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_hint(state: dict[str, Any]) -> dict[str, Any]:
-    return {name: part for name, part in state.items() if name != TYPE_HINT}
+    state = state.copy()
+    state.pop(TYPE_HINT, None)
+    return state
 
 
 def _is_shared(own: Any, value: Any, shared_states: Container[int]) -> bool:

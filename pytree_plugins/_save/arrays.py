@@ -32,6 +32,8 @@ class ArrayRows:
         self._walk = walk
         self._limits = limits
         self._known: dict[object, ArrayLayout] = {}
+        self._last_key: Any = None  # Neighbours are mostly alike, and hashing a key is slow.
+        self._last: ArrayLayout | None = None
         self.group = Group(Shape(wire.ARRAY))
         self._with_attributes = Group(Shape(wire.ATTRIBUTED))
 
@@ -48,10 +50,11 @@ class ArrayRows:
     def live_array(self, array: Any, stored_type: Any, value: Any) -> LiveArray:
         """Return a value's `Array` with its layout. Raise unless a reader would accept that."""
         try:
-            info = msgpack.packb(array.info, strict_types=True) if array.info else None
+            info = array.info
+            info = msgpack.packb(info, strict_types=True) if info else None
             fields: Any = array.dtype, array.itemsize, array.shape, array.strides, array.device
             key: Any = (stored_type, fields, info)
-            layout = self._known.get(key)
+            layout = self._last if key == self._last_key else self._known.get(key)
         except (TypeError, ValueError, OverflowError, AttributeError) as error:
             raise PluginError(
                 "an array must be a pt.Array with tuples for its shape and strides, and plain "
@@ -59,6 +62,7 @@ class ArrayRows:
             ) from error
         if layout is None:
             layout = self._known[key] = self._checked(stored_type, fields, info, array)
+        self._last_key, self._last = key, layout
         return LiveArray(layout, array, value)
 
     def of_sharded(self, array: ShardedArray, stored_type: StoredType | None) -> ArrayLayout:
@@ -111,11 +115,12 @@ def place_arrays(
     for index, layout in enumerate(layouts):
         is_gathered = bool(gathered) and index in gathered
         key: object = (layout,) if is_gathered else layout
-        if key not in number_of:
-            number_of[key] = len(rows)
+        number = number_of.get(key)
+        if number is None:
+            number = number_of[key] = len(rows)
             strides = None if is_gathered else layout.strides
             row = [layout.dtype, layout.itemsize, layout.shape, strides, layout.device, layout.info]
             rows.append([packer.type_number(layout.type), *row])
-        numbers.append(number_of[key])
+        numbers.append(number)
     columns = [numbers, placement.buffers, placement.offsets]
     return {"layouts": rows, "arrays": columns, "buffers": placement.sizes}, placement

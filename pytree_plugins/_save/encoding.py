@@ -88,9 +88,8 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
     with walking(walk):
         walk.in_metadata = True
         of_metadata = walk.add(metadata, [Part("metadata")])
-        if (
-            walk.has_inlined
-        ):  # Metadata stores 0-d arrays as numbers, which the tree must not reuse.
+        # Metadata stores 0-d arrays as numbers, which the tree must not reuse.
+        if walk.has_inlined:
             states.find_shared(walk)
             walk.clear_memo()
         walk.in_metadata = False

@@ -165,7 +165,7 @@ class Objects:
         if maker is None or stored_type is None or stored_type.name != object_types.CALL:
             return reduction
         if (key := (cls, id(maker))) not in self._classes_made:
-            arguments, keywords = _arguments_of(stored)
+            arguments, keywords = reduction.arguments, reduction.keywords
             if any(given is cls for given in (getattr(maker, "__self__", None), *arguments)):
                 return reduction
             try:
@@ -197,7 +197,7 @@ class Objects:
         how = stored_type_of(stored).name  # type: ignore[union-attr]
         if how not in (object_types.NEW, object_types.CALL, object_types.RESULT) or cls is None:
             return
-        arguments, keywords = _arguments_of(stored)
+        arguments, keywords = reduction.arguments, reduction.keywords
         shape = (how, cls, id(maker), len(arguments), *keywords)
         if shape in self._checked_calls:
             return
@@ -208,6 +208,8 @@ class Objects:
             return  # The signature that it seems to have may be a base's.
         if cls.__module__ == "inspect":
             return  # Their defaults are `inspect`'s own marker for having none.
+        if function is object.__new__:
+            return  # Its signature takes anything, and is slow to parse.
         try:
             inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
         except ValueError:  # It is written in C, and has no signature.
@@ -218,11 +220,6 @@ class Objects:
                 f"a load could not make it from the arguments of its {hook} ({cause(error)})"
             ) from None
         self._checked_calls.add(shape)
-
-
-def _arguments_of(node: Placeholder) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    named = {getattr(key, "name", None): c for key, c in zip(node.keys, node.children, strict=True)}
-    return named.get(object_types.ARGUMENTS, ()), named.get(object_types.KEYWORDS, {})
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:

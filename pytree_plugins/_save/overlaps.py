@@ -50,8 +50,8 @@ def _all_apart(arrays: list[Any], layouts: list[ArrayLayout]) -> bool:
     ends: list[int] = []
     for index, layout in enumerate(layouts):
         array = arrays[index]
-        if array.address is not None:
-            first: int = array.address + array.offset
+        if (address := array.address) is not None:
+            first: int = address + array.offset
             starts.append(first + layout.low)
             ends.append(first + layout.high)
         elif array.shared is not None:

@@ -32,7 +32,7 @@ _LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED  # Where untrusted data does not fa
 _MOST_CELLS_UNMEMOIZED: Final = 8
 _WATCHED_FROM_DEPTH: Final = 1000
 _LEVELS_PER_OBJECT: Final = 4
-UNSEEN: Final = -(1 << 60)
+UNSEEN: Final[i64] = -(1 << 60)
 
 
 class Handler:
@@ -217,7 +217,7 @@ class Walk:
         """Finish the innermost value, and return its holder."""
         frame = self._stack.pop()
         holder = self._stack[-1]
-        handle = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
+        handle: i64 = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
         if frame.link != NO_REF:
             self.groups.close_link(frame.link, handle)
         self._memo.put(id(frame.value), UNSEEN if frame.is_local else handle)
@@ -241,7 +241,7 @@ class Walk:
         if holder.place & _LENIENT and not is_own_context:
             holder.is_local = True
 
-    def _link_to(self, depth: int, holder: _Frame) -> int:
+    def _link_to(self, depth: int, holder: _Frame) -> i64:
         """Return a handle for an ancestor of the cell at hand."""
         ancestor = self._stack[depth]
         if holder.place_of_cell() & MAY_BE_CODE:
@@ -266,7 +266,7 @@ class Walk:
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
-    def handle_of(self, identity: int) -> int:
+    def handle_of(self, identity: int) -> i64:
         """Return the handle of a finished value, given its id; or else `UNSEEN`."""
         return self._memo.get(identity, UNSEEN)
 

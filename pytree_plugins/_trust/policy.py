@@ -41,6 +41,7 @@ class TrustPolicy:
         self._entries: frozenset[str] = frozenset()
         self._by_last_part: dict[str, list[str]] = {}
         self._listed: dict[Name, bool] = {}
+        self._lists_that_check: dict[Name, list[Allowlist]] = {}
 
     def plus(self, names: Iterable[str]) -> "TrustPolicy":
         """Return the policy that a caller would have after adding some names."""
@@ -119,10 +120,14 @@ class TrustPolicy:
 
     def check_state(self, cls: type, state: Any) -> None:
         """Raise if the list by which a class is trusted does not accept this state for it."""
-        if self._listed.get(name := Name.of_class(cls)) and not self.is_named(name):
-            for allowlist in self._allowlists(name) or ():
-                if allowlist.check_state is not None:
-                    allowlist.check_state(cls, state)
+        if not self._listed.get(name := Name.of_class(cls)):
+            return
+        if name not in self._lists_that_check:
+            lists = None if self.is_named(name) else self._allowlists(name)
+            self._lists_that_check[name] = lists or []
+        for allowlist in self._lists_that_check[name]:
+            if allowlist.check_state is not None:
+                allowlist.check_state(cls, state)
 
     def lacks_behind(self, need: TrustRequirement, value: Any) -> TrustRequirement | None:
         """Return what an allowed name really leads to, if that is defined where nothing is trusted.
@@ -131,9 +136,8 @@ class TrustPolicy:
         """
         asked = need.name
         home = Name(module_of(value), asked.qualname)
-        if not callable(value) and not self.allows(
-            TrustRequirement(home)
-        ):  # Before any of its code is run.
+        # A constant is judged by its class's module, before any of its code is run.
+        if not callable(value) and not self.allows(TrustRequirement(home)):
             return TrustRequirement(home)
         if (real := defined_name(value)) is None:
             return TrustRequirement(home)

@@ -6,6 +6,8 @@ declarations start from a codec, and get their functions from it.
 
 from typing import Any, TypeAlias
 
+from mypy_extensions import mypyc_attr
+
 from .._base.errors import PluginError
 from .._base.keys import KEY_CLASSES, split_keys, wrap_keys
 from .._base.text import brief, class_name
@@ -15,6 +17,7 @@ Parts: TypeAlias = tuple[str, tuple[Any, ...], list[Any], Any]
 Pairs: TypeAlias = list[tuple[Any, Any]]
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Codec:
     """How one type of node is taken apart and put together.
 
@@ -23,7 +26,7 @@ class Codec:
         only_sets_attributes: That is all that `fill` does, so it may be called twice.
     """
 
-    def __init__(self, can_fill: bool, only_sets_attributes: bool = False) -> None:
+    def __init__(self, can_fill: bool = False, only_sets_attributes: bool = False) -> None:
         self.can_fill = can_fill
         self.only_sets_attributes = only_sets_attributes
 
@@ -56,27 +59,6 @@ class Codec:
 
     def _fill(self, value: Any, pairs: Any, context: Any) -> None:
         self.fill(value, *as_parts(pairs, context))
-
-
-class MethodCodec(Codec):
-    """Calls the same three methods of another object, since only compiled code may subclass."""
-
-    def __init__(self, other: Any) -> None:
-        super().__init__(True)
-        self._other = other
-
-    def split(self, value: Any) -> Parts:
-        """Take a value apart."""
-        parts: Parts = self._other.split(value)
-        return parts
-
-    def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
-        """Make a value."""
-        return self._other.join(kinds, keys, children, context)
-
-    def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
-        """Fill a value."""
-        self._other.fill(value, kinds, keys, children, context)
 
 
 class _PluginCodec(Codec):

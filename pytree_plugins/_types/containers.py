@@ -14,7 +14,7 @@ from .._base.payloads import expect
 from .._base.text import brief, cause, class_name
 from .._objects.attributes import slots_of, state_of
 from .._objects.hooks import hashes_by_value, is_built_in
-from .codecs import MethodCodec, Pairs, Parts, as_pairs
+from .codecs import Codec, Pairs, Parts, as_pairs
 from .declarations import NodeType
 
 _Items: TypeAlias = tuple[tuple[Any, ...], list[Any]]
@@ -67,7 +67,7 @@ def mapping(
         serialized_type_name=serialized_type_name,
         unordered=unordered,
         empty=empty,
-        **MethodCodec(container).functions(),
+        **container.functions(),
         **container.arguments(options),
     )
 
@@ -229,7 +229,11 @@ def _differ(a: Any, b: Any) -> bool:
     return True
 
 
-class _Mapping(_Container):
+class _Mapping(_Container, Codec):
+    def __init__(self, cls: type, build: Callable[[Any], Any] | None) -> None:
+        Codec.__init__(self, can_fill=True)
+        _Container.__init__(self, cls, build)
+
     def items(self, value: Any) -> _Items:
         # Another thread may be adding items. So they are taken in one call of `list`, which is
         # also the first to touch the iterator, and keeps no pair for a collection to start on.

@@ -90,8 +90,9 @@ def _plugins_of(distribution: Any) -> Iterator[PluginInfo]:
 def _identity(distribution: Any) -> tuple[str | None, str | None]:
     name = version = None
     with suppress(Exception):  # Missing or unreadable metadata does not make the code unusable.
-        name = distribution.name
-        version = distribution.version
+        metadata = distribution.metadata  # Each use of it parses the file again.
+        name = metadata["Name"]
+        version = metadata["Version"]
     return name, version
 
 

@@ -16,7 +16,7 @@ from .._objects import object_types as types
 from .._objects.attributes import set_state, type_hint_of
 from .._objects.names import is_class
 from .._objects.reduction import bind, forbidden_attribute
-from .codecs import Codec, MethodCodec, Parts
+from .codecs import Codec, Parts
 from .declarations import NodeType
 from .fields import PlainObjects
 
@@ -40,8 +40,7 @@ def is_argument(name: object) -> bool:
     return name in _ARGUMENT_NAMES
 
 
-@dataclass(frozen=True)
-class Rebuilder:
+class Rebuilder(Codec):
     """Makes the objects of one stored type. Whatever it is given has been found to be trusted.
 
     Attributes:
@@ -53,16 +52,22 @@ class Rebuilder:
         check_state: Is shown the class and the state before a `__setstate__` is, and may raise.
     """
 
-    how: str
-    cls: type
-    may_fill: Callable[[type], bool]
-    maker: Any = None
-    setter: Any = None
-    check_state: Callable[[type, Any], object] = lambda cls, state: None
+    def __init__(
+        self,
+        how: str,
+        cls: type,
+        may_fill: Callable[[type], bool],
+        maker: Any = None,
+        setter: Any = None,
+        check_state: Callable[[type, Any], object] = lambda cls, state: None,
+    ) -> None:
+        super().__init__(can_fill=True)
+        self.how, self.cls, self.maker, self.setter = how, cls, maker, setter
+        self.may_fill, self.check_state = may_fill, check_state
 
     def declaration(self) -> ObjectType:
         """Return this as a type of node."""
-        codec: Codec = MethodCodec(self)
+        codec: Codec = self
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):
             codec = PlainObjects(self.cls, codec)

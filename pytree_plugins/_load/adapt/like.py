@@ -45,10 +45,10 @@ class Fitted(NamedTuple):
 
     tree: Subtree
     resolver: Resolver
-    targets: Mapping[int, Target] | None = None
-    later: Sequence[_LaterCheck] = ()
-    unchecked: Sequence[str] = ()
-    borrowed: Sequence[Borrowed] = ()
+    targets: Mapping[int, Target]
+    later: Sequence[_LaterCheck]
+    unchecked: Sequence[str]
+    borrowed: Sequence[Borrowed]
 
     def check_leaves(self, built: Any) -> None:
         """Raise for what could not be checked before it was built."""

@@ -50,9 +50,9 @@ class ScalarRows:
         if shape in self._fitting or shape.is_renamed:
             return
         if declaration is not UNKNOWN_NODE:
-            self._fitting[shape] = cls, codec_of(declaration) if declaration else _Builtins(False)
+            self._fitting[shape] = cls, codec_of(declaration) if declaration else _Builtins()
         elif holds_only_attributes(cls) and cls.__dictoffset__ and not slots_of(cls):
-            self._fitting[shape] = cls, _Attributes(False)
+            self._fitting[shape] = cls, _Attributes()
 
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, has_rows: bool

@@ -38,7 +38,8 @@ def classes_in(template: Any, walker: Walker) -> Iterator[type]:
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
     """Open a template's object as the stored one was. Return `None` unless they are namesakes."""
     try:
-        node, _, _, state, _ = reduce(template)
+        reduction = reduce(template)
+        node, state = reduction.stored, reduction.spread
         whole = [GetAttrKey(key) for key in (DICT, STATE) if key in stored.keys]
         if state is not None and any(key not in node.keys for key in whole):
             node = reduce(template, {id(state)}).stored  # The stored one shared its state.
