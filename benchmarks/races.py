@@ -144,11 +144,18 @@ def options(folder, rounds):
     for name, option, limit in [
         ("select= of a scalar", {"select": "step"}, 0.7),
         ("like= with ... for them", {"like": {**tree, "rows": ...}}, 1.5),
-        ("like= with each of them", {"like": tree}, math.inf),
+        ("like= with each of them", {"like": tree}, 1.5),
         ("arrays=", {"arrays": "torch"}, 1.5),
     ]:
         rivals = {OURS: partial(pt.loads, data, **option), "a whole load": partial(pt.loads, data)}
-        yield race(f"{name} beside 40,000 records", rivals, [Target("a whole load", limit)], rounds)
+        yield race(
+            f"{name} beside 40,000 records", rivals, [Target("a whole load", limit)], rounds * 3
+        )
+    # The matcher has to visit each of these.
+    for name, tree in [("20,000 arrays", trees.small_arrays()), ("100,000 dicts", trees.records())]:
+        load = partial(pt.loads, pt.dumps(tree))
+        rivals = {OURS: partial(load, like=tree), "a whole load": load}
+        yield race(f"like= with each of {name}", rivals, [Target("a whole load", math.inf)], rounds)
 
 
 def tree_operations(folder, rounds):

@@ -194,7 +194,7 @@ class ArraySpec:
     device: Any = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "shape", tuple(-1 if n is None else n for n in self.shape))
+        object.__setattr__(self, "shape", tuple([-1 if n is None else n for n in self.shape]))
         if self.dtype is not None and not isinstance(self.dtype, str):
             name = self.dtype.__name__ if isinstance(self.dtype, type) else str(self.dtype)
             object.__setattr__(self, "dtype", name.rpartition(".")[2])

@@ -103,7 +103,7 @@ def plan(
             if destination.lazy and run.shape.kind == wire.ARRAY:
                 may_be_lazy.append((run, start, end))
                 continue
-            are_alike = not (targets and any(map(targets.__contains__, range(start, end))))
+            are_alike = not targets or _have_one_target(targets, start, end)
             is_pinned = pinned is not None and pinned.find(1, start, end) >= 0
             planner.add_arrays((run, start, end), are_alike and not is_pinned)
         else:
@@ -117,6 +117,15 @@ def plan(
     steps, unmet = schedule(hashing, roots, marks, tree.located), bool(planner.missing.unmet)
     arrays, lazy, declarations = planner.arrays, planner.lazy, planner.declarations
     return Plan(tree, arrays, lazy, steps, entry_count, declarations, destination.device, unmet)
+
+
+def _have_one_target(targets: Mapping[int, Target], start: int, end: int) -> bool:
+    """Tell whether a template wants some arrays alike, in a way that also suits a stack of them.
+
+    A device that is more than a name may be a sharding, which is about the axes of one array.
+    """
+    wanted = [targets.get(number, AS_SAVED) for number in range(start, end)]
+    return isinstance(wanted[0].device, str | None) and wanted.count(wanted[0]) == len(wanted)
 
 
 class _Planner:

@@ -123,3 +123,11 @@ def test_a_plain_load_imports_neither_the_matcher_nor_the_walk(path):
         print(sorted(name for name in sys.modules if name.endswith((".matcher", ".walk"))))
     """
     assert run_python(code, path).stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("odd_one", [0, 50, None])
+def test_each_of_many_small_arrays_goes_by_its_own_template(odd_one):
+    saved = [np.full(3, n, "f4") for n in range(100)]
+    dtypes = ["f8" if n == odd_one else "f4" for n in range(100)]
+    loaded = load(saved, [np.empty(3, dtype) for dtype in dtypes], cast=True)
+    assert [array.dtype for array in loaded] == dtypes and np.array_equal(loaded, saved)

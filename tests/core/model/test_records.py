@@ -217,3 +217,13 @@ def test_a_refused_class_can_be_omitted_as_a_value():
     pt.register(pt.Refusal(Finalized, advice="no"), registry=(registry := pt.Registry()))
     data = pt.dumps([Finalized], omit=callable, registry=registry)
     assert pt.loads(data, like=[Finalized], registry=registry) == [Finalized]
+
+
+class Backwards(namedtuple("Backwards", "first second")):
+    def __iter__(self):
+        return iter((self.second, self.first))
+
+
+def test_a_namedtuple_with_its_own_iteration_keeps_its_fields():
+    loaded = rt(Backwards(1, 2))
+    assert (type(loaded), loaded.first, loaded.second) == (Backwards, 1, 2)
