@@ -11,7 +11,7 @@ from .._base.limits import Limits
 from .._base.placeholder import StoredType
 from .._base.shard_table import is_file_name
 from .arrays import Buffers, read_arrays
-from .checks import are_counts, as_list, is_name, require
+from .checks import as_list, is_name, require
 from .entries import entries_in
 from .layouts import StoredArray
 from .parsing import Parser
@@ -93,7 +93,8 @@ def with_segment_files(document: bytes, names: list[str | None]) -> bytes:
 def _stored_type(row: dict[str, Any]) -> StoredType:
     require(type(row) is dict, "a type is not a map")
     stored = StoredType(*map(row.get, StoredType._fields))  # type: ignore[arg-type]
-    require(is_name(stored.name) and are_counts([stored.version]), "a type has no valid name")
+    require(is_name(stored.name), "a type has no valid name")
+    require(type(stored.version) is int and stored.version >= 1, "a type has no valid version")
     require(all(text is None or type(text) is str for text in stored[2:]), "a type is malformed")
     require((stored.module is None) == (stored.qualname is None), "a class is half named")
     return stored

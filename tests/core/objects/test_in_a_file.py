@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+import forge
 import ordinary
 import pytree_plugins as pt
 from ordinary import TRUST, Locked, Plain, Reduced, TupleState
@@ -100,3 +101,11 @@ def test_a_path_leads_into_an_object_below_an_outdated_node():
     data = pt.dumps(ordinary.Pair(Plain(x=7), 0), trust=Plain, registry=old)
     for trust in ((), Plain):
         assert pt.loads(data, select=("right", "x"), trust=trust, registry=new) == 7
+
+
+@pytest.mark.parametrize("version", [0, -1, True, None])
+def test_a_type_whose_version_is_not_from_1_on_is_invalid(version):
+    document, segments = forge.split(pt.dumps(Plain(x=1), trust=Plain))
+    document["types"][0]["version"] = version
+    with pytest.raises(pt.CorruptFileError, match="no valid version"):
+        pt.loads(forge.join(document, segments), trust=Plain)
