@@ -12,7 +12,7 @@ from .._base.shard_table import Axis, ShardTable
 from .._base.sharded import Shard, ShardedArray, from_table
 from .checks import are_counts, as_list, require
 from .layouts import StoredArray, StoredShards, read_layout
-from .table import LimitCounter, Run, Shape, empty_run
+from .table import LimitCounter, Run, RunBuilder, Shape
 from .wire import ARRAY, buffer_starts
 
 
@@ -50,7 +50,7 @@ def read_arrays(
     for buffer in in_buffer:
         users[buffer] += 1
     shape = Shape(ARRAY)
-    runs: list[Run] = []
+    runs: list[RunBuilder] = []
     next_in_run = -1  # The buffer of an array that could continue the last run.
     for index, buffer in enumerate(in_buffer):
         layout, size, offset = layouts[numbers[index]], buffers.sizes[buffer], offsets[index]
@@ -63,10 +63,10 @@ def read_arrays(
             and numbers[index] == numbers[index - 1]
             and buffers.segments[buffer] == buffers.segments[buffer - 1]
         ):
-            runs.append(empty_run(shape))
+            runs.append(RunBuilder(shape))
         runs[-1].add_row([StoredArray(layout, buffer, offset)], vec[i64]())
         next_in_run = buffer + 1 if fills_it else -1
-    return runs
+    return [run.finish() for run in runs]
 
 
 def read_shards(

@@ -125,11 +125,3 @@ def _integers(values: Any) -> list[int]:
     column = as_list(values)
     require(all(type(value) is int for value in column), "a column is malformed")
     return column
-
-
-def copy_cells(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
-    """Copy some cells, and their references if the source has any."""
-    for offset in range(count):
-        target[0][to + offset] = source[0][start + offset]
-        if len(source[1]):
-            target[1][to + offset] = source[1][start + offset]

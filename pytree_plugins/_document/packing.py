@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Final
 
 import msgpack
-from librt.vecs import vec
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from .._base.int_map import IntMap
@@ -12,11 +12,11 @@ from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
 from .._base.sharded import table_of
 from . import wire
-from .columns import Column, copy_cells, pack_column
+from .columns import Column, pack_column
 from .entries import Entry
 from .graph import Stretch, check_every, stretches
 from .layouts import ArrayLayout, LiveArray, StoredShards
-from .table import NO_REF, Run, Table, no_refs
+from .table import NO_REF, Run, Table
 from .unpacking import needs_counting, unpack
 
 RUN_FROM_ROWS = 16
@@ -148,7 +148,7 @@ class Packer:
 
     def _holder(self, run: Run, number: int) -> list[Any]:
         shape, start, end = run.shape, run.start(number), run.start(number + 1)
-        slots = run.cells[start:end]
+        slots = list(run.cells[start:end])
         for index in range(start, end if run.has_refs else start):
             if run.refs[index] != NO_REF:
                 slots[index - start] = [self._reference(run.refs[index], number)]
@@ -257,16 +257,20 @@ def _are_arrays(run: Run) -> bool:
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
     """Return every so many of a run's cells."""
-    cells, refs = run.cells[low:high:step], run.refs
+    cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
+
+
+def _at(run: Run, indices: vec[i64]) -> Column:
+    """Return some of a run's cells."""
+    cells, refs = run.cells, run.refs
+    taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
+    return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
     """Return the cell that lies so far before the end of each of some rows."""
-    column: Column = [None] * (end - start), no_refs(end - start if run.has_refs else 0)
-    for number in range(start, end):
-        copy_cells((run.cells, run.refs), run.start(number + 1) - back, 1, column, number - start)
-    return column
+    return _at(run, vec[i64]([run.start(number + 1) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
@@ -298,11 +302,9 @@ def _is_a_table(run: Run, start: int, end: int) -> bool:
 
 def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
     """Return the keys or the children of some rows, given how many each has."""
-    total: int = sum(lengths)
-    column: Column = [None] * total, no_refs(total if run.has_refs else 0)
-    taken = 0
+    indices = vec[i64]()
     for row, length in enumerate(lengths):
-        skipped = length if run.shape.has_own_keys and not of_keys else 0
-        copy_cells((run.cells, run.refs), run.start(start + row) + skipped, length, column, taken)
-        taken += length
-    return column
+        first = run.start(start + row) + (length if run.shape.has_own_keys and not of_keys else 0)
+        for index in range(first, first + length):
+            indices = append(indices, index)
+    return _at(run, indices)

@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from .columns import is_scalar
-from .table import Run, Shape, empty_run, no_refs
+from .table import Run, RunBuilder, Shape, no_refs
 from .wire import DICT, LIST
 
 
@@ -21,8 +21,8 @@ def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
     runs: list[Run] = []
     numbers: dict[int, int] = {}
     for level in levels[::-1]:
-        lists = empty_run(Shape(LIST))
-        dicts = empty_run(Shape(DICT, None, "k", None, True))
+        lists = RunBuilder(Shape(LIST))
+        dicts = RunBuilder(Shape(DICT, None, "k", None, True))
         for container in sorted(level, key=lambda each: type(each) is dict):
             is_dict = type(container) is dict
             cells = [*container, *container.values()] if is_dict else container.copy()
@@ -33,7 +33,7 @@ def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
                     cells[index], refs[index] = None, numbers[id(cell)]
             (dicts if is_dict else lists).add_row(cells, refs)
             numbers[id(container)] = first + len(numbers)
-        runs += [run for run in (lists, dicts) if run.count]
+        runs += [run.finish() for run in (lists, dicts) if run.count]
     return runs, numbers
 
 

@@ -12,7 +12,7 @@ from mypy_extensions import i64
 from .._base.keys import check_keys, check_kinds, shortest_kinds
 from .._base.placeholder import StoredType
 from .checks import are_counts, require
-from .columns import Column, copy_cells
+from .columns import Column
 from .table import Run, Shape, no_refs
 from .wire import DICT, LEAF, LIST, NODE
 
@@ -93,15 +93,23 @@ def _by_lengths(
         for position, column in enumerate(long):
             taken = 0
             for row, length in enumerate(lengths):
-                copy_cells(column, taken, length, (cells, refs), starts[row] + position * length)
+                _copy(column, taken, length, (cells, refs), starts[row] + position * length)
                 taken += length
         for position, short in enumerate(tail):
             if short is not None:
                 for row in range(len(lengths)):
-                    copy_cells(short, row, 1, (cells, refs), starts[row + 1] - len(tail) + position)
+                    _copy(short, row, 1, (cells, refs), starts[row + 1] - len(tail) + position)
     run = Run(shape, len(lengths), cells, refs)
     run.starts = starts
     return run
+
+
+def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
+    """Copy some cells, and their references if the source has any."""
+    for offset in range(count):
+        target[0][to + offset] = source[0][start + offset]
+        if len(source[1]):
+            target[1][to + offset] = source[1][start + offset]
 
 
 def _one_for_each_row(run: Run) -> list[Run]:

@@ -19,6 +19,7 @@ Long lists of numbers are a `vec[i64]`, mypyc's array of machine integers. Unlik
 object for each number, and the garbage collector does not visit it. Its `append` gives a new one.
 """
 
+from collections.abc import Sequence
 from typing import Any, Final
 
 from librt.vecs import append, extend, vec
@@ -80,18 +81,19 @@ class Run:
     Attributes:
         first: The number of the first row, once the run is in a table.
         count: How many rows there are.
-        cells: The scalars. Where a cell is a reference, what is here means nothing.
+        cells: The scalars. Where a cell is a reference, what is here means nothing. They are a
+            tuple, which the garbage collector stops visiting once it has seen only scalars there.
         refs: For each cell, the number that it refers to, or `NO_REF`.
         has_refs: If not, no cell refers, and `refs` is empty.
         width: The cells of a row, if `starts` is empty.
         starts: Where each row starts, and where the last one ends, if they differ in length.
     """
 
-    def __init__(self, shape: Shape, count: int, cells: list[Any], refs: vec[i64]) -> None:
+    def __init__(self, shape: Shape, count: int, cells: Sequence[Any], refs: vec[i64]) -> None:
         self.shape = shape
         self.first: i64 = 0
         self.count: i64 = count
-        self.cells = cells
+        self.cells = tuple(cells)
         self.refs = refs
         self.has_refs = len(refs) > 0
         self.width: i64 = len(cells) // count if count else 0
@@ -115,23 +117,6 @@ class Run:
                 if refs[index] != NO_REF:
                     found.append(refs[index])
         return found
-
-    def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
-        """Add a row to a run that is not in a table yet. `refs` is empty if no cell refers."""
-        if not self.count:
-            self.width = len(cells)
-        elif len(cells) != self.width and not len(self.starts):
-            self.starts = vec[i64]([row * self.width for row in range(self.count + 1)])
-        if len(refs):
-            if not self.has_refs:
-                self.refs, self.has_refs = no_refs(len(self.cells)), True
-            self.refs = extend(self.refs, refs)
-        elif self.has_refs:
-            self.refs = extend(self.refs, no_refs(len(cells)))
-        self.cells.extend(cells)
-        if len(self.starts):
-            self.starts = append(self.starts, len(self.cells))
-        self.count += 1
 
     def redirected(self, targets: IntMap) -> "Run":
         """Return a run whose references to some entries lead to others; this one if none do."""
@@ -162,9 +147,33 @@ def of_scalars(shape: Shape, cells: list[Any]) -> Run:
     return Run(shape, 1, cells, vec[i64]())
 
 
-def empty_run(shape: Shape) -> Run:
-    """Return a run to add rows to."""
-    return Run(shape, 0, [], vec[i64]())
+class RunBuilder:
+    """Collects the rows of a run, one at a time. Its attributes are as those of `Run`."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.count: i64 = 0
+        self.cells: list[Any] = []
+        self.refs = vec[i64]()
+        self.starts = vec[i64]([0])
+
+    def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
+        """Add a row. `refs` is empty if no cell refers."""
+        if len(refs) and not len(self.refs):
+            self.refs = extend(no_refs(len(self.cells)), refs)
+        elif len(self.refs):
+            self.refs = extend(self.refs, refs if len(refs) else no_refs(len(cells)))
+        self.cells.extend(cells)
+        self.starts = append(self.starts, len(self.cells))
+        self.count += 1
+
+    def finish(self) -> Run:
+        """Return the run, and let go of the cells."""
+        run = Run(self.shape, self.count, self.cells, self.refs)
+        self.cells = []
+        if any(start != row * run.width for row, start in enumerate(self.starts)):
+            run.starts = self.starts
+        return run
 
 
 class Table:

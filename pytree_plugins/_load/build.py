@@ -6,7 +6,6 @@ from typing import Any, Final
 
 from .._base.errors import PytreeError, invalid
 from .._base.placeholder import Placeholder
-from .._base.signals import check_signals
 from .._document import wire
 from .._document.entries import Entry
 from .._document.graph import check_every
@@ -19,7 +18,6 @@ from .construct import Constructor, check_distinct, equal_keys, set_attributes, 
 from .resolve.planning import Plan
 
 _BATCH_FROM: Final = 16
-_ROWS_AT_ONCE: Final = 256  # The garbage collector would visit a longer list many times over.
 
 
 def build(
@@ -77,7 +75,7 @@ class _Builder:
         return run.cells[index] if ref == NO_REF else self._get(ref)
 
     def _values(self, run: Run, start: int, end: int) -> list[Any]:
-        values = run.cells[start:end]
+        values = list(run.cells[start:end])
         if run.has_refs:
             refs = run.refs
             for index in range(start, end):
@@ -112,16 +110,15 @@ class _Builder:
                 self.put(number, self._untyped(run, number))
 
     def _build_sequences(self, run: Run, start: int, end: int) -> None:
-        """Fetch many rows' children at once, and slice each row out. None refers to another."""
-        for first in range(start, end, _ROWS_AT_ONCE):
-            check_signals()
-            last = min(first + _ROWS_AT_ONCE, end)
-            offset = run.start(first)
-            children = self._values(run, offset, run.start(last))
-            in_tuple = tuple(children) if run.shape.kind == wire.TUPLE else None
-            for number in range(first, last):
-                low, high = int(run.start(number) - offset), int(run.start(number + 1) - offset)
-                self.put(number, children[low:high] if in_tuple is None else in_tuple[low:high])
+        for number in range(start, end):
+            check_every(number)
+            low, high = int(run.start(number)), int(run.start(number + 1))
+            if run.shape.kind == wire.LIST:
+                self.put(number, self._values(run, low, high))
+            elif run.has_refs:
+                self.put(number, tuple(self._values(run, low, high)))
+            else:
+                self.put(number, run.cells[low:high])
 
     def _untyped(self, run: Run, number: int) -> Any:
         kind, start, end = run.shape.kind, run.start(number), run.start(number + 1)

@@ -12,7 +12,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from .._base.int_map import IntMap
-from .._document.table import NO_REF, LimitCounter, Shape, Table, empty_run
+from .._document.table import NO_REF, LimitCounter, RunBuilder, Shape, Table
 
 _ROW_BITS: Final = 36
 _ROW_MASK: Final = (1 << _ROW_BITS) - 1
@@ -54,9 +54,10 @@ class Groups:
     def __init__(self, counter: LimitCounter) -> None:
         self._counter = counter
         # The first run holds the links: handles for values that were still unfinished.
-        self._runs = [empty_run(Shape(0))]
+        self._runs = [RunBuilder(Shape(0))]
         self._heights = vec[i64]([-1])
         self._link_targets = vec[i64]()
+        self._firsts = vec[i64]()  # The number of each run's first row, once it has one.
 
     def height_of(self, handle: int) -> int:
         """Return a row's height. A link does not count towards that of its holder."""
@@ -82,7 +83,7 @@ class Groups:
         if not index:
             index = len(self._runs)
             group.runs.put(height, index)
-            self._runs.append(empty_run(group.shape))
+            self._runs.append(RunBuilder(group.shape))
             self._heights = append(self._heights, height)
         run = self._runs[index]
         handle = (index << _ROW_BITS) + run.count
@@ -103,7 +104,7 @@ class Groups:
         if handle == new:
             return new
         run = self._runs[handle >> _ROW_BITS]
-        start = run.start(handle & _ROW_MASK)
+        start = run.starts[handle & _ROW_MASK]
         for index, cell in enumerate(cells):
             is_scalar = not len(refs) or refs[index] == NO_REF
             if is_scalar and not _is_same(cell, run.cells[start + index]):
@@ -113,20 +114,24 @@ class Groups:
     def move_to(self, table: Table) -> None:
         """Append all rows to a table, in order of height."""
         by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
+        self._firsts = vec[i64]([0] * len(self._runs))
+        count = len(table.runs)
         for index in by_height:
-            table.append(self._runs[index])
-        table.has_links = table.has_links or len(self._link_targets) > 0
-        for run in self._runs:
-            refs = run.refs
-            for position, handle in enumerate(refs):
+            self._firsts[index] = count
+            count += self._runs[index].count
+        for index in by_height:
+            run = self._runs[index]
+            for position, handle in enumerate(run.refs):
                 if handle != NO_REF:
-                    refs[position] = self.number_of(handle)
+                    run.refs[position] = self.number_of(handle)
+            table.append(run.finish())
+        table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
         """Return a row's number in the table."""
         if not handle >> _ROW_BITS:
             handle = self._link_targets[handle]
-        return self._runs[handle >> _ROW_BITS].first + (handle & _ROW_MASK)
+        return self._firsts[handle >> _ROW_BITS] + (handle & _ROW_MASK)
 
 
 def has_nan(cells: list[Any]) -> bool:

@@ -1,6 +1,6 @@
 """The stage that resolves types: all that a load needs is found before any array is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._base.errors import PytreeError, invalid
@@ -201,7 +201,7 @@ class _Planner:
                 roots += range(start, end)
         return graph.reachable(self._tree.table, roots)
 
-    def _stack(self, arrays: list[StoredArray]) -> StoredArray:
+    def _stack(self, arrays: Sequence[StoredArray]) -> StoredArray:
         """Return the arrays of a run, which are evenly spaced, as one with a further axis."""
         row, starts = arrays[0].layout, self._resolver.document.buffers.starts
         step = starts[arrays[1].buffer] - starts[arrays[0].buffer]
