@@ -13,7 +13,7 @@ from .block_map import check_expansion
 from .decoders import CompressedDecoder, Doubt, PlainDecoder
 from .framing import BLOCK_BYTES, Block, block_count
 from .head import Head
-from .memory import allocate
+from .memory import allocate, populate
 from .threads import Helper
 from .writer import cut
 
@@ -82,6 +82,8 @@ class BlockReader:
                 windows[b.segment].part(b.start, b.start + b.size) if keep else allocate(b.size)
                 for b in request
             ]
+            for target in targets:
+                populate(target)
             doubts.extend(decoder.decode(request, targets, verify))
 
         try:

@@ -6,6 +6,8 @@ import os
 import sys
 import time
 from contextlib import suppress
+from functools import cache
+from typing import Any
 
 _MAPPED_FROM = 64 << 10
 _HUGE_PAGE_BYTES = 2 << 20
@@ -16,6 +18,7 @@ _WINDOWS_OUT_OF_MEMORY = (8, 14, 1450, 1455)  # Of memory, of resources, or of p
 _MAP_FIXED = 0x10  # On Linux, macOS and the BSDs.
 # Without this, Linux reserves memory for a copy of every page, and so refuses a very large file.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
+_MADV_POPULATE_WRITE = 23  # Linux has it from 5.14 on. An older one refuses it, which is harmless.
 
 
 def allocate(size: int) -> memoryview:
@@ -33,6 +36,30 @@ def allocate(size: int) -> memoryview:
     return memoryview(memory)
 
 
+def populate(part: memoryview) -> None:
+    """Have Linux supply the pages of a part of `allocate`'s memory, which is about to be filled.
+
+    One call costs less than a fault for each page.
+    """
+    if sys.platform == "linux" and isinstance(part.obj, mmap.mmap) and len(part) >= _MAPPED_FROM:
+        import ctypes
+
+        address, madvise = ctypes.addressof(ctypes.c_char.from_buffer(part)), _madvise()
+        lead, started = address % mmap.PAGESIZE, time.monotonic()
+        madvise(address - lead, lead + len(part), _MADV_POPULATE_WRITE)
+        _HUGE_PAGES.note_time(part.obj, started)
+
+
+@cache
+def _madvise() -> Any:
+    """Return the C function, which unlike `mmap.madvise` lets other threads run meanwhile."""
+    import ctypes
+
+    call = ctypes.CDLL(None).madvise
+    call.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    return call
+
+
 def _raise_if_out_of_memory(error: Exception, size: int) -> None:
     is_windows_code = getattr(error, "winerror", None) in _WINDOWS_OUT_OF_MEMORY
     if is_windows_code or getattr(error, "errno", errno.ENOMEM) == errno.ENOMEM:
@@ -43,7 +70,8 @@ class _HugePages:
     """Page faults are most of the cost of a load, and huge pages need 512 times fewer.
 
     But one can take far longer than all those, if the kernel must compact memory first, or a
-    virtual machine must fetch it back from its host. So one is timed before the others are taken.
+    virtual machine must fetch it back from its host. So they are timed, and the first slow one
+    ends their use for a while.
     """
 
     def __init__(self) -> None:
@@ -54,9 +82,14 @@ class _HugePages:
             return
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory[_HUGE_PAGE_BYTES] = 0
-        if time.monotonic() - started > _SECONDS_FOR_SMALL_PAGES:
-            memory.madvise(mmap.MADV_NOHUGEPAGE)
+        self.note_time(memory, started)
+
+    def note_time(self, memory: mmap.mmap, started: float) -> None:
+        """Judge by the time since a request for one huge page, or less, of some memory."""
+        if started >= self._slow_until and time.monotonic() - started > _SECONDS_FOR_SMALL_PAGES:
             self._slow_until = started + _SECONDS_BETWEEN_TRIALS
+            with suppress(AttributeError, OSError):
+                memory.madvise(mmap.MADV_NOHUGEPAGE)
 
 
 _HUGE_PAGES = _HugePages()
