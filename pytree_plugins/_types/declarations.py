@@ -70,7 +70,8 @@ class ClassDeclaration(Named):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require(isinstance(self.cls, type), f"{brief(self.cls)} is not a class")
+        if not isinstance(self.cls, type):  # `brief` is too slow to call for every declaration.
+            self._require(False, f"{brief(self.cls)} is not a class")
         self._require(self.cls not in CORE_TYPES, f"{class_name(self.cls)} belongs to the core")
         self._require_functions(optional=["attributes"])
 

@@ -88,12 +88,14 @@ def _plugins_of(distribution: Any) -> Iterator[PluginInfo]:
 
 
 def _identity(distribution: Any) -> tuple[str | None, str | None]:
-    name = version = None
+    # `distribution.metadata` imports `email.policy`, which adds 5 ms to a process's first load.
+    from email.parser import HeaderParser
+
     with suppress(Exception):  # Missing or unreadable metadata does not make the code unusable.
-        metadata = distribution.metadata  # Each use of it parses the file again.
-        name = metadata["Name"]
-        version = metadata["Version"]
-    return name, version
+        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO")
+        headers = HeaderParser().parsestr(text.partition("\n\n")[0])
+        return headers["Name"], headers["Version"]
+    return None, None
 
 
 @deferring
