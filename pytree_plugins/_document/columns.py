@@ -26,14 +26,14 @@ def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[An
 
     `numbers` has the file's number for each cell that refers.
     """
-    scalars = [cells[n] for n in range(len(refs)) if refs[n] == NO_REF] if len(refs) else cells
+    scalars = [cells[n] for n in range(len(refs)) if refs[n] == NO_REF] if len(numbers) else cells
     fields = _with_repeats_picked(scalars) if scalars else {}
     stored: list[Any] = fields.get("scalars", [])
     length = 0
     for scalar in stored:
         if type(scalar) is str or type(scalar) is bytes:
             length += len(scalar)
-    if len(scalars) < len(cells):
+    if len(numbers):
         steps: list[int] = []  # The differences of neighbours mostly take a byte each.
         last: i64 = 0
         for number in numbers:
@@ -42,7 +42,7 @@ def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[An
         fields["steps"] = steps
         if scalars:
             fields["mask"] = bytes([0 if ref == NO_REF else 1 for ref in refs])
-    return fields if "steps" in fields or "picks" in fields else scalars, length
+    return fields if len(numbers) or "picks" in fields else scalars, length
 
 
 def _are_texts(scalars: list[Any]) -> bool:

@@ -58,8 +58,7 @@ class Packer:
     def _add_links(self) -> None:
         """Give a link to each entry that an earlier one refers to. The links come first."""
         for run, start, end in self._stretches:
-            for index in range(run.start(start), run.start(end) if run.has_refs else 0):
-                ref = run.refs[index]
+            for ref in run.refs_between(run.start(start), run.start(end)):
                 if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
                     self._links.put(ref, len(self._link_targets))
                     self._link_targets.append(ref)
@@ -240,7 +239,7 @@ class Packer:
     def _column(self, column: Column, holder: int) -> Any:
         cells, refs = column
         numbers = vec[i64]([self._reference(ref, holder) for ref in refs if ref != NO_REF])
-        fields, texts = pack_column(cells, refs if len(numbers) else numbers, numbers)
+        fields, texts = pack_column(cells, refs, numbers)
         # One text in many places can stand for far more bytes than there is memory for.
         self._check_room(texts)
         return fields

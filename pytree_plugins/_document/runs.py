@@ -1,6 +1,6 @@
 """Read a file's run: check its columns, and put their cells in the order of rows."""
 
-from __future__ import annotations
+from __future__ import annotations  # `Column` is a string, so `Column | None` would fail.
 
 from collections.abc import Callable
 from sys import intern
