@@ -1,6 +1,7 @@
 """Files whose checksums are right and whose contents are not, and the limits."""
 
 import dataclasses
+import gc
 import io
 import re
 import sys
@@ -257,13 +258,32 @@ def test_a_save_and_a_load_agree_on_the_limits(tree, depth, nodes, size):
     assert passes(pt.dumps, tree) == passes(pt.loads, pt.dumps(tree))
 
 
+def plain(packed):
+    """Return a file whose one entry holds some msgpack."""
+    return forge.join(
+        msgpack.packb(forge.split(forged([[0, "HOLE", 0]]))[0]).replace(b"\xa4HOLE", packed)
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "max_nodes", "error"),
+    [(b"\x90", 90_000, pt.LimitError), (b"\xa1\xff", 200_000, pt.CorruptFileError)],
+)
+def test_a_refused_document_leaves_no_memory_behind(last, max_nodes, error):
+    data = plain(b"\xdd" + (100_000).to_bytes(4) + b"\x90" * 99_999 + last)
+
+    def blocks_after_a_refusal():
+        with pytest.raises(error):
+            pt.loads(data, limits=pt.Limits(max_nodes=max_nodes))
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    first = blocks_after_a_refusal()
+    assert blocks_after_a_refusal() - first < 10_000
+
+
 @pytest.mark.slow
 def test_past_a_limit_comes_a_quick_error_under_a_memory_cap(tmp_path):
-    def plain(packed):
-        return forge.join(
-            msgpack.packb(forge.split(forged([[0, "HOLE", 0]]))[0]).replace(b"\xa4HOLE", packed)
-        )
-
     marker = msgpack.packb(["pytree-plugins", 1, [], 2**40])
     files = [
         plain(b"\x91" * 100_000 + b"\0"),
