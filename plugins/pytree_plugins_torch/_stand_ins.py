@@ -8,7 +8,6 @@ import torch
 from torch.serialization import DEFAULT_PROTOCOL
 from torch.serialization import load as torch_load
 from torch.serialization import save as torch_save
-from torch.utils.serialization import config
 
 import pytree_plugins as pt
 
@@ -56,6 +55,9 @@ def load(
     """Read our format, and leave any other to torch's restricted loader."""
     if not _is_for_torch(f):
         if mmap is None:
+            # torch imports this on first use too, and it would add 2 ms to every first load.
+            from torch.utils.serialization import config
+
             mmap = options.loading.get("mmap", config.load.mmap)
         return options.load(f, map_location, mmap=mmap)
     try:

@@ -3,6 +3,7 @@
 SCALARS: frozenset[type] = frozenset({type(None), bool, int, float, str, bytes})
 CONTAINERS: frozenset[type] = frozenset({list, tuple, dict})
 CORE_TYPES = SCALARS | CONTAINERS
+BUILTIN_OF_NAME = {f"builtins.{cls.__name__}": cls for cls in CORE_TYPES}
 
 
 def is_hashable(cls: type) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from .._base.keys import bare
 from .._base.limits import Limits
 from .._base.locks import cached_property
+from .._base.scalars import BUILTIN_OF_NAME
 from .._base.signals import interruptible
 from .._base.text import brief
 from .._document.entries import entries_in, kind_of
@@ -19,7 +20,7 @@ from .._load.resolve.resolver import Resolver
 from .._objects.object_types import exact_names, is_by_trust, needs_of
 from .._objects.trust import Trust, Trusted
 from .._storage.locations import Location
-from .._trees.core_types import BUILTIN_OF_NAME, CORE_CLASS_OF_NAME
+from .._trees.core_types import CORE_CLASS_OF_NAME
 from .._trees.nodes import Walker
 from .._types.registry import Registry
 from . import rendering

@@ -6,12 +6,12 @@ from typing import Any, Final
 
 from .._base.errors import PytreeError, invalid
 from .._base.placeholder import Placeholder
+from .._base.scalars import BUILTIN_OF_NAME
 from .._document import wire
 from .._document.entries import Entry
 from .._document.graph import check_every
 from .._document.scheduling import MAKE, STAGES, Cycle
 from .._document.table import NO_REF, Run, Shape
-from .._trees.core_types import BUILTIN_OF_NAME
 from .._trust.resolving import NamedValue
 from .._types.rebuilding import is_argument, named_children
 from .construct import Constructor, check_distinct, equal_keys, set_attributes, unhashable_key

@@ -6,7 +6,7 @@ from typing import Any
 from .._base.errors import StructureError, UnknownTypeError
 from .._base.keys import KEY_CLASSES, bare
 from .._base.payloads import expect
-from .._base.scalars import CONTAINERS, CORE_TYPES
+from .._base.scalars import CONTAINERS
 from .._base.text import brief
 from .._types.catalog import Registration
 from .._types.declarations import LeafType, NodeType, Refusal
@@ -15,7 +15,6 @@ from .nodes import Node, Walker, check_attributes
 from .spec import TreeSpec, nodes_of
 from .tree_walker import CONSTANT_NODE, Constant
 
-BUILTIN_OF_NAME = {f"builtins.{cls.__name__}": cls for cls in CORE_TYPES}
 CORE_CLASSES = frozenset({TreeSpec, *KEY_CLASSES})
 CORE_CLASS_OF_NAME: dict[str, type] = {f"pytree_plugins.{c.__name__}": c for c in CORE_CLASSES}
 _OWNER = PluginInfo("pytree_plugins", "", "", "pytree-plugins", None)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..._base.errors import PytreeError, invalid
 from ..._base.geometry import c_strides
 from ..._base.placeholder import StoredType
+from ..._base.scalars import BUILTIN_OF_NAME
 from ..._document import graph, wire
 from ..._document.entries import marked_entries, numbers_of
 from ..._document.graph import Marks, Stretch
@@ -13,7 +14,6 @@ from ..._document.hashing import Hashing
 from ..._document.layouts import AnyArray, ArrayLayout, StoredArray, StoredShards
 from ..._document.scheduling import Cycle, schedule
 from ..._objects.object_types import is_by_trust
-from ..._trees.core_types import BUILTIN_OF_NAME
 from ..._trust.finder import Unknown
 from ..._trust.resolving import NamedValue
 from ..subtree import Subtree

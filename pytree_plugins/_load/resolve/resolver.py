@@ -9,10 +9,10 @@ from typing import Any
 from ..._base.errors import UnknownTypeError
 from ..._base.locks import cached_property
 from ..._base.placeholder import StoredType
+from ..._base.signals import deferring
 from ..._base.text import brief, class_name, printable
 from ..._document.document import Document
 from ..._objects.object_types import NAMED, NEW, TrustRequirement, is_by_trust, name_in, object_type
-from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
 from ..._trees.nodes import Walker
 from ..._trust.callbacks import call_need, called_during_load
 from ..._trust.finder import ClassFinder, Unknown, is_unimportable
@@ -153,8 +153,8 @@ class Resolver:
         return claim.declaration
 
     def _claim(self, stored: StoredType) -> Registration | Unknown:
-        if stored.name in CORE_CLASS_OF_NAME:
-            return core_claim(CORE_CLASS_OF_NAME[stored.name], self.walker)
+        if stored.name.startswith("pytree_plugins.") and (own := _own_claim(stored, self.walker)):
+            return own
         for only_names in (True, False):
             catalog = catalog_of(self.walker.registry, stored.name, only_names=only_names)
             claim = catalog.by_stored_type(stored)
@@ -253,6 +253,16 @@ class Resolver:
 def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:
     """Return the steps from a stored version to the declared one."""
     return [declaration.upgrades[old] for old in range(stored.version, declaration.version)]
+
+
+@deferring
+def _own_claim(stored: StoredType, walker: Walker) -> Registration | None:
+    """Return the declaration of one of the library's own types, such as `TreeSpec`."""
+    # Few files have one, and importing the tree operations would add 7 ms to every first load.
+    from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
+
+    cls = CORE_CLASS_OF_NAME.get(stored.name)
+    return None if cls is None else core_claim(cls, walker)
 
 
 def _usable(stored: StoredType, claim: Registration) -> TypeDeclaration | Unknown:

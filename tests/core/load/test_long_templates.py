@@ -116,11 +116,11 @@ def test_a_long_shared_list_is_matched_once():
 
 
 @pytest.mark.slow
-def test_a_plain_load_imports_neither_the_matcher_nor_the_walk(path):
+def test_a_plain_load_imports_no_matcher_walk_or_diff(path):
     pt.save({"w": np.ones(2), "steps": [Pair(1, "")]}, path)
     code = """
         pt.load(sys.argv[1], unknown="keep", select="w")
-        print(sorted(name for name in sys.modules if name.endswith((".matcher", ".walk"))))
+        print(sorted(name for name in sys.modules if name.endswith((".matcher", ".walk", ".diff"))))
     """
     assert run_python(code, path).stdout.strip() == "[]"
 
