@@ -94,7 +94,6 @@ class Matcher:
         self._matched: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
         # Equal results are one entry, so that what was shared in the file stays shared.
         self._results: dict[object, Entry] = {}
-        self._offered: dict[tuple[int, int], Any] = {}
         self._open: set[int] = set()  # The entries that `path` leads through.
         self.scalar_rows = ScalarRows(self.table)
         self._is_untrusted = cache(resolver.untrusted)
@@ -160,18 +159,14 @@ class Matcher:
             self.report.compare_code(self.path, stored.value, template)
             return self.live(template)
         if stored.type is not None:
-            self._offer(stored.type, template if stored.kind == wire.CLASS else type(template))
+            cls = template if stored.kind == wire.CLASS else type(template)
+            self.resolver.offer(stored.type, cls)
         pair = (stored.number, id(template), only_code)
         if pair not in self._matched:
             self._open.add(stored.number)
             self._matched[pair] = (yield from self._fit_pair(stored, template, only_code)), template
             self._open.remove(stored.number)
         return self._matched[pair][0]
-
-    def _offer(self, stored_type: Any, cls: Any) -> None:
-        if (key := (id(stored_type), id(cls))) not in self._offered:
-            self._offered[key] = cls
-            self.resolver.offer(stored_type, cls)
 
     def _fit_pair(self, stored: Any, template: Any, only_code: bool) -> Recursion[Any]:
         if only_code and self._is_lacking(stored.shape):

@@ -1,7 +1,7 @@
 """Find the children that the matcher need not visit, as nothing in them could differ or change.
 
 A template says nothing about the values of scalars. So a scalar always fits a scalar, and so does a
-container of scalars if the template's has the same class and keys, as in a long history.
+container of such values if the template's has the same class and keys, as in a long history.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,9 @@ from ..._objects.hooks import holds_only_attributes
 from ..._trees.nodes import UNKNOWN_NODE, Node
 from ..._types.codecs import Codec, Parts, codec_of
 
-_MOST_CELLS: Final = 64  # A longer row is visited, as the matcher does a shared one only once.
+# Of a container and all within it. A larger one is visited, as the matcher does a shared one only
+# once. This also ends the search of a cycle, and bounds the depth of `_room_after`'s recursion.
+_MOST_CELLS: Final = 64
 
 
 class _Attributes(Codec):
@@ -74,30 +76,36 @@ class ScalarRows:
                 break
             template = wanted[position] if matches is None else wanted[matches[position]]
             ref = run.ref(first + position)
-            fits = is_scalar(template) if ref == NO_REF else has_rows and self._fits(ref, template)
-            if not fits:
+            if self._room_after(ref, template, _MOST_CELLS if has_rows else 0) < 0:
                 break
             position += 1
         return position
 
-    def _fits(self, number: int, template: Any) -> bool:
-        run = self._table.runs[number]
-        start, end = run.start(number), run.start(number + 1)
-        if end - start > _MOST_CELLS or run.shape not in self._fitting:
-            return False
+    def _room_after(self, ref: int, template: Any, room: int) -> int:
+        """Return `room` less the cells of a child that fits; negative if it does not fit."""
+        if ref == NO_REF:
+            return room if is_scalar(template) else -1
+        run = self._table.runs[ref]
+        start, end = run.start(ref), run.start(ref + 1)
+        if end - start >= room or run.shape not in self._fitting:
+            return -1
         cls, codec = self._fitting[run.shape]
-        if type(template) is not cls or any(run.ref(n) != NO_REF for n in range(start, end)):
-            return False
+        tail = end - run.shape.tail
+        if type(template) is not cls or any(run.ref(n) != NO_REF for n in range(tail, end)):
+            return -1
         try:
             kinds, keys, children, _ = codec.split(template)
         except Exception:  # The matcher meets it again, and has its path.
-            return False
-        return (
-            len(children) == run.shape.child_cells(end - start)
-            and all(is_scalar(child) for child in children)
-            and kinds == run.shape.key_kinds
-            and _has_keys(run, start, keys)
-        )
+            return -1
+        is_alike = len(children) == run.shape.child_cells(end - start)
+        if not (is_alike and kinds == run.shape.key_kinds and _has_keys(run, start, keys)):
+            return -1
+        room -= end - start
+        for position, child in enumerate(children):
+            room = self._room_after(run.ref(tail - len(children) + position), child, room)
+            if room < 0:
+                break
+        return room
 
 
 def has_same_keys(stored: Entry, kinds: str, keys: Sequence[Any]) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import sys
 from collections.abc import Callable, Container, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ..._base.errors import UnknownTypeError
@@ -23,7 +23,7 @@ from ..._types.classes import has_finalizer, imported_class
 from ..._types.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
 from ..._types.ordinary_records import OrdinaryRecord
 from ..._types.records import RecordLeaf, RecordNode
-from ..._types.registry import DEFAULT_REGISTRY, broken_plugins_note, catalog_of
+from ..._types.registry import DEFAULT_REGISTRY, Registry, broken_plugins_note, catalog_of
 from ..options import Request
 
 
@@ -49,6 +49,7 @@ class Resolver:
         self._finder = ClassFinder(document.types, request.types, request.trust.objects, templates)
         self._answers: dict[StoredType, Any] = {}
         self._policy = TrustPolicy(walker.registry, request.trust, document.types)
+        self._declared_class = cache(partial(_declared_class, walker.registry))
 
     def copy(self) -> "Resolver":
         """Return a resolver that can be offered classes without changing this one."""
@@ -100,18 +101,6 @@ class Resolver:
         if not is_by_trust(stored) or self._declared_class(stored) is not None:
             return None
         return untrusted(stored, self._policy, self._finder)
-
-    def _declared_class(self, stored: StoredType) -> Registration | None:
-        """Return the record, if any, that an object's class has been declared as since the save."""
-        if stored.name != NEW or stored.maker or stored.setter:
-            return None
-        catalog = catalog_of(self.walker.registry, stored.label)
-        claims = [catalog.by_name(stored.label)]
-        claims += map(catalog.by_class, catalog.classes_called(stored.label))  # type: ignore[arg-type]
-        for claim in claims:
-            if isinstance(claim, Registration) and type(claim.declaration) is OrdinaryRecord:
-                return claim
-        return None
 
     def offer(self, stored: StoredType, cls: object) -> None:
         """Let a template's class stand for its namesake, which the file has in the same place."""
@@ -253,6 +242,19 @@ class Resolver:
 def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:
     """Return the steps from a stored version to the declared one."""
     return [declaration.upgrades[old] for old in range(stored.version, declaration.version)]
+
+
+def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
+    """Return the record, if any, that an object's class has been declared as since the save."""
+    if stored.name != NEW or stored.maker or stored.setter:
+        return None
+    catalog = catalog_of(registry, stored.label)
+    claims = [catalog.by_name(stored.label)]
+    claims += map(catalog.by_class, catalog.classes_called(stored.label))  # type: ignore[arg-type]
+    for claim in claims:
+        if isinstance(claim, Registration) and type(claim.declaration) is OrdinaryRecord:
+            return claim
+    return None
 
 
 @deferring

@@ -32,6 +32,7 @@ RECORDS = {
     "OrderedDict": lambda loss, note: collections.OrderedDict(loss=loss, note=note),
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
+    "nested": lambda loss, note: {"note": note, "stats": [0, Step((loss, 1), [])]},
     "object": lambda loss, note: Plain(loss=loss, note=note),
 }
 each_record = pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
@@ -75,6 +76,9 @@ def test_one_field_that_is_no_scalar_is_a_mismatch(record, length, odd, side):
         (RECORDS["dict"], {"loss": 1, "remark": ""}),
         (RECORDS["dict"], {"loss": 1}),
         (RECORDS["OrderedDict"], collections.OrderedDict(loss=1, remark="")),
+        (RECORDS["nested"], {"note": "", "stats": [0, Other((1, 1), [])]}),
+        (RECORDS["nested"], {"note": "", "stats": [0, Step((1, 1), [2])]}),
+        (RECORDS["nested"], {"note": "", "stats": [0, Step(1, [])]}),
         (RECORDS["object"], Plain(loss=1, remark="")),
     ],
 )
@@ -103,6 +107,18 @@ def test_a_flatten_that_fails_for_one_record_is_reported_with_its_path():
     with pytest.raises(pt.PytreeError, match="ZeroDivisionError") as caught:
         pt.loads(data, like=[Box(n=n) for n in (0, 0, 0, -1, 0)], registry=registry)
     assert pt.keystr(caught.value.path) == "[3]"
+
+
+def test_records_that_hold_themselves_or_share_a_doubling_chain_are_matched():
+    chain = []
+    for _ in range(100):
+        chain = [chain, chain]
+    tree = [[0], *([n, chain] for n in range(20))]
+    for record in tree[1:]:
+        record.insert(0, record)
+    loaded = load(tree, tree)
+    assert [record[1] for record in loaded[1:]] == list(range(20))
+    assert all(record[0] is record and record[2] is loaded[1][2] for record in loaded[1:])
 
 
 def test_a_long_shared_list_is_matched_once():
