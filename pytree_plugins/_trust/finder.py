@@ -77,15 +77,13 @@ class ClassFinder:
 
     def offer(self, stored: StoredType, cls: object) -> bool:
         """Let a template's class stand for its namesake. Tell whether it now does."""
-        is_new = (
-            isinstance(cls, type)
-            and name_in(stored) not in self.offered
-            and cls.__name__ == name_in(stored).last
-            and not self._is_stored(cls)
-        )
-        if is_new:
-            self.offered[name_in(stored)] = cls  # type: ignore[assignment]
-        return is_new
+        name = name_in(stored)
+        if not isinstance(cls, type) or cls.__name__ != name.last:
+            return False
+        if name in self.offered or self._is_stored(cls):
+            return False
+        self.offered[name] = cls
+        return True
 
     def _templates_like(self, name: Name) -> list[type]:
         """Return the template's classes of a short name; all, unless one has that very name."""
