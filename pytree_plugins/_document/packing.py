@@ -23,8 +23,8 @@ RUN_FROM_ROWS = 16
 RUN_FROM_CELLS = 256
 _MOST_COLUMNS: Final = 16  # Of a list, a tuple or a dict; a record has one for each field.
 _MOST_SHARDS_IN_ROWS: Final = 15
-_TOGETHER_FROM: Final = 256
-_MOST_BYTES_TOGETHER: Final = 4096
+_FEWEST_ARRAYS_TO_GROUP: Final = 256
+_SMALL_ARRAY_BYTES: Final = 4096
 
 
 class Packer:
@@ -73,20 +73,20 @@ class Packer:
         groups: dict[object, list[LiveArray]] = {}
         group_of: dict[ArrayLayout, list[LiveArray]] = {}
         for layout, count in counts.items():
-            is_common = count >= _TOGETHER_FROM and layout.nbytes < _MOST_BYTES_TOGETHER
+            is_common = count >= _FEWEST_ARRAYS_TO_GROUP and layout.nbytes < _SMALL_ARRAY_BYTES
             group_of[layout] = groups.setdefault(layout if is_common else None, [])
         for array in arrays:
             group_of[array.layout].append(array)
         return [array for group in groups.values() for array in group]
 
     def _file_numbers(self) -> vec[i64]:
-        """Return what a reference to each entry has in the file."""
+        """Return each entry's number in the file: links come first, and arrays are negative."""
         numbers = vec[i64]([0] * len(self._table.runs))
         count = len(self._link_targets)
         for run, start, end in self._stretches:
             are_arrays = _are_arrays(run)
             for row in range(end - start):
-                numbers[start + row] = _slot_of(run.cells[row]) if are_arrays else count + row
+                numbers[start + row] = _array_number(run.cells[row]) if are_arrays else count + row
             count += 0 if are_arrays else end - start
         return numbers
 
@@ -178,7 +178,7 @@ class Packer:
         if kind == wire.OMITTED:
             return [wire.OMITTED, value]
         if kind == wire.BYTES:
-            return [wire.BYTES, [_slot_of(value)]]
+            return [wire.BYTES, [_array_number(value)]]
         if kind == wire.ARRAY:
             return self._sharded(value)
         if type(value) is int:
@@ -208,7 +208,7 @@ class Packer:
         low, high = run.start(start), run.start(end)
         size = run.start(start + 1) - low
         width, first = shape.child_cells(size), shape.key_cells(size)
-        if shape.kind == wire.LEAF or (width and count > 1 and _is_a_table(run, start, end)):
+        if shape.kind == wire.LEAF or (width and count > 1 and _fits_columns(run, start, end)):
             children = [
                 self._column(_every(run, low + first + position, high, size), start)
                 for position in range(width)
@@ -245,7 +245,7 @@ class Packer:
         return fields
 
 
-def _slot_of(array: LiveArray) -> int:
+def _array_number(array: LiveArray) -> int:
     return -1 - array.index
 
 
@@ -281,7 +281,7 @@ def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
     return True
 
 
-def _is_a_table(run: Run, start: int, end: int) -> bool:
+def _fits_columns(run: Run, start: int, end: int) -> bool:
     """Tell whether some rows are records, or have the same few positions or names."""
     first, cells = run.start(start), run.cells
     size = run.start(start + 1) - first

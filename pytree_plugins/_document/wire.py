@@ -46,7 +46,7 @@ LONG: Final = 4096
 """From this length on, a string or bytes is an entry, so that repeats are stored once."""
 
 
-def is_slot(value: object) -> bool:
+def is_short_scalar(value: object) -> bool:
     """Tell whether a value is a scalar that msgpack takes as it is, and so needs no entry."""
     cls = type(value)
     if cls is float or value is None or cls is bool:

@@ -25,7 +25,8 @@ def build(
 ) -> Any:
     """Return the live values by number, given those of the arrays.
 
-    An entry in `into` fills the emptied container that its function returns, and not a new one.
+    For `load_into`, `into` maps an entry to a function that empties and returns the caller's
+    container, which is then filled.
     """
     builder = _Builder(plan, into or {})
     for number, value in arrays:
@@ -51,24 +52,24 @@ class _Builder:
         self._has_placeholders = plan.has_placeholders
         # A small part of a large file must not take time in proportion to the file.
         size = len(self._table.runs)
-        self._is_sparse: bool = plan.entry_count * 64 <= size
-        self._sparse: dict[int, Any] = defaultdict(type(None))
-        self._dense: list[Any] = [] if self._is_sparse else [None] * size
+        self._uses_dict: bool = plan.entry_count * 64 <= size
+        self._in_dict: dict[int, Any] = defaultdict(type(None))
+        self._in_list: list[Any] = [] if self._uses_dict else [None] * size
         self._into = into
         self._constructors: dict[Shape, Constructor] = {}
         self.number = 0
 
     def _get(self, number: int) -> Any:
-        return self._sparse[number] if self._is_sparse else self._dense[number]
+        return self._in_dict[number] if self._uses_dict else self._in_list[number]
 
     def values(self) -> Any:
-        return self._sparse if self._is_sparse else self._dense
+        return self._in_dict if self._uses_dict else self._in_list
 
     def put(self, number: int, value: Any) -> None:
-        if self._is_sparse:
-            self._sparse[number] = value
+        if self._uses_dict:
+            self._in_dict[number] = value
         else:
-            self._dense[number] = value
+            self._in_list[number] = value
 
     def _value(self, run: Run, index: int) -> Any:
         ref = run.ref(index)
@@ -169,19 +170,21 @@ class _Builder:
             maker = constructor
             try:
                 value = (
-                    self._whole(maker, run, number) if leaves is None else leaves[number - start]
+                    self._construct(maker, run, number)
+                    if leaves is None
+                    else leaves[number - start]
                 )
             except PytreeError:
                 if not self._holds_placeholder(run, number):
                     raise
                 maker = Constructor(run.shape, None, None)
-                value = self._whole(maker, run, number)
+                value = self._construct(maker, run, number)
             attributes = self._value(run, run.start(number + 1) - 1)
             if attributes is not None:
                 set_attributes(maker.declaration, value, attributes)
             self.put(number, value)
 
-    def _whole(self, constructor: Constructor, run: Run, number: int) -> Any:
+    def _construct(self, constructor: Constructor, run: Run, number: int) -> Any:
         """Make a node or a leaf, but for its attributes."""
         start, end = run.start(number), run.start(number + 1)
         static = self._value(run, end - 2)
@@ -206,13 +209,16 @@ class _Builder:
             set_attributes(self._constructor(run.shape).declaration, value, attributes)
             return
         array = Entry(self._table, number).static
-        if array.kind == wire.ARRAY:  # Or else it is the caller's own, which keeps its attributes.
+        if array.kind == wire.ARRAY:  # Otherwise the array is the caller's, and keeps its own.
             if array.value.layout.type is None:
                 raise invalid("an array without a type has attributes")
             set_attributes(self._declarations.get(array.value.layout.type), value, attributes)
 
     def _holds_placeholder(self, run: Run, number: int) -> bool:
-        """A plugin need not cope with the placeholders that the caller has asked to keep."""
+        """Tell whether an entry holds a placeholder, which its plugin need not cope with.
+
+        If such an entry fails to build, it becomes a placeholder too.
+        """
         if not self._has_placeholders:
             return False
         values = self._values(run, run.start(number), run.start(number + 1) - 1)
@@ -260,7 +266,7 @@ class _Builder:
             return self._value(run, start)
         constructor = self._constructor(shape)
         if not constructor.can_be_empty:
-            return self._whole(constructor, run, number)
+            return self._construct(constructor, run, number)
         arguments: dict[Any, Any] = {}
         if constructor.takes_arguments:
             first = start + shape.key_cells(end - start)

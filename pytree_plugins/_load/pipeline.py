@@ -6,13 +6,15 @@ Opening a file has parsed its document into a table of entries. Then:
 2. `upgrade` converts nodes that an older version of their type saved, if `select`, `rename` or a
    template needs their current keys. Otherwise `build` upgrades each as it makes it.
 3. `rename` moves parts.
-4. `fit` checks the tree against the `like=` template, and takes from that what the file lacks.
+4. `fit`, in `adapt/like.py`, checks the tree against the `like=` template, and takes from that what
+   the file lacks.
 5. `plan` finds each type's declaration, and the order in which to build.
 6. `read_arrays` reads, verifies and makes the arrays.
 7. `build` makes everything else.
 
-The first four look only at the entries that they visit. One that changes the tree adds entries to a
-fork of the table, so one parsed document serves any number of loads.
+`select` follows only its path, and the other stages scan the selected part, not the whole file. A
+stage that changes the tree adds entries to a fork of the table, so one parsed document serves any
+number of loads. An upgrade needs live values, so it runs stages 5 to 7 on its own part first.
 """
 
 import sys
@@ -22,7 +24,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from .. import _load as stages
+from .. import _load as stages  # Imports the optional stages on first use.
 from .._base.errors import UnknownTypeError
 from .._document.entries import kind_of
 from .._document.layouts import StoredArray
@@ -44,7 +46,7 @@ from .subtree import Subtree, value_of
 
 
 class Pipeline:
-    """One load from an open checkpoint. `classes` are those of the caller's state, if any."""
+    """One load from an open checkpoint. `classes` are those in the tree given to `load_into`."""
 
     def __init__(
         self, file: OpenCheckpoint, request: Request, classes: Iterable[type] = ()
@@ -53,7 +55,7 @@ class Pipeline:
         walker = Walker(request.registry)
         templates = classes if request.like is None else stages.classes_in(request.like, walker)
         self.resolver = Resolver(walker, file.document, request, templates)
-        # The document's own entries last as long as the file; those that stages add do not.
+        # Key indexes of the file's entries are kept across loads; those of added entries are not.
         self.file_keys = KeyFinder(self.resolver, file.key_indexes)
         self.keys = KeyFinder(self.resolver)
         self.reporter = ProgressReporter(request.progress)
@@ -105,7 +107,7 @@ class Pipeline:
         return tree
 
     def select_until_outdated(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
-        """Follow a path as far as the first outdated node; return that, and the steps left."""
+        """Follow a path until a node needs an upgrade; return that node, and the steps left."""
         root = Subtree(self.file.document.table, self.file.document.tree)
         return select(root, steps, self.file_keys, self.resolver.is_outdated)
 
@@ -127,7 +129,8 @@ class Pipeline:
 
     def _lazy_arrays(self, planned: Plan) -> Iterator[tuple[int, LazyArray]]:
         reads = self.deferred()
-        shared: dict[int, dict[Any, Any]] = defaultdict(dict)  # Ties hold within one load.
+        # Arrays on one buffer share memory, within this load only.
+        shared: dict[int, dict[Any, Any]] = defaultdict(dict)
         for number, array, target in planned.lazy:
             space = shared[array.buffer] if isinstance(array, StoredArray) else None
             locate = partial(planned.tree.located, number=number)

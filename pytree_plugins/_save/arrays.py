@@ -41,7 +41,7 @@ class ArrayRows:
         """Return the row of a value, given its `Array`. In metadata, a number takes its place."""
         if self._walk.in_metadata:
             is_number = array.shape == () and array.dtype in ITEMSIZES and hasattr(value, "item")
-            if not is_number or self._walk.place() & (IN_KEY | IN_STATIC_DATA):
+            if not is_number or self._walk.flags() & (IN_KEY | IN_STATIC_DATA):
                 raise array_in_metadata()
             return self._walk.inline, [value.item()]
         live = self.live_array(array, stored_type, value)

@@ -50,7 +50,10 @@ def encode(
     registry: Registry | None = None,
     every_problem: bool = False,
 ) -> Encoded | Problems:
-    """Return the result, or why there is none. No array's bytes are read yet."""
+    """Return the result, or why there is none. No array's bytes are read yet.
+
+    With `every_problem`, as for `check`, the walk goes on however many problems it has found.
+    """
     if omit is not None and not callable(omit):
         raise TypeError("omit= takes a predicate, such as callable")
     limits = limits_or_default(limits)
@@ -108,7 +111,10 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
 def _check_as_a_load_would(
     handlers: Handlers, table: Table, roots: list[Any], limits: Limits
 ) -> None:
-    """Make the checks that take the whole table: of callables, of hashing and of cycles."""
+    """Make the checks that take the whole table.
+
+    A load must call no untrusted function, hash keys within the limits, and rebuild each cycle.
+    """
     objects, declarations = handlers.objects, handlers.types.declarations
     located = partial(_located, roots)
     called = called_during_load(roots, declarations.get) if objects.untrusted_callables else {}
@@ -120,8 +126,8 @@ def _check_as_a_load_would(
         hashing, everything = Hashing(table, declarations), bytearray(b"\1") * len(table.runs)
         hashing.check(graph.stretches(table, everything), limits, located, [])
         if table.has_links:
-            marks = graph.reachable(table, numbers_of(roots))
-            schedule(hashing, numbers_of(roots), marks, located, is_saving=True)
+            reachable = graph.reachable(table, numbers_of(roots))
+            schedule(hashing, numbers_of(roots), reachable, located, is_saving=True)
 
 
 def _located(roots: list[Any], error: PytreeError, number: int) -> PytreeError:

@@ -22,11 +22,12 @@ class Group:
     """The values of one shape, and what the walk has to know about them.
 
     Attributes:
-        merges: Equal ones are stored once: whether they are one object is the interpreter's whim.
+        merges: Equal ones share a row, since Python does not guarantee their identity.
         context_holds_code: Code in their contexts may be left out.
         is_untrusted: They are stored although they lack trust: as static data, or only to find out
             what else the tree needs. So an ordinary place may not reuse their rows.
-        runs: For each height, the index of its run.
+        runs: It has one run for each height. This gives that run's index in `Groups`.
+        merged: If it `merges`, the handle of each distinct row, by its cells.
     """
 
     def __init__(
@@ -108,6 +109,7 @@ class Groups:
         for index, cell in enumerate(cells):
             is_scalar = not len(refs) or refs[index] == NO_REF
             if is_scalar and not _is_same(cell, run.cells[start + index]):
+                # Equal but not the same, as 1 and 1.0 are. Their packed bytes differ.
                 return group.merged.setdefault(msgpack.packb(key), new)
         return handle
 

@@ -91,7 +91,7 @@ class Handlers:
         handler = self._declared_handler(*declared)
 
         def take_apart(value: Any) -> Row:
-            if self.walk.place() & MAY_BE_CODE and is_code(value):
+            if self.walk.flags() & MAY_BE_CODE and is_code(value):
                 raise UnsupportedTypeError("it is code")  # Such as a partial: a template has it.
             try:
                 return handler.take_apart(value)
@@ -101,7 +101,7 @@ class Handlers:
                     raise
                 if self.objects.is_trusted(cls):
                     return self.by_protocol(value)
-                if not self.walk.place() & MAY_BE_CODE:
+                if not self.walk.flags() & MAY_BE_CODE:
                     with suppress(UnsupportedTypeError):
                         return self.by_protocol(value, refusal.args[0])
                 raise
@@ -121,12 +121,12 @@ class Handlers:
 
         Without an error, the value is the node whose context the walk is in.
         """
-        place = self.walk.place()
+        flags = self.walk.flags()
         if error is None:
             return self._group(wire.OMITTED), [what_is(value)]
-        if place & MAY_BE_CODE and isinstance(error, UnsupportedTypeError) and holds_no_data(value):
+        if flags & MAY_BE_CODE and isinstance(error, UnsupportedTypeError) and holds_no_data(value):
             return self._omitted(value)
-        self.problems.add(error, is_listed=not place & IN_UNTRUSTED)
+        self.problems.add(error, is_listed=not flags & IN_UNTRUSTED)
         return self._group(wire.OMITTED), ["what cannot be saved"]
 
     def _omitted(self, value: Any) -> Row:
@@ -142,7 +142,7 @@ class Handlers:
         """The first megabyte of long bytes stays in the document. The rest lie with the arrays."""
         # Metadata is read without arrays, and keys are compared before any array is read.
         is_huge = len(value) >= _MOST_BYTES_IN_DOCUMENT
-        if self.walk.in_metadata or (self.walk.place() & IN_KEY and not is_huge):
+        if self.walk.in_metadata or (self.walk.flags() & IN_KEY and not is_huge):
             return self.long_scalar(value)
         if is_huge:
             return self._bytes_as_array(value)
@@ -216,12 +216,12 @@ class Handlers:
 
         `refusal` is what its plugin has said, for the error if it is not trusted.
         """
-        place = self.walk.place()
-        described, lacks = self.objects.describe(value, in_context=bool(place & MAY_BE_CODE))
-        if lacks and not place & MAY_BE_CODE:
+        flags = self.walk.flags()
+        described, lacks = self.objects.describe(value, in_context=bool(flags & MAY_BE_CODE))
+        if lacks and not flags & MAY_BE_CODE:
             # The walk goes on into it, so that one error can ask for all that the tree needs.
             error = partial(self.objects.untrusted, value, lacks, refusal)
-            self.problems.add_untrusted(lacks, error, is_listed=not place & IN_UNTRUSTED)
+            self.problems.add_untrusted(lacks, error, is_listed=not flags & IN_UNTRUSTED)
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:

@@ -10,6 +10,7 @@ from .._base.placeholder import StoredType
 from .._base.text import class_name
 from .._document import wire
 from .._document.table import Shape
+from .._document.wire import is_short_scalar
 from .._objects.attributes import slots_of, state_of
 from .._objects.object_types import NOT_PLAIN
 from .._trees.ordering import Ordering
@@ -51,7 +52,7 @@ class NodeRows:
         return group, children
 
     def _find(self, kinds: str, keys: Any) -> Group:
-        if kinds == "a" and keys and all(type(key) is str and wire.is_slot(key) for key in keys):
+        if kinds == "a" and keys and all(type(key) is str and is_short_scalar(key) for key in keys):
             group = self._groups.get(keys)
             if group is None:
                 check_node_keys(kinds, keys)

@@ -1,4 +1,4 @@
-"""The one walk over a live tree: depth first, on an explicit stack, with one memo.
+"""The one walk over a live tree: depth first, on an explicit stack.
 
 The walk knows lists, tuples and dicts. For any other class it asks once for a *handler*, which
 takes an instance apart into a row of cells. It then visits the cells that are not scalars, and puts
@@ -18,7 +18,7 @@ from .._base.keys import GetAttrKey, Part, wrap_keys
 from .._document import wire
 from .._document.graph import check_every
 from .._document.table import NO_REF, LimitCounter, Shape, no_refs
-from .._document.wire import is_slot
+from .._document.wire import is_short_scalar
 from .groups import Group, Groups, Row, has_nan
 from .refusals import check_dict_keys
 
@@ -26,7 +26,7 @@ from .refusals import check_dict_keys
 IN_KEY: Final = 1
 IN_STATIC_DATA: Final = 2  # A context or a payload.
 MAY_BE_CODE: Final = 4  # The context of a node that has `context_holds_code`.
-IN_UNTRUSTED: Final = 8
+IN_UNTRUSTED: Final = 8  # An object whose class is not trusted.
 _LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED  # Where untrusted data does not fail the save at once.
 
 _MOST_CELLS_UNMEMOIZED: Final = 8
@@ -54,34 +54,34 @@ class _Frame:
         refs: A handle for each cell that has been visited; empty until there is one.
         at: The position of the cell that is being visited.
         height: One more than that of the highest cell so far.
-        place: The flags that it inherits.
+        flags: Those that it inherits.
         link: The handle that its descendants know it by, if one refers back to it.
-        is_local: It is or holds untrusted data or omitted code, so only a `_LENIENT` place may
+        is_restricted: It is or holds untrusted data or omitted code, so only a `_LENIENT` place may
             reuse its row.
     """
 
-    def __init__(self, value: Any, group: Group, cells: list[Any], at: int, place: int) -> None:
+    def __init__(self, value: Any, group: Group, cells: list[Any], at: int, flags: int) -> None:
         self.value = value
         self.group = group
         self.cells = cells
         self.refs = vec[i64]()
         self.at = at
         self.height = 0
-        self.place = place
+        self.flags = flags
         self.link = NO_REF
-        self.is_local = group.is_untrusted
+        self.is_restricted = group.is_untrusted
 
     def is_at_static_data(self) -> bool:
         shape = self.group.shape
         return shape.tail > 0 and self.at == len(self.cells) - 2 and shape.kind != wire.ATTRIBUTED
 
-    def place_of_cell(self) -> int:
-        group, place = self.group, self.place
+    def flags_of_cell(self) -> int:
+        group, flags = self.group, self.flags
         if self.at < group.shape.key_cells(len(self.cells)):
-            place |= IN_KEY
+            flags |= IN_KEY
         elif self.is_at_static_data():
-            place |= IN_STATIC_DATA | (MAY_BE_CODE if group.context_holds_code else 0)
-        return place | IN_UNTRUSTED if group.is_untrusted and not place & MAY_BE_CODE else place
+            flags |= IN_STATIC_DATA | (MAY_BE_CODE if group.context_holds_code else 0)
+        return flags | IN_UNTRUSTED if group.is_untrusted and not flags & MAY_BE_CODE else flags
 
 
 class Walk:
@@ -117,7 +117,9 @@ class Walk:
         # The handle of each finished value; and for an open one, minus its depth. The rows keep
         # these values alive, so that no id can pass to another.
         self._memo = IntMap()
-        self._local_memo = IntMap()
+        # The same for rows that hold untrusted data or omitted code. Met outside a `_LENIENT`
+        # place, such a value is walked again, so that it can be refused.
+        self._restricted_memo = IntMap()
         self._roots: list[Any] = []
         self._stack: list[_Frame] = []
         self._path_of_root: list[Any] = []
@@ -150,10 +152,10 @@ class Walk:
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
         """Deal with the cell at hand, and return the frame to go on with."""
         known = self._memo.get(id(value), UNSEEN)
-        if known == UNSEEN and self._local_memo.size and holder.place_of_cell() & _LENIENT:
-            known = self._local_memo.get(id(value), UNSEEN)
+        if known == UNSEEN and self._restricted_memo.size and holder.flags_of_cell() & _LENIENT:
+            known = self._restricted_memo.get(id(value), UNSEEN)
             if known != UNSEEN:
-                self._note_local_cell(holder)
+                self._note_restricted_cell(holder)
         if known != UNSEEN:
             self._refer(holder, known if known >= 0 else self._link_to(-known, holder))
             return holder
@@ -169,7 +171,7 @@ class Walk:
         shape = group.shape
         at = _next_non_scalar(cells, 0) if shape.is_container or shape.tail else len(cells)
         if at < len(cells) or group.is_untrusted:
-            return self._enter(_Frame(value, group, cells, at, holder.place_of_cell()))
+            return self._enter(_Frame(value, group, cells, at, holder.flags_of_cell()))
         key = value if group is self._tuples else None
         handle = self.groups.add(group, cells, vec[i64](), 0, key)
         # Equal tuples are merged by value, so a short one of scalars needs no place in the memo.
@@ -220,10 +222,10 @@ class Walk:
         handle: i64 = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
         if frame.link != NO_REF:
             self.groups.close_link(frame.link, handle)
-        self._memo.put(id(frame.value), UNSEEN if frame.is_local else handle)
-        if frame.is_local:
-            self._local_memo.put(id(frame.value), handle)
-            self._note_local_cell(holder)
+        self._memo.put(id(frame.value), UNSEEN if frame.is_restricted else handle)
+        if frame.is_restricted:
+            self._restricted_memo.put(id(frame.value), handle)
+            self._note_restricted_cell(holder)
         self._refer(holder, handle)
         return holder
 
@@ -235,19 +237,19 @@ class Walk:
         holder.at += 1
         holder.height = max(holder.height, self.groups.height_of(handle) + 1)
 
-    def _note_local_cell(self, holder: _Frame) -> None:
+    def _note_restricted_cell(self, holder: _Frame) -> None:
         # Placeholders in its own context do not restrict where a node may be reused.
         is_own_context = holder.group.context_holds_code and holder.is_at_static_data()
-        if holder.place & _LENIENT and not is_own_context:
-            holder.is_local = True
+        if holder.flags & _LENIENT and not is_own_context:
+            holder.is_restricted = True
 
     def _link_to(self, depth: int, holder: _Frame) -> i64:
         """Return a handle for an ancestor of the cell at hand."""
         ancestor = self._stack[depth]
-        if holder.place_of_cell() & MAY_BE_CODE:
-            if not ancestor.place & MAY_BE_CODE:  # A context that holds its own node.
+        if holder.flags_of_cell() & MAY_BE_CODE:
+            if not ancestor.flags & MAY_BE_CODE:  # A context that holds its own node.
                 return self._stand_in(holder, ancestor.value, None)
-            self._note_local_cell(holder)
+            self._note_restricted_cell(holder)
         if ancestor.link == NO_REF:
             ancestor.link = self.groups.new_link()
         return ancestor.link
@@ -255,10 +257,10 @@ class Walk:
     def _stand_in(self, holder: _Frame, value: Any, error: PytreeError | None) -> int:
         group, cells = self._instead_of(value, error)
         handle = self.groups.add(group, cells, vec[i64](), 0)
-        if holder.place_of_cell() & _LENIENT:
-            self._note_local_cell(holder)
+        if holder.flags_of_cell() & _LENIENT:
+            self._note_restricted_cell(holder)
             if error is not None:
-                self._local_memo.put(id(value), handle)
+                self._restricted_memo.put(id(value), handle)
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
@@ -272,7 +274,7 @@ class Walk:
 
     def clear_memo(self) -> None:
         """Have the next root share nothing with the earlier ones."""
-        self._memo, self._local_memo = IntMap(), IntMap()
+        self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
         """Let go of the tree now. The handlers refer back to this, which would keep it alive."""
@@ -282,9 +284,9 @@ class Walk:
 
     # What handlers may ask.
 
-    def place(self) -> int:
+    def flags(self) -> int:
         """Return the flags that the value at hand inherits."""
-        return self._stack[-1].place_of_cell()
+        return self._stack[-1].flags_of_cell()
 
     def path(self) -> list[Any]:
         """Return the path of the value at hand."""
@@ -337,7 +339,7 @@ def _cells_of_dict(mapping: dict[Any, Any]) -> list[Any]:
     for position, (key, child) in enumerate(mapping.items()):
         cells[position] = key
         cells[size + position] = child
-        are_scalars = are_scalars and is_slot(key)
+        are_scalars = are_scalars and is_short_scalar(key)
     if not are_scalars:
         check_dict_keys(cells[:size])
     return cells
@@ -345,7 +347,7 @@ def _cells_of_dict(mapping: dict[Any, Any]) -> list[Any]:
 
 def _next_non_scalar(cells: list[Any], start: int) -> int:
     end = len(cells)
-    while start < end and is_slot(cells[start]):
+    while start < end and is_short_scalar(cells[start]):
         start += 1
     return start
 

@@ -84,17 +84,17 @@ class _TemplateMatcher(Matcher):
         self.later: list[_LaterCheck] = []
         self.unchecked: list[str] = []
 
-    def fit_other(self, stored: Any, template: Any, is_open: bool) -> Recursion[Any]:
+    def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
         if is_container(stored) and self.class_of(stored) is None:
             # It is better reported as unknown, unless the caller keeps what is unknown.
             self.unchecked.append(f"{where(self.path)}: {description(stored)} is unknown here")
             return stored
-        return (yield from super().fit_other(stored, template, is_open))
+        return (yield from super().fit_other(stored, template, is_node))
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
         """An empty mapping can be there just to supply code, as a `defaultdict`'s factory."""
         is_empty = isinstance(template, Mapping) and not template
-        return is_empty and stored.kind == wire.NODE and self.needs_code(stored.static)
+        return is_empty and stored.kind == wire.NODE and self.needs_template(stored.static)
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
         self.scalar_rows.allow(stored.shape, node)

@@ -9,11 +9,12 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
+from ..._base import trampoline
 from ..._base.array import ArraySpec, describe
 from ..._base.errors import PytreeError
 from ..._base.keys import shortest_kinds, split_keys, wrap_keys
 from ..._base.text import class_name, what_is
-from ..._base.trampoline import Recursion, run
+from ..._base.trampoline import Recursion
 from ..._document import graph, wire
 from ..._document.entries import (
     Entry,
@@ -94,22 +95,22 @@ class Matcher:
         self._matched: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
         # Equal results are one entry, so that what was shared in the file stays shared.
         self._results: dict[object, Entry] = {}
-        self._open: set[int] = set()  # The entries that `path` leads through.
+        self._on_path: set[int] = set()  # The entries that `path` leads through.
         self.scalar_rows = ScalarRows(self.table)
         self._is_untrusted = cache(resolver.untrusted)
         self.marks = graph.reachable(self.table, numbers_of([tree.root]))
         lacking = [
             number
-            for stretch, start, end in graph.stretches(self.table, self.marks)
-            if self._is_lacking(stretch.shape)
+            for run, start, end in graph.stretches(self.table, self.marks)
+            if self._is_lacking(run.shape)
             for number in range(start, end)
         ]
-        self._holds_code = graph.holders_of(self.table, self.marks, lacking, self.table.refs_of)
+        self._incomplete = graph.holders_of(self.table, self.marks, lacking, self.table.refs_of)
 
     def match(self, template: Any) -> Any:
         """Return the stored tree's root, as fitted to a template."""
         try:
-            return run(self.fit(self.tree.root, template))
+            return trampoline.run(self.fit(self.tree.root, template))
         except PytreeError as error:
             raise error.at(self.path)
 
@@ -123,9 +124,9 @@ class Matcher:
         """Tell whether two containers are to be matched child by child."""
         return self.class_of(stored) is type(template) or self.is_object(stored)
 
-    def fit_other(self, stored: Any, template: Any, is_open: bool) -> Recursion[Any]:
-        """Deal with two values that cannot be matched. With `is_open`, the template is a node."""
-        spec = None if is_open else self.spec_of(template)
+    def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
+        """Deal with two values that cannot be matched. With `is_node`, the template is a node."""
+        spec = None if is_node else self.spec_of(template)
         expected = describe(spec.dtype, spec.shape) if spec else class_name(type(template))
         if kind_of(stored) == wire.DICT and isinstance(template, dict):
             expected += " (use dict(...) there)"
@@ -147,13 +148,16 @@ class Matcher:
 
     # The walk.
 
-    def fit(self, stored: Any, template: Any, only_code: bool = False) -> Recursion[Any]:
-        """With `only_code`, as within a context, fill placeholders and check nothing."""
-        if template is ... or (only_code and not self.needs_code(stored)):
+    def fit(self, stored: Any, template: Any, fill_only: bool = False) -> Recursion[Any]:
+        """Return a stored value, adapted to the template.
+
+        With `fill_only`, as within a context, only supply what the file lacks, and check nothing.
+        """
+        if template is ... or (fill_only and not self.needs_template(stored)):
             return stored
         if not isinstance(stored, Entry):
             return (yield from self._fit_pair(stored, template, False))
-        if stored.number in self._open:
+        if stored.number in self._on_path:
             return stored
         if stored.kind == wire.OMITTED:
             self.report.compare_code(self.path, stored.value, template)
@@ -161,28 +165,31 @@ class Matcher:
         if stored.type is not None:
             cls = template if stored.kind == wire.CLASS else type(template)
             self.resolver.offer(stored.type, cls)
-        pair = (stored.number, id(template), only_code)
+        pair = (stored.number, id(template), fill_only)
         if pair not in self._matched:
-            self._open.add(stored.number)
-            self._matched[pair] = (yield from self._fit_pair(stored, template, only_code)), template
-            self._open.remove(stored.number)
+            self._on_path.add(stored.number)
+            self._matched[pair] = (yield from self._fit_pair(stored, template, fill_only)), template
+            self._on_path.remove(stored.number)
         return self._matched[pair][0]
 
-    def _fit_pair(self, stored: Any, template: Any, only_code: bool) -> Recursion[Any]:
-        if only_code and self._is_lacking(stored.shape):
+    def _fit_pair(self, stored: Any, template: Any, fill_only: bool) -> Recursion[Any]:
+        if fill_only and self._is_lacking(stored.shape):
             self.borrowed.append(Borrowed(Subtree(self.table, stored, tuple(self.path)), template))
             return self.live(template)
         opened = self.open_template(stored, template)
         if opened is None and not is_container(stored):
-            leaf = stored if only_code else self.fit_leaf(stored, template)
-            needs_code = self.needs_code(stored) and kind_of(leaf) != wire.LIVE_VALUE
-            return (yield self._fill_leaf(stored, leaf, template)) if needs_code else leaf
+            leaf = stored if fill_only else self.fit_leaf(stored, template)
+            needs_template = self.needs_template(stored) and kind_of(leaf) != wire.LIVE_VALUE
+            return (yield self._fill_leaf(stored, leaf, template)) if needs_template else leaf
         if opened is not None and is_container(stored) and self.can_match(stored, template):
-            return (yield self._fit_container(stored, template, *opened, only_code))
-        return stored if only_code else (yield self.fit_other(stored, template, opened is not None))
+            return (yield self._fit_container(stored, template, *opened, fill_only))
+        return stored if fill_only else (yield self.fit_other(stored, template, opened is not None))
 
     def open_template(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Open a template. An opaque node is a leaf, unless the file's value is of it too."""
+        """Return a template's node and children, or `None` for a leaf.
+
+        An opaque node is opened only if the stored value is opaque too.
+        """
         if not (kind_of(stored) == wire.NODE and self.resolver.is_opaque(stored.type)):
             return self.walker.open(template)
         if self.is_object(stored):
@@ -190,32 +197,33 @@ class Matcher:
         return self.walker.inside.open(template)
 
     def _fit_container(
-        self, stored: Entry, template: Any, node: Node, wanted: Sequence[Any], only_code: bool
+        self, stored: Entry, template: Any, node: Node, wanted: Sequence[Any], fill_only: bool
     ) -> Recursion[Any]:
         keys, matches = self._pair_keys(stored, node)
         are_same = matches is None or (stored.size == len(wanted) and None not in matches)
-        keeps_keys = are_same or only_code or self.keys_may_differ(stored, template)
-        # Two sequences of different lengths have no items that belong together, but for code.
+        keeps_keys = are_same or fill_only or self.keys_may_differ(stored, template)
+        # If two sequences differ in length, do not compare their items; only fill placeholders.
         is_unaligned = keeps_keys and not are_same and stored.key_kinds == "i"
         pairing = _Pairing(stored, keys, list(wanted), matches, keeps_keys)
-        changed = yield from self._fit_children(pairing, only_code or is_unaligned)
-        is_rekeyed = not keeps_keys or (stored.shape.is_renamed and not only_code)
-        rows = self._rows(pairing, node, changed) if changed or is_rekeyed else None
-        # Its context knows its keys, by position, so that has to be the template's too.
+        changed = yield from self._fit_children(pairing, fill_only or is_unaligned)
+        is_rekeyed = not keeps_keys or (stored.shape.is_renamed and not fill_only)
+        children = self._children(pairing, node, changed) if changed or is_rekeyed else None
+        # A context may describe children by position, so when the keys change, the template's
+        # order and context are used.
         by_position = is_rekeyed and node.declaration is not None and node.declaration.unflatten
-        if rows and by_position:
-            rows.sort(key=lambda row: row.position)
+        if children and by_position:
+            children.sort(key=lambda child: child.position)
         tail = []
         if stored.kind == wire.NODE:
             context = self.live(node.context) if by_position else stored.static
             tail.append(context if by_position else (yield self.fit(context, node.context, True)))
             tail.append((yield self.fit(stored.attributes, node.attributes, True)))
             is_same = _identities(tail) == _identities([stored.static, stored.attributes])
-            if rows is None and not is_same:
-                rows = self._rows(pairing, node, changed)
-        fitted = stored if rows is None else self._rebuilt(stored, rows, tail, is_rekeyed)
+            if children is None and not is_same:
+                children = self._children(pairing, node, changed)
+        fitted = stored if children is None else self._rebuilt(stored, children, tail, is_rekeyed)
         return self.note_change(
-            stored, fitted if only_code else self.finish(stored, template, node, fitted)
+            stored, fitted if fill_only else self.finish(stored, template, node, fitted)
         )
 
     def _pair_keys(self, stored: Entry, node: Node) -> tuple[Sequence[Any], _Matches]:
@@ -227,17 +235,17 @@ class Matcher:
         ours = wrap_keys(stored.key_kinds, keys)
         return keys, match_template_keys(ours, keys_of(node), self.walker)
 
-    def _fit_children(self, pairing: _Pairing, only_code: bool) -> Recursion[dict[int, Any]]:
+    def _fit_children(self, pairing: _Pairing, fill_only: bool) -> Recursion[dict[int, Any]]:
         """Return the children that have changed, by position."""
         stored, keys, wanted, matches, keeps_keys = pairing
         changed = {}
         next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
         position = -1
-        while (position := next_from(position + 1, not only_code)) < stored.size:
+        while (position := next_from(position + 1, not fill_only)) < stored.size:
             self.path += wrap_keys(stored.key_kind(position), [keys[position]])
             if (match := position if matches is None else matches[position]) is not None:
                 child = stored.child(position)
-                fitted = yield self.fit(child, wanted[match], only_code)
+                fitted = yield self.fit(child, wanted[match], fill_only)
                 if fitted is not child and not (isinstance(fitted, Entry) and fitted == child):
                     changed[position] = fitted
             elif not keeps_keys:
@@ -245,12 +253,12 @@ class Matcher:
             self.path.pop()
         return changed
 
-    def _rows(self, pairing: _Pairing, node: Node, changed: dict[int, Any]) -> list[_Child]:
+    def _children(self, pairing: _Pairing, node: Node, changed: dict[int, Any]) -> list[_Child]:
         """List the children that a container is to have. Note those that the file lacks."""
         stored, _, wanted, matches, keeps_keys = pairing
         positions = range(stored.size) if matches is None else matches
         triples = zip(positions, stored.keys, stored.children, strict=True)
-        rows = [
+        children = [
             _Child(match or 0, stored.key_kind(position), key, changed.get(position, child))
             for position, (match, key, child) in enumerate(triples)
             if match is not None or keeps_keys
@@ -259,20 +267,20 @@ class Matcher:
         for match in sorted(set(range(len(theirs))).difference(positions)):
             self.report.add_missing([*self.path, theirs[match]])
             kind, (plain,) = split_keys([theirs[match]])
-            key = plain if wire.is_slot(plain) else self.live(plain)
-            rows.append(_Child(match, kind, key, self.live(wanted[match])))
-        return rows
+            key = plain if wire.is_short_scalar(plain) else self.live(plain)
+            children.append(_Child(match, kind, key, self.live(wanted[match])))
+        return children
 
     def _rebuilt(
-        self, stored: Entry, rows: list[_Child], tail: list[Any], is_rekeyed: bool
+        self, stored: Entry, children: list[_Child], tail: list[Any], is_rekeyed: bool
     ) -> Entry:
-        keys, children = [row.key for row in rows], [row.stored for row in rows]
-        key = (stored.number, *_identities([*keys, *children, *tail]))
+        keys, values = [child.key for child in children], [child.stored for child in children]
+        key = (stored.number, *_identities([*keys, *values, *tail]))
         if key not in self._results:
-            kinds = shortest_kinds("".join(row.kind for row in rows))
+            kinds = shortest_kinds("".join(child.kind for child in children))
             is_renamed = stored.shape.is_renamed and not is_rekeyed
             self._results[key] = add_container(
-                self.table, stored.kind, keys, children, kinds, stored.type, tail, is_renamed
+                self.table, stored.kind, keys, values, kinds, stored.type, tail, is_renamed
             )
         return self._results[key]
 
@@ -335,9 +343,9 @@ class Matcher:
             return self._is_untrusted(shape.type) is not None
         return bool(shape.kind == wire.OMITTED)
 
-    def needs_code(self, stored: Any) -> bool:
+    def needs_template(self, stored: Any) -> bool:
         """Tell whether a value holds anything that the template has to supply."""
-        return isinstance(stored, Entry) and stored.number in self._holds_code
+        return isinstance(stored, Entry) and stored.number in self._incomplete
 
 
 def _identities(values: list[Any]) -> list[object]:

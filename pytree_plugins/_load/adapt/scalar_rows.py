@@ -17,8 +17,8 @@ from ..._objects.hooks import holds_only_attributes
 from ..._trees.nodes import UNKNOWN_NODE, Node
 from ..._types.codecs import Codec, Parts, codec_of
 
-# Of a container and all within it. A larger one is visited, as the matcher does a shared one only
-# once. This also ends the search of a cycle, and bounds the depth of `_room_after`'s recursion.
+# The most cells, nested ones included, in a container that may be passed over. This check has no
+# memo, so larger ones go to the matcher, which has. The bound also ends cycles and recursion.
 _MOST_CELLS: Final = 64
 
 
@@ -57,7 +57,7 @@ class ScalarRows:
             self._fitting[shape] = cls, _Attributes()
 
     def next_to_visit(
-        self, stored: Entry, wanted: list[Any], matches: Any, position: int, has_rows: bool
+        self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
         """Return the first position from one on whose child has to be visited, or else the size.
 
@@ -66,7 +66,7 @@ class ScalarRows:
             wanted: The template's children.
             matches: For each stored child, its position in `wanted`; `None` if all are in order.
             position: Where to start.
-            has_rows: Pass over containers too, and not just scalars.
+            skips_containers: Pass over containers too, and not just scalars.
         """
         run = self._table.runs[stored.number]
         first = run.start(stored.number + 1) - run.shape.tail - stored.size
@@ -76,7 +76,7 @@ class ScalarRows:
                 break
             template = wanted[position] if matches is None else wanted[matches[position]]
             ref = run.ref(first + position)
-            if self._room_after(ref, template, _MOST_CELLS if has_rows else 0) < 0:
+            if self._room_after(ref, template, _MOST_CELLS if skips_containers else 0) < 0:
                 break
             position += 1
         return position

@@ -145,11 +145,11 @@ class StateMatcher(Matcher):
             describe(spec.dtype, spec.shape) if spec else other,
         )
 
-    def fit(self, stored: Any, template: Any, only_code: bool = False) -> Recursion[Any]:
+    def fit(self, stored: Any, template: Any, fill_only: bool = False) -> Recursion[Any]:
         is_object = self.is_object(stored)
         self._objects_open += is_object
         is_replaced = self._is_opaque_leaf(stored) and self.spec_of(template) is None
-        result = yield from super().fit(stored, template, only_code or is_replaced)
+        result = yield from super().fit(stored, template, fill_only or is_replaced)
         self._objects_open -= is_object
         return result
 
@@ -161,7 +161,7 @@ class StateMatcher(Matcher):
         is_mapping = issubclass(self.class_of(stored) or object, MutableMapping)
         return are_mappings and is_mapping and not self._comes_as_saved(stored, template)
 
-    def fit_other(self, stored: Any, template: Any, is_open: bool) -> Recursion[Any]:
+    def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
         if not self._comes_as_saved(stored, template):
             self._differ(stored, template)
         return stored
@@ -193,7 +193,7 @@ class StateMatcher(Matcher):
                     value = reduce(value).stored
             _, children = self.walker.open(value) or (None, ())
             for child in children:
-                if not wire.is_slot(child) and id(child) not in seen:
+                if not wire.is_short_scalar(child) and id(child) not in seen:
                     seen[id(child)] = child
                     pending.append(child)
         self._array_free |= seen
