@@ -1,5 +1,6 @@
 """What is raced against what, and the ratios that should hold."""
 
+import io
 import math
 import os
 import pickle
@@ -151,7 +152,12 @@ def options(folder, rounds):
         yield race(
             f"{name} beside 40,000 records", rivals, [Target("a whole load", limit)], rounds * 3
         )
-    # The matcher has to visit each of these.
+    state = pt.loads(data)
+    rivals = {
+        OURS: lambda: pt.load_into(state, io.BytesIO(data)),
+        "a whole load": partial(pt.loads, data),
+    }
+    yield race("load_into each of them", rivals, [Target("a whole load", math.inf)], rounds)
     for name, tree in [("20,000 arrays", trees.small_arrays()), ("100,000 dicts", trees.records())]:
         load = partial(pt.loads, pt.dumps(tree))
         rivals = {OURS: partial(load, like=tree), "a whole load": load}
