@@ -117,16 +117,13 @@ class Groups:
         """Append all rows to a table, in order of height."""
         by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
         self._firsts = vec[i64]([0] * len(self._runs))
-        count = len(table.runs)
         for index in by_height:
-            self._firsts[index] = count
-            count += self._runs[index].count
+            self._firsts[index] = table.append(self._runs[index].finish())
         for index in by_height:
-            run = self._runs[index]
-            for position, handle in enumerate(run.refs):
+            refs = table.runs[self._firsts[index]].refs
+            for position, handle in enumerate(refs):
                 if handle != NO_REF:
-                    run.refs[position] = self.number_of(handle)
-            table.append(run.finish())
+                    refs[position] = self.number_of(handle)
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:

@@ -87,7 +87,7 @@ class ScalarRows:
             return room if is_scalar(template) else -1
         run = self._table.runs[ref]
         start, end = run.start(ref), run.start(ref + 1)
-        if end - start >= room or run.shape not in self._fitting:
+        if end - start > room or run.shape not in self._fitting:
             return -1
         cls, codec = self._fitting[run.shape]
         tail = end - run.shape.tail
