@@ -6,9 +6,10 @@ import os
 import re
 import stat
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache, partial
+from functools import partial
 from typing import BinaryIO
 
 from .permissions import check_writable, copy_permissions
@@ -27,6 +28,7 @@ _TEMP_NAME = r"\.(.*)\.[0-9a-f]{16}\.pytree-tmp"
 _BUFFER_BYTES = 64 << 10
 _RESERVED_FROM = 4 << 20
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EINVAL)
+_folders_that_rename: deque[str] = deque(maxlen=64)
 
 
 def temp_name(name: str) -> str:
@@ -63,8 +65,9 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.
     folder = os.path.dirname(path)
     changed_folders = _make_folders(folder)
-    if sys.platform != "win32":  # There a virus scanner that opens the probe would fail it.
-        _check_renames(folder)
+    # On Windows, a virus scanner that opens the probe would fail it.
+    if sys.platform != "win32" and folder not in _folders_that_rename:
+        _check_renames(path)
     with _temp_file(path, old) as (temp, file):
         # Mounted buckets can neither reserve blocks nor take writes out of order.
         is_disk = _reserve(file.fileno(), size)
@@ -175,13 +178,17 @@ def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, Bin
         raise
 
 
-@lru_cache(maxsize=64)
-def _check_renames(folder: str) -> None:
-    """Try a rename with an empty file, rather than find out after writing a whole checkpoint."""
-    first, second = (os.path.join(folder, temp_name("probe")) for _ in range(2))
+def _check_renames(path: str) -> None:
+    """Try a rename with an empty file, rather than find out after writing a whole checkpoint.
+
+    That probe is named as a temp file of `path`, so that it is cleared like one after a kill.
+    """
+    first, second = _name_beside(path), _name_beside(path)
     try:
         open(first, "xb").close()
-        os.rename(first, second)
+        with suppress(FileNotFoundError):  # Another save has cleared it away as abandoned.
+            os.rename(first, second)
+            _folders_that_rename.append(os.path.dirname(path))
     except OSError as error:
         if error.errno in (errno.ENOSYS, errno.ENOTSUP):
             raise OSError(

@@ -15,7 +15,7 @@ import pytest
 
 import forge
 import pytree_plugins as pt
-from support import BLOCK, ROOT, assert_same, flipped
+from support import BLOCK, ROOT, assert_same, flipped, run_python
 
 BASE = {f"w{n}": np.random.default_rng(n).random(BLOCK // 3, "f4") for n in range(4)}
 
@@ -179,6 +179,23 @@ for step in itertools.count(max(checkpoints.steps(), default=0) + 1):
     checkpoints.save(step, state(step))
     print(step, flush=True)
 """
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+@pytest.mark.parametrize("incremental", [True, False])
+def test_a_kill_during_the_trial_rename_leaves_nothing_after_the_next_save(tmp_path, incremental):
+    checkpoints = pt.Checkpoints(tmp_path, keep=1, incremental=incremental)
+    checkpoints.save(1, state(1))
+    code = """
+        import os
+        os.rename = lambda *_: os._exit(0)
+        pt.Checkpoints(sys.argv[1]).save(2, "killed")
+    """
+    run_python(code, tmp_path)
+    assert len(list(tmp_path.rglob("*.pytree-tmp"))) == 1
+    checkpoints.save(3, state(3))
+    assert set(os.listdir(tmp_path)) == {"pytree-run.json", Path(checkpoints.path(3)).name}
 
 
 @pytest.mark.slow

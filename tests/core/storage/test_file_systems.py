@@ -60,6 +60,19 @@ def test_a_file_system_without_renames_is_refused_before_the_write(path, monkeyp
     assert os.listdir(path.parent) == []
 
 
+def test_a_save_goes_on_if_another_clears_away_the_file_of_its_trial_rename(path, monkeypatch):
+    rename, cleared = os.rename, []
+
+    def clear_first(source, target):
+        os.unlink(source)
+        cleared.append(source)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", clear_first)
+    pt.save(1, path)
+    assert (len(cleared), pt.load(path), os.listdir(path.parent)) == (1, 1, [path.name])
+
+
 @pytest.mark.parametrize("supported", [True, False])
 def test_macos_gets_a_full_sync(path, monkeypatch, supported):
     calls = []
