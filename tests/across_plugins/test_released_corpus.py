@@ -75,3 +75,45 @@ def test_a_runs_directory(tmp_path):
         assert_same(run.load(step), state_at(step))
         assert pt.inspect(run.path(step)).metadata == {"loss": loss}
     assert_same(run.load(), state_at(300))
+
+
+def copy_of(name, tmp_path):
+    return shutil.copytree(RELEASED / name, tmp_path / name)
+
+
+def larger_state_at(step):
+    return {"step": step, "base": np.zeros(1 << 16), "w": state_at(step)["w"]}
+
+
+def assert_has_steps(run, steps):
+    assert run.steps() == steps
+    for step in steps:
+        assert_same(run.load(step), larger_state_at(step))
+
+
+def test_an_incremental_run_with_a_policy_and_a_rollback(tmp_path):
+    """Release 0.2.0 wrote it with `keep=2, keep_every=100, best="loss", incremental=True`."""
+    directory = copy_of("incremental_run-1", tmp_path)
+    run = pt.Checkpoints(directory)
+    assert_has_steps(run, [100, 150, 200, 250])
+    assert_has_steps(pt.Checkpoints(directory / "set-aside-001"), [300, 400])
+    assert run.best_step() == 150
+    for step in (260, 270):
+        run.save(step, larger_state_at(step), metadata={"loss": 1}, compress=True)
+    assert_has_steps(run, [100, 150, 200, 260, 270])
+    assert (directory / "step-00000270").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [("run_without_policy-1", [1, 2, 3, 4]), ("inherited_steps-1", [1, 2, 3, 4, 5])],
+)
+def test_steps_that_predate_a_policy_stay_until_keep_is_given(tmp_path, name, steps):
+    """Release 0.2.0 saved step 5 into the second directory, and listed the others as inherited."""
+    directory = copy_of(name, tmp_path)
+    assert_has_steps(pt.Checkpoints(directory), steps)
+    for step in range(6, 11):
+        pt.Checkpoints(directory).save(step, larger_state_at(step))
+    assert {1, 2, 3, 4} <= set(pt.Checkpoints(directory).steps())
+    pt.Checkpoints(directory, keep=2).save(11, larger_state_at(11))
+    assert_has_steps(pt.Checkpoints(directory), [10, 11])
