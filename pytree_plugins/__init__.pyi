@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`.
 
+from ._background.queue import SaveQueue as SaveQueue
 from ._base.ancestors import ancestors as ancestors
 from ._base.ancestors import is_ancestor as is_ancestor
 from ._base.array import Array as Array
@@ -24,7 +25,6 @@ from ._base.placeholder import Placeholder as Placeholder
 from ._base.sharded import Shard as Shard
 from ._base.sharded import ShardedArray as ShardedArray
 from ._base.versions import require_version as require_version
-from ._checkpoints.background import save_async as save_async
 from ._checkpoints.checkpoints import Checkpoints as Checkpoints
 from ._checkpoints.directory import ShardedDirectory as ShardedDirectory
 from ._checkpoints.sharded_steps import ShardedCheckpoints as ShardedCheckpoints
@@ -42,7 +42,7 @@ from ._objects.trust import Trust as Trust
 from ._save.api import check as check
 from ._save.api import dumps as dumps
 from ._save.api import save as save
-from ._save.queue import SaveQueue as SaveQueue
+from ._save.api import save_async as save_async
 from ._trees.diff import Difference as Difference
 from ._trees.diff import tree_diff as tree_diff
 from ._trees.flatten import tree_flatten as tree_flatten

@@ -7,6 +7,7 @@ from functools import partial
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
+from .._background.queue import SaveQueue
 from .._base.errors import PytreeError
 from .._base.signals import interruptible
 from .._load.api import load
@@ -15,7 +16,6 @@ from .._load.options import LoadOptions
 from .._save.api import SaveOptions
 from .._save.incremental import Previous
 from .._save.prepared import PreparedSave
-from .._save.queue import SaveQueue
 from .._storage.locations import named_place
 from .._storage.places import LocalPlace
 from .directory import remove_array_files

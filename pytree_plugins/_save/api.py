@@ -1,9 +1,11 @@
-"""`save` and `dumps`."""
+"""`save`, `save_async`, `dumps` and `check`."""
 
 import io
-from collections.abc import Mapping
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from .._background.queue import SaveQueue
 from .._base.errors import PytreeError
 from .._base.limits import Limits
 from .._base.signals import interruptible
@@ -15,7 +17,9 @@ from .._types.registry import Registry
 from .encoding import encode
 from .prepared import PreparedSave
 from .problems import Problems
-from .queue import SaveQueue
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 class SaveOptions(TypedDict, total=False):
@@ -87,6 +91,59 @@ def save(
     )
     SaveQueue(place.identity()).finish()
     prepared.write(place)
+
+
+@interruptible
+def save_async(
+    tree: Any,
+    target: Location,
+    *,
+    metadata: Any = None,
+    omit: Omit = None,
+    trust: Trusted = (),
+    compress: bool = False,
+    fsync: bool = True,
+    limits: Limits | None = None,
+    progress: Progress | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> "Future[None]":
+    """Take a snapshot of a tree, and save it on another thread. It takes the options of `save`.
+
+    What cannot be saved is raised at once. A later error, such as a full disk, is in the future.
+    If nobody takes it from there, the next save to that target raises it; and if it is still unseen
+    at exit, the status is not 0. Saves to one target finish in order. While two snapshots are
+    pending, a third call waits. The interpreter waits for all of them before it exits.
+
+    Examples:
+        >>> import pytree_plugins as pt
+        >>> state = {"losses": [0.9]}
+        >>> future = pt.save_async(state, "run.pytree")
+        >>> state["losses"].append(0.5)  # The snapshot has been taken.
+        >>> future.result()
+        >>> pt.load("run.pytree")
+        {'losses': [0.9]}
+    """
+    place = place_of(target, storage_options)
+    queue = SaveQueue(place.identity())
+    queue.raise_failure()
+
+    def snapshot() -> Callable[[], None]:
+        prepared = PreparedSave(
+            tree,
+            metadata=metadata,
+            omit=omit,
+            trust=trust,
+            compress=compress,
+            fsync=fsync,
+            limits=limits,
+            progress=progress,
+            registry=registry,
+        )
+        prepared.snapshot()
+        return partial(prepared.write, place)
+
+    return queue.submit(place.name, snapshot)
 
 
 def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:

@@ -43,7 +43,7 @@ def test_items(path):
         ("[<corpus.Level 'LOW'>]", "builtins.complex", None, None, 0, None),
     ]
     assert (summary.metadata, summary.file_bytes) == ({"step": 3}, path.stat().st_size)
-    assert "numpy.ndarray" in summary.plugins["pytree-plugins 0.2.0"]
+    assert "numpy.ndarray" in summary.plugins["pytree-plugins 0.3.0"]
 
 
 def test_it_imports_no_plugin(path):

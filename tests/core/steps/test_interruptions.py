@@ -26,7 +26,7 @@ def test_ctrl_c_at_any_step_of_save_async_leaves_later_saves_and_the_exit_workin
 
             def trace(frame, event, argument):
                 name = frame.f_code.co_filename
-                if name.endswith(("background.py", "queue.py", "lifetime.py", "threading.py")):
+                if name.endswith(("api.py", "threading.py")) or "_background" in name:
                     frame.f_trace_opcodes = True
                     if next(steps) == moment:
                         raise KeyboardInterrupt

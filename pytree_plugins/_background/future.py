@@ -6,7 +6,7 @@ import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 
-from .queue import unseen_failures
+from .pending import unseen_failures
 
 _GRACE_SECONDS = 5.0
 

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .queue import unseen_failures, wait_for_all
+from .pending import unseen_failures, wait_for_all
 
 _exiting = False
 

@@ -1,0 +1,1 @@
+"""Background saves: their threads, their order, and the failures that nobody has seen yet."""

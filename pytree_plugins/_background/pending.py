@@ -1,0 +1,114 @@
+"""The background saves of this process that have not finished, and how to wait for them.
+
+Ctrl-C can strike between any two bytecodes, so nothing here holds a lock: each change is one
+operation on a list or a set, and each waiting thread is woken through a `SimpleQueue` of its own.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Protocol
+
+MOST_PENDING = 2
+"""How many snapshots may wait to be written. Each is as large as its tree's arrays."""
+
+
+class Failure(Protocol):
+    """A background save that has failed. `SaveFuture` implements this, and is slow to import."""
+
+    target: object
+
+    def claim(self) -> BaseException | None:
+        """Return the error, unless someone has been given it before."""
+
+    def log(self) -> None:
+        """Log the error, unless it has been logged or claimed."""
+
+
+class PendingSave:
+    """One background save, from before its snapshot until its file has been written.
+
+    Attributes:
+        target: What the save writes to. Saves with equal targets run in order.
+        thread: The thread that is working on the save: first the caller's, which takes the
+            snapshot, and then the writer's. It is `None` between the two.
+        work: Holds the function that writes. Whoever pops that function must also call `leave`:
+            the writer's thread, or the caller's if it is interrupted first.
+    """
+
+    def __init__(self, target: object) -> None:
+        self.target = target
+        self.thread: int | None = threading.get_ident()
+        self.work: list[Callable[[], object] | None] = [None]
+
+    def wait_for_memory(self) -> None:
+        """Join the saves that hold a snapshot, and wait until few enough are ahead of this one."""
+        _holding_memory.append(self)
+        # A signal handler cannot wait for the snapshot that it has interrupted.
+        ahead = {save for save in self._ahead_in(_holding_memory) if save.thread != self.thread}
+        _wait_until(lambda: len(ahead.intersection(_holding_memory[:])) < MOST_PENDING)
+
+    def join_writers(self) -> None:
+        """Note that the snapshot is done, which fixes this save's turn to write."""
+        self.thread = None
+        _writing.append(self)
+
+    def wait_for_turn(self) -> None:
+        """On the writer's thread, wait for the earlier saves to the same target."""
+        self.thread = threading.get_ident()
+        _wait_for({save for save in self._ahead_in(_writing) if save.target == self.target})
+
+    def leave(self) -> None:
+        """End this save, whether it succeeded or not, and wake the threads that wait."""
+        for saves in (_writing, _holding_memory):
+            with suppress(ValueError):
+                saves.remove(self)
+        for waiter in _waiters.copy():
+            waiter.put(None)
+
+    def _ahead_in(self, saves: list["PendingSave"]) -> list["PendingSave"]:
+        saves = saves[:]
+        return saves[: saves.index(self)]
+
+
+_holding_memory: list[PendingSave] = []  # In the order of their calls.
+_writing: list[PendingSave] = []  # The saves whose snapshots are done, in the order of those.
+_waiters: set[SimpleQueue[None]] = set()
+unseen_failures: list[Failure] = []
+"""The failed saves whose errors nobody has been given."""
+
+
+def wait_for_target(target: object) -> None:
+    """Wait for the saves to one target that have taken their snapshots."""
+    saves = {save for save in _writing[:] if save.target == target}
+    # A `progress=` callback runs on the writer's thread, and must not wait for its own save.
+    if all(save.thread != threading.get_ident() for save in saves):
+        _wait_for(saves)
+
+
+def wait_for_all() -> None:
+    """Wait for the saves to every target."""
+    _wait_for(set(_writing[:]))
+
+
+def _wait_for(saves: set[PendingSave]) -> None:
+    if saves:
+        _wait_until(lambda: saves.isdisjoint(_writing[:]))
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    waiter: SimpleQueue[None] = SimpleQueue()
+    try:
+        _waiters.add(waiter)
+        while not condition():
+            waiter.get()
+    finally:
+        _waiters.discard(waiter)
+
+
+if sys.platform != "win32":  # A child has none of its parent's writers, nor their failures.
+    for inherited in (_holding_memory, _writing, unseen_failures):
+        os.register_at_fork(after_in_child=inherited.clear)
