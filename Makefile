@@ -11,7 +11,7 @@ WINDOWS := tests/windows/wine.sh
 PURE := PYTREE_PLUGINS_PURE=1
 IS_COMPILED := from pytree_plugins._binaries import FORM; exit(FORM != "compiled")
 
-.PHONY: compile demo test test-core test-large test-javascript test-fallback test-lowest test-lowest-jax \
+.PHONY: compile demo test test-core test-large test-runs test-javascript test-fallback test-lowest test-lowest-jax \
 	test-newer test-windows lint docs format bench fuzz
 
 demo: .venv-demo/ready
@@ -30,6 +30,9 @@ test-core: .venv/ready
 
 test-large: .venv/ready
 	$(BIN)/pytest -q -m large
+
+test-runs: .venv/ready
+	PYTHONPATH=tests $(BIN)/python tests/run_model.py 0 17
 
 test-javascript: .venv/ready
 	$(BIN)/pytest -q -m javascript

@@ -66,7 +66,11 @@ class EmptyFileError(ForeignFileError, CorruptFileError):
 
 
 class MissingFileError(CorruptFileError):
-    """An index names a file that is not there, perhaps because a later save has replaced both."""
+    """An index names a file that is not there."""
+
+
+class CheckpointGoneError(PytreeError, FileNotFoundError):
+    """An open checkpoint's other files are gone, as the checkpoint was deleted or replaced."""
 
 
 class UnexpectedPayloadError(CorruptFileError):

@@ -73,7 +73,10 @@ def interruptible(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def deferring(function: Callable[P, T]) -> Callable[P, T]:
-    """Do the same for a function that must not be entered twice: handlers run once it has ended."""
+    """Decorate a function that must not be entered twice, so that signal handlers wait for its end.
+
+    An exception from a handler reaches the function's caller unchanged, as with `interruptible`.
+    """
 
     @wraps(function)
     def wrapper(*arguments: P.args, **options: P.kwargs) -> T:
@@ -90,6 +93,22 @@ def deferring(function: Callable[P, T]) -> Callable[P, T]:
                 handler()
 
     return interruptible(wrapper)
+
+
+def holding_back_ctrl_c(function: Callable[[], object]) -> None:
+    """Call a short function that must not stop halfway, and raise for a Ctrl-C only afterwards."""
+    usual = _signal.default_int_handler
+    if not _is_main_thread() or _signal.getsignal(_signal.SIGINT) is not usual:
+        function()
+        return
+    pressed: list[object] = []
+    try:
+        _set_python_handler(_signal.SIGINT, lambda number, frame: pressed.append(number))
+        function()
+    finally:
+        _set_python_handler(_signal.SIGINT, usual)
+        if pressed:
+            raise KeyboardInterrupt
 
 
 def check_signals() -> None:

@@ -1,5 +1,6 @@
 """`Checkpoints`: a directory of numbered steps."""
 
+import operator
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,35 +15,41 @@ from .._load.api import load
 from .._load.checkpoint import open_checkpoint
 from .._load.options import LoadOptions
 from .._save.api import SaveOptions
-from .._save.incremental import Previous
+from .._save.incremental import IncrementalWriter, Previous
 from .._save.prepared import PreparedSave
-from .._storage.locations import named_place
+from .._storage.locations import directory_place
 from .._storage.places import LocalPlace
-from .directory import remove_array_files
+from .listing import RunListing, step_file, step_folder, step_number
 from .policy import Policy
-from .run import Run, StepOptions
-from .step_files import step_number
+from .run import RunDirectory, StepOptions
+from .step_save import StepSave
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 
 class Checkpoints:
-    """Numbered checkpoints in one directory, of which the latest few and the best are kept.
+    """Numbered checkpoints in one directory. With `keep=`, old steps are deleted.
 
-    A save stores the arguments from `keep` to `incremental` in the directory, and one that is left
-    out takes the stored value. An old step is deleted only once a new one is on disk.
+    `keep`, `keep_every`, `best`, `mode`, `keep_best` and `incremental` are stored in the directory
+    by each save. If you leave one of them out, the stored value applies.
 
-    A background save's error that nobody has taken from its future is raised by the next save,
-    `wait` or `load`, or at the end of a `with` block, which waits for the saves.
+    A save that returns leaves a step that loads, and a save that fails leaves the run as it was.
+    That holds while other processes, threads and signal handlers save into the same directory.
+
+    If a background save fails and you never ask its future for the result, the next save, `wait`
+    or `load` raises that error. So does the end of a `with` block, which waits for the saves.
 
     Args:
         directory: A path or a URL.
-        keep: How many of the highest steps to keep, 3 in a new directory; `None` keeps all.
+        keep: How many of the highest steps to keep. If it is `None`, or has never been given for
+            this directory, no step is deleted.
         keep_every: Also keep each step that is a multiple of this.
-        best: Also keep the step whose `metadata` has the best number under this key.
+        best: Also keep the step that has the best number under this key, in its `metadata` or
+            from `report`.
         mode: Whether the lowest or the highest number is the best. It may be left out, for `"min"`,
             if the key has `loss`, `error` or `perplexity` in it.
+        keep_best: How many of the best steps to keep, by default 1.
         incremental: Write only the large arrays that have changed since the last step. Each step
             is then a directory, whole by itself, with hard links to what is unchanged.
         storage_options: Passed to fsspec, for a URL.
@@ -68,12 +75,21 @@ class Checkpoints:
         keep_every: int | EllipsisType | None = ...,
         best: str | EllipsisType | None = ...,
         mode: Literal["min", "max"] | None = None,
+        keep_best: int | EllipsisType | None = ...,
         incremental: bool | None = None,
         storage_options: Mapping[str, Any] | None = None,
         **options: Unpack[StepOptions],
     ) -> None:
-        place = named_place(directory, storage_options)
-        self._run = Run(place, keep, keep_every, best, mode, options, incremental)
+        place = directory_place(directory, storage_options)
+        policy: dict[str, Any] = {
+            "keep": keep,
+            "keep_every": keep_every,
+            "best": best,
+            "mode": ... if mode is None else mode,
+            "keep_best": keep_best,
+            "incremental": ... if incremental is None else incremental,
+        }
+        self._run = RunDirectory(place, policy, options)
         self._queue = SaveQueue(place.identity())
         self.loaded_step: int | None = None
 
@@ -96,54 +112,98 @@ class Checkpoints:
             StepExistsError: If there is a step as high as this one, unless this is a rollback or
                 the step that this object last saved or loaded.
         """
-        step = step_number(step)
+        step_save = StepSave(self._run, step_number(step))
         self._queue.finish()
-        self._write(step, *self._prepare(step, tree, options))
+        try:
+            self._write(step_save, self._begin(step_save, tree, options))
+        finally:
+            step_save.close()
 
     @interruptible
     def save_async(self, step: int, tree: Any, **options: Unpack[SaveOptions]) -> "Future[None]":
-        """Do the same in the background, as `save_async` does."""
-        step = step_number(step)
-        if self._run.own_step is None or step < self._run.own_step:
-            self._queue.wait()  # A pending save may be of a step that this one must not go below.
-        self._queue.raise_failure()
+        """Take a snapshot of a tree, and save it as a step on another thread.
+
+        This first waits for the run's previous background save, as that save decides which steps
+        the run has. A tree that cannot be saved and a `StepExistsError` are raised at once; a later
+        error, such as a full disk, is in the future.
+        """
+        step_save = StepSave(self._run, step_number(step))
+        self._queue.finish()
+
+        def write(prepared: PreparedSave) -> None:
+            try:
+                self._write(step_save, prepared)
+            finally:
+                step_save.close()
 
         def snapshot() -> Callable[[], None]:
-            prepared, policy = self._prepare(step, tree, options)
-            prepared.snapshot()
-            return partial(self._write, step, prepared, policy)
+            try:
+                prepared = self._begin(step_save, tree, options)
+                prepared.snapshot()
+            except BaseException:
+                step_save.close()
+                raise
+            return partial(write, prepared)
 
-        return self._queue.submit(self._run.files.file(step).name, snapshot)
+        return self._queue.submit(step_file(self._run.place, step_save.step).name, snapshot)
 
-    def _prepare(
-        self, step: int, tree: Any, given: Mapping[str, Any]
-    ) -> tuple[PreparedSave, Policy]:
+    def _begin(self, step_save: StepSave, tree: Any, given: Mapping[str, Any]) -> PreparedSave:
         options = {**self._run.save_options, **given}
         options.pop("storage_options", None)  # The directory has its own.
         prepared = PreparedSave(tree, **options)
-        return prepared, self._run.begin_save(step, options.get("metadata"))
+        step_save.begin(options.get("metadata"))
+        return prepared
 
-    def _write(self, step: int, prepared: PreparedSave, policy: Policy) -> None:
-        if (folder := self._incremental_folder(step, policy)) is None:
-            prepared.write(self._run.files.file(step))
-        else:
-            used = prepared.write_incrementally(folder, self._previous(step))
-            remove_array_files(folder, set(folder.listing().files) - used)
-        self._run.end_save(step, is_folder=folder is not None)
+    def _write(self, step_save: StepSave, prepared: PreparedSave) -> None:
+        step = step_save.step
+        if (folder := self._incremental_folder(step, step_save.policy)) is None:
+            return prepared.write(step_file(self._run.place, step), step_save.commit)
+        writer = IncrementalWriter(folder, self._previous(step_save.listing, step))
+        prepared.write_incrementally(
+            writer, lambda publish: step_save.commit(publish, writer.used, writer.damaged)
+        )
 
     def _incremental_folder(self, step: int, policy: Policy) -> LocalPlace | None:
-        """An object store has no links, so there a step stays one file."""
-        folder = self._run.files.folder(step)
-        return folder if policy.incremental and isinstance(folder, LocalPlace) else None
+        """Return the folder for an incremental step, or `None` if the step is to be one file.
 
-    def _previous(self, step: int) -> Previous | None:
-        """Return the latest step up to this one whose index can be read."""
-        for number, place in reversed(self._run.files.contents().steps.items()):
-            if number <= step and isinstance(place, LocalPlace):
-                limits = self._run.load_options.get("limits")
-                with suppress(PytreeError, OSError), open_checkpoint(place, limits) as file:
-                    return Previous(place, list(file.document.segment_files.values()))
+        An object store has no hard links. And a symbolic link leads to a folder that is not the
+        run's, so a save replaces the link rather than write into that folder.
+        """
+        folder = step_folder(self._run.place, step)
+        if policy.incremental and isinstance(folder, LocalPlace) and not folder.is_link():
+            return folder
         return None
+
+    def _previous(self, listing: RunListing, step: int) -> Previous | None:
+        """Return the latest step, up to `step`, whose index can be read."""
+        for _, place in listing.descending(below=step + 1):
+            assert isinstance(place, LocalPlace)
+            limits = self._run.reader.limits
+            with suppress(PytreeError, OSError), open_checkpoint(place, limits) as file:
+                return Previous(place, list(file.document.segment_files.values()))
+        return None
+
+    @interruptible
+    def report(self, step: int, numbers: Mapping[str, Any]) -> None:
+        """Record numbers for a saved step, such as a validation loss, without rewriting the step.
+
+        Any process may report, such as a separate evaluator. In every process, a reported number
+        counts for `best=` in place of the same key in the step's metadata.
+
+        Raises:
+            FileNotFoundError: If the run has no such step, perhaps because it has been pruned.
+
+        Examples:
+            >>> import pytree_plugins as pt
+            >>> checkpoints = pt.Checkpoints("evaluated", best="loss")
+            >>> for step in (100, 200):
+            ...     checkpoints.save(step, {"step": step})
+            >>> pt.Checkpoints("evaluated").report(100, {"loss": 0.1})
+            >>> checkpoints.best_step()
+            100
+        """
+        self._queue.wait()
+        self._run.report(step, numbers)
 
     def wait(self) -> None:
         """Wait for the directory's background saves, and raise an error that nobody has seen."""
@@ -163,7 +223,7 @@ class Checkpoints:
     def steps(self) -> list[int]:
         """List the saved steps in ascending order, after waiting for background saves."""
         self._queue.wait()
-        return list(self._run.files.saved())
+        return self._run.steps()
 
     @interruptible
     def best_step(self) -> int | None:
@@ -180,15 +240,14 @@ class Checkpoints:
         """
         self._queue.finish()
         chosen: dict[str, Any] = {**self._run.load_options, **options}
-        self.loaded_step, tree = self._run.load(
-            self._run.files.saved, step, partial(load, **chosen)
-        )
+        self.loaded_step, tree = self._run.load(step, partial(load, **chosen), operator.call)
         return tree
 
     def path(self, step: int) -> str:
         """Return the path or the URL of a step's file or directory, such as for `inspect`."""
-        files, step = self._run.files, step_number(step)
-        place = files.saved().get(step) or self._incremental_folder(
+        self._queue.wait()
+        run, step = self._run.place, step_number(step)
+        place = RunListing(run).find(step) or self._incremental_folder(
             step, self._run.current_policy()
         )
-        return (place or files.file(step)).current_location()
+        return (place or step_file(run, step)).current_location()

@@ -1,16 +1,15 @@
 """A sharded checkpoint: shard files from many writers, and an index that commits them."""
 
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, Unpack
 
 from .._base.array import Array, ArraySpec
 from .._base.errors import CorruptFileError
 from .._base.limits import Limits, limits_or_default
-from .._base.sharded import ShardedArray, check_box, table_of
+from .._base.sharded import ShardedArray, check_box
 from .._base.signals import interruptible
-from .._base.text import listing
 from .._document.document import Document
 from .._load.api import load
 from .._load.arrays.boxes import read_sharded_box
@@ -19,17 +18,14 @@ from .._load.options import LoadOptions
 from .._load.shards import ShardFiles
 from .._objects.trust import Trust, Trusted
 from .._save.api import save
-from .._save.incremental import SEGMENT_NAME
 from .._save.prepared import PreparedSave
-from .._storage.atomic import target_of_temp
 from .._storage.framing import INDEX_NAME
-from .._storage.locations import named_place
-from .._storage.places import NamedPlace
+from .._storage.locations import directory_place
 from .._trees.nodes import Walker
 from .._types.registry import Registry
+from .array_files import array_files_of, check_array_files, remove_array_files
 from .index_match import Match
-
-_DATA_NAME = rf"shard-\d+-[0-9a-f]{{16}}\.pytree|{SEGMENT_NAME}"
+from .sharded_steps import open_save_of
 
 
 class ShardedDirectory:
@@ -51,7 +47,7 @@ class ShardedDirectory:
         storage_options: Mapping[str, Any] | None = None,
         registry: Registry | None = None,
     ) -> None:
-        self._directory = named_place(directory, storage_options)
+        self._directory = directory_place(directory, storage_options)
         self._writing: dict[str, Any] = {"compress": compress, "fsync": fsync}
         self._options: dict[str, Any] = {
             "trust": Trust(trust),
@@ -77,16 +73,16 @@ class ShardedDirectory:
         prepared = PreparedSave(tree, metadata=metadata, **self._writing, **self._options)
         document = prepared.document()
         used = array_files_of(document)
+        check_array_files(self._directory, used)
         names = self._directory.listing().files
-        if missing := sorted(used.difference(names)):
-            raise FileNotFoundError(
-                f"{self._directory.name} lacks {listing(missing)}, so nothing was committed; all "
-                "writers must see one directory, and only one save may use it at a time"
-            )
         if INDEX_NAME in names:  # That checkpoint must not give way to one that cannot be loaded.
             self._check_shards(document)
-        prepared.write(index)
-        remove_array_files(self._directory, set(names) - used)
+        if (step_save := open_save_of(self._directory)) is not None:
+            # This directory is a step of a run, whose rules say what may be deleted.
+            prepared.write(index, partial(step_save.commit, array_files=used))
+        else:
+            prepared.write(index)
+            remove_array_files(self._directory, set(names) - used)
 
     def _check_shards(self, index: Document) -> None:
         files = ShardFiles(self._directory, limits_or_default(self._options["limits"]))
@@ -145,21 +141,3 @@ class ShardedDirectory:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def array_files_of(index: Document) -> set[str]:
-    """Return the names of the files that an index needs."""
-    arrays = sharded_arrays_in(index)
-    copies = {copy.file for array in arrays for copy in array.sharded.rank_copies}
-    return copies.union(
-        index.segment_files.values(), *(table_of(array.sharded).files for array in arrays)
-    )
-
-
-def remove_array_files(directory: NamedPlace, names: Iterable[str]) -> None:
-    """Delete those of a directory's files that hold arrays, or are temp files of dead writers."""
-    for name in names:
-        if re.fullmatch(_DATA_NAME, name):
-            directory.child(name).remove_unless_in_use()
-        elif re.fullmatch(f"{_DATA_NAME}|{INDEX_NAME}", target_of_temp(name) or ""):
-            directory.child(name).remove_if_abandoned()

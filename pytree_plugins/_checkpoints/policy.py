@@ -3,7 +3,7 @@
 import json
 import operator
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from .._base.errors import FormatError
@@ -17,26 +17,22 @@ _LOWER_IS_BETTER = r"(?i)(?!.*(?<![a-z])neg_).*(loss|error|perplexity)"
 
 @dataclass(frozen=True)
 class Policy:
-    """Which steps are kept, and how. `Checkpoints` documents the first five fields.
+    """Which steps are kept, and in which form they are saved. `Checkpoints` has the details."""
 
-    Attributes:
-        inherited: The steps that were there before any policy was stored. Any of them may be a
-            milestone or the best, so they are kept until someone gives `keep=`.
-    """
-
-    keep: int | None = 3
+    keep: int | None = None
     keep_every: int | None = None
     best: str | None = None
     mode: str | None = None
+    keep_best: int = 1
     incremental: bool = False
-    inherited: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for name in ("keep", "keep_every"):
+        for name in ("keep", "keep_every", "keep_best"):
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, operator.index(count))
                 if count < 1:
                     raise ValueError(f"{name} must be at least 1, or None, not {count}")
+        object.__setattr__(self, "keep_best", self.keep_best or 1)
         if not isinstance(self.best, str | None):
             raise TypeError(f"best must be a key of the metadata as a str, not {self.best!r}")
         if not isinstance(self.incremental, bool):
@@ -47,8 +43,8 @@ class Policy:
     def updated(self, given: dict[str, Any]) -> "Policy":
         """Return the policy with a caller's arguments in place of its own, and a definite mode."""
         policy = replace(self, **given)
-        if "keep" in given:
-            policy = replace(policy, inherited=[])
+        if given.get("keep_best") and policy.best is None:
+            raise ValueError("keep_best= needs best=, the key of the number that ranks the steps")
         if "mode" not in given and self.best not in (None, policy.best):
             policy = replace(policy, mode=None)  # That mode was for another metric.
         if policy.best is None or policy.mode is not None:
@@ -74,7 +70,12 @@ def stored_policy(directory: NamedPlace) -> Policy | None:
     """Return the policy in a directory, if it has one."""
     place = directory.child(POLICY_NAME)
     try:
-        return Policy(**json.loads(place.read_bytes()))
+        fields = {**json.loads(place.read_bytes())}
+        # Release 0.2.0 listed the steps that predated the policy, and kept them until someone gave
+        # `keep=`. So if it lists any, the stored `keep` is that release's default, and no choice.
+        if fields.pop("inherited", None):
+            fields["keep"] = None
+        return Policy(**fields)
     except FileNotFoundError:
         return None
     except (TypeError, ValueError) as error:

@@ -1,171 +1,139 @@
-"""Which steps a policy keeps, and which is the best."""
+"""Which steps a policy keeps, and which are the best."""
 
-import math
+import heapq
 from collections.abc import Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from itertools import islice
 
-from .._base.errors import CorruptFileError, ForeignFileError, FormatError, LimitError, PytreeError
-from .._base.keys import bare
-from .._base.limits import Limits
-from .._base.text import brief, listing
+from .._base.text import listing as joined
 from .._base.warn import warn
-from .._document.entries import is_container
-from .._document.labels import shown_keys
-from .._load.adapt.keys import KeyFinder, build_without_arrays
-from .._load.adapt.selecting import MissingKeyError, select
-from .._load.checkpoint import NoIndexError, OpenCheckpoint, open_checkpoint
-from .._load.resolve.resolver import Resolver
-from .._load.subtree import Subtree
-from .._storage.places import NamedPlace
-from .._trees.nodes import Walker
-from .._types.registry import Registry
-from .directory import array_files_of
+from .facts import FactReader, StepFacts
+from .listing import RunListing
 from .policy import Policy
 
-DAMAGE = (CorruptFileError, ForeignFileError)
-
-_CHECKED_AT_EACH_SAVE = 2  # How many of the steps just below the new one.
-
-
-class StepFacts(NamedTuple):
-    """What a quick look at a step shows: at its document, and its size or its shard files.
-
-    Attributes:
-        is_whole: Whether that found no damage.
-        metric: Its number under the policy's `best` key.
-        is_unreadable: Whether it may have such a number that cannot be read here.
-        keys: The keys of its metadata.
-    """
-
-    is_whole: bool = True
-    metric: float | None = None
-    is_unreadable: bool = False
-    keys: tuple[str, ...] = ()
+# A save looks for damage in this many of the steps just below the new one.
+_CHECKED_AT_EACH_SAVE = 2
+# To learn whether an old step is still among the best, a save reads at most this many of the steps
+# that the policy keeps anyway. The old step stays meanwhile, and later saves go on with the search.
+_MOST_SEARCHED_AT_EACH_SAVE = 50
 
 
 class Retention:
-    """Applies one policy to a directory's steps.
+    """Applies one policy to a run's steps.
 
     It remembers what it has read, so that a save reads a few steps however many are kept. Another
     process may have replaced a step since, so the facts behind a deletion are always read anew.
 
     Args:
         policy: Which steps to keep.
+        reader: Reads a step's facts.
         damaged: The steps in which a load has found damage.
-        limits: For reading the steps.
-        registry: For reading their metrics.
     """
 
-    def __init__(
-        self, policy: Policy, damaged: set[int], limits: Limits | None, registry: Registry | None
-    ) -> None:
-        self.policy, self._damaged, self._limits, self._registry = policy, damaged, limits, registry
-        self._steps: dict[int, NamedPlace] = {}
+    def __init__(self, policy: Policy, reader: FactReader, damaged: set[int]) -> None:
+        self.policy, self._reader, self._damaged = policy, reader, damaged
         self._known: dict[int, StepFacts] = {}
         self._just_read: set[int] = set()
 
-    def best_step(self, steps: dict[int, NamedPlace]) -> int | None:
-        """Return the step with the best metric, if any has one."""
-        self._steps = steps
-        return None if self.policy.best is None else self._best_of(steps)
+    def best_step(self, listing: RunListing) -> int | None:
+        """Return the step with the best metric, if any step has a metric."""
+        self._listing = listing
+        return next(iter(self._best_of(listing.numbers())), None) if self.policy.best else None
 
-    def surplus(self, steps: dict[int, NamedPlace], saved: int) -> list[int]:
-        """Return the steps that are no longer kept, now that one has been saved."""
+    def surplus(self, listing: RunListing, saved: int) -> list[int]:
+        """Return the steps that are no longer kept, now that the step `saved` is complete."""
         keep, every = self.policy.keep, self.policy.keep_every
-        # Higher steps may be set aside next, so they displace none.
-        older = [step for step in steps if step < saved]
-        self._steps = {step: steps[step] for step in (*older, saved)}
-        self._just_read = set()
-        self._known = {step: self._known[step] for step in older if step in self._known}
-        if keep is not None and self.policy.best is not None:
-            self._read(saved)  # Now, or some later save would have to read many at once.
-        if keep is None or len(older) < keep:
+        if keep is None:
             return []
-        kept = 1
-        while older and kept < keep:  # A damaged step does not count as one that is kept.
-            step = older.pop()
-            if kept <= _CHECKED_AT_EACH_SAVE or not self._known.get(step, StepFacts()).is_whole:
-                self._read(step)
-            kept += self._known.get(step, StepFacts()).is_whole and step not in self._damaged
-        inherited = set(self.policy.inherited)
-        older = [
-            step for step in older if (every is None or step % every) and step not in inherited
-        ]
-        return older if self.policy.best is None or not older else self._not_the_best(older)
+        # Higher steps may be set aside next, so they displace no other step.
+        older = [step for step in listing.numbers() if step < saved]
+        self._listing, self._just_read = listing, set()
+        self._forget_changed(older)
+        if self.policy.best is not None:
+            self._read(saved)  # Now, or some later save would have to read many at once.
+        if len(older) < keep:
+            return []
+        candidates, kept = older[:], 1
+        while candidates and kept < keep:
+            step = candidates.pop()
+            kept += self._counts_as_kept(step, look_again=kept <= _CHECKED_AT_EACH_SAVE)
+        if every is not None:
+            candidates = [step for step in candidates if step % every]
+        if self.policy.best is None or not candidates:
+            return candidates
+        return self._not_among_the_best(candidates, older)
 
-    def _not_the_best(self, candidates: list[int]) -> list[int]:
+    def _forget_changed(self, steps: list[int]) -> None:
+        """Keep only the facts of those of `steps` on which nothing has been reported since."""
+        reports = self._listing.reports
+        self._known = {
+            step: self._known[step]
+            for step in self._known.keys() & steps
+            if self._known[step].reports == reports.get(step)
+        }
+
+    def _counts_as_kept(self, step: int, *, look_again: bool) -> bool:
+        """Tell whether a step is undamaged, as far as a quick look or an earlier one has shown."""
+        facts = self._known.get(step)
+        if facts is None:
+            # A file with no reports is taken to be whole, as opening each would slow a first save.
+            look_again |= step in self._listing.folder_steps or step in self._listing.reports
+        if look_again or (facts is not None and not facts.is_whole):
+            facts = self._read(step)
+        return (facts is None or facts.is_whole) and step not in self._damaged
+
+    def _not_among_the_best(self, candidates: list[int], older: list[int]) -> list[int]:
         while True:
-            if (best := self._best_beside(candidates)) is None:
+            if not (best := self._best_beside(candidates, older)):
                 self._warn_of_no_metric()
                 return []
             beaten = [step for step in candidates if self._is_beaten(step, best)]
-            if not beaten or self._just_read.issuperset([best, *beaten]):
+            if not beaten or self._just_read.issuperset([*best, *beaten]):
                 return beaten
-            for step in {best, *beaten} - self._just_read:
+            for step in {*best, *beaten} - self._just_read:
                 self._read(step)
 
-    def _best_beside(self, candidates: list[int]) -> int | None:
-        """Return the best step; or sooner, any other step that beats all the candidates."""
-        best = self._best_of({*candidates, *self._known})
-        for step in reversed(self._steps):
-            if best is not None and best not in candidates:
+    def _best_beside(self, candidates: list[int], older: list[int]) -> list[int]:
+        """Return the best steps; or sooner, enough other steps that beat all the candidates."""
+        best, doubtful = self._best_of({*candidates, *self._known}), set(candidates)
+        unread = (step for step in reversed(older) if step not in self._known)
+        for step in islice(unread, _MOST_SEARCHED_AT_EACH_SAVE):
+            if best and doubtful.isdisjoint(best):
                 break
-            best = self._best_of([step] if best is None else [best, step])
+            best = self._best_of([*best, step])
         return best
 
-    def _best_of(self, steps: Iterable[int]) -> int | None:
+    def _best_of(self, steps: Iterable[int]) -> list[int]:
+        """Return the `keep_best` best of some steps that are undamaged, the best first."""
         facts = {step: self._facts(step) for step in steps if step not in self._damaged}
         ranked = [step for step, f in facts.items() if f.is_whole and f.metric is not None]
-        return min(ranked, key=self._rank, default=None)
+        return heapq.nsmallest(self.policy.keep_best, ranked, key=self._rank)
 
-    def _is_beaten(self, step: int, best: int) -> bool:
-        return not self._facts(step).is_unreadable and self._rank(step) > self._rank(best)
+    def _is_beaten(self, step: int, best: list[int]) -> bool:
+        """Tell whether a step ranks below all the best.
 
-    def _rank(self, step: int) -> tuple[float, float]:
-        """Return what is lowest for the best step. Of equals, that is the earliest."""
-        if (metric := self._facts(step).metric) is None:
-            return math.inf, math.inf
+        A damaged step with a better number is not beaten, as the user may restore or rescue it.
+        """
+        if (facts := self._facts(step)).metric is None:
+            return not facts.is_opaque
+        return len(best) == self.policy.keep_best and self._rank(step) > self._rank(best[-1])
+
+    def _rank(self, step: int) -> tuple[float, int]:
+        """Return what is lowest for the best step. Of steps with equal metrics, the first wins."""
+        metric = self._facts(step).metric
+        assert metric is not None
         return -metric if self.policy.mode == "max" else metric, step
 
     def _facts(self, step: int) -> StepFacts:
         return self._known.get(step) or self._read(step)
 
     def _read(self, step: int) -> StepFacts:
-        place = self._steps[step]
-        try:
-            with open_checkpoint(place, self._limits) as file:
-                facts = StepFacts() if self.policy.best is None else self._with_metric(file)
-                if file.shards is not None:
-                    missing = array_files_of(file.document).difference(place.listing().files)
-                    facts = facts._replace(is_whole=not missing)
-        except (*DAMAGE, FileNotFoundError, NoIndexError):
-            facts = StepFacts(is_whole=False)
-        except (FormatError, LimitError):  # Too new or too large, which is no fault of the file.
-            facts = StepFacts(is_unreadable=True)
-        self._known[step] = facts
+        self._known[step] = self._reader.read(self._listing, step, self.policy.best)
         self._just_read.add(step)
-        return facts
-
-    def _with_metric(self, file: OpenCheckpoint) -> StepFacts:
-        """Build just the metric, as the rest of the metadata may need classes that have changed."""
-        metadata, resolver = file.document.metadata, Resolver(Walker(self._registry), file.document)
-        try:
-            with suppress(MissingKeyError):
-                stored, _ = select(
-                    Subtree(file.document.table, metadata), (self.policy.best,), KeyFinder(resolver)
-                )
-                metric = float(build_without_arrays(stored.root, resolver, keep_unknown=False))
-                if not math.isnan(metric):
-                    return StepFacts(metric=metric)
-        except (PytreeError, TypeError, ValueError):
-            return StepFacts(is_unreadable=True)
-        keys = shown_keys(metadata) if is_container(metadata) else []
-        return StepFacts(keys=tuple(brief(bare(key)) for key in keys))
+        return self._known[step]
 
     def _warn_of_no_metric(self) -> None:
         keys = dict.fromkeys(key for facts in self._known.values() for key in facts.keys)
         warn(
-            f"no step has a number under best={self.policy.best!r} in its metadata, so no step is "
-            f"deleted yet; the keys are: {listing(list(keys)) or 'none'}"
+            f"no step has a number under best={self.policy.best!r} in its metadata or its reports, "
+            f"so no step is deleted yet; the keys are: {joined(list(keys)) or 'none'}"
         )

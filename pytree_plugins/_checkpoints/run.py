@@ -1,13 +1,26 @@
-"""`Run`: the rules of a directory of numbered steps, for plain and sharded steps alike."""
+"""`RunDirectory`: the rules of a directory of numbered steps, for every form of step.
+
+A save has three phases:
+
+1. `StepSave.begin`, with the run locked, clears what failed saves have left, decides whether this
+   save is allowed and whether it is a rollback, and takes a lease on the step.
+2. The step's files are written, with the run unlocked. No reader sees them yet.
+3. `StepSave.commit`, with the run locked again, makes the step visible, and prunes old steps.
+
+So a save that fails in the second phase has changed nothing that a reader can see. `leases.py`
+explains the lock and the leases, and `deleting.py` explains what may be deleted.
+"""
 
 import errno
+import math
 from collections.abc import Callable, Mapping
-from types import EllipsisType
+from functools import partial
+from itertools import count
 from typing import Any
 
 from .._base.errors import StepExistsError
 from .._base.limits import Limits
-from .._base.signals import deferring
+from .._base.text import listing as joined
 from .._base.warn import warn
 from .._load.checkpoint import NoIndexError
 from .._load.options import LoadOptions, TreeOptions
@@ -15,9 +28,14 @@ from .._objects.trust import Trust
 from .._save.api import SaveOptions
 from .._storage.places import NamedPlace
 from .._trees.ordering import Omit
+from .deleting import clear_leftovers, clear_unfinished_folders
+from .facts import DAMAGE, FactReader
+from .leases import Writers, while_locked
+from .listing import Marker, RunListing, step_number
 from .policy import POLICY_NAME, Policy, implies_min, stored_policy
-from .retention import DAMAGE, Retention
-from .step_files import Contents, StepFiles, python_number, step_number
+from .reports import Report, add_report, checked_numbers
+from .retention import Retention
+from .rollback import Rollback
 
 
 class StepOptions(TreeOptions, total=False):
@@ -30,35 +48,30 @@ class StepOptions(TreeOptions, total=False):
     limits: Limits | None
 
 
-class Run:
-    """Decides what a save does to a directory, and which step a load gets.
+class RunDirectory:
+    """What one `Checkpoints` object knows of its run, and the calls that every form of step shares.
 
-    `Checkpoints` documents the arguments.
+    Args:
+        place: The directory.
+        policy: The caller's arguments for the fields of `Policy`, with `...` for those left out.
+        options: The defaults for each save and load.
 
     Attributes:
         save_options: The defaults for a save.
         load_options: The defaults for a load.
-        own_step: The step that was last saved or loaded through this object.
+        reader: Reads the facts of a step.
+        damaged: The steps in which a load has found damage.
     """
 
     def __init__(
-        self,
-        directory: NamedPlace,
-        keep: int | EllipsisType | None,
-        keep_every: int | EllipsisType | None,
-        best: str | EllipsisType | None,
-        mode: str | None,
-        options: Mapping[str, Any],
-        incremental: bool | None = None,
+        self, place: NamedPlace, policy: Mapping[str, Any], options: Mapping[str, Any]
     ) -> None:
-        self.files = StepFiles(directory)
-        given = {"keep": keep, "keep_every": keep_every, "best": best}
-        given["mode"] = ... if mode is None else mode
-        given["incremental"] = ... if incremental is None else incremental
-        self._given: dict[str, Any] = {k: v for k, v in given.items() if v is not ...}
-        Policy(**self._given)  # Checks them.
-        if isinstance(best, str) and mode is None and not implies_min(best):
-            self.current_policy()  # Ask for `mode=` now, not after hours of training.
+        self.place = place
+        self._given = {name: value for name, value in policy.items() if value is not ...}
+        given = Policy(**self._given)  # This checks them.
+        needs_mode = given.best is not None and not (given.mode or implies_min(given.best))
+        if needs_mode or (self._given.get("keep_best") and given.best is None):
+            self.current_policy()  # Ask for what is missing now, not after hours of training.
 
         options = dict(options)
         for name, keep_all in (("trust", Trust), ("types", tuple)):
@@ -71,129 +84,183 @@ class Run:
         if unknown := options.keys() - self.save_options.keys() - self.load_options.keys():
             raise TypeError(f"{sorted(unknown)} are not options of save or load")
 
-        self.own_step: int | None = None
-        self._resumed_from: int | None = None  # The step last loaded, until a save succeeds.
-        self._damaged: set[int] = set()
-        self._retention = self._new_retention(Policy())
+        self.reader = FactReader(options.get("limits"), options.get("registry"))
+        self.damaged: set[int] = set()
+        self._retention = Retention(Policy(), self.reader, self.damaged)
+        self._tickets = count()
+        self._saved: tuple[int, int | None] = (-1, None)  # The last save's ticket, and its step.
+        self._loaded: int | None = None  # The step last loaded, until another step is saved.
+
+    def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
+        """Return the stored policy, and that policy with the caller's arguments in it."""
+        stored = stored_policy(self.place) if listing.has_file(POLICY_NAME) else None
+        return stored, (stored or Policy()).updated(self._given)
 
     def current_policy(self) -> Policy:
-        """Return the directory's policy, with the caller's arguments in place of its own."""
-        return (stored_policy(self.files.directory) or Policy()).updated(self._given)
+        """Return the stored policy with the caller's arguments in it."""
+        return (stored_policy(self.place) or Policy()).updated(self._given)
 
-    def _new_retention(self, policy: Policy) -> Retention:
-        limits, registry = self.load_options.get("limits"), self.load_options.get("registry")
-        return Retention(policy, self._damaged, limits, registry)
-
-    @deferring
-    def begin_save(self, step: int, metadata: Any) -> Policy:
-        """Refuse a save, or make way for it: carry out a rollback, and store the policy."""
-        directory, contents = self.files.directory, self.files.contents()
-        stored = stored_policy(directory) if POLICY_NAME in contents.listing.files else None
-        policy = (stored or Policy(inherited=list(contents.steps))).updated(self._given)
-        _check_metric(metadata, policy.best)
-        if (rollback := self._rollback_for(step, contents)) is not None:
-            self._set_aside(rollback, contents)
-        else:
-            self.files.finish_setting_aside(contents.listing)
-        if policy != stored:
-            policy.store(directory)
+    def retention(self, policy: Policy) -> Retention:
+        """Return what applies a policy, which remembers the steps from one save to the next."""
         if policy != self._retention.policy:
-            self._retention = self._new_retention(policy)
-        self.own_step = step
-        return policy
+            self._retention = Retention(policy, self.reader, self.damaged)
+        return self._retention
 
-    def _rollback_for(self, step: int, contents: Contents) -> int | None:
-        """Return the step that a save rolls back to, if it does."""
-        highest = max(contents.steps, default=-1)
-        if step > highest or step in (self.own_step, self._resumed_from):
+    def change(self, action: Callable[[RunListing, Writers], object]) -> None:
+        """Lock the run, finish what dead writers have left undone, and call a function."""
+
+        def recover_and_act(writers: Writers) -> None:
+            listing = RunListing(self.place)
+            for marker in listing.markers:
+                Rollback(listing, marker, set(writers.busy.values()), self.reader.limits).finish()
+                listing = RunListing(self.place)
+            clear_leftovers(listing, writers, self.reader.limits)
+            action(listing, writers)
+
+        def make_room(writers: Writers) -> None:
+            clear_leftovers(RunListing(self.place), writers, self.reader.limits)
+
+        while_locked(self.place, recover_and_act, make_room)
+
+    def admit(self, listing: RunListing, writers: Writers, step: int) -> int | None:
+        """Refuse a save, or return the step that it rolls back to; `None` if it is no rollback."""
+        clear_unfinished_folders(listing, step, writers.busy.values())
+        highest, _ = next(listing.descending(), (-1, None))
+        if step > highest or step in (self._saved[1], self._loaded):
             return None
-        if self._resumed_from is not None and self._resumed_from < step:
-            return self._resumed_from
+        if self._loaded is not None and self._loaded < step:
+            return self._loaded
         raise StepExistsError(
-            f"cannot save step {step}, as {self.files.directory.name} already has step {highest}. "
+            f"cannot save step {step}, as {self.place.name} already has step {highest}. "
             f"To resume that run, call load() first. To set aside its steps from {step} on, call "
             f"rewind({step - 1}). For a new run, use another directory"
         )
 
-    def _set_aside(self, above: int, contents: Contents) -> None:
-        self.files.set_aside(above, contents)
-        self._damaged.difference_update([step for step in self._damaged if step > above])
+    def new_ticket(self) -> int:
+        """Return a number for a save, which is higher for a save that begins later."""
+        return next(self._tickets)
 
-    @deferring
+    def note_saved(self, step: int, ticket: int) -> None:
+        """Give this object the right to replace a step that it has saved."""
+        # A signal handler's save ends before the save that it interrupted, but is the later one.
+        self._saved = max(self._saved, (ticket, step))
+        if step != self._loaded:
+            self._loaded = None
+        self.damaged.discard(step)
+
+    def rollback(self, listing: RunListing, writers: Writers, above: int) -> Rollback:
+        """Set aside the steps above one, and return what can undo that. The run must be locked."""
+        marker = Marker(max(listing.set_aside_numbers(), default=0) + 1, above)
+        rollback = Rollback(listing, marker, set(writers.busy.values()), self.reader.limits)
+        rollback.carry_out()
+        return rollback
+
+    def forget_above(self, step: int) -> None:
+        """Forget the steps that have been set aside, as their numbers will be used again."""
+        self.damaged.difference_update([other for other in self.damaged if other > step])
+        self._retention = Retention(Policy(), self.reader, self.damaged)
+        if self._loaded is not None and self._loaded > step:
+            self._loaded = None
+        if self._saved[1] is not None and self._saved[1] > step:
+            self._saved = (self._saved[0], None)
+
     def rewind(self, step: int) -> None:
         """Set aside every step above one."""
-        step, contents = step_number(step, lowest=-1), self.files.contents()
-        if max(contents.steps, default=-1) > step:
-            self._set_aside(step, contents)
-        if self._resumed_from is not None and self._resumed_from > step:
-            self._resumed_from = None
+        step = step_number(step, lowest=-1)
 
-    @deferring
-    def end_save(self, step: int, *, is_folder: bool) -> None:
-        """Delete the steps that are no longer kept, now that one has been saved."""
-        self._resumed_from = None
-        self._damaged.discard(step)
-        contents = self.files.contents()
-        self.files.clear_leftovers(step, contents, is_folder=is_folder)
-        if step in contents.steps:  # Or else it went elsewhere, and has replaced nothing here.
-            if not is_folder:
-                contents.steps[step] = self.files.file(step)
-            for surplus in self._retention.surplus(contents.steps, step):
-                self.files.remove(surplus, contents.listing)
+        def set_aside(listing: RunListing, writers: Writers) -> None:
+            if _has_step_above(listing, step):
+                self.rollback(listing, writers, step)
+
+        if _has_step_above(RunListing(self.place), step):
+            self.change(set_aside)
+        self.forget_above(step)
+
+    def report(self, step: int, numbers: Any) -> None:
+        """Record numbers for a saved step."""
+        step, report = step_number(step), Report(checked_numbers(numbers), [])
+
+        def add(listing: RunListing, writers: Writers) -> None:
+            if listing.find(step) is None:
+                raise _no_such_step(listing, step)
+            add_report(listing, step, report)
+
+        if not any(self.place.listing()):  # Locking the run would create its directory.
+            raise _no_such_step(RunListing(self.place), step)
+        self.change(add)
+
+    def steps(self) -> list[int]:
+        """Return the saved steps in ascending order."""
+        return list(RunListing(self.place).steps())
 
     def best_step(self) -> int | None:
-        """Return the step with the best metric, if any has one."""
-        return self._new_retention(self.current_policy()).best_step(self.files.saved())
+        """Return the step with the best metric, if any step has a metric."""
+        retention = Retention(self.current_policy(), self.reader, self.damaged)
+        return retention.best_step(RunListing(self.place))
 
     def load(
-        self, saved: Callable[[], dict[int, Any]], step: Any, load: Callable[[Any], Any]
+        self, step: Any, load: Callable[[NamedPlace], Any], ask: Callable[[Callable[[], Any]], Any]
     ) -> tuple[int, Any]:
-        """Return a step, by default the latest undamaged, and what `load` makes of its place."""
-        step, places = None if step is None else step_number(step), saved()
-        while True:
-            try:
-                return self._load_from(places, step, load)
-            except OSError as error:
-                # Another process may have pruned the step, having saved a later one.
-                is_gone = (
-                    isinstance(error, FileNotFoundError | NoIndexError)
-                    or error.errno == errno.ESTALE
-                )
-                if not is_gone:
-                    raise
-                before, places = list(places), saved()
-                if list(places) == before:
-                    raise
+        """Return a step, by default the latest undamaged one, and what `load` makes of it.
 
-    def _load_from(
-        self, places: dict[int, Any], step: int | None, load: Callable[[Any], Any]
-    ) -> tuple[int, Any]:
-        steps, name = list(places), self.files.directory.name
-        if not steps or (step is not None and step not in steps):
-            raise FileNotFoundError(
-                f"{name} has no step {step}; it has {steps}"
-                if steps
-                else f"{name} holds no checkpoint"
-            )
-        candidates = list(steps) if step is None else [step]
+        `ask` calls a function and returns its result. For a sharded run, it calls the function in
+        one process and gives all the same result, so that all load the same step.
+        """
+        wanted = None if step is None else step_number(step)
+        found = ask(partial(self._step_to_load, wanted))
         while True:
-            candidate = candidates.pop()
+            number, name = found
             try:
-                tree = load(places[candidate])
-            except DAMAGE as error:
-                self._damaged.add(candidate)
-                if not candidates:
+                tree = load(self.place.child(name))
+            except (*DAMAGE, OSError) as error:
+                if not _may_be_pruned(error):
                     raise
-                warn(f"step {candidate} is damaged, so an earlier one is loaded: {error}")
+                if ask(partial(self._highest, number + 1)) != found:  # Pruned, since a later save.
+                    found = ask(partial(self._step_to_load, wanted))
+                    continue
+                if not isinstance(error, DAMAGE):
+                    raise
+                self.damaged.add(number)
+                if wanted is not None or (found := ask(partial(self._highest, number))) is None:
+                    raise
+                warn(f"step {number} is damaged, so an earlier one is loaded: {error}")
             else:
-                self._damaged.discard(candidate)  # It may have been restored from a copy.
-                self.own_step = self._resumed_from = candidate
-                return candidate, tree
+                self.damaged.discard(number)  # It may have been restored from a copy.
+                self._loaded = number
+                return number, tree
+
+    def _step_to_load(self, wanted: int | None) -> tuple[int, str]:
+        """Return the number and the name of the step `wanted`, or else of the highest step."""
+        listing = RunListing(self.place)
+        while True:
+            found = _highest_in(listing, math.inf if wanted is None else wanted + 1)
+            if found is not None and wanted in (None, found[0]):
+                return found
+            # Another process may have saved a step and pruned the listed ones meanwhile.
+            before, listing = listing, RunListing(self.place)
+            if before.numbers() == listing.numbers():
+                raise _no_such_step(listing, wanted)
+
+    def _highest(self, below: float) -> tuple[int, str] | None:
+        return _highest_in(RunListing(self.place), below)
 
 
-def _check_metric(metadata: Any, key: str | None) -> None:
-    if key is not None and isinstance(metadata, Mapping) and key in metadata:
-        try:
-            float(python_number(metadata[key]))
-        except (TypeError, ValueError):
-            raise TypeError(f"metadata[{key!r}] must be a number") from None
+def _highest_in(listing: RunListing, below: float) -> tuple[int, str] | None:
+    return next(((step, place.base_name) for step, place in listing.descending(below)), None)
+
+
+def _has_step_above(listing: RunListing, step: int) -> bool:
+    return next(listing.descending(), (-1, None))[0] > step
+
+
+def _may_be_pruned(error: Exception) -> bool:
+    """Tell whether a load could fail in this way because its step was deleted under it."""
+    is_stale = isinstance(error, OSError) and error.errno == errno.ESTALE  # As NFS says it.
+    return is_stale or isinstance(error, (*DAMAGE, FileNotFoundError, NoIndexError))
+
+
+def _no_such_step(listing: RunListing, step: int | None) -> FileNotFoundError:
+    name, steps = listing.run.name, list(map(str, listing.steps()))
+    if step is None or not steps:
+        return FileNotFoundError(f"{name} holds no checkpoint")
+    return FileNotFoundError(f"{name} has no step {step}; it has [{joined(steps)}]")

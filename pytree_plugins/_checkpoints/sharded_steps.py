@@ -1,23 +1,43 @@
 """`ShardedCheckpoints`: numbered steps, for a plugin that coordinates several processes."""
 
 import os
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import partial
 from types import EllipsisType
 from typing import Any, Literal, Unpack
 
 from .._base.signals import interruptible
-from .._storage.locations import named_place
-from .run import Run, StepOptions
-from .step_files import step_number
+from .._storage.locations import directory_place
+from .._storage.places import NamedPlace
+from .deleting import listed_files
+from .listing import step_folder, step_number
+from .run import RunDirectory, StepOptions
+from .step_save import StepSave
+
+_open_saves: "weakref.WeakKeyDictionary[StepSave, object]" = weakref.WeakKeyDictionary()
+"""The saves that this process leads, each with the identity of its step's folder."""
+
+
+def open_save_of(folder: NamedPlace) -> StepSave | None:
+    """Return the latest save of this process that is waiting to commit a step's folder.
+
+    A plugin is given only the folder's path, and makes its own `ShardedDirectory` of it. This is
+    how that object's `commit` finds the run that the folder belongs to.
+    """
+    identity = folder.identity()
+    saves = [save for save, of_folder in _open_saves.copy().items() if of_folder == identity]
+    return next((save for save in reversed(saves) if not save.is_committed), None)
 
 
 class ShardedCheckpoints(ABC):
-    """Keeps and finds sharded steps by the rules of `Checkpoints`, whose arguments it takes.
+    """Keeps and finds sharded steps by the rules of `Checkpoints`.
 
+    It takes the arguments of `Checkpoints`, except that `incremental` cannot be true.
     A subclass supplies `on_leader`, and builds its `save` and `load` on `save_with` and
-    `load_with`. Every process makes every call.
+    `load_with`. Every process makes every call, except `path` and `report`.
 
     Attributes:
         loaded_step: The step that the last load returned.
@@ -31,11 +51,20 @@ class ShardedCheckpoints(ABC):
         keep_every: int | EllipsisType | None = ...,
         best: str | EllipsisType | None = ...,
         mode: Literal["min", "max"] | None = None,
+        keep_best: int | EllipsisType | None = ...,
+        incremental: Literal[False] | None = None,
         storage_options: Mapping[str, Any] | None = None,
         **options: Unpack[StepOptions],
     ) -> None:
-        place = named_place(directory, storage_options)
-        self._run = Run(place, keep, keep_every, best, mode, options)
+        if incremental:
+            raise ValueError(
+                "sharded steps cannot be incremental: each process writes all its shards into one "
+                "file, so no array has a file of its own that a later step could link to. Leave "
+                "out incremental=, or save the frozen weights once, apart from the steps"
+            )
+        place = directory_place(directory, storage_options)
+        policy = {"keep": keep, "keep_every": keep_every, "best": best, "keep_best": keep_best}
+        self._run = RunDirectory(place, {**policy, "mode": ... if mode is None else mode}, options)
         self._access = {"storage_options": place.storage_options}
         self.loaded_step: int | None = None
 
@@ -45,7 +74,7 @@ class ShardedCheckpoints(ABC):
 
     def steps(self) -> list[int]:
         """List the saved steps in ascending order."""
-        return list(self._saved())
+        return list(self.on_leader(self._run.steps))
 
     def best_step(self) -> int | None:
         """Return the step with the best metric, or `None` if no step has one."""
@@ -54,7 +83,7 @@ class ShardedCheckpoints(ABC):
 
     def path(self, step: int) -> str:
         """Return the path or the URL of a step's directory. One process alone may ask."""
-        return self._run.files.folder(step_number(step)).current_location()
+        return step_folder(self._run.place, step_number(step)).current_location()
 
     @interruptible
     def rewind(self, step: int) -> None:
@@ -62,19 +91,44 @@ class ShardedCheckpoints(ABC):
         self.on_leader(partial(self._run.rewind, step))
 
     @interruptible
+    def report(self, step: int, numbers: Mapping[str, Any]) -> None:
+        """Record numbers for a step, as `Checkpoints.report` does. One process alone may call."""
+        self._run.report(step, numbers)
+
+    @interruptible
     def save_with(self, save: Callable[..., Any], step: int, **options: Any) -> Any:
         """Return `save(directory, tidy, **options)`, with the defaults added to the options.
 
-        Once the step is committed, `save` has one process call `tidy()`, which deletes old steps.
+        `save` has every process write its shards into `directory`. It then has the leader call
+        `ShardedDirectory.commit`, and after that `tidy()`, which ends the save. To go on in the
+        background, `save` returns a future. If `save` or that future fails, the step's new files
+        are deleted.
         """
         number, chosen = step_number(step), {**self._access, **self._run.save_options, **options}
+        step_save, folder = StepSave(self._run, number), step_folder(self._run.place, number)
 
-        def begin() -> None:  # Its result would be sent to every process.
-            self._run.begin_save(number, chosen.get("metadata"))
+        def begin() -> None:
+            step_save.begin(chosen.get("metadata"))
+            _open_saves[step_save] = folder.identity()
 
-        self.on_leader(begin)
-        tidy = partial(self._run.end_save, number, is_folder=True)
-        return save(self.path(number), tidy, **chosen)
+        def close(_: object = None) -> None:
+            _open_saves.pop(step_save, None)
+            step_save.close()
+
+        def tidy() -> None:
+            if step_save in _open_saves and not step_save.is_committed:
+                step_save.adopt(listed_files(folder, self._run.reader.limits) or set())
+            close()
+
+        try:
+            self.on_leader(begin)
+            result = save(self.path(number), tidy, **chosen)
+        except BaseException:
+            close()
+            raise
+        if isinstance(result, Future):
+            result.add_done_callback(close)
+        return result
 
     @interruptible
     def load_with(self, load: Callable[..., Any], step: int | None, **options: Any) -> Any:
@@ -83,18 +137,7 @@ class ShardedCheckpoints(ABC):
         If `load` fails in one process, it must raise the same class of error in all.
         """
         chosen = {**self._access, **self._run.load_options, **options}
-
-        def load_step(name: str) -> Any:
-            return load(self._run.files.directory.child(name).current_location(), **chosen)
-
-        self.loaded_step, result = self._run.load(self._saved, step, load_step)
+        self.loaded_step, result = self._run.load(
+            step, lambda place: load(place.current_location(), **chosen), self.on_leader
+        )
         return result
-
-    def _saved(self) -> dict[int, str]:
-        """Return the steps' names, as the leader sees them. Each process has its own way there."""
-
-        def names() -> dict[int, str]:
-            saved = self._run.files.saved()
-            return {step: os.path.basename(place.location) for step, place in saved.items()}
-
-        return dict(self.on_leader(names))

@@ -15,7 +15,7 @@ from .._base.keys import Part, keystr, where
 from .._base.placeholder import Placeholder
 from .._base.text import brief, printable
 from .._binaries import FORM
-from .._checkpoints.step_files import steps_in, unfinished_steps
+from .._checkpoints.listing import steps_in, unfinished_steps
 from .._convert import converting, exporting, importing, neutral
 from .._convert.contents import Contents
 from .._convert.libraries import ConversionError

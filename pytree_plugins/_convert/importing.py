@@ -7,7 +7,7 @@ from typing import Any
 from .._base.errors import ForeignFileError, PytreeError
 from .._base.limits import Limits
 from .._base.text import cause, listing
-from .._checkpoints.step_files import latest_step
+from .._checkpoints.listing import latest_step
 from .._load.checkpoint import open_checkpoint
 from .._storage.foreign import check_magic, sniff
 from .._storage.framing import INDEX_NAME, MOST_MARKER_BYTES

@@ -5,7 +5,7 @@ from typing import Any, Literal, Unpack
 
 from typing_extensions import Buffer
 
-from .._base.errors import MissingFileError
+from .._base.errors import CheckpointGoneError
 from .._base.limits import Limits
 from .._base.signals import interruptible
 from .._objects.trust import Trusted
@@ -99,14 +99,14 @@ def load(
     }
     request, last_tried = Request().changed(options), None
     while True:
-        with open_checkpoint(source, limits, storage_options) as file:
-            try:
+        file = open_checkpoint(source, limits, storage_options)
+        try:
+            with file:
                 return Pipeline(file, request).load()
-            except MissingFileError:
-                # A save into the directory may have just ended, and deleted the older files.
-                if file.checksum == last_tried:
-                    raise
-                last_tried = file.checksum
+        except CheckpointGoneError:  # A save has replaced the directory, so load the new index.
+            if file.checksum == last_tried:
+                raise
+            last_tried = file.checksum
 
 
 def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:

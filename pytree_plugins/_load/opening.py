@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from .._base.errors import CorruptFileError, FormatError, PytreeError
+from .._base.errors import (
+    CheckpointGoneError,
+    CorruptFileError,
+    FormatError,
+    MissingFileError,
+    PytreeError,
+)
 from .._base.keys import where
 from .._base.limits import Limits
 from .._base.locks import Lock
@@ -52,21 +58,38 @@ def name_the_file(error: PytreeError, place: Place) -> None:
 
 
 class _InUse:
-    """A block within which errors get the name of their file."""
+    """A block within which errors get the name of their file.
 
-    def __init__(self, place: Place) -> None:
-        self.place, self.is_closed = place, False
+    Attributes:
+        checksum: That of the file's document, once the document has been read.
+    """
+
+    def __init__(self, place: Place, limits: Limits) -> None:
+        self.place, self._limits, self.is_closed = place, limits, False
+        self.checksum: int | None = None
 
     def __enter__(self) -> None:
         if self.is_closed:
             raise ValueError(f"{self.place.name} has been closed")
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, MissingFileError) and not self._is_still_there():
+            raise CheckpointGoneError(
+                f"{self.place.name} was deleted or replaced after it was opened, and the files of "
+                "its arrays with it"
+            ) from None
         if isinstance(error, (CorruptFileError, FormatError)):
             name_the_file(error, self.place)
         if error is not None:
             with self.place.own_errors():
                 raise error
+
+    def _is_still_there(self) -> bool:
+        try:
+            with self.place.reading() as source, ExitStack() as stack:
+                return read_head(source, self._limits, stack)[0].seed == self.checksum
+        except FileNotFoundError:
+            return False
 
 
 class OpenFile:
@@ -89,7 +112,7 @@ class OpenFile:
     def __init__(
         self, place: Place, limits: Limits, *, random_access: bool, cache_bytes: int
     ) -> None:
-        self.limits, self.in_use = limits, _InUse(place)
+        self.limits, self.in_use = limits, _InUse(place, limits)
         with self.in_use, ExitStack() as stack:
             source = stack.enter_context(place.reading())
             if random_access:
@@ -101,7 +124,7 @@ class OpenFile:
             # At exit too, while the modules are still whole.
             self._close = weakref.finalize(self, stack.pop_all().close)
         self.size, self.is_stream = self._blocks.file_bytes, head.source.size is None
-        self.checksum = head.seed
+        self.checksum = self.in_use.checksum = head.seed
         self.uncompressed_size = (
             FileMap(head.end + head.saving, self._blocks.own_sizes).file_bytes
             if head.is_compressed

@@ -6,14 +6,14 @@ the small segments.
 
 import os
 from collections import defaultdict, deque
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import xxhash
 
-from .._base.errors import PytreeError
+from .._base.errors import CorruptFileError, MissingFileError, PytreeError
 from .._base.limits import past_limit
 from .._document.document import with_segment_files
 from .._storage import atomic
@@ -21,7 +21,7 @@ from .._storage.framing import INDEX_NAME, SEGMENT_FILES
 from .._storage.places import LocalPlace
 from .._storage.segment_files import Expansion, open_segment, segment_document
 from .._storage.settings import FileSettings
-from .._storage.writer import Progress, Segment
+from .._storage.writer import Commit, Progress, Segment
 from .encoding import Encoded
 
 SEGMENT_NAME = r"array-[0-9a-f]{16}-[0-9a-f]{16}\.pytree"
@@ -40,35 +40,46 @@ class Previous(NamedTuple):
 
 
 class IncrementalWriter:
-    """Writes one step. `previous` may be the very directory that is written, which stays whole."""
+    """Writes the files of one step. It deletes nothing, as other saves may use the same folder.
 
-    def __init__(self, folder: LocalPlace, previous: Previous | None, files: FileSettings) -> None:
-        self._folder, self._files = folder, files
+    `previous` may be the very directory that is written, which stays whole.
+
+    Attributes:
+        used: The names of the array files that the new index lists.
+        damaged: The names of the previous step's array files that were found damaged.
+    """
+
+    def __init__(self, folder: LocalPlace, previous: Previous | None) -> None:
+        self._folder = folder
         self._old_folder, old_names = previous or (folder, [])
         self._candidates: dict[str, deque[str]] = defaultdict(deque)
         for name in old_names:
             self._candidates[name.rpartition("-")[0]].append(name)
         self._scratch: list[bytearray] = []
+        self.used: set[str] = set()
+        self.damaged: set[str] = set()
 
-    def write(self, encoded: Encoded, progress: Progress | None) -> set[str]:
-        """Write the directory, and return the names of its files. A failure leaves it as it was."""
-        before = set(self._folder.listing().files)
-        names: list[str | None] = []
-        try:
-            self._store_large_segments(encoded.segments, names, progress)
-        except BaseException:
-            for name in set(self._folder.listing().files) - before:
-                self._folder.child(name).remove()
-            self._folder.remove_if_empty()
-            raise
-        self._write_index(encoded, names)
-        if progress is not None:
-            progress(*[_total(encoded.segments)] * 2)
-        return {INDEX_NAME, *filter(None, names)}
+    def write(
+        self, encoded: Encoded, files: FileSettings, progress: Progress | None, commit: Commit
+    ) -> None:
+        """Write the array files and then the index, which `commit` makes visible."""
+        self._files = files
+        self._folder.make_directory(fsync=files.fsync)
+        names = self._store_large_segments(encoded.segments, progress)
+        self.used.update(filter(None, names))
+
+        def report_and_commit(publish: Callable[[], object]) -> None:
+            if progress is not None:  # Before the commit, as the callback may raise.
+                progress(*[_total(encoded.segments)] * 2)
+            commit(publish)
+
+        self._write_index(encoded, names, report_and_commit)
 
     def _store_large_segments(
-        self, segments: list[Segment], names: list[str | None], progress: Progress | None
-    ) -> None:
+        self, segments: list[Segment], progress: Progress | None
+    ) -> list[str | None]:
+        """Return the name of each segment's file, or `None` for a segment that has no file."""
+        names: list[str | None] = []
         done, total, expansion = 0, _total(segments), Expansion(self._files.limits)
         for segment in segments:
             name = self._store(segment) if segment.size >= _OWN_FILE_FROM else None
@@ -78,8 +89,9 @@ class IncrementalWriter:
                 done += segment.size
                 if progress is not None:
                     progress(done, total)
+        return names
 
-    def _write_index(self, encoded: Encoded, names: list[str | None]) -> None:
+    def _write_index(self, encoded: Encoded, names: list[str | None], commit: Commit) -> None:
         document, segments, features, _ = encoded
         if any(names):
             document, features = with_segment_files(document, names), [*features, SEGMENT_FILES]
@@ -87,7 +99,9 @@ class IncrementalWriter:
             segments = [empty if name else own for name, own in zip(names, segments, strict=True)]
         if len(document) > (limits := self._files.limits).max_document_bytes:
             raise past_limit(limits, "max_document_bytes", f"the index has {len(document):,} bytes")
-        self._files.write(self._folder.child(INDEX_NAME), document, segments, features)
+        self._files.write(
+            self._folder.child(INDEX_NAME), document, segments, features, commit=commit
+        )
 
     def _store(self, segment: Segment) -> str:
         """Link or write a segment's file, and return its name."""
@@ -112,12 +126,15 @@ class IncrementalWriter:
 
     def _is_same(self, name: str, size: int, parts: list[memoryview]) -> bool:
         """Compare the old file's bytes, so that a new step never inherits damage."""
-        with (
-            suppress(PytreeError, OSError),
-            open_segment(self._old_folder, name, size, self._files.limits) as old,
-        ):
-            return old.is_compressed == self._files.compress and old.holds(0, parts, self._scratch)
-        return False
+        try:
+            with open_segment(self._old_folder, name, size, self._files.limits) as old:
+                is_alike = old.is_compressed == self._files.compress
+                return is_alike and old.holds(0, parts, self._scratch)
+        except (PytreeError, OSError) as error:
+            # A file may be missing only because another save has pruned its step.
+            if isinstance(error, CorruptFileError) and not isinstance(error, MissingFileError):
+                self.damaged.add(name)
+            return False
 
 
 def _total(segments: list[Segment]) -> int:

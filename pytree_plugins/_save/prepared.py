@@ -1,5 +1,6 @@
 """`PreparedSave`: a tree that has been encoded, and has yet to be written."""
 
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,12 +11,12 @@ from .._base.warn import warn
 from .._document.document import Document, parse
 from .._document.labels import paths_to
 from .._storage.memory import allocate
-from .._storage.places import LocalPlace, Place
+from .._storage.places import Place
 from .._storage.settings import FileSettings
-from .._storage.writer import Progress, Segment
+from .._storage.writer import Commit, Progress, Segment
 from .buffers import ArrayReadError
 from .encoding import encode
-from .incremental import IncrementalWriter, Previous
+from .incremental import IncrementalWriter
 from .problems import Problems
 
 
@@ -67,16 +68,15 @@ class PreparedSave:
                 segments.append(Segment(segment.size, partial(list, kept), planes=segment.planes))
         self._encoded = self._encoded._replace(segments=segments)
 
-    def write(self, place: Place) -> None:
+    def write(self, place: Place, commit: Commit = operator.call) -> None:
         """Write the file."""
         with self._array_paths_in_errors():
-            self._files.write(place, *self._encoded[:3], self._progress)
+            self._files.write(place, *self._encoded[:3], self._progress, commit)
 
-    def write_incrementally(self, folder: LocalPlace, previous: Previous | None) -> set[str]:
-        """Write a directory that shares files with an earlier one; return its files' names."""
+    def write_incrementally(self, writer: IncrementalWriter, commit: Commit) -> None:
+        """Write a directory that shares files with an earlier one."""
         with self._array_paths_in_errors():
-            writer = IncrementalWriter(folder, previous, self._files)
-            return writer.write(self._encoded, self._progress)
+            writer.write(self._encoded, self._files, self._progress, commit)
 
     @contextmanager
     def _array_paths_in_errors(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import BinaryIO
 
 from .permissions import check_writable, copy_permissions
-from .writer import Sink
+from .writer import Commit, Sink
 
 if sys.platform == "win32":
     from . import windows
@@ -31,6 +31,10 @@ _UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EINVAL)
 _folders_that_rename: deque[str] = deque(maxlen=64)
 
 
+class NotSyncedError(OSError):
+    """A file has replaced its target, but the folder that names it could not be synced."""
+
+
 def temp_name(name: str) -> str:
     """Return a fresh name for a file that will become `name`."""
     # Fifty characters leave room under the usual 255 bytes, in any encoding.
@@ -44,7 +48,7 @@ def target_of_temp(name: str) -> str | None:
 
 
 @contextmanager
-def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
+def replacing(path: str, size: int, *, fsync: bool, commit: Commit) -> Iterator[Sink]:
     """Take up to `size` bytes, which take the place of `path` if the block ends well."""
     try:
         old = os.stat(path)
@@ -59,6 +63,7 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
         # A FIFO or a device.
         with open(path, "ab" if inherited else "wb") as special:
             yield Sink(special.write)
+        commit(lambda: None)
         return
     if old is not None:
         check_writable(path, old)
@@ -78,10 +83,16 @@ def replacing(path: str, size: int, *, fsync: bool) -> Iterator[Sink]:
         if fsync:
             _sync(file.fileno())
         file.close()  # NFS and FUSE may report a failed write only now.
-        _rename_over(temp, path)
-    if fsync:
-        for changed in changed_folders:
-            _sync_folder(changed)
+        commit(partial(_publish, temp, path, changed_folders if fsync else []))
+
+
+def _publish(temp: str, path: str, folders_to_sync: list[str]) -> None:
+    _rename_over(temp, path)
+    try:
+        for folder in folders_to_sync:
+            _sync_folder(folder)
+    except OSError as error:
+        raise NotSyncedError(*error.args) from error
 
 
 def _rename_over(temp: str, path: str) -> None:
@@ -117,8 +128,20 @@ def remove(path: str, *, wait: bool) -> bool:
     return True
 
 
-def move(source: str, target: str) -> None:
-    """Move a file or a folder into another folder, durably. A relative link keeps its target."""
+def make_directory(path: str, *, fsync: bool) -> None:
+    """Create a folder and its missing parents. With `fsync`, they survive a power failure."""
+    _, *parents = _make_folders(path)
+    for parent in parents if fsync else ():
+        _sync_folder(parent)
+
+
+def rename(source: str, target: str) -> bool:
+    """Move a file or a folder durably, in one operation. A relative link keeps its destination.
+
+    Returns:
+        False for a folder that cannot be renamed. gcsfuse cannot rename any folder that has files,
+        and Windows cannot while a file in the folder is open.
+    """
     folder = os.path.dirname(target)
     changed_folders = [*_make_folders(folder), os.path.dirname(source)]
     if os.path.islink(source):
@@ -126,14 +149,32 @@ def move(source: str, target: str) -> None:
             destination = os.path.relpath(os.path.realpath(source), os.path.realpath(folder))
             os.symlink(destination, target)
         os.unlink(source)
-    elif sys.platform != "win32":
-        os.rename(source, target)
-    elif os.path.isdir(source):  # It cannot be renamed while a file in it is open.
-        for name in os.listdir(source):
-            move(os.path.join(source, name), os.path.join(target, name))
-        os.rmdir(source)
-    else:
+    elif os.path.isdir(source):
+        try:
+            os.rename(source, target)
+        except OSError:
+            return False
+    elif sys.platform == "win32":
         windows.patiently(partial(os.rename, source, target))
+    else:
+        os.rename(source, target)
+    for changed in changed_folders:
+        _sync_folder(changed)
+    return True
+
+
+def copy(source: str, target: str) -> None:
+    """Copy a file durably, as a hard link where that is possible. `target` is whole or absent."""
+    import shutil  # Slow to import, and only a rollback needs it.
+
+    changed_folders = _make_folders(os.path.dirname(target))
+    if not link(source, target, fsync=False):
+        with _temp_file(target, os.stat(source)) as (temp, file), open(source, "rb") as original:
+            shutil.copyfileobj(original, file)
+            file.flush()
+            _sync(file.fileno())
+            file.close()
+            _rename_over(temp, target)
     for changed in changed_folders:
         _sync_folder(changed)
 
@@ -145,10 +186,11 @@ def link(source: str, target: str, *, fsync: bool) -> bool:
             with open(source, "r+b" if sys.platform == "win32" else "rb") as file:
                 _sync(file.fileno())
         if source != target:
-            os.makedirs(os.path.dirname(target), exist_ok=True)
             os.link(source, target)
-    except FileExistsError:  # From a save that was killed. It may be a damaged copy by now.
-        return os.path.samefile(source, target)
+    except FileExistsError:  # Another save has linked it. It may be a damaged copy by now.
+        with suppress(FileNotFoundError):  # The source's step has been pruned meanwhile.
+            return os.path.samefile(source, target)
+        return False
     except OSError:  # It has no links, or the file has too many, or lies on another.
         return False
     return True

@@ -8,6 +8,7 @@ from itertools import takewhile
 from mmap import ALLOCATIONGRANULARITY
 from typing import NamedTuple, TypeAlias
 
+from .._base.errors import CorruptFileError
 from .._base.limits import Limits
 from .block_map import check_expansion
 from .decoders import CompressedDecoder, Doubt, PlainDecoder
@@ -94,7 +95,7 @@ class BlockReader:
         return Segments(windows, sorted(decoder.damaged(doubts)))
 
     def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
-        """Tell whether a segment is undamaged, and consists of just these bytes.
+        """Tell whether a segment consists of just these bytes. Raise if it is found damaged.
 
         `scratch` keeps a block of memory for each thread from call to call, as new pages are slow.
         """
@@ -119,7 +120,9 @@ class BlockReader:
         scratch += [bytearray(BLOCK_BYTES) for _ in range(threads - len(scratch))]
         blocks = takewhile(lambda _: not differs, self.map.blocks(segment))
         _serve(self._requests(blocks), compare, threads, None)
-        return not (differs or decoder.damaged(doubts))
+        if decoder.damaged(doubts):
+            raise CorruptFileError("a block fails its checksum")
+        return not differs
 
     def _map_segments(
         self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead

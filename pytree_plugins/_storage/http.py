@@ -1,6 +1,7 @@
 """Files on a web server: read by ranges if it has them, and otherwise in one pass."""
 
 import errno
+import operator
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, NoReturn, Self
 
 from .sources import READ_AHEAD_BYTES, FileObjectSource, RangeSource, Source
 from .urls import UrlPlace, http_error, without_secrets
+from .writer import Commit
 
 _MOST_SILENT_SECONDS = 300
 
@@ -49,7 +51,7 @@ class HttpPlace(UrlPlace):
         finally:
             response.close()
 
-    def writing(self, size: int, *, fsync: bool) -> NoReturn:
+    def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> NoReturn:
         """Refuse."""
         raise OSError(errno.EROFS, "HTTP URLs can only be read", self.name)
 

@@ -55,6 +55,15 @@ def named_place(location: Any, storage_options: Mapping[str, Any] | None) -> Nam
     return LocalPlace(name)
 
 
+def directory_place(location: Any, storage_options: Mapping[str, Any] | None) -> NamedPlace:
+    """Interpret the path or the URL of a directory."""
+    place = named_place(location, storage_options)
+    # gcsfs takes the end of `gs://bucket/run#1` for a version of the object `run`.
+    if not isinstance(place, LocalPlace) and re.search(r"#[0-9]+\Z", place.location):
+        return named_place(place.location + "/", place.storage_options)
+    return place
+
+
 def _is_universal_path(location: Any) -> bool:
     """Tell whether this is a `upath.UPath` that is not local, without importing that package."""
     return bool(getattr(location, "protocol", "")) and hasattr(location, "storage_options")

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import operator
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from . import atomic
 from .sources import MemorySource, Source, source_of
-from .writer import Sink
+from .writer import Commit, Sink
 
 _COPYING_FILES = (io.BytesIO, io.FileIO, io.BufferedWriter, io.BufferedRandom)
 
@@ -30,7 +31,9 @@ class Place:
         """Open the file."""
         raise NotImplementedError
 
-    def writing(self, size: int, *, fsync: bool) -> AbstractContextManager[Sink]:
+    def writing(
+        self, size: int, *, fsync: bool, commit: Commit = operator.call
+    ) -> AbstractContextManager[Sink]:
         """Give somewhere to write up to `size` bytes. They count once the block has ended well."""
         raise NotImplementedError
 
@@ -61,6 +64,11 @@ class NamedPlace(Place):
     storage_options: dict[str, Any] | None = None
     knows_directories = True
 
+    @property
+    def base_name(self) -> str:
+        """The name of this file or directory within its parent."""
+        return os.path.basename(self.location)
+
     def current_location(self) -> str:
         """Return a path or a URL that leads here now, though the working directory has changed."""
         return self.location
@@ -89,8 +97,19 @@ class NamedPlace(Place):
         """List this directory, which is empty if it does not exist."""
         raise NotImplementedError
 
-    def move_to(self, target: Self) -> None:
-        """Move this file or directory within its file system. If interrupted, call it again."""
+    def overwrite(self, data: bytes) -> None:
+        """Write a small file in the cheapest way, which need be neither atomic nor durable."""
+        self.write_bytes(data)
+
+    def make_directory(self, *, fsync: bool) -> None:
+        """Create this directory, if its store needs that before a file can be put in it."""
+
+    def rename_to(self, target: Self) -> bool:
+        """Move this file or directory in one operation, and return false if the store cannot."""
+        raise NotImplementedError
+
+    def copy_to(self, target: Self) -> None:
+        """Copy this file within its store. The copy is either whole or absent."""
         raise NotImplementedError
 
     def remove(self) -> None:
@@ -98,7 +117,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def remove_unless_in_use(self) -> bool:
-        """Do the same, and return true; but leave a file that Windows keeps for another program."""
+        """Delete the file, and return true; but leave one that is in use on Windows."""
         self.remove()
         return True
 
@@ -106,7 +125,8 @@ class NamedPlace(Place):
         """Delete this directory, unless something is left in it."""
 
     def remove_if_abandoned(self) -> None:
-        """Delete this temp file, if it is certain that its writer has died."""
+        """Delete this temp file, unless the store can tell that its writer is still alive."""
+        self.remove()
 
 
 class LocalPlace(NamedPlace):
@@ -145,9 +165,12 @@ class LocalPlace(NamedPlace):
             yield source_of(file)
 
     @contextmanager
-    def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
+    def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
         """Write a temp file, then rename it."""
-        with self.own_errors(), atomic.replacing(self.path, size, fsync=fsync) as sink:
+        with (
+            self.own_errors(),
+            atomic.replacing(self.path, size, fsync=fsync, commit=commit) as sink,
+        ):
             yield sink
 
     def identity(self) -> object:
@@ -186,9 +209,25 @@ class LocalPlace(NamedPlace):
                     listing.folders.append(entry.name)
         return listing
 
-    def move_to(self, target: Self) -> None:
-        """Rename it."""
-        atomic.move(self.path, target.path)
+    def overwrite(self, data: bytes) -> None:
+        """Write the file in place, with no temp file."""
+        with suppress(FileExistsError):
+            os.mkdir(os.path.dirname(self.path))
+        with open(self.path, "wb") as file:
+            file.write(data)
+
+    def make_directory(self, *, fsync: bool) -> None:
+        """Create the folder and its missing parents."""
+        with self.own_errors():
+            atomic.make_directory(self.path, fsync=fsync)
+
+    def rename_to(self, target: Self) -> bool:
+        """Rename the file or the folder."""
+        return atomic.rename(self.path, target.path)
+
+    def copy_to(self, target: Self) -> None:
+        """Make a hard link, or else a copy."""
+        atomic.copy(self.path, target.path)
 
     def remove_if_empty(self) -> None:
         """Leave it to the system to tell."""
@@ -219,13 +258,14 @@ class FileObjectPlace(Place):
         return nullcontext(source_of(self._file))
 
     @contextmanager
-    def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
+    def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
         """Write at the current position, and flush."""
         if isinstance(self._file, io.TextIOBase):
             raise TypeError("the target is open in text mode; open it with 'wb'")
         yield Sink(self._write)
         if hasattr(self._file, "flush"):
             self._file.flush()
+        commit(lambda: None)
 
     def _write(self, data: bytes | memoryview) -> None:
         # The writer uses its memory again, and an unknown kind of file might keep what it is given.

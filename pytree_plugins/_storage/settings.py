@@ -1,12 +1,13 @@
 """Write one file, compressed or not."""
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._base.limits import Limits
 from .compressing import CompressingWriter
 from .places import Place
-from .writer import FileWriter, Progress, Segment
+from .writer import Commit, FileWriter, Progress, Segment
 
 
 class FileSettings(NamedTuple):
@@ -23,9 +24,10 @@ class FileSettings(NamedTuple):
         segments: Sequence[Segment],
         features: Sequence[str],
         progress: Progress | None = None,
+        commit: Commit = operator.call,
     ) -> None:
         """Write a document and its segments."""
         parts = document, segments, features
         writer = CompressingWriter(*parts, self.limits) if self.compress else FileWriter(*parts)
-        with place.writing(writer.size, fsync=self.fsync) as sink:
+        with place.writing(writer.size, fsync=self.fsync, commit=commit) as sink:
             writer.write_to(sink, progress)

@@ -10,26 +10,46 @@ from typing import Any
 
 from .atomic import temp_name
 from .threads import Helper
-from .writer import Write
+from .writer import Commit, Write
 
 # These publish an upload only at its end. Others may truncate the old file when it is opened.
 _S3, _OTHER_OBJECT_STORES = {"s3", "s3a"}, {"gs", "gcs", "az", "abfs", "abfss"}
 _LEAST_PART_MIB = 8
+_S3FS_COPY_PART_MIB = 50
 _MOST_PARTS = 9000  # S3 takes 10,000 parts in one upload.
 _PARTS_AT_ONCE = 4
 _COPY_POLL_SECONDS = (0, 0.1, 1, 5, *[10] * 60)
 
 
-def replacing(filesystem: Any, path: str, size: int) -> AbstractContextManager[Write]:
+def replacing(
+    filesystem: Any, path: str, size: int, commit: Commit
+) -> AbstractContextManager[Write]:
     """Give a function to write `size` bytes with, which replace `path` if the block ends well."""
+    if not is_object_store(filesystem):
+        return _renaming(filesystem, path, commit)
+    if hasattr(filesystem, "split_path") and filesystem.split_path(path)[2]:
+        raise ValueError(
+            f"{path} names a version of an object, and a save would replace the object itself; "
+            "use a name that does not end in # and a number, or in a query"
+        )
+    upload = _uploading_to_s3 if _has_protocol(filesystem, _S3) else _uploading
+    return upload(filesystem, path, _part_bytes(size, _LEAST_PART_MIB), commit)
+
+
+def is_object_store(filesystem: Any) -> bool:
+    """Tell whether a file system is S3, Google Cloud Storage or Azure Blob Storage."""
+    return _has_protocol(filesystem, _S3 | _OTHER_OBJECT_STORES)
+
+
+def _has_protocol(filesystem: Any, names: set[str]) -> bool:
     protocols = filesystem.protocol
     protocols = [protocols] if isinstance(protocols, str) else protocols
-    part_bytes = max(_LEAST_PART_MIB, (size // _MOST_PARTS >> 20) + 1) << 20
-    if filesystem.async_impl and _S3.intersection(protocols):
-        return _uploading_to_s3(filesystem, path, part_bytes)
-    if filesystem.async_impl and _OTHER_OBJECT_STORES.intersection(protocols):
-        return _uploading(filesystem, path, part_bytes)
-    return _renaming(filesystem, path)
+    return bool(filesystem.async_impl and names.intersection(protocols))
+
+
+def _part_bytes(size: int, least_mib: int) -> int:
+    """Return a size for the parts of an object, such that S3 takes their number."""
+    return max(least_mib, (size // _MOST_PARTS >> 20) + 1) << 20
 
 
 def forget_listings(filesystem: Any, path: str) -> None:
@@ -65,7 +85,9 @@ def _in_pieces(size: int, send: Callable[[bytearray], object]) -> Iterator[Write
 
 
 @contextmanager
-def _uploading_to_s3(filesystem: Any, path: str, part_bytes: int) -> Iterator[Write]:
+def _uploading_to_s3(
+    filesystem: Any, path: str, part_bytes: int, commit: Commit
+) -> Iterator[Write]:
     """Make a multipart upload of our own, as s3fs's files send one part at a time."""
     bucket, key, _ = filesystem.split_path(path)
     upload = filesystem.call_s3("create_multipart_upload", Bucket=bucket, Key=key)["UploadId"]
@@ -93,7 +115,7 @@ def _uploading_to_s3(filesystem: Any, path: str, part_bytes: int) -> Iterator[Wr
             for helper in helpers:
                 if helper.pending:
                     helper.take()
-        call("complete_multipart_upload", MultipartUpload={"Parts": parts})
+        commit(partial(call, "complete_multipart_upload", MultipartUpload={"Parts": parts}))
     except BaseException:
         with suppress(Exception):
             call("abort_multipart_upload")
@@ -103,7 +125,7 @@ def _uploading_to_s3(filesystem: Any, path: str, part_bytes: int) -> Iterator[Wr
 
 
 @contextmanager
-def _uploading(filesystem: Any, path: str, part_bytes: int) -> Iterator[Write]:
+def _uploading(filesystem: Any, path: str, part_bytes: int, commit: Commit) -> Iterator[Write]:
     if _writes_in_place(filesystem, path):
         raise OSError(
             errno.ENOTSUP,
@@ -119,8 +141,7 @@ def _uploading(filesystem: Any, path: str, part_bytes: int) -> Iterator[Write]:
         # adlfs sends the parts of one write side by side. GCS takes only one request at a time.
         with _in_pieces(_PARTS_AT_ONCE * part_bytes, file.write) as write:
             yield write
-        file.close()
-        file.commit()
+        commit(lambda: (file.close(), file.commit()))
     except BaseException:
         with suppress(Exception):
             file.discard()
@@ -139,7 +160,7 @@ def _writes_in_place(filesystem: Any, path: str) -> bool:
 
 
 @contextmanager
-def _renaming(filesystem: Any, path: str) -> Iterator[Write]:
+def _renaming(filesystem: Any, path: str, commit: Commit) -> Iterator[Write]:
     folder, name = posixpath.split(path)
     # Some file systems take the source of a move, or what is to be deleted, for a pattern.
     temp = posixpath.join(folder, temp_name(name.translate(dict.fromkeys(b"*?[", "_"))))
@@ -147,27 +168,54 @@ def _renaming(filesystem: Any, path: str) -> Iterator[Write]:
     try:
         with filesystem.open(temp, "wb") as file:
             yield file.write
-        move(filesystem, temp, path)
+        commit(partial(move, filesystem, temp, path))
     except BaseException:
         with suppress(Exception):
             filesystem.rm_file(temp)
         raise
 
 
-def move(filesystem: Any, source: str, path: str) -> None:
-    """Move a file. Where that is a copy, the source is deleted only once the copy is whole."""
+def can_rename(filesystem: Any) -> bool:
+    """Tell whether a file system has a move of its own, which is more than a copy and a deletion.
+
+    fsspec's general move, and gcsfs's, take `[`, `*` and `?` in a folder's name for a pattern.
+    """
     from fsspec import AbstractFileSystem
     from fsspec.implementations.dirfs import DirFileSystem
 
     inner = filesystem.fs if isinstance(filesystem, DirFileSystem) else filesystem
+    has_own_move = getattr(inner.mv, "__func__", None) is not AbstractFileSystem.mv
+    return has_own_move and not is_object_store(inner)
+
+
+def copy(filesystem: Any, source: str, path: str) -> None:
+    """Copy a file within its store, and wait until the copy is whole."""
+    _make_parent(filesystem, path)
+    size, options = filesystem.size(source), {}
+    part_bytes = _part_bytes(size, _S3FS_COPY_PART_MIB)
+    if _has_protocol(filesystem, _S3) and part_bytes > _S3FS_COPY_PART_MIB << 20:
+        options["block"] = part_bytes  # s3fs's own parts would be too many, from 488 GiB on.
+    filesystem.cp_file(source, path, **options)
+    for seconds in _COPY_POLL_SECONDS:  # Azure may go on copying after it has answered.
+        time.sleep(seconds)
+        forget_listings(filesystem, path)
+        if filesystem.size(path) == size:
+            return
+    raise OSError(errno.EIO, f"the store has not finished copying {source}", path)
+
+
+def _make_parent(filesystem: Any, path: str) -> None:
     if not filesystem.async_impl:  # An object store would take this for a bucket to be made.
         filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-    if getattr(inner.mv, "__func__", None) is AbstractFileSystem.mv:
-        # That does the same, but takes `[`, `*` and `?` in a folder's name for a pattern.
-        filesystem.cp_file(source, path)
-        _wait_for_copy(filesystem, source, path)
+
+
+def move(filesystem: Any, source: str, path: str) -> None:
+    """Move a file. Where that takes a copy, the source is deleted only once the copy is whole."""
+    if not can_rename(filesystem):
+        copy(filesystem, source, path)
         filesystem.rm_file(source)
         return
+    _make_parent(filesystem, path)
     try:
         filesystem.mv(source, path)
     except OSError as error:
@@ -181,14 +229,3 @@ def move(filesystem: Any, source: str, path: str) -> None:
             "a new name, as pt.Checkpoints does, or delete the old file first",
             path,
         )
-
-
-def _wait_for_copy(filesystem: Any, source: str, copy: str) -> None:
-    """Wait until a copy has its source's size. Azure may go on copying after it has answered."""
-    size = filesystem.size(source)
-    for seconds in _COPY_POLL_SECONDS:
-        time.sleep(seconds)
-        forget_listings(filesystem, copy)
-        if filesystem.size(copy) == size:
-            return
-    raise OSError(errno.EIO, f"the store has not finished copying {source}", copy)

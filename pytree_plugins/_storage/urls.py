@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import operator
 import os
 import posixpath
 import re
@@ -9,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from http import HTTPStatus
-from itertools import chain
 from typing import Any, Self
 
 from .._base.errors import PytreeError
@@ -18,7 +18,7 @@ from .._base.text import cause
 from . import caches, uploads
 from .places import Listing, LocalPlace, NamedPlace
 from .sources import FileObjectSource, RangeSource, Source
-from .writer import Sink
+from .writer import Commit, Sink
 
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
@@ -129,10 +129,13 @@ class UrlPlace(NamedPlace):
             return bytes(self._store.cat_file(self._path))
 
     @contextmanager
-    def writing(self, size: int, *, fsync: bool) -> Iterator[Sink]:
+    def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
         """Upload the file, so that it replaces the old one only once it is whole."""
         try:
-            with self.own_errors(), uploads.replacing(self._store, self._path, size) as write:
+            with (
+                self.own_errors(),
+                uploads.replacing(self._store, self._path, size, commit) as write,
+            ):
                 yield Sink(write)
         finally:
             caches.evict(self.filesystem, self._path)
@@ -166,27 +169,35 @@ class UrlPlace(NamedPlace):
         listing = Listing([], [])
         with suppress(FileNotFoundError), self.own_errors():
             for entry in self._store.ls(self._path, detail=True):
+                if entry["name"].strip("/") == self._path.strip("/"):
+                    continue  # The directory's own placeholder, as gcsfuse and consoles make.
                 names = {"file": listing.files, "directory": listing.folders}.get(entry["type"], [])
                 names.append(posixpath.basename(entry["name"].rstrip("/")))
         return listing
 
-    def move_to(self, target: Self) -> None:
-        """Move each file by itself, as an object store has no directories to rename."""
-        if self.is_directory():
-            for name in chain(*self.listing()):
-                self.child(name).move_to(target.child(name))
-            self.remove_if_empty()
-            return
+    def rename_to(self, target: Self) -> bool:
+        """Rename the file or the directory, unless the store could only copy and delete it."""
+        if not uploads.can_rename(self._store):
+            return False
         with self.own_errors():
             uploads.move(self._store, self._path, target._path)
         for path in (self._path, target._path):
             caches.evict(self.filesystem, path)
+        return True
+
+    def copy_to(self, target: Self) -> None:
+        """Have the store copy the file, so that its bytes do not pass through this machine."""
+        with self.own_errors():
+            uploads.copy(self._store, self._path, target._path)
+        caches.evict(self.filesystem, target._path)
 
     def remove_if_empty(self) -> None:
-        """In an object store, it is gone with its last file."""
-        if not any(self.listing()):
-            with suppress(OSError):
-                if self._store.exists(self._path):
+        """Delete the directory. In an object store, that is at most a placeholder object."""
+        with suppress(OSError):
+            if not any(self.listing()) and self._store.exists(self._path):
+                if uploads.is_object_store(self._store):
+                    self._store.rm_file(self._path.rstrip("/") + "/")
+                else:
                     self._store.rmdir(self._path)
 
     def remove(self) -> None:

@@ -62,6 +62,21 @@ def _create_file() -> Any:
     return function
 
 
+def process_exists(pid: int) -> bool:
+    """Tell whether a process is running. On Windows, `os.kill(pid, 0)` would send it Ctrl-C."""
+    api = import_module("_winapi")  # What `subprocess` is built on.
+    try:
+        handle = api.OpenProcess(api.SYNCHRONIZE, False, pid)
+    except PermissionError:  # It is another user's.
+        return True
+    except OSError:
+        return False
+    try:
+        return bool(api.WaitForSingleObject(handle, 0) == api.WAIT_TIMEOUT)
+    finally:
+        api.CloseHandle(handle)
+
+
 def replace(new: str, path: str, aside: str) -> None:
     """Rename a file over another. If that one stays open, it first gets the name `aside`."""
     with suppress(PermissionError):

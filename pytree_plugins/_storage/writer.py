@@ -17,6 +17,13 @@ Progress: TypeAlias = Callable[[int, int], object]
 Write: TypeAlias = Callable[[bytes | memoryview], object]
 """Writes all of some bytes. Their memory may be used again once it returns."""
 
+Commit: TypeAlias = Callable[[Callable[[], object]], object]
+"""Is called once a file's bytes are written, with the function that makes the file visible.
+
+That function is a rename, or the end of an upload. A plain save passes `operator.call`. A run's
+directory passes a function that calls it while the run is locked.
+"""
+
 _THREADED_FROM = 4 << 20
 # Two blocks, with room for their frames. Linux then keeps much of the file in huge pages, which
 # are quicker to map, and the copy still stays in the processor's cache.

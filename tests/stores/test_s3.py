@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pytree_plugins as pt
-from rollbacks import check_rollback
+from rollbacks import check_racing_writers, check_rollback
 from servers import free_ports, program, running
 from support import assert_same, command, run_python
 
@@ -220,18 +220,48 @@ def test_a_rollback(s3, url):
     check_rollback(url, storage_options=s3)
 
 
-def test_a_rollback_whose_copy_fails_is_finished_by_the_next_save(s3, url, store, monkeypatch):
+def test_a_rollback_whose_copy_fails_leaves_the_run_as_it_was(s3, url, store, monkeypatch):
     steps = pt.Checkpoints(url, storage_options=s3)
     for step in (1, 2, 3):
         steps.save(step, step)
-    copy, allowed = store.cp_file, iter([True, False])
+    before, copy, allowed = store.find(url), store.cp_file, iter([True, False])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(store, "cp_file", lambda *paths: 1 / next(allowed) and copy(*paths))
         steps.rewind(1)
-    assert steps.steps() == [1]
-    steps.save(2, "new")
+    store.invalidate_cache()
+    assert (store.find(url), steps.steps()) == (before, [1, 2, 3])
+    steps.rewind(1)
     aside = pt.Checkpoints(f"{url}/set-aside-001", storage_options=s3)
-    assert (steps.load(), aside.load(2), aside.load(3)) == ("new", 2, 3)
+    assert (steps.load(), aside.load(2), aside.load(3)) == (1, 2, 3)
+
+
+def test_a_huge_step_is_copied_in_few_enough_parts(s3, url, store, monkeypatch):
+    """The step only claims to have 4 TiB, and s3fs's requests for its parts are counted."""
+    steps, ranges = pt.Checkpoints(url, storage_options=s3), []
+    steps.save(1, 1)
+    info, call, size = store._info, store._call_s3, 4 << 40
+
+    async def huge(path, *arguments, **options):
+        return {"size": size} if "step-" in path else await info(path, *arguments, **options)
+
+    async def count_parts(method, *arguments, **options):
+        if method == "upload_part_copy":
+            ranges.append(options["CopySourceRange"])
+            return {"CopyPartResult": {"ETag": ""}}
+        if "step-" not in options.get("Key", ""):
+            return await call(method, *arguments, **options)
+        return {"UploadId": ""}
+
+    monkeypatch.setattr(store, "_info", huge)
+    monkeypatch.setattr(store, "_call_s3", count_parts)
+    steps.rewind(0)
+    assert len(ranges) <= 10_000 and ranges[-1].endswith(f"-{size - 1}")
+
+
+def test_processes_that_race_for_every_step(s3, url, store):
+    check_racing_writers(url, storage_options=s3)
+    store.invalidate_cache()
+    assert len(store.find(url)) == 2  # The policy, and one step.
 
 
 def test_several_parts_are_sent_at_once(s3, url, store, monkeypatch):

@@ -61,19 +61,32 @@ def load(
 
 
 class Checkpoints(pt.ShardedCheckpoints):
-    """Numbered sharded checkpoints. It takes the arguments of `pt.Checkpoints`.
+    """Numbered sharded checkpoints. It takes `pt.Checkpoints`' arguments, but for `incremental`.
 
     Every process makes every call, and each call first waits for a background save.
     """
 
     def save(self, step: int, tree: Any, **options: Any) -> None:
         """Save a step, then delete those no longer kept. It takes the options of `save`."""
-        self.save_with(partial(_Save, tree, copies=False), step, **options).finish()
+
+        def save(directory: str, tidy: Callable[[], None], **chosen: Any) -> None:
+            _Save(tree, directory, tidy, False, **chosen).finish()
+
+        self.save_with(save, step, **options)
 
     def save_async(self, step: int, tree: Any, **options: Any) -> "futures.Future[None]":
-        """Do the same in the background, as `save_async` does."""
-        started: _Save = self.save_with(partial(_Save, tree, copies=True), step, **options)
-        return started.finish_in_background()
+        """Copy this process's shards, and save them as a step on another thread."""
+
+        def start(directory: str, tidy: Callable[[], None], **chosen: Any) -> Any:
+            return _Save(tree, directory, tidy, True, **chosen).finish_in_background()
+
+        future: futures.Future[None] = self.save_with(start, step, **options)
+        return future
+
+    def report(self, step: int, numbers: Mapping[str, Any]) -> None:
+        """Record numbers for a step, as `pt.Checkpoints` does. One process alone may call this."""
+        _QUEUE.wait()
+        super().report(step, numbers)
 
     def wait(self) -> None:
         """Wait for a background save, and raise its error unless that has been seen."""

@@ -11,7 +11,7 @@ from . import _calls
 
 
 class Checkpoints(pt.ShardedCheckpoints):
-    """Numbered sharded checkpoints. It takes the arguments of `pt.Checkpoints`.
+    """Numbered sharded checkpoints. It takes `pt.Checkpoints`' arguments, but for `incremental`.
 
     Every rank of `process_group`, by default all, makes every call.
     """

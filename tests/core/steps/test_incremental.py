@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,7 @@ def test_each_step_stands_alone(run, tmp_path):
 
 
 def test_a_rollback_keeps_both_histories(run, tmp_path):
+    run = pt.Checkpoints(tmp_path / "run")
     run.load(1)
     run.save(2, state(7))
     assert_same(run.load(), state(7))
@@ -121,8 +123,46 @@ def test_damage_is_found_and_not_inherited(run, damage):
     for read in (pt.load, pt.verify):
         with pytest.raises(pt.CorruptFileError):
             read(run.path(2))
-    run.save(3, state(3))
+    with warnings.catch_warnings(action="ignore"):  # The next test is about the warning.
+        run.save(3, state(3))
     assert_same(run.load(3), state(3))
+
+
+def test_the_steps_that_hold_a_damaged_file_no_longer_count(tmp_path):
+    def save(step, loss, **options):
+        pt.Checkpoints(tmp_path, **options).save(step, state(step), metadata={"loss": loss})
+        return pt.Checkpoints(tmp_path).steps(), pt.Checkpoints(tmp_path).best_step()
+
+    save(1, 0.1, best="loss", incremental=True)
+    save(2, 0.5)
+    file = array_files(pt.Checkpoints(tmp_path), 2)[0]
+    file.write_bytes(flipped(good := file.read_bytes(), BLOCK // 2))
+    with pytest.warns(UserWarning, match=rf"{file.name} is damaged.*: 1, 2$"):
+        assert save(3, 0.2) == ([1, 2, 3], 3)
+    assert save(4, 0.9, keep=1) == ([1, 3, 4], 3)  # Step 1 may yet be restored, and be the best.
+    (tmp_path / "step-00000001" / file.name).write_bytes(good)
+    assert save(5, 0.9) == ([1, 5], 1)
+
+
+@pytest.mark.parametrize("later_step", [2, 3])
+def test_a_reader_whose_step_is_gone_does_not_call_that_damage(run, tmp_path, later_step):
+    with pt.Reader(run.path(2)) as file:
+        lazy = file.array("large")
+        later = pt.Checkpoints(tmp_path / "run", keep=1)
+        later.load()
+        later.save(later_step, state(9))
+        for read in (lambda: lazy[...], file.load):
+            with pytest.raises(FileNotFoundError, match="deleted or replaced") as caught:
+                read()
+            assert not isinstance(caught.value, pt.CorruptFileError)
+
+
+@pytest.mark.posix
+def test_a_save_does_not_write_into_a_linked_step(run, tmp_path):
+    (tmp_path / "run/step-00000003").symlink_to(shutil.copytree(run.path(2), tmp_path / "base"))
+    run.load()
+    run.save(3, state(3))
+    assert_same([run.load(), pt.load(tmp_path / "base")], [state(3), state(2)])
 
 
 def test_without_links_the_arrays_are_written_again(run, monkeypatch):

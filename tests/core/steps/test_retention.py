@@ -98,12 +98,10 @@ def test_other_keys_need_a_mode(tmp_path, key):
         pt.Checkpoints(tmp_path, best=key)
 
 
-def test_steps_from_before_any_policy_stay_until_keep_is_given(tmp_path):
-    for step in (1, 2):
-        pt.save(step, pt.Checkpoints(tmp_path).path(step))
-    assert train(pt.Checkpoints(tmp_path), [0] * 4, first=3) == [1, 2, 4, 5, 6]
-    assert train(pt.Checkpoints(tmp_path), [0], first=7) == [1, 2, 5, 6, 7]
-    assert train(pt.Checkpoints(tmp_path, keep=2), [0], first=8) == [7, 8]
+def test_nothing_is_deleted_until_keep_is_given(tmp_path):
+    run = pt.Checkpoints(tmp_path, keep_every=2, best="acc", mode="max", keep_best=2)
+    assert train(run, [0] * 5) == [1, 2, 3, 4, 5]
+    assert train(pt.Checkpoints(tmp_path, keep=1), [0], first=6) == [1, 2, 4, 6]
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"keep": 0}', '{"keep_for_days": 3}'])
@@ -150,12 +148,13 @@ def test_what_is_kept_is_what_the_policy_says(losses, keep, every, reopens):
 def test_a_save_opens_as_many_files_however_many_are_kept(tmp_path, losses, policy):
     code = f"""
         opened = []
-        sys.addaudithook(lambda event, _: event == "open" and opened.append(event))
+        sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
         checkpoints = pt.Checkpoints(sys.argv[1], {policy}, best="loss", fsync=False)
         for step in range(1, 100):
             opened.clear()
             checkpoints.save(step, 0, metadata={{"loss": {losses}}})
-            assert step < 3 or len(opened) <= 10, (step, len(opened))
+            steps = [name for name in opened if str(name).endswith('.pytree')]
+            assert step < 3 or (len(steps) <= 6 and len(opened) <= 14), (step, opened)
         print(len(checkpoints.steps()))
     """
     assert int(run_python(code, tmp_path).stdout) >= 30
@@ -166,3 +165,56 @@ def test_options_may_be_iterators(tmp_path):
     for step in (1, 2):
         checkpoints.save(step, len)
     assert checkpoints.load(1) is checkpoints.load(2) is len
+
+
+@pytest.mark.parametrize("reopens", [False, True])
+def test_the_few_best_steps_are_kept(tmp_path, reopens):
+    run = pt.Checkpoints(tmp_path, keep=1, best="loss", keep_best=3)
+    for step, loss in enumerate([0.5, 0.1, 0.9, 0.3, 0.3, 0.8, 0.2, 0.7]):
+        run.save(step, step, metadata={"loss": loss})
+        run = pt.Checkpoints(tmp_path) if reopens else run
+    assert (run.steps(), run.best_step()) == ([1, 3, 6, 7], 1)
+    assert train(pt.Checkpoints(tmp_path, keep_best=None), [0.9], "loss", first=8) == [1, 8]
+
+
+@pytest.mark.parametrize("options", [{"keep_best": 2}, {"keep_best": 0, "best": "loss"}])
+def test_keep_best_needs_a_key_and_a_count(tmp_path, options):
+    with pytest.raises(ValueError, match="keep_best"):
+        pt.Checkpoints(tmp_path, keep=1, **options)
+
+
+def test_a_new_process_searches_many_milestones_a_few_at_a_time(tmp_path):
+    losses = [0.1, *[0.5] * 120, 0.2]
+    for step, loss in zip([*range(0, 242, 2), 243], losses, strict=True):
+        pt.save(0, tmp_path / f"step-{step:08d}.pytree", metadata={"loss": loss}, fsync=False)
+    run = pt.Checkpoints(tmp_path, keep=1, keep_every=2, best="loss", fsync=False)
+    assert 243 in train(run, [0.9], "loss", first=244)  # Only step 0 beats it.
+    assert 243 not in train(run, [0.9] * 2, "loss", first=245)
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+@pytest.mark.parametrize("incremental", [False, True])
+@pytest.mark.parametrize(
+    "policy", ["", "keep=3, keep_every=1", "keep=3, keep_every=1, best='loss'"]
+)
+def test_a_first_save_and_a_load_among_many_steps_open_few(tmp_path, policy, incremental):
+    code = f"""
+        import os
+        os.chdir(sys.argv[1])
+        run = pt.Checkpoints(sys.argv[1], incremental={incremental}, {policy})
+        run.save(0, 0, metadata={{"loss": 1}})
+        for step in range(1, 2000):
+            if {incremental}:
+                os.mkdir(folder := f"step-{{step:08d}}")
+                os.link(f"step-00000000/index.pytree", f"{{folder}}/index.pytree")
+            else:
+                os.link("step-00000000.pytree", f"step-{{step:08d}}.pytree")
+        events = []
+        sys.addaudithook(lambda event, _: event in ("open", "os.scandir") and events.append(event))
+        run = pt.Checkpoints(sys.argv[1])
+        run.load()
+        run.save(2000, 0, metadata={{"loss": 1}})
+        print(len(events))
+    """
+    assert int(run_python(code, tmp_path).stdout) < 60

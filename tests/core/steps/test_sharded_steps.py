@@ -4,6 +4,7 @@ import contextlib
 import gc
 import io
 import itertools
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 import forge
 import pytree_plugins as pt
-from support import assert_same, flipped
+from support import assert_same, flipped, run_python
 
 
 def write(directory, value, metadata=None, **options):
@@ -216,3 +217,34 @@ def test_an_invalid_copy(copy):
     assert len(pt.loads(file(["f", 0])).rank_copies) == 1
     with pytest.raises(pt.CorruptFileError):
         pt.loads(file(copy))
+
+
+def test_sharded_steps_are_never_incremental(tmp_path):
+    with pytest.raises(ValueError, match="sharded steps cannot be incremental"):
+        Alone(tmp_path, incremental=True)
+    Alone(tmp_path, incremental=False).save(1)
+
+
+@pytest.mark.parametrize("in_the_background", [False, True])
+def test_a_failed_sharded_save_leaves_no_file(tmp_path, in_the_background):
+    def save(directory, tidy, **options):
+        pt.ShardedDirectory(directory).write_shards(0, {0: np.ones(1)})
+        return future if in_the_background else 1 / 0
+
+    future = Future()
+    with contextlib.suppress(ZeroDivisionError):
+        Alone(tmp_path).save_with(save, 1)
+    assert bool(list(tmp_path.iterdir())) == in_the_background
+    future.set_exception(OSError())
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_coordinator_may_commit_in_another_process(tmp_path):
+    def save(directory, tidy, **options):
+        run_python("pt.ShardedDirectory(sys.argv[1]).commit('theirs')", directory)
+        tidy()
+
+    steps = Alone(tmp_path, keep=1)
+    steps.save(1)
+    steps.save_with(save, 2)
+    assert (steps.steps(), steps.load_with(pt.load, None)) == ([2], "theirs")

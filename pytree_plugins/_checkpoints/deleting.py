@@ -1,0 +1,117 @@
+"""Every deletion in a run's directory. The run is locked during each.
+
+No writer deletes files because its save has failed, or because it has replaced a step. It only
+gives up its lease, and `clear_step` then deletes whatever the step's index does not list. The same
+function clears up after a writer that was killed. It never runs for a step that has a live lease,
+so the files of a save under way are safe, though no index lists them yet.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from .._base.errors import PytreeError
+from .._base.limits import Limits
+from .._load.checkpoint import open_checkpoint
+from .._storage.atomic import target_of_temp
+from .._storage.framing import INDEX_NAME
+from .._storage.places import NamedPlace
+from .array_files import array_files_of, remove_array_files
+from .leases import Lease, Writers
+from .listing import MARKER, REPORT, STEP_FILE, RunListing, step_file, step_folder
+from .policy import POLICY_NAME
+from .reports import remove_reports
+
+
+def clear_leftovers(listing: RunListing, writers: Writers, limits: Limits | None) -> None:
+    """Delete what the saves that failed or were killed have left.
+
+    What cannot be deleted now keeps its abandoned lease, so a later save tries again.
+    """
+    busy = set(writers.busy.values())
+    for step, lease in writers.abandoned:
+        with suppress(Exception):
+            if step not in busy:  # Or else the save that is under way clears the step when it ends.
+                clear_step(listing, step, limits)
+            lease.remove()
+    for name in listing.hidden_files():
+        target = target_of_temp(name) or ""
+        if (of_step := re.fullmatch(STEP_FILE, target)) is not None:
+            is_leftover = int(of_step[1]) not in busy
+        else:  # These files are written only while the run is locked, so by nobody else now.
+            is_leftover = target == POLICY_NAME or bool(re.fullmatch(f"{MARKER}|{REPORT}", target))
+        if is_leftover:
+            with suppress(Exception):
+                listing.run.child(name).remove_if_abandoned()
+
+
+def clear_unfinished_folders(listing: RunListing, up_to: int, busy: Iterable[int]) -> None:
+    """Clear the highest folders that have no index and no lease, as far down as the first step.
+
+    Release 0.2.0 left such folders when it was killed, and a power failure can lose a lease.
+    """
+    for step in sorted(listing.folder_steps.difference(busy), reverse=True):
+        if step <= up_to:
+            if INDEX_NAME in step_folder(listing.run, step).listing().files:
+                return
+            with suppress(Exception):
+                clear_step(listing, step, None)
+
+
+def clear_step(
+    listing: RunListing, step: int, limits: Limits | None, listed: set[str] | None = None
+) -> None:
+    """Delete the files of a step that are no part of it. The step must have no live lease.
+
+    Args:
+        listing: The run.
+        step: The step, which need not exist.
+        limits: For reading the step's index.
+        listed: The array files that the index lists, if the caller has just written the index.
+    """
+    folder = step_folder(listing.run, step)
+    names = folder.listing().files if step in listing.folder_steps else []
+    if INDEX_NAME in names and step in listing.file_steps:
+        step_file(listing.run, step).remove_unless_in_use()  # The folder has replaced this file.
+    if step in listing.folder_steps and not folder.is_link():  # A link leads to others' files.
+        if listed is None:
+            listed = listed_files(folder, limits) if INDEX_NAME in names else set()
+        if listed is not None:
+            remove_array_files(folder, set(names) - listed)
+        if INDEX_NAME not in names:
+            folder.remove_if_empty()
+    if INDEX_NAME not in names and step not in listing.file_steps:
+        remove_reports(listing.run, listing.reports.pop(step, ()))
+
+
+def listed_files(folder: NamedPlace, limits: Limits | None) -> set[str] | None:
+    """Return the array files that a step's index lists, or `None` if the index is unreadable."""
+    with suppress(PytreeError), open_checkpoint(folder, limits) as index:
+        return array_files_of(index.document)
+    return None
+
+
+def remove_index(folder: NamedPlace) -> None:
+    """Make a folder cease to be a step, in one operation. A link is deleted, not followed."""
+    (folder if folder.is_link() else folder.child(INDEX_NAME)).remove()
+
+
+def prune_step(listing: RunListing, step: int) -> None:
+    """Delete a step. One that another program holds open on Windows is left for a later save."""
+    folder = step_folder(listing.run, step)
+    if step in listing.file_steps:
+        if not step_file(listing.run, step).remove_unless_in_use():
+            return
+        listing.file_steps.remove(step)
+    if step not in listing.folder_steps:
+        return clear_step(listing, step, None)
+    # A folder takes many deletions. After a kill, the lease has the next save finish them first.
+    lease = Lease(listing.run, step)
+    try:
+        with suppress(Exception):  # The disk may be full, and then needs this deletion the most.
+            lease.take()
+        if (folder if folder.is_link() else folder.child(INDEX_NAME)).remove_unless_in_use():
+            clear_step(listing, step, None)
+        lease.release()
+    finally:
+        lease.abandon()

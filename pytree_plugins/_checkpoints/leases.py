@@ -1,0 +1,243 @@
+"""Leases: small files by which the writers of a run tell each other what they are doing.
+
+A lease is a file in the run's folder `.pytree-leases`. Its name says what is leased and by which
+process. The run has two kinds:
+
+- A lease on a *step* says that its holder is adding or deleting files of that step. Nobody else
+  deletes a file of that step meanwhile. If the holder dies, its lease shows where it left files.
+- A lease on the *run* is the run's lock. It is held briefly, for each change that others can see.
+
+Leases need only that a store can create, list and delete files. So they work alike on disks, on
+mounts that have no file locks, and in object stores.
+
+A lease is *abandoned* if its process has ended. Only that process's own machine can see this at
+once, so a holder also renews its lease every few seconds, and a lease that is not renewed expires.
+"""
+
+import _thread
+import errno
+import os
+import platform
+import re
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from queue import Empty, SimpleQueue
+from typing import NamedTuple, TypeAlias
+
+import xxhash
+
+from .._base.signals import deferring
+from .._storage.places import NamedPlace
+
+_FOLDER_NAME = ".pytree-leases"
+_NAME = re.compile(
+    r"(?:run|step-(?P<step>[0-9]+))\.(?P<nanoseconds>[0-9]+)"
+    r"\.(?P<machine>[0-9a-f]{16})\.(?P<pid>[1-9][0-9]{0,8})\.[0-9a-f]{8}"
+)
+_RENEWAL_SECONDS = 10.0
+# Long enough for a few failed renewals, and for clocks that differ by a minute.
+_EXPIRY_SECONDS = 120.0
+_LONGEST_PAUSE_SECONDS = 0.25
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+_held: "weakref.WeakValueDictionary[str, Lease]" = weakref.WeakValueDictionary()
+"""This process's leases, by name. A lease that nothing refers to any more is abandoned."""
+
+
+class Lease:
+    """One lease of this process, on a step, or with `step=None` on the whole run."""
+
+    def __init__(self, run: NamedPlace, step: int | None) -> None:
+        subject = "run" if step is None else f"step-{step}"
+        self._pid, self.thread = os.getpid(), threading.get_ident()
+        self.name = f"{subject}.{time.time_ns()}.{_machine()}.{self._pid}.{os.urandom(4).hex()}"
+        self._file = run.child(_FOLDER_NAME).child(self.name)
+        self._ended: SimpleQueue[object] = SimpleQueue()
+
+    def take(self) -> None:
+        """Create the lease's file, and keep renewing it."""
+        _held[self.name] = self
+        try:
+            self._file.overwrite(_now())
+        except FileNotFoundError:  # Another writer has just deleted the empty folder.
+            if not self._file.parent().parent().is_directory():
+                raise
+            return self.take()
+        with suppress(RuntimeError):  # The interpreter is exiting, and starts no more threads.
+            freed = weakref.ref(self, self._ended.put)
+            _thread.start_new_thread(_renew, (self._file, self._ended, freed))
+
+    def abandon(self) -> bool:
+        """Give the lease up, but leave its file, so that the step's leftovers will be cleared.
+
+        Returns:
+            Whether the lease was held until now.
+        """
+        self._ended.put(None)
+        return _held.pop(self.name, None) is not None
+
+    def release(self) -> None:
+        """Give the lease up, and delete its file. This may be called more than once."""
+        if self.name in _held and os.getpid() == self._pid:
+            # If the file stays, other processes honour the lease until it expires. So try twice.
+            for _ in range(2):
+                with suppress(Exception):
+                    self._file.remove()
+                    break
+            self.abandon()
+
+
+def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
+    """Write the time into a lease's file until the lease ends. `freed` ends a forgotten lease."""
+    while True:
+        with suppress(Empty):
+            ended.get(timeout=_RENEWAL_SECONDS)
+            return
+        with suppress(Exception):
+            file.overwrite(_now())
+            if not ended.empty():  # The lease ended meanwhile, and its file must not come back.
+                file.remove()
+
+
+class Writers(NamedTuple):
+    """What the leases said when the run was locked.
+
+    Attributes:
+        busy: The step of each live lease, by the lease's name.
+        abandoned: The step and the file of each abandoned lease on a step.
+    """
+
+    busy: dict[str, int]
+    abandoned: list[tuple[int, NamedPlace]]
+
+
+Action: TypeAlias = Callable[[Writers], object]
+
+
+def while_locked(run: NamedPlace, action: Action, make_room: Action) -> None:
+    """Call `action` while no other thread, process or signal handler changes the run.
+
+    This is Lamport's one-bit algorithm. A writer takes a lease on the run, and then lists the
+    leases. If it finds no other lease on the run, it has the lock: of two writers, at least one
+    sees the other. If they see each other, the later one withdraws, and tries again afterwards.
+
+    A disk may be too full even for the lock's file. `make_room` is then called without the lock,
+    to delete what dead writers have left, which is safe as no save can begin on such a disk.
+    """
+    run.make_directory(fsync=True)
+    pause = _Pause()
+    while not _try_locked(run, action, make_room):
+        while _read_leases(run)[0]:
+            pause()
+
+
+@deferring  # A signal handler that saves could otherwise wait for the lock of its own thread.
+def _try_locked(run: NamedPlace, action: Action, make_room: Action) -> bool:
+    lock, pause = Lease(run, None), _Pause()
+    try:
+        try:
+            if not _take(lock, run, make_room):
+                return False
+            while True:
+                rivals, writers = _read_leases(run)
+                if not rivals:
+                    action(writers)
+                    return True
+                if min(rivals) < lock.name:
+                    return False
+                pause()
+        finally:
+            lock.release()
+    finally:
+        lock.release()  # Again, as Ctrl-C may have struck during the first call.
+        with suppress(Exception):
+            run.child(_FOLDER_NAME).remove_if_empty()
+
+
+def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
+    """Take a lease on the run. Return false if that must wait for another writer to make room."""
+    try:
+        lock.take()
+    except OSError as error:
+        if error.errno not in _DISK_FULL:
+            raise
+        rivals, writers = _read_leases(run)
+        if rivals:
+            return False
+        make_room(writers)
+        lock.take()
+    return True
+
+
+def _read_leases(run: NamedPlace) -> tuple[list[str], Writers]:
+    """Return the names of the other live leases on the run, and what the leases on steps say."""
+    folder, rivals, writers = run.child(_FOLDER_NAME), [], Writers({}, [])
+    for parts in filter(None, map(_NAME.fullmatch, folder.listing().files)):
+        name, step = parts[0], parts["step"]
+        if _is_abandoned(parts, folder.child(name)):
+            if step is not None:
+                writers.abandoned.append((int(step), folder.child(name)))
+            else:
+                with suppress(Exception):
+                    folder.child(name).remove()
+        elif step is not None:
+            writers.busy[name] = int(step)
+        elif getattr(_held.get(name), "thread", None) != threading.get_ident():
+            rivals.append(name)
+    return rivals, writers
+
+
+def _is_abandoned(parts: re.Match[str], file: NamedPlace) -> bool:
+    if parts["machine"] == _machine():
+        if int(parts["pid"]) == os.getpid():
+            return parts[0] not in _held
+        if not _process_exists(int(parts["pid"])):
+            return True
+    if time.time() - int(parts["nanoseconds"]) / 1e9 < _EXPIRY_SECONDS:
+        return False
+    for _ in range(2):  # The file is empty for an instant during a renewal, so look twice.
+        with suppress(FileNotFoundError, ValueError):
+            return time.time() - float(file.read_bytes()) >= _EXPIRY_SECONDS
+        time.sleep(_LONGEST_PAUSE_SECONDS)
+    return True
+
+
+def _now() -> bytes:
+    return f"{time.time()}\n".encode()
+
+
+@cache
+def _machine() -> str:
+    """Return a text that is equal in two processes only if they see the same process ids."""
+    facts = [platform.node()]
+    # Two Linux containers, or two clones of a virtual machine, may have the same host name.
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
+        facts += [boot.read(), os.readlink("/proc/self/ns/pid")]
+    return xxhash.xxh3_64_hexdigest(ascii(facts).encode())
+
+
+def _process_exists(pid: int) -> bool:
+    if sys.platform == "win32":
+        from .._storage.windows import process_exists
+
+        return process_exists(pid)
+    try:
+        os.kill(pid, 0)  # Signal 0 is not sent: the call only checks that it could be.
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+class _Pause:
+    """Sleeps a little longer at each call."""
+
+    _seconds = 0.001
+
+    def __call__(self) -> None:
+        time.sleep(self._seconds)
+        self._seconds = min(2 * self._seconds, _LONGEST_PAUSE_SECONDS)
