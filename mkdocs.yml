@@ -50,6 +50,7 @@ nav:
       - scale.md
   - Saving and loading:
       - checkpoints.md
+      - runs.md
       - types.md
       - objects.md
       - command.md

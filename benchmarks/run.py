@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import editing
+import long_runs
 import races
 import scaling
 from timing import OURS
@@ -78,7 +79,7 @@ def in_a_folder(parent, group, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    others = {"scaling": scaling.table, "editing": editing.table}
+    others = {"scaling": scaling.table, "editing": editing.table, "long_runs": long_runs.table}
     groups = [*races.GROUPS, *others]
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     parser.add_argument("--rounds", type=int, default=9)

@@ -14,7 +14,7 @@ from .policy import Policy
 _CHECKED_AT_EACH_SAVE = 2
 # To learn whether an old step is still among the best, a save reads at most this many of the steps
 # that the policy keeps anyway. The old step stays meanwhile, and later saves go on with the search.
-_MOST_SEARCHED_AT_EACH_SAVE = 50
+_MOST_SEARCHED_AT_EACH_SAVE = 20
 
 
 class Retention:

@@ -12,6 +12,7 @@ PAGES = [
     "README.md",
     "docs/trainers.md",
     "docs/large.md",
+    "docs/runs.md",
     *(
         f"docs/{name}.md"
         for name in ("checkpoints", "migrating", "objects", "recipes", "safety", "trees", "types")

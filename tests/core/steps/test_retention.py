@@ -184,8 +184,8 @@ def test_keep_best_needs_a_key_and_a_count(tmp_path, options):
 
 
 def test_a_new_process_searches_many_milestones_a_few_at_a_time(tmp_path):
-    losses = [0.1, *[0.5] * 120, 0.2]
-    for step, loss in zip([*range(0, 242, 2), 243], losses, strict=True):
+    losses = [0.1, *[0.5] * 50, 0.2]
+    for step, loss in zip([*range(0, 102, 2), 243], losses, strict=True):
         pt.save(0, tmp_path / f"step-{step:08d}.pytree", metadata={"loss": loss}, fsync=False)
     run = pt.Checkpoints(tmp_path, keep=1, keep_every=2, best="loss", fsync=False)
     assert 243 in train(run, [0.9], "loss", first=244)  # Only step 0 beats it.
