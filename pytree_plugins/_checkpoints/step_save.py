@@ -64,7 +64,7 @@ class StepSave:
 
     def close(self) -> None:
         """End the save. If it has stopped early, delete the files that it has left."""
-        if self._lease is not None and self._lease.abandon() and self._sync_error is None:
+        if self._lease is not None and self._lease.abandon():
             with suppress(Exception):  # The next save tries again.
                 self._run.change(lambda listing, writers: None)
 
@@ -184,8 +184,6 @@ class StepSave:
         """Delete what the new step has replaced, and the steps that are no longer kept."""
         assert self._lease is not None
         self._drop_outdated_reports(listing)
-        if self._sync_error is not None:  # After a power failure, the old files may be needed.
-            raise OSError(f"the directory could not be synced ({self._sync_error})")
         writers.busy.pop(self._lease.name, None)
         busy, limits = set(writers.busy.values()), self._run.reader.limits
         if self.step not in busy:  # Or else the last save of this step to end clears it.
@@ -193,6 +191,8 @@ class StepSave:
         self._lease.release()
         if damaged_files:
             _report_damage(listing, damaged_files)
+        if self._sync_error is not None:  # After a power failure, the old steps may be needed.
+            raise OSError(f"the directory could not be synced ({self._sync_error})")
         with ExitStack() as deletions:  # A step that cannot be deleted does not protect the others.
             for step in reversed(self._run.retention(policy).surplus(listing, self.step)):
                 if step not in busy:
