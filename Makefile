@@ -12,7 +12,7 @@ PURE := PYTREE_PLUGINS_PURE=1
 IS_COMPILED := from pytree_plugins._binaries import FORM; exit(FORM != "compiled")
 
 .PHONY: compile demo test test-core test-large test-runs test-javascript test-fallback test-lowest test-lowest-jax \
-	test-newer test-windows lint docs format bench fuzz
+	test-newer test-windows lint docs review format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
@@ -69,6 +69,9 @@ docs: .venv-docs/ready
 	sed 's|](docs/|](|g' README.md >build/manual/index.md
 	for page in CHANGELOG.md CONTRIBUTING.md; do sed 's|](docs/|](|g' $$page >build/manual/$$page; done
 	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" zensical build --clean --strict
+
+review: .venv/ready
+	$(BIN)/python tools/review/propose.py $(REVIEW_OPTIONS)
 
 format: .venv/ready
 	$(BIN)/ruff format .

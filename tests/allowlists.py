@@ -1,5 +1,6 @@
 """What the tests of the plugins' allowlists share."""
 
+import importlib
 import io
 import pkgutil
 from importlib.metadata import version
@@ -9,22 +10,16 @@ import pytest
 import pytree_plugins as pt
 from support import ROOT, run_python
 
-_COVERED = """
-from pytree_plugins_{}._allowlist import ALLOWLIST
-print(*ALLOWLIST.covered(), sep="\\n")
-"""
-
 
 def assert_covers_what_was_reviewed(package, distribution):
-    """Compare a list with `covered.txt`, whose first line names the release that was read.
-
-    After an upgrade, read the hooks of each new name before adding it to that file.
-    """
-    release, *reviewed = (ROOT / f"tests/{package}_plugin/covered.txt").read_text().splitlines()
-    assert release in (ROOT / "requirements/test.txt").read_text(), "review the new release"
+    """Check that a shipped list was reviewed for the pinned release, and that it lacks nothing."""
+    release = importlib.import_module(f"pytree_plugins_{package}._reviewed").RELEASE
+    assert release in (ROOT / "requirements/test.txt").read_text(), "run `make review`"
     if release != f"{distribution}=={version(distribution).partition('+')[0]}":
         pytest.skip(f"the list was reviewed for {release}")
-    assert run_python(_COVERED.format(package)).stdout.split() == reviewed
+    code = "import propose; propose.compare(sys.argv[1], write=False)"
+    output = run_python(code, package, path=[ROOT / "tools/review"]).stdout
+    assert output.endswith("0 to review, 0 no longer proposed\n"), output
 
 
 def assert_needs_its_exact_name(dotted):

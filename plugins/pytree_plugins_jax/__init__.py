@@ -6,10 +6,10 @@ import pytree_plugins as pt
 
 pt.require_version(jax, "0.8")  # Before the modules that rely on it.
 
-from . import _arrays, _nodes, _values
+from . import _arrays, _nodes, _placement, _values
 from ._export import export_nodes
 
 __all__ = ["TYPES", "export_nodes"]
 
-TYPES: list[pt.Declaration] = [*_arrays.TYPES, *_values.TYPES, *_nodes.TYPES]
+TYPES: list[pt.Declaration] = [*_arrays.TYPES, *_values.TYPES, *_nodes.TYPES, *_placement.TYPES]
 """The plugin's declarations."""

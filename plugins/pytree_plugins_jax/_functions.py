@@ -4,6 +4,7 @@ A context is a dict. It has one of these forms:
 
 - `{"aux": ...}`, JAX's auxiliary data. `"names"` lists the children if they are attributes,
   `"static"` a dataclass's other fields, and `"keys"` the keys of a mapping's children.
+  An nnx variable also has `"placement"`: see `_placement.py`.
 - `{"aux_of_keys": "tuple"}` or `"list"`, for a mapping whose auxiliary data is just its keys.
 - `{"fields": ..., "unset": ...}` for a record given to `register_static`.
 - `{"object": ...}` for any other such object, which takes trust or a template to load.
@@ -18,6 +19,7 @@ import pytree_plugins as pt
 
 from . import _internals, _levels
 from ._levels import Pairs
+from ._placement import Placement, placement_of, with_placement
 
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "list": list}
 _CONTEXT = {
@@ -26,6 +28,7 @@ _CONTEXT = {
     "fields": dict[str, object] | None,
     "keys": list | None,
     "aux_of_keys": str | None,
+    "placement": Placement | None,
 }
 
 
@@ -65,6 +68,8 @@ class _Node:
         if aux is value and not pairs:
             return [], self._static_context(value)
         context = {"aux": aux}
+        if (placement := placement_of(self.cls, aux)) is not None:
+            context["placement"] = placement
         if (names := _names(pairs)) is not None:
             if names:
                 context["names"] = names
@@ -103,7 +108,9 @@ class _Node:
                 f"{self.cls.__qualname__} was saved with the static fields {static!r:.200}, which "
                 f"its unflatten function takes by position; now it has {self._other_fields(names)}"
             )
-        value = _internals.unflatten(self.cls, context["aux"], children)
+        aux, placement = context["aux"], context.get("placement")
+        aux = aux if placement is None else with_placement(aux, placement)
+        value = _internals.unflatten(self.cls, aux, children)
         if not names or type(value) is not self.cls:
             return value
         now = _names(_levels.flatten(value)[0])
@@ -111,7 +118,7 @@ class _Node:
             return value
         if sorted(now) == sorted(names):
             stored = dict(zip(names, children, strict=True))
-            return _internals.unflatten(self.cls, context["aux"], [stored[name] for name in now])
+            return _internals.unflatten(self.cls, aux, [stored[name] for name in now])
         # Children may also come and go with their values, as when a `None` is left out.
         if any(name not in now and not hasattr(value, name) for name in names) or (
             set(now) - set(names)

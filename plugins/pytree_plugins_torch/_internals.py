@@ -10,6 +10,11 @@ from torch.utils import _pytree
 import pytree_plugins as pt
 
 
+def is_skipping_data() -> bool:
+    """Tell whether this thread is within `torch.serialization.skip_data()`."""
+    return bool(torch.serialization._serialization_tls.skip_data)
+
+
 def coo_members(tensor: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Return a COO tensor's indices and values. The public getters need it coalesced."""
     return tensor._indices(), tensor._values()

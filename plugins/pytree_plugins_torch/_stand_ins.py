@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from typing import Any
 
 import torch
@@ -11,14 +12,15 @@ from torch.serialization import save as torch_save
 
 import pytree_plugins as pt
 
+from ._internals import is_skipping_data
 from ._map_location import MapLocation
 from ._options import Options
 
 _MARKER = b"\x94\xaepytree-plugins"
-_NO_UNPICKLING = (
-    "Within pytree_plugins_torch.patched, weights_only=False has no effect. Allow the file's "
-    "classes with torch.serialization.safe_globals, or convert it with "
-    "`pytree-plugins convert SOURCE TARGET`."
+_REFUSED = (
+    "This file is a pickle that torch's restricted loader refuses{}, and within "
+    "pytree_plugins_torch.patched no other loader is used. Allow the file's classes with "
+    "torch.serialization.safe_globals, or convert it with `pytree-plugins convert SOURCE TARGET`."
 )
 
 
@@ -37,6 +39,11 @@ def save(
     if is_storage and not _use_new_zipfile_serialization and hasattr(f, "write"):
         # `pickle.dumps(tensor)` makes this call, and its reader may be outside any block.
         torch_save(obj, f, pickle_module, pickle_protocol, _use_new_zipfile_serialization=False)
+    elif is_skipping_data():
+        raise pt.UnsupportedTypeError(
+            "torch.serialization.skip_data() asks for a file without the tensors' bytes, which "
+            "this format cannot hold; call torch.save outside pytree_plugins_torch.patched"
+        )
     else:
         pt.save(obj, f, **options.saving)
 
@@ -63,8 +70,9 @@ def load(
     try:
         return torch_load(f, map_location, weights_only=True, mmap=mmap, **pickle_load_args)  # type: ignore[arg-type]
     except pickle.UnpicklingError as error:
-        error.add_note(_NO_UNPICKLING)  # torch's message advises weights_only=False.
-        raise
+        # torch's own message advises weights_only=False, so only its cause is kept.
+        found = re.search(r"WeightsUnpickler error: *\s*(.*?)(\. |\n|$)", str(error))
+        raise pickle.UnpicklingError(_REFUSED.format(f" ({found[1]})" if found else "")) from None
 
 
 def _is_for_torch(source: Any) -> bool:

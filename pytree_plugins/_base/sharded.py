@@ -28,6 +28,7 @@ class ShardedArray:
 
     If the array differs between the processes that saved it, as a random state does, `rank_copies`
     has one shard for each of them, with all of its array; and `shards` is the first one's.
+    `load` then gives a dict `{rank: array}`.
     """
 
     dtype: str

@@ -8,7 +8,7 @@ from .._base.keys import KeyPath
 from .._base.limits import DEFAULT_LIMITS
 from .._document.arrays import Buffers
 from .._document.document import Document
-from .._document.entries import stored_at
+from .._document.entries import numbers_of, stored_at
 from .._document.table import Table
 from .._load.adapt.describing import describe
 from .._load.adapt.keys import KeyFinder
@@ -18,6 +18,7 @@ from .._load.build import build
 from .._load.resolve.planning import plan
 from .._load.resolve.resolver import Resolver
 from .._load.subtree import Subtree, value_of
+from .._load.trial import trial_of
 from .._trees.nodes import Walker
 
 
@@ -59,8 +60,13 @@ class Match:
         ]
         self.mismatches, self.missing, self.extra = report.differences, report.missing, report.extra
         root = self._plan.tree.root
-        trial = value_of(root, build(self._plan, ()))
-        self.result = state if self.mismatches or root.number in self._into else trial
+        if not (self.mismatches or root.number in self._into):
+            self.result = value_of(root, build(self._plan, ()))
+            return
+        self.result, tried = state, self._plan
+        if (trial := trial_of(tried, numbers_of([root]), {})) is not None:
+            tried = plan(trial.tree, matcher.resolver, roots=trial.roots, keep_unknown=True)
+        build(tried, ())  # A plugin or a hook that fails must do so before the state changes.
 
     def apply(self) -> None:
         """Put the index's values that are not arrays into the state."""

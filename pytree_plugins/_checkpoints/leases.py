@@ -73,23 +73,39 @@ class Lease:
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def abandon(self) -> bool:
-        """Give the lease up, but leave its file, so that the step's leftovers will be cleared.
+        """Give the lease up, but leave a file, so that the step's leftovers will be cleared.
 
         Returns:
             Whether the lease was held until now.
         """
-        self._ended.put(None)
-        return _held.pop(self.name, None) is not None
+        if not self._is_held():
+            return False
+        try:
+            # This process lives on, so only a lease that is dated 1970 is abandoned for all to see.
+            with suppress(Exception):
+                subject, _, rest = self.name.split(".", 2)
+                self._file.parent().child(f"{subject}.0.{rest}").overwrite(b"0\n")
+                self._file.remove()
+        finally:
+            self._end()
+        return True
 
     def release(self) -> None:
         """Give the lease up, and delete its file. This may be called more than once."""
-        if self.name in _held and os.getpid() == self._pid:
+        if self._is_held():
             # If the file stays, other processes honour the lease until it expires. So try twice.
             for _ in range(2):
                 with suppress(Exception):
                     self._file.remove()
                     break
-            self.abandon()
+            self._end()
+
+    def _is_held(self) -> bool:
+        return self.name in _held and os.getpid() == self._pid  # A forked child holds none.
+
+    def _end(self) -> None:
+        _held.pop(self.name, None)
+        self._ended.put(None)
 
 
 def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:

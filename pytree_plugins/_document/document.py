@@ -1,6 +1,6 @@
 """A file's document, parsed and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -29,6 +29,10 @@ class Document(NamedTuple):
         table: The entries. The arrays come first, in the order of the file.
         limits: Those that it is within.
         segment_files: For each segment that lies in a file of its own, the name of that.
+        callables: The names of the types that, by the writer's account, a load must trust because
+            a trusted object's code could call their values. Only `inspect` goes by this.
+        may_name_an_address: Whether `array_interface__` occurs anywhere in the document. If it
+            does not, a load can skip a search of the tree.
     """
 
     table: Table
@@ -39,6 +43,8 @@ class Document(NamedTuple):
     array_count: int
     limits: Limits
     segment_files: Mapping[int, str] = MappingProxyType({})
+    callables: Sequence[str] = ()
+    may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
         """Return an array's segment, and the start and the end of its bytes in there."""
@@ -49,7 +55,8 @@ class Document(NamedTuple):
 def parse(data: bytes | bytearray, limits: Limits) -> Document:
     """Parse a document, or raise the library's own error for whatever is wrong with it."""
     try:
-        return _parse(unpack(data, limits), limits)
+        document = _parse(unpack(data, limits), limits)
+        return document._replace(may_name_an_address=may_name_an_address(data))
     except MemoryError:
         raise LimitError("the file's document needs more memory than there is") from None
     except (TypeError, ValueError, LookupError, OverflowError, AttributeError) as error:
@@ -57,6 +64,11 @@ def parse(data: bytes | bytearray, limits: Limits) -> Document:
             raise
         what = error if type(error) is ValueError else f"its document is malformed ({error!r})"
         raise invalid(str(what)[:300]) from error
+
+
+def may_name_an_address(document: bytes | bytearray) -> bool:
+    """Tell whether a packed document mentions `__array_interface__`, or CUDA's form of it."""
+    return b"array_interface__" in document
 
 
 def _parse(fields: Any, limits: Limits) -> Document:
@@ -72,7 +84,9 @@ def _parse(fields: Any, limits: Limits) -> Document:
     tree, metadata = parser.read(as_list(fields["entries"]), [fields["tree"], fields["metadata"]])
     require(not entries_in(metadata, ARRAY, BYTES), "the metadata holds an array")
     files = _segment_files(fields, len(buffers.segment_sizes))
-    return Document(table, tree, metadata, types, buffers, array_count, limits, files)
+    callables = as_list(fields.get("callables", []))
+    require({stored.label for stored in types}.issuperset(callables), "a callable has no type")
+    return Document(table, tree, metadata, types, buffers, array_count, limits, files, callables)
 
 
 def _segment_files(fields: dict[str, Any], segments: int) -> dict[int, str]:

@@ -6,9 +6,11 @@ from typing import Any
 from .._base.keys import bare
 from .._base.limits import Limits
 from .._base.locks import cached_property
+from .._base.placeholder import StoredType
 from .._base.scalars import BUILTIN_OF_NAME
 from .._base.signals import interruptible
 from .._base.text import brief
+from .._document import graph
 from .._document.entries import entries_in, kind_of
 from .._document.labels import paths_to, preview, shown_keys
 from .._document.wire import DICT, OMITTED
@@ -17,14 +19,20 @@ from .._load.checkpoint import open_checkpoint
 from .._load.opening import OpenFile
 from .._load.options import Request
 from .._load.resolve.resolver import Resolver
-from .._objects.object_types import exact_names, is_by_trust, needs_of
+from .._objects.object_types import exact_names, is_by_trust, name_in, needs_of
 from .._objects.trust import Trust, Trusted
 from .._storage.locations import Location
 from .._trees.core_types import CORE_CLASS_OF_NAME
 from .._trees.nodes import Walker
+from .._trust.callables import callables_given_to_code
+from .._types.classes import imported_class
 from .._types.registry import Registry
 from . import rendering
 from .outline import Item, outline
+
+
+def _imported_class(stored: StoredType) -> type | None:
+    return None if stored.qualname is None else imported_class(*name_in(stored))
 
 
 class Summary:
@@ -64,7 +72,13 @@ class Summary:
     @cached_property
     def needs_trust(self) -> list[str]:
         """The exact dotted names that a load has to trust. `trust=` takes this list."""
-        return exact_names(need for stored in self._document.types for need in needs_of(stored))
+        document = self._document
+        names = exact_names(need for stored in document.types for need in needs_of(stored))
+        # Without plugins, only the writer's list can tell that a declared type is callable. But a
+        # file may lack that list or lie in it, so add all that can be told here.
+        everything = graph.stretches(document.table, bytearray(b"\1") * len(document.table.runs))
+        found = callables_given_to_code(document.table, everything, _imported_class, is_by_trust)
+        return sorted({*names, *document.callables, *(stored.label for stored in found)})
 
     @cached_property
     def placeholders(self) -> list[tuple[tuple[Any, ...], str]]:

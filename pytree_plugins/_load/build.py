@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any, Final
 
 from .._base.errors import PytreeError, invalid
@@ -12,6 +13,7 @@ from .._document.entries import Entry
 from .._document.graph import check_every
 from .._document.scheduling import MAKE, STAGES, Cycle
 from .._document.table import NO_REF, Run, Shape
+from .._objects.names import namespace_of
 from .._trust.resolving import NamedValue
 from .._types.rebuilding import is_argument, named_children
 from .construct import Constructor, check_distinct, equal_keys, set_attributes, unhashable_key
@@ -226,9 +228,11 @@ class _Builder:
         for value in values:
             if isinstance(value, Placeholder):
                 return True
-            if isinstance(value, (list, tuple, dict)) and id(value) not in seen:
+            if id(value) not in seen and not isinstance(value, (type, ModuleType)):
                 seen.add(id(value))
-                values.extend([*value, *value.values()] if isinstance(value, dict) else value)
+                if isinstance(value, (list, tuple, dict)):
+                    values.extend([*value, *value.values()] if isinstance(value, dict) else value)
+                values.extend(namespace_of(value).values())
         return False
 
     def build_cycle(self, tasks: Cycle) -> None:

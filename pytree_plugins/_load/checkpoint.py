@@ -13,6 +13,7 @@ from .._storage.framing import INDEX_NAME
 from .._storage.locations import place_of
 from .._storage.places import NamedPlace, Place
 from .opening import OpenFile
+from .rank_copies import with_dicts_of_ranks
 from .shards import ShardFiles
 
 _CACHE_BYTES = 32 << 20
@@ -35,6 +36,8 @@ class OpenCheckpoint(OpenFile):
     ) -> None:
         super().__init__(place, limits, random_access=reusable, cache_bytes=_CACHE_BYTES)
         self.shards = None if directory is None else ShardFiles(directory, limits)
+        if directory is not None:
+            self.document = with_dicts_of_ranks(self.document, sharded_arrays_in(self.document))
         self.key_indexes: dict[int, dict[Any, int]] = {}
 
     def is_index_alone(self) -> bool:

@@ -11,7 +11,7 @@ from .._base.errors import PytreeError, StructureError, from_plugin
 from .._base.geometry import c_strides
 from .._base.keys import KeyPath, where
 from .._base.text import class_name
-from .._document.entries import Entry, add_entry, array_of
+from .._document.entries import Entry, add_entry, array_of, numbers_of
 from .._document.layouts import AnyArray, ArrayLayout, StoredArray, StoredShards
 from .._document.table import Shape
 from .._document.wire import ARRAY
@@ -29,24 +29,38 @@ from .build import build
 from .checkpoint import OpenCheckpoint
 from .options import Request
 from .pipeline import Pipeline
+from .progress import ProgressReporter
 from .resolve.conversions import Target
+from .resolve.planning import Plan
+from .resolve.resolver import Resolver
 from .subtree import Subtree, value_of
+from .trial import Copy, Trial, trial_of
 
 
 class _Fill(NamedTuple):
     """One of the state's arrays.
 
     Attributes:
+        given: The array itself.
+        stored: The file's entry for the array.
         copy_in: Copies a loaded array into it.
         source: The stored array; or for one that is not dense, the loaded value.
         memory: Where it lies, if it is dense.
     """
 
     path: KeyPath
+    given: Any
+    stored: Entry
     copy_in: Callable[[Any], object]
     target: Target
     source: Any
     memory: Array | None
+
+    @property
+    def holds_objects(self) -> bool:
+        """Whether the array's elements are Python objects, as with NumPy's dtype `object`."""
+        dtype = getattr(self.given, "dtype", None)
+        return self.memory is None and getattr(dtype, "hasobject", False)
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
@@ -61,20 +75,44 @@ def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
     if not report.lines:
         _check_overlaps([one for one in fills if one.memory is not None], tree, pipeline, report)
     report.raise_or_warn()
-    planned = pipeline.plan(result, matcher.resolver)
+    # An array of objects may hold a container that the state holds too, so it is built with the
+    # rest of the state, and only then copied in.
+    of_objects = [one for one in fills if one.holds_objects]
+    fills = [one for one in fills if not one.holds_objects]
+    roots = numbers_of([result.root, *(one.stored for one in of_objects)])
+    planned = pipeline.plan(result, matcher.resolver, roots=roots)
     check_borrowed(matcher.borrowed, pipeline.build_aside, walker)
     other_arrays = list(read_arrays(file, planned, request, pipeline.reporter))
-    build(planned, other_arrays)  # A trial on new containers, as a plugin or a hook may fail.
+    copies = {id(f.given): Copy(f.source, f.target) for f in fills if f.memory is not None}
+    _try(planned, trial_of(planned, roots, copies), other_arrays, pipeline, matcher.resolver)
     try:
         for one, value in _loaded(fills, tree, pipeline):
             _copy_in(one, value)
             del value  # Before the next is read.
+        built = build(planned, other_arrays, matcher.into)
+        for one in of_objects:
+            _copy_in(one, built[one.stored.number])
     except PytreeError as error:
-        error.add_note("Some of the state's arrays may have been filled by now.")
+        error.add_note("Some of the state may have been filled by now.")
         raise
-    built = build(planned, other_arrays, matcher.into)
     pipeline.reporter.finish()
     return value_of(planned.tree.root, built)
+
+
+def _try(
+    planned: Plan,
+    trial: Trial | None,
+    arrays: list[tuple[int, Any]],
+    pipeline: Pipeline,
+    resolver: Resolver,
+) -> None:
+    """Build the tree on new containers, so that a plugin or a hook that fails changes nothing."""
+    if trial is not None:
+        planned = pipeline.plan(trial.tree, resolver, trial.targets, trial.roots)
+        unread = planned._replace(arrays=[a for a in planned.arrays if a.number in trial.targets])
+        unreported = ProgressReporter(None)
+        arrays = [*arrays, *read_arrays(pipeline.file, unread, pipeline.request, unreported)]
+    build(planned, arrays)
 
 
 def _checked_fills(
@@ -100,7 +138,7 @@ def _checked_fills(
             continue
         try:
             casts = (found.dtype, spec.dtype) if verdict is Verdict.CAST else None
-            one = _fill_of(path, given, source, casts, walker)
+            one = _fill_of(path, given, stored, source, casts, walker)
         except PytreeError as error:
             report.add_line(path, str(error))
             continue
@@ -110,7 +148,12 @@ def _checked_fills(
 
 
 def _fill_of(
-    path: KeyPath, given: Any, source: Any, casts: tuple[str, str] | None, walker: Walker
+    path: KeyPath,
+    given: Any,
+    stored: Entry,
+    source: Any,
+    casts: tuple[str, str] | None,
+    walker: Walker,
 ) -> _Fill:
     declaration = walker.declaration(type(given))
     if not isinstance(declaration, ArrayType) or declaration.filler is None:
@@ -128,7 +171,7 @@ def _fill_of(
     if isinstance(source, AnyArray) != is_dense or not (is_dense or type(source) is type(given)):
         raise StructureError("only one side has a plain, dense array")
     target = Target(declaration.framework, "cpu", casts and casts[1])
-    return _Fill(path, copy_in, target, source, contents if is_dense else None)
+    return _Fill(path, given, stored, copy_in, target, source, contents if is_dense else None)
 
 
 def _check_overlaps(

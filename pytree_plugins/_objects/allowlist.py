@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
@@ -20,10 +21,15 @@ _SCRIPTS_AND_TESTS = frozenset({"__main__", "conftest", "tests"})
 class Allowlist:
     """Declares what `trust=` covers when it names a package, or a module of that package.
 
-    All else in the package then needs its exact name. A file may make, name and call whatever is
-    listed, so list nothing that opens a file or a connection, imports, compiles, evaluates,
-    unpickles, or calls its arguments. Read each class's constructor, `__setstate__`, `__reduce__`
-    and `__del__`. Pin `covered()` in a test, so that a new release shows what it adds.
+    All else in the package then needs its exact name. A file may make a listed class's objects, and
+    may name a listed function, which a `__setstate__` could then call. So list nothing that opens a
+    file or a connection, imports, compiles, evaluates, unpickles, or calls its arguments. Read each
+    class's constructor, `__setstate__`, `__reduce__` and `__del__`. A load calls a listed function
+    to make an object only if the `__reduce__` of a listed class mentions that function.
+
+    Ship the names that you have reviewed, as `names`. The rules `subclasses` and `functions` also
+    cover whatever a later release of the package adds, so they are best used only to propose names:
+    make a list of rules, review what its `covered()` returns, and ship that.
 
     Attributes:
         package: The outermost package. Name the plugin's on-demand entry point after it.
@@ -32,7 +38,7 @@ class Allowlist:
             when a file needs it. A load may import anything under these modules, except
             their tests.
         functions: Modules whose public functions are listed, wherever those are defined.
-        names: Further classes, functions and constants, by their dotted names.
+        names: Classes, functions and constants, by their dotted names.
         excluding: Modules, classes and functions that the rules above are not to cover.
         check_state: `(cls, state) -> None`, called at a save and at a load before a listed class's
             `__setstate__` would get that state. Use `expect` in it to refuse a state. It is not
@@ -87,8 +93,10 @@ def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
     if (value := look_up(name)) is None or (real := _name_of(value)) is None:
         return []
     spellings = [spelling for spelling, candidate in named.items() if candidate is value]
-    if _is_function(value) and real.package == allowlist.package:
+    if _is_function(value):
         # By identity, as a function's public name need not be the one that it gives itself.
+        spellings += [each for each in allowlist.names if _if_imported(each) is value]
+    if _is_function(value) and real.package == allowlist.package:
         spellings += [
             f"{module}.{key}"
             for module, namespace in namespaces.items()
@@ -109,8 +117,13 @@ def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
     return [*homes, real.module] if homes or is_subclass else []
 
 
+def _if_imported(dotted: str) -> Any:
+    module, _, last = dotted.rpartition(".")
+    return namespace_of(sys.modules.get(module)).get(last)
+
+
 def _ending_in(last: str, names: Sequence[str]) -> list[str]:
-    return [name for name in names if name.rpartition(".")[2] == last]
+    return [name for name in names if name.endswith(last) and name.rpartition(".")[2] == last]
 
 
 def _extends(cls: type, base: str) -> bool:

@@ -1,7 +1,11 @@
 """Tell code, which a file may leave to a template, from a callable object that holds data."""
 
+import enum
 import functools
-from types import ModuleType
+import numbers
+import os
+import sys
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import xxhash
@@ -9,7 +13,7 @@ import xxhash
 from .._base.scalars import SCALARS
 from .._base.text import printable, what_is
 from .attributes import slots_of, state_of
-from .names import has_own_name, is_class, module_of
+from .names import Name, has_own_name, is_class, look_up, module_of
 from .reduction import is_bound
 
 _MOST_VALUES_SEEN = 10_000
@@ -24,9 +28,9 @@ def is_code(value: Any) -> bool:
     if type(value) is functools.partial:
         return _settings(value) is not None
     if is_bound(value):
-        return isinstance(value.__self__, type | ModuleType) or not _holds_array(value.__self__)
+        return isinstance(value.__self__, type | ModuleType) or not holds_array(value.__self__)
     if has_own_name(value):  # A function, or a wrapper of one, as `jit` makes.
-        return hasattr(type(value), "__get__") or not _holds_array(value)
+        return hasattr(type(value), "__get__") or not holds_array(value)
     return not _state(value) and not isinstance(value, dict | list | tuple | set)
 
 
@@ -63,7 +67,40 @@ def is_other_code(omitted: str, given: Any) -> bool:
     old, new = omitted.split(" ")[1:], describe_omitted(given).split(" ")[1:]
     if old and not new:
         return True
+    if old and _has_only_moved(old[0], given):
+        old, new = old[1:], new[1:]
     return any(ours != theirs for ours, theirs in zip(old, new, strict=False))
+
+
+def _has_only_moved(old_qualname: str, given: Any) -> bool:
+    """Tell whether a lambda or a local function is the old one, within a function of another name.
+
+    It is if the old enclosing function still defines the same code. Failing that, it is if the old
+    enclosing function is gone from the package, as after a renaming. Otherwise the two differ, as
+    the inner functions of a linear and of a cosine schedule do.
+    """
+    outer, is_local, inner = old_qualname.partition(".<locals>.")
+    if type(given) is not FunctionType or not is_local:
+        return False
+    if given.__qualname__.partition(".<locals>.")[2] != inner:
+        return False
+    package = module_of(given).partition(".")[0]
+    modules = [name for name in sys.modules.copy() if name.partition(".")[0] == package]
+    found = [old for module in modules if (old := look_up(Name(module, outer))) is not None]
+    defined = [code for old in found for code in _defined_in(getattr(old, "__code__", None))]
+    return not found or _instructions(given.__code__) in map(_instructions, defined)
+
+
+def _defined_in(code: CodeType | None) -> list[CodeType]:
+    """Return the code of the functions that are defined within a function, at any depth."""
+    nested = [each for each in getattr(code, "co_consts", ()) if type(each) is CodeType]
+    return [inner for each in nested for inner in (each, *_defined_in(each))]
+
+
+def _instructions(code: CodeType) -> tuple[Any, ...]:
+    """Return what two functions have in common if they differ only in where they are defined."""
+    constants = [_instructions(c) if type(c) is CodeType else c for c in code.co_consts]
+    return code.co_code, code.co_names, constants
 
 
 def _state(value: Any) -> dict[str, Any]:
@@ -81,8 +118,10 @@ def _settings(value: Any) -> Any:
         parts = list(value.items())
     elif cls is list or cls is tuple:
         parts = list(value)
+    elif is_code(value):
+        return [describe_omitted(value).split(" ")[1:2]]
     else:
-        return [describe_omitted(value).split(" ")[1:2]] if is_code(value) else None
+        return [str(value)] if _is_setting(value) else None
     try:
         inner = list(map(_settings, parts))
     except RecursionError:  # A list that holds itself.
@@ -90,7 +129,17 @@ def _settings(value: Any) -> Any:
     return None if None in inner else inner
 
 
-def _holds_array(owner: Any) -> bool:
+def _is_setting(value: Any) -> bool:
+    """Tell whether a value is a path, an enum's member, a dtype, a date or the like."""
+    cls = type(value)
+    if isinstance(value, os.PathLike | enum.Enum | numbers.Number):
+        return True
+    is_one_value = not (hasattr(cls, "__iter__") or _state(value)) and cls.__hash__ is not None
+    return is_one_value and " at 0x" not in str(value)
+
+
+def holds_array(owner: Any) -> bool:
+    """Tell whether an object's attributes lead to an array, as far as a bounded search shows."""
     pending = [owner]
     seen = {id(owner)}
     for value in pending:

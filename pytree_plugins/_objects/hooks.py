@@ -47,6 +47,13 @@ def has_own_reduce(cls: type) -> bool:
     )
 
 
+def reduces_to(cls: type, function_name: str) -> bool:
+    """Tell whether a class's own `__reduce__`, or a base's, mentions a function of some name."""
+    reducers = [vars(base).get(hook) for base in cls.__mro__ for hook in _REDUCERS]
+    reducers.append(copyreg.dispatch_table.get(cls))
+    return any(type(r) is FunctionType and function_name in r.__code__.co_names for r in reducers)
+
+
 def has_setstate(cls: type) -> bool:
     """Tell whether a class restores its own state."""
     return class_attribute(cls, "__setstate__") is not None

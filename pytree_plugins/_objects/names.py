@@ -50,7 +50,7 @@ class Name(NamedTuple):
         return self.package in sys.stdlib_module_names
 
     def __str__(self) -> str:
-        return f"{self.module}.{self.qualname}"
+        return f"{self.module}.{self.qualname}" if self.module else self.qualname
 
 
 def parents_name(module: str) -> str:

@@ -26,15 +26,25 @@ ARGUMENTS, KEYWORDS, SELF = "__args__", "__kwargs__", "__self__"
 STATE, DICT = "__state__", "__dict__"
 RESERVED = frozenset({ARGUMENTS, KEYWORDS, SELF, STATE, DICT})
 """The names of the children that are not attributes."""
-NOT_PLAIN = RESERVED | {"__class__", "__array_interface__", TYPE_HINT}
-"""Those, and the attributes that are not simply stored as children and set again."""
+ADDRESS_ATTRIBUTES = ("__array_interface__", "__cuda_array_interface__")
+"""The attributes from which array libraries take the address of memory to read."""
+NOT_PLAIN = RESERVED | {"__class__", *ADDRESS_ATTRIBUTES, TYPE_HINT}
+"""The names that are not simply stored as children and set again as attributes."""
 
 
 class TrustRequirement(NamedTuple):
-    """A name that a load has to trust, and whether it would only refer to it or also call it."""
+    """A name that a load has to trust.
+
+    Attributes:
+        name: That of a class, a function or a constant.
+        use: Whether the load would only refer to the name, or could also call it.
+        rebuilds: If the load calls the function to make an object or to set its state, the class
+            that the file gives for that object.
+    """
 
     name: Name
     use: Literal["name", "call"] = "name"
+    rebuilds: Name | None = None
 
 
 def is_by_trust(stored: StoredType) -> bool:
@@ -61,9 +71,8 @@ def needs_of(stored: StoredType) -> list[TrustRequirement]:
     """Return what a load has to trust for a type."""
     if not is_by_trust(stored):
         return []
-    needs = [
-        TrustRequirement(Name.parse(text), "call") for text in (stored.maker, stored.setter) if text
-    ]
+    functions = map(Name.parse, filter(None, (stored.maker, stored.setter)))
+    needs = [TrustRequirement(function, "call", name_in(stored)) for function in functions]
     if stored.name == RESULT and stored.maker:
         return needs
     return [TrustRequirement(name_in(stored)), *needs]

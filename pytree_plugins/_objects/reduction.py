@@ -246,8 +246,9 @@ def forbidden_attribute(state: Any) -> str | None:
     for part in state if type(state) is tuple else [state]:
         if isinstance(part, dict) and is_class(dict.get(part, "__class__")):
             return "__class__"
-        if isinstance(part, dict) and dict.__contains__(part, "__array_interface__"):
-            return "__array_interface__"
+        for name in types.ADDRESS_ATTRIBUTES:
+            if isinstance(part, dict) and dict.__contains__(part, name):
+                return name
     return None
 
 

@@ -60,8 +60,8 @@ def save(
         target: A path, a URL or a binary file object.
         metadata: A saveable value, which `inspect` gives back. It holds no arrays: one with no
             axes, such as a loss, is stored as a Python number.
-        omit: Asked about each value that no plugin claims; if it says yes, a placeholder is
-            stored. `omit=callable` leaves out functions.
+        omit: A predicate that is asked about each value but scalars. A value that it picks is left
+            out, and a load takes that value from `like=`. `omit=callable` leaves out only code.
         trust: Packages, modules, classes and functions, or their dotted names. Their objects are
             stored by the copy protocol, and they themselves by name. A load needs the same.
         compress: Compress the file, without loss. It needs the extra `compress`.

@@ -6,28 +6,32 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from .._base.ancestors import OPEN_IDS
-from .._base.errors import PytreeError
+from .._base.errors import PytreeError, UnsupportedTypeError
 from .._base.keys import Part
 from .._base.limits import Limits, limits_or_default
 from .._document import graph, wire
+from .._document.document import may_name_an_address
 from .._document.entries import Entry, numbers_of
+from .._document.graph import Stretch
 from .._document.hashing import Hashing
 from .._document.labels import paths_to
 from .._document.packing import Packer
 from .._document.scheduling import schedule
 from .._document.table import NO_REF, Table
-from .._objects.object_types import is_by_trust
+from .._objects.object_types import TrustRequirement, is_by_trust
 from .._objects.reduction import each_hook_once
 from .._objects.trust import Trust, Trusted
 from .._storage.writer import Segment
 from .._trees.nodes import Walker
 from .._trees.ordering import Omit
+from .._trust import addresses
+from .._trust.callables import declared_callables_given_to_code, declared_class, requirement_for
 from .._trust.callbacks import called_during_load
 from .._types.registry import Registry
 from .arrays import place_arrays
 from .handlers import Handlers
 from .problems import EnoughProblemsError, Problems
-from .refusals import called_by_the_load
+from .refusals import called_by_the_load, given_to_code
 from .walk import Walk
 
 
@@ -61,9 +65,14 @@ def encode(
     problems, table = handlers.problems, Table()
     try:
         roots = _walk(handlers, table, tree, metadata)
-        _check_as_a_load_would(handlers, table, roots, limits)
+        everything = graph.stretches(table, bytearray(b"\1") * len(table.runs))
+        callables = _check_callables(handlers, table, roots, everything)
         if not problems.errors:
-            return _pack(handlers, table, roots, limits)
+            _check_hashes_and_cycles(handlers, table, roots, everything, limits)
+            encoded = _pack(handlers, table, roots, callables, limits)
+            if may_name_an_address(encoded.document):
+                _check_addresses(handlers, table, roots, everything)
+            return encoded
     except PytreeError as error:
         problems.errors.append(error if error.path is not None else error.at(handlers.walk.path()))
     except EnoughProblemsError:
@@ -108,26 +117,45 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
     ]
 
 
-def _check_as_a_load_would(
-    handlers: Handlers, table: Table, roots: list[Any], limits: Limits
-) -> None:
-    """Make the checks that take the whole table.
-
-    A load must call no untrusted function, hash keys within the limits, and rebuild each cycle.
-    """
+def _check_callables(
+    handlers: Handlers, table: Table, roots: list[Any], everything: list[Stretch]
+) -> list[str]:
+    """Note each callable that a load would refuse. Return the declared types that need trust."""
     objects, declarations = handlers.objects, handlers.types.declarations
-    located = partial(_located, roots)
+
+    def refuse(need: TrustRequirement, error: PytreeError, number: int) -> None:
+        handlers.problems.add_untrusted([need], partial(_located, roots, error, number))
+
     called = called_during_load(roots, declarations.get) if objects.untrusted_callables else {}
     for stored_type, entry in called.items():
         if (need := objects.untrusted_callables.get(stored_type)) is not None:
-            error = called_by_the_load(need, objects.policy)
-            handlers.problems.add_untrusted([need], partial(located, error, entry.number))
-    if not handlers.problems.errors:
-        hashing, everything = Hashing(table, declarations), bytearray(b"\1") * len(table.runs)
-        hashing.check(graph.stretches(table, everything), limits, located, [])
-        if table.has_links:
-            reachable = graph.reachable(table, numbers_of(roots))
-            schedule(hashing, numbers_of(roots), reachable, located, is_saving=True)
+            refuse(need, called_by_the_load(need, objects.policy), entry.number)
+    given = declared_callables_given_to_code(table, everything, declarations)
+    for stored_type, numbers in given.items():
+        if not objects.policy.allows_callable(stored_type, declarations[stored_type].cls):
+            need = requirement_for(stored_type)
+            refuse(need, given_to_code(need, objects.policy), numbers[0])
+    return sorted({stored_type.label for stored_type in given})
+
+
+def _check_hashes_and_cycles(
+    handlers: Handlers, table: Table, roots: list[Any], everything: list[Stretch], limits: Limits
+) -> None:
+    """Raise unless a load could hash every key within the limits, and rebuild every cycle."""
+    hashing, located = Hashing(table, handlers.types.declarations), partial(_located, roots)
+    hashing.check(everything, limits, located, [])
+    if table.has_links:
+        reachable = graph.reachable(table, numbers_of(roots))
+        schedule(hashing, numbers_of(roots), reachable, located, is_saving=True)
+
+
+def _check_addresses(
+    handlers: Handlers, table: Table, roots: list[Any], everything: list[Stretch]
+) -> None:
+    class_of = partial(declared_class, handlers.types.declarations)
+    if (number := addresses.entry_with_an_address(table, everything, class_of)) is not None:
+        error = UnsupportedTypeError(f"a file may not hold this, as {addresses.PROBLEM}")
+        raise _located(roots, error, number)
 
 
 def _located(roots: list[Any], error: PytreeError, number: int) -> PytreeError:
@@ -137,9 +165,11 @@ def _located(roots: list[Any], error: PytreeError, number: int) -> PytreeError:
     return error
 
 
-def _pack(handlers: Handlers, table: Table, roots: list[Any], limits: Limits) -> Encoded:
+def _pack(
+    handlers: Handlers, table: Table, roots: list[Any], callables: list[str], limits: Limits
+) -> Encoded:
     packer = Packer(table, limits)
     fields, placement = place_arrays(packer, handlers.types.declarations, limits)
-    document = packer.document(fields, *roots)
+    document = packer.document(fields | ({"callables": callables} if callables else {}), *roots)
     features = packer.features | ({wire.OBJECTS} if any(map(is_by_trust, packer.types)) else set())
     return Encoded(document, placement.segments(), sorted(features), handlers.types.warnings)

@@ -26,6 +26,7 @@ from .arrays import ArrayRows, array_in_metadata
 from .declared import DeclaredTypes
 from .groups import Group, Row
 from .objects import Objects
+from .omitting import is_left_out_as_code, is_picked
 from .problems import Problems
 from .rows import ArrayHandler, LeafHandler, NodeHandler, NodeRows, PlainObjectHandler
 from .walk import IN_KEY, IN_UNTRUSTED, MAY_BE_CODE, Handler, Walk
@@ -44,8 +45,13 @@ class Handlers:
         self.problems = Problems(walk.path, every=every_problem)
         self.types = DeclaredTypes(walker, walk.path)
         self.objects = Objects(walker, self.types, trust)
-        self._omit = self.objects.is_left_out_as_code if omit is callable else omit
-        self._ordering = Ordering(walker, self._omit, self.objects.is_trusted)
+        # `omit=callable` is asked only about what nothing declares, and any other predicate first.
+        self._omit: Omit = None
+        if omit is callable:
+            self._omit = omit = partial(is_left_out_as_code, self.objects.is_trusted)
+        elif omit is not None:
+            walk.left_out = partial(self._row_if, partial(is_picked, omit, walker, walk))
+        self._ordering = Ordering(walker, omit, self.objects.is_trusted)
         self._arrays = ArrayRows(walk, limits)
         self._bytes_in_document = 0
         self._rows_of_bytes: dict[bytes, Row] = {}
@@ -78,7 +84,7 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """`omit=` is asked before a declaration that has `fallback=True`, and before trust."""
+        """`omit=callable` comes before a declaration that has `fallback=True`, and before trust."""
         if (omit := self._omit) is None:
             return get()
         return Handler(lambda v: self._omitted(v) if omit(v) else get().take_apart(v))
@@ -128,6 +134,9 @@ class Handlers:
             return self._omitted(value)
         self.problems.add(error, is_listed=not flags & IN_UNTRUSTED)
         return self._group(wire.OMITTED), ["what cannot be saved"]
+
+    def _row_if(self, is_omitted: Callable[[Any], bool], value: Any) -> Row | None:
+        return self._omitted(value) if is_omitted(value) else None
 
     def _omitted(self, value: Any) -> Row:
         return self._group(wire.OMITTED), [describe_omitted(value)]
@@ -217,7 +226,9 @@ class Handlers:
         `refusal` is what its plugin has said, for the error if it is not trusted.
         """
         flags = self.walk.flags()
-        described, lacks = self.objects.describe(value, in_context=bool(flags & MAY_BE_CODE))
+        described, lacks = self.objects.describe(
+            value, self._ordering.sorted, in_context=bool(flags & MAY_BE_CODE)
+        )
         if lacks and not flags & MAY_BE_CODE:
             # The walk goes on into it, so that one error can ask for all that the tree needs.
             error = partial(self.objects.untrusted, value, lacks, refusal)

@@ -1,16 +1,16 @@
 """Which ordinary objects and names a save may store, and what it says of the others."""
 
 import inspect
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
 from .._base.errors import PytreeError, from_encoder
 from .._base.placeholder import NodePlaceholder, Placeholder, StoredType, stored_type_of
 from .._base.scalars import is_hashable
-from .._base.text import cause, class_name, what_is
+from .._base.text import cause, class_name
 from .._objects import hooks, object_types
 from .._objects.attributes import class_attribute
-from .._objects.code import is_code
 from .._objects.names import Name, has_own_name, is_class
 from .._objects.object_types import TrustRequirement, exact_names
 from .._objects.reduction import CannotReduceError, Reduction, is_bound, reduce
@@ -50,10 +50,6 @@ class Objects:
         """Tell whether a class is trusted, by the caller or by a plugin."""
         return self.policy.trusts(cls)
 
-    def is_left_out_as_code(self, value: Any) -> bool:
-        """Stand for `omit=callable`. A method of a trusted object is stored with that object."""
-        return is_code(value) and not (is_bound(value) and self.is_trusted(type(value.__self__)))
-
     def takes_over(self, cls: type) -> bool:
         """Tell whether a class goes by the copy protocol, though something else answers for it."""
         claim = self._walker.claim(cls)
@@ -63,11 +59,12 @@ class Objects:
         return bool(is_record and hooks.written_hooks(cls))
 
     def describe(
-        self, value: Any, *, in_context: bool
+        self, value: Any, in_order: Callable[[list[Any]], list[Any]], *, in_context: bool
     ) -> tuple[Placeholder, list[TrustRequirement]]:
         """Return a value as a file holds it, and the trust that it lacks. Raise if none would do.
 
-        A context that may hold code stores its data whether or not that is trusted.
+        A context that may hold code stores its data whether or not that is trusted. `in_order`
+        sorts the items of a set.
         """
         registry, cls = self._walker.registry, type(value)
         if self._is_refused(cls):
@@ -77,8 +74,10 @@ class Objects:
             state = id(reduction.spread)
             if self.states.owners.get(state, id(value)) != id(value):  # Another object has it too.
                 reduction = reduce(value, {state})
+            _sort_items_of_a_set(value, reduction, in_order)
             self._check_callable(reduction)
             reduction = self._with_class_made(reduction)
+            self._check_class_gives_itself(value, reduction)
         except CannotReduceError as error:
             raise unsupported(value, registry, self._advice(cls), str(error)) from error.__cause__
         stored_type = stored_type_of(reduction.stored)
@@ -165,24 +164,35 @@ class Objects:
         if maker is None or stored_type is None or stored_type.name != object_types.CALL:
             return reduction
         if (key := (cls, id(maker))) not in self._classes_made:
-            arguments, keywords = reduction.arguments, reduction.keywords
-            if any(given is cls for given in (getattr(maker, "__self__", None), *arguments)):
+            given = getattr(maker, "__self__", None), *reduction.arguments
+            if any(each is cls for each in given):
                 return reduction
-            try:
-                made = maker(*arguments, **keywords)
-            except Exception as error:
-                raise CannotReduceError(
-                    f"a load could not make it again ({cause(error)})"
-                ) from None
-            if isinstance(made, type | ModuleType | FunctionType) or self.policy.forbids(
-                type(made)
-            ):
-                raise CannotReduceError(f"a file may not set the state of {what_is(made)}")
-            self._classes_made[key] = type(made)
+            made = _class_made(maker, reduction)
+            if issubclass(made, type | ModuleType | FunctionType) or self.policy.forbids(made):
+                raise CannotReduceError(f"a file may not set the state of a {class_name(made)}")
+            self._classes_made[key] = made
         cls = self._classes_made[key]
         stored_type = stored_type._replace(**Name.of_class(cls)._asdict())
         parts = stored.context, stored.attributes, stored.keys, stored.children
         return reduction._replace(stored=NodePlaceholder("node", stored_type, *parts), cls=cls)
+
+    def _check_class_gives_itself(self, value: Any, reduction: Reduction) -> None:
+        """Raise if a load would set state on an untrusted class that the file does not name.
+
+        That happens where calling a class gives an object of another class, as `np.dtype` does.
+        """
+        cls, stored = reduction.cls, stored_type_of(reduction.stored)
+        is_called = stored is not None and stored.name == object_types.CALL and not reduction.maker
+        if not is_called or cls is None or cls is type(value) or reduction.state is None:
+            return
+        if (key := (type(value), id(cls))) not in self._classes_made:
+            self._classes_made[key] = _class_made(cls, reduction)
+        made = self._classes_made[key]
+        if made is not cls and (not self.is_trusted(made) or self.policy.forbids(made)):
+            raise CannotReduceError(
+                f"calling {class_name(cls)} gives a {class_name(made)}, and a file may not set "
+                "the state of that"
+            )
 
     def _advice(self, cls: type) -> str | None:
         claim = self._walker.claim(cls)
@@ -220,6 +230,25 @@ class Objects:
                 f"a load could not make it from the arguments of its {hook} ({cause(error)})"
             ) from None
         self._checked_calls.add(shape)
+
+
+def _sort_items_of_a_set(
+    value: Any, reduction: Reduction, in_order: Callable[[list[Any]], list[Any]]
+) -> None:
+    """Sort the list in which a subclass of `set` gives its items, in an order that varies."""
+    if isinstance(value, set | frozenset):
+        own = list(map(id, value))
+        for argument in reduction.arguments:
+            if type(argument) is list and list(map(id, argument)) == own:
+                argument[:] = in_order(argument)
+
+
+def _class_made(maker: Any, reduction: Reduction) -> type:
+    """Make an object as a load would, and return its class."""
+    try:
+        return type(maker(*reduction.arguments, **reduction.keywords))
+    except Exception as error:
+        raise CannotReduceError(f"a load could not make it again ({cause(error)})") from None
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:

@@ -68,6 +68,14 @@ def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> Unsupport
     )
 
 
+def given_to_code(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
+    """Return the error for a declared callable that lies within an object that has load hooks."""
+    return UnsupportedTypeError(
+        f"cannot save {need.name}: it can be called, and it lies within an object whose code runs "
+        f"during a load, so it needs trust; {trust_advice([need], policy)}"
+    )
+
+
 def trust_advice(lacks: Iterable[TrustRequirement], policy: TrustPolicy) -> str:
     """Say which trust to add."""
     return f"add trust={policy.advised_names(lacks)}"

@@ -97,6 +97,8 @@ class Walk:
         groups: The rows so far.
         inline: A marker that a handler returns as the group. The value then gets no row, and its
             parent stores `cells[0]` instead.
+        left_out: If this function is set, it is asked about each value first, and may give the row
+            that is to stand for the value.
         in_metadata: The root is the metadata, which `inspect` reads from the document alone.
         has_inlined: A value has been stored in another's place, as a number for an array.
     """
@@ -128,6 +130,7 @@ class Walk:
         self._tuples = Group(Shape(wire.TUPLE), True)
         self._dicts = Group(Shape(wire.DICT, None, "k", None, True))
         self.inline = Group(Shape(wire.SCALAR))
+        self.left_out: Callable[[Any], Row | None] | None = None
         self.in_metadata = False
         self.has_inlined = False
 
@@ -181,6 +184,8 @@ class Walk:
         return holder
 
     def _take_apart(self, value: Any) -> Row:
+        if self.left_out is not None and (row := self.left_out(value)) is not None:
+            return row
         cls = type(value)
         if cls is dict or cls is list or cls is tuple:
             if len(value) > self._most_values:  # Before it is copied.
@@ -281,12 +286,19 @@ class Walk:
         self.clear_memo()
         self._handlers, self._roots, self._stack = [], [], []
         self._handler_of = self._instead_of = _after_the_end
+        self.left_out = None
 
     # What handlers may ask.
 
     def flags(self) -> int:
         """Return the flags that the value at hand inherits."""
         return self._stack[-1].flags_of_cell()
+
+    def is_at_a_plugins_container(self) -> bool:
+        """Tell whether the value at hand is a leaf's whole payload, or a dict of attributes."""
+        frame = self._stack[-1]
+        shape = frame.group.shape
+        return shape.kind == wire.LEAF or (shape.tail > 0 and frame.at == len(frame.cells) - 1)
 
     def path(self) -> list[Any]:
         """Return the path of the value at hand."""

@@ -15,6 +15,7 @@ from .._base.placeholder import Placeholder
 from .._base.scalars import CORE_TYPES, SCALARS
 from .._base.text import class_name, what_is
 from .._base.trampoline import Recursion, run
+from .._objects.attributes import slots_of, state_of
 from .._objects.reduction import reduce
 from .._types.declarations import LeafType
 from .nodes import Walker, attributes_of, contents_of, is_ordinary
@@ -102,6 +103,9 @@ class Ordering:
             if not is_core and self._omit is not None and self._omit(value):
                 return [], True
             if is_ordinary(type(value), walker) and self._is_trusted(type(value)):
+                # The reduction of a subclass of set lists the items in an order that varies.
+                if isinstance(value, set | frozenset):
+                    return [*value, state_of(value, slots_of(type(value)))], False
                 return self._parts(reduce(value).stored)
         if (opened := walker.open(value)) is not None:
             node, children = opened

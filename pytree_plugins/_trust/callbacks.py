@@ -1,8 +1,11 @@
-"""Find the callables that a file could get called during the load, though not as a maker.
+"""Find the callables that need their exact names, where trust in their package is not enough.
 
-The code that a load runs, such as a `__setstate__`, was written for honest state. A lookup in its
-state calls a default factory, and a call of its own method calls an attribute of that name. So
-whatever sits in such a place needs the same trust as a function that the load calls itself.
+`callables.py` has the general rule: whatever an object's code could call must be trusted. Trust in
+a whole package meets that rule. But in two places a call during the load is all but certain, and
+what lies there needs the same trust as a function that the load calls itself:
+
+- a default factory in a state, which any lookup of a missing key calls;
+- an attribute that hides a method, which any call of that method reaches instead.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -8,11 +8,13 @@ from typing import Any
 from .._base.placeholder import StoredType
 from .._base.signals import deferring
 from .._objects.allowlist import Allowlist, homes_of
-from .._objects.names import Name, is_class, is_within, module_of
+from .._objects.hooks import reduces_to
+from .._objects.names import Name, is_class, is_within, look_up, module_of
 from .._objects.object_types import TrustRequirement, exact_names, needs_of
 from .._objects.trust import Trust, defined_name
 from .._types.catalog import Catalog
 from .._types.registry import DEFAULT_REGISTRY, Registry, catalog_of
+from .callables import requirement_for
 
 _CYTHON_PREFIX = "__pyx_unpickle_"
 _MOST_NAMES_ADVISED = 4
@@ -36,7 +38,9 @@ class TrustPolicy:
         self, registry: Registry, given: Trust, file_types: Iterable[StoredType] = ()
     ) -> None:
         self._registry, self.given = registry, given
-        self._never_packages = {str(n.name) for stored in file_types for n in needs_of(stored)}
+        self._never_packages = {
+            name for stored in file_types for name in (stored.label, *exact_names(needs_of(stored)))
+        }
         self._catalog: Catalog | None = None
         self._entries: frozenset[str] = frozenset()
         self._by_last_part: dict[str, list[str]] = {}
@@ -96,14 +100,28 @@ class TrustPolicy:
 
     def allows(self, need: TrustRequirement) -> bool:
         """Tell whether a file may use a name in this way, as far as names can tell."""
-        name, use = need
+        name, use, rebuilt = need
         if self.is_named(name):
             return True
         if use == "call" and is_cython_unpickler(name):
             return self.allows(
                 TrustRequirement(Name(name.module, name.qualname.removeprefix(_CYTHON_PREFIX)))
             )
-        return (use == "name" and self._is_in_whole_package(name)) or self.is_listed(name)
+        if use == "name" and self._is_in_whole_package(name):
+            return True
+        return self.is_listed(name) and (rebuilt is None or self._rebuilds(name, rebuilt))
+
+    def _rebuilds(self, function: Name, cls: Name) -> bool:
+        """Tell whether a listed class of a function's own library is rebuilt by that function.
+
+        Only then may a file have the load call a listed function, with arguments of its choice.
+        """
+        is_own = cls.package == function.package and self.is_listed(cls)
+        return is_own and is_class(found := look_up(cls)) and reduces_to(found, function.last)
+
+    def allows_callable(self, stored: StoredType, cls: type) -> bool:
+        """Tell whether a declared class is trusted, by its stored name or by its own."""
+        return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
         """Return the trust that a type needs, and does not have."""
@@ -154,27 +172,37 @@ class TrustPolicy:
         is_trusted = (
             self.is_named(real, besides=str(asked))
             or (need.use == "name" and self._is_in_whole_package(real))
-            or self.is_listed(real)
+            or (self.is_listed(real) and self.allows(need._replace(name=real)))
         )
         return None if is_trusted else need._replace(name=real)
 
     def advised_names(self, needs: Iterable[TrustRequirement]) -> list[str]:
-        """Return what a save should ask for: exact names, or packages if there are many."""
+        """Return what a save should ask for: exact names, or if there are many, reviewed lists.
+
+        A package that has no list is never advised, as all that it defines may include a way to
+        run any code.
+        """
         needs = set(needs)
         if len(names := exact_names(needs)) <= _MOST_NAMES_ADVISED:
             return names
-        wider = TrustPolicy(self._registry, Trust({need.name.package for need in needs}))
+        packages = {need.name.package for need in needs if self._allowlists(need.name)}
+        wider = TrustPolicy(self._registry, Trust(packages))
         covered = set(filter(wider.allows, needs))
         return sorted({need.name.package for need in covered}) + exact_names(needs - covered)
 
     def why_not_covered(self, needs: Iterable[TrustRequirement]) -> str:
         """Return a remark for whoever has trusted the package of a name that is still lacking."""
-        for name, _ in needs:
+        for name, _, rebuilt in needs:
             self._catalog_for(name)
             if name.is_standard and not self._entries.isdisjoint((name.module, name.package)):
                 return " (the standard library can be trusted only name by name)"
             if self._has_entry_for(name.module) and self._allowlists(name) is not None:
-                return f" (trusting {name.package} covers only its reviewed list)"
+                if rebuilt is not None and self.is_listed(name):
+                    return f" (it is listed, but no class of {name.package} is rebuilt by it)"
+                return (
+                    f" (trusting {name.package} covers only its reviewed list; any other name, "
+                    "such as one that a later release has added, must be given exactly)"
+                )
         return ""
 
 

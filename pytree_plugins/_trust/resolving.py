@@ -157,7 +157,7 @@ class _Importer:
         return cls
 
     def _function(self, name: Name) -> Any:
-        function = self._found(TrustRequirement(name, "call"))
+        function = self._found(TrustRequirement(name, "call", self._name))
         is_callable_class = function is reversed  # It gives a list's iterator, of another class.
         if (is_class(function) and not is_callable_class) or not callable(function):
             raise _RefusedError(f"the file would call {name}, which is not a function")

@@ -102,7 +102,7 @@ class NodeType(ClassDeclaration):
         opaque: Tree operations see one leaf, as they should in a data frame. A file still has
             the children under their keys, for `select=`, `like=` and `inspect`.
         fallback: Take the lowest priority. Any other declaration of the class or the name then
-            wins, and `omit=` is asked first.
+            wins, and `omit=` can leave a value out even if it is code or holds arrays.
     """
 
     flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Key, Any]], Any]]
@@ -275,15 +275,15 @@ class Family(Named):
 
 @dataclass(frozen=True, eq=False)
 class Refusal:
-    """Marks a class and its subclasses as never saved, whatever families or `omit=` say.
+    """Marks a class and its subclasses as never saved, whatever families or `omit=callable` say.
 
     `advice` tells the user what to save instead. A declaration for an exact class still wins.
-    With `fallback=True`, so do families and `omit=`, and the refusal only supplies the advice.
-    Trust overrules a refusal only if it has `unless_trusted=True`. A fallback one without that
-    also keeps a load from making the class by trust, and so from getting around a `decode`.
+    With `fallback=True`, so do families and `omit=callable`, and the refusal only supplies the
+    advice. Trust overrules a refusal only if it has `unless_trusted=True`. Any other fallback
+    refusal also keeps a load from making the class by trust, and so from getting around a `decode`.
 
-    A fallback one may give a `substitute`: a function from an instance of exactly this class to a
-    value of a declared class, which a save stores in its place, as it does an array for a memmap.
+    A fallback refusal may give a `substitute`: a function from an instance of exactly this class to
+    a value of a declared class. A save stores that instead, as it does an array for a memmap.
     """
 
     cls: type

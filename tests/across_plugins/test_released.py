@@ -41,6 +41,7 @@ LIBRARIES = {
     "everyday": "datetime",
     "more_torch": "torchao",
     "lazy_torch": "torch",
+    "nnx": "flax",
 }
 
 NOT_MADE = {

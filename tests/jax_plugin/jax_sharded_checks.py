@@ -93,4 +93,20 @@ def check_a_struct_keeps_its_sharding():
         assert rt(struct).sharding == wanted
 
 
+def check_a_variables_annotation_follows_the_template():
+    nnx = pytest.importorskip("flax.nnx")
+
+    def state(*spec):
+        init = nnx.with_partitioning(nnx.initializers.ones, spec) if spec else nnx.initializers.ones
+        return nnx.state(nnx.Linear(4, 4, rngs=nnx.Rngs(0), kernel_init=init))
+
+    with jax.set_mesh(sharding().mesh):
+        for saved, wanted in [(("x", None), (None, "y")), ((), ("x", "y")), (("x", "y"), ())]:
+            data, template = pt.dumps(state(*saved)), state(*wanted)
+            loaded = pt.loads(data, like=template)
+            assert jax.tree.structure(loaded) == jax.tree.structure(template)
+            assert loaded["kernel"][...].sharding == template["kernel"][...].sharding
+            assert jax.tree.structure(pt.loads(data)) == jax.tree.structure(state(*saved))
+
+
 CHECKS = {name: check for name, check in globals().items() if name.startswith("check_")}

@@ -171,7 +171,7 @@ def test_choosing_a_device_needs_no_warning():
 
 def test_a_tracer_is_refused():
     with pytest.raises(pt.UnsupportedTypeError, match=r"\['w'\].*outside jax.jit"):
-        jax.jit(lambda x: pt.dumps({"w": x}, omit=lambda _: True))(1.0)
+        jax.jit(lambda x: pt.dumps({"w": x}, omit=callable))(1.0)
 
 
 def test_concrete_arrays_are_saved_and_loaded_during_a_trace():

@@ -51,7 +51,7 @@ def test_each_can_be_omitted_and_all_but_the_containers_are_leaves():
     values = [examples()[name] for name in ("chain", "user list", "proxy", "file", "group")]
     values += [re.compile("a"), array.array("b"), time.gmtime(0), sys.version_info, OSError]
     assert list(map(id, pt.tree_leaves(values[3:]))) == list(map(id, values[3:]))
-    loaded = pt.loads(pt.dumps(values, omit=lambda _: True), unknown="keep")
+    loaded = pt.loads(pt.dumps(values, omit=lambda v: v is not values), unknown="keep")
     assert {value.kind for value in loaded} == {"omitted"}
 
 

@@ -116,3 +116,8 @@ def test_the_data_in_a_registered_nodes_context():
     with pytest.raises(pt.StructureError, match="'km' against 'miles'"):
         rt(saved, like=Quantity(torch.ones(1), Plain(name="miles")))
     assert pt.inspect(io.BytesIO(pt.dumps(saved))).needs_trust == ["ordinary.Plain"]
+
+
+def test_a_predicate_that_picks_callables_does_not_drop_a_model():
+    with pytest.raises(pt.UnsupportedTypeError, match="take it out of the tree"):
+        pt.dumps({"model": torch.nn.Linear(1, 1)}, trust="torch", omit=lambda v: callable(v))

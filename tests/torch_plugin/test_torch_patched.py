@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from textwrap import TextWrapper
@@ -214,8 +215,9 @@ def test_torchs_own_files_run_no_code_whatever_is_asked(monkeypatch, asked):
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     data = saved(TextWrapper(9))
     with patched(trust=WRAPPER):
-        with pytest.raises(pickle.UnpicklingError, match="weights_only=False has no effect"):
+        with pytest.raises(pickle.UnpicklingError, match=r"TextWrapper.*convert") as caught:
             torch.load(io.BytesIO(data), **asked)
+        assert "weights_only" not in "".join(traceback.format_exception_only(caught.value))
         with torch.serialization.safe_globals([TextWrapper]):
             assert torch.load(io.BytesIO(data), **asked).width == 9
 
@@ -279,3 +281,10 @@ def test_replicas_in_a_sharded_index_agree_whichever_gpu_they_are_on():
     (tagged := torch.ones(2)).tag = 1  # Such a tensor stays in the index.
     merged = merge([as_if_on(f"cuda:{rank}", {"t": tagged}) for rank in range(2)], None)
     assert pt.dumps(merged) == pt.dumps({"t": tagged})
+
+
+def test_a_save_without_data_is_refused(tmp_path):
+    refusal = pytest.raises(pt.UnsupportedTypeError, match="skip_data")
+    with patched(), torch.serialization.skip_data(), refusal:
+        torch.save(STATE, tmp_path / "state.pt")
+    assert not list(tmp_path.iterdir())

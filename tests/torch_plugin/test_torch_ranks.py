@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -113,8 +114,8 @@ def test_every_file_is_ours_and_the_index_needs_no_torch(folder):
 
 
 def test_values_that_only_some_ranks_have(folder, results):
-    with pytest.warns(UserWarning, match="rank 0's"):
-        stored = pt.load(folder / "own")
+    stored = pt.load(folder / "own")
+    assert_same(stored["buffer"], {0: torch.tensor(70), 1: torch.tensor(80)})
     both = {0: (10, torch.tensor([10, 10])), 1: (20, torch.tensor([20, 20]))}
     assert_same(stored["loader"], both)
     assert {"layer0", "layer1"} < set(stored["model"]._metadata)
@@ -177,12 +178,13 @@ def test_numbered_steps_are_agreed_by_all_ranks(folder):
 def test_each_rank_gets_its_own_random_state_back(results, folder):
     assert results("first", "random_states") == [(0, []), (1, [])]
     assert sum(file.stat().st_size for file in (folder / "rng").iterdir()) < 2.1 * 2**20
-    with pytest.warns(UserWarning, match="rank 0's"):
-        whole = pt.load(folder / "rng")
+    whole = pt.load(folder / "rng")
+    assert list(whole["rng"]) == [0, 1] and not torch.equal(*whole["rng"].values())
     assert whole["in"] is whole["out"]
 
 
-def test_on_another_number_of_ranks_all_get_the_firsts(results):
-    seeds, (warned, *_) = zip(*results("three", "random_states_of_others"), strict=True)
-    assert seeds == (0, 0, 0)
+def test_on_another_number_of_ranks_no_copy_stands_for_another(results):
+    refusals, kept, (warned, *_) = zip(*results("three", "random_states_of_others"), strict=True)
+    assert all(re.match(r"StructureError(?s:.*)\['rng'\] differed.*2.*3", r) for r in refusals)
+    assert kept == ((0, 1.0), (1, 1.0), (2, 1.0))
     assert "['rng'] differed" in warned[0]

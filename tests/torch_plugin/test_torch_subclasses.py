@@ -111,7 +111,7 @@ class Record(torch.Tensor):
 )
 def test_what_would_not_come_back_is_refused(make, message):
     with pytest.raises(pt.UnsupportedTypeError, match=rf"\['x'\].*{message}"):
-        pt.dumps({"x": make()}, trust=["torch", __name__], omit=lambda _: True)
+        pt.dumps({"x": make()}, trust=["torch", __name__], omit=callable)
 
 
 def test_a_subclass_is_one_leaf_and_a_declaration_wins():

@@ -77,13 +77,12 @@ def own_values():
     return given, failure(distributed.load, shared_only, FOLDER / "own")
 
 
-def random_states(is_saved=True):
+def random_states():
     """Plain tensors that differ between ranks, beside large tied ones that do not."""
     torch.manual_seed(RANK)
-    if is_saved:
-        tied = torch.ones(1 << 19)
-        state = {"rng": torch.get_rng_state(), "in": tied, "out": tied.detach()}
-        distributed.save(state, FOLDER / "rng")
+    tied = torch.ones(1 << 19)
+    state = {"rng": torch.get_rng_state(), "in": tied, "out": tied.detach()}
+    distributed.save(state, FOLDER / "rng")
     state = {"rng": torch.get_rng_state() * 0, "in": torch.zeros(1 << 19)}
     with warnings.catch_warnings(record=True) as caught:
         distributed.load(state := {**state, "out": state["in"]}, FOLDER / "rng")
@@ -92,7 +91,15 @@ def random_states(is_saved=True):
 
 
 def random_states_of_others():
-    return random_states(is_saved=False)
+    torch.manual_seed(RANK)
+    state = {"rng": torch.get_rng_state(), "in": torch.zeros(1 << 19), "out": torch.zeros(1 << 19)}
+    refusal = failure(distributed.load, state, FOLDER / "rng")
+    assert not state["in"].any()
+    with warnings.catch_warnings(record=True) as caught:
+        distributed.load(state, FOLDER / "rng", strict=False)
+    torch.set_rng_state(state["rng"])
+    kept = torch.initial_seed(), state["in"][0].item()
+    return refusal, kept, [str(warning.message) for warning in caught]
 
 
 def bad_saves():

@@ -21,6 +21,7 @@ class Match:
 
     Attributes:
         tensors: Those to fill from the shard files, by their paths.
+        rank_copies: For each of those tensors that differed between ranks, how many ranks saved it.
         mismatches: A line for each error.
         missing: The places that only the state has.
         extra: Those that only the index has.
@@ -30,6 +31,7 @@ class Match:
         self._match = match = pt.ShardedDirectory.match(state, index, _spec, registry=registry)
         self._in_the_index: list[tuple[torch.Tensor, torch.Tensor]] = []
         self.tensors: dict[str, torch.Tensor] = {}
+        self.rank_copies: dict[str, int] = {}
         self.mismatches = [_differ(*mismatch) for mismatch in match.mismatches]
         self.missing = list(map(pt.keystr, match.missing))
         self.extra: set[Path] = {tuple(map(str, path)) for path in match.extra}
@@ -41,6 +43,8 @@ class Match:
                 self.mismatches.append(_differ(path, brief(stored), brief(given)))
             elif is_sharded(stored):
                 self.tensors[pt.keystr(path)] = given
+                if stored.rank_copies:
+                    self.rank_copies[pt.keystr(path)] = len(stored.rank_copies)
             else:
                 self._in_the_index.append((given, stored))
 

@@ -37,18 +37,23 @@ class _Index:
 
 
 class _Findings(NamedTuple):
-    """Where a rank's state differs from the index."""
+    """Where a rank's state differs from the index.
+
+    `rank_copies` has, for each tensor that differed between the ranks that saved it, their number.
+    """
 
     mismatches: list[str]
     missing: list[str]
     extra: set[Path]
+    rank_copies: dict[str, int]
 
 
 class PytreeLoadPlanner(DefaultLoadPlanner):
     """Plans a load for `PytreeReader`, having checked the ranks' states against the index.
 
     Args:
-        strict: If false, warn of entries that only the checkpoint or only the state has.
+        strict: If false, warn of entries that only the checkpoint or only the state has, and of
+            tensors that differed between the ranks of a save by another number of ranks.
         registry: The declarations to use instead of the default ones. Give the reader the same.
     """
 
@@ -74,7 +79,8 @@ class PytreeLoadPlanner(DefaultLoadPlanner):
 
     def create_local_plan(self) -> LoadPlan:
         """List the boxes that this rank needs, and what it found amiss."""
-        findings = _Findings(self._match.mismatches, self._match.missing, self._match.extra)
+        match = self._match
+        findings = _Findings(match.mismatches, match.missing, match.extra, match.rank_copies)
         return LoadPlan(super().create_local_plan().items, planner_data=findings)
 
     def create_global_plan(self, global_plan: list[LoadPlan]) -> list[LoadPlan]:
@@ -91,6 +97,17 @@ class PytreeLoadPlanner(DefaultLoadPlanner):
                 "state yet: make it with torch.distributed.checkpoint.state_dict.get_state_dict. "
                 "To skip these entries, pass strict=False"
             )
+        saved_by = {path: count for rank in findings for path, count in rank.rank_copies.items()}
+        unplaced = {path: count for path, count in saved_by.items() if count != len(global_plan)}
+        differed = (
+            f"{', '.join(_first(unplaced))} differed between the ranks that saved the checkpoint, "
+            f"which were {max(unplaced.values(), default=0)}, and now there are {len(global_plan)}"
+        )
+        if self._strict and unplaced:
+            problems.append(
+                f"{differed}. To keep the state's own values there, pass strict=False; "
+                "pt.load gives every rank's copy, to redistribute them"
+            )
         if problems:
             raise pt.StructureError("\n  ".join(["the checkpoint does not match:", *problems]))
         if missing or extra:
@@ -98,7 +115,12 @@ class PytreeLoadPlanner(DefaultLoadPlanner):
                 f"the checkpoint does not match. Missing, so left as it is: {missing or 'none'}. "
                 f"Extra, so skipped: {extra or 'none'}"
             )
-        return [LoadPlan(plan.items) for plan in global_plan]
+        if unplaced:
+            warn(f"{differed}, so the state keeps its own values there")
+        return [
+            LoadPlan([item for item in plan.items if item.storage_index.fqn not in unplaced])
+            for plan in global_plan
+        ]
 
     def finish_plan(self, new_plan: LoadPlan) -> LoadPlan:
         """Put the values that are not tensors into the state."""
@@ -168,26 +190,16 @@ class PytreeReader(Located, StorageReader):
 
     def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
         """Tell each rank whose copies to read, of the tensors that differed between ranks."""
-        ranks = len(plans)
-        names = {item.storage_index.fqn for plan in plans for item in plan.items}
-        if others := sorted(n for n in names if len(self._arrays[n].rank_copies) not in (0, ranks)):
-            warn(
-                f"{', '.join(_first(others))} differed between the ranks that saved them, which "
-                f"were not {ranks}, so every rank gets rank 0's"
-            )
-        return [replace(plan, storage_data=(rank, ranks)) for rank, plan in enumerate(plans)]
+        return [replace(plan, storage_data=rank) for rank, plan in enumerate(plans)]
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         """Read each box, and once it is verified, copy it into the state."""
-        rank, ranks = plan.storage_data
         with self._store() as store:
             for item in plan.items:
                 name = item.storage_index.fqn
                 if 0 in item.lengths:
                     continue
-                array = self._arrays[name]
-                if len(array.rank_copies) == ranks:
-                    array = array.of_rank(rank)
+                array = self._arrays[name].of_rank(plan.storage_data)
                 try:
                     box = store.read(array, item.storage_offsets, item.lengths)
                 except pt.PytreeError as error:

@@ -102,7 +102,7 @@ class Matcher:
         lacking = [
             number
             for run, start, end in graph.stretches(self.table, self.marks)
-            if self._is_lacking(run.shape)
+            if self._is_lacking(run.shape) or _is_placement(run.shape)
             for number in range(start, end)
         ]
         self._incomplete = graph.holders_of(self.table, self.marks, lacking, self.table.refs_of)
@@ -175,6 +175,8 @@ class Matcher:
     def _fit_pair(self, stored: Any, template: Any, fill_only: bool) -> Recursion[Any]:
         if fill_only and self._is_lacking(stored.shape):
             self.borrowed.append(Borrowed(Subtree(self.table, stored, tuple(self.path)), template))
+            return self.live(template)
+        if fill_only and _is_placement(stored.shape) and self.class_of(stored) is type(template):
             return self.live(template)
         opened = self.open_template(stored, template)
         if opened is None and not is_container(stored):
@@ -346,6 +348,14 @@ class Matcher:
     def needs_template(self, stored: Any) -> bool:
         """Tell whether a value holds anything that the template has to supply."""
         return isinstance(stored, Entry) and stored.number in self._incomplete
+
+
+def _is_placement(shape: Any) -> bool:
+    """Tell whether a leaf says where its node's array lies, as a flax variable's annotation does.
+
+    A template decides where each array goes, so such a leaf must come from the template too.
+    """
+    return bool(shape.kind == wire.LEAF and shape.type.name == "jax.placement")
 
 
 def _identities(values: list[Any]) -> list[object]:

@@ -15,6 +15,7 @@ from ..._objects.reduction import reduce
 from ..._trees.diff import match_keys
 from ..._trees.nodes import UNKNOWN_NODE, Node, Walker, is_ordinary
 from ..._types.declarations import ArrayType
+from ..._types.rebuilding import named_children
 
 
 def classes_in(template: Any, walker: Walker) -> Iterator[type]:
@@ -40,7 +41,8 @@ def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | No
     try:
         reduction = reduce(template)
         node, state = reduction.stored, reduction.spread
-        whole = [GetAttrKey(key) for key in (DICT, STATE) if key in stored.keys]
+        names = named_children(stored.key_kinds, stored.keys, stored.children)
+        whole = [GetAttrKey(key) for key in (DICT, STATE) if key in names]
         if state is not None and any(key not in node.keys for key in whole):
             node = reduce(template, {id(state)}).stored  # The stored one shared its state.
     except UnsupportedTypeError:

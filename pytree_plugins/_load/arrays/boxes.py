@@ -9,7 +9,6 @@ from ..._base.errors import StructureError
 from ..._base.geometry import Strided, c_strides, copy_elements, extent
 from ..._base.indexing import Box
 from ..._base.sharded import ShardedArray, shard_at, table_of
-from ..._base.warn import warn
 from ..._document.layouts import (
     AnyArray,
     ArrayLayout,
@@ -46,10 +45,6 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
     if isinstance(array, StoredShards):
         if file.shards is None:
             raise StructureError("this array lies in shard files; open their directory instead")
-        if ranks := len(array.sharded.rank_copies):
-            warn(
-                f"some arrays differ between the {ranks} ranks that saved them; these are rank 0's"
-            )
         return read_sharded_box(file.shards, array.sharded, box, verify)
     layout, origin = array.layout, (0,) * len(box)
     if isinstance(array, LiveArray):

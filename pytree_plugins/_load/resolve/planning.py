@@ -1,6 +1,7 @@
 """The stage that resolves types: all that a load needs is found before any array is read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..._base.errors import PytreeError, invalid
@@ -14,6 +15,8 @@ from ..._document.hashing import Hashing
 from ..._document.layouts import AnyArray, ArrayLayout, StoredArray, StoredShards
 from ..._document.scheduling import Cycle, schedule
 from ..._objects.object_types import is_by_trust
+from ..._trust import addresses
+from ..._trust.callables import declared_callables_given_to_code, declared_class, requirement_for
 from ..._trust.finder import Unknown
 from ..._trust.resolving import NamedValue
 from ..subtree import Subtree
@@ -110,8 +113,13 @@ def plan(
             planner.add_others((run, start, end))
     if may_be_lazy:
         planner.add_lazy_arrays(may_be_lazy, stretches)
+    planner.drop_untrusted_callables(stretches)
     if planner.missing.unmet and not keep_unknown:
         raise planner.missing.error()
+    if resolver.document.may_name_an_address:
+        class_of = partial(declared_class, planner.declarations)
+        if (number := addresses.entry_with_an_address(tree.table, stretches, class_of)) is not None:
+            raise tree.located(invalid(addresses.PROBLEM), number)
     hashing = Hashing(tree.table, planner.declarations)
     hashing.check(stretches, resolver.document.limits, tree.located, roots if are_keys else [])
     steps, unmet = schedule(hashing, roots, marks, tree.located), bool(planner.missing.unmet)
@@ -158,6 +166,16 @@ class _Planner:
                 self.missing.add_type(stored_type, answer, range(start, end))
             else:
                 self.declarations[stored_type] = answer
+
+    def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
+        """Count a declared type as unknown if an object's code could call it without trust."""
+        advice = "it can be called, and it lies within an object whose code the load runs"
+        given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
+        for stored, users in given.items():
+            if not self._resolver.allows_callable(stored, self.declarations[stored].cls):
+                unknown = Unknown(advice, lacks=(requirement_for(stored),))
+                self.missing.add_type(stored, unknown, users)
+                del self.declarations[stored]
 
     def add_arrays(self, stretch: Stretch, have_one_target: bool) -> None:
         run, start, end = stretch

@@ -71,7 +71,7 @@ class Resolver:
         return answer  # type: ignore[no-any-return]
 
     def _by_itself(self, stored: StoredType) -> Any:
-        """Do the same, wherever in the tree the type's values are."""
+        """Resolve a type, skipping the check for default factories and hidden methods."""
         if stored not in self._answers:
             claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
             if claim is None:
@@ -95,6 +95,10 @@ class Resolver:
     def trusts(self, cls: type) -> bool:
         """Tell whether a class is trusted."""
         return self._policy.trusts(cls)
+
+    def allows_callable(self, stored: StoredType, cls: type) -> bool:
+        """Tell whether a declared class is trusted, so that an object's code may call it."""
+        return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
         """Say which trust a type lacks, if any, without importing it."""

@@ -200,9 +200,11 @@ def test_omitting_code_keeps_a_callables_state(make):
     assert pt.loads(pt.dumps(make(5), omit=lambda v: callable(v)), unknown="keep").kind == "omitted"
 
 
-def test_a_partials_arrays_are_stored():
-    data = pt.dumps(functools.partial(scale, by=np.array(3)), omit=callable)
-    assert pt.loads(data, like=functools.partial(scale, by=np.array(0)))(2) == 6
+def test_a_partials_arrays_are_stored_by_trust_and_not_dropped_as_code():
+    with pytest.raises(pt.UnsupportedTypeError, match="arguments hold data"):
+        pt.dumps(functools.partial(scale, by=np.array(3)), omit=callable)
+    data = pt.dumps(functools.partial(scale, by=np.array(3)), trust=scale)
+    assert pt.loads(data, trust=scale)(2) == 6
 
 
 @pytest.mark.parametrize(

@@ -190,12 +190,6 @@ def test_omitted_code_is_listed_and_comes_back_from_a_template(path):
     assert loaded == {"config": Config(0.5, [activation, 3])}
 
 
-def test_omit_is_asked_only_about_unclaimed_values():
-    asked = []
-    pt.dumps([1, Point(2, print), int], omit=lambda value: asked.append(value) or True)
-    assert asked == [print]
-
-
 def test_one_class_does_not_stand_for_two(define, monkeypatch):
     source = "@dataclass\nclass A: x: int"
     one, two, moved = (define(source, name).A for name in ("one", "two", "moved"))

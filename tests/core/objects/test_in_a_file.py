@@ -10,7 +10,7 @@ import forge
 import ordinary
 import pytree_plugins as pt
 from ordinary import TRUST, Locked, Plain, Reduced, TupleState
-from support import command, is_mapped
+from support import command, is_mapped, run_python
 
 
 def model(size=2):
@@ -109,3 +109,29 @@ def test_a_type_whose_version_is_not_from_1_on_is_invalid(version):
     document["types"][0]["version"] = version
     with pytest.raises(pt.CorruptFileError, match="no valid version"):
         pt.loads(forge.join(document, segments), trust=Plain)
+
+
+class Table(dict):
+    pass
+
+
+@pytest.mark.parametrize("key", ["__dict__", "__state__", "__args__"])
+def test_an_item_with_a_reserved_name_matches_its_template(key):
+    tree = Table({key: 1, "a": 2})
+    assert pt.loads(pt.dumps(tree, trust=Table), trust=Table, like=tree) == tree
+
+
+def test_a_subclass_of_set_gives_the_same_bytes_in_any_process():
+    code = """
+        class Tags(set): ...
+        class Frozen(frozenset): ...
+        tree = [Tags("abcdefgh"), {Frozen("abc"), Frozen("def"), Frozen("ghi"), Frozen("jkl")}]
+        print(pt.dumps(tree, trust=[Tags, Frozen]))
+    """
+    assert len({run_python(code, env={"PYTHONHASHSEED": seed}).stdout for seed in "123"}) == 1
+
+
+def test_a_class_whose_call_gives_an_untrusted_class_fails_the_save():
+    rational = pytest.importorskip("numpy._core._rational_tests").rational
+    with pytest.raises(pt.UnsupportedTypeError, match="may not set the state"):
+        pt.dumps(np.dtype(rational), trust=[rational, "numpy.dtype"])

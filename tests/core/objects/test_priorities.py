@@ -68,7 +68,7 @@ def test_trust_overrules_only_a_refusal_that_says_so():
     with pytest.raises(
         pt.UnsupportedTypeError, match=r"save its x; or add trust=\['ordinary.Plain"
     ):
-        pt.dumps(Plain(), omit=lambda _: True, registry=registry)
+        pt.dumps(Plain(), omit=callable, registry=registry)
     assert type_in_file(Plain(), trust=Plain, registry=registry) == "ordinary.Plain"
 
 

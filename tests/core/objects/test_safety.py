@@ -7,6 +7,7 @@ import io
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 import forge
@@ -86,6 +87,11 @@ SOURCES = {
         INSTANCE = object.__new__(Cart)
         def wipe(*arguments):
             EVENTS.append("wipe")
+        class Rebuilt:
+            def __reduce__(self):
+                return rebuild, ()
+        def rebuild():
+            return Rebuilt()
         def give_class():
             return Cart
         def __pyx_unpickle_Cart(*arguments):
@@ -380,3 +386,30 @@ def test_leaving_a_plugin_out_does_not_widen_trust():
     for registry in (None, pt.Registry(exclude="numpy"), pt.Registry(discover=False)):
         with pytest.raises(pt.UnknownTypeError, match="reviewed list"):
             pt.loads(named("numpy:load"), trust="numpy", registry=registry)
+
+
+def test_a_listed_function_is_called_only_to_rebuild_its_own_librarys_objects(events):
+    names = ["shop.cart.Cart", "shop.cart.Rebuilt", "shop.cart.rebuild", "shop.cart.wipe"]
+    options, cart = with_list(names=names), importlib.import_module("shop.cart")
+    assert type(pt.loads(pt.dumps(cart.Rebuilt(), **options), **options)) is cart.Rebuilt
+    assert pt.loads(named("shop.cart:wipe"), **options) is cart.wipe
+    for owner in ("shop.cart:Cart", "shop.cart:Rebuilt", "x:y"):
+        with pytest.raises(pt.UnknownTypeError, match=r"would call shop\.cart\.wipe"):
+            pt.loads(made("result", owner, maker="shop.cart:wipe"), **options)
+    assert "wipe" not in events
+
+
+def test_a_name_that_a_later_release_adds_is_not_on_a_shipped_list(monkeypatch):
+    def added(): ...
+
+    added.__module__, added.__qualname__ = "numpy", "added"
+    monkeypatch.setattr(np, "added", added, raising=False)
+    with pytest.raises(pt.UnknownTypeError, match=r"later release(?s:.*)trust=\['numpy.added'\]"):
+        pt.loads(named("numpy:added"), trust="numpy")
+    assert pt.loads(named("numpy:added"), trust="numpy.added") is added
+
+
+def test_no_advice_proposes_a_whole_package_that_has_no_list(events):
+    cart = importlib.import_module("shop.cart")
+    tree = [cart.Cart, cart.Reader, cart.Restores, cart.Heir, cart.wipe, np.tanh, np.sin]
+    assert "trust=['numpy', 'shop.cart.Cart', " in str(pt.check(tree)[0])

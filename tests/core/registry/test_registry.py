@@ -167,10 +167,10 @@ def test_a_raising_predicate_stops_nothing_else():
         pt.dumps(Interval(1, 2), registry=registry)
 
 
-def test_a_refusal_beats_families_and_omit():
+def test_a_refusal_beats_families():
     registry = registry_of(pt.Refusal(tuple, advice="save its state"))
     with pytest.raises(pt.UnsupportedTypeError, match=r"at \[0\].*save its state"):
-        pt.dumps([Point(1, 2)], omit=lambda _: True, registry=registry)
+        pt.dumps([Point(1, 2)], omit=callable, registry=registry)
 
 
 def fail(*_):

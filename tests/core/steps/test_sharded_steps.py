@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import forge
 import pytree_plugins as pt
-from support import assert_same, flipped, run_python
+from support import assert_same, command, flipped, run_python
 
 
 def write(directory, value, metadata=None, **options):
@@ -199,8 +199,13 @@ def test_each_ranks_copy_is_kept_and_verified(tmp_path):
     assert "rank_copies" in forge.marker((tmp_path / "index.pytree").read_bytes())[2]
     with store:
         assert bytes(store.read(store.index()[0].of_rank(1), (0,), (1,)).span())[0] == 1
-    with pytest.warns(UserWarning, match="rank 0's"):
-        assert not pt.load(tmp_path)[0].any()
+    by_rank = [{rank: np.full(1000, rank) for rank in (0, 1)}]
+    pt.convert(tmp_path, tmp_path / "whole.pytree")
+    assert_same([pt.load(tmp_path), pt.load(tmp_path / "whole.pytree")], [by_rank, by_rank])
+    with pt.Reader(tmp_path) as file:
+        assert (file.keys(0), file.array((0, 1))[5]) == ([0, 1], 1)
+    pt.save([by_rank[0][0]], tmp_path / "first.pytree")
+    command("diff", tmp_path, tmp_path / "first.pytree", status=1)
     pt.verify(tmp_path)
     (tmp_path / files[1]).write_bytes(flipped((tmp_path / files[1]).read_bytes(), 4000))
     with pytest.raises(pt.CorruptFileError, match=files[1]):

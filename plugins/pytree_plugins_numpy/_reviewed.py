@@ -1,5 +1,11 @@
-numpy==2.4.6
+"""The names of numpy that have been reviewed. `make review` writes this file."""
+
+RELEASE = "numpy==2.4.6"
+NAMES = """
+numpy.abs
 numpy.absolute
+numpy.acos
+numpy.acosh
 numpy.add
 numpy.all
 numpy.allclose
@@ -33,7 +39,12 @@ numpy.asarray
 numpy.asarray_chkfinite
 numpy.ascontiguousarray
 numpy.asfortranarray
+numpy.asin
+numpy.asinh
 numpy.astype
+numpy.atan
+numpy.atan2
+numpy.atanh
 numpy.atleast_1d
 numpy.atleast_2d
 numpy.atleast_3d
@@ -44,7 +55,11 @@ numpy.binary_repr
 numpy.bincount
 numpy.bitwise_and
 numpy.bitwise_count
+numpy.bitwise_invert
+numpy.bitwise_left_shift
+numpy.bitwise_not
 numpy.bitwise_or
+numpy.bitwise_right_shift
 numpy.bitwise_xor
 numpy.blackman
 numpy.block
@@ -61,7 +76,9 @@ numpy.clip
 numpy.column_stack
 numpy.common_type
 numpy.compress
+numpy.concat
 numpy.concatenate
+numpy.conj
 numpy.conjugate
 numpy.convolve
 numpy.copy
@@ -250,6 +267,7 @@ numpy.min
 numpy.min_scalar_type
 numpy.minimum
 numpy.mintypecode
+numpy.mod
 numpy.modf
 numpy.moveaxis
 numpy.multiply
@@ -279,6 +297,7 @@ numpy.outer
 numpy.packbits
 numpy.partition
 numpy.percentile
+numpy.permute_dims
 numpy.poly
 numpy.poly1d
 numpy.polyadd
@@ -287,16 +306,17 @@ numpy.polydiv
 numpy.polyfit
 numpy.polyint
 numpy.polymul
+numpy.polynomial.Chebyshev
+numpy.polynomial.Hermite
+numpy.polynomial.HermiteE
+numpy.polynomial.Laguerre
+numpy.polynomial.Legendre
+numpy.polynomial.Polynomial
 numpy.polynomial._polybase.ABCPolyBase
-numpy.polynomial.chebyshev.Chebyshev
-numpy.polynomial.hermite.Hermite
-numpy.polynomial.hermite_e.HermiteE
-numpy.polynomial.laguerre.Laguerre
-numpy.polynomial.legendre.Legendre
-numpy.polynomial.polynomial.Polynomial
 numpy.polysub
 numpy.polyval
 numpy.positive
+numpy.pow
 numpy.power
 numpy.prod
 numpy.promote_types
@@ -364,6 +384,7 @@ numpy.trim_zeros
 numpy.triu
 numpy.triu_indices
 numpy.triu_indices_from
+numpy.true_divide
 numpy.trunc
 numpy.typename
 numpy.union1d
@@ -386,3 +407,4 @@ numpy.vstack
 numpy.where
 numpy.zeros
 numpy.zeros_like
+"""

@@ -1,0 +1,29 @@
+"""Show one process the arrays that differed between the ranks of a sharded save.
+
+Such arrays are often whole weights, as with expert parallelism, so no rank's copy may stand for
+all. Each becomes a dict `{rank: array}` when the directory is opened, so that every way of reading
+the directory agrees.
+"""
+
+from collections.abc import Mapping
+
+from .._document.document import Document
+from .._document.entries import Entry, add_container, add_entry
+from .._document.layouts import StoredShards
+from .._document.wire import DICT
+from .subtree import Subtree
+
+
+def with_dicts_of_ranks(index: Document, arrays: Mapping[StoredShards, int]) -> Document:
+    """Return an index with a dict in the place of each of its arrays that has rank copies."""
+    tree, dicts = Subtree(index.table, index.tree).forked(), {}
+    for array, number in arrays.items():
+        if ranks := range(len(array.sharded.rank_copies)):
+            shape = Entry(tree.table, number).shape
+            copies = [StoredShards(array.layout, array.sharded.of_rank(rank)) for rank in ranks]
+            entries = [add_entry(tree.table, shape, [copy]) for copy in copies]
+            dicts[number] = add_container(tree.table, DICT, ranks, entries).number
+    if not dicts:
+        return index
+    tree = tree.redirected(dicts)
+    return index._replace(table=tree.table, tree=tree.root, metadata=tree.at(index.metadata).root)
