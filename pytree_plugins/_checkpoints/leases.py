@@ -83,8 +83,7 @@ class Lease:
         try:
             # This process lives on, so only a lease that is dated 1970 is abandoned for all to see.
             with suppress(Exception):
-                subject, _, rest = self.name.split(".", 2)
-                self._file.parent().child(f"{subject}.0.{rest}").overwrite(b"0\n")
+                self._file.parent().child(_dated_1970(self.name)).overwrite(b"0\n")
                 self._file.remove()
         finally:
             self._end()
@@ -193,9 +192,11 @@ def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
 def _read_leases(run: NamedPlace) -> tuple[list[str], Writers]:
     """Return the names of the other live leases on the run, and what the leases on steps say."""
     folder, rivals, writers = run.child(_FOLDER_NAME), [], Writers({}, [])
-    for parts in filter(None, map(_NAME.fullmatch, folder.listing().files)):
+    names = folder.listing().files
+    for parts in filter(None, map(_NAME.fullmatch, names)):
         name, step = parts[0], parts["step"]
-        if _is_abandoned(parts, folder.child(name)):
+        # `Lease.abandon` creates the file that is dated 1970 before it deletes the first one.
+        if _dated_1970(name) in names or _is_abandoned(parts, folder.child(name)):
             if step is not None:
                 writers.abandoned.append((int(step), folder.child(name)))
             else:
@@ -221,6 +222,11 @@ def _is_abandoned(parts: re.Match[str], file: NamedPlace) -> bool:
             return time.time() - float(file.read_bytes()) >= _EXPIRY_SECONDS
         time.sleep(_LONGEST_PAUSE_SECONDS)
     return True
+
+
+def _dated_1970(name: str) -> str:
+    subject, _, rest = name.split(".", 2)
+    return f"{subject}.0.{rest}"
 
 
 def _now() -> bytes:

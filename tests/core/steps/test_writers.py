@@ -24,6 +24,19 @@ def test_the_rules_hold_under_faults():
 
 
 @pytest.mark.slow
+@pytest.mark.posix
+def test_a_lease_that_is_half_abandoned_still_has_its_leftovers_cleared():
+    """In this trial, one writer lists the leases while the other is between its two steps."""
+    pytest.importorskip("fsspec")
+    code = """
+        import run_model
+        run_model.incremental._OWN_FILE_FROM = 1
+        print(run_model.run_trial(seed=3, fault_at=99).met["handler and exit"])
+    """
+    assert int(run_python(code).stdout) >= 1
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("incremental", [False, True])
 def test_processes_that_race_for_every_step(tmp_path, incremental):
     check_racing_writers(str(tmp_path), incremental=incremental)
