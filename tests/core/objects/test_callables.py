@@ -169,3 +169,39 @@ def test_an_item_never_gives_numpy_an_address(cls, key):
 def test_the_name_alone_is_harmless():
     tree = [Items(__array_interface__=7), {"__array_interface__": {"shape": ()}}]
     assert pt.loads(pt.dumps(tree, trust=Items), trust=Items) == tree
+
+
+class Appends:
+    """This is no list, so a load hands it its items through its own `append`."""
+
+    def append(self, item):
+        item()
+
+
+def test_the_items_of_a_class_with_no_standard_base_count():
+    appends = {"name": "pytree_plugins.new", "module": __name__, "qualname": "Appends"}
+    toy = {"name": "stdlib.dataclass", "module": "markers", "qualname": "Toy"}
+    types = [{"version": 1, **row} for row in (toy, appends)]
+    data = forge.forged([[10, 0], [5, [[0]], [0], "i", 1, None, None]], types=types)
+    with pytest.raises(pt.UnknownTypeError, match=r"markers\.Toy"):
+        pt.loads(data, trust=Appends)
+    assert not RAN and "markers.Toy" in needs(data)
+
+
+def test_a_record_does_not_become_harmless_by_its_name():
+    lookalike = dataclasses.make_dataclass("Lookalike", [])
+    lookalike.__module__ = "ml_dtypes"
+    with pytest.raises(pt.UnsupportedTypeError, match=r"trust=\['ml_dtypes\.Lookalike'\]"):
+        pt.dumps(Finalized(lookalike), trust=Finalized)
+
+
+@pytest.mark.parametrize("unless_trusted", [False, True])
+def test_a_fallback_refusal_forbids_making_its_class_by_trust(unless_trusted):
+    registry = pt.Registry()
+    registry.register(pt.Refusal(Plain, advice="no", fallback=True, unless_trusted=unless_trusted))
+    data = pt.dumps(Plain(1), trust=Plain)
+    if unless_trusted:
+        assert pt.loads(data, trust=Plain, registry=registry).held == 1
+    else:
+        with pytest.raises(pt.PytreeError, match="Plain"):
+            pt.loads(data, trust=Plain, registry=registry)

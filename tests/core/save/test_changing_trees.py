@@ -80,7 +80,7 @@ def test_a_shared_part_that_moves_is_not_mistaken_for_another(change):
     history = rows(3)
     best = history[1]
     # `omit=` is asked between the two, so it stands for the other thread.
-    data = pt.dumps([history, print, best], omit=lambda v: v is print and not change(history))
+    data = pt.dumps([history, print, best], omit=lambda v: v is print and (change(history) or True))
     copy = pt.loads(data, unknown="keep")
     assert copy[0] == rows(3) and copy[2] is copy[0][1]
 
