@@ -1,6 +1,5 @@
 """A test kit for plugin authors."""
 
-import copyreg
 import os
 import subprocess
 import sys
@@ -8,9 +7,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from operator import methodcaller
+from itertools import cycle, islice
 from pathlib import Path
-from types import BuiltinFunctionType
 from typing import Any
 
 from ._base.errors import PytreeError
@@ -19,6 +17,8 @@ from ._base.text import brief, listing
 from ._load.adapt.template_parts import classes_in
 from ._load.api import load, loads
 from ._objects.attributes import class_attribute, slots_of, state_of
+from ._objects.hooks import has_own_reduce, has_setstate
+from ._objects.likeness import has_compiled_state, reduction_of, storage_of
 from ._objects.trust import Trust
 from ._save.api import dumps
 from ._trees.diff import tree_diff
@@ -33,6 +33,10 @@ from ._types.discovery import ON_DEMAND, validate
 from ._types.registry import Registry, broken_plugins_note, catalog_of
 
 __all__ = ["check_plugin"]
+
+_DEFAULT_GETSTATE = vars(object)["__getstate__"]
+_BATCH_SIZE = 100  # A save asks for a batch from 64 values on.
+_MOST_VALUES_BATCHED = 8
 
 _FIND_IN_A_NEW_PROCESS = """
 import sys
@@ -57,15 +61,16 @@ def check_plugin(
 
     Each example must flatten to unique keys that are the same every time, have a saveable
     context, give the same bytes every time, and come back exactly, from a file and from
-    `tree_unflatten`.
+    `tree_unflatten`. Some example must hold a value of each declared type, and a member of each
+    family. Batch functions such as `encode_many` are tried on many copies of those values.
 
     Args:
         plugin: The declarations.
         examples: Values that use them: a list, or a dict that gives each a name.
         same: `(example, copy) -> bool`, or a function that asserts and returns `None`. The
-            default compares what the instances hold in their `__dict__` and slots, and what a
-            built-in base class holds, so that a
-            field which the plugin forgets is noticed. Replace it if they hold caches or ids.
+            default compares the instances' attributes, and what Python's copy protocol gives for
+            them, so that a field which the plugin forgets is noticed. Replace it if the instances
+            hold caches or ids.
         released: A folder of `.pytree` files that earlier releases saved, as with
             `pt.save(examples, "released/1.0.pytree")`. Each must load, and its entries must be
             the same as today's examples of the same names.
@@ -85,6 +90,8 @@ def check_plugin(
             raise AssertionError("no example holds a type that the plugin declares")
     for name, example in named.items():
         checker.check_example(f"example {name!r}", example)
+    checker.check_every_type_has_an_example()
+    checker.check_batches()
     if released is not None:
         checker.check_released(Path(released), named if isinstance(examples, Mapping) else {})
 
@@ -136,6 +143,7 @@ class _Checker:
     ) -> None:
         self._declarations, self._registry, self._same = declarations, registry, same
         self.walker = Walker(registry)
+        self._values: dict[object, list[Any]] = {}  # For each declaration or family, its values.
 
     def is_declared(self, cls: type) -> bool:
         if any(isinstance(d, ClassDeclaration) and d.cls is cls for d in self._declarations):
@@ -154,7 +162,8 @@ class _Checker:
             self._compare(f"{name}, unflattened,", example, tree_unflatten(leaves, spec))
         with _faults(f"{name} cannot be saved"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About classes that `like=` supplies below.
-            data, again = (dumps(example, registry=self._registry) for _ in range(2))
+            data = dumps(example, registry=self._registry)
+            again = dumps(example, omit=self._note_value, registry=self._registry)
         if data != again:
             raise AssertionError(f"{name} gives different bytes each time that it is saved")
         with _faults(f"{name} cannot be loaded"):
@@ -163,6 +172,38 @@ class _Checker:
             if tree_diff(example, copy, registry=self._registry):  # Perhaps its code is missing.
                 copy = loads(data, like=example, registry=self._registry)
             self._compare(f"{name}, saved and loaded,", example, copy)
+
+    def _note_value(self, value: Any) -> bool:
+        """Serve as an `omit=` that leaves nothing out, to see each value that a save meets."""
+        if isinstance(claim := self.walker.claim(type(value)), Registration):
+            self._values.setdefault(claim.family or claim.declaration, []).append(value)
+        return False
+
+    def check_every_type_has_an_example(self) -> None:
+        types = [each for each in self._declarations if isinstance(each, Named)]
+        if untested := [each.serialized_type_name for each in types if each not in self._values]:
+            raise AssertionError(
+                f"no example holds a value of {listing(untested)}. Add examples; or for a type "
+                "that cannot be made here, leave its declaration out of this call"
+            )
+
+    def check_batches(self) -> None:
+        """Save and load long lists of values, as only those reach a type's batch functions."""
+        for owner in self._declarations:
+            values = self._values.get(owner, [])[:_MOST_VALUES_BATCHED]
+            batched = [v for v in values if _has_batches(self.walker.declaration(type(v)))]
+            for originals in [*([value] for value in batched), batched] if batched else ():
+                name = f"a list of many values like {brief(originals[0])}"
+                with _faults(f"{name} cannot be saved and loaded"):
+                    repeated = list(islice(cycle(originals), _BATCH_SIZE))
+                    # Each is copied by itself, as a save takes one object for one value.
+                    copies = self._copy(list(map(self._copy, repeated)))
+                    self._compare(f"{name}, saved and loaded,", repeated, copies)
+
+    def _copy(self, value: Any) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # About classes that `types=` supplies.
+            data = dumps(value, registry=self._registry)
+        return loads(data, types=list(classes_in(value, self.walker)), registry=self._registry)
 
     def _check_keys(self, name: str, example: Any, spec: TreeSpec) -> None:
         for path, node in with_paths(nodes_of(spec)):
@@ -227,30 +268,28 @@ class _Checker:
         }
 
 
+def _has_batches(declaration: object) -> bool:
+    hooks = "encode_many", "decode_many", "locate_many", "unstack"
+    return any(getattr(declaration, name, None) for name in hooks)
+
+
 def _built_in_state(value: Any) -> dict[str, Any]:
-    """Return what a class that is written in C holds, outside any `__dict__` or slot."""
-    cls = type(value)
+    """Return what a value holds outside its attributes, by its base class or its copy protocol."""
+    cls: type = type(value)
+    state: dict[str, Any] = {}
     containers: list[Any] = [dict, list, tuple, set, frozenset]
     for base in containers:
         if isinstance(value, base):
-            return {"<items>": base(base.items(value) if base is dict else base.__iter__(value))}
-    if cls in copyreg.dispatch_table:
-        reduce: Any = copyreg.dispatch_table[cls]
-    elif any(isinstance(vars(c).get("__new__"), BuiltinFunctionType) for c in cls.__mro__[:-1]):
-        reduce = methodcaller("__reduce_ex__", 4)
-    else:
-        return {}
-    try:
-        reduced = reduce(value)
-    except Exception:  # It cannot be copied, so there is no telling.
-        return {}
-    if isinstance(reduced, str):
-        return {}
-    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-    is_own_state = class_attribute(cls, "__setstate__") is not None
-    found = [*(arguments or ()), state if is_own_state else None, *(items or ()), *(pairs or ())]
+            state["<items>"] = base(base.items(value) if base is dict else base.__iter__(value))
+    if storage_of(cls) or isinstance(value, set | frozenset):
+        return state
+    has_hooks = has_own_reduce(cls) or class_attribute(cls, "__getstate__") is not _DEFAULT_GETSTATE
+    if not (has_hooks or has_compiled_state(cls)) or (reduction := reduction_of(value)) is None:
+        return state
+    _, arguments, own_state, items, pairs = reduction
+    found = [*arguments, own_state if has_setstate(cls) else None, *items, *pairs]
     # What compares by identity would differ between any two copies.
-    return {"<contents>": [part for part in found if _is_comparable(part)]}
+    return state | {"<contents>": [part for part in found if _is_comparable(part)]}
 
 
 def _is_comparable(value: Any) -> bool:

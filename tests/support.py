@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
 
+import forge
 import pytree_plugins as pt
 
 ROOT = Path(__file__).parent.parent
@@ -23,6 +24,15 @@ BLOCK = 2 << 20
 def rt(tree, **options):
     """Save and load. The options are those of the load."""
     return pt.loads(pt.dumps(tree), **options)
+
+
+def used_by(declarations, examples):
+    """Return the declarations that some examples use, as `check_plugin` needs one of each type.
+
+    The bundled plugins declare hundreds of types, some for other platforms and for devices.
+    """
+    stored = {row["name"] for row in forge.split(pt.dumps(examples))[0]["types"]}
+    return [d for d in declarations if getattr(d, "serialized_type_name", None) in {None, *stored}]
 
 
 def load_into(state, saved, **options):

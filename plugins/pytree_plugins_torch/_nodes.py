@@ -11,7 +11,7 @@ import pytree_plugins as pt
 from . import _internals
 
 
-def _size(children: list[Any]) -> tuple[Any, ...]:
+def _size(children: list[Any]) -> Any:
     # A Size holds only integers. Mapped to anything else it becomes a tuple, as in torch.
     whole = all(type(child) in (int, torch.SymInt) for child in children)
     return torch.Size(children) if whole else tuple(children)

@@ -39,11 +39,20 @@ class StoredType(NamedTuple):
         return f"{self.distribution} {self.distribution_version or '(unknown version)'}"
 
 
+class NodeKeys(tuple[Key, ...]):
+    """A node's keys. Calling them gives the plain keys, which makes `dict(placeholder)` work."""
+
+    __slots__ = ()
+
+    def __call__(self) -> list[Any]:
+        return list(map(bare, self))
+
+
 class Placeholder:
     """Stands for omitted code, or for a value whose type is unknown. Saving it loses nothing.
 
     Tree operations reach the children of an unknown node or an untrusted object, and so does
-    `placeholder[key]`.
+    `placeholder[key]`. `dict(placeholder)` gives them all, such as the fields of a missing record.
 
     Attributes:
         kind: `"omitted"`, `"node"`, `"leaf"`, `"array"`, or `"class"`, which is also the kind
@@ -71,7 +80,7 @@ class Placeholder:
         self.type_name = what if isinstance(what, str) else what.label
         self.context = context
         self.attributes = attributes
-        self.keys = tuple(keys)
+        self.keys = NodeKeys(keys) if kind == "node" else tuple(keys)
         self.children = list(children)
 
     def __getitem__(self, key: object) -> Any:

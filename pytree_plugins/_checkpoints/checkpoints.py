@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from .._background.queue import SaveQueue
 from .._base.errors import PytreeError
 from .._base.signals import interruptible
 from .._load.api import load
 from .._load.checkpoint import open_checkpoint
-from .._load.options import LoadOptions
+from .._load.options import LoadOptions, LoadOptionsButLike, NoTemplate, Template
 from .._save.api import SaveOptions
 from .._save.incremental import IncrementalWriter, Previous
 from .._save.prepared import PreparedSave
@@ -231,6 +231,18 @@ class Checkpoints:
         self._queue.wait()
         return self._run.best_step()
 
+    @overload
+    def load(
+        self,
+        step: int | None = None,
+        *,
+        like: NoTemplate = None,
+        **options: Unpack[LoadOptionsButLike],
+    ) -> Any: ...
+    @overload
+    def load(
+        self, step: int | None = None, *, like: Template, **options: Unpack[LoadOptionsButLike]
+    ) -> Template: ...
     @interruptible
     def load(self, step: int | None = None, **options: Unpack[LoadOptions]) -> Any:
         """Load a step, by default the latest undamaged one. It takes the options of `load`.

@@ -11,6 +11,7 @@ from .._document.entries import Entry, array_of, is_container, search
 from .._document.labels import preview, shown_keys, type_label
 from .._document.layouts import StoredShards
 
+_COUNTED_TEXT_FROM = 1000
 _MOST_REPEATED_ITEMS = 8
 
 
@@ -31,6 +32,7 @@ class Item:
         "_key",
         "_parent",
         "_same",
+        "_text_bytes",
         "children",
         "dtype",
         "nbytes",
@@ -45,7 +47,7 @@ class Item:
         self.type_name = type_name
         self.dtype: str | None = None
         self.shape: tuple[int, ...] | None = None
-        self.nbytes = 0
+        self.nbytes = self._text_bytes = 0
         self.preview: str | None = None
         self.children: list[Item] | None = None
 
@@ -72,6 +74,11 @@ def key_of(item: Item) -> Key | None:
     return item._key
 
 
+def shown_bytes(item: Item) -> int:
+    """Return the size to show for an item: that of its arrays, long strings and long bytes."""
+    return item.nbytes + item._text_bytes
+
+
 def outline(document: Document) -> list[Item]:
     """List the items of a document, each container before its children, and only once."""
     outliner = _Outliner(document)
@@ -93,6 +100,7 @@ def outline(document: Document) -> list[Item]:
     for item in reversed(items):
         if item._parent is not None:
             item._parent.nbytes += item.nbytes
+            item._parent._text_bytes += item._text_bytes
     return items
 
 
@@ -102,6 +110,7 @@ class _Outliner:
         self._first: dict[Entry, Item] = {}
         self._owners: dict[int, Item] = {}  # Of each buffer.
         self._seen: set[Entry] = set()
+        self._texts: set[int] = set()  # The ids of the long strings that have been counted.
 
     def visit(
         self, parent: Item | None, key: Key | None, stored: Any
@@ -109,6 +118,7 @@ class _Outliner:
         item = Item(parent, key, type_label(stored))
         if not isinstance(stored, Entry):
             item.preview = brief(stored)
+            self._add_long_text(item, stored)
             return item, []
         first = self._first.setdefault(stored, item)
         if first is not item and not _is_small_value(stored):
@@ -122,6 +132,14 @@ class _Outliner:
         pairs = zip(shown_keys(stored), stored.children, strict=True)
         return item, [(item, *pair) for pair in pairs]
 
+    def _add_long_text(self, item: Item, scalar: Any) -> None:
+        """Count a long string, such as a LightGBM model's, unless an earlier item has it too."""
+        is_long = type(scalar) in (str, bytes) and len(scalar) >= _COUNTED_TEXT_FROM
+        if is_long and id(scalar) not in self._texts:
+            self._texts.add(id(scalar))
+            data = scalar.encode(errors="surrogatepass") if type(scalar) is str else scalar
+            item._text_bytes += len(data)
+
     def _add_own_arrays(self, item: Item, stored: Entry, first: Item) -> None:
         """Count the arrays of a value that are not its children, and so get no items."""
         own: list[Any] = [stored]
@@ -129,6 +147,9 @@ class _Outliner:
             own = [stored.static, stored.attributes]
             own += stored.keys if stored.shape.has_own_keys else ()
         parts = search(own, Entry.parts, self._seen)
+        for part in parts:
+            if part.kind == wire.SCALAR:
+                self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
         if main is not None and main not in arrays:  # It was first met within a leaf.

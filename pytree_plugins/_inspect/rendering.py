@@ -7,7 +7,7 @@ from typing import Any
 from .._base.array import describe
 from .._base.keys import MappingKey, where
 from .._base.text import brief, printable
-from .outline import Item, key_of
+from .outline import Item, key_of, shown_bytes
 
 _READABLE_LINES = 200
 _MOST_HTML_ITEMS = 5000
@@ -75,7 +75,7 @@ def _visible(root: Item, depth: int | None, budget: int) -> dict[Item, int]:
 
 def _rest(item: Item, shown: int) -> tuple[str, int]:
     hidden = (item.children or [])[shown:]
-    return f"... {len(hidden):,} more", sum(child.nbytes for child in hidden)
+    return f"... {len(hidden):,} more", sum(shown_bytes(child) for child in hidden)
 
 
 def _limited(facts: list[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -110,7 +110,7 @@ def _rows(root: Item, counts: dict[Item, int]) -> Iterator[tuple[str, Item | str
         if isinstance(item, tuple):
             yield branch, *item
             continue
-        yield branch, item, item.nbytes
+        yield branch, item, shown_bytes(item)
         if item in counts and item.children:
             rows: list[Item | tuple[str, int]] = list(item.children[: counts[item]])
             if counts[item] < len(item.children):
@@ -171,7 +171,7 @@ def as_html(root: Item, facts: list[tuple[str, str]]) -> str:
         return f'{right}<b>{escape(name)}</b> <span class="what">{escape(what)}</span>'
 
     def element(item: Item, level: int) -> str:
-        label = row(_name(item), _what(item, short=False), item.nbytes)
+        label = row(_name(item), _what(item, short=False), shown_bytes(item))
         if item not in counts or not item.children or level == _MOST_HTML_LEVELS:
             return f'<div class="leaf">{label}</div>'
         inner = [element(child, level + 1) for child in item.children[: counts[item]]]

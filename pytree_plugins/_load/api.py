@@ -1,7 +1,7 @@
 """`load`, `loads` and `load_into`: open a checkpoint, and run one load from it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, overload
 
 from typing_extensions import Buffer
 
@@ -14,11 +14,27 @@ from .._storage.places import MemoryPlace
 from .._storage.writer import Progress
 from .._types.registry import Registry
 from .checkpoint import open_checkpoint
-from .options import FillOptions, LoadOptions, Rename, Request
+from .options import (
+    FillOptions,
+    LoadOptions,
+    LoadOptionsButLike,
+    NoTemplate,
+    Rename,
+    Request,
+    Template,
+)
 from .pipeline import Pipeline
 from .reader import Reader
 
 
+@overload
+def load(
+    source: Location, *, like: NoTemplate = None, **options: Unpack[LoadOptionsButLike]
+) -> Any: ...
+@overload
+def load(
+    source: Location, *, like: Template, **options: Unpack[LoadOptionsButLike]
+) -> Template: ...
 @interruptible
 def load(
     source: Location,
@@ -109,6 +125,12 @@ def load(
             last_tried = file.checksum
 
 
+@overload
+def loads(
+    data: Buffer, *, like: NoTemplate = None, **options: Unpack[LoadOptionsButLike]
+) -> Any: ...
+@overload
+def loads(data: Buffer, *, like: Template, **options: Unpack[LoadOptionsButLike]) -> Template: ...
 def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:
     """Load a tree from the bytes of a file. It takes the options of `load`.
 
@@ -123,7 +145,7 @@ def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:
 
 
 @interruptible
-def load_into(state: Any, source: Location, **options: Unpack[FillOptions]) -> Any:
+def load_into(state: Template, source: Location, **options: Unpack[FillOptions]) -> Template:
     """Load into the NumPy, torch and Paddle arrays of `state`, in place and on their devices.
 
     All is matched before anything changes, and each array is verified before it is copied in. Other
@@ -143,4 +165,4 @@ def load_into(state: Any, source: Location, **options: Unpack[FillOptions]) -> A
     """
     file_options: Any = {key: options.pop(key, None) for key in ("limits", "storage_options")}  # type: ignore[misc]
     with Reader(source, **file_options) as file:
-        return file.load_into(state, **options)  # type: ignore[misc]
+        return file.load_into(state, **options)  # type: ignore[misc, no-any-return]

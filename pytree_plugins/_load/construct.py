@@ -112,7 +112,7 @@ class Constructor:
     def fill(self, value: Any, keys: Any, children: list[Any], static: Any) -> None:
         """Give an empty value its contents. `static` is the context or the payload."""
         if self.declaration is None:
-            value.keys, value.children = tuple(wrap_keys(self._kinds, keys)), children
+            value.keys, value.children = type(value.keys)(wrap_keys(self._kinds, keys)), children
             value.context = static
             return
         try:

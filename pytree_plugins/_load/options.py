@@ -1,7 +1,8 @@
 """The options of a load."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
+from types import EllipsisType
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar
 
 from .._base.limits import Limits
 from .._base.text import brief
@@ -36,17 +37,31 @@ class ReadOptions(TypedDict, total=False):
     registry: Registry | None
 
 
-class TreeOptions(ReadOptions, total=False):
-    """The options that say what to make of an open file."""
+class ArrayOptions(ReadOptions, total=False):
+    """The options that say what to make of an open file, but for the template."""
 
-    like: Any
     arrays: str | None
     device: Any
     mmap: bool
 
 
+class TreeOptions(ArrayOptions, total=False):
+    """The options that say what to make of an open file."""
+
+    like: Any
+
+
+class LoadOptionsButLike(ArrayOptions, FileOptions, total=False):
+    """All the options of `load` but `like`, for the overloads in which `like` decides the type."""
+
+
 class LoadOptions(TreeOptions, FileOptions, total=False):
     """All the options of `load`, for the functions that pass them on."""
+
+
+NoTemplate: TypeAlias = EllipsisType | None
+"""The values of `like=` that say nothing about the result."""
+Template = TypeVar("Template")
 
 
 class FillOptions(ReadOptions, FileOptions, total=False):

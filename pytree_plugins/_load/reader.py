@@ -1,16 +1,26 @@
 """`Reader`: an open file."""
 
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, overload
 
 from .. import _load as stages
+from .._base.errors import CheckpointGoneError
 from .._base.locks import cached_property
 from .._base.signals import interruptible
 from .._storage.locations import Location
+from .._storage.places import LocalPlace, NamedPlace
 from .._trees.lazy import LazyArray
 from .adapt.keys import build_without_arrays
 from .checkpoint import open_checkpoint
 from .lookup import Lookup
-from .options import LoadOptions, ReadOptions, Request, TreeOptions
+from .options import (
+    ArrayOptions,
+    LoadOptions,
+    NoTemplate,
+    ReadOptions,
+    Request,
+    Template,
+    TreeOptions,
+)
 from .pipeline import Pipeline
 
 _CHANGE_HOW_KEYS_RESOLVE = {"types", "trust", "registered_only", "registry"}
@@ -21,6 +31,8 @@ class Reader:
 
     The document is parsed once, and the last few blocks are kept, so that reading every array one
     at a time reads each block about once. A stream is first copied to a temp file.
+
+    A `Reader` of a path or a URL can be pickled for a worker process, which opens the file again.
 
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
@@ -40,6 +52,20 @@ class Reader:
         self._defaults = Request().changed(options)
         self._file = open_checkpoint(source, limits, storage_options, reusable=True)
         self._last_lookup: Lookup | None = None
+        self._options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Have a copy, such as that of a spawned worker, open the same file again."""
+        file = self._file
+        place = file.in_use.place if file.shards is None else file.shards.directory
+        if not isinstance(place, NamedPlace):
+            raise TypeError(
+                "a Reader of a file object cannot be pickled or copied; give the Reader a path or "
+                "a URL, or open a Reader in each worker"
+            )
+        location = place.path if isinstance(place, LocalPlace) else place.location
+        options = {**self._options, "limits": file.limits, "storage_options": place.storage_options}
+        return _reopen, (location, options, file.checksum)
 
     @cached_property
     def metadata(self) -> Any:
@@ -52,6 +78,24 @@ class Reader:
         with self._file.in_use:
             return self._lookup().keys(path)
 
+    @overload
+    def load(  # type: ignore[misc]
+        self,
+        select: Any = ...,
+        *,
+        lazy: bool = False,
+        like: NoTemplate = None,
+        **options: Unpack[ArrayOptions],
+    ) -> Any: ...
+    @overload
+    def load(  # type: ignore[misc]
+        self,
+        select: Any = ...,
+        *,
+        lazy: bool = False,
+        like: Template,
+        **options: Unpack[ArrayOptions],
+    ) -> Template: ...
     @interruptible
     def load(self, select: Any = ..., *, lazy: bool = False, **options: Unpack[TreeOptions]) -> Any:  # type: ignore[misc]
         """Load the tree, or the part at `select`. It takes the other options of `load` too.
@@ -104,3 +148,13 @@ class Reader:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _reopen(location: str, options: dict[str, Any], checksum: int) -> Reader:
+    reader = Reader(location, **options)
+    if reader._file.checksum != checksum:
+        reader.close()
+        raise CheckpointGoneError(
+            f"{reader._file.in_use.place.name} has been replaced since its Reader was opened"
+        )
+    return reader

@@ -41,6 +41,8 @@ def state_of(value: object, slots: Mapping[str, MemberDescriptorType]) -> dict[s
             state[name] = member.__get__(value)
         except AttributeError:  # An unset slot.
             continue
+        except TypeError:  # The slots are those of another run of the class's definition.
+            return state_of(value, slots_of(type(value)))
     return state
 
 

@@ -35,6 +35,7 @@ from .names import (
     name_of_constant,
     name_of_function,
 )
+from .redefinitions import current, newer_definition
 
 T = TypeVar("T")
 
@@ -50,6 +51,7 @@ _NEW, _NEW_WITH_KEYWORDS = vars(copyreg)["__newobj__"], vars(copyreg)["__newobj_
 _RECONSTRUCTOR = vars(copyreg)["_reconstructor"]  # Private, but every old pickle names it.
 
 _NAMELESS = "code is stored by the name that imports it, and no name leads to this"
+_REDEFINED = "it has been redefined with other code, so its name now leads to another function"
 
 _attribute_key = lru_cache(1024)(GetAttrKey)  # Keys are slow to make, and objects share names.
 
@@ -91,6 +93,8 @@ class CannotReduceError(UnsupportedTypeError):
 
 def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     """Describe a value that has no declaration. A dict of state in `shared_states` stays whole."""
+    if type(value) is FunctionType:
+        value = current(value)
     if (name := None if type(value) is MethodType else name_of(value)) is not None:
         return _named(name, value)
     if type(value) not in copyreg.dispatch_table and is_class(value):
@@ -98,8 +102,9 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
     if is_bound(value):
         return _method(value)
     if isinstance(value, FunctionType | BuiltinFunctionType | ModuleType):
-        what = "it is a module" if isinstance(value, ModuleType) else _NAMELESS
-        raise CannotReduceError(what)
+        if newer_definition(value) is not None:
+            raise CannotReduceError(_REDEFINED)
+        raise CannotReduceError("it is a module" if isinstance(value, ModuleType) else _NAMELESS)
     try:
         reduced = _once(_ask_to_reduce, value)
         if not isinstance(reduced, str):
@@ -298,7 +303,7 @@ def _creation(value: Any, protocol: _Protocol) -> _Creation:
 def _function_name(function: Any) -> Name | None:
     if function is None:
         return None
-    if (name := name_of_function(function)) is None:
+    if (name := name_of_function(current(function))) is None:
         raise CannotReduceError(f"it is rebuilt by {what_is(function)}, which no name leads to")
     return name
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from .._base.text import brief
 from . import hooks
 from .names import Name, has_own_name, is_class, name_of_constant, name_of_function, parents_name
+from .redefinitions import current
 
 Trusted: TypeAlias = Any
 """What `trust=` takes: a dotted name, a module, a class or a function, or several of those."""
@@ -78,7 +79,7 @@ def _dotted_name(item: Any) -> str:
 
 def defined_name(value: Any) -> Name | None:
     """Return the name of a class, a function or a constant."""
-    name = name_of_function(value)
+    name = name_of_function(current(value))
     if name is None and not is_class(value):
         with suppress(Exception):  # What cannot be copied is no constant.
             if type(reduced := hooks.reduce_ex(value)) is str:

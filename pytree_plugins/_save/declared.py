@@ -10,6 +10,7 @@ from .._base.scalars import CORE_TYPES, is_hashable
 from .._base.text import brief, class_name, printable
 from .._objects.names import Name
 from .._objects.object_types import name_in
+from .._objects.redefinitions import current
 from .._trees.core_types import claim_of
 from .._trees.nodes import Walker
 from .._types.classes import why_not_found
@@ -58,12 +59,12 @@ class DeclaredTypes:
 
     def add_found_by_name(self, stored: StoredType, cls: type, *, is_trusted: bool) -> None:
         """Note a class that a load will have to find by its name."""
-        known = self._classes.get(name := name_in(stored))
+        known, cls = self._classes.get(name := name_in(stored)), current(cls)
         if known is not None and known is not cls:
             raise UnsupportedTypeError(
                 f"two different classes are called {stored.label}, and a load could not tell "
-                "them apart. If the class was defined again, as when a notebook's cell is run "
-                "again, make the older objects again; otherwise give the two different names"
+                "them apart. If the class was redefined, as when a notebook's cell is changed "
+                "and run again, make the older objects again; otherwise rename one of the two"
             )
         self._classes[name] = cls
         if known is None and (reason := why_not_found(cls, is_trusted=is_trusted)):

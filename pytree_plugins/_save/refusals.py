@@ -6,10 +6,11 @@ from typing import Any
 from .._base.errors import BrokenAtSaveError, PluginError, UnsupportedTypeError
 from .._base.keys import check_keys, wrap_keys
 from .._base.scalars import is_hashable
-from .._base.text import brief, cause, what_is
+from .._base.text import brief, cause, class_name, what_is
 from .._objects.code import is_code
 from .._objects.names import has_own_name
 from .._objects.object_types import TrustRequirement
+from .._objects.redefinitions import newer_definition
 from .._trees.nodes import check_attributes
 from .._trust.policy import TrustPolicy
 from .._types.declarations import TypeDeclaration
@@ -27,6 +28,8 @@ def unsupported(
         advice = f"its metaclass has no __hash__, so it cannot be declared; {omit}"
     elif advice is not None:
         advice += f". Trust would not help, as {reason}"
+    elif newer_definition(value) is not None:
+        advice = f"{reason}; use the new definition, or {omit}"
     elif has_own_name(value):
         advice = f"{reason}; define it at the top of a module, or {omit}"
     else:
@@ -55,6 +58,12 @@ def untrusted(
         advice = f"{advice}; or {add}"
     elif has_own_name(value):
         advice = f"code is stored by name, if it is trusted; {add}, or {_omit_advice(value)}"
+    elif catalog_of(registry).classes_called(class_name(type(value))):
+        advice = (
+            "there are two classes of that name, and a plugin declares only the other one. This "
+            "one was redefined or made at run time; declare it too, with a pt.Family if there are "
+            f"many, or {add}"
+        )
     else:
         advice = f"no plugin declares it, so it needs trust; {add} to the save and the load"
     return _refused(value, registry, advice + remark)

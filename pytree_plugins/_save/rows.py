@@ -143,7 +143,10 @@ class _Batched:
             raise from_encoder(error, "encode", class_name(self._cls))
 
     def _ask_for(self, values: list[Any]) -> None:
-        results = self._many(values)
+        try:
+            results = self._many(values)
+        except Exception:  # One at a time, the error comes again, with the path of its own value.
+            results = None
         is_answered = results is not None and len(results) == len(values)
         for position, value in enumerate(values, len(self._results)):
             self._positions.put(id(value), position if is_answered else _UNANSWERED)

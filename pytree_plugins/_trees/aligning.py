@@ -6,6 +6,7 @@ from typing import Any
 from .._base.errors import PytreeError, StructureError
 from .._base.keys import keystr
 from .._base.text import brief, class_name, listing
+from .._objects.redefinitions import is_same_class
 from .diff import describe_value, match_keys, same
 from .nodes import Node, Walker, keys_of
 from .paths import path_after
@@ -46,7 +47,7 @@ def _other_type(ours: str, theirs: Any) -> StructureError:
 
 
 def _children_by_key(node: Node, value: Any, walker: Walker) -> Sequence[Any]:
-    opened = walker.open(value) if type(value) is node.cls else None
+    opened = walker.open(value) if is_same_class(type(value), node.cls) else None
     if opened is None:
         raise _other_type(class_name(node.cls), value)
     other, children = opened

@@ -13,6 +13,7 @@ from .._base.placeholder import NodePlaceholder, Placeholder, stored_type_of
 from .._base.scalars import SCALARS, is_hashable
 from .._base.text import brief, class_name
 from .._base.trampoline import Recursion, run
+from .._objects.redefinitions import current, is_same_class
 from .._objects.reduction import reduce
 from .._types.declarations import LeafType
 from .._types.registry import Registry
@@ -152,7 +153,8 @@ class Comparison:
 
     def compare(self, a: Any, b: Any) -> Recursion[bool]:
         """Compare two values, and list what differs."""
-        if type(a) is not type(b) or (isinstance(a, Placeholder) and a.type_name != b.type_name):
+        is_other_class = type(a) is not type(b) and not is_same_class(type(a), type(b))
+        if is_other_class or (isinstance(a, Placeholder) and a.type_name != b.type_name):
             return self._differ(f"{describe_value(a)} against {describe_value(b)}", a, b)
         if type(a) is LazyArray and len(names := dict.fromkeys(_stored_names(a, b))) > 1:
             return self._differ(" against ".join(names), a, b)
@@ -196,7 +198,9 @@ class Comparison:
                 nodes = [reduce(value).stored for value in values]
                 if stored_type_of(nodes[0]) == stored_type_of(nodes[1]):
                     for node in nodes:
-                        node.context = None  # It tells of sharing alone.
+                        # This context only lists the arguments that the object has kept, and a
+                        # diff ignores sharing.
+                        node.context = None
                     return list(map(self.walker.open, nodes))
         return list(map(self.walker.open, values))
 
@@ -268,7 +272,7 @@ class Comparison:
         elif isinstance(declaration, LeafType) and declaration.unordered:
             verdict = yield self._unordered(*contents)
         elif contents[0] is a or contents[1] is b:
-            verdict = _equal(a, b)
+            verdict = _equal(a, b) or current(a) is current(b)
         else:
             verdict = yield self.agree(contents[0], contents[1], self._tolerance)
         if not verdict and not all(type(content) is Array for content in contents):

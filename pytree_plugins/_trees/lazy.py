@@ -3,7 +3,7 @@
 import copy
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .._base.array import ITEMSIZES, Array, ArraySpec, describe
 from .._base.errors import StructureError, from_plugin
@@ -193,6 +193,22 @@ class LazyArray:
             return fn(*[each[...] if type(each) is LazyArray else each for each in (self, *others)])
 
         return lazy_array(Computed(layout, self.framework, make))
+
+    def __copy__(self) -> "LazyArray":
+        other = object.__new__(LazyArray)
+        other._source, other.attributes = self._source, self.attributes
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "LazyArray":
+        other = self.__copy__()  # Nothing changes the source, and each read gives new memory.
+        other.attributes = copy.deepcopy(self.attributes, memo)
+        return other
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a lazy array cannot be pickled. Read it first, with lazy[...]; or send its Reader to "
+            "the worker, and call reader.array(path) there"
+        )
 
     def __repr__(self) -> str:
         return f"<LazyArray {describe(self.dtype, self.shape)} of {self.framework}>"

@@ -8,6 +8,7 @@ from typing import Any
 from .._base.errors import StructureError, UnknownTypeError
 from .._base.keys import GetAttrKey, Key, KeyPath, MappingKey, bare
 from .._base.text import brief, class_name, printable
+from .._objects.redefinitions import is_same_class
 from .._types.declarations import NodeType
 from .._types.registry import Registry
 from .aligning import values_at_leaves
@@ -81,7 +82,7 @@ class TreeSpec:
 
     def __hash__(self) -> int:
         # Contexts and keys may be unhashable, or the same without being equal.
-        return hash(tuple(node and (node.cls, len(node.keys)) for node in self._nodes))
+        return hash(tuple(node and (node.cls.__name__, len(node.keys)) for node in self._nodes))
 
     def __copy__(self) -> "TreeSpec":
         return self
@@ -182,7 +183,7 @@ def _same_node(ours: Node | None, theirs: Node | None, walker: Walker) -> bool:
     if ours is None or theirs is None:
         return ours is theirs
     return (
-        ours.cls is theirs.cls
+        is_same_class(ours.cls, theirs.cls)
         and len(ours.keys) == len(theirs.keys)
         and all(
             type(a) is type(b) and same(bare(a), bare(b), walker)

@@ -11,6 +11,7 @@ from .._base.placeholder import StoredType
 from .._base.text import brief, cause, class_name
 from .._objects.allowlist import Allowlist
 from .._objects.names import Name
+from .._objects.redefinitions import is_same_class, newer_definition
 from .._objects.trust import Trust
 from .declarations import (
     ArrayType,
@@ -18,6 +19,7 @@ from .declarations import (
     Constants,
     Declaration,
     Family,
+    NodeType,
     Refusal,
     TypeDeclaration,
 )
@@ -129,12 +131,33 @@ class Catalog:
 
     def by_class(self, cls: type) -> Registration | Refusal | None:
         """Return what handles a class: its own declaration, a refusal, or a family."""
-        claim = self._own(cls, False) or self.refusal_of(cls) or self._by_family(cls, False)
+        claim = self._own(cls, False) or self._of_other_run(cls) or self.refusal_of(cls)
+        claim = claim or self._by_family(cls, False)
         if claim is None:
             claim = self._own(cls, True) or self._by_family(cls, True)
             if isinstance(claim, Registration) and self._sole(claim.declaration.names[0], False):
                 return None  # Its name is another type's, so its files would load as that.
+        if claim is None:
+            self._check_not_redefined(cls)
         return claim
+
+    def _of_other_run(self, cls: type) -> Registration | None:
+        """Return the declaration of a class that has the same definition, as in a notebook."""
+        for other in self.classes_called(class_name(cls)):
+            if other is not cls and is_same_class(cls, other):
+                return self._own(other, False) or self._own(other, True)
+        return None
+
+    def _check_not_redefined(self, cls: type) -> None:
+        """Raise if tree operations would take a container for a leaf, as its class has changed."""
+        for other in self.classes_called(class_name(cls)):
+            is_redefined = newer_definition(cls) is other or newer_definition(other) is cls
+            claim = self._own(other, False) if is_redefined and other not in cls.__mro__ else None
+            if claim is not None and isinstance(claim.declaration, NodeType):
+                raise UnsupportedTypeError(
+                    f"{class_name(cls)} has been redefined, and this value's class is not the one "
+                    "that is declared; make the value again, or declare the new class"
+                )
 
     def _own(self, cls: type, fallback: bool) -> Registration | None:
         if not isinstance(claim := self._sole(cls, fallback), Registration):

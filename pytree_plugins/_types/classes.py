@@ -2,6 +2,7 @@
 
 from .._objects.attributes import class_attribute
 from .._objects.names import Name, is_class, look_up
+from .._objects.redefinitions import newer_definition
 
 
 def imported_class(module: str, qualname: str) -> type | None:
@@ -20,5 +21,5 @@ def why_not_found(cls: type, *, is_trusted: bool = False) -> str | None:
     if has_finalizer(cls) and not is_trusted:
         return "has a __del__ method"
     if imported_class(*Name.of_class(cls)) is not cls:
-        return "cannot be found under its name"
+        return "has been redefined" if newer_definition(cls) else "cannot be found under its name"
     return None

@@ -1,21 +1,28 @@
 """Declarations for mappings and sequences that hold just their items."""
 
-from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from types import BuiltinMethodType, MethodType
+from operator import is_
 from typing import Any, TypeAlias, TypedDict, Unpack
-from weakref import ReferenceType
 
-from .._base.errors import PluginError
+from .._base.errors import PluginError, UnsupportedTypeError
 from .._base.payloads import expect
 from .._base.text import brief, cause, class_name
-from .._objects.attributes import slots_of, state_of
-from .._objects.hooks import hashes_by_value, is_built_in
-from .codecs import Codec, Pairs, Parts, as_pairs
-from .declarations import NodeType
+from .._objects.attributes import class_attribute, set_state, slots_of, state_of
+from .._objects.hooks import hashes_by_value
+from .._objects.likeness import (
+    are_alike,
+    compiled_contents,
+    has_compiled_state,
+    parts_of,
+    reduction_of,
+    storage_of,
+)
+from .._objects.names import Name, look_up
+from .codecs import Codec, Parts
+from .declarations import NodeType, T
 
 _Items: TypeAlias = tuple[tuple[Any, ...], list[Any]]
 
@@ -31,15 +38,17 @@ class ContainerOptions(TypedDict, total=False):
 
 
 def mapping(
-    cls: type,
+    cls: type[T],
     *,
     serialized_type_name: str,
-    build: Callable[[dict[Any, Any]], Any] | None = None,
+    build: Callable[[dict[Any, Any]], T] | None = None,
     unordered: bool = False,
-    empty: Callable[[], Any] | None = None,
+    empty: Callable[[], T] | None = None,
     **options: Unpack[ContainerOptions],
-) -> NodeType:
+) -> NodeType[T]:
     """Declare a class that has `items()`. Its values are its children.
+
+    A save rebuilds each value, and fails if anything that the value holds would be lost.
 
     Args:
         cls: The class.
@@ -59,7 +68,7 @@ def mapping(
         >>> type(pt.loads(pt.dumps(Scores(test=0.9)))) is Scores
         True
     """
-    container = _Mapping(cls, build)
+    container = _Mapping(cls, build, unordered)
     if not hasattr(cls, "items"):
         raise PluginError(f"{class_name(cls)} has no items(); declare it with pt.sequence")
     return NodeType(
@@ -73,14 +82,16 @@ def mapping(
 
 
 def sequence(
-    cls: type,
+    cls: type[T],
     *,
     serialized_type_name: str,
-    build: Callable[[list[Any]], Any] | None = None,
-    empty: Callable[[], Any] | None = None,
+    build: Callable[[list[Any]], T] | None = None,
+    empty: Callable[[], T] | None = None,
     **options: Unpack[ContainerOptions],
-) -> NodeType:
+) -> NodeType[T]:
     """Declare a class that can be iterated over. Its items are its children.
+
+    A save rebuilds each value, and fails if anything that the value holds would be lost.
 
     Args:
         cls: The class.
@@ -97,24 +108,23 @@ def sequence(
         >>> pt.tree_leaves(Route(["a", "b"]))
         ['a', 'b']
     """
-    container = _Sequence(cls, build)
+    container = _Sequence(cls, build, unordered=False)
     if issubclass(cls, Mapping):
         raise PluginError(f"{class_name(cls)} would lose its values; declare it with pt.mapping")
     return NodeType(
         cls,
         serialized_type_name=serialized_type_name,
-        flatten_with_keys=container.flatten,
-        unflatten=container.rebuild,
-        fill=container.fill,
         empty=empty,
+        **container.functions(),
         **container.arguments(options),
     )
 
 
-class _Container(ABC):
-    """What the two kinds have in common."""
+class _Container(Codec):
+    """What the two kinds have in common: they take a value apart only if it can be rebuilt."""
 
-    def __init__(self, cls: type, build: Callable[[Any], Any] | None) -> None:
+    def __init__(self, cls: type, build: Callable[[Any], Any] | None, unordered: bool) -> None:
+        super().__init__(can_fill=True)
         if not isinstance(cls, type) or not callable(build or cls):
             raise PluginError(f"expected a class, and a function as build=, not {brief(cls)}")
         if build is None and issubclass(cls, defaultdict | deque):
@@ -122,36 +132,42 @@ class _Container(ABC):
                 f"{class_name(cls)} has a factory or a maxlen besides its items; "
                 "give build=, or declare it with pt.NodeType"
             )
-        self.cls, self.build = cls, build or cls
+        self.cls, self.build, self._unordered = cls, build or cls, unordered
         self._slots = slots_of(cls)
-        self._longest_built = -1
+        self._storage = storage_of(cls)
+        self._shows_its_storage = self._storage is not None and _inherits(
+            cls, self._storage, "items", "__iter__"
+        )
+        # Such a class is nothing but its items and attributes, so its values need no test.
+        self._is_plain = self._shows_its_storage and build is None and _is_built_plainly(cls)
+        self._holds_the_items: dict[str, bool] = {}
 
     def arguments(self, options: ContainerOptions) -> dict[str, Any]:
         has_state = self.cls.__dictoffset__ or self._slots
         return {"attributes": self._attributes if has_state else None, **options}
 
-    @abstractmethod
     def items(self, value: Any) -> _Items:
         """Return an instance's bare keys and its children."""
+        raise NotImplementedError
 
-    @abstractmethod
     def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
-        """Undo that."""
+        """Build an instance from bare keys and children."""
+        raise NotImplementedError
 
     def checked_items(self, value: Any) -> _Items:
+        """Return an instance's items, or raise if a load could not build the instance from them."""
         keys, children = self.items(value)
-        # A wrong `build` must fail the save, and not the load. Trying it on every value would
-        # double the work; the longest so far is the one that would show a limit on its size.
-        if len(keys) > self._longest_built:
-            self._check_build(keys, children)
-            self._longest_built = len(keys)
+        if not self._is_plain:
+            built = self._checked_build(keys, children)
+            if not (self._shows_its_storage or self._have_same_contents(value, built)):
+                raise self._loss()
         return keys, children
 
-    def _check_build(self, keys: tuple[Any, ...], children: list[Any]) -> None:
+    def _checked_build(self, keys: tuple[Any, ...], children: list[Any]) -> Any:
         try:
             built = self.make(keys, children.copy())
-            if type(built) is self.cls and _same_items((keys, children), self.items(built)):
-                return
+            if type(built) is self.cls and self._are_same((keys, children), self.items(built)):
+                return built
             outcome = f"gives the {class_name(type(built))} {brief(built)}"
         except Exception as error:
             outcome = f"raises {cause(error)}"
@@ -160,18 +176,88 @@ class _Container(ABC):
             "a build= that makes one"
         )
 
+    def _are_same(self, first: _Items, second: _Items) -> bool:
+        (keys, children), (other_keys, others) = first, second
+        if keys != other_keys:
+            positions = {key: position for position, key in enumerate(other_keys)}
+            if not (self._unordered and positions.keys() == set(keys)):
+                return False
+            others = [others[positions[key]] for key in keys]
+        return all(map(is_, children, others)) or are_alike(children, others)
+
+    def _have_same_contents(self, value: Any, built: Any) -> bool:
+        """Compare what two instances hold outside their attributes, which `items()` may hide."""
+        ours, theirs = compiled_contents(value), compiled_contents(built)
+        if ours is None or theirs is None:  # The class cannot be copied, so there is no telling.
+            return True
+        if self._unordered and self._storage is not None:
+            ours, theirs = ([dict(zip(c[::2], c[1::2], strict=True))] for c in (ours, theirs))
+        return self._are_alike(ours, theirs, value, built)
+
+    def _are_alike(self, ours: Any, theirs: Any, value: Any, built: Any) -> bool:
+        """Compare a part of an instance with that part of the rebuilt instance."""
+        parts = _parts_in_any_order if self._unordered else None
+        return are_alike(ours, theirs, [(value, built)], parts)
+
+    def _loss(self) -> UnsupportedTypeError:
+        return UnsupportedTypeError(
+            f"this {class_name(self.cls)} holds more than its items show, so building it from them "
+            "would lose something; declare it with pt.NodeType or pt.LeafType, and store the rest"
+        )
+
     def _attributes(self, value: Any) -> dict[str, Any]:
         """Leave out the container's own workings, such as its table: `build` makes them anew."""
         if not (state := state_of(value, self._slots)):
             return state
         rebuilt = self.make(*self.items(value))
         built = state_of(rebuilt, self._slots)
-        return {
+        kept = {
             name: each
             for name, each in state.items()
-            if not (name in built and _are_alike(each, built[name], {(id(value), id(rebuilt))}))
+            if not (name in built and self._are_alike(each, built[name], value, rebuilt))
             and not _is_cached_hash(each, value)
         }
+        for name in [name for name in kept if name in built and self._is_table(name, kept[name])]:
+            # The items' table differs from the rebuilt one. That may be a mere matter of layout,
+            # as in a hash table that has grown, and only the class's own copy protocol can tell.
+            reductions = reduction_of(value), reduction_of(rebuilt)
+            if reductions[0] is not None and self._are_alike(*reductions, value, rebuilt):
+                del kept[name]
+            elif _is_a_librarys_compiled_class(type(kept[name])):
+                raise self._loss()
+        return kept
+
+    def _is_table(self, name: str, attribute: Any) -> bool:
+        """Tell whether the items lie in an attribute, by giving that to an empty instance."""
+        if not self._shows_its_storage and not self._holds_the_items.get(name):
+            with suppress(Exception):
+                set_state(probe := self.make((), []), name, attribute)
+                self._holds_the_items[name] = bool(self.items(probe)[0])
+        return self._holds_the_items.get(name, False)
+
+
+def _is_a_librarys_compiled_class(cls: type) -> bool:
+    # A compiled class that names no module, as Rust's often do, claims to be from `builtins`.
+    is_standard = (name := Name.of_class(cls)).is_standard and look_up(name) is cls
+    return has_compiled_state(cls) and not storage_of(cls) and not is_standard
+
+
+def _inherits(cls: type, base: type, *names: str) -> bool:
+    return all(class_attribute(cls, name) is class_attribute(base, name) for name in names)
+
+
+def _is_built_plainly(cls: type) -> bool:
+    """Tell whether calling a class with some items runs only the standard library's code."""
+    standard = next(base for base in cls.__mro__ if Name.of_class(base).is_standard)
+    names = "__new__", "__init__", "__setitem__", "update"
+    return type(cls) is type and _inherits(cls, standard, *names)
+
+
+def _parts_in_any_order(value: Any) -> list[Any] | None:
+    """List an object's parts, with the items of a dict in an order that depends on their keys."""
+    if type(value) is dict:
+        return [*chain.from_iterable(sorted(value.items(), key=lambda item: hash(item[0])))]
+    return parts_of(value)
 
 
 def _is_cached_hash(attribute: Any, owner: Any) -> bool:
@@ -181,67 +267,18 @@ def _is_cached_hash(attribute: Any, owner: Any) -> bool:
     return False
 
 
-def _are_alike(first: Any, second: Any, seen: set[tuple[int, int]]) -> bool:
-    """Compare two objects and all that they hold. The pairs of ids in `seen` count as alike."""
-    pending = [(first, second)]
-    for a, b in pending:
-        if a is b or (id(a), id(b)) in seen:
-            continue
-        seen.add((id(a), id(b)))
-        ours, theirs = _parts(a), _parts(b)
-        if type(a) is not type(b) or (ours is None and _differ(a, b)):
-            return False
-        if ours is not None and theirs is not None:
-            if len(ours) != len(theirs):
-                return False
-            pending += zip(ours, theirs, strict=True)
-    return True
-
-
-def _parts(value: Any) -> list[Any] | None:
-    """Return what an object holds; `None` if only its `==` can tell."""
-    cls = type(value)
-    if cls.__module__ == "_thread":  # A lock.
-        return []
-    if cls in (MethodType, BuiltinMethodType):
-        return [value.__name__, value.__self__]
-    if cls is ReferenceType:
-        return [value()]
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, list | tuple | deque):
-        return list(value)
-    if any(map(is_built_in, cls.__mro__)):
-        return None
-    return list(chain.from_iterable(state_of(value, slots_of(cls)).items()))
-
-
-def _same_items(first: _Items, second: _Items) -> bool:
-    ours, theirs = (dict(zip(*items, strict=True)) for items in (first, second))
-    return ours.keys() == theirs.keys() and not any(
-        child is not theirs[key] and _differ(child, theirs[key]) for key, child in ours.items()
-    )
-
-
-def _differ(a: Any, b: Any) -> bool:
-    with suppress(Exception):  # Such as the truth of an array.
-        return not (a is b or (type(a) is type(b) and (a == b) is True))
-    return True
-
-
-class _Mapping(_Container, Codec):
-    def __init__(self, cls: type, build: Callable[[Any], Any] | None) -> None:
-        Codec.__init__(self, can_fill=True)
-        _Container.__init__(self, cls, build)
-
+class _Mapping(_Container):
     def items(self, value: Any) -> _Items:
-        # Another thread may be adding items. So they are taken in one call of `list`, which is
-        # also the first to touch the iterator, and keeps no pair for a collection to start on.
+        if self._shows_its_storage and self._storage is dict:
+            items = dict.copy(value)  # In one step, as another thread may be adding items.
+            return tuple(items), list(items.values())
+        # The items are taken in one call of `list`, for the same reason. That call is also the
+        # first to touch the iterator, and it keeps no pair for a garbage collection to start on.
         lazily = chain.from_iterable(chain(value.items()))
         # An OrderedDict goes round for ever if two of its keys have become equal. Stop well past
         # its length; the repeats then fail the save.
-        most_items = 2 * len(value) + 1000
-        flat = list(islice(lazily, 2 * most_items))
+        most_cells = 2 * (2 * len(value) + 1000) if self._storage is not None else None
+        flat = list(islice(lazily, most_cells))
         return tuple(flat[::2]), flat[1::2]
 
     def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
@@ -268,11 +305,21 @@ class _Sequence(_Container):
     def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
         return self.build(children)
 
-    def flatten(self, value: Any) -> tuple[Pairs, None]:
-        return as_pairs("i", *self.checked_items(value)), None
+    def split(self, value: Any) -> Parts:
+        keys, children = self.checked_items(value)
+        return "i" if keys else "k", keys, children, None
 
-    def rebuild(self, children: list[Any], context: None) -> Any:
+    def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: None) -> Any:
         return self.build(children)
 
-    def fill(self, value: Any, pairs: Pairs, context: None) -> None:
-        value.extend(child for _, child in pairs)
+    def fill(
+        self, value: Any, kinds: str, keys: Sequence[Any], children: list[Any], context: None
+    ) -> None:
+        value.extend(children)
+
+    def functions(self) -> dict[str, Any]:
+        """A sequence is rebuilt by position, so it has `unflatten` and no `unflatten_with_keys`."""
+        return super().functions() | {"unflatten_with_keys": None, "unflatten": self._by_position}
+
+    def _by_position(self, children: list[Any], context: None) -> Any:
+        return self.build(children)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias
+
+from typing_extensions import TypeVar
 
 from .._base.array import Array, ArraySpec
 from .._base.errors import PluginError
@@ -12,6 +14,10 @@ from .._base.scalars import CORE_TYPES
 from .._base.text import brief, class_name
 from .._objects.allowlist import Allowlist
 from .._objects.trust import Trust
+
+# Covariant, so that a list of declarations of several classes is a list of declarations.
+T = TypeVar("T", covariant=True, default=Any)
+"""The class that a declaration is for."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,12 +67,12 @@ class Named:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassDeclaration(Named):
+class ClassDeclaration(Named, Generic[T]):
     """A declaration for exactly one class, not its subclasses."""
 
-    cls: type
+    cls: type[T]
     _: KW_ONLY
-    attributes: Callable[[Any], Mapping[str, Any]] | None = None
+    attributes: Callable[[T], Mapping[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,8 +83,11 @@ class ClassDeclaration(Named):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class NodeType(ClassDeclaration):
+class NodeType(ClassDeclaration[T]):
     """Declares a container, whose children tree operations visit.
+
+    Most containers need only `cls`, `serialized_type_name`, `flatten_with_keys` and `unflatten`.
+    The arguments that are marked *Rare* serve special cases, and can be skipped at first reading.
 
     Attributes:
         cls: The class.
@@ -89,30 +98,31 @@ class NodeType(ClassDeclaration):
         unflatten_with_keys: `([(key, child), ...], context) -> value`, instead of `unflatten`,
             for a type whose keys are not fixed by its context.
         attributes: `value -> {name: value}`, often `vars`: instance attributes to carry along.
-        context_holds_code: Store a placeholder for any code in the context that is not trusted.
-        unordered: The order of the children means nothing. The core sorts them by key, so that
-            equal values give equal bytes and equal structures. It needs `unflatten_with_keys`.
-        aliases: Earlier names.
-        version: The version of the flattened layout.
-        upgrades: `{version: function}`. Each takes `([(key, child), ...], context)` as two
-            arguments, and returns the same pair for the next version.
-        empty: `() -> value`. With `fill`, it lets a cycle be closed at this type.
-        fill: `(value, [(key, child), ...], context) -> None`, which turns what `empty` gave into
-            what unflattening would. The children may be unfinished.
+        version: The version of the flattened layout. Raise it when the layout changes.
+        upgrades: `{version: function}`. Each function takes `([(key, child), ...], context)` as
+            two arguments, and returns the same pair for the next version.
+        aliases: The type's earlier serialized names, which a load also accepts.
         opaque: Tree operations see one leaf, as they should in a data frame. A file still has
             the children under their keys, for `select=`, `like=` and `inspect`.
-        fallback: Take the lowest priority. Any other declaration of the class or the name then
-            wins, and `omit=` can leave a value out even if it is code or holds arrays.
+        unordered: The order of the children means nothing. The core sorts them by key, so that
+            equal values give equal bytes and equal structures. It needs `unflatten_with_keys`.
+        fallback: *Rare:* for a type that your users may already declare or omit. Any other
+            declaration of the class or the name then wins, and `omit=` can leave any value out.
+        empty: *Rare:* for a type that can be part of a cycle. `() -> value`, without contents.
+        fill: *Rare:* goes with `empty`. `(value, [(key, child), ...], context) -> None` gives an
+            empty value its contents. The children may be unfinished.
+        context_holds_code: *Rare:* for a framework whose static data holds functions, as JAX's
+            does. Untrusted code in the context is left out, and a load takes it from `like=`.
     """
 
-    flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Key, Any]], Any]]
-    unflatten: Callable[[list[Any], Any], Any] | None = None
-    unflatten_with_keys: Callable[[list[tuple[Any, Any]], Any], Any] | None = None
+    flatten_with_keys: Callable[[T], tuple[Iterable[tuple[Key, Any]], Any]]
+    unflatten: Callable[[list[Any], Any], T] | None = None
+    unflatten_with_keys: Callable[[list[tuple[Any, Any]], Any], T] | None = None
     context_holds_code: bool = False
     opaque: bool = False
     unordered: bool = False
-    empty: Callable[[], Any] | None = None
-    fill: Callable[[Any, list[tuple[Any, Any]], Any], object] | None = None
+    empty: Callable[[], T] | None = None
+    fill: Callable[[T, list[tuple[Any, Any]], Any], object] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,40 +140,43 @@ class NodeType(ClassDeclaration):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LeafType(ClassDeclaration):
+class LeafType(ClassDeclaration[T]):
     """Declares a value that tree operations treat as one leaf.
 
-    It takes `cls`, `serialized_type_name`, `attributes`, `aliases`, `version` and `fallback` as
-    `NodeType` does. Each of its `upgrades` maps a payload to the next version's.
+    Most leaves need only `cls`, `serialized_type_name`, `encode` and `decode`. A leaf also takes
+    `attributes`, `aliases`, `version` and `fallback` as `NodeType` does, and each of its `upgrades`
+    maps a payload to the next version's payload. The other arguments serve special cases.
 
     Attributes:
         encode: `value -> payload`, which is any saveable value. Raise `UnsupportedTypeError`
             to refuse a value; the core adds the path.
-        decode: `payload -> value`. The payload comes from a file, so check it.
-        unordered: The payload is a list whose order means nothing. The core sorts it, so that
-            equal values give equal bytes.
-        array_spec: `value -> ArraySpec`, for a type that has a shape and a dtype to check in
-            templates.
-        decode_on_device: `(payload, device) -> value`, which a load with `device=` calls instead
-            of `decode`, for a type that lives on a device.
-        empty: `() -> value`. With `fill`, it lets a cycle be closed at this type.
-        fill: `(value, payload) -> None`, which turns what `empty` gave into what `decode` would.
-        encode_many: `[value, ...] -> [payload, ...]`, a quicker way to what `encode` gives for
-            each. It may return `None`, to leave them to `encode`.
-        decode_many: The same for `decode`.
-        calls_payload: Merely reading the value can call its payload, as with a default factory.
-            If a load hands it to other code, functions in it need trust by their exact names.
+        decode: `payload -> value`. The payload comes from a file, so check it with `expect`.
+        unordered: For a set. The payload is a list whose order means nothing, and the core sorts
+            it, so that equal values give equal bytes.
+        empty: *Rare:* for a type that can be part of a cycle. `() -> value`, without contents.
+        fill: *Rare:* goes with `empty`. `(value, payload) -> None` gives an empty value its
+            contents.
+        calls_payload: *Rare:* for a default factory, or another value whose payload is called
+            when the value is merely read. Functions in it may then need their exact names trusted.
+        array_spec: *For array libraries.* `value -> ArraySpec`, for a type that has a shape and a
+            dtype to check in templates, such as a sparse array.
+        decode_on_device: *For array libraries.* `(payload, device) -> value`, which a load with
+            `device=` calls instead of `decode`, for a type that lives on a device.
+        encode_many: *For array libraries' scalars.* `[value, ...] -> [payload, ...]` is a quicker
+            way to what `encode` gives for each. It may return `None`, to leave them to `encode`.
+        decode_many: *For array libraries' scalars.* `[payload, ...] -> [value, ...]` is a quicker
+            way to what `decode` gives for each. It may return `None`, to leave them to `decode`.
     """
 
-    encode: Callable[[Any], Any]
-    decode: Callable[[Any], Any]
+    encode: Callable[[T], Any]
+    decode: Callable[[Any], T]
     unordered: bool = False
-    array_spec: Callable[[Any], ArraySpec | None] | None = None
-    decode_on_device: Callable[[Any, Any], Any] | None = None
-    empty: Callable[[], Any] | None = None
-    fill: Callable[[Any, Any], object] | None = None
-    encode_many: Callable[[list[Any]], list[Any] | None] | None = None
-    decode_many: Callable[[list[Any]], list[Any] | None] | None = None
+    array_spec: Callable[[T], ArraySpec | None] | None = None
+    decode_on_device: Callable[[Any, Any], T] | None = None
+    empty: Callable[[], T] | None = None
+    fill: Callable[[T, Any], object] | None = None
+    encode_many: Callable[[list[T]], list[Any] | None] | None = None
+    decode_many: Callable[[list[Any]], list[T] | None] | None = None
     calls_payload: bool = False
 
     def __post_init__(self) -> None:
@@ -184,8 +197,12 @@ class LeafType(ClassDeclaration):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ArrayType(ClassDeclaration):
+class ArrayType(ClassDeclaration[T]):
     """Declares a framework's array, by its conversions to and from `Array`.
+
+    *This is for array libraries.* A type that merely holds an array needs only `NodeType` or
+    `LeafType`. An array type needs `framework`, `to_array` and `from_array`; each argument after
+    those adds one optional feature.
 
     It takes `cls`, `serialized_type_name`, `attributes`, `aliases`, `version` and `fallback` as
     `NodeType` does. Each of its `upgrades` maps an `Array` (or a payload) to the next version's.
@@ -214,15 +231,15 @@ class ArrayType(ClassDeclaration):
     """
 
     framework: str
-    to_array: Callable[[Any], Array | None]
-    from_array: Callable[[Array, Any], Any]
-    encode: Callable[[Any], Any] | None = None
-    decode: Callable[[Any], Any] | None = None
+    to_array: Callable[[T], Array | None]
+    from_array: Callable[[Array, Any], T]
+    encode: Callable[[T], Any] | None = None
+    decode: Callable[[Any], T] | None = None
     default: bool = True
     views: bool = True
-    array_spec: Callable[[Any], ArraySpec | None] | None = None
+    array_spec: Callable[[T], ArraySpec | None] | None = None
     cast: Callable[[Array, str], Array] | None = None
-    filler: Callable[[Any], Callable[[Any], object]] | None = None
+    filler: Callable[[T], Callable[[Any], object]] | None = None
     unstack: Callable[[Any], Iterable[Any]] | None = None
     locate_many: Callable[[list[Any]], tuple[list[Any], list[int]] | None] | None = None
     from_boxes: Callable[[tuple[int, ...], Callable[..., Array], Any], Any] | None = None

@@ -12,6 +12,7 @@ from .._base.placeholder import stored_type_of
 from .._base.text import brief, class_name, listing
 from .._objects import hooks, object_types
 from .._objects.attributes import check_attribute_name, slots_of, type_hint_of
+from .._objects.redefinitions import is_same_class
 from .._objects.reduction import CannotReduceError, reduce
 from .codecs import Pairs, as_parts
 from .declarations import NodeType
@@ -101,7 +102,9 @@ def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
         unflatten_with_keys=unflatten,
         create=create,
         fill=fill,
-        attributes=lambda value: type_hint_of(value),  # Another function, as `by_fields` has any.
+        # Wrapped to bypass the identity test in `set_attributes`, as a file that was saved by
+        # fields may carry any attribute.
+        attributes=lambda value: type_hint_of(value),
         by_fields=by_fields,
         **named,
     )
@@ -121,7 +124,8 @@ class _CopyProtocol:
         except CannotReduceError as error:
             raise UnsupportedTypeError(f"cannot save {class_name(self._cls)}: {error}") from error
         node, stored = reduction.stored, stored_type_of(reduction.stored)
-        if not stored or (stored.name, stored.maker, reduction.cls) != (self._how, None, self._cls):
+        is_own = is_same_class(reduction.cls, self._cls)
+        if not stored or not is_own or (stored.name, stored.maker) != (self._how, None):
             raise UnsupportedTypeError(
                 f"this {class_name(self._cls)} goes by a name or is made by a function, so it "
                 "cannot be saved as a record; leave its class undeclared, and save it with trust="

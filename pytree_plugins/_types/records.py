@@ -13,7 +13,7 @@ from .._base.text import brief, class_name, listing
 from .._objects import hooks
 from .._objects.attributes import class_attribute
 from .codecs import Pairs
-from .declarations import LeafType, NodeType
+from .declarations import LeafType, NodeType, T
 from .fields import Defaults, ObjectFields, TupleFields
 from .ordinary_records import hooked_record, ordinary_record, without_declared_names
 
@@ -27,18 +27,20 @@ class RecordLeaf(LeafType):
 
 
 def record(
-    cls: type,
+    cls: type[T],
     *,
     serialized_type_name: str,
     aliases: Sequence[str] = (),
     version: int = 1,
     upgrades: Mapping[int, Callable[[Any], Any]] | None = None,
-) -> NodeType | LeafType:
+    fallback: bool = False,
+) -> NodeType[T] | LeafType[T]:
     """Declare a namedtuple, dataclass, attrs class, enum or ordinary class under a stable name.
 
     Fields are stored by name, and enum members too. An upgrade maps a dict of one version's
     fields (for an enum, a member's name) to the next version's. An alias of the form
-    `"module.Class"` also reads files that were saved while the class was undeclared.
+    `"module.Class"` also reads files that were saved while the class was undeclared. With
+    `fallback=True`, any other declaration of the class or of the name wins.
 
     An ordinary class becomes a node whose fields are its attributes, or the dict that its
     `__getstate__` gives. It needs no trust then. The same holds for a dataclass or an attrs class
@@ -57,6 +59,7 @@ def record(
         "serialized_type_name": serialized_type_name,
         "aliases": aliases,
         "version": version,
+        "fallback": fallback,
     }
     if not isinstance(cls, type):
         raise UnsupportedTypeError(f"record() takes a class, not {brief(cls)}")

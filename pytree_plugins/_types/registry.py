@@ -116,6 +116,16 @@ def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = Fa
     return cached.catalog
 
 
+def load_plugins_of(registry: Registry, distribution: str | None) -> None:
+    """Load a distribution's plugins, whatever packages they wait for.
+
+    A package that has been renamed keeps its types' names, which then fall under no entry's name.
+    """
+    for plugin in registry._scan():
+        if plugin.distribution == distribution != discovery.BUNDLED:
+            registry._settle(plugin)
+
+
 def broken_plugins_note(registry: Registry) -> str:
     """Return lines to add to an error about a missing type; empty if no plugin is broken."""
     faults = {str(plugin): plugin.error for plugin in registry.plugins() if plugin.error}

@@ -5,7 +5,7 @@ import pytest
 import pytree_plugins as pt
 from pytree_plugins.testing import check_plugin
 from pytree_plugins_onnx import TYPES
-from support import rt, run_python
+from support import rt, run_python, used_by
 
 
 def mapped(tree):
@@ -248,4 +248,4 @@ def test_check_plugin(model, every_attribute, wire):
             return wire(example) == wire(copy)
         return list(map(wire, pt.tree_leaves(example))) == list(map(wire, pt.tree_leaves(copy)))
 
-    check_plugin(TYPES, examples, same=same)
+    check_plugin(used_by(TYPES, examples), examples, same=same)

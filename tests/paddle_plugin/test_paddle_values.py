@@ -7,7 +7,7 @@ import pytest
 
 import pytree_plugins as pt
 from pytree_plugins.testing import check_plugin
-from support import rt
+from support import rt, used_by
 
 paddle = pytest.importorskip("paddle")
 TYPES = pytest.importorskip("pytree_plugins_paddle").TYPES
@@ -76,7 +76,7 @@ def test_the_plugin_passes_the_kit():
         paddle.regularizer.L1Decay(0.5),
         paddle.regularizer.L2Decay(0.5),
     ]
-    check_plugin(TYPES, examples)
+    check_plugin(used_by(TYPES, examples), examples)
 
 
 def selected_rows():

@@ -46,6 +46,7 @@ PUBLIC = {
     "pytree_plugins_sklearn": "TYPES",
     "pytree_plugins_pydantic": "TYPES",
     "pytree_plugins_omegaconf": "TYPES",
+    "pytree_plugins_optree": "export_nodes",
     "pytree_plugins_stdlib": "TYPES",
     "pytree_plugins_torch.lightning": "PytreeCheckpointIO load_from_checkpoint",
     "pytree_plugins_torch": "TYPES export_nodes patched",

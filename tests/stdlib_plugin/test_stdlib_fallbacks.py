@@ -17,7 +17,7 @@ import pytree_plugins_stdlib
 from across_plugins.test_foreign_payloads import CODE
 from golden.of_more_stdlib import check, examples
 from pytree_plugins.testing import check_plugin
-from support import ROOT, rt, run_python
+from support import ROOT, rt, run_python, used_by
 
 CLASSES = [v for k, v in vars(builtins).items() if isinstance(v, type) and not k.startswith("_")]
 
@@ -38,7 +38,7 @@ def test_all_state_comes_back(name):
 
 
 def test_the_kit():
-    check_plugin(pytree_plugins_stdlib.TYPES, examples())
+    check_plugin(used_by(pytree_plugins_stdlib.TYPES, examples()), examples())
 
 
 def test_another_process_gives_the_same_bytes():

@@ -12,7 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput
 import pytree_plugins as pt
 from pytree_plugins.testing import check_plugin
 from pytree_plugins_torch import TYPES
-from support import assert_same, rt
+from support import assert_same, rt, used_by
 
 X = torch.tensor([[3.0, 1.0], [2.0, 5.0]])
 Point = collections.namedtuple("Point", "x y")
@@ -65,7 +65,8 @@ def test_exact(value):
 
 def test_the_kit_passes():
     tensors = [X, X.T, X.to_sparse(), torch.nn.Parameter(X), torch.Generator()]
-    check_plugin(TYPES, [*VALUES, *tensors, Batch(X), BaseModelOutput(X)])
+    examples = [*VALUES, *tensors, Batch(X), BaseModelOutput(X)]
+    check_plugin(used_by(TYPES, examples), examples)
 
 
 def test_a_generator_draws_the_same_numbers():

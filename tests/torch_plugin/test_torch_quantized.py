@@ -8,7 +8,7 @@ from torch.ao import quantization
 import pytree_plugins as pt
 from pytree_plugins.testing import check_plugin
 from pytree_plugins_torch import TYPES
-from support import ROOT, assert_same, load_into, rt, run_python
+from support import ROOT, assert_same, load_into, rt, run_python, used_by
 
 pytest.importorskip("torchao")
 pytest.importorskip("tensordict")
@@ -26,7 +26,7 @@ def test_round_trip(name):
 
 
 def test_the_kit_passes():
-    check_plugin(TYPES, EXAMPLES)
+    check_plugin(used_by(TYPES, EXAMPLES), EXAMPLES)
 
 
 def test_views_keep_their_strides_and_their_storage():

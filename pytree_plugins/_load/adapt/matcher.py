@@ -28,6 +28,7 @@ from ..._document.entries import (
 from ..._document.labels import description
 from ..._objects.code import describe_omitted
 from ..._objects.object_types import is_by_trust
+from ..._objects.redefinitions import is_same_class
 from ..._trees.nodes import Node, attributes_of, keys_of
 from ..._trust.finder import Unknown
 from ..._types.declarations import LeafType
@@ -122,7 +123,7 @@ class Matcher:
 
     def can_match(self, stored: Entry, template: Any) -> bool:
         """Tell whether two containers are to be matched child by child."""
-        return self.class_of(stored) is type(template) or self.is_object(stored)
+        return is_same_class(self.class_of(stored), type(template)) or self.is_object(stored)
 
     def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
         """Deal with two values that cannot be matched. With `is_node`, the template is a node."""

@@ -1,6 +1,9 @@
 """The stage for `select=`: find a part of a stored tree by its path."""
 
-from collections.abc import Callable
+import ast
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ..._base.errors import StructureError
@@ -12,6 +15,8 @@ from ..._document.labels import description, shown_key, shown_keys
 from ..._document.wire import NODE
 from ..subtree import Subtree
 from .keys import KeyFinder
+
+_LONGEST_PATH_TEXT = 500
 
 
 class MissingKeyError(StructureError, KeyError):
@@ -40,12 +45,10 @@ def select(
 
 
 def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tuple[Key, Any]:
-    """Look among a value's children, and then among its instance attributes."""
-    if is_container(stored) and (position := keys.position(stored, step)) is not None:
-        return shown_key(stored, position), stored.child(position)
+    """Return a value's child and its key, or raise an error that lists the keys."""
+    if (found := _child(stored, step, keys)) is not None:
+        return found
     attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None
-    if attributes is not None and step in attributes.keys:
-        return GetAttrKey(step), attributes.child(attributes.keys.index(step))
     searched = stored if is_container(stored) else attributes
     if searched is None:
         problem = f", because this is a leaf: {description(stored)}"
@@ -56,6 +59,39 @@ def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tup
     else:
         names = [brief(bare(key)) for key in shown_keys(searched)]
         problem = f"; the keys are {listing(names, 100)}"
-    if type(step) is str and searched is not None and step.partition(".")[0] in searched.keys:
-        problem += f". A path is a tuple of keys, such as {brief(tuple(step.split('.')))}"
+    if type(step) is str and (meant := _path_in_text(stored, step, keys)):
+        problem += f". A path is a tuple of keys, such as {(*map(bare, path), *meant)!r}"
     raise MissingKeyError(f"there is no key {brief(step)}{problem}").at(path)
+
+
+def _child(stored: Any, step: Any, keys: KeyFinder) -> tuple[Key, Any] | None:
+    """Look among a value's children, and then among its instance attributes."""
+    if is_container(stored) and (position := keys.position(stored, step)) is not None:
+        return shown_key(stored, position), stored.child(position)
+    attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None
+    if attributes is not None and step in attributes.keys:
+        return GetAttrKey(step), attributes.child(attributes.keys.index(step))
+    return None
+
+
+def _path_in_text(stored: Any, text: str, keys: KeyFinder) -> tuple[Any, ...] | None:
+    """Return the path that a user means by `a.1`, `a/1` or `['a'][1]`, if the tree has it."""
+    if not text:
+        return ()
+    for step, rest in _first_steps(text) if len(text) <= _LONGEST_PATH_TEXT else ():
+        found = _child(stored, step, keys)
+        if found is not None and (steps := _path_in_text(found[1], rest, keys)) is not None:
+            return (step, *steps)
+    return None
+
+
+def _first_steps(text: str) -> Iterator[tuple[Any, str]]:
+    """Yield each key that a text may start with, and the rest. A key may itself contain dots."""
+    text = text[1:] if text[0] in "./" else text
+    for end in (match.start() for match in re.finditer(r"[./[]|\Z", text)):
+        start, rest = text[:end], text[end:]
+        yield start, rest
+        literal = start[1:-1] if start[:1] + start[-1:] == "[]" else start
+        with suppress(ValueError, SyntaxError, TypeError):
+            hash(key := ast.literal_eval(literal))
+            yield key, rest

@@ -23,7 +23,13 @@ from ..._types.classes import has_finalizer, imported_class
 from ..._types.declarations import ArrayType, NodeType, Refusal, TypeDeclaration
 from ..._types.ordinary_records import OrdinaryRecord
 from ..._types.records import RecordLeaf, RecordNode
-from ..._types.registry import DEFAULT_REGISTRY, Registry, broken_plugins_note, catalog_of
+from ..._types.registry import (
+    DEFAULT_REGISTRY,
+    Registry,
+    broken_plugins_note,
+    catalog_of,
+    load_plugins_of,
+)
 from ..options import Request
 
 
@@ -152,6 +158,11 @@ class Resolver:
             catalog = catalog_of(self.walker.registry, stored.name, only_names=only_names)
             claim = catalog.by_stored_type(stored)
             if isinstance(claim, Registration):
+                return claim
+        if claim is None:
+            load_plugins_of(self.walker.registry, stored.distribution)
+            catalog = catalog_of(self.walker.registry)
+            if isinstance(claim := catalog.by_stored_type(stored), Registration):
                 return claim
         if isinstance(claim, FamilyRegistration) and stored.qualname is not None:
             return self._member(stored, claim, catalog)

@@ -14,7 +14,7 @@ import pytree_plugins_stdlib
 from corpus import GENERATED, IMMUTABLE, NUMPY, STDLIB, TREES, Config, Point, with_attributes
 from pytree_plugins.testing import check_plugin
 from pytree_plugins_numpy import ml_types
-from support import assert_same, rt, run_python
+from support import assert_same, rt, run_python, used_by
 
 
 @pytest.mark.parametrize("name", TREES)
@@ -166,7 +166,7 @@ def test_metadata_is_exact_and_holds_no_array(path):
     ids=["stdlib", "immutable", "numpy", "ml_dtypes"],
 )
 def test_the_bundled_plugins_pass_the_kit(plugin, examples):
-    check_plugin(plugin.TYPES, examples, same=assert_same)
+    check_plugin(used_by(plugin.TYPES, examples), examples, same=assert_same)
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e8m0fnu", "int8"])
