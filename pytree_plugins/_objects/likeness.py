@@ -100,7 +100,9 @@ def storage_of(cls: type) -> Any:
     """Return the dict, list or tuple that a class extends, if that is all its compiled state."""
     for base in _STORAGE:
         if issubclass(cls, base):
-            is_all = _compiled_bytes(cls) == _compiled_bytes(base)
+            # A C struct that embeds a tuple, such as `torch.Size`, counts the first item's room.
+            spare = _POINTER_BYTES if base is tuple else 0
+            is_all = _compiled_bytes(cls) <= _compiled_bytes(base) + spare
             # A structure sequence, such as `time.struct_time`, hides fields behind its items.
             has_hidden = class_attribute(cls, "n_fields") != class_attribute(
                 cls, "n_sequence_fields"
