@@ -1,7 +1,8 @@
-"""Peak memory and time of averaging two large models; disk and time of a LoRA run's steps."""
+"""Peak memory and time of editing large models; disk and time of a LoRA run's steps."""
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from processes import environment
 from scaling import resident
 from timing import OURS
 
@@ -39,12 +41,52 @@ def average(who, first, second, target):
     return time.perf_counter() - started, (resident("VmHWM:") - before) * 2**20 / 1e6
 
 
+def edit_folder(who, source, target):
+    """Add one to every weight of a sharded safetensors folder. Return what `average` does."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before, started = resident("VmRSS:"), time.perf_counter()
+    library, _, fsync = who.partition(", ")
+    if library == OURS:
+        with pt.open_tree(source, arrays="torch") as weights:
+            edited = {name: lazy.map(torch.add, 1) for name, lazy in weights.items()}
+            options = {"max_shard_size": "512MiB", "fsync": bool(fsync)}
+            pt.export_tree(edited, f"{target}/model.safetensors", **options)
+    else:
+        os.mkdir(target)
+        for shard in sorted(Path(source).glob("*.safetensors")):
+            edited = {name: w + 1 for name, w in safetensors.torch.load_file(shard).items()}
+            safetensors.torch.save_file(edited, path := f"{target}/{shard.name}")
+            if fsync:
+                with open(path, "rb") as file:
+                    os.fsync(file.fileno())
+    return time.perf_counter() - started, (resident("VmHWM:") - before) * 2**20 / 1e6
+
+
+def folder_table(folder):
+    yield "| Editing a safetensors folder of 2 GB | Seconds | Peak memory, MB |\n|---|--:|--:|"
+    source, target = folder / "source", folder / "target"
+    model = {f"w{n}": torch.rand(_SHAPE) for n in range(_ARRAYS)}
+    pt.export_tree(model, source / "model.safetensors", max_shard_size="512MiB")
+    del model
+    runs = {who + fsync: [] for fsync in (", fsync", "") for who in (OURS, "safetensors")}
+    for _ in range(5):
+        for who, results in runs.items():
+            results.append(_in_a_process(edit_folder, who, source, target))
+            shutil.rmtree(target)
+    for who, results in runs.items():
+        seconds, peaks = zip(*results, strict=True)
+        times = f"{statistics.median(seconds):.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
+        yield f"| {who} | {times} | {max(peaks):,.0f} |"
+
+
+def _in_a_process(function, *arguments):
+    os.sync()
+    command = [sys.executable, __file__, function.__name__, *map(str, arguments)]
+    return json.loads(subprocess.check_output(command, env=environment()))
+
+
 def _row(label, *arguments):
-    runs = []
-    for _ in range(2):
-        os.sync()
-        command = [sys.executable, __file__, *map(str, arguments)]
-        runs.append(json.loads(subprocess.check_output(command)))
+    runs = [_in_a_process(average, *arguments) for _ in range(2)]
     seconds, peaks = zip(*runs, strict=True)
     return f"| {label} | {min(seconds):.1f} to {max(seconds):.1f} | {max(peaks):,.0f} |"
 
@@ -109,4 +151,4 @@ def table(folder):
 
 
 if __name__ == "__main__":
-    print(json.dumps(average(*sys.argv[1:])))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

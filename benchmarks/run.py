@@ -80,6 +80,7 @@ def in_a_folder(parent, group, *arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     others = {"scaling": scaling.table, "editing": editing.table, "long_runs": long_runs.table}
+    others["exporting"] = editing.folder_table
     groups = [*races.GROUPS, *others]
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     parser.add_argument("--rounds", type=int, default=9)

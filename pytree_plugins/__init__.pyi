@@ -28,7 +28,9 @@ from ._base.versions import require_version as require_version
 from ._checkpoints.checkpoints import Checkpoints as Checkpoints
 from ._checkpoints.directory import ShardedDirectory as ShardedDirectory
 from ._checkpoints.sharded_steps import ShardedCheckpoints as ShardedCheckpoints
-from ._convert.converting import convert as convert
+from ._convert.api import convert as convert
+from ._convert.api import export_tree as export_tree
+from ._convert.api import open_tree as open_tree
 from ._inspect.outline import Item as Item
 from ._inspect.summary import Summary as Summary
 from ._inspect.summary import inspect as inspect

@@ -4,11 +4,14 @@ import sys
 import warnings
 from types import FrameType
 
+# `contextlib` lies between the user's `with` statement and a function such as `open_tree`.
+_PASSED_OVER = ("pytree_plugins.", "contextlib")
+
 
 def warn(message: str) -> None:
     """Issue a `UserWarning` from the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("pytree_plugins."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_PASSED_OVER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)

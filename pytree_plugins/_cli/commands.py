@@ -13,19 +13,24 @@ from .._base.array import Array
 from .._base.errors import CorruptFileError, PluginError, PytreeError
 from .._base.keys import Part, keystr, where
 from .._base.placeholder import Placeholder
-from .._base.text import brief, printable
+from .._base.text import brief, listing, printable
+from .._base.warn import warn
 from .._binaries import FORM
 from .._checkpoints.listing import steps_in, unfinished_steps
-from .._convert import converting, exporting, importing, neutral
+from .._convert import api, importing, neutral
 from .._convert.contents import Contents
+from .._convert.differences import largest_difference
+from .._convert.flattening import flat_arrays
 from .._convert.libraries import ConversionError
 from .._inspect import verifying
 from .._inspect.summary import Summary, inspect
 from .._load.opening import DamagedArraysError
+from .._save.prepared import PreparedSave
 from .._storage.locations import named_place
 from .._storage.places import LocalPlace, NamedPlace
 from .._storage.urls import without_secrets
 from .._trees.diff import tree_diff
+from .._trees.nodes import Walker
 from .._types.declarations import Family, Named
 from .._types.discovery import ON_DEMAND, claims_of
 from .._types.registry import Registry, catalog_of
@@ -43,7 +48,10 @@ def show(options: Namespace) -> int:
     registry, place = Registry(discover=bool(options.trust)), _place(options.file, options)
     steps = steps_in(place)
     place = [place, *steps.values()][-1]
-    summary = inspect(place, trust=options.trust, registry=registry, limits=options.limits)
+    if _is_pipe(place) or importing.is_our_own(place):
+        summary = inspect(place, trust=options.trust, registry=registry, limits=options.limits)
+    else:
+        summary = _summary_of_other_format(place, options)
     if options.json:
         shown = _as_json(summary, options.depth) | ({"steps": list(steps)} if steps else {})
         print(json.dumps(shown, indent=1))
@@ -52,6 +60,39 @@ def show(options: Namespace) -> int:
         say(f"steps: {', '.join(map(str, steps))}. This is {max(steps)}:")
     print(summary.render(depth=options.depth, width=width()))
     return 0
+
+
+def _is_pipe(place: NamedPlace) -> bool:
+    """Tell whether a source can be read only once, so that its format cannot be looked at first."""
+    if not isinstance(place, LocalPlace):
+        return False
+    return not os.path.isfile(place.path) and not place.is_directory()
+
+
+def _summary_of_other_format(place: NamedPlace, options: Namespace) -> Summary:
+    """Describe the tree that `open_tree` gives. No lazy array is read."""
+    with importing.opened(place, False, limits=options.limits) as contents:
+        chosen = {"metadata": contents.metadata, "trust": options.trust, "limits": options.limits}
+        document = PreparedSave(contents.tree, **chosen).document()
+    if contents.unread_weights:
+        warn(f"not shown: {listing(list(contents.unread_weights))}")
+    return Summary(document, None, options.trust, _bytes_at(place))
+
+
+def _bytes_at(place: NamedPlace) -> int:
+    """Return the size of a file, or of all the files in a directory and below it."""
+    pending, total = [(place, place.is_directory())], 0
+    for each, is_directory in pending:
+        if is_directory:
+            files, folders = each.listing()
+            pending += [(each.child(name), False) for name in files]
+            pending += [
+                (each.child(name), True) for name in folders if not each.child(name).is_link()
+            ]
+        else:
+            with each.reading() as source:
+                total += source.size or 0
+    return total
 
 
 def _as_json(summary: Summary, depth: int | None) -> dict[str, Any]:
@@ -140,9 +181,7 @@ def diff(options: Namespace) -> int:
         if len(kinds) == 1:
             found = compare(*(side.metadata for side in sides))
             differences += [each._replace(path=(Part("metadata"), *each.path)) for each in found]  # type: ignore[arg-type]
-        lines = [
-            f"{each}{neutral.largest_difference(each.left, each.right)}" for each in differences
-        ]
+        lines = [f"{each}{largest_difference(each.left, each.right)}" for each in differences]
     for line in lines:
         say(line)
     return 1 if lines else 0
@@ -150,12 +189,8 @@ def diff(options: Namespace) -> int:
 
 def _opened(name: str, options: Namespace, **chosen: Any) -> AbstractContextManager[Contents]:
     place = _place(name, options)
-    if (
-        isinstance(place, LocalPlace)
-        and not os.path.isfile(place.path)
-        and not place.is_directory()
-    ):
-        return neutral.opened(place, **chosen)  # A pipe cannot be looked at first.
+    if _is_pipe(place):
+        return neutral.opened(place, **chosen)
     return importing.opened(place, False, **chosen)
 
 
@@ -163,15 +198,15 @@ def _by_name(side: Contents) -> dict[str, Array]:
     """A flat format has neither containers nor an order, so only arrays can be compared with it."""
     if not side.is_neutral:
         raise ConversionError(f"convert the {side.kind} file before you compare it")
-    return dict(sorted(exporting.flat_arrays(side.tree)[0].items()))
+    return dict(sorted(flat_arrays(side.tree, Walker(Registry(discover=False))).arrays.items()))
 
 
 def convert(options: Namespace) -> int:
     """Read any known format by its content, and write the one that the target's suffix names."""
-    names = "select", "dtype", "run_pickle", "trust", "compress", "limits", "storage_options"
-    chosen = {name: vars(options)[name] for name in names}
+    names = "select dtype format max_shard_size run_pickle trust compress limits storage_options"
+    chosen = {name: vars(options)[name] for name in names.split()}
     with progress_bar("converting") as progress:
-        losses = converting.convert(options.source, options.target, progress=progress, **chosen)
+        losses = api.convert(options.source, options.target, progress=progress, **chosen)
     for line in losses:
         say(line)
     say(f"wrote {without_secrets(options.target)}")

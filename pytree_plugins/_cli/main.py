@@ -12,6 +12,8 @@ from typing import Any
 from .._base.errors import PytreeError
 from .._base.limits import Limits
 from .._base.text import cause
+from .._convert.exporting import FORMATS
+from .._convert.shard_export import shard_bytes
 from .._objects.trust import Trust
 from . import commands
 from .terminal import complain, complain_of
@@ -75,6 +77,13 @@ def _trust(text: str) -> Trust:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _shard_size(text: str) -> int:
+    try:
+        return shard_bytes(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError("expected a whole number, 0 or more")
@@ -120,13 +129,21 @@ def _parser() -> argparse.ArgumentParser:
         diff.add_argument(name, type=_tolerance, default=0.0, help=f"{kind} tolerance for floats")
     convert = add(
         commands.convert,
-        "convert from pickle, joblib, torch, safetensors, .npy, .npz or msgpack; "
-        "or to .safetensors or .npz",
+        "read a checkpoint of any known format, and write it as .pytree, .safetensors, .npz or .pt",
         "source",
         "target",
     )
     convert.add_argument(
         "--select", default=(), metavar="NAME", help="convert only this part, such as state.model"
+    )
+    convert.add_argument(
+        "--to", dest="format", choices=FORMATS, help="the format, if TARGET's suffix names none"
+    )
+    convert.add_argument(
+        "--max-shard-size",
+        type=_shard_size,
+        metavar="SIZE",
+        help="split safetensors into shards of this size, such as 5GB",
     )
     convert.add_argument("--dtype", help="cast the arrays of floats to this, such as bfloat16")
     convert.add_argument("--compress", action="store_true", help="compress the new file")

@@ -1,27 +1,30 @@
-"""What `convert` can change on the way: `select` and `dtype`."""
+"""What can be changed on the way from one format to another: `select` and `dtype`."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from .._base.array import ITEMSIZES, Array, in_memory
-from .._base.errors import StructureError
-from .._base.keys import bare, where
+from .._base.array import ITEMSIZES, Array, ArraySpec, in_memory
+from .._base.keys import SequenceKey, bare, where
 from .._base.text import brief, listing
+from .._load.adapt.selecting import MissingKeyError, as_path
 from .._trees.lazy import Computed, LazyArray, cast_layout, replace_source, source_of
 from .._trees.nodes import Walker, keys_of
+from .lazy_arrays import leaves_once
 from .libraries import ConversionError, need
 
-FLOATS = [name for name in ITEMSIZES if "float" in name]
+_FLOATS = [name for name in ITEMSIZES if "float" in name]
 
 
 def selected(tree: Any, select: Any, walker: Walker) -> Any:
-    """Return the part at a tuple of keys, or at a name that is its keys joined by dots."""
+    """Return the part at a path as `load` takes it, or at a name: its keys joined by dots."""
     is_name, path = isinstance(select, str), []
-    rest = select.split(".") if is_name else list(select if type(select) is tuple else [select])
+    rest = select.split(".") if is_name else list(as_path(select))
     while rest:
         node, children = walker.inside.open(tree) or (None, ())
         keys = keys_of(node) if node else ()
+        is_from_the_end = type(rest[0]) is int and -len(keys) <= rest[0] < 0
+        if is_from_the_end and type(keys[rest[0]]) is SequenceKey:
+            rest[0] += len(keys)
         steps = [str(bare(key)).split(".") if is_name else [bare(key)] for key in keys]
         matches = [n for n, own in enumerate(steps) if own == rest[: len(own)]]
         if matches:
@@ -34,17 +37,23 @@ def selected(tree: Any, select: Any, walker: Walker) -> Any:
         if not below:
             known = listing([brief(bare(key)) for key in keys]) or "none"
             missing = brief(".".join(rest) if is_name else rest[0])
-            raise StructureError(f"there is no {missing} in {where(path)}; its keys are: {known}")
+            raise MissingKeyError(f"there is no {missing} in {where(path)}; its keys are: {known}")
         return {".".join(steps[n][len(rest) :]): children[n] for n in below}
     return tree
 
 
+def float_dtype(dtype: Any) -> str:
+    """Check a user's `dtype=`, and return its name."""
+    name = str(ArraySpec((), dtype).dtype)
+    if name not in _FLOATS:
+        raise ConversionError(f"floats can be cast to {', '.join(_FLOATS)}; not to {brief(name)}")
+    return name
+
+
 def cast_floats(tree: Any, dtype: str, walker: Walker) -> None:
-    """Have each lazy array of floats in a neutral tree be cast when it is read."""
-    if dtype not in FLOATS:
-        raise ConversionError(f"floats can be cast to {', '.join(FLOATS)}; not to {brief(dtype)}")
-    for lazy in _lazy_arrays(tree, walker):
-        if lazy.dtype in FLOATS and lazy.dtype != dtype:
+    """Change each lazy array of floats in a tree, so that it is cast when it is read."""
+    for lazy in leaves_once(tree, walker):
+        if type(lazy) is LazyArray and lazy.dtype in _FLOATS and lazy.dtype != dtype:
             old = source_of(lazy)
             make = partial(_cast, old.array(Walker(None)), dtype)
             layout = cast_layout(old.layout, dtype)
@@ -53,17 +62,5 @@ def cast_floats(tree: Any, dtype: str, walker: Walker) -> None:
 
 def _cast(array: Array, dtype: str) -> Any:
     loaded = in_memory(array)
-    loaded.info = None  # It is another framework's.
+    loaded.info = None  # The info belongs to the array's own framework, and NumPy does the cast.
     return need("pytree_plugins_numpy", "numpy").cast(loaded, dtype)
-
-
-def _lazy_arrays(tree: Any, walker: Walker) -> Iterator[LazyArray]:
-    """Yield each lazy leaf once, though the tree has cycles. A leaf's payload is its plugin's."""
-    seen, pending = {id(tree)}, [tree]
-    for value in pending:
-        if type(value) is LazyArray:
-            yield value
-        for child in (walker.open(value) or ((), ()))[1]:
-            if id(child) not in seen:
-                seen.add(id(child))
-                pending.append(child)

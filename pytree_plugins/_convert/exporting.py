@@ -1,163 +1,143 @@
-"""Write a flat format, and give a list of what that cannot hold."""
+"""Choose an export's format, and write a tree in it."""
 
-import os
-import tempfile
-import zipfile
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeAlias
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
-from .._base.array import Array, in_memory
-from .._base.errors import PytreeError
-from .._base.keys import KeyPath, MappingKey, bare, where
-from .._base.text import listing
-from .._storage.places import LocalPlace, NamedPlace
+from .._base.limits import Limits
+from .._base.text import brief
+from .._objects.code import holds_array
+from .._objects.trust import Trusted
+from .._save.api import save
+from .._storage.places import NamedPlace
 from .._storage.writer import Progress
-from .._trees.flatten import tree_flatten_with_path
-from .._trees.lazy import dtype_info, source_of
-from .._trees.nodes import Walker
+from .._trees.nodes import Walker, is_ordinary
 from .._types.registry import Registry
-from . import neutral
-from .libraries import ConversionError, need
-from .safetensors_files import CODES, write_header
+from . import editing, neutral
+from .flattening import flat_arrays
+from .lazy_arrays import leaves_once
+from .libraries import ConversionError
+from .numpy_files import write_npz
+from .output import Output
+from .shard_export import shard_bytes, write_safetensors
+from .torch_export import write_torch
 
-Writer: TypeAlias = Callable[[dict[str, Array], Any, str], list[str]]
-"""Writes named arrays and metadata to a local path; returns what it had to leave out."""
-
-_OTHER_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".npy", ".msgpack", ".h5", ".json", ".onnx")
-_UPLOAD_BYTES = 8 << 20
-
-
-def writer_for(target: str) -> Writer | None:
-    """Return the writer that a target's suffix asks for; `None` for our own format."""
-    suffix = os.path.splitext(target)[1].lower()
-    if suffix in _OTHER_SUFFIXES:
-        raise ConversionError(f"cannot write {suffix}; use .pytree, .safetensors or .npz")
-    return {".safetensors": _write_safetensors, ".npz": _write_npz}.get(suffix)
+_FORMAT_OF_SUFFIX = {
+    ".pytree": "pytree",
+    ".safetensors": "safetensors",
+    ".npz": "npz",
+    ".pt": "torch",
+    ".pth": "torch",
+}
+FORMATS = list(dict.fromkeys(_FORMAT_OF_SUFFIX.values()))
+# Hugging Face's index has these totals, which describe the old shards and no later export.
+_TOTALS_OF_AN_INDEX = ("total_size", "total_parameters")
 
 
-def write(
-    tree: Any,
-    metadata: Any,
-    place: NamedPlace,
-    writer: Writer,
-    progress: Progress | None,
-) -> list[str]:
-    """Write a tree, and return a line for each kind of thing that was lost."""
-    arrays, losses, is_torchs = flat_arrays(tree)
-    if not arrays:
-        raise ConversionError("the source holds no array, and that is all that the target can hold")
-    if is_torchs and writer is _write_safetensors:  # transformers refuses a file without this.
-        metadata = (
-            {"format": "pt", **(metadata or {})} if type(metadata or {}) is dict else metadata
+class Export(NamedTuple):
+    """The target and the options of one export, as `export_tree` documents them."""
+
+    target: NamedPlace
+    format: str | None
+    max_shard_size: Any
+    dtype: Any
+    trust: Trusted
+    compress: bool
+    fsync: bool
+    limits: Limits | None
+    progress: Progress | None
+
+    def checked(self) -> "Export":
+        """Settle the format, and refuse options that do not suit it, before any work is done."""
+        format = _format_of(self.target, self.format)
+        if self.compress and format != "pytree":
+            raise ConversionError("only the pytree-plugins format can be compressed")
+        if self.max_shard_size is not None and format != "safetensors":
+            raise ConversionError("only safetensors can be split into shards")
+        return self._replace(
+            format=format,
+            max_shard_size=None
+            if self.max_shard_size is None
+            else shard_bytes(self.max_shard_size),
+            dtype=None if self.dtype is None else editing.float_dtype(self.dtype),
         )
-    # The size is known only afterwards, and only a whole file may replace the target.
-    folder = os.path.dirname(place.path) if isinstance(place, LocalPlace) else ""
-    with tempfile.TemporaryDirectory(dir=folder if os.path.isdir(folder) else None) as scratch:
-        losses += writer(arrays, metadata, path := os.path.join(scratch, "target"))
-        size = os.path.getsize(path)
-        with (
-            open(path, "rb") as file,
-            place.writing(size, fsync=True) as sink,
-        ):
-            while chunk := file.read(_UPLOAD_BYTES):
-                sink.write(chunk)
-                if progress is not None:
-                    progress(file.tell(), size)
-    return [f"not kept: {loss}" for loss in losses]
+
+    def write(self, tree: Any, metadata: Any, *, is_neutral: bool = False) -> list[str]:
+        """Write a tree, and return a line for each kind of thing that was not kept.
+
+        A tree that `is_neutral` has just been opened without plugins, and may be changed.
+        """
+        walker = Walker(Registry(discover=not is_neutral))
+        with ExitStack() as stack:
+            if not is_neutral and self._needs_neutral_copy(tree, walker):
+                options: Any = {"trust": self.trust, "limits": self.limits}
+                file = neutral.saved_to_temp_file(tree, stack, **options)
+                options = {"registry": None} if self.format == "torch" else {}
+                tree = stack.enter_context(neutral.opened(file, limits=self.limits, **options)).tree
+            if self.format == "pytree":
+                self._write_ours(tree, metadata, walker)
+                return []
+            return [f"not kept: {loss}" for loss in self._write_other(tree, metadata, walker)]
+
+    def _needs_neutral_copy(self, tree: Any, walker: Walker) -> bool:
+        """Tell whether only a save can get at all of a tree's arrays, to cast or to name them.
+
+        That save also refuses an object that is not trusted, such as a torch module, whose weights
+        would otherwise be left out.
+        """
+        if self.format == "pytree":
+            return self.dtype is not None
+        leaves = leaves_once(tree, walker.inside)
+        return any(is_ordinary(type(leaf), walker) and holds_array(leaf) for leaf in leaves)
+
+    def _write_ours(self, tree: Any, metadata: Any, walker: Walker) -> None:
+        if self.dtype is not None:
+            editing.cast_floats(tree, self.dtype, walker)
+        save(
+            tree,
+            self.target,
+            metadata=metadata,
+            trust=self.trust,
+            compress=self.compress,
+            fsync=self.fsync,
+            limits=self.limits,
+            progress=self.progress,
+        )
+
+    def _write_other(self, tree: Any, metadata: Any, walker: Walker) -> list[str]:
+        output = Output(self.target, self.fsync, self.progress)
+        lost_metadata = [] if metadata is None else ["the metadata"]
+        if self.format == "torch":
+            return write_torch(tree, self.dtype, self.limits, output) + lost_metadata
+        arrays, losses, has_torch = flat_arrays(tree, walker, self.dtype)
+        if not arrays:
+            raise ConversionError(f"the tree holds no array, and {self.format} holds nothing else")
+        if self.format == "npz":
+            write_npz(arrays, output)
+            return losses + lost_metadata
+        items = metadata.items() if isinstance(metadata, dict) else ()
+        texts = {key: value for key, value in items if type(key) is type(value) is str}
+        if has_torch:  # Some releases of transformers refuse a file without this.
+            texts = {"format": "pt"} | texts
+        write_safetensors(arrays, texts, self.max_shard_size, output)
+        is_kept = all(key in texts or key in _TOTALS_OF_AN_INDEX for key, _ in items)
+        if not is_kept or not isinstance(metadata, dict | None):
+            losses.append("metadata other than strings")
+        return losses
 
 
-def flat_arrays(tree: Any) -> tuple[dict[str, Array], list[str], bool]:
-    """Return the arrays of a neutral tree by name, unread; what is lost; and if any was torch's."""
-    arrays: dict[str, Array] = {}
-    paths: dict[str, KeyPath] = {}
-    others, tied, marked = [], [], []
-    storages: set[int] = set()
-    is_torchs = False
-    for path, leaf in tree_flatten_with_path(tree, registry=Registry(discover=False))[0]:
-        if (lazy := neutral.lazy_array_in(leaf)) is None:
-            others.append(where(path))
-            continue
-        name = ".".join(str(bare(key)) for key in path) or "array"
-        if paths.setdefault(name, path) != path:
-            raise ConversionError(f"{where(paths[name])} and {where(path)} would both be {name!r}")
-        array = arrays[name] = source_of(lazy).array(Walker(None))
-        is_torchs |= lazy.framework == "torch"
-        storage = id(lazy if array.shared is None else array.shared)
-        if storage in storages:
-            tied.append(where(path))
-        storages.add(storage)
-        if leaf is not lazy or lazy.attributes or set(array.info or ()) - {"dtype"}:
-            marked.append(where(path))
-        array.device, array.info = None, dtype_info(array)
-    losses = {
-        "values that are not plain arrays": others,
-        "sharing, so these are copies now": tied,
-        "all but the values, such as requires_grad": marked,
-    }
-    lines = [f"{what}: {listing(places, 10)}" for what, places in losses.items() if places]
-    if (
-        type(tree) is not dict
-        or any(type(key) is not str for key in tree)
-        or tree.keys() - arrays.keys()
-    ):
-        lines.append("the containers and their types; a name is now its keys joined by dots")
-    return arrays, lines, is_torchs
-
-
-def _numpy_dtypes(
-    arrays: dict[str, Array], fits: Callable[[Any], bool], suffix: str
-) -> dict[str, Any]:
-    """Return NumPy's dtype for each array. Raise unless a format has them all."""
-    dtypes = {}
-    for name, array in arrays.items():
-        empty = Array(array.dtype, (0,), bytearray(), None, 0, array.itemsize, info=array.info)
-        with suppress(PytreeError):
-            dtypes[name] = _from_array(empty).dtype
-    unfit = [name for name in arrays if name not in dtypes or not fits(dtypes[name])]
-    if unfit:
-        shown = [f"{name!r} ({arrays[name].dtype})" for name in unfit]
-        raise ConversionError(f"{suffix} cannot hold the dtype of {listing(shown, 10)}")
-    return dtypes
-
-
-def _from_array(array: Array) -> Any:
-    return need("pytree_plugins_numpy", "numpy").from_array(array)
-
-
-def _values(name: str, array: Array) -> Any:
-    """Read an array, as one of NumPy's."""
-    try:
-        return _from_array(in_memory(array))
-    except PytreeError as error:
-        raise error.at([MappingKey(name)])
-
-
-def _write_safetensors(arrays: dict[str, Array], metadata: Any, path: str) -> list[str]:
-    dtypes = _numpy_dtypes(arrays, lambda dtype: dtype.name in CODES, "safetensors")
-    if "__metadata__" in arrays:
-        raise ConversionError("safetensors keeps the name '__metadata__' for itself; rename that")
-    items = metadata.items() if type(metadata) is dict else ()
-    texts = {key: value for key, value in items if type(key) is type(value) is str}
-    layouts = {name: Array(dtypes[name].name, array.shape, None) for name, array in arrays.items()}
-    with open(path, "wb") as file:
-        for name in write_header(file, layouts, texts):
-            little_endian = dtypes[name].name
-            values = need("numpy").ascontiguousarray(_values(name, arrays[name]), little_endian)
-            file.write(values.reshape(-1).view("uint8"))
-            del values  # Before the next is read.
-    return ["metadata other than strings"] if metadata and metadata != texts else []
-
-
-def _write_npz(arrays: dict[str, Array], metadata: Any, path: str) -> list[str]:
-    _numpy_dtypes(arrays, lambda dtype: dtype.type.__module__ == "numpy", ".npz")
-    # A zip file ends a name at a NUL, and NumPy reads "b.npy" as the member of "b".
-    if unfit := [repr(name) for name in arrays if "\0" in name or f"{name}.npy" in arrays]:
-        raise ConversionError(f".npz cannot tell the name {listing(unfit, 10)} from another")
-    # What `savez` does, without taking arrays called "file" or "allow_pickle" for its arguments.
-    write_array = need("numpy.lib.format").write_array
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                write_array(member, _values(name, array), allow_pickle=False)
-    return [] if metadata is None else ["the metadata"]
+def _format_of(target: NamedPlace, format: str | None) -> str:
+    """Return the format to write. A file must be what its suffix says, if that is one of ours."""
+    by_suffix = _FORMAT_OF_SUFFIX.get(target.suffix)
+    if format is None and by_suffix is None:
+        raise ConversionError(
+            f"cannot write {target.suffix or 'a name without a suffix'}; end the name of "
+            f"{target.name} in {', '.join(_FORMAT_OF_SUFFIX)}, or choose one of these formats "
+            f"with format= (--to): {', '.join(FORMATS)}"
+        )
+    if format not in (None, *FORMATS):
+        raise ConversionError(f"format= takes one of {', '.join(FORMATS)}; not {brief(format)}")
+    if format is not None and by_suffix not in (None, format):
+        raise ConversionError(
+            f"a file that ends in {target.suffix} must be in the {by_suffix} format, not {format}"
+        )
+    return str(format or by_suffix)

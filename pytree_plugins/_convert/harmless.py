@@ -6,6 +6,7 @@ could do more, a stand-in takes its place.
 
 import builtins
 import importlib
+import re
 import sys
 from typing import Any
 
@@ -30,6 +31,7 @@ _NAMES = {
     "types": "SimpleNamespace",
     "uuid": "SafeUUID UUID",
     "zoneinfo": "ZoneInfo",
+    "flax.core.frozen_dict": "FrozenDict",
     "ml_dtypes": " ".join(name for name in ITEMSIZES if name.startswith(("bfloat", "float8"))),
     "numpy": "bool bool_ complex64 complex128 float16 float32 float64 int8 int16 int32 int64 "
     "uint8 uint16 uint32 uint64",
@@ -66,6 +68,7 @@ _MODULES = {
     "sklearn.externals.joblib.numpy_pickle": "joblib.numpy_pickle",
 }
 _OLD_BUILTINS = {"long": "int", "unicode": "str", "xrange": "range"}
+_OLD_TORCH_CLASS = r"(Byte|Char|Short|Int|Long|Half|Float|Double)(?:Storage|Tensor)"
 _SPARSE_FORMATS = ("bsr", "coo", "csc", "csr", "dia")
 
 
@@ -85,6 +88,9 @@ def find(module: str, name: str) -> Any:
         torch = importlib.import_module("torch")
         if isinstance(vars(torch).get(name), torch.dtype):
             return vars(torch)[name]
+    # The earliest files of torch name these classes, but only to tell an array's dtype.
+    if module in ("torch", "torch.cuda") and (old := re.fullmatch(_OLD_TORCH_CLASS, name)):
+        return importlib.import_module("torch.serialization").StorageType(f"{old[1]}Storage")
     layout, _, kind = name.partition("_")
     if layout in _SPARSE_FORMATS and kind in ("array", "matrix"):
         if module in (f"scipy.sparse._{layout}", f"scipy.sparse.{layout}"):

@@ -1,39 +1,72 @@
-"""Recognise another format by its content, and read it."""
+"""Recognize a file or a directory by its content, and open it with the reader of its format."""
 
-from collections.abc import Callable, Iterator
+import zipfile
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
-from .._base.errors import ForeignFileError, PytreeError
+from .._base.errors import ForeignFileError
 from .._base.limits import Limits
-from .._base.text import cause, listing
 from .._checkpoints.listing import latest_step
+from .._load.api import loads
 from .._load.checkpoint import open_checkpoint
-from .._storage.foreign import check_magic, sniff
+from .._load.options import Request
+from .._load.resolve.resolver import default_array_type
+from .._save.api import dumps
+from .._storage.foreign import UNREADABLE, check_magic, sniff, sniff_zip
+from .._storage.foreign_folders import directory_format
 from .._storage.framing import INDEX_NAME, MOST_MARKER_BYTES
 from .._storage.places import LocalPlace, NamedPlace
-from . import neutral, numpy_files, pickles
-from .contents import Contents, local_copy
+from .._trees.nodes import Walker
+from .._types.registry import DEFAULT_REGISTRY, Registry
+from . import editing, neutral, numpy_files, pickles, torch_files, weights_folders
+from .contents import Contents, Opening, local_copy
+from .dcp_folders import read_dcp
 from .decompressing import decompressed
-from .libraries import ConversionError
+from .lazy_arrays import LazyArrays
+from .libraries import ConversionError, library_errors
 from .msgpack_files import read_msgpack
-from .safetensors_files import read_safetensors, read_safetensors_index
+from .orbax_folders import read_orbax
+from .safetensors_files import read_safetensors
 
-_SAFETENSORS_INDEX_SUFFIX = ".safetensors.index.json"
 _WRAPPERS = ("gzip", "compressed", "zip", "tar")
 _READABLE = "pickle, joblib, torch, safetensors, .npy, .npz, msgpack and pytree-plugins files"
 
 
 @contextmanager
-def opened(source: NamedPlace, run_pickle: bool, **options: Any) -> Iterator[Contents]:
-    """Open a file or a directory. `options` are those of a `Reader`, for one of our own."""
+def opened(
+    source: NamedPlace, run_pickle: bool, select: Any = (), **options: Any
+) -> Iterator[Contents]:
+    """Open a file or a directory of any format that is known.
+
+    `options` are those of a `Reader`. Without a `registry=` among them, a file of our own is opened
+    with no plugin. Of the options, the other formats need only `arrays=`, `trust=` and `limits=`.
+    """
+    if (framework := Request().changed({"arrays": options.get("arrays")}).arrays) is not None:
+        default_array_type(framework, DEFAULT_REGISTRY)  # Rejects a bad name, even with no arrays.
     with ExitStack() as stack:
-        place, notes = _file_in(source) if source.is_directory() else (source, ())
-        kind = "pytree" if place.is_directory() else _kind_of(place)
-        if kind == "pytree":
-            yield stack.enter_context(neutral.opened(place, **options))
-        else:
-            yield _read(place, kind, run_pickle, options, stack)._replace(notes=notes)
+        opening = Opening(run_pickle, LazyArrays(source.name, framework), stack)
+        # A name with dots may match the keys in several ways, so that needs the whole tree.
+        importer = _Importer(opening, options, () if isinstance(select, str) else select)
+        contents = importer.directory(source) if source.is_directory() else importer.file(source)
+        stack.callback(opening.lazy.close)
+        if contents.kind != "pytree" or isinstance(select, str):
+            is_plain = contents.is_neutral and "registry" not in options
+            walker = Walker(Registry(discover=False) if is_plain else None)
+            contents = contents._replace(tree=editing.selected(contents.tree, select, walker))
+        yield contents
+
+
+def is_our_own(source: NamedPlace) -> bool:
+    """Tell whether a source is for `load`, rather than for the reader of another format."""
+    try:
+        if source.is_directory():
+            return INDEX_NAME in source.listing().files or directory_format(source) is None
+        return _kind_of(source) == "pytree"
+    except (ConversionError, FileNotFoundError, PermissionError):
+        # `load` has its own errors for these, and finds a directory on a web server.
+        return True
 
 
 def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
@@ -41,19 +74,102 @@ def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
     if source.name.endswith(INDEX_NAME):  # No other file is worth parsing twice.
         with open_checkpoint(source, limits) as file:
             if file.is_index_alone():
-                raise ConversionError("this is only an index; convert its directory")
+                raise ConversionError("this is only an index; give its directory")
 
 
-def _file_in(directory: NamedPlace) -> tuple[NamedPlace, tuple[str, ...]]:
-    """Return what to read of a directory, and a note on what else it holds."""
-    files, folders = directory.listing()
-    indexes = [name for name in files if name.endswith(_SAFETENSORS_INDEX_SUFFIX)]
-    indexes = indexes or [name for name in files if name.endswith(".safetensors")]
-    if len(indexes) != 1 or INDEX_NAME in files:
-        return latest_step(directory), ()
-    others = sorted(name for name in (*files, *folders) if ".safetensors" not in name)
-    note = f"not converted, as only the weights of a directory are: {listing(others, 20)}"
-    return directory.child(indexes[0]), (note,) if others else ()
+class _Importer:
+    """Opens one source, which may consist of several files."""
+
+    def __init__(self, opening: Opening, options: dict[str, Any], select: Any) -> None:
+        self._opening, self._options, self._select = opening, options, select
+        self._enter = opening.stack.enter_context
+        self._shards: set[str] = set()
+
+    def directory(self, folder: NamedPlace) -> Contents:
+        """Open a sharded checkpoint, a run's last step, or a directory of another library."""
+        if is_our_own(folder):
+            return self._ours(latest_step(folder))
+        kind = str(directory_format(folder))
+        if kind in UNREADABLE:
+            raise ConversionError(f"{folder.name}: {UNREADABLE[kind]}")
+        if kind != "weights":
+            with library_errors(f"{folder.name} is not a readable {kind} checkpoint"):
+                contents = {"dcp": read_dcp, "orbax": read_orbax}[kind](folder, self._opening)
+            return contents._replace(kind=kind)
+        chosen = weights_folders.weights_file_in(folder)
+        contents, read = self.file(chosen), {chosen.base_name, *self._shards}
+        unread = sorted(name for names in folder.listing() for name in names if name not in read)
+        weights = [name for name in unread if name.endswith(".safetensors") and name[0] != "."]
+        return contents._replace(unread=tuple(unread), unread_weights=tuple(weights))
+
+    def file(self, place: NamedPlace) -> Contents:
+        """Open a file, or the shards that an index lists."""
+        kind = _kind_of(place)
+        if kind != "json":
+            return self._of_kind(place, kind)
+        self._select = ()  # The selection is from the whole model, and not from each shard.
+        with library_errors(f"{place.name} is not a readable index of shards"):
+            contents, self._shards = weights_folders.read_shards(place, self._shard)
+        return contents._replace(kind="shards")
+
+    def _shard(self, place: NamedPlace) -> Contents:
+        return self._of_kind(place, _kind_of(place))
+
+    def _ours(self, place: NamedPlace) -> Contents:
+        return self._enter(neutral.opened(place, self._select, **self._options))
+
+    def _of_kind(self, place: NamedPlace, kind: str) -> Contents:
+        with library_errors(f"{place.name} is not a readable {kind} file"):
+            if kind not in ("pytree", "safetensors"):  # These two are read by ranges.
+                path, kind = self._unwrapped(self._enter(local_copy(place)), kind)
+                place = LocalPlace(place.name, path)
+            if kind in UNREADABLE:
+                raise ConversionError(f"{place.name}: {UNREADABLE[kind]}")
+            if kind == "pytree":
+                return self._ours(place)
+            if kind == "safetensors":
+                return read_safetensors(place, self._opening)._replace(kind=kind)
+            return self._read_local(place.name, path, kind)._replace(kind=kind)
+
+    def _unwrapped(self, path: str, kind: str) -> tuple[str, str]:
+        """Return the path and the format of what a compressed file or an archive of one holds."""
+        for _ in range(3):  # An archive may be compressed, and may hold a zip file of torch's.
+            with open(path, "rb") as file:
+                is_zip = kind != "safetensors" and file.read(2) == b"PK"
+            if is_zip:  # The first member alone may have misled `sniff`.
+                with zipfile.ZipFile(path) as archive:
+                    kind = sniff_zip(names) if (names := archive.namelist()) else "npz"
+                if kind == "torch":
+                    return path, "torch zip"
+            if kind == "tar" and torch_files.is_torchs_tar(path):
+                return path, "torch tar"
+            if kind not in _WRAPPERS:
+                break
+            path = self._enter(decompressed(path, kind))
+            with open(path, "rb") as file:
+                kind = sniff(file.read(MOST_MARKER_BYTES))
+        return path, kind
+
+    def _read_local(self, name: str, path: str, kind: str) -> Contents:
+        opening = self._opening
+        if kind in ("npy", "npz"):
+            return (numpy_files.read_npy if kind == "npy" else numpy_files.read_npz)(path, opening)
+        if kind == "torch zip":
+            return Contents(torch_files.read_zip(path, opening))
+        readers = {
+            "msgpack": read_msgpack,
+            "pickle": partial(pickles.read_pickle, run_pickle=opening.run_pickle),
+            "old joblib": partial(pickles.read_old_joblib, run_pickle=opening.run_pickle),
+            "torch": partial(torch_files.read_legacy, run_pickle=opening.run_pickle),
+            "torch tar": partial(torch_files.read_tar, run_pickle=opening.run_pickle),
+        }
+        if kind not in readers:
+            raise ConversionError(f"{name} is compressed, and holds none of {_READABLE}")
+        tree = readers[kind](path)  # type: ignore[operator]
+        if (framework := self._options.get("arrays")) is not None:
+            options = {key: self._options[key] for key in ("trust", "limits")}
+            tree = loads(dumps(tree, **options), arrays=framework, **options)
+        return Contents(tree)
 
 
 def _kind_of(place: NamedPlace) -> str:
@@ -61,43 +177,10 @@ def _kind_of(place: NamedPlace) -> str:
         if file.size is None and isinstance(place, LocalPlace):
             raise ConversionError(f"{place.name} can be read only once; copy it to a file first")
         start = bytes(file.read(0, MOST_MARKER_BYTES))
-    if (kind := sniff(start)) in ("unknown", "empty", "hdf5", "lfs", "html"):
+    if (kind := sniff(start)) in ("unknown", "empty", *UNREADABLE):
         try:
             check_magic(start)
         except ForeignFileError as error:
             why = "its format is not known" if kind == "unknown" else str(error)
             raise ConversionError(f"{place.name}: {why}. Only {_READABLE} can be read") from None
     return kind
-
-
-def _read(
-    place: NamedPlace, kind: str, run_pickle: bool, options: dict[str, Any], stack: ExitStack
-) -> Contents:
-    readers: dict[str, Callable[[str], Contents]] = {
-        "pytree": lambda path: stack.enter_context(neutral.opened(path, **options)),
-        "safetensors": lambda path: read_safetensors(path, stack),
-        "json": lambda path: read_safetensors_index(path, place, stack),
-        "msgpack": lambda path: Contents(read_msgpack(path)),
-        "npy": lambda path: numpy_files.read_npy(path, run_pickle, stack),
-        "npz": lambda path: numpy_files.read_npz(path, run_pickle, stack),
-        "pickle": lambda path: Contents(pickles.read_pickle(path, run_pickle)),
-        "old joblib": lambda path: Contents(pickles.read_old_joblib(path, run_pickle)),
-        "torch": lambda path: Contents(pickles.read_torch(path, run_pickle)),
-    }
-    path = stack.enter_context(local_copy(place))
-    try:
-        for _ in range(2):  # A tar archive may be compressed too.
-            if kind in _WRAPPERS:
-                path = stack.enter_context(decompressed(path, kind))
-                with open(path, "rb") as inner:
-                    kind = sniff(inner.read(MOST_MARKER_BYTES))
-        if kind not in readers:
-            raise ConversionError(f"{place.name} is compressed, and holds none of {_READABLE}")
-        return readers[kind](path)._replace(kind=kind)
-    except (PytreeError, MemoryError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno is not None:
-            raise
-        problem = f"{place.name} is not a readable {kind} file: {cause(error)}"
-        raise ConversionError(problem) from error

@@ -1,9 +1,12 @@
-"""The libraries of other formats, which are imported only when a conversion needs them."""
+"""The libraries of other formats, which are imported only when needed; and their errors."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from .._base.errors import FormatError
+from .._base.errors import CheckpointGoneError, FormatError, PytreeError
+from .._base.text import cause
 
 
 class ConversionError(FormatError):
@@ -11,9 +14,30 @@ class ConversionError(FormatError):
 
 
 def need(module: str, package: str | None = None) -> Any:
-    """Import a library that a conversion needs."""
+    """Import a library that a conversion needs. `package` is the name to install it by."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         package = package or module.partition(".")[0]
         raise ConversionError(f"this conversion needs {package}; install it ({error})") from None
+
+
+@contextmanager
+def library_errors(problem: str) -> Iterator[None]:
+    """Turn whatever another library raises for a bad file into an error that starts with `problem`.
+
+    Errors of the system, such as a full disk, pass unchanged.
+    """
+    try:
+        yield
+    except (PytreeError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno is not None:
+            raise
+        raise ConversionError(f"{problem}: {cause(error)}") from error
+
+
+def replaced_meanwhile(name: str) -> CheckpointGoneError:
+    """Return the error for a source whose parts would come from two different saves."""
+    return CheckpointGoneError(f"{name} was replaced while it was being read; open it again")

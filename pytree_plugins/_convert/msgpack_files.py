@@ -6,11 +6,18 @@ import msgpack
 
 from .libraries import ConversionError, need
 
+_ORBAX_PLACEHOLDER = b"PLACEHOLDER://"
+
 
 def read_msgpack(path: str) -> Any:
     """Return the tree. Only a file that holds arrays needs flax."""
     with open(path, "rb") as file:
         data = file.read()
+    if _ORBAX_PLACEHOLDER in data:
+        raise ConversionError(
+            "this is the `checkpoint` file of an orbax directory, and holds only placeholders for "
+            "the arrays beside it; give the whole directory"
+        )
     extensions: set[int] = set()
 
     def unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

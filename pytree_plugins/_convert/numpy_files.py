@@ -1,34 +1,51 @@
-"""Read `.npy` and `.npz` files, an array at a time."""
+"""Read `.npy` and `.npz` files, and write `.npz` files, an array at a time."""
 
+import io
 import zipfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import IO, Any
 
 from .._base.array import Array
 from .._base.geometry import c_strides
-from .._base.text import cause
-from .._trees.lazy import Computed, LazyArray, lazy_array
-from .contents import Contents
+from .._base.locks import Lock
+from .._base.text import listing
+from .._storage.foreign import UNREADABLE
+from .._trees.lazy import LazyArray, source_of
+from .contents import Contents, Opening
+from .flattening import numpy_dtype, numpy_values, refuse_dtypes
 from .libraries import ConversionError, need
+from .output import Output
 from .pickles import only
 from .unpickling import Reading
 
 
-def read_npy(path: str, run_pickle: bool, stack: ExitStack) -> Contents:
+def read_npy(path: str, opening: Opening) -> Contents:
     """Read one array."""
-    file = stack.enter_context(open(path, "rb"))  # noqa: SIM115 (The stack closes it.)
-    array = _array(lambda: nullcontext(file), run_pickle)
+    file, lock = opening.stack.enter_context(open(path, "rb")), Lock()  # noqa: SIM115
+
+    @contextmanager
+    def from_the_start() -> Any:
+        with lock.held:  # Threads share the file's position.
+            file.seek(0)
+            yield file
+
+    array = _array(from_the_start, opening)
+    if type(array) is LazyArray:  # The file is now at the end of the header.
+        file.seek(source_of(array).layout.nbytes, io.SEEK_CUR)
+        if file.peek(6).startswith(b"\x93NUMPY"):
+            raise ConversionError(UNREADABLE["equinox"])
+        only(array, file)
     return Contents(array, is_neutral=type(array) is LazyArray)
 
 
-def read_npz(path: str, run_pickle: bool, stack: ExitStack) -> Contents:
+def read_npz(path: str, opening: Opening) -> Contents:
     """Read arrays by name."""
-    archive = stack.enter_context(zipfile.ZipFile(path))
+    archive = opening.stack.enter_context(zipfile.ZipFile(path))
     arrays = {
         name.removesuffix(".npy"): (
-            _array(partial(archive.open, name), run_pickle)
+            _array(partial(archive.open, name), opening)
             if name.endswith(".npy")
             else archive.read(name)
         )
@@ -37,26 +54,19 @@ def read_npz(path: str, run_pickle: bool, stack: ExitStack) -> Contents:
     return Contents(arrays, is_neutral=all(type(each) is LazyArray for each in arrays.values()))
 
 
-def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], run_pickle: bool) -> Any:
+def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], opening: Opening) -> Any:
     """Return a lazy array; or if it holds objects, or has a rare header, the array itself."""
-    npy = need("numpy.lib.format")
+    npy, plugin = need("numpy.lib.format"), need("pytree_plugins_numpy", "numpy")
 
     def read() -> Any:
         with opened() as file:
-            file.seek(0)
             try:
-                return only(npy.read_array(file, allow_pickle=run_pickle), file)
+                return only(npy.read_array(file, allow_pickle=opening.run_pickle), file)
             except ValueError as error:
                 if "Object arrays" not in str(error):
                     raise
             reading = Reading()  # The header has been read, and a pickle follows.
             return only(reading.run(reading.pickle, file), file)
-
-    def read_later() -> Any:
-        try:
-            return read()
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise ConversionError(f"the source's array cannot be read: {cause(error)}") from error
 
     readers = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
     with opened() as file:
@@ -64,11 +74,29 @@ def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], run_pickle: 
         header = reader and reader(file)
     if header is None or header[2].hasobject:
         return read()
-    return lazy_array(Computed(_layout(*header), "numpy", read_later))
+    return opening.lazy.fetched_whole(layout_of(*header), lambda: plugin.to_array(read()), "numpy")
 
 
-def _layout(shape: tuple[int, ...], is_fortran: bool, dtype: Any) -> Array:
+def layout_of(shape: tuple[int, ...], is_fortran: bool, dtype: Any) -> Array:
+    """Describe an array of one of NumPy's dtypes, without its data."""
     layout: Array = need("pytree_plugins_numpy", "numpy").to_array(need("numpy").empty(0, dtype))
     strides = c_strides(shape[::-1], layout.itemsize)[::-1] if is_fortran else None
     rest: Any = {"itemsize": layout.itemsize, "info": layout.info, "fields": layout.fields}
     return Array(layout.dtype, shape, None, strides, **rest)
+
+
+def write_npz(arrays: dict[str, Array], output: Output) -> None:
+    """Write arrays by name, as `numpy.savez` does."""
+    dtypes = {name: numpy_dtype(array) for name, array in arrays.items()}
+    unfit = [name for name, d in dtypes.items() if d is None or d.type.__module__ != "numpy"]
+    refuse_dtypes(unfit, arrays, ".npz")
+    # A zip file ends a name at a NUL, and NumPy reads "b.npy" as the member of "b".
+    if unfit := [repr(name) for name in arrays if "\0" in name or f"{name}.npy" in arrays]:
+        raise ConversionError(f".npz cannot tell the name {listing(unfit, 10)} from another")
+    # `savez` itself would take arrays called "file" or "allow_pickle" for its own arguments.
+    write_array = need("numpy.lib.format").write_array
+    output.expect(sum(array.nbytes for array in arrays.values()))
+    with output.file(output.total) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                write_array(member, numpy_values(name, array), allow_pickle=False)

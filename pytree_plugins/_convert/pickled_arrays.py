@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import IO, Any
 
+from .._load.resolve.resolver import default_array_type
+from .._types.registry import DEFAULT_REGISTRY
 from .libraries import need
 
 _ALIGNED = 0x80
@@ -85,6 +87,20 @@ def _scalar(dtype: Any, data: Any) -> Any:
     return _from_buffer(data.encode("latin1") if type(data) is str else data, dtype, (), "C")[()]
 
 
+def _jax_array(make: Any, arguments: Any, state: Any, properties: Any) -> Any:
+    """Stands for JAX's own function, which would give a NumPy array its state unchecked."""
+    if make is not _empty:
+        raise ValueError("a JAX array is not made of a NumPy array")
+    need("jax")
+    check_state(host := _empty(*arguments), state)
+    host.__setstate__(state)
+    array = need("pytree_plugins_numpy", "numpy").to_array(host)
+    array.data = memoryview(bytearray(array.contiguous()))
+    array.strides, array.offset = None, 0
+    array.info = {"weak_type": True} if properties.get("weak_type") else None
+    return default_array_type("jax", DEFAULT_REGISTRY).from_array(array, None)
+
+
 class JoblibArray:
     """What joblib pickles in an array's place. The array's bytes follow it in the file."""
 
@@ -111,5 +127,7 @@ STAND_INS: dict[str, Any] = {
     "numpy._core.multiarray._reconstruct": _empty,
     "numpy._core.multiarray.scalar": _scalar,
     "numpy._core.numeric._frombuffer": _from_buffer,
+    "jax._src.array._reconstruct_array": _jax_array,
+    "jax._src.device_array.reconstruct_device_array": _jax_array,  # Before JAX 0.4.
     "joblib.numpy_pickle.NumpyArrayWrapper": JoblibArray,
 }

@@ -1,4 +1,4 @@
-"""Read the formats that are pickles: pickle, joblib and torch."""
+"""Read the formats that are pickles: pickle and joblib."""
 
 import pickle
 from typing import IO, Any
@@ -51,12 +51,3 @@ def only(value: Any, file: IO[bytes]) -> Any:
             "yourself, and pass a list of them to pt.save"
         )
     return value
-
-
-def read_torch(path: str, run_pickle: bool) -> Any:
-    """Read what `torch.save` wrote, onto the CPU."""
-    with open(path, "rb") as file:  # Given a path, torch goes by its suffix.
-        if run_pickle:
-            return need("torch").load(file, map_location="cpu", weights_only=False)
-        reading = Reading()
-        return reading.run(reading.torch, file)

@@ -9,11 +9,12 @@ import io
 import pickle
 import sys
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from types import ModuleType
 from typing import IO, Any
 
 from .._base.text import listing
+from .._storage.foreign import UNREADABLE, sniff_zip
 from . import harmless, pickled_arrays
 from .libraries import ConversionError, need
 
@@ -33,13 +34,18 @@ class _Absent:
 
 
 class Reading:
-    """The reading of one file, which may hold several pickles."""
+    """The reading of one file, which may hold several pickles.
 
-    def __init__(self) -> None:
+    Args:
+        also_harmless: The dotted names of further globals that the file's format is made of.
+    """
+
+    def __init__(self, also_harmless: Container[str] = ()) -> None:
+        self._also_harmless = also_harmless
         self._needed: dict[str, None] = {}
         self._unpickler: Any = type("Unpickler", (_Unpickler,), {"reading": self})
 
-    def run(self, read: Callable[[IO[bytes]], Any], file: IO[bytes]) -> Any:
+    def run(self, read: Callable[[Any], Any], file: IO[bytes] | str) -> Any:
         """Call one of the methods below. Raise with the other globals, if the file needs any."""
         try:
             value = read(file)
@@ -59,6 +65,8 @@ class Reading:
         """Return what a pickle gets for a global."""
         if (module, name) == ("torch.storage", "_load_from_bytes"):  # A tensor in a plain pickle.
             return lambda data: self.torch(io.BytesIO(data))
+        if f"{module}.{name}" in self._also_harmless:
+            return getattr(need(module), name)
         try:
             return harmless.find(module, name)
         except harmless.NotHarmlessError:
@@ -72,18 +80,19 @@ class Reading:
         return self._unpickler(file).load()
 
     def torch(self, file: IO[bytes]) -> Any:
-        """Read what `torch.save` wrote."""
-        if file.read(2) != b"PK":
-            file.seek(0)
-            file = io.BytesIO(file.read())  # In a real file, torch would look for a tar archive.
-        elif any(
-            name.lower().endswith("constants.pkl") for name in zipfile.ZipFile(file).namelist()
-        ):
-            raise ConversionError("this is a TorchScript program; save its state_dict() instead")
-        file.seek(0)
+        """Read what `torch.save` wrote, be it inside another file."""
+        data = io.BytesIO(file.read())  # In a real file, torch would look for a tar archive.
+        # torch would hand such a program to `torch.jit.load`, which runs its code.
+        if data.read(2) == b"PK" and sniff_zip(zipfile.ZipFile(data).namelist()) == "torchscript":
+            raise ConversionError(UNREADABLE["torchscript"])
+        data.seek(0)
+        return self.checked_torch(data)
+
+    def checked_torch(self, file: IO[bytes] | str, mmap: bool = False) -> Any:
+        """Read a file of `torch.save` that is known to be no TorchScript program."""
         module = ModuleType("harmless_pickle")
         vars(module).update(Unpickler=self._unpickler, load=self.pickle)
-        return need("torch").load(file, "cpu", module, weights_only=False)
+        return need("torch").load(file, "cpu", module, weights_only=False, mmap=mmap)
 
 
 class _Unpickler(_Base):  # type: ignore[misc]

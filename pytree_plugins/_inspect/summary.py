@@ -11,12 +11,12 @@ from .._base.scalars import BUILTIN_OF_NAME
 from .._base.signals import interruptible
 from .._base.text import brief
 from .._document import graph
+from .._document.document import Document
 from .._document.entries import entries_in, kind_of
 from .._document.labels import paths_to, preview, shown_keys
 from .._document.wire import DICT, OMITTED
 from .._load.adapt.keys import build_without_arrays
 from .._load.checkpoint import open_checkpoint
-from .._load.opening import OpenFile
 from .._load.options import Request
 from .._load.resolve.resolver import Resolver
 from .._objects.object_types import exact_names, is_by_trust, name_in, needs_of
@@ -43,10 +43,17 @@ class Summary:
         uncompressed_bytes: About what it would be without compression; `None` if it has none.
     """
 
-    def __init__(self, file: OpenFile, registry: Registry | None, trust: Trusted = ()) -> None:
-        self._document, self._registry = file.document, registry
+    def __init__(
+        self,
+        document: Document,
+        registry: Registry | None,
+        trust: Trusted,
+        file_bytes: int,
+        uncompressed_bytes: int | None = None,
+    ) -> None:
+        self._document, self._registry = document, registry
         self._request = Request(trust=Trust(trust))
-        self.file_bytes, self.uncompressed_bytes = file.size, file.uncompressed_size
+        self.file_bytes, self.uncompressed_bytes = file_bytes, uncompressed_bytes
 
     @cached_property
     def metadata(self) -> Any:
@@ -146,4 +153,4 @@ def inspect(
         ({'step': 100}, [])
     """
     with open_checkpoint(source, limits, storage_options) as file:
-        return Summary(file, registry, trust)
+        return Summary(file.document, registry, trust, file.size, file.uncompressed_size)

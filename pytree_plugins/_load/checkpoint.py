@@ -5,10 +5,13 @@ from typing import Any, Self
 
 from .._base.errors import ForeignFileError, FormatError
 from .._base.limits import Limits, limits_or_default
+from .._base.text import listing
 from .._document.document import Document
 from .._document.entries import entries_in
 from .._document.layouts import StoredShards
 from .._document.wire import ARRAY
+from .._storage.foreign import advice_on
+from .._storage.foreign_folders import directory_format
 from .._storage.framing import INDEX_NAME
 from .._storage.locations import place_of
 from .._storage.places import NamedPlace, Place
@@ -89,7 +92,16 @@ def open_checkpoint(
                 raise error from None
             if not isinstance(absent, FileNotFoundError):
                 raise
-    raise NoIndexError(
-        f"{place.name} is a directory without an {INDEX_NAME}. If it holds numbered steps, use "
-        "pt.Checkpoints; otherwise no sharded save into it has finished"
+    raise NoIndexError(_what_is_there(place))
+
+
+def _what_is_there(directory: NamedPlace) -> str:
+    """Explain why a directory without an index cannot be loaded."""
+    if (kind := directory_format(directory)) is not None:
+        return f"{directory.name}: {advice_on(kind)}"
+    names = sorted(name for names in directory.listing() for name in names)
+    return (
+        f"{directory.name} is a directory without an {INDEX_NAME}. If it holds numbered steps, use "
+        "pt.Checkpoints; otherwise no sharded save into it has finished. It holds "
+        f"{listing(names, 10) or 'nothing'}"
     )

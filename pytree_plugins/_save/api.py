@@ -6,11 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from .._background.queue import SaveQueue
-from .._base.errors import PytreeError
+from .._base.errors import FormatError, PytreeError
 from .._base.limits import Limits
 from .._base.signals import interruptible
 from .._objects.trust import Trusted
 from .._storage.locations import Location, place_of
+from .._storage.places import NamedPlace, Place
 from .._storage.writer import Progress
 from .._trees.ordering import Omit
 from .._types.registry import Registry
@@ -57,7 +58,8 @@ def save(
 
     Args:
         tree: Any saveable value.
-        target: A path, a URL or a binary file object.
+        target: A path, a URL or a binary file object. A name may have any suffix except
+            `.safetensors` and `.npz`, which are for `export_tree`.
         metadata: A saveable value, which `inspect` gives back. It holds no arrays: one with no
             axes, such as a loss, is stored as a Python number.
         omit: A predicate that is asked about each value but scalars. A value that it picks is left
@@ -77,7 +79,7 @@ def save(
         >>> pt.load("run.pytree")
         {'sizes': (2, 3), 'seen': {4}}
     """
-    place = place_of(target, storage_options)
+    place = _target(target, storage_options)
     prepared = PreparedSave(
         tree,
         metadata=metadata,
@@ -124,7 +126,7 @@ def save_async(
         >>> pt.load("run.pytree")
         {'losses': [0.9]}
     """
-    place = place_of(target, storage_options)
+    place = _target(target, storage_options)
     queue = SaveQueue(place.identity())
     queue.raise_failure()
 
@@ -144,6 +146,17 @@ def save_async(
         return partial(prepared.write, place)
 
     return queue.submit(place.name, snapshot)
+
+
+def _target(location: Location, storage_options: Mapping[str, Any] | None) -> Place:
+    """Interpret a save's target. Refuse a name that promises other programs another format."""
+    place = place_of(location, storage_options)
+    if isinstance(place, NamedPlace) and place.suffix in (".safetensors", ".npz"):
+        raise FormatError(
+            f"a save writes the pytree-plugins format, which no reader of {place.suffix} files "
+            f"could open; write {place.name} with pt.export_tree, or name it .pytree"
+        )
+    return place
 
 
 def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:

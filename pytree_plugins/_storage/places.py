@@ -69,6 +69,11 @@ class NamedPlace(Place):
         """The name of this file or directory within its parent."""
         return os.path.basename(self.location)
 
+    @property
+    def suffix(self) -> str:
+        """The end of the file's name from its last dot on, in lower case; empty without a dot."""
+        return os.path.splitext(self.base_name)[1].lower()
+
     def current_location(self) -> str:
         """Return a path or a URL that leads here now, though the working directory has changed."""
         return self.location
@@ -91,6 +96,10 @@ class NamedPlace(Place):
 
     def read_bytes(self) -> bytes:
         """Return all of a small file."""
+        raise NotImplementedError
+
+    def version(self) -> object:
+        """Return something that changes whenever this file is replaced or rewritten."""
         raise NotImplementedError
 
     def listing(self) -> Listing:
@@ -197,6 +206,12 @@ class LocalPlace(NamedPlace):
         """Read the path."""
         with self.own_errors(), open(self.path, "rb", opener=atomic.OPENER) as file:
             return file.read()
+
+    def version(self) -> object:
+        """Return the file's inode, size and time of change."""
+        with self.own_errors():
+            status = os.stat(self.path)
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def listing(self) -> Listing:
         """Follow symbolic links."""

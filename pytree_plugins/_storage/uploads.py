@@ -25,6 +25,8 @@ def replacing(
     filesystem: Any, path: str, size: int, commit: Commit
 ) -> AbstractContextManager[Write]:
     """Give a function to write `size` bytes with, which replace `path` if the block ends well."""
+    if _is_hugging_face_hub(filesystem):
+        return _committing_to_the_hub(filesystem, path, commit)
     if not is_object_store(filesystem):
         return _renaming(filesystem, path, commit)
     if hasattr(filesystem, "split_path") and filesystem.split_path(path)[2]:
@@ -39,6 +41,10 @@ def replacing(
 def is_object_store(filesystem: Any) -> bool:
     """Tell whether a file system is S3, Google Cloud Storage or Azure Blob Storage."""
     return _has_protocol(filesystem, _S3 | _OTHER_OBJECT_STORES)
+
+
+def _is_hugging_face_hub(filesystem: Any) -> bool:
+    return bool(filesystem.protocol == "hf")
 
 
 def _has_protocol(filesystem: Any, names: set[str]) -> bool:
@@ -60,7 +66,9 @@ def forget_listings(filesystem: Any, path: str) -> None:
     while True:
         filesystem.invalidate_cache(path)
         path, below = posixpath.dirname(path), path
-        if not path or path == below:
+        # The Hub's file system drops the parents' listings itself, and refuses a path that is
+        # shorter than the name of a repository.
+        if not path or path == below or _is_hugging_face_hub(filesystem):
             return
 
 
@@ -135,13 +143,29 @@ def _uploading(filesystem: Any, path: str, part_bytes: int, commit: Commit) -> I
         )
     # Without `autocommit=False`, closing or collecting the file would publish half of it.
     file = filesystem.open(path, "wb", block_size=part_bytes, autocommit=False)
-    try:
+    with _discarded_on_failure(file):
         with suppress(ValueError):  # fsspec would keep it for a transaction that never comes.
             filesystem.transaction.files.remove(file)
         # adlfs sends the parts of one write side by side. GCS takes only one request at a time.
         with _in_pieces(_PARTS_AT_ONCE * part_bytes, file.write) as write:
             yield write
         commit(lambda: (file.close(), file.commit()))
+
+
+@contextmanager
+def _committing_to_the_hub(filesystem: Any, path: str, commit: Commit) -> Iterator[Write]:
+    """Write a file of Hugging Face's Hub, which is uploaded as one commit when it is closed."""
+    file = filesystem.open(path, "wb")
+    with _discarded_on_failure(file):
+        yield file.write
+        commit(file.close)
+
+
+@contextmanager
+def _discarded_on_failure(file: Any) -> Iterator[None]:
+    """Make sure that a file of fsspec is never published if the block fails."""
+    try:
+        yield
     except BaseException:
         with suppress(Exception):
             file.discard()

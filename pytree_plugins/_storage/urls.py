@@ -21,6 +21,7 @@ from .sources import FileObjectSource, RangeSource, Source
 from .writer import Commit, Sink
 
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
+_VERSION_KEYS = ("ETag", "etag", "blob_id", "xet_hash", "mtime", "created")
 _PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
 _QUERY = re.compile(r"\?[^\s'\")]+")
 
@@ -127,6 +128,12 @@ class UrlPlace(NamedPlace):
         uploads.forget_listings(self._store, self._path)
         with self.own_errors():
             return bytes(self._store.cat_file(self._path))
+
+    def version(self) -> object:
+        """Return the size, and the first of the store's marks of a version that it has."""
+        with self.own_errors():
+            info = self._info()
+        return info.get("size"), next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:

@@ -151,7 +151,7 @@ def test_a_file_object_is_not_taken_for_a_name(tmp_path):
 
 
 def test_a_pipe_is_refused_with_the_cause(tmp_path):
-    process = command("convert", "/dev/stdin", tmp_path / "out", input="x" * 600, status=2)
+    process = command("convert", "/dev/stdin", tmp_path / "o.pytree", input="x" * 600, status=2)
     assert "copy it to a file first" in process.stderr
 
 

@@ -2,9 +2,12 @@
 
 import argparse
 import gzip
+import io
 import os
 import pathlib
 import pickle
+import struct
+import tarfile
 import zipfile
 
 import joblib
@@ -32,7 +35,7 @@ def source(tmp_path):
 
 
 def converted(source, **options):
-    target = source.with_name("new")
+    target = source.with_name("new.pytree")
     assert pt.convert(source, target, **options) == []
     return pt.load(target, trust=options.get("trust", ()))
 
@@ -107,7 +110,7 @@ def test_torch(source, options):
 
 def test_a_whole_model_needs_run_pickle_and_trust(source, capsys):
     torch.save(torch.nn.Sequential(torch.nn.Linear(1, 2)), source)
-    command = ["convert", str(source), str(target := source.with_name("new"))]
+    command = ["convert", str(source), str(target := source.with_name("new.pytree"))]
     assert main(command) == 2
     error = capsys.readouterr().err
     assert all(part in error for part in ("container.Sequential", "linear.Linear", "--run-pickle"))
@@ -221,9 +224,9 @@ def test_old_joblib_files_take_their_arrays_from_beside_them(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     np.save(f"{source.name}_01.npy", np.full(5, 99))
     with pytest.raises(pt.FormatError, match="run_pickle"):
-        pt.convert(source, "new")
-    pt.convert(source, "new", run_pickle=True)
-    assert_same(pt.load("new"), joblib.load(source))
+        pt.convert(source, "new.pytree")
+    pt.convert(source, "new.pytree", run_pickle=True)
+    assert_same(pt.load("new.pytree"), joblib.load(source))
 
 
 @pytest.mark.parametrize("value", [(1, 2), ("a", [1]), ((1.5,), None), ({}, 1), (None,)])
@@ -255,3 +258,55 @@ def test_an_unknown_format_gets_a_list_of_the_known_ones(source):
     source.write_bytes(b"GGUF" + bytes(99))
     with pytest.raises(pt.FormatError, match="Only pickle, joblib, torch, safetensors"):
         converted(source)
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_jax_arrays_and_frozen_dicts(source, protocol):
+    import jax.numpy as jnp
+    from flax.core import FrozenDict
+
+    tree = {"w": jnp.ones((2, 3), jnp.bfloat16).T, "weak": jnp.asarray(1.5)}
+    tree["frozen"] = FrozenDict(layer={"w": jnp.arange(3)})
+    source.write_bytes(pickle.dumps(tree, protocol))
+    assert pt.tree_diff(converted(source), tree) == []
+
+
+@pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("is_zip", [False, True])
+def test_torch_files_of_every_format_and_protocol(source, protocol, is_zip):
+    tree = {"model": torch.nn.BatchNorm1d(2).state_dict(), "p": torch.nn.Parameter(torch.ones(2))}
+    torch.save(tree, source, pickle_protocol=protocol, _use_new_zipfile_serialization=is_zip)
+    assert_same(converted(source), tree)
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_torch_file_that_a_zip_tool_has_packed_again(tmp_path, source, compression):
+    torch.save(tree := {"w": torch.zeros(5000), "b": torch.arange(3)}, tmp_path / "model.pt")
+    with zipfile.ZipFile(tmp_path / "model.pt") as old, zipfile.ZipFile(source, "w") as new:
+        for name in sorted(old.namelist(), reverse=True):
+            new.writestr(name, old.read(name), compression)
+    assert_same(converted(source), tree)
+
+
+def test_the_tar_format_of_the_first_torch_releases(source):
+    class WithReferences(pickle.Pickler):
+        def persistent_id(self, value):
+            return "2" if value is ... else None
+
+    def pickles(*values):
+        return b"".join(pickle.dumps(value, 2) for value in values)
+
+    WithReferences(tree := io.BytesIO(), 2).dump({"w": ...})
+    members = {
+        "sys_info": pickles({}),
+        "pickle": tree.getvalue(),
+        "tensors": pickles(1, (2, 1, torch.FloatTensor)) + struct.pack("<iiqqq", 1, 0, 2, 1, 0),
+        "storages": pickles(1, (1, "cpu", torch.FloatStorage))
+        + struct.pack("<qff", 2, 1.5, 2.5)
+        + pickles([]),
+    }
+    with tarfile.open(source, "w") as archive:
+        for name, data in members.items():
+            (member := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    assert_same(converted(source), torch.load(source, weights_only=False))

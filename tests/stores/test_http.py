@@ -1,12 +1,14 @@
 """Web servers of every kind, on loopback."""
 
 import re
+import time
 import traceback
 from http.server import SimpleHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import pytree_plugins as pt
 from servers import serving
@@ -34,6 +36,10 @@ def server(tmp_path):
             server.requests.append(self.path)
             if len(server.requests) > server.good_requests:
                 return self.send_error(server.status)
+            if len(server.requests) in server.failing_requests:
+                self.send_response(server.status)
+                self.send_header("Retry-After", "1")
+                return self.end_headers()
             if not file.is_file():
                 return super().do_GET()
             data, wanted = file.read_bytes(), self.headers["Range"]
@@ -45,14 +51,18 @@ def server(tmp_path):
                 data = data[first : last + 1]
             else:
                 self.send_response(200)
+            self.send_header("ETag", f'"{file.stat().st_mtime_ns}"')
             if server.kind != "no length":
                 self.send_header("Content-Length", str(len(data)))
             self.end_headers()
+            if len(server.requests) in server.cut_requests:
+                data = data[: len(data) // 2]
             server.sent += len(data)
             self.wfile.write(data)
 
     with serving(Handler) as server:
         server.kind, server.requests, server.sent, server.good_requests = "ranges", [], 0, 999
+        server.failing_requests = server.cut_requests = ()
         server.url = f"http://127.0.0.1:{server.server_port}"
         yield server
 
@@ -130,3 +140,42 @@ def test_a_reader_fetches_only_a_slices_blocks(server, path):
         assert file.keys() == list(TREE)
         assert_same(file.array("a")[-5:], TREE["a"][-5:])
     assert server.sent < 3 << 20
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_passing_failure_is_tried_again_after_the_pause_that_the_server_asks(
+    server, path, status
+):
+    pt.save(TREE, path)
+    server.status, server.failing_requests, started = status, (1, 3), time.monotonic()
+    assert_same(pt.load(f"{server.url}/{path.name}"), TREE)
+    assert time.monotonic() - started > 2
+
+
+@pytest.mark.parametrize("kind", ["ranges", "plain"])
+def test_a_connection_that_is_cut_is_made_again(server, path, kind):
+    pt.save(TREE, path)
+    server.kind, server.cut_requests = kind, (1, 2, 4)
+    assert_same(pt.load(f"{server.url}/{path.name}"), TREE)
+
+
+@pytest.mark.parametrize(("status", "requests"), [(400, 1), (503, 5)])
+def test_how_often_a_request_is_made(server, status, requests):
+    server.status, server.good_requests = status, 0
+    with pytest.raises(OSError, match=f"HTTP {status}"):
+        pt.load(f"{server.url}/file")
+    assert len(server.requests) == requests
+
+
+def test_safetensors_are_read_by_ranges_and_never_from_two_versions(server, tmp_path):
+    arrays = {"a": TREE["a"], "b": TREE["b"]}
+    safetensors.numpy.save_file(arrays, tmp_path / "model.safetensors")
+    with pt.open_tree(f"{server.url}/model.safetensors?sig=1") as tree:
+        assert_same(tree["a"][-5:], arrays["a"][-5:])
+        assert server.sent < 1 << 20
+        safetensors.numpy.save_file(
+            pt.tree_map(np.negative, arrays), tmp_path / "model.safetensors"
+        )
+        for read in (lambda: tree["a"][9000:9005], lambda: pt.dumps(tree)):
+            with pytest.raises(FileNotFoundError, match="was replaced"):
+                read()

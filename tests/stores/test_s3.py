@@ -4,6 +4,7 @@ import json
 import threading
 import uuid
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -63,8 +64,6 @@ def url(s3):
 
 @pytest.fixture
 def store(s3):
-    import fsspec
-
     return fsspec.filesystem("s3", **s3)
 
 
@@ -283,3 +282,15 @@ def test_an_object_replaced_by_a_smaller_one_during_a_load(s3, url):
         pt.save(1, url, storage_options=s3)
         with pytest.raises(pt.CorruptFileError):
             reader.load()
+
+
+def test_shards_are_exported_over_earlier_ones_and_opened(s3, url):
+    folder, options = url.rpartition("/")[0] + "/model", {"storage_options": s3}
+    for value in (1, 2):
+        arrays = {name: np.full(100, value) for name in "abc"}
+        pt.export_tree(arrays, f"{folder}/model.safetensors", max_shard_size=800, **options)
+        with pt.open_tree(folder, **options) as tree:
+            assert_same({name: lazy[...] for name, lazy in tree.items()}, arrays)
+    pt.convert(folder, f"{folder}/model.safetensors", **options)
+    names = fsspec.filesystem("s3", **s3, skip_instance_cache=True).find(folder)
+    assert [name.rpartition("/")[2] for name in names] == ["model.safetensors"]

@@ -1,17 +1,15 @@
 """Sharded checkpoints between real processes, under torchrun with gloo on loopback."""
 
 import functools
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 
 import pytree_plugins as pt
+import ranks
 from pytree_plugins_torch import distributed
 from support import assert_same
 
@@ -39,17 +37,9 @@ LAUNCHES = {
 
 
 def torchrun(folder, name, launch=None):
-    ranks, scenarios = launch or LAUNCHES[name]
-    command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-    command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
-    command += [f"--rdzv-endpoint={folder / name}.rendezvous"]
-    command += [Path(__file__).with_name("torch_ranks_worker.py"), folder, name, *scenarios.split()]
-    environment = os.environ | {
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
-        "OMP_NUM_THREADS": "1",
-    }
-    process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
+    count, scenarios = launch or LAUNCHES[name]
+    worker = Path(__file__).with_name("torch_ranks_worker.py")
+    process = ranks.launch(worker, count, folder / name, folder, name, *scenarios.split())
     assert (process.returncode != 0) == ("die_in_a_save" in scenarios), process.stderr
 
 

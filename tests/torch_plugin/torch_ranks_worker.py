@@ -3,7 +3,6 @@
 Each one's result is saved for the tests in `test_torch_ranks.py` to judge.
 """
 
-import datetime
 import os
 import runpy
 import signal
@@ -20,6 +19,7 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 
 import pytree_plugins as pt
+import ranks
 from pytree_plugins_torch import distributed
 
 FOLDER, LAUNCH, SCENARIOS = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
@@ -182,14 +182,7 @@ def die_in_a_save():
 
 
 if __name__ == "__main__":
-    # Meeting through a file, because torch's TCP store would listen on every interface.
-    dist.init_process_group(
-        "gloo",
-        init_method=(FOLDER / f"{LAUNCH}.store").as_uri(),
-        rank=RANK,
-        world_size=RANKS,
-        timeout=datetime.timedelta(seconds=120),
-    )
+    ranks.join()
     for scenario in SCENARIOS:
         pt.save(globals()[scenario](), FOLDER / f"{LAUNCH}-{scenario}-{RANK}.pytree")
     dist.barrier()

@@ -142,14 +142,7 @@ class Resolver:
 
     def array_type(self, framework: str) -> ArrayType:
         """Return the type that a framework's arrays are converted to."""
-        registry = self.walker.registry
-        claim = catalog_of(registry, framework + ".").by_framework(framework)
-        if claim is None or not isinstance(claim.declaration, ArrayType):
-            raise UnknownTypeError(
-                f"no plugin here makes arrays of the framework {brief(framework)}; install it, "
-                f"or choose another with arrays={broken_plugins_note(registry)}"
-            )
-        return claim.declaration
+        return default_array_type(framework, self.walker.registry)
 
     def _claim(self, stored: StoredType) -> Registration | Unknown:
         if stored.name.startswith("pytree_plugins.") and (own := _own_claim(stored, self.walker)):
@@ -252,6 +245,17 @@ class Resolver:
         if name.module in sys.modules:
             return Unknown(f"{printable(name.module)} has no such class now; pass it in types=")
         return Unknown(f"import {printable(name.module)} first, or pass it in types= or trust=")
+
+
+def default_array_type(framework: str, registry: Registry) -> ArrayType:
+    """Return a framework's ordinary array type, such as `torch.Tensor` for `"torch"`."""
+    claim = catalog_of(registry, framework + ".").by_framework(framework)
+    if claim is None or not isinstance(claim.declaration, ArrayType):
+        raise UnknownTypeError(
+            f"no plugin here makes arrays of the framework {brief(framework)}; install it, "
+            f"or choose another with arrays={broken_plugins_note(registry)}"
+        )
+    return claim.declaration
 
 
 def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:

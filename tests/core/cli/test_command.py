@@ -69,7 +69,7 @@ def test_diff(tmp_path):
         (["show", "."], "without an index.pytree"),
         (["show", "deep", "--limits", '{"max_nodes": 1}'], "max_nodes=1"),
         (["convert", "page", "out.pytree"], "HTML page"),
-        (["convert", "deep", "out.pt"], "cannot write .pt"),
+        (["convert", "deep", "out.csv"], "cannot write .csv"),
         (["show", "nonesuch://bucket/key"], "nonesuch"),
     ],
 )
