@@ -43,6 +43,7 @@ nav:
   - Tasks:
       - recipes.md
       - migrating.md
+      - formats.md
       - trainers.md
       - plugins.md
       - safety.md

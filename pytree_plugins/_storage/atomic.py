@@ -7,10 +7,10 @@ import re
 import stat
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from .permissions import check_writable, copy_permissions
 from .writer import Commit, Sink
@@ -23,6 +23,8 @@ else:
     import fcntl
 
     OPENER = None
+
+Result = TypeVar("Result")
 
 _TEMP_NAME = r"\.(.*)\.[0-9a-f]{16}\.pytree-tmp"
 _BUFFER_BYTES = 64 << 10
@@ -126,6 +128,17 @@ def remove(path: str, *, wait: bool) -> bool:
             except PermissionError:
                 return False
     return True
+
+
+def past_a_deletion(action: Callable[[], Result]) -> Result:
+    """Do something in a folder that another writer may be deleting, because it was empty.
+
+    Windows denies all access to a folder in the instant of its deletion, so the action is tried
+    again there. Other systems either still have the folder or say that it is missing.
+    """
+    if sys.platform == "win32":
+        return windows.patiently(action, windows.SECONDS_FOR_OUR_OWN)
+    return action()
 
 
 def make_directory(path: str, *, fsync: bool) -> None:

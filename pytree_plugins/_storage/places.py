@@ -6,6 +6,7 @@ import operator
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from . import atomic
@@ -216,7 +217,10 @@ class LocalPlace(NamedPlace):
     def listing(self) -> Listing:
         """Follow symbolic links."""
         listing = Listing([], [])
-        with suppress(FileNotFoundError), os.scandir(self.path) as entries:
+        with (
+            suppress(FileNotFoundError),
+            atomic.past_a_deletion(partial(os.scandir, self.path)) as entries,
+        ):
             for entry in entries:
                 if entry.is_file():
                     listing.files.append(entry.name)
@@ -226,10 +230,14 @@ class LocalPlace(NamedPlace):
 
     def overwrite(self, data: bytes) -> None:
         """Write the file in place, with no temp file."""
-        with suppress(FileExistsError):
-            os.mkdir(os.path.dirname(self.path))
-        with open(self.path, "wb") as file:
-            file.write(data)
+
+        def write() -> None:
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(self.path))
+            with open(self.path, "wb") as file:
+                file.write(data)
+
+        atomic.past_a_deletion(write)
 
     def make_directory(self, *, fsync: bool) -> None:
         """Create the folder and its missing parents."""

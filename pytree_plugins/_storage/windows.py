@@ -19,7 +19,8 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 _SECONDS_FOR_OTHER_PROGRAMS = 10.0
-_SECONDS_FOR_A_LOAD = 0.5
+SECONDS_FOR_OUR_OWN = 0.5
+"""How long to wait for one of this library's own readers or writers to let go of a file."""
 _GENERIC_READ, _SHARE_ALL, _OPEN_EXISTING, _NORMAL = 0x80000000, 7, 3, 0x80
 
 
@@ -40,7 +41,7 @@ def open_shared(path: str, flags: int) -> int:
     if os.path.isdir(path):  # Windows itself says only that access is denied.
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     # A file cannot be opened in the instant in which it is being replaced.
-    return patiently(partial(_open_shared, path, flags), _SECONDS_FOR_A_LOAD)
+    return patiently(partial(_open_shared, path, flags), SECONDS_FOR_OUR_OWN)
 
 
 def _open_shared(path: str, flags: int) -> int:
@@ -80,7 +81,7 @@ def process_exists(pid: int) -> bool:
 def replace(new: str, path: str, aside: str) -> None:
     """Rename a file over another. If that one stays open, it first gets the name `aside`."""
     with suppress(PermissionError):
-        return patiently(partial(os.replace, new, path), _SECONDS_FOR_A_LOAD)
+        return patiently(partial(os.replace, new, path), SECONDS_FOR_OUR_OWN)
     patiently(partial(_replace_in_two_steps, new, path, aside))
     with suppress(OSError):  # It is mapped.
         os.unlink(aside)

@@ -11,6 +11,7 @@ from support import ROOT
 PAGES = [
     "README.md",
     "docs/trainers.md",
+    "docs/formats.md",
     "docs/large.md",
     "docs/runs.md",
     *(
@@ -18,6 +19,16 @@ PAGES = [
         for name in ("checkpoints", "migrating", "objects", "recipes", "safety", "trees", "types")
     ),
 ]
+
+PRELUDES = {
+    # A tiny GPT-2 takes the place of the model that the page downloads.
+    "docs/formats.md": """
+import huggingface_hub, transformers
+config = transformers.GPT2Config(n_layer=2, n_embd=16, n_head=2, vocab_size=32, n_positions=16)
+transformers.GPT2LMHeadModel(config).save_pretrained("tiny")
+huggingface_hub.snapshot_download = lambda *arguments, **options: "tiny"
+"""
+}
 
 
 def blocks(text, language):
@@ -36,7 +47,7 @@ def test_the_code_runs_and_prints_what_the_page_shows(page, tmp_path):
     text = (ROOT / page).read_text()
     code = "\n".join(blocks(text, "python"))
     assert code
-    output = run("-c", code, folder=tmp_path)
+    output = run("-c", PRELUDES.get(page, "") + code, folder=tmp_path)
     assert all(shown in output for shown in blocks(text, "text"))
 
 

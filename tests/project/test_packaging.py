@@ -24,6 +24,7 @@ PUBLIC = {
         record register register_pytree_node save save_async tree_broadcast tree_diff tree_flatten
         tree_flatten_with_path tree_leaves tree_map tree_map_with_path tree_structure
         tree_unflatten verify expect require_version Reader load_into check Trust convert
+        open_tree export_tree
         Allowlist LazyArray SaveQueue StepExistsError is_ancestor ancestors
         ShardedCheckpoints Key Difference Item mapping sequence Constants tree_reduce tree_all
         tree_any tree_map_only tree_transpose tree_leaves_with_path

@@ -169,7 +169,7 @@ def test_classes_that_must_be_passed_are_warned_of_at_the_save():
 
 
 def test_two_classes_of_one_name_cannot_be_saved_together():
-    twin = namedtuple("Point", "x y", module=Point.__module__)
+    twin = namedtuple("Point", "y x", module=Point.__module__)
     with pytest.raises(pt.UnsupportedTypeError, match=r"at \[1\]: two different classes"):
         pt.dumps([Point(1, 2), twin(1, 2)])
 

@@ -144,5 +144,5 @@ def test_everyday_slips():
         pt.save("file.pytree", {})
     with pytest.raises(pt.CorruptFileError, match="empty"):
         pt.loads(b"")
-    with pytest.raises(pt.UnsupportedTypeError, match="defined again"):
-        pt.dumps([collections.namedtuple("Run", "loss")(1) for _ in range(2)])
+    with pytest.raises(pt.UnsupportedTypeError, match="was redefined"):
+        pt.dumps([collections.namedtuple("Run", field)(1) for field in ("loss", "error")])
