@@ -11,7 +11,7 @@ WINDOWS := tests/windows/wine.sh
 PURE := PYTREE_PLUGINS_PURE=1
 IS_COMPILED := from pytree_plugins._binaries import FORM; exit(FORM != "compiled")
 
-.PHONY: compile demo test test-core test-large test-runs test-javascript test-fallback test-lowest test-lowest-jax \
+.PHONY: compile demo test test-core test-large test-gpu test-runs test-javascript test-fallback test-lowest test-lowest-jax \
 	test-newer test-windows lint docs review format bench fuzz
 
 demo: .venv-demo/ready
@@ -30,6 +30,10 @@ test-core: .venv/ready
 
 test-large: .venv/ready
 	$(BIN)/pytest -q -m large
+
+# JAX would otherwise take most of the GPU's memory at its start, and leave torch none.
+test-gpu: .venv-gpu/ready
+	PYTREE_TEST_DEVICE=cuda XLA_PYTHON_CLIENT_PREALLOCATE=false .venv-gpu/bin/pytest -q tests/devices
 
 test-runs: .venv/ready
 	PYTHONPATH=tests $(BIN)/python tests/run_model.py 0 17
@@ -104,6 +108,12 @@ fuzz: .venv/ready
 .venv-newer/ready: pyproject.toml requirements/core.txt requirements/newer.txt
 	$(NEWER_PYTHON) -m venv .venv-newer
 	.venv-newer/bin/pip install -q -r requirements/core.txt -r requirements/newer.txt -e .
+	touch $@
+
+.venv-gpu/ready: pyproject.toml requirements/gpu.txt
+	@nvidia-smi -L || { echo "make test-gpu needs an NVIDIA GPU, and found none"; exit 1; }
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install -q -r requirements/gpu.txt -e .
 	touch $@
 
 .venv-docs/ready: requirements/docs.txt

@@ -19,6 +19,7 @@ import safetensors.torch
 import torch
 import torch.utils._pytree as torch_pytree
 import trees
+from background import pause
 from compressed import compression
 from frames import frames
 from sharded import sharded
@@ -196,6 +197,7 @@ GROUPS = {
         frames,
         compression,
         sharded,
+        pause,
         tree_operations,
         imports,
     )

@@ -158,3 +158,10 @@ def _torch_key(key: Any) -> Any:
     if isinstance(key, pt.MappingKey):
         return _pytree.MappingKey(key.key)
     return _pytree.GetAttrKey(key.name)
+
+
+def gloo_beside(group: Any, name: str) -> Any:
+    """Connect a process group's ranks once more, by gloo. They meet in its store, under `name`."""
+    dist: Any = torch.distributed
+    store = dist.PrefixStore(name, dist.distributed_c10d._get_process_group_store(group))
+    return dist.ProcessGroupGloo(store, group.rank(), group.size())

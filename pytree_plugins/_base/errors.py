@@ -1,6 +1,7 @@
 """The library's errors."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, Self
 
 from .keys import where
@@ -91,11 +92,29 @@ class BrokenAtLoadError(UnknownTypeError, PluginError):
     """An unknown type that a broken plugin may have been meant to declare."""
 
 
+_OUT_OF_MEMORY_NAMES = ("MemoryError", "OutOfMemoryError")  # Python's, and torch's.
+
+
+def _plugin_error(also: type | None, *arguments: object) -> PluginError:
+    """Return a `PluginError`, which is `also` of another class if one is given."""
+    return (PluginError if also is None else _plugin_error_class(also))(*arguments)
+
+
+@cache
+def _plugin_error_class(also: type) -> type[PluginError]:
+    def reduce(error: PluginError) -> tuple[Any, ...]:  # Ranks send each other their errors.
+        return _plugin_error, (also, *error.args), vars(error)
+
+    return type(also.__name__, (PluginError, also), {"__reduce__": reduce})
+
+
 def from_plugin(error: Exception, action: str, type_name: str) -> PytreeError:
     """Return what to raise for an exception out of a plugin's function."""
     if isinstance(error, PytreeError):
         return error
-    wrapped = PluginError(f"could not {action} {type_name}: {cause(error)}")
+    # A program may catch its framework's out-of-memory error, to try again with less.
+    kinds = (cls for cls in type(error).__mro__ if cls.__name__ in _OUT_OF_MEMORY_NAMES)
+    wrapped = _plugin_error(next(kinds, None), f"could not {action} {type_name}: {cause(error)}")
     wrapped.__cause__ = error
     return wrapped
 

@@ -139,6 +139,6 @@ def _version(folder: Path) -> object:
 
 def _on_a_thread(coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Run a coroutine to its end. The caller's thread may have an event loop, as in a notebook."""
-    with Helper(asyncio.run) as helper:
+    with Helper[Any, Any](asyncio.run) as helper:
         helper.give(coroutine)
         return helper.take()

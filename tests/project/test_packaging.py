@@ -53,6 +53,7 @@ PUBLIC = {
     "pytree_plugins_torch": "TYPES export_nodes patched",
     "pytree_plugins_torch.distributed": """
         Checkpoints PytreeLoadPlanner PytreeReader PytreeSavePlanner PytreeWriter load save
+        save_async
     """,
 }
 

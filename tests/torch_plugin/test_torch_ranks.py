@@ -121,7 +121,7 @@ def test_values_that_only_some_ranks_have(folder, results):
         ("values", "StructureError: at ['at'][0]['step']: the ranks disagree here (0 against 1)"),
         ("shapes", "at ['w']: the ranks disagree here (float32[1] against float32[2])"),
         ("one rank", "UnsupportedTypeError: at ['hook']"),
-        ("partial", "artial placements"),
+        ("partial", "a Partial placement"),
         ("one file", "Save a DTensor with pytree_plugins_torch.distributed"),
     ],
 )

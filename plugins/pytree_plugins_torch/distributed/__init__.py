@@ -1,6 +1,6 @@
 """Sharded checkpoints on `torch.distributed.checkpoint` (DCP), with no pickle on disk."""
 
-from ._calls import load, save
+from ._calls import load, save, save_async
 from ._reading import PytreeLoadPlanner, PytreeReader
 from ._steps import Checkpoints
 from ._writing import PytreeSavePlanner, PytreeWriter
@@ -13,4 +13,5 @@ __all__ = [
     "PytreeWriter",
     "load",
     "save",
+    "save_async",
 ]

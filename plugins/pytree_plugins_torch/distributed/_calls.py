@@ -1,8 +1,10 @@
-"""`save` and `load`, which wire the planners and the storage up with DCP."""
+"""`save`, `save_async` and `load`, which wire the planners and the storage up with DCP."""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch.distributed as dist
@@ -12,8 +14,10 @@ from torch.distributed.checkpoint.stateful import Stateful
 
 import pytree_plugins as pt
 
+from ._background import start_save
 from ._location import Directory
 from ._reading import PytreeLoadPlanner, QuietReader
+from ._side_group import finish_background_save
 from ._state import ROOT, is_open_dict
 from ._writing import PytreeSavePlanner, PytreeWriter
 
@@ -55,13 +59,33 @@ def save(
         storage_options=storage_options,
         registry=registry,
     )
+    finish_background_save(process_group)
     with _plain_errors():
         state_dict_saver.save(
-            {ROOT: _with_state_dicts(state)},
+            {ROOT: with_state_dicts(state)},
             storage_writer=writer,
             planner=PytreeSavePlanner(trust=trust, registry=registry),
             process_group=process_group,
         )
+
+
+def save_async(
+    state: dict[Any, Any],
+    directory: Directory,
+    *,
+    process_group: dist.ProcessGroup | None = None,
+    **options: Any,
+) -> "Future[None]":
+    """Copy this rank's shards, and `save` them in the background. It takes the options of `save`.
+
+    Every rank calls this. It first waits for the group's previous background save, and it returns
+    once training may change the state. The rest of the save uses none of training's collectives.
+
+    If a rank's state cannot be saved, every rank raises at once. A later failure on any rank, such
+    as a full disk, is in the future of every rank. If some rank never asks its future for the
+    result, the group's next save or load raises that error on all ranks.
+    """
+    return start_save(partial(with_state_dicts, state), directory, process_group, **options)
 
 
 def load(
@@ -91,7 +115,8 @@ def load(
         storage_options: As in `pt.load`.
         registry: As in `pt.load`.
     """
-    filled = _with_state_dicts(state)
+    finish_background_save(process_group)
+    filled = with_state_dicts(state)
     reader = QuietReader(
         directory,
         types=[*types, *_classes_in(filled, registry)],
@@ -121,7 +146,8 @@ def _same_order_everywhere(state: dict[Any, Any]) -> list[Any]:
     return sorted(state, key=repr)  # `state_dict` and `load_state_dict` may be collectives.
 
 
-def _with_state_dicts(state: dict[Any, Any]) -> dict[Any, Any]:
+def with_state_dicts(state: dict[Any, Any]) -> dict[Any, Any]:
+    """Return a state with a state dict in the place of each model, optimizer and the like."""
     if not is_open_dict(state):
         raise TypeError(f"the state must be a dict, not a {type(state).__name__}")
     result = copy.copy(state)

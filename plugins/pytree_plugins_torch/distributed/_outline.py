@@ -25,6 +25,11 @@ def split(
         try:
             if value.is_meta:
                 raise pt.UnsupportedTypeError("a tensor on the meta device has no values to save")
+            if any(placement.is_partial() for placement in getattr(value, "placements", ())):
+                raise pt.UnsupportedTypeError(
+                    "this DTensor has a Partial placement, so no rank holds its values; "
+                    "redistribute it first"
+                )
             if vars(value):
                 raise pt.UnsupportedTypeError(
                     f"a sharded save cannot keep a DTensor's attributes, {sorted(vars(value))}; "

@@ -19,6 +19,7 @@ import pytree_plugins as pt
 from .._saving import elements
 from . import _outline
 from ._location import Directory, Located
+from ._side_group import has_ranks
 from ._state import unwrap
 
 
@@ -47,9 +48,15 @@ class PytreeSavePlanner(DefaultSavePlanner):
     ) -> None:
         """Separate the tensors from the rest of the state."""
         outline, tensors = _outline.split(unwrap(state_dict), self._trust, self._registry)
-        self._outline = _Outline(outline, _keys_by_content(tensors))
+        is_alone = not has_ranks() or dist.get_world_size() == 1
+        self._set_up(outline, tensors, is_coordinator, is_alone=is_alone)
+
+    def _set_up(
+        self, outline: bytes, tensors: dict[str, torch.Tensor], is_coordinator: bool, is_alone: bool
+    ) -> None:
+        self._outline = _Outline(outline, _keys_by_content(tensors, is_alone))
         tensors = {self._outline.written_as.get(name, name): t for name, t in tensors.items()}
-        super().set_up_planner(dict(tensors), storage_meta, is_coordinator)
+        super().set_up_planner(dict(tensors), None, is_coordinator)
 
     def create_local_plan(self) -> SavePlan:
         """List this rank's shards, without the empty ones that uneven sharding leaves."""
@@ -65,18 +72,17 @@ class PytreeSavePlanner(DefaultSavePlanner):
         return plans, replace(metadata, planner_data=(outline, written_as))
 
 
-def _keys_by_content(tensors: dict[str, torch.Tensor]) -> dict[str, str]:
+def _keys_by_content(tensors: dict[str, torch.Tensor], is_alone: bool) -> dict[str, str]:
     """Return a key for each plain tensor, which is the same on the ranks where its values are.
 
     DCP takes all plain tensors of one key for replicas, and writes just one. But a random state, or
     the statistics of a batch norm, differs between ranks.
     """
-    is_alone = not (dist.is_available() and dist.is_initialized()) or dist.get_world_size() == 1
     keys: dict[str, str] = {}
     key_of_memory: dict[object, str] = {}
     for name, tensor in tensors.items():
         if not isinstance(tensor, DTensor) and tensor.numel():
-            if (memory := _memory_of(tensor.detach())) not in key_of_memory:
+            if (memory := memory_of(tensor.detach())) not in key_of_memory:
                 digest = "" if is_alone else xxhash.xxh3_128_hexdigest(elements(tensor))
                 key_of_memory[memory] = f"{name} {digest}"
             keys[name] = key_of_memory[memory]
@@ -142,7 +148,7 @@ class PytreeWriter(Located, StorageWriter):
             tensor = planner.resolve_data(item)
             assert isinstance(tensor, torch.Tensor)
             tensor = tensor.detach()
-            keys.append(key := key_of_memory.setdefault(_memory_of(tensor), len(arrays)))
+            keys.append(key := key_of_memory.setdefault(memory_of(tensor), len(arrays)))
             arrays.setdefault(key, tensor)
         file = self._store().write_shards(plan.storage_data, arrays) if arrays else ""
         results = []
@@ -164,7 +170,7 @@ class PytreeWriter(Located, StorageWriter):
         self._store().commit(index, metadata=self._metadata)
 
 
-def _memory_of(tensor: torch.Tensor) -> object:
+def memory_of(tensor: torch.Tensor) -> object:
     """Return what is equal for tied tensors, and for no others."""
     if type(tensor) is not torch.Tensor or not tensor.data_ptr():
         return object()
