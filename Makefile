@@ -11,13 +11,28 @@ WINDOWS := tests/windows/wine.sh
 PURE := PYTREE_PLUGINS_PURE=1
 IS_COMPILED := from pytree_plugins._binaries import FORM; exit(FORM != "compiled")
 
-.PHONY: compile demo test test-core test-large test-gpu test-runs test-javascript test-fallback test-lowest test-lowest-jax \
+.PHONY: compile demo dist test-dist test test-core test-large test-gpu test-runs test-javascript test-fallback test-lowest test-lowest-jax \
 	test-newer test-windows lint docs review format bench fuzz
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python docs/examples/demo.py
 
-# After an edit to a compiled module, the package runs from its source until this has run.
+# The wheel is built from the sdist, which shows that the sdist is whole. auditwheel then gives it
+# the oldest manylinux tag that this machine's C library allows.
+dist: .venv-dist/ready
+	rm -rf dist build/dist
+	.venv-dist/bin/python -m build --outdir build/dist
+	PATH="$(CURDIR)/.venv-dist/bin:$$PATH" auditwheel repair --wheel-dir dist build/dist/*.whl
+	mv build/dist/*.tar.gz dist/
+
+# Installs the wheel where no compiler can be found, and runs the demo on it.
+test-dist: dist
+	rm -rf build/dist-check && $(PYTHON) -m venv build/dist-check
+	PATH= CC=false build/dist-check/bin/pip install -q --only-binary :all: "$$(echo dist/*.whl)[numpy]"
+	PATH= build/dist-check/bin/python -I tools/check_wheel.py
+
+# After an edit to a compiled module, or to one that it imports, the package runs from its source
+# until this has run.
 compile: .venv/ready
 	$(BIN)/python -c '$(IS_COMPILED)' || $(BIN)/pip install -q --no-deps --no-build-isolation -e .
 	$(BIN)/python -c '$(IS_COMPILED)'
@@ -114,6 +129,11 @@ fuzz: .venv/ready
 	@nvidia-smi -L || { echo "make test-gpu needs an NVIDIA GPU, and found none"; exit 1; }
 	$(PYTHON) -m venv .venv-gpu
 	.venv-gpu/bin/pip install -q -r requirements/gpu.txt -e .
+	touch $@
+
+.venv-dist/ready: requirements/dist.txt
+	$(PYTHON) -m venv .venv-dist
+	.venv-dist/bin/pip install -q -r requirements/dist.txt
 	touch $@
 
 .venv-docs/ready: requirements/docs.txt

@@ -158,7 +158,7 @@ def options(folder, rounds):
         OURS: lambda: pt.load_into(state, io.BytesIO(data)),
         "a whole load": partial(pt.loads, data),
     }
-    yield race("load_into each of them", rivals, [Target("a whole load", math.inf)], rounds)
+    yield race("load_into each of them", rivals, [Target("a whole load", 15)], rounds)
     for name, tree in [("20,000 arrays", trees.small_arrays()), ("100,000 dicts", trees.records())]:
         load = partial(pt.loads, pt.dumps(tree))
         rivals = {OURS: partial(load, like=tree), "a whole load": load}

@@ -32,6 +32,17 @@ _WORK = [
     ("an irregular tree", trees.irregular, None, 5, 2.5),
     ("a family of objects", trees.family, None, 5, 5),
     ("a forest", trees.forest, None, 10, 10),
+    ("pairs", trees.pairs, None, 8, 4),
+    ("datetimes", trees.datetimes, None, 5, 8),
+    ("dates", trees.dates, None, 5, 8),
+    ("Decimals", trees.decimals, None, 5, 8),
+    ("UUIDs", trees.uuids, None, 5, 8),
+    ("paths", trees.paths, None, 5, 8),
+    ("enum members", trees.enum_members, None, 5, 8),
+    ("integers of 100 bits", trees.large_integers, None, 5, 8),
+    ("a set of objects", trees.set_of_objects, None, 15, 15),
+    ("a set of frozensets", trees.set_of_frozensets, None, 15, 15),
+    ("1,000 distinct classes", trees.distinct_classes, None, 15, 15),
 ]
 _TRUST = ["trees", "sklearn"]
 

@@ -2,9 +2,14 @@
 
 import collections
 import dataclasses
+import datetime
+import decimal
+import enum
 import itertools
+import pathlib
 import random
 import typing
+import uuid
 
 import numpy as np
 
@@ -173,3 +178,65 @@ def frames():
         for sprite, (row, column) in zip(sprites, corners, strict=True):
             frame[row : row + 8, column : column + 8] = sprite
     return result
+
+
+def datetimes(scale=1):
+    """20,000 datetimes."""
+    start = datetime.datetime(2000, 1, 1)
+    return [start + datetime.timedelta(seconds=n * 4321.5) for n in range(20_000 * scale)]
+
+
+def dates(scale=1):
+    """20,000 dates."""
+    return [datetime.date.fromordinal(700_000 + n) for n in range(20_000 * scale)]
+
+
+def decimals(scale=1):
+    """20,000 prices."""
+    return [decimal.Decimal(n * 37) / 100 for n in range(20_000 * scale)]
+
+
+def uuids(scale=1):
+    """20,000 random UUIDs."""
+    bits = random.Random(0).getrandbits
+    return [uuid.UUID(int=bits(128), version=4) for _ in range(20_000 * scale)]
+
+
+def paths(scale=1):
+    """20,000 paths of four parts."""
+    return [pathlib.Path(f"/data/part{n % 50}/image{n}.png") for n in range(20_000 * scale)]
+
+
+Color = enum.Enum("Color", [f"COLOR_{n}" for n in range(10)], module=__name__)
+
+
+def enum_members(scale=1):
+    """100,000 references to the ten members of an enum."""
+    return random.Random(0).choices(list(Color), k=100_000 * scale)
+
+
+def large_integers(scale=1):
+    """20,000 integers of 100 bits."""
+    return [2**99 + n for n in range(20_000 * scale)]
+
+
+def set_of_objects(scale=1):
+    """A set of 5,000 ordinary objects."""
+    return {Particle(n) for n in range(5000 * scale)}
+
+
+def set_of_frozensets(scale=1):
+    """A set of 5,000 edges of a graph, each a frozenset of two numbers."""
+    return {frozenset({n, n + 1}) for n in range(5000 * scale)}
+
+
+def distinct_classes(scale=1):
+    """One object each of 1,000 classes."""
+    classes = [type(f"Kind{n}", (Particle,), {}) for n in range(1000 * scale)]
+    globals().update({cls.__name__: cls for cls in classes})
+    return [cls(1) for cls in classes]
+
+
+def pairs(scale=1):
+    """60,000 pairs of an integer and a float."""
+    return [(n, n / 3) for n in range(60_000 * scale)]

@@ -77,3 +77,5 @@ from ._types.records import record as record
 from ._types.registry import Registry as Registry
 from ._types.scripts import register as register
 from ._types.scripts import register_pytree_node as register_pytree_node
+
+__version__: str

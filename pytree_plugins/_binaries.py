@@ -1,8 +1,11 @@
-"""Choose between the compiled loops and their source.
+"""Choose between the compiled core and its source, and know why if it is the source.
 
 Python prefers a binary to the source beside it, so an edit to that source would have no effect.
-The build therefore records a checksum of each source that it has compiled. If one differs now, or
-`PYTREE_PLUGINS_PURE=1` is set, the whole package is imported from its source.
+A binary also has built in what it knows of the modules that it imports, such as the order of a
+NamedTuple's fields. The build therefore records a checksum of each of those sources. If one
+differs now, or `PYTREE_PLUGINS_PURE=1` is set, the whole package is imported from its source.
+
+The build loads this file by itself, so it imports nothing from the package.
 """
 
 import os
@@ -11,7 +14,14 @@ import zlib
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, FileFinder, SourceFileLoader
 
 _PACKAGE = os.path.dirname(__file__)
-_RECORD = os.path.join(_PACKAGE, f"_loops{EXTENSION_SUFFIXES[0]}.sources")
+_CHECKSUMS = os.path.join(_PACKAGE, f"_loops{EXTENSION_SUFFIXES[0]}.sources")
+NOTE_NAME = "_loops.not-compiled"
+"""The file in which a build that compiled nothing leaves the reason."""
+ASKED_FOR_PURE = "it was installed with PYTREE_PLUGINS_PURE=1"
+_INSTALL_AGAIN = (
+    "install pytree-plugins again, with `pip install --force-reinstall --no-deps --no-cache-dir` "
+    "and its path or git URL"
+)
 
 
 def _line_for(module: str) -> str:
@@ -20,29 +30,46 @@ def _line_for(module: str) -> str:
 
 
 def record_sources(modules: list[str]) -> str:
-    """Note what has been compiled, each as its path within the package. Return the new file."""
-    with open(_RECORD, "w") as record:
+    """Note the sources that the binaries depend on, by their paths in the package without `.py`.
+
+    Returns:
+        The path of the new file.
+    """
+    with open(_CHECKSUMS, "w") as record:
         record.writelines(map(_line_for, modules))
-    return _RECORD
+    return _CHECKSUMS
 
 
-def _choose() -> str:
-    """Settle which form will be imported, and return a few words about it."""
+def _choose() -> tuple[str | None, bool]:
+    """Settle which form is imported. Return why it is uncompiled, and whether to warn of that."""
+    is_pure_wanted = os.environ.get("PYTREE_PLUGINS_PURE") == "1"
     try:
-        with open(_RECORD) as record:
+        with open(_CHECKSUMS) as record:
             lines = record.readlines()
     except OSError:
-        return "not compiled: it was installed without a C compiler, or with PYTREE_PLUGINS_PURE=1"
+        reason = _why_nothing_is_compiled()
+        return reason, not is_pure_wanted and reason != ASKED_FOR_PURE
     modules = [line.split()[0] for line in lines]
-    if os.environ.get("PYTREE_PLUGINS_PURE") == "1":
-        reason = "PYTREE_PLUGINS_PURE=1 is set"
-    elif not _are_current(modules, lines):
-        reason = "the source has changed since; install it again"
-    else:
-        return "compiled"
+    # An application that PyInstaller has frozen has no source, to edit or to import instead.
+    if getattr(sys, "frozen", False) or (not is_pure_wanted and _are_current(modules, lines)):
+        return None, False
     for folder in {os.path.join(_PACKAGE, *module.split("/")[:-1]) for module in modules}:
         sys.path_importer_cache[folder] = FileFinder(folder, (SourceFileLoader, SOURCE_SUFFIXES))
-    return f"not compiled: {reason}"
+    if is_pure_wanted:
+        return "PYTREE_PLUGINS_PURE=1 is set", False
+    return "the source has changed since it was compiled; install it again", False
+
+
+def _why_nothing_is_compiled() -> str:
+    import pkgutil  # Slow to import, and a compiled install never needs it.
+
+    try:
+        cause = (pkgutil.get_data("pytree_plugins", NOTE_NAME) or b"").decode()
+    except OSError:
+        if not os.path.isdir(_PACKAGE) and not getattr(sys, "frozen", False):
+            return "Python cannot import compiled modules from a zip file; unpack it, or install it"
+        return f"it has no binaries for this version of Python; {_INSTALL_AGAIN}"
+    return cause if cause == ASKED_FOR_PURE else f"{cause} Then {_INSTALL_AGAIN}"
 
 
 def _are_current(modules: list[str], lines: list[str]) -> bool:
@@ -52,5 +79,8 @@ def _are_current(modules: list[str], lines: list[str]) -> bool:
         return False
 
 
-FORM = _choose()
-"""`"compiled"`, or why not."""
+# `IS_SLOW_UNASKED` says that the core runs uncompiled although nobody has asked for that.
+# The build runs this file outside the package, and has no form to choose.
+_reason, IS_SLOW_UNASKED = _choose() if __package__ else (None, False)
+FORM = "compiled" if _reason is None else f"not compiled: {_reason}"
+"""`"compiled"`, or why not, with the cure."""

@@ -1,6 +1,8 @@
 """Dates, times and zones."""
 
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from itertools import starmap
+from operator import attrgetter
 from types import GenericAlias
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,16 +15,21 @@ _TIME = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
 
 def _by_fields(cls: type, names: tuple[str, ...]) -> pt.LeafType:
     shape = GenericAlias(tuple, tuple(tzinfo | None if n == "tzinfo" else int for n in names))
+    shape_of_many, problem = GenericAlias(list, shape), f"expected {shape} for a {cls.__name__}"
 
-    def decode(fields: tuple[Any, ...]) -> Any:
-        pt.expect(fields, shape)
-        return cls(**dict(zip(names, fields, strict=True)))
+    def decode_many(rows: list[Any]) -> list[Any]:
+        pt.expect(rows, shape_of_many, problem)
+        if names[-1] != "fold":
+            return list(starmap(cls, rows))
+        # `fold` can be given only by keyword, which doubles the time of the call, and is mostly 0.
+        return [cls(*row[:-1], fold=row[-1]) if row[-1] else cls(*row[:-1]) for row in rows]
 
     return pt.LeafType(
         cls,
         serialized_type_name=f"datetime.{cls.__name__}",
-        encode=lambda value: tuple(getattr(value, name) for name in names),
-        decode=decode,
+        encode=attrgetter(*names),
+        decode=lambda fields: decode_many([fields])[0],
+        decode_many=decode_many,
     )
 
 

@@ -1,9 +1,12 @@
 """A hash table from integers to integers, for the loops that have a key for each value of a tree.
 
 A `dict` needs an object for each key and each value, which took a fifth of the time of a save.
-This is open addressing, with the probe sequence of CPython's own tables.
+This is open addressing, with the probe sequence of CPython's own tables. That pays only as machine
+code, so where the module is not compiled, `IntMap` is a thin subclass of `dict` instead.
 """
 
+import importlib
+from types import FunctionType
 from typing import Final
 
 from librt.vecs import vec
@@ -69,3 +72,7 @@ def _find(slots: vec[i64], key: i64) -> i64:
         perturb >>= 5
         index = (5 * index + 2 * perturb + 2) & mask
     return index
+
+
+if isinstance(_find, FunctionType):  # This module is not compiled.
+    globals()["IntMap"] = importlib.import_module("pytree_plugins._base.int_dict").IntDict

@@ -1,14 +1,12 @@
 """`expect`: the one check that plugins make of what a file hands them."""
 
-from types import GenericAlias, UnionType
-from typing import Any, TypeVar, Union, get_origin
+from typing import Any, TypeVar
 
 from .errors import UnexpectedPayloadError
+from .shapes import fits
 from .text import class_name
 
 T = TypeVar("T")
-
-_CONTAINERS = (list, tuple, dict, set, frozenset)
 
 
 def expect(value: T, shape: Any, problem: str | None = None) -> T:
@@ -32,7 +30,7 @@ def expect(value: T, shape: Any, problem: str | None = None) -> T:
         >>> pt.expect(sizes, min(sizes) > 0, "a size is not positive")
         [2, 3]
     """
-    if shape is True or (shape is not False and _fits(value, shape)):
+    if shape is True or (shape is not False and fits(value, shape)):
         return value
     problem = problem or f"expected {_describe(shape)}, and found this {class_name(type(value))}"
     error = UnexpectedPayloadError(f"the file is invalid: {problem}")
@@ -44,29 +42,3 @@ def _describe(shape: Any) -> str:
     if type(shape) is dict:
         return "{" + ", ".join(f"{key!r}: {_describe(part)}" for key, part in shape.items()) + "}"
     return class_name(shape) if isinstance(shape, type) else str(shape)
-
-
-def _fits(value: Any, shape: Any) -> bool:
-    if isinstance(shape, type):
-        return isinstance(value, shape)
-    if shape is None:
-        return value is None
-    if type(shape) is dict:
-        return isinstance(value, dict) and all(_fits(value.get(k), s) for k, s in shape.items())
-    if get_origin(shape) in (UnionType, Union):
-        return any(_fits(value, option) for option in shape.__args__)
-    if type(shape) is not GenericAlias or shape.__origin__ not in _CONTAINERS:
-        raise TypeError(f"expect cannot check the shape {shape!r}")
-    origin: Any = shape.__origin__
-    parts = shape.__args__
-    if not isinstance(value, origin):
-        return False
-    if origin is dict:
-        return _all_fit(value, parts[0]) and _all_fit(value.values(), parts[1])
-    if origin is tuple and parts[-1:] != (...,):
-        return len(value) == len(parts) and all(map(_fits, value, parts))
-    return _all_fit(value, parts[0])
-
-
-def _all_fit(values: Any, shape: Any) -> bool:
-    return shape is object or all(_fits(value, shape) for value in values)

@@ -1,5 +1,6 @@
 """A column of a run, as a file has it: the scalars apart from the references."""
 
+from itertools import accumulate
 from typing import Any, Final, TypeAlias
 
 from librt.vecs import append, vec
@@ -13,6 +14,7 @@ Column: TypeAlias = "tuple[list[Any], vec[i64]]"  # Compiled code cannot evaluat
 
 _MOST_PICKS_IN_BYTES: Final = 256
 _SAMPLE: Final = 256
+_LARGEST_TERM: Final = 1 << 52  # A reader in JavaScript adds such integers exactly.
 
 
 def is_scalar(value: object) -> bool:
@@ -26,7 +28,10 @@ def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[An
 
     `numbers` has the file's number for each cell that refers.
     """
-    scalars = [cells[n] for n in range(len(refs)) if refs[n] == NO_REF] if len(numbers) else cells
+    scalars = cells
+    if len(numbers):
+        has_scalars = len(numbers) < len(refs)
+        scalars = [cells[n] for n in range(len(refs) if has_scalars else 0) if refs[n] == NO_REF]
     fields = _with_repeats_picked(scalars) if scalars else {}
     stored: list[Any] = fields.get("scalars", [])
     length = 0
@@ -43,6 +48,23 @@ def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[An
         if scalars:
             fields["mask"] = bytes([0 if ref == NO_REF else 1 for ref in refs])
     return fields if len(numbers) or "picks" in fields else scalars, length
+
+
+def differences_of(scalars: list[Any]) -> list[int]:
+    """Return each of some integers less the one before it, if that would compress much better.
+
+    A counter such as 0, 1, 2, ... has no repeats for a compressor to find, and its differences are
+    all alike. For any other scalars, the result is empty.
+    """
+    differences: list[int] = []
+    last = 0
+    for scalar in scalars:
+        if type(scalar) is not int or not -_LARGEST_TERM < scalar < _LARGEST_TERM:
+            return []
+        differences.append(scalar - last)
+        last = scalar
+    is_better = len(set(differences[:_SAMPLE])) * 4 < len(set(scalars[:_SAMPLE]))
+    return differences if is_better else []
 
 
 def _are_texts(scalars: list[Any]) -> bool:
@@ -71,6 +93,9 @@ def read_column(fields: Any, entries: vec[i64], array_count: int) -> Column:
     if type(fields) is list:
         return _scalars(fields), numbers
     scalars = _scalars(fields.get("scalars", []))
+    if "differences" in fields:
+        scalars = list(accumulate(_integers(fields["differences"])))
+        require(all(abs(scalar) < _LARGEST_TERM for scalar in scalars), "a column is malformed")
     picks = fields.get("picks")
     if picks is not None:
         scalars = _picked(scalars, list(picks) if type(picks) is bytes else _integers(picks))

@@ -10,6 +10,7 @@ from .._base.errors import CorruptFileError, LimitError, invalid
 from .._base.limits import Limits
 from .._base.placeholder import StoredType
 from .._base.shard_table import is_file_name
+from .._base.uncompiled import warn_if_uncompiled
 from .arrays import Buffers, read_arrays
 from .checks import as_list, is_name, require
 from .entries import entries_in
@@ -82,6 +83,7 @@ def _parse(fields: Any, limits: Limits) -> Document:
     array_count = len(table.runs)
     parser = Parser(table, types, shard_files, counter)
     tree, metadata = parser.read(as_list(fields["entries"]), [fields["tree"], fields["metadata"]])
+    warn_if_uncompiled(counter.count())
     require(not entries_in(metadata, ARRAY, BYTES), "the metadata holds an array")
     files = _segment_files(fields, len(buffers.segment_sizes))
     callables = as_list(fields.get("callables", []))

@@ -131,9 +131,10 @@ class Hashing:
                 if static != NO_REF:
                     depth, count = self._size(static, True, most_visits)
                     visits += count
-                for key in self.keys_in(number):
-                    levels, count = self._size(key, False, most_visits)
-                    depth, visits = max(depth, levels), visits + count
+                if run.shape.has_own_keys or facts.is_set:
+                    for key in self.keys_in(number):
+                        levels, count = self._size(key, False, most_visits)
+                        depth, visits = max(depth, levels), visits + count
                 if depth > most_levels or visits > most_visits:
                     raise located(_past_limit(limits, depth), number)
 
@@ -144,6 +145,8 @@ class Hashing:
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
         """Return how deep the hash of an entry recurses, and how many values it visits."""
+        if not self.table.runs[root].has_refs:  # Most keys and payloads hold only scalars.
+            return self._sum_of_parts(root, is_read, most)
         sizes = self._sizes[is_read]
         stack = [] if root in sizes else [root]
         while stack:
@@ -165,9 +168,10 @@ class Hashing:
             visits += run.start(number + 1) - start
         elif kind == SCALAR and type(run.cells[start]) is int:
             visits += run.cells[start].bit_length() // _BITS_PER_VISIT
-        for ref in self._visited(number, is_read):
-            levels, count = self._sizes[is_read][ref]
-            depth, visits = max(depth, levels), visits + count
+        if run.has_refs:
+            for ref in self._visited(number, is_read):
+                levels, count = self._sizes[is_read][ref]
+                depth, visits = max(depth, levels), visits + count
         if facts.has_own_hash:
             # Such a hash mostly looks at a name, so a long chain of these objects is fine. If it
             # does go on, Python's recursion limit ends it, given few tuples between two objects.

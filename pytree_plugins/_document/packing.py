@@ -12,7 +12,7 @@ from .._base.limits import Limits, past_limit
 from .._base.placeholder import StoredType
 from .._base.sharded import table_of
 from . import wire
-from .columns import Column, pack_column
+from .columns import Column, differences_of, pack_column
 from .entries import Entry
 from .graph import Stretch, check_every, stretches
 from .layouts import ArrayLayout, LiveArray, StoredShards
@@ -22,13 +22,14 @@ from .unpacking import needs_counting, unpack
 RUN_FROM_ROWS = 16
 RUN_FROM_CELLS = 256
 _MOST_COLUMNS: Final = 16  # Of a list, a tuple or a dict; a record has one for each field.
+_ENTRIES_AT_ONCE: Final = 128  # So few lists do not set off the garbage collector.
 _MOST_SHARDS_IN_ROWS: Final = 15
 _FEWEST_ARRAYS_TO_GROUP: Final = 256
 _SMALL_ARRAY_BYTES: Final = 4096
 
 
 class Packer:
-    """Packs one table.
+    """Packs one table. With `will_compress`, it prefers the forms that compress best.
 
     Attributes:
         arrays: The arrays, in the order of the file.
@@ -36,12 +37,14 @@ class Packer:
         features: Those of the format that the entries use.
     """
 
-    def __init__(self, table: Table, limits: Limits) -> None:
+    def __init__(self, table: Table, limits: Limits, will_compress: bool) -> None:
+        self._will_compress = will_compress
         self._table = table
         self._limits = limits
         self._room: int = limits.max_document_bytes
-        self._pack = msgpack.Packer().pack
-        self._packed: list[bytes] = []
+        self._packer = msgpack.Packer()
+        self._packed: list[Any] = []
+        self._entry_count = 0
         self.types: dict[StoredType, int] = {}
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
@@ -96,9 +99,9 @@ class Packer:
 
     def document(self, array_fields: dict[str, Any], tree: Any, metadata: Any) -> bytes:
         """Return the whole document, given the fields that say where the `arrays` lie."""
-        for target in self._link_targets:
+        if self._link_targets:
             self.features.add(wire.CYCLES)
-            self._add([wire.LINK, self._numbers[target]])
+            self._add([[wire.LINK, self._numbers[target]] for target in self._link_targets])
         for index, stretch in enumerate(self._stretches):
             check_every(index)
             self._add_stretch(stretch)
@@ -108,10 +111,10 @@ class Packer:
             fields[name] = [self._numbers[root.number]] if isinstance(root, Entry) else root
         if self._shard_files:
             fields["shard_files"] = list(self._shard_files)
-        packer = msgpack.Packer()
+        packer = self._packer
         head = [packer.pack_map_header(len(fields) + 1)]
         head += [packer.pack(item) for field in fields.items() for item in field]
-        head += [packer.pack("entries"), packer.pack_array_header(len(self._packed))]
+        head += [packer.pack("entries"), packer.pack_array_header(self._entry_count)]
         self._check_room(sum(map(len, head)))
         document = b"".join(head + self._packed)
         if needs_counting(document, self._limits):
@@ -122,8 +125,11 @@ class Packer:
         if size > self._room:
             raise past_limit(self._limits, "max_document_bytes", "the document is too large")
 
-    def _add(self, entry: list[Any]) -> None:
-        packed: bytes = self._pack(entry)
+    def _add(self, entries: list[Any]) -> None:
+        """Pack some entries with one call, as an array whose header is then cut off."""
+        header = self._packer.pack_array_header(len(entries))
+        packed = memoryview(self._packer.pack(entries))[len(header) :]
+        self._entry_count += len(entries)
         self._check_room(len(packed))
         self._room -= len(packed)
         self._packed.append(packed)
@@ -134,13 +140,14 @@ class Packer:
             end - start >= RUN_FROM_ROWS or run.start(end) - run.start(start) >= RUN_FROM_CELLS
         ):
             self.features.add(wire.COLUMNS)
-            self._add(self._run(run, start, end))
-        elif run.shape.is_container or run.shape.tail:
-            for number in range(start, end):
-                self._add(self._holder(run, number))
+            self._add([self._run(run, start, end)])
         elif not _are_arrays(run):
-            for number in range(start, end):
-                self._add(self._atom(run, run.cells[run.start(number)]))
+            is_holder = run.shape.is_container or run.shape.tail > 0
+            for first in range(start, end, _ENTRIES_AT_ONCE):
+                numbers = range(first, min(first + _ENTRIES_AT_ONCE, end))
+                self._add(
+                    [self._holder(run, n) if is_holder else self._atom(run, n) for n in numbers]
+                )
 
     def _reference(self, ref: i64, holder: i64) -> i64:
         return self._links.get(ref, NO_REF) if ref >= holder else self._numbers[ref]
@@ -171,8 +178,8 @@ class Packer:
             *slots[-2:],
         ]
 
-    def _atom(self, run: Run, value: Any) -> list[Any]:
-        kind = run.shape.kind
+    def _atom(self, run: Run, number: int) -> list[Any]:
+        kind, value = run.shape.kind, run.cells[run.start(number)]
         if kind == wire.CLASS:
             return [wire.CLASS, self.type_number(run.shape.type)]
         if kind == wire.OMITTED:
@@ -182,7 +189,8 @@ class Packer:
         if kind == wire.ARRAY:
             return self._sharded(value)
         if type(value) is int:
-            return [wire.INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True)]
+            integer: Any = value
+            return [wire.INTEGER, integer.to_bytes(integer.bit_length() // 8 + 1, signed=True)]
         self._check_room(len(value))
         if type(value) is str:
             return [wire.TEXT, value.encode("utf-8", "surrogatepass")]
@@ -239,6 +247,9 @@ class Packer:
     def _column(self, column: Column, holder: int) -> Any:
         cells, refs = column
         numbers = vec[i64]([self._reference(ref, holder) for ref in refs if ref != NO_REF])
+        if self._will_compress and not len(numbers) and (differences := differences_of(cells)):
+            self.features.add(wire.DIFFERENCES)
+            return {"differences": differences}
         fields, texts = pack_column(cells, refs, numbers)
         # One text in many places can stand for far more bytes than there is memory for.
         self._check_room(texts)

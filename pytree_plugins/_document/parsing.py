@@ -1,6 +1,6 @@
 """Parse a document's entries into a table and check them, without a plugin."""
 
-from typing import Any
+from typing import Any, Final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64
@@ -17,6 +17,8 @@ from .layouts import StoredArray
 from .plain import plain_runs
 from .runs import read_run
 from .table import NO_REF, LimitCounter, Run, Shape, Table, no_refs, of_scalars
+
+_integer_from_bytes: Final[Any] = int.from_bytes
 
 
 class Parser:
@@ -42,10 +44,16 @@ class Parser:
 
     def read(self, entries: list[Any], roots: list[Any]) -> list[Any]:
         """Read and use up the entries, and return the stored value of each slot in `roots`."""
+        scalars: list[Any] = []  # Those of neighbouring entries, which become one run.
         for index, entry in enumerate(entries):
             check_every(index)
-            self._read_entry(as_list(entry)[0], entry[1:])
+            if (scalar := _long_scalar(as_list(entry))) is not None:
+                scalars.append(scalar)
+            else:
+                self._add_scalars(scalars)
+                self._read_entry(entry[0], entry[1:])
             entries[index] = None
+        self._add_scalars(scalars)
         targets = {link: self._link_target(number) for link, number in self._links.items()}
         self._table.redirect(targets)
         for run in self._typed_runs:
@@ -102,19 +110,20 @@ class Parser:
         elif kind == wire.OMITTED:
             require(is_name(field), "a placeholder has no valid description")
             self._add_atom(wire.OMITTED, field)
-        elif kind == wire.BYTES and type(field) is not bytes:
+        elif kind == wire.BYTES:
             layout = (array := self._array(field)).layout
             require(layout.type is None and layout.strides is None, "bytes need a plain array")
             self._counter.add(-1)  # Its array has been counted.
             self._add_atom(wire.BYTES, array)
         else:
-            require(kind in (wire.INTEGER, wire.TEXT, wire.BYTES), "an entry is of no known kind")
-            require(type(field) is bytes, "a long scalar is not binary")
-            if kind == wire.INTEGER:
-                field = int.from_bytes(field, signed=True)
-            elif kind == wire.TEXT:
-                field = str(field, "utf-8", "surrogatepass")
-            self._add_atom(wire.SCALAR, field)
+            require(kind not in (wire.INTEGER, wire.TEXT), "a long scalar is not binary")
+            raise ValueError("an entry is of no known kind")
+
+    def _add_scalars(self, scalars: list[Any]) -> None:
+        """Add a run of long scalars, unless there are none, and empty the list."""
+        if scalars:
+            self._add(Run(self._shape(wire.SCALAR), len(scalars), scalars, vec[i64]()))
+            scalars.clear()
 
     def _read_plain(self, value: Any, count: Any) -> None:
         runs, numbers = plain_runs(value, len(self._table.runs))
@@ -213,3 +222,15 @@ class Parser:
                 is_valid = entry is not None and entry.kind == wire.DICT
                 if entry is None or not is_valid or any(type(k) is not str for k in entry.keys):
                     raise ValueError("attributes must be a dict with str keys")
+
+
+def _long_scalar(entry: list[Any]) -> Any:
+    """Return the integer, the string or the bytes that an entry holds; `None` for other entries."""
+    if len(entry) != 2 or type(entry[0]) is not int or type(entry[1]) is not bytes:
+        return None
+    kind: int = entry[0]
+    if kind == wire.INTEGER:
+        return _integer_from_bytes(entry[1], signed=True)
+    if kind == wire.TEXT:
+        return str(entry[1], "utf-8", "surrogatepass")
+    return entry[1] if kind == wire.BYTES else None

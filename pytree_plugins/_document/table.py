@@ -240,6 +240,11 @@ class LimitCounter:
         self.limits = limits
         self._room: int = limits.max_nodes
 
+    def count(self) -> int:
+        """Return how many values have been counted."""
+        most: int = self.limits.max_nodes
+        return most - self._room
+
     def add(self, values: int) -> None:
         """Count some values, or raise."""
         self._room -= values

@@ -37,34 +37,12 @@ LIVE_VALUE: Final = -3  # It comes from the caller, as from a template, and not 
 # The features that a document can have.
 COLUMNS: Final = "columns"
 CYCLES: Final = "cycles"
+DIFFERENCES: Final = "differences"
 OBJECTS: Final = "objects"
 RANK_COPIES: Final = "rank_copies"
 SHARD_TABLES: Final = "shard_tables"
 
 MOST_DIMENSIONS: Final = 64
-LONG: Final = 4096
-"""From this length on, a string or bytes is an entry, so that repeats are stored once."""
-
-
-def is_short_scalar(value: object) -> bool:
-    """Tell whether a value is a scalar that msgpack takes as it is, and so needs no entry."""
-    cls = type(value)
-    if cls is float or value is None or cls is bool:
-        return True
-    if cls is int and isinstance(value, int):
-        # The first comparison is enough for most, and is far quicker when compiled.
-        return -(1 << 60) < value < (1 << 60) or -(1 << 63) <= value < (1 << 64)
-    if cls is str and isinstance(value, str):
-        return len(value) < LONG and (value.isascii() or _is_unicode(value))
-    return cls is bytes and isinstance(value, bytes) and len(value) < LONG
-
-
-def _is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:  # It has a lone surrogate.
-        return False
-    return True
 
 
 def buffer_starts(sizes: Sequence[int]) -> tuple[list[int], int]:

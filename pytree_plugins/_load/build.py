@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any, Final
 
 from .._base.errors import PytreeError, invalid
+from .._base.hashed_keys import HashedKeys
 from .._base.placeholder import Placeholder
 from .._base.scalars import BUILTIN_OF_NAME
 from .._document import wire
@@ -59,6 +60,7 @@ class _Builder:
         self._in_list: list[Any] = [] if self._uses_dict else [None] * size
         self._into = into
         self._constructors: dict[Shape, Constructor] = {}
+        self._hashed_keys = HashedKeys()
         self.number = 0
 
     def _get(self, number: int) -> Any:
@@ -97,12 +99,23 @@ class _Builder:
         return constructor
 
     def build_stretch(self, run: Run, start: int, end: int) -> None:
+        """Build some rows. Those that stand for the caller's containers are filled instead."""
+        first_new = start
+        for number in range(start, end if self._into else start):
+            if number in self._into:
+                check_every(number)
+                if first_new < number:
+                    self._build_new(run, first_new, number)
+                self.number, first_new = number, number + 1
+                self.put(number, self._into[number]())
+                self._fill(run, number)
+        if first_new < end:
+            self._build_new(run, first_new, end)
+
+    def _build_new(self, run: Run, start: int, end: int) -> None:
         self.number = start
         kind = run.shape.kind
-        if self._into and start in self._into:  # Such an entry is a run of one.
-            self.put(start, self._into[start]())
-            self._fill(run, start)
-        elif kind == wire.NODE or kind == wire.LEAF:
+        if kind == wire.NODE or kind == wire.LEAF:
             self._build_typed(run, start, end)
         elif kind == wire.LIST or kind == wire.TUPLE:
             self._build_sequences(run, start, end)
@@ -145,7 +158,7 @@ class _Builder:
         try:
             for position in range(end - first):
                 key = self._value(run, start + position) if keys is None else keys[position]
-                result[key] = self._value(run, first + position)
+                self._hashed_keys.put(result, key, self._value(run, first + position))
         except Exception as error:
             raise unhashable_key(error) from error
         if len(result) != end - first:

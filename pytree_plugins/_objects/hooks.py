@@ -12,6 +12,7 @@ _PROTOCOL = 4  # The fifth has arrays hand over buffers, which are not data.
 _REDUCERS = ("__reduce_ex__", "__reduce__")
 _STATE_HOOKS = ("__getstate__", "__setstate__")
 _HOOKS = (*_REDUCERS, *_STATE_HOOKS, "__getnewargs__", "__getnewargs_ex__")
+_ALL_HOOKS = frozenset({*_HOOKS, "__new__", "__getattribute__", "__class__"})
 
 
 def reduce_ex(value: Any) -> Any:
@@ -116,6 +117,6 @@ def has_python_constructor(cls: Any) -> bool:
 
 def holds_only_attributes(cls: type) -> bool:
     """Tell whether the copy protocol does nothing for a class but get and set its attributes."""
-    hooks = (*_HOOKS, "__new__", "__getattribute__", "__class__")
-    are_default = all(class_attribute(cls, hook) is vars(object).get(hook) for hook in hooks)
+    overridden = (hook for base in cls.__mro__[:-1] for hook in vars(base).keys() & _ALL_HOOKS)
+    are_default = all(class_attribute(cls, hook) is vars(object).get(hook) for hook in overridden)
     return are_default and cls not in copyreg.dispatch_table

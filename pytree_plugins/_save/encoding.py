@@ -9,6 +9,7 @@ from .._base.ancestors import OPEN_IDS
 from .._base.errors import PytreeError, UnsupportedTypeError
 from .._base.keys import Part
 from .._base.limits import Limits, limits_or_default
+from .._base.uncompiled import warn_if_uncompiled
 from .._document import graph, wire
 from .._document.document import may_name_an_address
 from .._document.entries import Entry, numbers_of
@@ -53,6 +54,7 @@ def encode(
     limits: Limits | None = None,
     registry: Registry | None = None,
     every_problem: bool = False,
+    will_compress: bool = False,
 ) -> Encoded | Problems:
     """Return the result, or why there is none. No array's bytes are read yet.
 
@@ -65,11 +67,14 @@ def encode(
     problems, table = handlers.problems, Table()
     try:
         roots = _walk(handlers, table, tree, metadata)
+        warn_if_uncompiled(handlers.counter.count())
         everything = graph.stretches(table, bytearray(b"\1") * len(table.runs))
         callables = _check_callables(handlers, table, roots, everything)
         if not problems.errors:
             _check_hashes_and_cycles(handlers, table, roots, everything, limits)
-            encoded = _pack(handlers, table, roots, callables, limits)
+            encoded = _pack(
+                handlers, Packer(table, limits, will_compress), roots, callables, limits
+            )
             if may_name_an_address(encoded.document):
                 _check_addresses(handlers, table, roots, everything)
             return encoded
@@ -166,9 +171,8 @@ def _located(roots: list[Any], error: PytreeError, number: int) -> PytreeError:
 
 
 def _pack(
-    handlers: Handlers, table: Table, roots: list[Any], callables: list[str], limits: Limits
+    handlers: Handlers, packer: Packer, roots: list[Any], callables: list[str], limits: Limits
 ) -> Encoded:
-    packer = Packer(table, limits)
     fields, placement = place_arrays(packer, handlers.types.declarations, limits)
     document = packer.document(fields | ({"callables": callables} if callables else {}), *roots)
     features = packer.features | ({wire.OBJECTS} if any(map(is_by_trust, packer.types)) else set())

@@ -78,7 +78,8 @@ class Groups:
     ) -> int:
         """Add a row, given a handle in `refs` for each cell that is no scalar. Return its own.
 
-        `refs` is empty if all are scalars. `key` is the tuple of its cells, if the caller has one.
+        `refs` is empty if all are scalars. `key` is the value itself if that is a tuple or a long
+        scalar, which saves making a tuple of the cells to find an equal row by.
         """
         index = group.runs.get(height, 0)
         if not index:

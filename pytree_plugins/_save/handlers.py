@@ -28,7 +28,14 @@ from .groups import Group, Row
 from .objects import Objects
 from .omitting import is_left_out_as_code, is_picked
 from .problems import Problems
-from .rows import ArrayHandler, LeafHandler, NodeHandler, NodeRows, PlainObjectHandler
+from .rows import (
+    ArrayHandler,
+    LeafHandler,
+    LongScalarHandler,
+    NodeHandler,
+    NodeRows,
+    PlainObjectHandler,
+)
 from .walk import IN_KEY, IN_UNTRUSTED, MAY_BE_CODE, Handler, Walk
 
 _MOST_BYTES_IN_DOCUMENT = 1 << 20
@@ -61,7 +68,7 @@ class Handlers:
     def handler_of(self, cls: type) -> Handler:
         """Return the handler of a class. Raise if all its values are refused."""
         if cls is int or cls is str:
-            return Handler(self.long_scalar)
+            return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
         if cls is LiveArray:  # The first cell of an array that has attributes.

@@ -37,7 +37,7 @@ class PreparedSave:
         progress: Progress | None = None,
         **options: Any,
     ) -> None:
-        encoded = encode(tree, limits=limits, **options)
+        encoded = encode(tree, limits=limits, will_compress=compress, **options)
         if isinstance(encoded, Problems):
             raise encoded.as_one()
         self._encoded = encoded

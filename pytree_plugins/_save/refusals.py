@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._base.errors import BrokenAtSaveError, PluginError, UnsupportedTypeError
+from .._base.hashed_keys import HashedKeys
 from .._base.keys import check_keys, wrap_keys
 from .._base.scalars import is_hashable
 from .._base.text import brief, cause, class_name, what_is
@@ -96,10 +97,10 @@ def _refused(value: Any, registry: Registry, advice: str) -> UnsupportedTypeErro
     return error(f"cannot save {what_is(value)}: {advice}{note}")
 
 
-def check_dict_keys(keys: list[Any]) -> None:
+def check_dict_keys(keys: list[Any], hashed: HashedKeys) -> None:
     """Raise unless a load could put these keys into a dict again."""
     try:
-        problem = None if len(set(keys)) == len(keys) else "two of its keys are equal"
+        problem = None if hashed.count_distinct(keys) == len(keys) else "two of its keys are equal"
     except Exception as error:
         problem = f"a key cannot be hashed ({cause(error)})"
     if problem is not None:

@@ -7,10 +7,10 @@ from .._base.array import Array
 from .._base.errors import from_encoder
 from .._base.int_map import IntMap
 from .._base.placeholder import StoredType
+from .._base.short_scalars import is_short_scalar
 from .._base.text import class_name
 from .._document import wire
 from .._document.table import Shape
-from .._document.wire import is_short_scalar
 from .._objects.attributes import slots_of, state_of
 from .._objects.object_types import NOT_PLAIN
 from .._trees.ordering import Ordering
@@ -109,6 +109,18 @@ class AttributeReader:
         except Exception as error:
             raise from_encoder(error, "read the attributes of", class_name(self._declaration.cls))
         return saveable_attributes(self._declaration, attributes)
+
+
+class LongScalarHandler(Handler):
+    """Gives an integer or a text that is too long for a cell a row of its own, in `group`."""
+
+    def __init__(self, group: Group) -> None:
+        super().__init__()
+        self._group = group
+
+    def take_apart(self, value: Any) -> Row:
+        """Return a value's row."""
+        return self._group, [value]
 
 
 class _Batched:

@@ -13,12 +13,13 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from .._base.errors import LimitError, PytreeError
+from .._base.hashed_keys import HashedKeys
 from .._base.int_map import IntMap
 from .._base.keys import GetAttrKey, Part, wrap_keys
+from .._base.short_scalars import is_short_scalar
 from .._document import wire
 from .._document.graph import check_every
 from .._document.table import NO_REF, LimitCounter, Shape, no_refs
-from .._document.wire import is_short_scalar
 from .groups import Group, Groups, Row, has_nan
 from .refusals import check_dict_keys
 
@@ -122,6 +123,7 @@ class Walk:
         # The same for rows that hold untrusted data or omitted code. Met outside a `_LENIENT`
         # place, such a value is walked again, so that it can be refused.
         self._restricted_memo = IntMap()
+        self._hashed_keys = HashedKeys()
         self._roots: list[Any] = []
         self._stack: list[_Frame] = []
         self._path_of_root: list[Any] = []
@@ -175,7 +177,7 @@ class Walk:
         at = _next_non_scalar(cells, 0) if shape.is_container or shape.tail else len(cells)
         if at < len(cells) or group.is_untrusted:
             return self._enter(_Frame(value, group, cells, at, holder.flags_of_cell()))
-        key = value if group is self._tuples else None
+        key = value if group is self._tuples or shape.kind == wire.SCALAR else None
         handle = self.groups.add(group, cells, vec[i64](), 0, key)
         # Equal tuples are merged by value, so a short one of scalars needs no place in the memo.
         if group is not self._tuples or len(cells) > _MOST_CELLS_UNMEMOIZED or has_nan(cells):
@@ -192,7 +194,7 @@ class Walk:
                 self._counter.add(len(value))
             if cls is not dict:
                 return self._lists if cls is list else self._tuples, list(value)
-            return self._dicts, _cells_of_dict(value.copy())  # A thread may be changing it.
+            return self._dicts, self._cells_of_dict(value.copy())  # A thread may be changing it.
         position = self._handler_positions.get(id(cls), -1)
         if position < 0:
             self._handlers.append(self._handler_of(cls))
@@ -200,6 +202,17 @@ class Walk:
             self._handler_positions.put(id(cls), position)
             self._roots.append(cls)
         return self._handlers[position].take_apart(value)
+
+    def _cells_of_dict(self, mapping: dict[Any, Any]) -> list[Any]:
+        size, are_scalars = len(mapping), True
+        cells: list[Any] = [None] * (2 * size)
+        for position, (key, child) in enumerate(mapping.items()):
+            cells[position] = key
+            cells[size + position] = child
+            are_scalars = are_scalars and is_short_scalar(key)
+        if not are_scalars:
+            check_dict_keys(cells[:size], self._hashed_keys)
+        return cells
 
     def _enter(self, frame: _Frame) -> _Frame:
         depth = len(self._stack)
@@ -285,6 +298,7 @@ class Walk:
         """Let go of the tree now. The handlers refer back to this, which would keep it alive."""
         self.clear_memo()
         self._handlers, self._roots, self._stack = [], [], []
+        self._hashed_keys = HashedKeys()
         self._handler_of = self._instead_of = _after_the_end
         self.left_out = None
 
@@ -343,18 +357,6 @@ class Walk:
     def __contains__(self, identity: object) -> bool:
         """Tell whether an id is that of a value on the path to the one at hand."""
         return isinstance(identity, int) and UNSEEN < self.handle_of(identity) < 0
-
-
-def _cells_of_dict(mapping: dict[Any, Any]) -> list[Any]:
-    size, are_scalars = len(mapping), True
-    cells: list[Any] = [None] * (2 * size)
-    for position, (key, child) in enumerate(mapping.items()):
-        cells[position] = key
-        cells[size + position] = child
-        are_scalars = are_scalars and is_short_scalar(key)
-    if not are_scalars:
-        check_dict_keys(cells[:size])
-    return cells
 
 
 def _next_non_scalar(cells: list[Any], start: int) -> int:

@@ -16,7 +16,16 @@ INDEX_NAME = "index.pytree"  # The file that is read of a checkpoint that is a d
 COMPRESSED = "compressed"
 SEGMENT_FILES = "segment_files"
 FEATURES: frozenset[str] = frozenset(
-    {"columns", COMPRESSED, "cycles", "objects", "rank_copies", SEGMENT_FILES, "shard_tables"}
+    {
+        "columns",
+        COMPRESSED,
+        "cycles",
+        "differences",
+        "objects",
+        "rank_copies",
+        SEGMENT_FILES,
+        "shard_tables",
+    }
 )
 """The optional features that this reader knows."""
 

@@ -4,14 +4,11 @@ import errno
 import mmap
 import os
 import sys
-import time
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 _MAPPED_FROM = 64 << 10
 _HUGE_PAGE_BYTES = 2 << 20
-_SECONDS_FOR_SMALL_PAGES, _SECONDS_BETWEEN_TRIALS = 0.001, 0.05
 # Elsewhere this keeps a forked child's writes its own. Windows would count such memory twice.
 _PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
 _WINDOWS_OUT_OF_MEMORY = (8, 14, 1450, 1455)  # Of memory, of resources, or of paging file.
@@ -22,7 +19,11 @@ _MADV_POPULATE_WRITE = 23  # Linux has it from 5.14 on. An older one refuses it,
 
 
 def allocate(size: int) -> memoryview:
-    """Return writable, zeroed memory. Large memory costs nothing until it is touched."""
+    """Return writable, zeroed memory. Large memory costs nothing until it is touched.
+
+    It does not ask for huge pages. A virtual machine may have to fetch those back from its host,
+    which made a process's first load three to five times slower.
+    """
     if size < _MAPPED_FROM:
         return memoryview(bytearray(size))
     try:
@@ -30,9 +31,6 @@ def allocate(size: int) -> memoryview:
     except (OSError, OverflowError) as error:
         _raise_if_out_of_memory(error, size)
         raise
-    if size >= 2 * _HUGE_PAGE_BYTES:
-        with suppress(AttributeError, OSError):  # Only Linux has them.
-            _HUGE_PAGES.ask_for(memory)
     return memoryview(memory)
 
 
@@ -45,9 +43,8 @@ def populate(part: memoryview) -> None:
         import ctypes
 
         address, madvise = ctypes.addressof(ctypes.c_char.from_buffer(part)), _madvise()
-        lead, started = address % mmap.PAGESIZE, time.monotonic()
+        lead = address % mmap.PAGESIZE
         madvise(address - lead, lead + len(part), _MADV_POPULATE_WRITE)
-        _HUGE_PAGES.note_time(part.obj, started)
 
 
 @cache
@@ -64,35 +61,6 @@ def _raise_if_out_of_memory(error: Exception, size: int) -> None:
     is_windows_code = getattr(error, "winerror", None) in _WINDOWS_OUT_OF_MEMORY
     if is_windows_code or getattr(error, "errno", errno.ENOMEM) == errno.ENOMEM:
         raise MemoryError(f"cannot allocate {size:,} bytes") from error
-
-
-class _HugePages:
-    """Page faults are most of the cost of a load, and huge pages need 512 times fewer.
-
-    But one can take far longer than all those, if the kernel must compact memory first, or a
-    virtual machine must fetch it back from its host. So they are timed, and the first slow one
-    ends their use for a while.
-    """
-
-    def __init__(self) -> None:
-        self._slow_until = 0.0
-
-    def ask_for(self, memory: mmap.mmap) -> None:
-        if (started := time.monotonic()) < self._slow_until:
-            return
-        memory.madvise(mmap.MADV_HUGEPAGE)
-        memory[_HUGE_PAGE_BYTES] = 0
-        self.note_time(memory, started)
-
-    def note_time(self, memory: mmap.mmap, started: float) -> None:
-        """Judge by the time since a request for one huge page, or less, of some memory."""
-        if started >= self._slow_until and time.monotonic() - started > _SECONDS_FOR_SMALL_PAGES:
-            self._slow_until = started + _SECONDS_BETWEEN_TRIALS
-            with suppress(AttributeError, OSError):
-                memory.madvise(mmap.MADV_NOHUGEPAGE)
-
-
-_HUGE_PAGES = _HugePages()
 
 
 def map_file(descriptor: int, start: int, size: int) -> memoryview:

@@ -1,14 +1,17 @@
 """The comparison of trees."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 from .._base.ancestors import OPEN_IDS
 from .._base.array import Array
 from .._base.errors import PytreeError, UnsupportedTypeError
 from .._base.keys import GetAttrKey, Key, KeyPath, bare, where
+from .._base.locks import cached_property
 from .._base.placeholder import NodePlaceholder, Placeholder, stored_type_of
 from .._base.scalars import SCALARS, is_hashable
 from .._base.text import brief, class_name
@@ -20,6 +23,7 @@ from .._types.registry import Registry
 from .lazy import LazyArray, source_of
 from .nodes import Node, Walker, attributes_of, contents_of, is_ordinary, keys_of
 from .numbers import Tolerance, array_difference
+from .ordering import Ordering
 
 
 class _Pair(NamedTuple):
@@ -122,6 +126,10 @@ class Comparison:
         self._alive: list[Any] = []  # A freed object's id could pass to another.
         # In a cycle a pair is taken to agree until it is seen not to. These may rest on that.
         self._presumed: list[_Pair] = []
+
+    @cached_property
+    def _ordering(self) -> Ordering:
+        return Ordering(self.walker, is_trusted=lambda cls: self._opens_objects)
 
     def _differ(self, reason: str, a: Any, b: Any, *keys: Key) -> bool:
         if not self._quiet:
@@ -297,10 +305,17 @@ class Comparison:
                 del remaining[position]
             else:
                 unmatched.append(item)
-        for item in unmatched:
-            for position, candidate in remaining.items():
-                if (yield self.agree(item, candidate)):
+        # What is left is not equal by `==`, such as objects that are hashed by their identity.
+        # Each is first compared with the candidates that have its sort key, which mostly agree.
+        keys = self._ordering.sort_keys([*unmatched, *remaining.values()]) if unmatched else []
+        alike: dict[bytes, dict[int, None]] = defaultdict(dict)
+        for key, position in zip(keys[len(unmatched) :], remaining, strict=True):
+            alike[key][position] = None
+        for item, key in zip(unmatched, keys, strict=False):
+            for position in chain(alike[key], remaining):
+                if position in remaining and (yield self.agree(item, remaining[position])):
                     del remaining[position]
+                    alike[key].pop(position, None)
                     break
             else:
                 return False

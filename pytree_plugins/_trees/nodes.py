@@ -1,7 +1,6 @@
 """One level of a tree: take a container apart, and put it together again."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .._base.array import Array, ArraySpec
@@ -180,11 +179,13 @@ def contents_of(leaf: Any, declaration: object) -> Any:
     """Return what a save would store of a leaf; the leaf itself if it could store nothing."""
     if isinstance(leaf, Placeholder):
         return leaf.context
-    with suppress(PytreeError):
+    try:  # Sorting a set calls this for each item, and `suppress` would double its time.
         if isinstance(declaration, ArrayType) and (array := declaration.to_array(leaf)):
             return array
-        if isinstance(declaration, LeafType | ArrayType) and declaration.encode is not None:
+        if isinstance(declaration, (LeafType, ArrayType)) and declaration.encode is not None:
             return declaration.encode(leaf)
+    except PytreeError:
+        pass
     return leaf
 
 

@@ -1,9 +1,12 @@
-"""Order a set's items, or an unordered node's keys, by their values alone, in any process."""
+"""Order a set's items, or an unordered node's keys, by their values alone, in any process.
+
+Python's own order of a set depends on hashes and addresses, which differ from run to run. So that
+equal trees give equal files, each item gets a sort key of bytes. A scalar's key is its msgpack.
+Any other value's key is a digest of its class's name and of the parts that a save would store.
+"""
 
 from collections.abc import Callable
-from contextlib import suppress
-from math import inf
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 import msgpack
 import xxhash
@@ -12,48 +15,88 @@ from .._base.array import Array
 from .._base.errors import PytreeError
 from .._base.keys import bare
 from .._base.placeholder import Placeholder
-from .._base.scalars import CORE_TYPES, SCALARS
+from .._base.scalars import CORE_TYPES
+from .._base.short_scalars import is_short_scalar
 from .._base.text import class_name, what_is
 from .._base.trampoline import Recursion, run
 from .._objects.attributes import slots_of, state_of
+from .._objects.hooks import holds_only_attributes
 from .._objects.reduction import reduce
 from .._types.declarations import LeafType
 from .nodes import Walker, attributes_of, contents_of, is_ordinary
 
 Omit: TypeAlias = Callable[[Any], bool] | None
 
-_LEVELS_IN_A_CYCLE, _MOST_LEVELS = 6, 400
+_ALL_LEVELS: Final = -1
+_LEVELS_IN_A_CYCLE: Final = 6
+_MOST_LEVELS: Final = 400
+_UNFINISHED: Final = b""
 
 
 class _CycleError(Exception):
     """A value has been reached from inside itself, so it has no digest as a whole."""
 
 
+class _ClassFacts:
+    """What is worked out once for all the values of one class.
+
+    Attributes:
+        name: What a digest starts with; `None` for callables, which each have their own name.
+        may_be_omitted: `omit=callable` is asked about the values.
+        is_object: The values are ordinary objects of a trusted class.
+        is_plain: Those objects are nothing but their attributes.
+    """
+
+    def __init__(self, value: Any, walker: Walker, is_trusted: Callable[[type], bool]) -> None:
+        self.cls: Any = type(value)  # Kept, so that its id stays its own.
+        cls = self.cls
+        self.name: str | None = None if callable(value) else what_is(value)
+        is_stored_by_the_core = cls is int or cls is str or issubclass(cls, (type, Placeholder))
+        self.declaration: Any = None if is_stored_by_the_core else walker.declaration(cls)
+        is_undeclared = self.declaration is None or bool(self.declaration.fallback)
+        is_core = is_stored_by_the_core or any(cls is own for own in (*CORE_TYPES, Array))
+        self.may_be_omitted = is_undeclared and not is_core
+        self.is_object = self.may_be_omitted and is_ordinary(cls, walker) and is_trusted(cls)
+        self.is_plain = self.is_object and holds_only_attributes(cls) and not callable(value)
+        self.slots: Any = slots_of(cls) if self.is_object else None
+        self.is_leaf = isinstance(self.declaration, LeafType)
+        self.is_unordered = self.is_leaf and bool(getattr(self.declaration, "unordered", False))
+
+
 class Ordering:
-    """Sorts by digests. Each object's is worked out once, however many items hold it."""
+    """Gives values their sort keys. Each digest is worked out once, however many items hold it."""
 
     def __init__(
-        self,
-        walker: Walker,
-        omit: Omit = None,
-        is_trusted: Callable[[type], bool] = lambda cls: True,
+        self, walker: Walker, omit: Omit = None, is_trusted: Callable[[type], bool] | None = None
     ) -> None:
         self._walker = walker
-        self._omit, self._is_trusted = omit, is_trusted
-        # By the id of a value, which is kept, and by how many of its levels count.
-        self._digests: dict[tuple[int, float], tuple[bytes | None, Any]] = {}
-        self._levels = inf
+        self._omit = omit
+        self._is_trusted: Callable[[type], bool] = is_trusted or _trust_all
+        self._pack: Any = msgpack.Packer(buf_size=256).pack
+        self._facts: dict[int, _ClassFacts] = {}
+        # Once a cycle has been met, a digest covers only so many levels below an item.
+        self._levels = _ALL_LEVELS
+        # For each number of levels that a digest covers, the digests by their values' ids.
+        self._digests: dict[int, dict[int, bytes]] = {}
+        self._alive: list[Any] = []  # A freed value's id could pass to another.
 
     def sorted(self, items: list[Any]) -> list[Any]:
         """Return the items in their order."""
         first = type(items[0]) if items else str
-        if first in (str, int, bytes) and all(type(item) is first for item in items):
+        if (first is str or first is int or first is bytes) and all(
+            type(i) is first for i in items
+        ):
             return sorted(items)
+        keys = self.sort_keys(items)
+        return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__)]
+
+    def sort_keys(self, items: list[Any]) -> list[bytes]:
+        """Return a key for each item. Items that a save would store alike get equal keys."""
         try:
-            return sorted(items, key=lambda item: _packed(item) or run(self._digest(item, 0)))
+            return [self._packed(item) or run(self._digest(item, 0)) for item in items]
         except _CycleError:
             self._levels = _LEVELS_IN_A_CYCLE
-            return self.sorted(items)
+            return self.sort_keys(items)
 
     def in_order_of_keys(
         self, kinds: str, keys: tuple[Any, ...], children: list[Any]
@@ -61,58 +104,72 @@ class Ordering:
         """Sort an unordered node's kinds of keys, bare keys and children."""
         ranks = {id(key): rank for rank, key in enumerate(self.sorted(list(keys)))}
         order = sorted(range(len(keys)), key=lambda position: ranks[id(keys[position])])
-        kinds = kinds if len(kinds) == 1 else "".join(kinds[n] for n in order)
-        return kinds, tuple(keys[n] for n in order), [children[n] for n in order]
+        kinds = kinds if len(kinds) == 1 else "".join([kinds[n] for n in order])
+        return kinds, tuple([keys[n] for n in order]), [children[n] for n in order]
+
+    def _packed(self, item: Any) -> bytes:
+        """Return a scalar, or a tuple or a frozenset of scalars, as msgpack; or else no bytes."""
+        if type(item) is tuple or type(item) is frozenset:
+            if not all(is_short_scalar(part) for part in item):
+                return b""
+            if type(item) is frozenset:  # The map tells it from a tuple of the same items.
+                item = {None: self.sorted(list(item))}
+        elif not is_short_scalar(item):
+            return b""
+        packed: bytes = self._pack(item)
+        return packed
 
     def _digest(self, value: Any, depth: int) -> Recursion[bytes]:
-        key = (id(value), self._levels - depth)
-        if key in self._digests:
-            if (known := self._digests[key][0]) is None:
+        levels = _ALL_LEVELS if self._levels == _ALL_LEVELS else self._levels - depth
+        if levels not in self._digests:
+            self._digests[levels] = {}
+        known = self._digests[levels]
+        if (digest := known.get(id(value))) is not None:
+            if digest == _UNFINISHED:
                 raise _CycleError
-            return known
-        if self._levels == inf and depth > _MOST_LEVELS:
-            raise _CycleError  # A chain so long is treated alike, as its hooks may invent it.
-        self._digests[key] = (None, value)
-        digest = xxhash.xxh3_128(what_is(value).encode())
+            return digest
+        if depth > _MOST_LEVELS:
+            raise _CycleError  # So long a chain is treated as a cycle, as its hooks may invent it.
+        known[id(value)] = _UNFINISHED
+        self._alive.append(value)
+        facts = self._facts.get(id(type(value)))
+        if facts is None:
+            facts = _ClassFacts(value, self._walker.inside, self._is_trusted)
+            self._facts[id(facts.cls)] = facts
         try:
-            parts, is_ordered = self._parts(value) if depth < self._levels else ([], True)
-        except PytreeError:  # The save itself will come to that, and knows the path.
+            parts, is_ordered = self._parts(value, facts) if levels else ([], True)
+        except PytreeError:  # The save itself will come to this value, and knows its path.
             parts, is_ordered = [], True
-        inner = []
-        for part in parts:
-            inner.append(_packed(part) or (yield self._digest(part, depth + 1)))
-        digest.update(b"".join(inner if is_ordered else sorted(inner)))
-        self._digests[key] = (digest.digest(), value)
-        return digest.digest()
+        for position, part in enumerate(parts):
+            if not is_short_scalar(part):  # The list tells a digest from a part that is bytes.
+                parts[position] = [(yield self._digest(part, depth + 1))]
+        if not is_ordered:
+            parts = sorted([self._pack(part) for part in parts])
+        parts.append(facts.name or what_is(value))
+        digest = known[id(value)] = xxhash.xxh3_128_digest(self._pack(parts))
+        return digest
 
-    def _parts(self, value: Any) -> tuple[list[Any], bool]:
-        """Return what a save would store of a value, and whether its order counts."""
-        if type(value) is int:
-            return [hex(value)], True
-        if type(value) is str:
-            return [value.encode(errors="surrogatepass")], True
-        if isinstance(value, type):
-            return [class_name(value)], True
-        if isinstance(value, Placeholder):
-            keys = list(map(bare, value.keys))
-            return [value.type_name, keys, value.children, value.context, value.attributes], True
-        walker = self._walker.inside
-        declaration = walker.declaration(type(value))
-        if declaration is None or declaration.fallback:
-            is_core = any(type(value) is cls for cls in (*CORE_TYPES, Array))
-            if not is_core and self._omit is not None and self._omit(value):
-                return [], True
-            if is_ordinary(type(value), walker) and self._is_trusted(type(value)):
-                # The reduction of a subclass of set lists the items in an order that varies.
-                if isinstance(value, set | frozenset):
-                    return [*value, state_of(value, slots_of(type(value)))], False
-                return self._parts(reduce(value).stored)
-        if (opened := walker.open(value)) is not None:
+    def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
+        """Return a new list of what a save would store of a value, and whether its order counts."""
+        if facts.may_be_omitted and self._omit is not None and self._omit(value):
+            return [], True
+        if facts.is_plain:
+            state: dict[Any, Any] = state_of(value, facts.slots)
+            return [*state, *state.values()], True
+        if facts.is_object:
+            # The reduction of a subclass of set lists the items in an order that varies.
+            if isinstance(value, (set, frozenset)):
+                return [*value, state_of(value, facts.slots)], False
+            return _parts_of_placeholder(reduce(value).stored), True
+        if facts.declaration is None and (own := _parts_of_the_cores_own(value)) is not None:
+            return own, True
+        if not facts.is_leaf and (opened := self._walker.inside.open(value)) is not None:
             node, children = opened
             if node.is_unordered:
                 pairs = zip(map(bare, node.keys), children, strict=True)
                 return [*pairs, [node.context, node.attributes]], False
             return [*map(bare, node.keys), *children, node.context, node.attributes], True
+        declaration = facts.declaration
         contents = contents_of(value, declaration)
         attributes = declaration and attributes_of(declaration, value)
         if type(contents) is Array:
@@ -120,14 +177,26 @@ class Ordering:
             is_broadcast = contents.nbytes > end - start
             data = xxhash.xxh3_128(contents.span() if is_broadcast else contents.contiguous())
             return [contents.dtype, contents.shape, data.digest(), contents.info, attributes], True
-        if isinstance(declaration, LeafType) and declaration.unordered:
+        if facts.is_unordered:
             return [*contents, attributes], False
         return [contents, attributes], True
 
 
-def _packed(item: Any) -> bytes | None:
-    """Return a scalar, or a tuple of them, as msgpack; `None` for anything else."""
-    with suppress(OverflowError, UnicodeEncodeError, TypeError):
-        if SCALARS.issuperset(map(type, item if type(item) is tuple else [item])):
-            return bytes(msgpack.Packer(buf_size=64).pack(item))
-    return None
+def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
+    """Return the parts of a long scalar, a class or a placeholder; `None` for any other value."""
+    if type(value) is int or type(value) is str or type(value) is bytes:
+        text: Any = hex(value) if type(value) is int else value
+        data = text.encode(errors="surrogatepass") if type(text) is str else text
+        return [xxhash.xxh3_128_digest(data)]
+    if isinstance(value, type):
+        return [class_name(value)]
+    return _parts_of_placeholder(value) if isinstance(value, Placeholder) else None
+
+
+def _parts_of_placeholder(value: Any) -> list[Any]:
+    keys = [bare(key) for key in value.keys]
+    return [value.type_name, keys, value.children, value.context, value.attributes]
+
+
+def _trust_all(cls: type) -> bool:
+    return True

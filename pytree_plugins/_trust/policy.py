@@ -44,6 +44,7 @@ class TrustPolicy:
         self._catalog: Catalog | None = None
         self._entries: frozenset[str] = frozenset()
         self._by_last_part: dict[str, list[str]] = {}
+        self._allowed: set[TrustRequirement] = set()
         self._listed: dict[Name, bool] = {}
         self._lists_that_check: dict[Name, list[Allowlist]] = {}
 
@@ -100,6 +101,12 @@ class TrustPolicy:
 
     def allows(self, need: TrustRequirement) -> bool:
         """Tell whether a file may use a name in this way, as far as names can tell."""
+        # A refusal is not remembered, as a later import may lift it.
+        if need not in self._allowed and self._works_out_as_allowed(need):
+            self._allowed.add(need)
+        return need in self._allowed
+
+    def _works_out_as_allowed(self, need: TrustRequirement) -> bool:
         name, use, rebuilt = need
         if self.is_named(name):
             return True

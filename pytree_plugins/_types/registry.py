@@ -18,11 +18,27 @@ _SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
 
 
 class _Cached(NamedTuple):
-    """A catalog, with how many plugins were loaded and what was registered when it was made."""
+    """A catalog, and the state of its registry when it was made.
+
+    Attributes:
+        settled: How many plugins had been loaded, or had failed to load.
+        script: What had been registered.
+        awaited: The packages that the other plugins wait for.
+        prefixes: How the names start that would need one of those plugins. The empty string stands
+            for a plugin that is always needed, and that was still being imported.
+    """
 
     settled: int
     script: PluginInfo
     catalog: Catalog
+    awaited: frozenset[str]
+    prefixes: tuple[str, ...]
+
+    def serves(self, registry: "Registry", type_name: str) -> bool:
+        """Tell whether the catalog is up to date, and no further plugin is due."""
+        is_current = self.settled == len(registry._settled) and self.script is registry._script
+        is_needed = type_name.startswith(self.prefixes)
+        return is_current and not is_needed and sys.modules.keys().isdisjoint(self.awaited)
 
 
 class Registry:
@@ -98,6 +114,8 @@ def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = Fa
 
     With `only_names`, it is good only for finding that name, and so spares most bundled plugins.
     """
+    if (cached := registry._cached) is not None and cached.serves(registry, type_name):
+        return cached.catalog
     while True:  # Importing one plugin can import the package that another one waits for.
         settled = len(registry._settled)
         for plugin in registry._scan():
@@ -112,7 +130,12 @@ def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = Fa
             break
     cached, script = registry._cached, registry._script
     if cached is None or cached.settled != settled or cached.script is not script:
-        cached = registry._cached = _Cached(settled, script, Catalog([script, *registry.plugins()]))
+        plugins = registry.plugins()
+        waiting = [plugin for plugin in plugins if plugin.state == "not loaded"]
+        awaited = frozenset(plugin.name for plugin in waiting)
+        prefixes = tuple("" if p.group == discovery.ALWAYS else f"{p.name}." for p in waiting)
+        cached = _Cached(settled, script, Catalog([script, *plugins]), awaited, prefixes)
+        registry._cached = cached
     return cached.catalog
 
 

@@ -25,6 +25,7 @@ LIBRARIES = {
     "columns": "numpy",
     "constants": "collections",
     "compressed": "zstandard",
+    "differences": "zstandard",
     "torch": "torch",
     "jax": "jax",
     "onnx": "onnx_ir",

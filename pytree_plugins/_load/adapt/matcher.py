@@ -13,6 +13,7 @@ from ..._base import trampoline
 from ..._base.array import ArraySpec, describe
 from ..._base.errors import PytreeError
 from ..._base.keys import shortest_kinds, split_keys, wrap_keys
+from ..._base.short_scalars import is_short_scalar
 from ..._base.text import class_name, what_is
 from ..._base.trampoline import Recursion
 from ..._document import graph, wire
@@ -270,7 +271,7 @@ class Matcher:
         for match in sorted(set(range(len(theirs))).difference(positions)):
             self.report.add_missing([*self.path, theirs[match]])
             kind, (plain,) = split_keys([theirs[match]])
-            key = plain if wire.is_short_scalar(plain) else self.live(plain)
+            key = plain if is_short_scalar(plain) else self.live(plain)
             children.append(_Child(match, kind, key, self.live(wanted[match])))
         return children
 

@@ -39,6 +39,7 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     if len(set(sources)) < len(sources):
         raise StructureError("rename= moves one value to two places")
     values = [parent.take(position) for parent, position in sources]
+    mover.forget_paths()
     # Parents go first. A key keeps its position if it ends up in the container that it was in.
     for index in sorted(range(len(moves)), key=lambda index: len(moves[index].new)):
         mover.put(moves[index].new, values[index], *sources[index])
@@ -76,15 +77,23 @@ class _Draft:
         self.changed = True
         return self.children[position]
 
-    def is_emptied(self, of_any_type: bool) -> Recursion[bool]:
-        """Tell whether the moves have taken all that this held, at any depth."""
+    def is_emptied(self, of_any_type: bool, known: dict["_Draft", bool]) -> Recursion[bool]:
+        """Tell whether the moves have taken all that this held, at any depth.
+
+        `known` has the answers for the drafts that have been asked since the last move.
+        """
+        if self not in known:
+            known[self] = yield from self._holds_nothing(of_any_type, known)
+        return known[self]
+
+    def _holds_nothing(self, of_any_type: bool, known: dict["_Draft", bool]) -> Recursion[bool]:
         if self._new_positions or not self.keys:
             return False
         if not (of_any_type or self.original.kind == DICT):
             return False
         for key, child in zip(self.keys, self.children, strict=True):
             if key is not _VACANT and not (
-                isinstance(child, _Draft) and (yield child.is_emptied(of_any_type))
+                isinstance(child, _Draft) and (yield child.is_emptied(of_any_type, known))
             ):
                 return False
         return True
@@ -110,25 +119,34 @@ class _Mover:
         self._tree, self._keys, self._drops_any = tree, keys, drops_any
         self.root = self._draft(tree.root, ())
         self.changed: dict[int, int] = {}
+        self._found: dict[tuple[Any, ...], _Draft] = {}  # What `_descend` has returned, by path.
+        self._emptied: dict[_Draft, bool] = {}  # Filled only once all moves are made.
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
-        if isinstance(stored, _Draft):
-            return stored
         if not is_container(stored) and not path:
             raise StructureError("rename= applies to what is selected, and that is a leaf")
         if not is_container(stored):
             raise StructureError(f"rename= leads through a leaf, at {brief(tuple(path))}")
         return _Draft(stored, self._keys)
 
-    def _descend(self, path: Sequence[Any]) -> _Draft:
-        draft = self.root
-        for depth, key in enumerate(path):
+    def _descend(self, path: tuple[Any, ...]) -> _Draft:
+        """Return the draft of the container at a path, adding dicts where keys are missing."""
+        # A function renames a chain level by level, so the parent has mostly been found before.
+        parent = self._found.get(path[:-1]) if path else None
+        draft, first = (self.root, 0) if parent is None else (parent, len(path) - 1)
+        for depth, key in enumerate(path[first:], first):
             position = draft.position(key)
             if position is None:
                 position = draft.set(len(draft), key, add_container(self._tree.table, DICT, [], []))
-            inner = self._draft(draft.children[position], path[: depth + 1])
-            draft.children[position], draft = inner, inner
+            if not isinstance(draft.children[position], _Draft):
+                draft.children[position] = self._draft(draft.children[position], path[: depth + 1])
+            draft = draft.children[position]
+        self._found[path] = draft
         return draft
+
+    def forget_paths(self) -> None:
+        """Note that values have been taken, so that the old paths no longer hold."""
+        self._found.clear()
 
     def locate(self, path: tuple[Any, ...]) -> tuple[_Draft, int]:
         parent = self._descend(path[:-1])
@@ -138,18 +156,18 @@ class _Mover:
             raise StructureError(f"rename= cannot move the attribute {brief(path[-1])}")
         return parent, position
 
-    def put(self, path: Sequence[Any], value: Any, old_parent: _Draft, old_position: int) -> None:
+    def put(self, path: tuple[Any, ...], value: Any, old_parent: _Draft, old_position: int) -> None:
         parent = self._descend(path[:-1])
         position = parent.position(path[-1])
         if position is None:
             position = old_position if parent is old_parent else len(parent)
-        elif not self._goes(parent.children[position]):
+        elif not self._goes(parent.children[position], {}):
             raise StructureError(f"rename= would put two values at {brief(tuple(path))}")
         parent.set(position, path[-1], value)
 
-    def _goes(self, child: Any) -> bool:
+    def _goes(self, child: Any, known: dict[_Draft, bool]) -> bool:
         """Tell whether this is a container that is removed, as the moves have emptied it."""
-        return isinstance(child, _Draft) and run(child.is_emptied(self._drops_any))
+        return isinstance(child, _Draft) and run(child.is_emptied(self._drops_any, known))
 
     def finished(self, draft: _Draft) -> Recursion[Entry]:
         result = yield from self._finished(draft)
@@ -159,7 +177,7 @@ class _Mover:
     def _finished(self, draft: _Draft) -> Recursion[Entry]:
         kept: list[tuple[Any, str, Any]] = []
         for key, kind, child in zip(draft.keys, draft.key_kinds, draft.children, strict=True):
-            if self._goes(child) and key is not _VACANT:
+            if self._goes(child, self._emptied) and key is not _VACANT:
                 draft.changed = True
             elif key is not _VACANT:
                 stored = (yield self.finished(child)) if isinstance(child, _Draft) else child

@@ -4,8 +4,8 @@ A template says nothing about the values of scalars. So a scalar always fits a s
 container of such values if the template's has the same class and keys, as in a long history.
 """
 
-from collections.abc import Sequence
-from typing import Any, Final
+from collections.abc import Callable, Sequence
+from typing import Any, Final, TypeAlias
 
 from ..._document.columns import is_scalar
 from ..._document.entries import Entry
@@ -20,6 +20,8 @@ from ..._types.codecs import Codec, Parts, codec_of
 # The most cells, nested ones included, in a container that may be passed over. This check has no
 # memo, so larger ones go to the matcher, which has. The bound also ends cycles and recursion.
 _MOST_CELLS: Final = 64
+
+Containers: TypeAlias = list[tuple[int, Any]]
 
 
 class _Attributes(Codec):
@@ -40,21 +42,34 @@ class _Builtins(Codec):
 
 
 class ScalarRows:
-    """Knows which of a template's classes have been seen to fit which stored shapes."""
+    """Knows which of a template's classes have been seen to fit which stored shapes.
 
-    def __init__(self, table: Table) -> None:
+    Args:
+        table: The stored tree's table.
+        take: If given, it is shown the containers of each child that fits, as the number of the
+            stored one with the template's. It may refuse, and the child is then visited after all.
+    """
+
+    def __init__(self, table: Table, take: Callable[[Containers], bool] | None = None) -> None:
         self._table = table
+        self._take = take
+        self._containers: Containers = []
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
-    def allow(self, shape: Shape, node: Node) -> None:
-        """Pass over further rows of a shape, where the template has the class of this node."""
+    def allow(self, shape: Shape, node: Node) -> bool:
+        """Pass over further rows of a shape, where the template has the class of this node.
+
+        Returns:
+            Whether this call has made that so. A shape keeps the first class that it was given.
+        """
         cls, declaration = node.cls, node.declaration
         if shape in self._fitting or shape.is_renamed:
-            return
+            return False
         if declaration is not UNKNOWN_NODE:
             self._fitting[shape] = cls, codec_of(declaration) if declaration else _Builtins()
         elif holds_only_attributes(cls) and cls.__dictoffset__ and not slots_of(cls):
             self._fitting[shape] = cls, _Attributes()
+        return shape in self._fitting
 
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
@@ -76,7 +91,10 @@ class ScalarRows:
                 break
             template = wanted[position] if matches is None else wanted[matches[position]]
             ref = run.ref(first + position)
+            self._containers.clear()
             if self._room_after(ref, template, _MOST_CELLS if skips_containers else 0) < 0:
+                break
+            if self._take is not None and self._containers and not self._take(self._containers):
                 break
             position += 1
         return position
@@ -101,6 +119,8 @@ class ScalarRows:
         if not (is_alike and kinds == run.shape.key_kinds and _has_keys(run, start, keys)):
             return -1
         room -= end - start
+        if self._take is not None:
+            self._containers.append((ref, template))
         for position, child in enumerate(children):
             room = self._room_after(run.ref(tail - len(children) + position), child, room)
             if room < 0:

@@ -14,6 +14,7 @@ from ..._base.errors import UnsupportedTypeError
 from ..._base.keys import GetAttrKey, KeyPath, bare
 from ..._base.scalars import SCALARS, is_hashable
 from ..._base.sharded import ShardedArray
+from ..._base.short_scalars import is_short_scalar
 from ..._base.text import brief, class_name
 from ..._base.trampoline import Recursion
 from ..._document import graph, wire
@@ -27,6 +28,7 @@ from ..._document.entries import (
     numbers_of,
 )
 from ..._document.labels import description
+from ..._document.table import Shape
 from ..._objects.attributes import class_attribute, slots_of, state_of
 from ..._objects.reduction import reduce
 from ..._trees.nodes import Node, is_ordinary, keys_of
@@ -36,6 +38,7 @@ from ..subtree import Subtree
 from .keys import KeyFinder
 from .matcher import Matcher
 from .mismatch_report import MismatchReport
+from .scalar_rows import Containers, ScalarRows
 from .specs import is_array_like
 
 
@@ -46,6 +49,21 @@ class ArrayPair(NamedTuple):
     given: Any
     spec: ArraySpec
     stored: Entry
+
+
+class _Filling:
+    """How the first container of some stored shape was filled. Its like are filled the same way.
+
+    Attributes:
+        is_entered: The state's container was filled. Otherwise it is immutable, and was replaced.
+        has_items: It has to be cleared first.
+        read_attributes: Gives a container's instance attributes, if its declaration keeps any.
+    """
+
+    def __init__(self, node: Node, is_entered: bool, has_items: bool) -> None:
+        self.is_entered = is_entered
+        self.has_items = has_items
+        self.read_attributes: Any = node.declaration and node.declaration.attributes
 
 
 class StateMatcher(Matcher):
@@ -74,6 +92,8 @@ class StateMatcher(Matcher):
         self._entered: dict[int, Any] = {}  # By id.
         self._array_free: dict[int, Any] = {}  # The same, for parts of the state.
         self._objects_open = 0
+        self._fillings: dict[Shape, _Filling] = {}
+        self.scalar_rows = ScalarRows(self.table, self._enter_as_stored)
         entries = marked_entries(
             self.table, self.marks, wire.ARRAY, wire.ATTRIBUTED, wire.LIVE_VALUE
         )
@@ -87,7 +107,9 @@ class StateMatcher(Matcher):
         if not (is_filled or self.report.lines or self._is_rebuilt(root)):
             problem = f"{class_name(type(state))}, which cannot be filled in place; use load"
             self.report.differ(self.path, description(self.tree.root), problem)
-        return self.tree.at(root).redirected(self.changed)
+        return self.tree.at(root).redirected(
+            {n: new for n, new in self.changed.items() if n != new}
+        )
 
     def _is_rebuilt(self, root: Any) -> bool:
         """Tell whether a root is immutable, so that the caller has to take the returned one."""
@@ -193,7 +215,7 @@ class StateMatcher(Matcher):
                     value = reduce(value).stored
             _, children = self.walker.open(value) or (None, ())
             for child in children:
-                if not wire.is_short_scalar(child) and id(child) not in seen:
+                if not is_short_scalar(child) and id(child) not in seen:
                     seen[id(child)] = child
                     pending.append(child)
         self._array_free |= seen
@@ -205,6 +227,8 @@ class StateMatcher(Matcher):
         kind, tail = stored.kind, [fitted.static, fitted.attributes]
         if not self._can_fill(stored, template, node):
             if not (isinstance(template, MutableMapping) and stored.key_kinds == "k"):
+                if _is_frozen(template):
+                    self._allow_rows_like(stored, node, _Filling(node, False, False))
                 return fitted
             kind = wire.DICT
         entered = add_container(
@@ -222,7 +246,39 @@ class StateMatcher(Matcher):
         )
         self._entered[id(template)] = template
         self.into[entered.number] = partial(_emptied, template, has_items, stale)
+        if kind == stored.kind and fitted == stored and not stale:
+            self._allow_rows_like(stored, node, _Filling(node, True, has_items))
         return entered
+
+    def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
+        """Let further containers of this shape and class go unvisited if they hold only scalars."""
+        # Whether a node can be filled depends on its keys, which only a shared shape vouches for.
+        has_known_keys = stored.kind != wire.NODE or stored.shape.keys is not None
+        if has_known_keys and self.scalar_rows.allow(stored.shape, node):
+            self._fillings[stored.shape] = filling
+
+    def _enter_as_stored(self, containers: Containers) -> bool:
+        """Have some of the state's containers filled from stored entries that need no change.
+
+        If one is shared, in the file or in the state, return false, and leave them all to `fit`.
+        """
+        runs = self.table.runs
+        for position, (number, template) in enumerate(containers):
+            read_attributes = self._fillings[runs[number].shape].read_attributes
+            if number in self.changed or id(template) in self._entered:
+                return False
+            if read_attributes is not None and read_attributes(template):
+                return False
+            for earlier in range(position):
+                if containers[earlier][0] == number or containers[earlier][1] is template:
+                    return False
+        for number, template in containers:
+            filling = self._fillings[runs[number].shape]
+            if filling.is_entered:
+                self.changed[number] = number  # No later match of this entry may take its place.
+                self._entered[id(template)] = template
+                self.into[number] = partial(_emptied, template, filling.has_items, [])
+        return True
 
     def _can_fill(self, stored: Entry, template: Any, node: Node) -> bool:
         """Tell whether the stored type's own `fill` can turn the state's value into the file's."""

@@ -111,13 +111,14 @@ def test_every_call_that_saves(tmp_path):
     store.commit({"w": pt.ShardedArray("float64", (100_000,), (shard,), "numpy")})
     pt.save(tree, tmp_path / "plain")
     assert (
-        main(["convert", "--compress", str(tmp_path / "plain"), str(tmp_path / "converted")]) == 0
+        main(["convert", "--compress", str(tmp_path / "plain"), str(tmp_path / "converted.pytree")])
+        == 0
     )
     (tmp_path / "plain").unlink()
     files = [file for file in tmp_path.rglob("*") if file.is_file() and file.suffix != ".json"]
     assert len(files) == 6
     assert all(file.stat().st_size < 2000 for file in files)
-    for source in ("background", "steps/step-00000002.pytree", "sharded", "converted"):
+    for source in ("background", "steps/step-00000002.pytree", "sharded", "converted.pytree"):
         assert_same(pt.load(tmp_path / source), tree)
 
 
