@@ -32,7 +32,7 @@ from typing import NamedTuple, TypeAlias
 import xxhash
 
 from .._base.signals import deferring
-from .._storage.places import NamedPlace
+from .._storage.places import LocalPlace, NamedPlace
 
 _FOLDER_NAME = ".pytree-leases"
 _NAME = re.compile(
@@ -71,6 +71,15 @@ class Lease:
         with suppress(RuntimeError):  # The interpreter is exiting, and starts no more threads.
             freed = weakref.ref(self, self._ended.put)
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
+
+    def take_over(self, file: LocalPlace) -> None:
+        """Take the lease for a moment by renaming another lease's file, which needs no space."""
+        _held[self.name] = self
+        os.rename(file.path, file.parent().child(self.name).path)
+
+    def give_back(self, file: LocalPlace) -> None:
+        """Undo `take_over`."""
+        os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:
         """Give the lease up, but leave a file, so that the step's leftovers will be cleared.
@@ -141,8 +150,8 @@ def while_locked(run: NamedPlace, action: Action, make_room: Action) -> None:
     leases. If it finds no other lease on the run, it has the lock: of two writers, at least one
     sees the other. If they see each other, the later one withdraws, and tries again afterwards.
 
-    A disk may be too full even for the lock's file. `make_room` is then called without the lock,
-    to delete what dead writers have left, which is safe as no save can begin on such a disk.
+    A disk may be too full even for the lock's file. An abandoned lease's file is then renamed to
+    serve as the lock, while `make_room` deletes what dead writers have left.
     """
     run.make_directory(fsync=True)
     pause = _Pause()
@@ -182,10 +191,31 @@ def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
         if error.errno not in _DISK_FULL:
             raise
         rivals, writers = _read_leases(run)
-        if rivals:
+        if rivals or (writers.abandoned and not _made_room(run, writers.abandoned[0], make_room)):
             return False
-        make_room(writers)
         lock.take()
+    return True
+
+
+def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Action) -> bool:
+    """Call `make_room` under a lock that needs no new file. Return false if another writer came."""
+    lock, (_, file) = Lease(run, None), abandoned
+    if not isinstance(file, LocalPlace):
+        # An object store that is over its quota has no rename. If a new save of the step loses a
+        # file to this unlocked clearing, the check before its commit fails that save.
+        make_room(_read_leases(run)[1])
+        return True
+    try:
+        lock.take_over(file)
+        rivals, writers = _read_leases(run)
+        if rivals:
+            lock.give_back(file)
+            return False
+        make_room(writers._replace(abandoned=[abandoned, *writers.abandoned]))
+    except FileNotFoundError:  # Another writer has taken that file over.
+        return False
+    finally:
+        lock.release()
     return True
 
 

@@ -1,6 +1,7 @@
 """Several writers in one run's directory: the model-based test, and the leases behind it."""
 
 import ast
+import errno
 import os
 import threading
 import time
@@ -9,6 +10,7 @@ import pytest
 
 import pytree_plugins as pt
 from pytree_plugins._checkpoints import leases
+from pytree_plugins._storage.places import LocalPlace
 from rollbacks import check_racing_writers
 from support import run_python
 
@@ -123,3 +125,20 @@ def test_a_step_that_cannot_be_pruned_does_not_fail_the_save(tmp_path, monkeypat
     assert run.steps() == [1, 3]
     run.save(4, 4)
     assert run.steps() == [4]
+
+
+def test_room_is_made_on_a_full_disk_only_while_the_run_is_locked(tmp_path, monkeypatch):
+    """Space may return at any moment, and a save that begins then must not lose its files."""
+
+    def full(place, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def make_room(writers):
+        seen.append(([step for step, _ in writers.abandoned], os.listdir(folder)[0][:4]))
+        monkeypatch.undo()
+
+    lease_of_another_machine(tmp_path, "step-7", 130)
+    seen, folder = [], tmp_path / ".pytree-leases"
+    monkeypatch.setattr(LocalPlace, "overwrite", full)
+    leases.while_locked(LocalPlace(str(tmp_path)), seen.append, make_room)
+    assert seen == [([7], "run."), ({}, [])]
