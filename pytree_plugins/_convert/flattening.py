@@ -77,14 +77,15 @@ def array_in(leaf: Any, walker: Walker) -> Any:
     declaration = walker.declaration(type(leaf))
     if not isinstance(leaf, Placeholder) and not isinstance(declaration, LeafType):
         return leaf
-    arrays, seen, pending = [], set(), [contents_of(leaf, declaration)]
+    arrays, seen, pending = [], set(), [leaf]
     for value in pending:
         if id(value) not in seen:
             seen.add(id(value))
-            if type(value) is LazyArray or isinstance(walker.declaration(type(value)), ArrayType):
+            declaration = walker.declaration(type(value))
+            if type(value) in (Array, LazyArray) or isinstance(declaration, ArrayType):
                 arrays.append(value)
-            elif isinstance(value, Placeholder):
-                pending.append(value.context)
+            elif isinstance(value, Placeholder) or isinstance(declaration, LeafType):
+                pending.append(contents_of(value, declaration))
             elif type(value) in (list, tuple):
                 pending += value
     return arrays[0] if len(arrays) == 1 else None

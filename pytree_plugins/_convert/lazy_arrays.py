@@ -13,7 +13,7 @@ from .._base.placeholder import StoredType
 from .._base.text import class_name
 from .._load.resolve.resolver import default_array_type
 from .._storage.memory import allocate
-from .._trees.lazy import LazyArray, Source, dtype_info, lazy_array
+from .._trees.lazy import ArraySource, LazyArray, dtype_info, lazy_array
 from .._trees.nodes import Walker, attributes_of
 from .._types.catalog import Registration
 from .._types.declarations import ArrayType
@@ -92,6 +92,8 @@ class LazyArrays:
 
         The result is `None` for any value but a dense array.
         """
+        if type(value) is Array:  # A leaf's payload may hold one, as an ONNX weight's does.
+            return lazy_array(self._source(copy.copy(value), "numpy"))
         claim = walker.claim(type(value))
         if not isinstance(claim, Registration) or not isinstance(claim.declaration, ArrayType):
             return None
@@ -121,7 +123,7 @@ class LazyArrays:
         return _Described(self, array, self._framework or own_framework, stored_type, check)
 
 
-class _Described(Source):
+class _Described(ArraySource):
     """The elements that an `Array` describes, wherever its `data` fetches them from."""
 
     def __init__(

@@ -12,7 +12,7 @@ from mypy_extensions import i64
 from .._base.placeholder import StoredType
 from . import graph
 from .layouts import AnyArray
-from .table import NO_REF, Run, Shape, Table, of_scalars
+from .table import ATTRIBUTES_FROM_END, NO_REF, STATIC_FROM_END, Run, Shape, Table, of_scalars
 from .wire import ARRAY, ATTRIBUTED, DICT, LIVE_VALUE, SCALAR
 
 
@@ -30,7 +30,7 @@ class Entry:
         self.number = number
         self._run = run = table.runs[number]
         self._start = run.start(number)
-        self._end = run.start(number + 1)
+        self._end = run.end(number)
         self._first_child = self._start + run.shape.key_cells(self._end - self._start)
         self.shape = run.shape
         self.kind = run.shape.kind
@@ -80,12 +80,12 @@ class Entry:
     @property
     def static(self) -> Any:
         """A node's context, a leaf's payload, or the array that has attributes."""
-        return self._cell(self._end - 2) if self.shape.tail else None
+        return self._cell(self._end - STATIC_FROM_END) if self.shape.tail else None
 
     @property
     def attributes(self) -> Any:
         """The dict of instance attributes, or `None`."""
-        return self._cell(self._end - 1) if self.shape.tail else None
+        return self._cell(self._end - ATTRIBUTES_FROM_END) if self.shape.tail else None
 
     @property
     def value(self) -> Any:

@@ -33,7 +33,7 @@ def reachable(table: Table, roots: Iterable[int]) -> Marks:
         check_every(done)
         run = runs[number]
         refs = run.refs
-        for index in range(run.start(number), run.start(number + 1)):
+        for index in range(run.start(number), run.end(number)):
             ref = refs[index]
             if ref != NO_REF and not marks[ref]:
                 marks[ref] = 1
@@ -75,7 +75,7 @@ def linked(table: Table, marks: Marks) -> Marks:
     for run, start, end in stretches(table, marks):
         refs = run.refs
         for number in range(start, end if run.has_refs else start):
-            for index in range(run.start(number), run.start(number + 1)):
+            for index in range(run.start(number), run.end(number)):
                 ref = refs[index]
                 if ref != NO_REF and (ref >= run.first or found[ref]):
                     found[number] = 1
@@ -179,7 +179,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
             break
         run = table.runs[number]
         start = run.start(number)
-        for index in range(start, run.start(number + 1) if run.has_refs else start):
+        for index in range(start, run.end(number) if run.has_refs else start):
             ref = run.refs[index]
             if ref != NO_REF and ref != root and ref not in routes:
                 routes[ref] = number, index - start
@@ -194,7 +194,7 @@ def static_refs(found: list[Stretch]) -> list[int]:
     for run, start, end in found:
         shape = run.shape
         for number in range(start, end if run.has_refs and shape.kind >= DICT else start):
-            first, last = run.start(number), run.start(number + 1)
+            first, last = run.start(number), run.end(number)
             refs.extend(run.refs_between(first, first + shape.key_cells(last - first)))
             if shape.kind == NODE or shape.kind == LEAF:
                 refs.extend(run.refs_between(last - 2, last - 1))

@@ -98,7 +98,7 @@ class Hashing:
                 items = arguments.child(0) if has_items else None
             return self.table.refs_of(items.number) if isinstance(items, Entry) else []
         start = run.start(number)
-        return run.refs_between(start, start + run.shape.key_cells(run.start(number + 1) - start))
+        return run.refs_between(start, start + run.shape.key_cells(run.end(number) - start))
 
     def check(
         self,
@@ -127,7 +127,7 @@ class Hashing:
             for number in range(start, end):
                 check_every(number)
                 depth = 0
-                static = run.refs[run.start(number + 1) - 2] if is_read else NO_REF
+                static = run.refs[run.static_cell(number)] if is_read else NO_REF
                 if static != NO_REF:
                     depth, count = self._size(static, True, most_visits)
                     visits += count
@@ -165,7 +165,7 @@ class Hashing:
         kind, start = run.shape.kind, run.start(number)
         depth, visits = 0, 1
         if kind == TUPLE or (is_read and kind in (LIST, DICT)):
-            visits += run.start(number + 1) - start
+            visits += run.end(number) - start
         elif kind == SCALAR and type(run.cells[start]) is int:
             visits += run.cells[start].bit_length() // _BITS_PER_VISIT
         if run.has_refs:

@@ -153,7 +153,7 @@ class Packer:
         return self._links.get(ref, NO_REF) if ref >= holder else self._numbers[ref]
 
     def _holder(self, run: Run, number: int) -> list[Any]:
-        shape, start, end = run.shape, run.start(number), run.start(number + 1)
+        shape, start, end = run.shape, run.start(number), run.end(number)
         slots = list(run.cells[start:end])
         for index in range(start, end if run.has_refs else start):
             if run.refs[index] != NO_REF:
@@ -175,7 +175,7 @@ class Packer:
             keys,
             shape.key_kinds,
             self.type_number(shape.type),
-            *slots[-2:],
+            *slots[-shape.tail :],
         ]
 
     def _atom(self, run: Run, number: int) -> list[Any]:
@@ -214,7 +214,7 @@ class Packer:
     def _run(self, run: Run, start: int, end: int) -> list[Any]:
         shape, count, kinds = run.shape, end - start, run.shape.key_kinds
         low, high = run.start(start), run.start(end)
-        size = run.start(start + 1) - low
+        size = run.end(start) - low
         width, first = shape.child_cells(size), shape.key_cells(size)
         if shape.kind == wire.LEAF or (width and count > 1 and _fits_columns(run, start, end)):
             children = [
@@ -225,7 +225,7 @@ class Packer:
             body = [children, None, names, kinds]
         else:
             lengths = [
-                shape.child_cells(run.start(number + 1) - run.start(number))
+                shape.child_cells(run.end(number) - run.start(number))
                 for number in range(start, end)
             ]
             body = [[self._column(_end_to_end(run, start, lengths, False), start)], lengths]
@@ -280,13 +280,13 @@ def _at(run: Run, indices: vec[i64]) -> Column:
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
     """Return the cell that lies so far before the end of each of some rows."""
-    return _at(run, vec[i64]([run.start(number + 1) - back for number in range(start, end)]))
+    return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
     """Tell whether all those cells are `None`."""
     for number in range(start, end):
-        index = run.start(number + 1) - back
+        index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:
             return False
     return True
@@ -295,12 +295,12 @@ def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
 def _fits_columns(run: Run, start: int, end: int) -> bool:
     """Tell whether some rows are records, or have the same few positions or names."""
     first, cells = run.start(start), run.cells
-    size = run.start(start + 1) - first
+    size = run.end(start) - first
     if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:
         return False
     for number in range(start, end):
         low = run.start(number)
-        if run.start(number + 1) - low != size:
+        if run.end(number) - low != size:
             return False
         for position in range(run.shape.key_cells(size)):
             key, wanted = cells[low + position], cells[first + position]

@@ -212,7 +212,7 @@ class Parser:
     def _check_attributes(self, run: Run) -> None:
         checked: set[int] = set()
         for number in range(run.first, run.first + run.count):
-            last = run.start(number + 1) - 1
+            last = run.attributes_cell(number)
             ref = run.ref(last)
             if ref == NO_REF and run.cells[last] is None:
                 continue

@@ -116,7 +116,7 @@ def _one_for_each_row(run: Run) -> list[Run]:
     """Split a run of nodes that has a letter for each key of each row."""
     rows, first_key = [], 0
     for row in range(run.count):
-        start, end = run.start(row), run.start(row + 1)
+        start, end = run.start(row), run.end(row)
         size = run.shape.key_cells(end - start)
         kinds = shortest_kinds(run.shape.key_kinds[first_key : first_key + size])
         shape = Shape(NODE, run.shape.type, kinds, None, True)

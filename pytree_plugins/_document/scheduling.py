@@ -1,8 +1,32 @@
 """The order in which a table's entries are built. A save checks that there is one.
 
-Most are built in the order of their numbers. Each member of a cycle is *made*, and later *filled*.
-A mutable holder is made empty, so that others can refer to it; any other value is made whole, and
-filled with nothing but its attributes.
+Without cycles the order is that of the entries' numbers, as each entry comes after its parts. In a
+cycle no member can wait for all its parts, so each is built by two *tasks*. `MAKE` creates the
+value, and `FILL` gives it its contents. A mutable container or an ordinary object is made empty, so
+that the other members can refer to it. A tuple, or any other value that cannot be empty, is made
+whole, and its `FILL` sets only its instance attributes. For `a = []; t = (a,); a.append(t)` the
+order is: make the empty list, make the tuple, fill the list.
+
+Some tasks need more than that their parts exist. Take `node.peers = {node}`, where the node hashes
+by its `name`. The set must not be filled before the node has its name, or the hash would fail or
+be wrong. Such needs are expressed by further *stages*, which do no work and only become true:
+
+- `_HASHABLE`: all that the value's hash may visit is filled. A dict or a set needs this of a key.
+- `_FILLED_ITSELF`: a collection is filled. A standard container's constructor needs this of an
+  argument, because it copies the argument's items.
+- `_FILLED_WITH_CHILDREN`: so are the collections directly in it. `__setstate__` needs this of the
+  state that it is given.
+- `_FILLED_THROUGHOUT`: so are the collections three levels down. Any other constructor, and a
+  plugin's function, needs this of what it is given, because its code may read that.
+
+The tasks and stages form a graph of needs, which is sorted topologically. If that gets stuck, as
+with two frozensets that hold each other, the tree cannot be built, and the save is refused.
+
+Needs cannot say everything, because nobody knows what a class's own code looks at. So when several
+tasks are ready, their *rank* decides: the more code a task runs, the later it goes, so that the
+code sees as much of the finished cycle as possible. First come the tasks that only create an empty
+value or set plain contents; then constructors; then fills that hash; and last `__setstate__` and
+upgrades.
 """
 
 import heapq
@@ -256,7 +280,7 @@ class _CycleOrder:
         elif stage == FILL:
             if self._made < len(self._members):
                 needs.append(number * STAGES + MAKE)
-            attributes = run.ref(run.start(number + 1) - 1) if run.shape.tail else NO_REF
+            attributes = run.ref(run.attributes_cell(number)) if run.shape.tail else NO_REF
             if attributes != NO_REF:
                 needs.append(attributes * STAGES + FILL)
             if rules.is_holder:
@@ -273,14 +297,14 @@ class _CycleOrder:
 
     def _add_contents(self, number: int, rules: _Rules, needs: list[int]) -> None:
         run = self._table.runs[number]
-        end = run.start(number + 1)
         if self._made < len(self._members):
-            for ref in run.refs_between(run.start(number), end - 1 if run.shape.tail else end):
+            end = run.attributes_cell(number) if run.shape.tail else run.end(number)
+            for ref in run.refs_between(run.start(number), end):
                 needs.append(ref * STAGES + MAKE)
         if rules.hashes and (not rules.facts.is_object or run.shape.has_own_keys):
             for key in self._hashing.keys_in(number):
                 needs.extend([key * STAGES + MAKE, key * STAGES + _HASHABLE])
-        static = NO_REF if rules.facts.declaration is None else run.ref(end - 2)
+        static = NO_REF if rules.facts.declaration is None else run.ref(run.static_cell(number))
         if static != NO_REF:
             needs.extend([static * STAGES + FILL, static * STAGES + _FILLED_THROUGHOUT])
         if rules.has_special_keys:

@@ -10,7 +10,9 @@ Each entry has a number, and is a row of *cells*:
 | Array with attributes | The array, the attributes |
 | Any other | One object that describes it, such as a `StoredArray` |
 
-So the cell `end - 2` of a node or a leaf is its static data: the context or the payload.
+A node's context and a leaf's payload are both called *static data*. `docs/architecture.md` shows
+the table of a small tree.
+
 A cell is a scalar, or refers to another entry. Consecutive rows of one shape are kept together as a
 run, and a single entry is a run of one. An entry refers only to earlier ones, unless the table has
 `has_links`.
@@ -31,6 +33,12 @@ from .._base.placeholder import StoredType
 from .wire import ATTRIBUTED, LEAF, LIST, NODE
 
 NO_REF: Final[i64] = -1
+"""What `Run.refs` has for a cell that holds a scalar, and so refers to no other entry."""
+
+# The row of a node or a leaf ends in two cells, its *tail*: the static data, then the attributes.
+TAIL_CELLS: Final = 2
+STATIC_FROM_END: Final = 2
+ATTRIBUTES_FROM_END: Final = 1
 
 
 class Shape:
@@ -64,7 +72,7 @@ class Shape:
         self.has_own_keys = has_own_keys
         self.is_renamed = is_renamed
         self.is_container = LIST <= kind <= NODE
-        self.tail = 2 if kind in (NODE, LEAF, ATTRIBUTED) else 0
+        self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
         """Return how many of a row's cells are keys."""
@@ -100,9 +108,21 @@ class Run:
         self.starts = vec[i64]()
 
     def start(self, number: i64) -> i64:
-        """Return where an entry's cells start. They end where those of the next number would."""
+        """Return the index in `cells` of an entry's first cell."""
         row = number - self.first
         return self.starts[row] if len(self.starts) else row * self.width
+
+    def end(self, number: i64) -> i64:
+        """Return the index just past an entry's last cell."""
+        return self.start(number + 1)
+
+    def static_cell(self, number: i64) -> i64:
+        """Return the index of a node's context or a leaf's payload, which follows the children."""
+        return self.end(number) - STATIC_FROM_END
+
+    def attributes_cell(self, number: i64) -> i64:
+        """Return the index of the cell that holds a node's or a leaf's instance attributes."""
+        return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
         """Return the number that a cell refers to, or `NO_REF`."""
@@ -230,7 +250,7 @@ class Table:
     def refs_of(self, number: int) -> list[int]:
         """Return the numbers that an entry refers to."""
         run = self.runs[number]
-        return run.refs_between(run.start(number), run.start(number + 1))
+        return run.refs_between(run.start(number), run.end(number))
 
 
 class LimitCounter:

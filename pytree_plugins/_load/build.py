@@ -13,7 +13,7 @@ from .._document import wire
 from .._document.entries import Entry
 from .._document.graph import check_every
 from .._document.scheduling import MAKE, STAGES, Cycle
-from .._document.table import NO_REF, Run, Shape
+from .._document.table import NO_REF, TAIL_CELLS, Run, Shape
 from .._objects.names import namespace_of
 from .._trust.resolving import NamedValue
 from .._types.rebuilding import is_argument, named_children
@@ -128,7 +128,7 @@ class _Builder:
     def _build_sequences(self, run: Run, start: int, end: int) -> None:
         for number in range(start, end):
             check_every(number)
-            low, high = int(run.start(number)), int(run.start(number + 1))
+            low, high = int(run.start(number)), int(run.end(number))
             if run.shape.kind == wire.LIST:
                 self.put(number, self._values(run, low, high))
             elif run.has_refs:
@@ -137,7 +137,7 @@ class _Builder:
                 self.put(number, run.cells[low:high])
 
     def _untyped(self, run: Run, number: int) -> Any:
-        kind, start, end = run.shape.kind, run.start(number), run.start(number + 1)
+        kind, start, end = run.shape.kind, run.start(number), run.end(number)
         if kind == wire.DICT:
             return self._dict(run, start, end)
         if kind == wire.CLASS:
@@ -177,7 +177,7 @@ class _Builder:
         constructor = self._constructor(run.shape)
         leaves: list[Any] | None = None
         if run.shape.kind == wire.LEAF and end - start >= _BATCH_FROM:
-            payloads = self._values(run, run.start(start), run.start(end))[::2]
+            payloads = self._values(run, run.start(start), run.start(end))[::TAIL_CELLS]
             leaves = constructor.leaves(payloads)
         for number in range(start, end):
             check_every(number)
@@ -194,20 +194,21 @@ class _Builder:
                     raise
                 maker = Constructor(run.shape, None, None)
                 value = self._construct(maker, run, number)
-            attributes = self._value(run, run.start(number + 1) - 1)
+            attributes = self._value(run, run.attributes_cell(number))
             if attributes is not None:
                 set_attributes(maker.declaration, value, attributes)
             self.put(number, value)
 
     def _construct(self, constructor: Constructor, run: Run, number: int) -> Any:
         """Make a node or a leaf, but for its attributes."""
-        start, end = run.start(number), run.start(number + 1)
-        static = self._value(run, end - 2)
+        start, end = run.start(number), run.end(number)
+        static_cell = run.static_cell(number)
+        static = self._value(run, static_cell)
         if run.shape.kind == wire.LEAF:
             return constructor.leaf(static)
         first = start + run.shape.key_cells(end - start)
-        keys = self._keys(run, start, first, end - 2)
-        return constructor.node(keys, self._values(run, first, end - 2), static)
+        keys = self._keys(run, start, first, static_cell)
+        return constructor.node(keys, self._values(run, first, static_cell), static)
 
     def _keys(self, run: Run, start: int, first_child: int, end: int) -> Any:
         if not run.shape.has_own_keys:
@@ -217,7 +218,7 @@ class _Builder:
         return keys
 
     def _set_attributes(self, run: Run, number: int, value: Any) -> None:
-        attributes = self._value(run, run.start(number + 1) - 1)
+        attributes = self._value(run, run.attributes_cell(number))
         if attributes is None:
             return
         if run.shape.kind != wire.ATTRIBUTED:
@@ -236,7 +237,7 @@ class _Builder:
         """
         if not self._has_placeholders:
             return False
-        values = self._values(run, run.start(number), run.start(number + 1) - 1)
+        values = self._values(run, run.start(number), run.attributes_cell(number))
         seen: set[int] = set()
         for value in values:
             if isinstance(value, Placeholder):
@@ -272,7 +273,7 @@ class _Builder:
                 self._constructors.clear()
 
     def _make(self, run: Run, number: int) -> Any:
-        shape, start, end = run.shape, run.start(number), run.start(number + 1)
+        shape, start, end = run.shape, run.start(number), run.end(number)
         if self._into and number in self._into:
             return self._into[number]()
         if shape.kind == wire.LIST or shape.kind == wire.DICT:
@@ -288,13 +289,15 @@ class _Builder:
         if constructor.takes_arguments:
             first = start + shape.key_cells(end - start)
             keys = shape.keys or self._values(run, start, first)
-            named = named_children(shape.key_kinds, keys, self._values(run, first, end - 2))
+            named = named_children(
+                shape.key_kinds, keys, self._values(run, first, run.static_cell(number))
+            )
             arguments = {name: child for name, child in named.items() if is_argument(name)}
         return constructor.empty(arguments)
 
     def _fill(self, run: Run, number: int) -> None:
         shape, value = run.shape, self._get(number)
-        start, end = run.start(number), run.start(number + 1)
+        start, end = run.start(number), run.end(number)
         if shape.kind == wire.LIST:
             value.extend(self._values(run, start, end))
         elif shape.kind == wire.DICT:
@@ -304,10 +307,9 @@ class _Builder:
             constructor = self._constructor(shape)
             if constructor.can_be_empty or number in self._into:
                 first = start + shape.key_cells(end - start)
-                keys, children = (
-                    self._keys(run, start, first, end - 2),
-                    self._values(run, first, end - 2),
-                )
-                constructor.fill(value, keys, children, self._value(run, end - 2))
+                static_cell = run.static_cell(number)
+                keys = self._keys(run, start, first, static_cell)
+                children = self._values(run, first, static_cell)
+                constructor.fill(value, keys, children, self._value(run, static_cell))
         if shape.tail:
             self._set_attributes(run, number, value)

@@ -1,4 +1,23 @@
-"""`load_into`: match a state, try the whole load, and only then change the state."""
+"""`load_into`: match a state, try the whole load, and only then change the state.
+
+A load in place is an ordinary load of an edited table. `StateMatcher` replaces each stored array by
+an entry that stands for the state's own array, and marks each mutable container of the state as one
+to refill. Trust and cycles need no code of their own here, but they meet as follows.
+
+Take a state `{"trainer": trainer}`, where the trainer is a trusted object with a `__setstate__`,
+a tensor `weights`, and a list `callbacks` whose items refer back to the trainer.
+
+- **Trust** is settled by `plan`, before anything changes. Having an object in the state does not
+  make its class trusted; the state's classes only help to find the class that a name stands for.
+- **Cycles** are ordered by `_document/scheduling.py`, which makes the trainer and the list empty
+  and fills them later. The builder then "makes" each marked container by emptying the state's own,
+  so the callbacks refer to the caller's trainer, and not to a new one.
+- **The trial** builds everything once on new containers, so that a `__setstate__` that raises does
+  so before the state has changed. That trainer is thrown away, so its code must not get the
+  caller's `weights`: `trial.py` gives it a copy of the file's array, or leaves it out of the trial.
+
+Only after the trial are the arrays copied in, and the containers refilled.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial

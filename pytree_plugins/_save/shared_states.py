@@ -56,14 +56,16 @@ def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int
     kept = list(_other_children(entry, state, key))
     kinds = shortest_kinds("".join(map(entry.key_kind, kept)) + "a")
     run = entry.table.runs[entry.number]
-    start, end = run.start(entry.number), run.start(entry.number + 1)
+    start = run.start(entry.number)
 
     def cell(index: int) -> tuple[Any, int]:
         return run.cells[index], run.ref(index)
 
     keys = [cell(start + n) if run.shape.has_own_keys else (entry.key(n), NO_REF) for n in kept]
-    children = [cell(end - 2 - entry.size + n) for n in kept]
-    cells = [*keys, (key, NO_REF), *children, (None, number), cell(end - 2), cell(end - 1)]
+    static_cell = run.static_cell(entry.number)
+    children = [cell(static_cell - entry.size + n) for n in kept]
+    tail = [cell(static_cell), cell(run.attributes_cell(entry.number))]
+    cells = [*keys, (key, NO_REF), *children, (None, number), *tail]
     scalars, refs = map(list, zip(*cells, strict=True))
     return Run(Shape(NODE, entry.type, kinds, None, True), 1, scalars, vec[i64](refs))
 

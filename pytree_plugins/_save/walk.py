@@ -3,6 +3,20 @@
 The walk knows lists, tuples and dicts. For any other class it asks once for a *handler*, which
 takes an instance apart into a row of cells. It then visits the cells that are not scalars, and puts
 the finished row into its group.
+
+The *memo* maps the id of each value that has been met to its row, as pickle's memo does. A list
+that the tree holds twice is therefore stored once, and a value that contains itself is noticed.
+
+There is a second memo, because one value can be acceptable in one place and an error in another.
+Take a function `f` that is not trusted, in the tree `[jax_node, f]`. The node's context also holds
+`f`, and a JAX context may hold code: there `f` is replaced by a note that it was omitted, and a
+load takes it from the template. But the second `f` is an ordinary child, so it must fail the save.
+With one memo, the walk would find `f` there, reuse the note, and lose the function in silence.
+
+So a row that is or holds omitted code or untrusted data is called *restricted*, and goes into the
+second memo. That memo is consulted only in *lenient* places, where such a row is acceptable: within
+a context that may hold code, and within an untrusted object, which is walked only to list all the
+trust that the tree needs. In any other place the value is walked afresh, and is refused.
 """
 
 import sys
@@ -19,7 +33,14 @@ from .._base.keys import GetAttrKey, Part, wrap_keys
 from .._base.short_scalars import is_short_scalar
 from .._document import wire
 from .._document.graph import check_every
-from .._document.table import NO_REF, LimitCounter, Shape, no_refs
+from .._document.table import (
+    ATTRIBUTES_FROM_END,
+    NO_REF,
+    STATIC_FROM_END,
+    LimitCounter,
+    Shape,
+    no_refs,
+)
 from .groups import Group, Groups, Row, has_nan
 from .refusals import check_dict_keys
 
@@ -74,7 +95,8 @@ class _Frame:
 
     def is_at_static_data(self) -> bool:
         shape = self.group.shape
-        return shape.tail > 0 and self.at == len(self.cells) - 2 and shape.kind != wire.ATTRIBUTED
+        has_static_data = shape.tail > 0 and shape.kind != wire.ATTRIBUTED
+        return has_static_data and self.at == len(self.cells) - STATIC_FROM_END
 
     def flags_of_cell(self) -> int:
         group, flags = self.group, self.flags
@@ -312,7 +334,8 @@ class Walk:
         """Tell whether the value at hand is a leaf's whole payload, or a dict of attributes."""
         frame = self._stack[-1]
         shape = frame.group.shape
-        return shape.kind == wire.LEAF or (shape.tail > 0 and frame.at == len(frame.cells) - 1)
+        is_at_attributes = shape.tail > 0 and frame.at == len(frame.cells) - ATTRIBUTES_FROM_END
+        return shape.kind == wire.LEAF or is_at_attributes
 
     def path(self) -> list[Any]:
         """Return the path of the value at hand."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._base.limits import Limits
 from .block_map import FRAME_BYTES, check_expansion, framed, map_bytes, pack_map
-from .compression import Codec, Planes
+from .compression import Compressor, Planes
 from .framing import BLOCK_BYTES, COMPRESSED, Block, bin_header, block_count, pack_head
 from .threads import Helper, usable_cores
 from .writer import MOST_HELD_BYTES, Progress, Segment, Sink, cut
@@ -32,7 +32,7 @@ class CompressingWriter:
     def __init__(
         self, document: bytes, segments: Sequence[Segment], features: Sequence[str], limits: Limits
     ) -> None:
-        frame = Codec().compress_whole(document)
+        frame = Compressor().compress_whole(document)
         stored = min(document, bin_header(len(frame)) + frame, key=len)
         self._head, self._seed = pack_head(stored, [*features, COMPRESSED])
         self._segments, self._limits = segments, limits
@@ -67,7 +67,9 @@ class CompressingWriter:
         threads = max(1, min(usable_cores(), self._array_bytes // BLOCK_BYTES))
         with ExitStack() as stack:
             helpers = [
-                stack.enter_context(Helper(partial(self._store, Codec()), threaded=threads > 1))
+                stack.enter_context(
+                    Helper(partial(self._store, Compressor()), threaded=threads > 1)
+                )
                 for _ in range(threads)
             ]
             waiting: deque[Helper[_Work, tuple[Block, bytes]]] = deque()
@@ -94,7 +96,7 @@ class CompressingWriter:
                 yield _Work(block, views, segment.planes, is_end)
             first += len(starts)
 
-    def _store(self, codec: Codec, work: _Work) -> tuple[Block, bytes]:
+    def _store(self, codec: Compressor, work: _Work) -> tuple[Block, bytes]:
         data = work.views[0] if len(work.views) == 1 else b"".join(work.views)
         work.views.clear()  # Lets go of the array, whoever still has the list.
         pieces = codec.compress(data, work.planes)

@@ -34,7 +34,7 @@ class Planes(NamedTuple):
         return cls(width, rotation) if width in (2, 4, 8) else cls()
 
 
-class Codec:
+class Compressor:
     """Compresses and expands, on one thread at a time."""
 
     @deferring

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from .._base.errors import CorruptFileError
 from . import framing
 from .block_map import BlockMap, content_of, map_bytes
-from .compression import Codec
+from .compression import Compressor
 from .framing import Block, FileMap, block_count
 from .head import Head
 from .memory import allocate
@@ -102,7 +102,7 @@ class CompressedDecoder:
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
         """Expand neighbouring blocks into their targets. Each is checked first, in any case."""
-        first, codec = blocks[0].position, Codec()
+        first, codec = blocks[0].position, Compressor()
         data = memoryview(bytearray(blocks[-1].end - first))
         with self._source.exclusive():
             self._source.read_into(first, [data])

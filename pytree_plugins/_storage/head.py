@@ -7,7 +7,7 @@ from .._base.errors import CorruptFileError, LimitError
 from .._base.limits import Limits, past_limit
 from . import framing
 from .block_map import check_expansion
-from .compression import Codec
+from .compression import Compressor
 from .foreign import check_magic
 from .sources import Replay, Source, cut_short, with_random_access
 
@@ -64,7 +64,7 @@ def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
     frame = memoryview(stored)[framing.BIN_HEADER_BYTES :]
     if not stored.startswith(framing.bin_header(len(frame))):  # It did not shrink.
         return stored
-    codec = Codec()
+    codec = Compressor()
     _check_size(size := codec.size_of(frame), limits)
     check_expansion(size, len(stored), limits)
     try:

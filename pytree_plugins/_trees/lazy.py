@@ -14,7 +14,7 @@ from .._types.declarations import ArrayType
 from .nodes import Walker, contents_of
 
 
-class Source:
+class ArraySource:
     """Where a lazy array's elements come from.
 
     Attributes:
@@ -41,7 +41,7 @@ class Source:
         return array
 
 
-class Computed(Source):
+class Computed(ArraySource):
     """The result of a function, which is checked against the layout each time."""
 
     def __init__(
@@ -139,7 +139,7 @@ class LazyArray:
             raise TypeError(f"make must be a function, not a {class_name(type(make))}")
         if not isinstance(framework, str):
             raise TypeError('framework= takes a name, such as "torch"')
-        self._source: Source = Computed(_layout(shape, dtype), framework, make)
+        self._source: ArraySource = Computed(_layout(shape, dtype), framework, make)
         self.attributes: dict[str, Any] | None = None
 
     @property
@@ -226,19 +226,19 @@ def _layout(shape: Sequence[int], dtype: Any, like: Array | None = None) -> Arra
     return Array(name, sizes, None)
 
 
-def lazy_array(source: Source) -> LazyArray:
+def lazy_array(source: ArraySource) -> LazyArray:
     """Return the lazy array of a source."""
     lazy = object.__new__(LazyArray)
     lazy._source, lazy.attributes = source, None
     return lazy
 
 
-def source_of(lazy: LazyArray) -> Source:
+def source_of(lazy: LazyArray) -> ArraySource:
     """Return where a lazy array's elements come from."""
     return lazy._source
 
 
-def replace_source(lazy: LazyArray, source: Source) -> None:
+def replace_source(lazy: LazyArray, source: ArraySource) -> None:
     """Change a lazy array for every place that holds it."""
     lazy._source = source
 

@@ -27,6 +27,24 @@ LOADERS = {
 }
 
 
+@pytest.mark.parametrize("suffix", ["safetensors", "npz", "pt"])
+@pytest.mark.parametrize("stored_as", ["float_data", "array", "raw_data"])
+def test_the_weights_of_a_live_onnx_model_are_exported(tmp_path, stored_as, suffix):
+    import onnx_ir
+
+    model = onnx_ir.from_onnx_text(
+        '<ir_version: 10, opset_import: ["" : 20]> shift (float[2] x) => (float[2] y) '
+        "<float[2] bias = {0.25, 0.5}> { y = Add(x, bias) }"
+    )
+    if stored_as != "float_data":
+        model = pt.tree_map(lambda value: value.const_value.numpy(), model)
+    if stored_as == "raw_data":
+        model = onnx_ir.from_proto(onnx_ir.to_proto(model))
+    pt.export_tree(model, target := tmp_path / f"model.{suffix}")
+    with pt.open_tree(target) as tree:
+        assert [leaf[...].tolist() for leaf in pt.tree_leaves(tree)] == [[0.25, 0.5]]
+
+
 @pytest.mark.parametrize("suffix", LOADERS)
 def test_live_and_lazy_arrays_with_a_cast_and_progress(tmp_path, suffix):
     lazy, seen = pt.LazyArray((2,), "float64", lambda: np.ones(2)), []

@@ -84,7 +84,7 @@ class ScalarRows:
             skips_containers: Pass over containers too, and not just scalars.
         """
         run = self._table.runs[stored.number]
-        first = run.start(stored.number + 1) - run.shape.tail - stored.size
+        first = run.end(stored.number) - run.shape.tail - stored.size
         while position < stored.size:
             check_every(position + 1)
             if matches is not None and matches[position] is None:
@@ -104,7 +104,7 @@ class ScalarRows:
         if ref == NO_REF:
             return room if is_scalar(template) else -1
         run = self._table.runs[ref]
-        start, end = run.start(ref), run.start(ref + 1)
+        start, end = run.start(ref), run.end(ref)
         if end - start > room or run.shape not in self._fitting:
             return -1
         cls, codec = self._fitting[run.shape]

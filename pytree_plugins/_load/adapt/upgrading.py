@@ -1,7 +1,18 @@
 """The stage that brings outdated nodes up to date, for the stages that go by today's keys.
 
-Upgrades work on live values. So each outdated node is built, and then walked as a save would walk
-it, to get entries again. Its arrays stay where they are, as `LiveArray`s.
+Say that version 1 of a type stored the child `weight`, that version 2 calls it `kernel`, and that
+the user loads an old file with `select=("layer", "kernel")`. `select`, `rename` and the matcher all
+work on the table, which still says `weight`. But a plugin's upgrade function takes live values, and
+may compute new arrays from the old ones. So this stage goes from entries to values and back:
+
+1. It builds each outdated node, which runs the type's upgrades as any load would.
+2. It walks the built values as a save would (`describing.py`), which adds entries with today's keys
+   to a fork of the table. Their arrays are not copied: each entry holds the array as a `LiveArray`.
+3. It has every reference to an old entry lead to the new one.
+
+The later stages then see an up-to-date table, and the last stage builds the result from it, the
+upgraded nodes for a second time. A load with none of those options skips all this, and upgrades
+each node as it builds it.
 """
 
 from collections.abc import Callable

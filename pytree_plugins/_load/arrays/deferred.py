@@ -8,7 +8,7 @@ from ..._base.array import Array, BytesInFile
 from ..._base.errors import PytreeError, StructureError, UnknownTypeError, from_plugin
 from ..._base.indexing import Box, box_of
 from ..._document.layouts import AnyArray, ArrayLayout, StoredArray
-from ..._trees.lazy import LazyArray, Source, cast_layout, lazy_array
+from ..._trees.lazy import ArraySource, LazyArray, cast_layout, lazy_array
 from ..._trees.nodes import Walker
 from ..._trust.finder import Unknown
 from ..checkpoint import OpenCheckpoint
@@ -107,7 +107,7 @@ def make_array(array: Array, layout: ArrayLayout, conversion: Conversion, locate
         raise locate(from_plugin(error, "rebuild", "an array"))
 
 
-class _InFile(Source):
+class _InFile(ArraySource):
     """A stored array, as a load with some `target` would give it."""
 
     def __init__(

@@ -40,7 +40,7 @@ def test_load_assembles_and_the_command_accepts_the_directory(grid, tmp_path):
     assert_same(pt.load(grid, select=("model", "w"), like=np.zeros_like(GRID)), GRID)
     assert "int32[7, 5, 3]" in command("show", grid).stdout
     assert "intact" in command("verify", grid).stdout
-    command("convert", grid, tmp_path / "whole")
+    command("convert", grid, tmp_path / "whole", "--to", "pytree")
     assert_same(pt.load(tmp_path / "whole"), pt.load(grid))
     assert command("diff", grid, tmp_path / "whole").stdout == ""
     command("convert", grid, tmp_path / "whole.npz")
@@ -159,7 +159,7 @@ def test_an_index_that_names_a_wrong_key_does_not_replace_a_checkpoint(tmp_path)
 
 def test_an_index_does_not_pass_for_its_checkpoint(grid, tmp_path):
     pt.verify(index := grid / "index.pytree")
-    with pytest.raises(pt.FormatError, match="convert its directory"):
+    with pytest.raises(pt.FormatError, match="give its directory"):
         pt.convert(index, tmp_path / "copy.pytree")
     assert command("diff", index, index).stdout == ""
     with index.open("rb") as file, pytest.raises(pt.StructureError, match="verify its directory"):

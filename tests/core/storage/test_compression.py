@@ -18,7 +18,7 @@ import forge
 import pytree_plugins as pt
 from corpus import TREES, Point
 from pytree_plugins._cli.main import main
-from pytree_plugins._storage.compression import Codec
+from pytree_plugins._storage.compression import Compressor
 from support import BLOCK, Counting, Stream, assert_same, flipped, run_python
 
 RANDOM = np.random.default_rng(0)
@@ -123,9 +123,9 @@ def test_every_call_that_saves(tmp_path):
 
 
 def test_a_background_save_compresses_after_its_pause(path, monkeypatch):
-    threads, compress = set(), Codec.compress
+    threads, compress = set(), Compressor.compress
     monkeypatch.setattr(
-        Codec, "compress", lambda *a: threads.add(threading.get_ident()) or compress(*a)
+        Compressor, "compress", lambda *a: threads.add(threading.get_ident()) or compress(*a)
     )
     pt.save_async(SMALL, path, compress=True).result()
     assert threads and threading.get_ident() not in threads
@@ -140,7 +140,7 @@ def test_show_gives_both_sizes(path, capsys):
 
 def test_each_flipped_bit_and_each_cut_is_noticed_before_anything_is_expanded(monkeypatch):
     data = packed(SMALL)
-    monkeypatch.setattr(Codec, "expand", lambda *_: pytest.fail("damaged bytes were expanded"))
+    monkeypatch.setattr(Compressor, "expand", lambda *_: pytest.fail("damaged bytes were expanded"))
     flips = (flipped(data, n, n % 8) for n in range(len(data)))
     for damaged in (*flips, *(data[:n] for n in range(1, len(data))), data + b"\0", data + data):
         with pytest.raises(pt.CorruptFileError):

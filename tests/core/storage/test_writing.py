@@ -133,7 +133,7 @@ def test_umask_mode_and_symlinks(tmp_path, path):
 ONLY_POSIX_NAMES = [pytest.param(name, marks=pytest.mark.posix) for name in ("a::b [1]*", "\udc80")]
 
 
-@pytest.mark.parametrize("name", ["a/b/no-suffix", "x.npz", "é" * 127, *ONLY_POSIX_NAMES])
+@pytest.mark.parametrize("name", ["a/b/no-suffix", "x.pt", "é" * 127, *ONLY_POSIX_NAMES])
 def test_any_name_under_the_home_directory(tmp_path, monkeypatch, name):
     monkeypatch.setenv("USERPROFILE" if sys.platform == "win32" else "HOME", str(tmp_path))
     pt.save(1, f"~/{name}")
