@@ -30,7 +30,9 @@ def _line_for(module: str) -> str:
 
 
 def record_sources(modules: list[str]) -> str:
-    """Note the sources that the binaries depend on, by their paths in the package without `.py`.
+    """Write the checksums of the source modules from which the binaries were compiled.
+
+    Each module is given by its path in the package, without `.py`.
 
     Returns:
         The path of the new file.
@@ -41,7 +43,7 @@ def record_sources(modules: list[str]) -> str:
 
 
 def _choose() -> tuple[str | None, bool]:
-    """Settle which form is imported. Return why it is uncompiled, and whether to warn of that."""
+    """Choose the compiled or the source form. Return why it is uncompiled, and whether to warn."""
     is_pure_wanted = os.environ.get("PYTREE_PLUGINS_PURE") == "1"
     try:
         with open(_CHECKSUMS) as record:
@@ -50,7 +52,8 @@ def _choose() -> tuple[str | None, bool]:
         reason = _why_nothing_is_compiled()
         return reason, not is_pure_wanted and reason != ASKED_FOR_PURE
     modules = [line.split()[0] for line in lines]
-    # An application that PyInstaller has frozen has no source, to edit or to import instead.
+    # Use the binaries if they are current. A PyInstaller application has no source, so it always
+    # uses them.
     if getattr(sys, "frozen", False) or (not is_pure_wanted and _are_current(modules, lines)):
         return None, False
     for folder in {os.path.join(_PACKAGE, *module.split("/")[:-1]) for module in modules}:
@@ -61,7 +64,8 @@ def _choose() -> tuple[str | None, bool]:
 
 
 def _why_nothing_is_compiled() -> str:
-    import pkgutil  # Slow to import, and a compiled install never needs it.
+    # Imported late, because it is slow to import and a compiled install never needs it.
+    import pkgutil
 
     try:
         cause = (pkgutil.get_data("pytree_plugins", NOTE_NAME) or b"").decode()
@@ -83,4 +87,4 @@ def _are_current(modules: list[str], lines: list[str]) -> bool:
 # The build runs this file outside the package, and has no form to choose.
 _reason, IS_SLOW_UNASKED = _choose() if __package__ else (None, False)
 FORM = "compiled" if _reason is None else f"not compiled: {_reason}"
-"""`"compiled"`, or why not, with the cure."""
+"""The text `"compiled"`, or else the reason why the core is not compiled, with the cure."""

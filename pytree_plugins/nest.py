@@ -46,7 +46,10 @@ def is_sequence(seq: Any, *, registry: Registry | None = None) -> bool:
 
 
 def flatten(nest: Any, *, registry: Registry | None = None) -> list[Any]:
-    """Return the leaves, those of a mapping in the order of its sorted keys."""
+    """Return a nested structure's leaves.
+
+    A mapping's leaves come in the order of its sorted keys.
+    """
     leaves, spec = tree_flatten(nest, registry=registry)
     return [leaves[position] for position in _sorted_leaves(spec)]
 
@@ -54,12 +57,13 @@ def flatten(nest: Any, *, registry: Registry | None = None) -> list[Any]:
 def pack_sequence_as(
     structure: Any, flat_sequence: Iterable[Any], *, registry: Registry | None = None
 ) -> Any:
-    """Undo `flatten`: return a copy of `structure`, in its key order, with the given leaves."""
+    """Return a copy of `structure` whose leaves are `flat_sequence`, in `flatten`'s order."""
     if not is_sequence(flat_sequence, registry=registry):
         raise _NestTypeError(f"flat_sequence must be a sequence, not {brief(flat_sequence)}")
     flat = list(flat_sequence.values() if isinstance(flat_sequence, Mapping) else flat_sequence)
     spec = tree_structure(structure, registry=registry)
-    if len(flat) == spec.num_leaves:  # Or else unflattening says so.
+    # With a wrong number of leaves, skip the reordering and let `tree_unflatten` raise the error.
+    if len(flat) == spec.num_leaves:
         placed = dict(zip(_sorted_leaves(spec), flat, strict=True))
         flat = [placed[position] for position in range(len(flat))]
     return tree_unflatten(flat, spec)
@@ -79,7 +83,7 @@ def map_structure(
 
 
 def copy_mutable_vars(structure: Any, *, registry: Registry | None = None) -> Any:
-    """Return new containers that hold the same leaves."""
+    """Return a copy of a nested structure, with new containers that hold the same leaves."""
     return tree_map(lambda leaf: leaf, structure, registry=registry)
 
 
@@ -105,7 +109,8 @@ def assert_same_structure(
     too. Nothing is compared at or below a value of which `skip_if` is true.
     """
     walker = TreeWalker(registry)
-    tree_structure(nest1, is_leaf=skip_if, registry=registry)  # Refuses a cycle.
+    # Called only to raise if the first structure has a cycle.
+    tree_structure(nest1, is_leaf=skip_if, registry=registry)
     path: list[Key] = []
 
     def compare(a: Any, b: Any) -> Recursion[None]:
@@ -151,7 +156,7 @@ def _child_order(node: Node) -> Sequence[int]:
 
 
 def _sorted_leaves(spec: TreeSpec) -> list[int]:
-    """Return the positions of a spec's leaves, in the order of sorted keys."""
+    """Return the positions of a `TreeSpec`'s leaves when every mapping is ordered by key."""
     remaining = spec.num_leaves
     subtrees: list[list[int]] = []
     for node in reversed(nodes_of(spec)):

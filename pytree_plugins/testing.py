@@ -35,7 +35,7 @@ from ._types.registry import Registry, broken_plugins_note, catalog_of
 __all__ = ["check_plugin"]
 
 _DEFAULT_GETSTATE = vars(object)["__getstate__"]
-_BATCH_SIZE = 100  # A save asks for a batch from 64 values on.
+_BATCH_SIZE = 100  # A save calls batch functions such as `encode_many` only for 64 values or more.
 _MOST_VALUES_BATCHED = 8
 
 _FIND_IN_A_NEW_PROCESS = """
@@ -143,7 +143,8 @@ class _Checker:
     ) -> None:
         self._declarations, self._registry, self._same = declarations, registry, same
         self.walker = Walker(registry)
-        self._values: dict[object, list[Any]] = {}  # For each declaration or family, its values.
+        # The example values that were seen for each declaration or family.
+        self._values: dict[object, list[Any]] = {}
 
     def is_declared(self, cls: type) -> bool:
         if any(isinstance(d, ClassDeclaration) and d.cls is cls for d in self._declarations):
@@ -161,7 +162,9 @@ class _Checker:
         with _faults(f"{name} does not unflatten"):
             self._compare(f"{name}, unflattened,", example, tree_unflatten(leaves, spec))
         with _faults(f"{name} cannot be saved"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About classes that `like=` supplies below.
+            # Ignore warnings about classes that a load cannot find, since `types=` supplies them
+            # below.
+            warnings.simplefilter("ignore")
             data = dumps(example, registry=self._registry)
             again = dumps(example, omit=self._note_value, registry=self._registry)
         if data != again:
@@ -169,12 +172,14 @@ class _Checker:
         with _faults(f"{name} cannot be loaded"):
             types = list(classes_in(example, self.walker))
             copy = loads(data, types=types, unknown="keep", registry=self._registry)
-            if tree_diff(example, copy, registry=self._registry):  # Perhaps its code is missing.
+            # The copy may differ only because code was omitted, so load again with the example as
+            # the template.
+            if tree_diff(example, copy, registry=self._registry):
                 copy = loads(data, like=example, registry=self._registry)
             self._compare(f"{name}, saved and loaded,", example, copy)
 
     def _note_value(self, value: Any) -> bool:
-        """Serve as an `omit=` that leaves nothing out, to see each value that a save meets."""
+        """Record each value that a save meets. This is passed as `omit=`, and omits nothing."""
         if isinstance(claim := self.walker.claim(type(value)), Registration):
             self._values.setdefault(claim.family or claim.declaration, []).append(value)
         return False
@@ -196,12 +201,14 @@ class _Checker:
                 name = f"a list of many values like {brief(originals[0])}"
                 with _faults(f"{name} cannot be saved and loaded"):
                     repeated = list(islice(cycle(originals), _BATCH_SIZE))
-                    # Each is copied by itself, as a save takes one object for one value.
+                    # Copy each value separately, because a save would store repeats of one object
+                    # only once.
                     copies = self._copy(list(map(self._copy, repeated)))
                     self._compare(f"{name}, saved and loaded,", repeated, copies)
 
     def _copy(self, value: Any) -> Any:
-        with warnings.catch_warnings(action="ignore"):  # About classes that `types=` supplies.
+        # Ignore warnings about classes that a load cannot find, since `types=` supplies them.
+        with warnings.catch_warnings(action="ignore"):
             data = dumps(value, registry=self._registry)
         return loads(data, types=list(classes_in(value, self.walker)), registry=self._registry)
 
@@ -237,7 +244,7 @@ class _Checker:
             raise AssertionError(f"{name} does not come back exactly: {fault}")
 
     def _state_difference(self, example: Any, copy: Any) -> str | None:
-        """Look past the plugin's own flatten function, which cannot see what it forgets."""
+        """Compare a value and its copy by their real attributes, to find what a plugin forgot."""
         seen: set[tuple[int, int]] = set()
         pending = [("", example, copy)]
         for path, a, b in pending:
@@ -274,7 +281,7 @@ def _has_batches(declaration: object) -> bool:
 
 
 def _built_in_state(value: Any) -> dict[str, Any]:
-    """Return what a value holds outside its attributes, by its base class or its copy protocol."""
+    """Return an object's state beyond its attributes: a base's items, or its pickled state."""
     cls: type = type(value)
     state: dict[str, Any] = {}
     containers: list[Any] = [dict, list, tuple, set, frozenset]
@@ -288,7 +295,7 @@ def _built_in_state(value: Any) -> dict[str, Any]:
         return state
     _, arguments, own_state, items, pairs = reduction
     found = [*arguments, own_state if has_setstate(cls) else None, *items, *pairs]
-    # What compares by identity would differ between any two copies.
+    # Leave out parts that compare by identity, which would differ between any two copies.
     return state | {"<contents>": [part for part in found if _is_comparable(part)]}
 
 

@@ -12,7 +12,7 @@ _GRACE_SECONDS = 5.0
 
 
 class SaveFuture(Future[None]):
-    """Stays among the `unseen_failures` from its failure until someone asks for its error.
+    """A future that is listed in `unseen_failures` until someone asks for its error.
 
     The next save may be hours away, so an error that nobody asks for at once is also logged.
     """
@@ -21,29 +21,39 @@ class SaveFuture(Future[None]):
         super().__init__()
         self.target, self._name = target, name
         self._error: BaseException | None = None
-        self._unlogged: list[str] = []  # A list, as `pop` lets only one thread have the text.
+        # Holds the error's text until it is logged. `list.pop` is atomic, so only one thread can
+        # take the text and log it.
+        self._unlogged: list[str] = []
         self.set_running_or_notify_cancel()
 
     def note_failure(self, error: BaseException, handled_before: BaseException | None) -> None:
-        """Record an error, for `settle`. `handled_before` is the caller's own, if it had one."""
+        """Record the save's error, which `settle` will later set on the future.
+
+        `handled_before` is the exception that the caller was handling when it started the save, if
+        any. That exception belongs to the caller, so its traceback is left alone.
+        """
         self._unlogged.append("".join(traceback.format_exception(error)))
         _swap_frames_for_text(error, handled_before)
         self._error = error
         unseen_failures.append(self)
         timer = threading.Timer(_GRACE_SECONDS, self.log)
         timer.daemon = True
-        with suppress(RuntimeError):  # The interpreter is exiting, and the failure is logged then.
+        # No timer can start while the interpreter exits. The exit hook logs the failure instead.
+        with suppress(RuntimeError):
             timer.start()
 
     def settle(self) -> None:
-        """End the future, and run its callbacks."""
+        """Set the future's result or its error, which runs its callbacks."""
         if self._error is None:
             self.set_result(None)
         else:
             self.set_exception(self._error)
 
     def claim(self) -> BaseException | None:
-        """Return the error, unless someone has asked for it before. It is not logged after this."""
+        """Return the save's error, or `None` if someone has already been given that error.
+
+        An error that has been claimed is not logged.
+        """
         try:
             unseen_failures.remove(self)
         except ValueError:
@@ -52,7 +62,7 @@ class SaveFuture(Future[None]):
         return self._error
 
     def log(self) -> None:
-        """Log the error, unless it has been logged or claimed."""
+        """Log the save's error, unless it has already been logged or given to someone."""
         with suppress(IndexError):
             logging.getLogger("pytree_plugins").error(
                 "the background save to %s failed, and nobody asked for its result:\n%s",
@@ -73,7 +83,11 @@ class SaveFuture(Future[None]):
 
 
 def _swap_frames_for_text(error: BaseException, stop: BaseException | None) -> None:
-    """Drop the tracebacks of an error and its causes, as their frames hold the snapshot."""
+    """Replace the tracebacks of an error and of its causes with notes that hold their text.
+
+    A traceback's frames would keep the save's snapshot of the arrays in memory. The search for
+    causes ends at `stop`.
+    """
     chain = [error]
     for link in chain:
         if link.__traceback__ is not None:

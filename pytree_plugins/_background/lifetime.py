@@ -1,4 +1,7 @@
-"""Start a background save's thread; have the interpreter wait for it, and fail if it has failed.
+"""Start the thread of a background save, and handle the interpreter's exit.
+
+At exit the interpreter waits for unfinished saves, and its exit status is nonzero if a save has
+failed unnoticed.
 
 This holds every use of the private parts of `threading`.
 """
@@ -16,19 +19,20 @@ _exiting = False
 
 
 def start(save: Callable[[], None]) -> None:
-    """Run a save on a new thread; or on this one, if nothing would wait for that."""
+    """Run a save on a new thread, or on the calling thread if the interpreter is exiting."""
 
     def launch() -> None:
         try:
             threading.Thread(target=save, name="pytree-plugins-save", daemon=False).start()
-        except RuntimeError:  # No thread is to be had.
+        except RuntimeError:  # The system cannot start another thread, so save on this one.
             save()
 
     if _exiting:
         save()
         return _fail_exit_if_unseen()
     try:
-        # Ctrl-C within `Thread.start` can leave the thread stuck for good. This call is one step.
+        # A Ctrl-C inside `Thread.start` can leave the new thread stuck forever. So `launch` starts
+        # it from a low-level thread, which takes one uninterruptible call to create.
         _thread.start_new_thread(launch, ())
     except RuntimeError:
         save()
@@ -46,7 +50,8 @@ def _fail_exit_if_unseen() -> None:
         return
     for future in unseen_failures[:]:
         future.log()
-    if _is_forked_worker():  # It ends with `os._exit` next, so there is no cleanup to cut short.
+    # A forked worker is about to call `os._exit` anyway, so exiting here skips no cleanup.
+    if _is_forked_worker():
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()
         os._exit(1)
@@ -60,7 +65,7 @@ def _is_forked_worker() -> bool:
 
 
 class _FailingAtExit:
-    """Stands for `sys.stderr`, to make the exit status 120.
+    """Wraps `sys.stderr`, so that the process exits with status 120 after a failed save.
 
     An exit handler cannot set the status, and `os._exit` would skip the program's other handlers
     and leave its files unflushed. But as `sys.exit` documents, a failure of the interpreter's last
@@ -80,10 +85,11 @@ class _FailingAtExit:
 
 
 try:
-    # Object stores need executors, which shut down before the interpreter joins its threads and
-    # before `atexit`. These hooks run in reverse, so theirs has to be registered first.
+    # Saves to object stores need thread pools, which shut down before the interpreter joins its
+    # threads and before `atexit` runs. Exit hooks run in reverse order, so import the pools' module
+    # first: our hook then waits for the saves while the pools still work.
     import concurrent.futures.thread  # noqa: F401
 
     threading._register_atexit(_finish_saves)  # type: ignore[attr-defined]
-except RuntimeError:  # Too late.
+except RuntimeError:  # The interpreter is already exiting, and accepts no more exit hooks.
     _exiting = True

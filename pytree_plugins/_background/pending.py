@@ -22,10 +22,10 @@ class Failure(Protocol):
     target: object
 
     def claim(self) -> BaseException | None:
-        """Return the error, unless someone has been given it before."""
+        """Return the save's error, or `None` if someone has already been given that error."""
 
     def log(self) -> None:
-        """Log the error, unless it has been logged or claimed."""
+        """Log the save's error, unless it has already been logged or given to someone."""
 
 
 class PendingSave:
@@ -45,14 +45,15 @@ class PendingSave:
         self.work: list[Callable[[], object] | None] = [None]
 
     def wait_for_memory(self) -> None:
-        """Join the saves that hold a snapshot, and wait until few enough are ahead of this one."""
+        """Wait until fewer than `MOST_PENDING` earlier saves hold a snapshot in memory."""
         _holding_memory.append(self)
-        # A signal handler cannot wait for the snapshot that it has interrupted.
+        # Saves on this same thread are not counted: a signal handler that waited for the save that
+        # it has interrupted would hang.
         ahead = {save for save in self._ahead_in(_holding_memory) if save.thread != self.thread}
         _wait_until(lambda: len(ahead.intersection(_holding_memory[:])) < MOST_PENDING)
 
     def join_writers(self) -> None:
-        """Note that the snapshot is done, which fixes this save's turn to write."""
+        """Queue this save for writing, now that its snapshot has been taken."""
         self.thread = None
         _writing.append(self)
 
@@ -74,8 +75,10 @@ class PendingSave:
         return saves[: saves.index(self)]
 
 
-_holding_memory: list[PendingSave] = []  # In the order of their calls.
-_writing: list[PendingSave] = []  # The saves whose snapshots are done, in the order of those.
+# Saves that hold a snapshot or are about to take one, in the order in which they were called.
+_holding_memory: list[PendingSave] = []
+# Saves whose snapshots are complete, in the order in which the snapshots were completed.
+_writing: list[PendingSave] = []
 _waiters: set[SimpleQueue[None]] = set()
 unseen_failures: list[Failure] = []
 """The failed saves whose errors nobody has been given."""
@@ -90,7 +93,7 @@ def wait_for_target(target: object) -> None:
 
 
 def wait_for_all() -> None:
-    """Wait for the saves to every target."""
+    """Wait for all background saves that have taken their snapshots, whatever their target."""
     _wait_for(set(_writing[:]))
 
 
@@ -109,6 +112,7 @@ def _wait_until(condition: Callable[[], bool]) -> None:
         _waiters.discard(waiter)
 
 
-if sys.platform != "win32":  # A child has none of its parent's writers, nor their failures.
+# A forked child has none of its parent's writer threads, so it forgets their saves and failures.
+if sys.platform != "win32":
     for inherited in (_holding_memory, _writing, unseen_failures):
         os.register_at_fork(after_in_child=inherited.clear)

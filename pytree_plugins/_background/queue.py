@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 class SaveQueue:
     """Runs saves in the background, one after another, and lets no failure pass unseen.
 
-    `save_async` is built on it, and so can a plugin's own background save be. A failure that nobody
-    takes from its future, or from `raise_failure`, is logged and makes the exit status nonzero.
+    `save_async` uses this class, and a plugin can build its own background save on it too. A
+    failure that nobody takes from its future, or from `raise_failure`, is logged and makes the exit
+    status nonzero.
 
     Args:
         target: What the saves write to. Queues with equal targets are one queue.
@@ -27,10 +28,11 @@ class SaveQueue:
 
     @interruptible
     def submit(self, name: str, snapshot: Callable[[], Callable[[], object]]) -> "Future[None]":
-        """Call `snapshot` now, and call the function that it returns in the background.
+        """Call `snapshot` now, then run the function that it returns on a background thread.
 
-        While two snapshots are pending in the process, this waits first. An error of `snapshot` is
-        raised here. `name` says what is being saved, for the log.
+        If two snapshots in this process are still waiting to be written, `submit` first waits for
+        one of them. An error of `snapshot` is raised here. `name` says what is being saved, for the
+        log.
         """
         pending = PendingSave(self._target)
         try:
@@ -44,7 +46,7 @@ class SaveQueue:
             raise
 
     def finish(self) -> None:
-        """Wait for the saves that have been submitted, then `raise_failure`."""
+        """Wait for the submitted saves, then raise any error of theirs that nobody has seen."""
         self.wait()
         self.raise_failure()
 
@@ -53,7 +55,7 @@ class SaveQueue:
         wait_for_target(self._target)
 
     def raise_failure(self) -> None:
-        """Raise the error of a finished save, unless someone has been given it before."""
+        """Raise the error of a failed save to this target, unless someone has already seen it."""
         own = (future for future in unseen_failures[:] if future.target == self._target)
         errors = [error for future in own if (error := future.claim()) is not None]
         for later in errors[1:]:
@@ -82,7 +84,7 @@ def _start(pending: PendingSave, name: str) -> "Future[None]":
         except BaseException as error:
             future.note_failure(error, handled_before)
         finally:
-            del work  # Frees the snapshot before another may be taken.
+            del work  # Free this save's snapshot before the next save is allowed to take its own.
             pending.leave()
         future.settle()
 

@@ -1,4 +1,4 @@
-"""What a plugin's function may ask about the walk that has called it."""
+"""Let a plugin's flatten or encode function see the containers above the current value."""
 
 from collections.abc import Container
 from contextvars import ContextVar
@@ -8,10 +8,11 @@ OPEN_IDS: ContextVar[Container[int]] = ContextVar("open_ids", default=())
 
 
 def is_ancestor(value: object) -> bool:
-    """Tell, within a flatten or an encode function, whether the path there leads through `value`.
+    """Tell whether `value` contains the value that a plugin is now flattening or encoding.
 
-    A part that refers to its parent can so store that link only if the parent is stored anyway.
-    The answer is yes only in a save or a `tree_diff`, which can follow such a link.
+    Call this from a flatten or an encode function. An object that refers to its parent can then
+    store that reference only when the parent is being saved anyway. The result is true only during
+    a save or a `tree_diff`, because only those can follow such a cycle.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -22,7 +23,7 @@ def is_ancestor(value: object) -> bool:
 
 
 def ancestors() -> list[object]:
-    """List, within a flatten or an encode function, the values that a save has gone through.
+    """List the containers above the value that a plugin is now flattening or encoding.
 
     The root comes first. Outside a save the list is empty.
 

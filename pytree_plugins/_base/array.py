@@ -28,7 +28,10 @@ _PIECE_BYTES = 8 << 20
 
 
 class BytesInFile(NamedTuple):
-    """The `data` of an array that is still in a file. `read(start, end)` gives new memory."""
+    """The `data` of an array that is still in a file.
+
+    `read(start, end)` reads that range of bytes into new memory.
+    """
 
     read: Callable[[int, int], memoryview]
 
@@ -114,7 +117,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
-        """The size of the elements alone."""
+        """The size in bytes of the array's elements, without any gaps between them."""
         return prod(self.shape) * self.itemsize
 
     def bounds(self) -> tuple[int, int]:
@@ -135,9 +138,9 @@ class Array:
         return _exactly(_as_bytes(data() if callable(data) else data)[start:end], end - start)
 
     def contiguous(self) -> memoryview:
-        """Return the elements in row-major order, copying them only if they are not.
+        """Return the array's elements in row-major order, copying them only if necessary.
 
-        Any padding within them is zeros.
+        Any padding bytes within the elements are zeros in the result.
         """
         if self.fields is not None:
             memory = memoryview(bytearray(self.nbytes))
@@ -154,12 +157,16 @@ class Array:
         return target.memory
 
     def copy_to(self, target: tuple[memoryview, int, Sequence[int]]) -> None:
-        """Copy the elements, and no other bytes, to a `(memory, offset, strides)`."""
+        """Copy the array's elements into `target`, which is `(memory, offset, strides)`.
+
+        The bytes of `target` that belong to no element are left unchanged.
+        """
         memory, to, to_strides = target
         start = self.offset - self.bounds()[0]
         shape, to_steps, steps = list(self.shape), list(to_strides), []
         for axis, step in enumerate(self.strides or c_strides(self.shape, self.itemsize)):
-            if not to_steps[axis] and shape[axis]:  # The target is broadcast too.
+            # The target has a stride of 0 along this axis, so copying one element is enough.
+            if not to_steps[axis] and shape[axis]:
                 shape[axis] = 1
             if to_steps[axis] < 0:  # `copy_elements` writes forwards, so start at the far end.
                 to, start = (
@@ -201,7 +208,10 @@ class ArraySpec:
 
 
 def pieces_of(array: Array, skipped: int = 0) -> Iterator[memoryview]:
-    """Yield an array's `span()` from some byte on; a few megabytes at a time if it is in a file."""
+    """Yield the bytes of `array.span()`, leaving out the first `skipped` bytes.
+
+    An array that is still in a file is read a few megabytes at a time.
+    """
     if type(array.data) is not BytesInFile:
         yield array.span()[skipped:]
         return
@@ -211,7 +221,7 @@ def pieces_of(array: Array, skipped: int = 0) -> Iterator[memoryview]:
 
 
 def in_memory(array: Array) -> Array:
-    """Return an array whose `data` is a memoryview, as that of a loaded one is."""
+    """Fetch an array's bytes, and return an `Array` whose `data` is a `memoryview` of them."""
     offset = array.offset - array.bounds()[0]
     rest = array.itemsize, array.device, array.info
     return Array(array.dtype, array.shape, array.span(), array.strides, offset, *rest)

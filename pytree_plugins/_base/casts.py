@@ -8,7 +8,11 @@ _PART_OF_COMPLEX = {"complex32": "float16", "complex64": "float32", "complex128"
 
 
 def can_cast(source: str, target: str) -> bool:
-    """Allow float to float and complex to complex, which may round, and whatever loses nothing."""
+    """Tell whether `cast=True` may convert the dtype `source` into the dtype `target`.
+
+    Float to float and complex to complex are allowed even if they round. Any other cast must be
+    lossless.
+    """
     if source not in ITEMSIZES or target not in ITEMSIZES:
         return False
     if _is_float(source) and _is_float(target):

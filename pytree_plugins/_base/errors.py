@@ -17,7 +17,7 @@ class PytreeError(Exception):
     path: tuple[Any, ...] | None = None
 
     def at(self, path: Iterable[Any]) -> Self:
-        """Put `path` in front of the error's place, and return the error."""
+        """Put `path` in front of the error's own path in the tree, and return the error."""
         self.path = (*path, *(self.path or ()))
         return self
 
@@ -31,7 +31,7 @@ class UnsupportedTypeError(PytreeError, TypeError):
 
 
 class UnknownTypeError(PytreeError, LookupError, ValueError):
-    """A file holds a type that nothing here can build."""
+    """A file holds a type for which no installed plugin, class or trusted name is available."""
 
 
 class StructureError(PytreeError, ValueError):
@@ -55,15 +55,15 @@ class PluginError(PytreeError, RuntimeError):
 
 
 class StepExistsError(PytreeError, FileExistsError):
-    """A save into a run's directory would go at or below the steps of another run."""
+    """A save would overwrite a run's step, or go below steps that another training run saved."""
 
 
 class ForeignFileError(FormatError):
-    """A file that does not even start like ours, as opposed to one that is too new."""
+    """A file does not start with this format's magic bytes, as opposed to being too new."""
 
 
 class EmptyFileError(ForeignFileError, CorruptFileError):
-    """A file with no bytes at all: one that was cut short, of whatever format."""
+    """A file has no bytes at all, so it counts both as cut short and as of an unknown format."""
 
 
 class MissingFileError(CorruptFileError):
@@ -75,13 +75,13 @@ class CheckpointGoneError(PytreeError, FileNotFoundError):
 
 
 class UnexpectedPayloadError(CorruptFileError):
-    """What `expect` raises."""
+    """A payload or a context failed a plugin's check with `expect`."""
 
     problem = ""
 
 
 class NeedsCopyProtocolError(UnsupportedTypeError):
-    """A class cannot be a record, though trust would store it."""
+    """A class cannot be saved field by field, but could be saved as a trusted object."""
 
 
 class BrokenAtSaveError(UnsupportedTypeError, PluginError):
@@ -92,24 +92,27 @@ class BrokenAtLoadError(UnknownTypeError, PluginError):
     """An unknown type that a broken plugin may have been meant to declare."""
 
 
-_OUT_OF_MEMORY_NAMES = ("MemoryError", "OutOfMemoryError")  # Python's, and torch's.
+# The names of Python's and of torch's out-of-memory errors.
+_OUT_OF_MEMORY_NAMES = ("MemoryError", "OutOfMemoryError")
 
 
 def _plugin_error(also: type | None, *arguments: object) -> PluginError:
-    """Return a `PluginError`, which is `also` of another class if one is given."""
+    """Return a `PluginError`. If `also` is a class, the error is an instance of that class too."""
     return (PluginError if also is None else _plugin_error_class(also))(*arguments)
 
 
 @cache
 def _plugin_error_class(also: type) -> type[PluginError]:
-    def reduce(error: PluginError) -> tuple[Any, ...]:  # Ranks send each other their errors.
+    # Makes the error picklable, because the ranks of a distributed save send each other their
+    # errors.
+    def reduce(error: PluginError) -> tuple[Any, ...]:
         return _plugin_error, (also, *error.args), vars(error)
 
     return type(also.__name__, (PluginError, also), {"__reduce__": reduce})
 
 
 def from_plugin(error: Exception, action: str, type_name: str) -> PytreeError:
-    """Return what to raise for an exception out of a plugin's function."""
+    """Wrap an exception from a plugin's function in a `PluginError`, unless it is already ours."""
     if isinstance(error, PytreeError):
         return error
     # A program may catch its framework's out-of-memory error, to try again with less.
@@ -120,7 +123,11 @@ def from_plugin(error: Exception, action: str, type_name: str) -> PytreeError:
 
 
 def from_encoder(error: Exception, action: str, type_name: str) -> PytreeError:
-    """Do the same for a function that takes a value apart, where no file can be at fault."""
+    """Return the error to raise when a plugin's flatten or encode function fails.
+
+    No file is involved at that point, so a failed `expect` means that the value cannot be saved,
+    and not that a file is corrupt.
+    """
     if isinstance(error, UnexpectedPayloadError):
         return UnsupportedTypeError(
             f"cannot save this {type_name}, as a load would refuse it: {error.problem}"

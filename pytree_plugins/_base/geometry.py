@@ -27,7 +27,7 @@ def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple
 
 
 def has_gaps(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> bool:
-    """Tell whether an array's extent may hold bytes that belong to none of its elements."""
+    """Tell whether unused bytes may lie between an array's elements, as in `x[::2]`."""
     covered = itemsize
     for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
         if size > 1 and stride > covered:
@@ -51,7 +51,7 @@ class _Axis(NamedTuple):
 
 
 def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsize: int) -> None:
-    """Copy a box of elements, in as few slice assignments as the strides allow."""
+    """Copy array elements from `source` to `target`, in as few slice assignments as possible."""
     if 0 in shape or not itemsize:
         return
     axes = [axis for axis in map(_Axis, shape, target.strides, source.strides) if axis.size > 1]
@@ -59,11 +59,13 @@ def copy_elements(target: Strided, source: Strided, shape: Sequence[int], itemsi
     while axes and axes[-1].to_step == axes[-1].from_step == run:
         run *= axes.pop().size
     steps = [step for axis in axes for step in axis[1:]]
-    if (unit := gcd(8, run, *steps)) > 1:  # Move words, and not bytes.
+    # Where the strides allow it, copy words of up to 8 bytes instead of single bytes.
+    if (unit := gcd(8, run, *steps)) > 1:
         target, source = _in_words(target, unit), _in_words(source, unit)
         axes = [_Axis(size, to // unit, start // unit) for size, to, start in axes]
     axes.append(_Axis(run // unit, 1, 1))
-    # A strided assignment moves single items, which only pays where runs are very short.
+    # Choose the axis that each slice assignment copies. A strided slice moves one item at a time,
+    # so the longest axis is best only when the contiguous runs are very short.
     inner = max((axis for axis in axes if axis.from_step), key=lambda axis: axis.size)
     if run >= 32:
         inner = axes[-1]

@@ -11,13 +11,14 @@ _LARGE_FROM: Final = 32
 
 
 class HashedKeys:
-    """The large tuples that one save or load has used as keys."""
+    """Remembers the hashes of the large tuples that one save or load has used as dict keys."""
 
     def __init__(self) -> None:
-        self._holders: dict[int, dict[Any, None]] = {}  # By the id of the one key that each holds.
+        # Maps a key's id to a dict that holds only that key, and so stores its hash.
+        self._holders: dict[int, dict[Any, None]] = {}
 
     def put(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:
-        """Do as `mapping[key] = value`."""
+        """Set `mapping[key] = value`, reusing the stored hash if the key is a large tuple."""
         if type(key) is not tuple or len(key) < _LARGE_FROM:
             mapping[key] = value
             return
@@ -26,7 +27,7 @@ class HashedKeys:
         mapping.update(dict.fromkeys(self._holders[id(key)], value))
 
     def count_distinct(self, keys: list[Any]) -> int:
-        """Do as `len(set(keys))`."""
+        """Return `len(set(keys))`, reusing the stored hashes of large tuples."""
         distinct: dict[Any, Any] = {}
         for key in keys:
             self.put(distinct, key, None)

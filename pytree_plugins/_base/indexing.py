@@ -1,4 +1,4 @@
-"""Basic indexing, as NumPy has it: from integers, slices, `...` and `None` to a box."""
+"""NumPy's basic indexing: turn integers, slices, `...` and `None` into one range for each axis."""
 
 import operator
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ Box: TypeAlias = Sequence[range]
 
 
 def box_of(index: Any, whole: tuple[int, ...]) -> tuple[Box, tuple[int, ...]]:
-    """Return the box that an index picks from an array of some shape, and the result's shape."""
+    """Apply an index to an array of shape `whole`: return each axis's range, and the new shape."""
     box: list[range] = []
     shape: list[int] = []
     for item in _expanded(index if type(index) is tuple else (index,), whole):
@@ -27,7 +27,7 @@ def box_of(index: Any, whole: tuple[int, ...]) -> tuple[Box, tuple[int, ...]]:
 
 
 def _expanded(items: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
-    """Return an index with an item for every axis."""
+    """Replace the `...` in an index, or pad its end, with one full slice for each missing axis."""
     ellipses = [position for position, item in enumerate(items) if item is ...]
     given = sum(item is not None and item is not ... for item in items)
     if len(ellipses) > 1 or given > len(shape):

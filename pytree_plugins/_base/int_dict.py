@@ -1,4 +1,4 @@
-"""What stands for `IntMap` where that is not compiled, and a `dict` is far quicker."""
+"""The replacement for `IntMap` when the core is not compiled, where a `dict` is far quicker."""
 
 
 class IntDict(dict[int, int]):

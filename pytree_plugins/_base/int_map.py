@@ -19,7 +19,7 @@ _QUADRUPLED_BELOW: Final = 1 << 16
 
 
 class IntMap:
-    """Its keys are not negative, and it never loses one.
+    """Maps non-negative integers to integers. Keys cannot be removed.
 
     Attributes:
         size: How many keys it has.
@@ -27,7 +27,8 @@ class IntMap:
 
     def __init__(self) -> None:
         self.size: i64 = 0
-        self._slots = vec[i64]([_FREE] * (2 * _FIRST_SLOTS))  # Each is a key, and then its value.
+        # Each slot is two numbers: a key, and then its value.
+        self._slots = vec[i64]([_FREE] * (2 * _FIRST_SLOTS))
 
     def get(self, key: i64, default: i64) -> i64:
         """Return a key's value, or the default."""
@@ -62,7 +63,7 @@ class IntMap:
 
 
 def _find(slots: vec[i64], key: i64) -> i64:
-    """Return the index of a key's slot, or of the free one that it would take."""
+    """Return the index of the slot that holds `key`, or of the free slot where it would go."""
     mask: i64 = len(slots) - 2
     # Keys that are close get slots that are close, which the processor's cache rewards: both the
     # ids of objects, which end in four zero bits, and consecutive numbers.
@@ -74,5 +75,6 @@ def _find(slots: vec[i64], key: i64) -> i64:
     return index
 
 
-if isinstance(_find, FunctionType):  # This module is not compiled.
+# `_find` is a Python function only if this module is not compiled.
+if isinstance(_find, FunctionType):
     globals()["IntMap"] = importlib.import_module("pytree_plugins._base.int_dict").IntDict

@@ -45,11 +45,11 @@ class GetAttrKey:
 
 
 class Part(str):
-    """A step into something that is not a child, such as a set's items. Only errors show one."""
+    """A step of a path that has no key, such as into a set's items. Only error messages use it."""
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return the step into a node's context or a leaf's payload."""
+        """Return the path step that leads into a node's context or a leaf's payload."""
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:
@@ -62,45 +62,46 @@ KeyPath: TypeAlias = tuple[Key, ...]
 
 KEY_CLASSES = (SequenceKey, MappingKey, GetAttrKey)
 
-# A file, and all code that deals with many keys, has them bare, with a letter for their class.
+# Files, and code that handles many keys, use *bare* keys such as `3` or `"name"`, without the
+# wrapping class. A letter, the key's *kind*, says which class each bare key stands for.
 _CLASS_OF_KIND: dict[str, Any] = {"i": SequenceKey, "k": MappingKey, "a": GetAttrKey}
 _KIND_OF_CLASS = {cls: kind for kind, cls in _CLASS_OF_KIND.items()}
 _BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter("name")}
 
 
 def shortest_kinds(kinds: str) -> str:
-    """Return one letter for all of a node's keys, if they are of one kind."""
+    """Shorten a string of key kinds, such as `"aaa"`, to one letter if all letters are equal."""
     return kinds if kinds.strip(kinds[:1]) else kinds[:1] or "k"
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Return the kinds of a node's keys, and the bare keys."""
+    """Split key objects into a letter for each key's class, and the plain indices or names."""
     kinds = shortest_kinds("".join(map(_KIND_OF_CLASS.__getitem__, map(type, keys))))
     return kinds, tuple(map(_BARE_OF_KIND.get(kinds, bare), keys))
 
 
 def wrap_keys(kinds: str, keys: Iterable[Any]) -> list[Key]:
-    """Undo `split_keys`."""
+    """Build key objects, such as `MappingKey`, from their classes' letters and plain values."""
     if len(kinds) == 1:
         return list(map(_CLASS_OF_KIND[kinds], keys))
     return [_CLASS_OF_KIND[kind](key) for kind, key in zip(kinds, keys, strict=True)]
 
 
 def check_kinds(kinds: Any, count: int) -> None:
-    """Raise `ValueError` unless `kinds` can describe so many keys."""
+    """Raise `ValueError` unless `kinds` is one valid key letter, or `count` of them."""
     if type(kinds) is not str or len(kinds) not in (1, count) or kinds.strip("ika"):
         raise ValueError("the kinds of a node's keys are invalid")
 
 
 def check_keys(kinds: str, keys: Iterable[Any]) -> None:
-    """Raise `ValueError` unless each bare key is of its kind."""
+    """Raise `ValueError` unless each index (`i`) is an `int` and each attribute (`a`) a `str`."""
     for kind, cls in () if kinds == "k" else set(zip(cycle(kinds), map(type, keys))):
         if kind != "k" and cls is not (int if kind == "i" else str):
             raise ValueError("a position must be an int, and an attribute's name a str")
 
 
 def keystr(path: Iterable[object], *, simple: bool = False, separator: str = "") -> str:
-    """Write a path as Python would reach it.
+    """Format a path as the Python expression that would reach the value, such as `['a'][0].b`.
 
     Args:
         path: The keys.
@@ -117,7 +118,7 @@ def keystr(path: Iterable[object], *, simple: bool = False, separator: str = "")
 
 
 def where(path: Iterable[object]) -> str:
-    """Name a place for a message: never with an empty string, nor with hundreds of keys."""
+    """Format a path for a message. The empty path is "the root", and a long path is shortened."""
     keys = list(path)
     if (hidden := len(keys) - 2 * _KEYS_AT_EACH_END) > _KEYS_AT_EACH_END:
         first, last = keys[:_KEYS_AT_EACH_END], keys[-_KEYS_AT_EACH_END:]
@@ -126,7 +127,7 @@ def where(path: Iterable[object]) -> str:
 
 
 def bare(key: object) -> Any:
-    """Return the index, mapping key or name inside a key; anything else as it is."""
+    """Unwrap a key object to its index, mapping key or name. Other values pass unchanged."""
     if type(key) is MappingKey:
         return key.key
     if type(key) is GetAttrKey:

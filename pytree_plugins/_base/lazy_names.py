@@ -21,7 +21,8 @@ def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[st
         names.setdefault(source, []).append(name)
     import_name, list_names, all_names = lazy_loader.attach(package, submod_attrs=names)
 
-    @deferring  # A signal handler must not find a module half imported.
+    # Postpone signal handlers during the import, so that none finds a module half imported.
+    @deferring
     def get(name: str) -> Any:
         value = vars(module)[name] = import_name(name)
         return value

@@ -10,14 +10,15 @@ class Limits:
     """What `load` accepts, and therefore what `save` agrees to write.
 
     Attributes:
-        max_depth: Levels of nested tuples in what may be hashed: keys, the items of sets,
-            contexts and leaves' payloads. Other values may be nested to any depth.
-        max_nodes: Values in the tree, where a shared one counts once. It also bounds how many
-            values hashing may visit, and plugins in their contexts and payloads.
+        max_depth: Levels of nested tuples in what may be hashed: keys, the items of sets, contexts
+            and leaves' payloads. Other values may be nested to any depth.
+        max_nodes: Values in the tree, where a shared one counts once. The same limit bounds how
+            many values a load may hash, and how many it may hand to plugins as contexts and
+            payloads.
         max_document_bytes: The size of everything but the arrays' bytes.
-        max_expansion_bytes: How far copies of overlapping or broadcast arrays may exceed the
-            bytes stored, when they are loaded into a framework that has no views; and how far
-            compressed bytes may expand, beyond twice their size.
+        max_expansion_bytes: How far copies of overlapping or broadcast arrays may exceed the bytes
+            stored, when they are loaded into a framework that has no views; and how far compressed
+            bytes may expand, beyond twice their size.
     """
 
     max_depth: int = 1000
@@ -35,7 +36,7 @@ DEFAULT_LIMITS = Limits()
 
 
 def limits_or_default(limits: Limits | None) -> Limits:
-    """Interpret a user's `limits=`."""
+    """Check the type of a user's `limits=` argument, and return the defaults for `None`."""
     if not isinstance(limits, Limits | None):
         raise TypeError(f"limits= takes a pt.Limits(...), not a {type(limits).__name__}")
     return limits or DEFAULT_LIMITS

@@ -23,7 +23,11 @@ class Lock:
 
     @property
     def held(self) -> "threading.RLock":
-        """What to use in a `with` statement. Being written in C, Ctrl-C cannot leave it held."""
+        """The underlying `RLock`, for a `with` statement.
+
+        `RLock` is written in C, so a Ctrl-C cannot strike between acquiring it and entering the
+        block.
+        """
         return self._lock
 
 
@@ -40,7 +44,7 @@ if sys.platform != "win32":
 
 
 class cached_property(Generic[T]):
-    """As `functools.cached_property`, which on Python 3.11 holds one lock for all instances."""
+    """A `functools.cached_property` without the lock that Python 3.11 shares among instances."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__

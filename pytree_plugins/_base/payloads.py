@@ -1,4 +1,4 @@
-"""`expect`: the one check that plugins make of what a file hands them."""
+"""`expect`, with which plugins validate the payloads and contexts that they get from a file."""
 
 from typing import Any, TypeVar
 

@@ -1,4 +1,4 @@
-"""What stands in a tree for something that could not be stored, or could not be built."""
+"""Placeholders, which stand in a tree for values that were not saved or cannot be built."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,12 +28,12 @@ class StoredType(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The name that a user knows the type by."""
+        """Return the name by which a user knows this type, for messages."""
         return self.name if self.qualname is None else f"{self.module}.{self.qualname}"
 
     @property
     def origin(self) -> str:
-        """Who declared the type."""
+        """Describe the distribution that declared this type, for messages."""
         if self.distribution is None:
             return "a script"
         return f"{self.distribution} {self.distribution_version or '(unknown version)'}"

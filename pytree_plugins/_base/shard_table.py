@@ -19,7 +19,7 @@ class Axis(NamedTuple):
     sizes: list[int]
 
     def is_whole(self, size: int) -> bool:
-        """Tell whether every shard has all of an axis of this size."""
+        """Tell whether every shard spans this whole axis, whose length is `size`."""
         return self.sizes.count(size) == self.starts.count(0) == len(self.sizes)
 
 
@@ -42,7 +42,7 @@ class ShardTable(NamedTuple):
             raise StructureError(f"the shards of an array of shape {shape} overlap or leave a gap")
 
     def rows_near(self, box: Sequence[range]) -> Sequence[int]:
-        """Return the shards that reach between the ends of a box."""
+        """Return the numbers of the shards that may overlap the index ranges `box`."""
         rows: Sequence[int] = range(len(self.files) if all(box) else 0)
         for axis, wanted in zip(self.axes, box, strict=True):
             if axis is not None and rows:
@@ -54,7 +54,7 @@ class ShardTable(NamedTuple):
 
 
 def is_file_name(name: object) -> bool:
-    """Tell whether `name` stays inside its directory on every system."""
+    """Tell whether `name` is a plain file name, which cannot lead out of its directory."""
     return (
         type(name) is str
         and name.isascii()
@@ -64,7 +64,7 @@ def is_file_name(name: object) -> bool:
 
 
 def _are_keys(keys: list[Any]) -> bool:
-    """Tell whether msgpack can hold shards' keys as they are."""
+    """Tell whether the keys of shards are all values that msgpack can store unchanged."""
     return set(map(type, keys)) <= {str, int} and all(
         -(1 << 63) <= key < 1 << 64
         if type(key) is int
@@ -86,7 +86,7 @@ def _is_within(axis: Axis, size: int, count: int) -> bool:
 
 
 def _is_a_grid(split: list[tuple[Axis, int]], count: int) -> bool:
-    """Tell whether each axis is cut in one way for all shards, as nearly always."""
+    """Tell whether the shards form a regular grid, which is the usual case and quick to check."""
     if len(split) > _MOST_SHARDED_AXES:
         return False
     cuts = []
@@ -102,7 +102,11 @@ def _is_a_grid(split: list[tuple[Axis, int]], count: int) -> bool:
 
 
 def _corners_cancel(split: list[tuple[Axis, int]], count: int) -> bool:
-    """Boxes tile a whole exactly when their signed corners cancel down to the whole's."""
+    """Tell whether shards of any layout cover an array exactly once.
+
+    Give each corner of each shard a sign, by inclusion and exclusion. The shards tile the array
+    exactly when all signs cancel, except at the corners of the array itself.
+    """
     rows = [row for row in range(count) if all(axis.sizes[row] for axis, _ in split)]
     split = [(axis, size) for axis, size in split if any(axis.sizes[row] != size for row in rows)]
     if len(split) > _MOST_SHARDED_AXES:

@@ -39,14 +39,14 @@ class ShardedArray:
     rank_copies: tuple[Shard, ...] = ()
 
     def of_rank(self, rank: int) -> "ShardedArray":
-        """Return the array that one process saved."""
+        """Return the version of this array that the process with the given rank saved."""
         if not self.rank_copies:
             return self
         return replace(self, shards=(self.rank_copies[rank],), rank_copies=())
 
     def __post_init__(self) -> None:
         for rank in range(len(self.rank_copies)):
-            self.of_rank(rank)  # Checks that shard.
+            self.of_rank(rank)  # Called only to validate that rank's shard.
         for name in {shard.file if type(shard.file) is str else None for shard in self.shards}:
             if not is_file_name(name):
                 raise StructureError(f"a shard needs a plain file name, not {name!r}")
@@ -55,7 +55,8 @@ class ShardedArray:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            # An index may have a million shards, of which a process reads few.
+            # `shards` is built on first use, because an index may have a million shards and a
+            # process reads few of them.
             if name != "shards" or "_table" not in vars(self):
                 raise AttributeError(name)
             rows = range(len(table_of(self).files))
@@ -65,7 +66,7 @@ class ShardedArray:
 def from_table(
     dtype: str, shape: tuple[int, ...], table: ShardTable, framework: str | None, info: Any
 ) -> ShardedArray:
-    """Make a sharded array without making its `shards`. Their files' names have been checked."""
+    """Make a `ShardedArray` from a validated table, without creating a `Shard` for each row."""
     array = object.__new__(ShardedArray)
     vars(array).update(dtype=dtype, shape=shape, framework=framework, info=info)
     _set_table(array, table)
@@ -86,7 +87,7 @@ def table_of(array: ShardedArray) -> ShardTable:
 
 
 def shard_at(array: ShardedArray, row: int) -> Shard:
-    """Return one of an array's shards."""
+    """Return the `Shard` in the given row of a sharded array's table."""
     files, keys, axes = table_of(array)
     start = tuple(0 if axis is None else axis.starts[row] for axis in axes)
     shape = tuple(n if a is None else a.sizes[row] for a, n in zip(axes, array.shape, strict=True))
@@ -106,7 +107,7 @@ def _as_table(shards: Sequence[Shard], shape: Sequence[int]) -> ShardTable:
 
 
 def check_box(start: Sequence[int], shape: Sequence[int], whole: Sequence[int]) -> None:
-    """Raise unless the box lies within an array of shape `whole`."""
+    """Raise unless the block of size `shape` at `start` lies within an array of shape `whole`."""
     if not (
         len(start) == len(shape) == len(whole)
         and all(type(number) is int and number >= 0 for number in (*start, *shape, *whole))

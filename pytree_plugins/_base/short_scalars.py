@@ -7,12 +7,12 @@ LONG: Final = 4096
 
 
 def is_short_scalar(value: object) -> bool:
-    """Tell whether a value is a scalar that msgpack takes as it is, and so needs no entry."""
+    """Tell whether a value is a small scalar, which is stored inline and not as a table entry."""
     cls = type(value)
     if cls is float or value is None or cls is bool:
         return True
     if cls is int and isinstance(value, int):
-        # The first comparison is enough for most, and is far quicker when compiled.
+        # The first comparison settles most integers, and is far quicker when compiled.
         return -(1 << 60) < value < (1 << 60) or -(1 << 63) <= value < (1 << 64)
     if cls is str and isinstance(value, str):
         return len(value) < LONG and (value.isascii() or _is_unicode(value))
@@ -22,6 +22,6 @@ def is_short_scalar(value: object) -> bool:
 def _is_unicode(text: str) -> bool:
     try:
         text.encode()
-    except UnicodeEncodeError:  # It has a lone surrogate.
+    except UnicodeEncodeError:  # The string has a lone surrogate, which UTF-8 cannot encode.
         return False
     return True

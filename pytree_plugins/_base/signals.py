@@ -23,18 +23,18 @@ T = TypeVar("T")
 
 # `signal.getsignal` converts each answer to an enum, which would double the time of a small save.
 _SIGNALS = sorted(_signal.valid_signals())
-_SIGACTION_BYTES = 512  # More than any system's `struct sigaction`.
+_SIGACTION_BYTES = 512  # A buffer of this size holds a `struct sigaction` on any system.
 
 
 class _Interrupt(BaseException):
-    """Unwinds a call whose signal handler has raised, past every `except Exception`."""
+    """Carries a signal handler's exception out of a library call, past every `except Exception`."""
 
 
 class _Call:
     """The outermost call into the library on the main thread.
 
     Attributes:
-        error: What a handler has raised during it.
+        error: The exception that a signal handler has raised during the call.
         postponed: The handlers that wait for a `deferring` function to end; `None` outside one.
     """
 
@@ -43,14 +43,16 @@ class _Call:
         self.postponed: list[Callable[[], object]] | None = None
 
     def handle(self, handler: Callable[..., object], number: int, frame: Any) -> None:
-        if _current is not self:  # The call has ended.
+        # The library call has ended, so the program's handler runs as usual.
+        if _current is not self:
             handler(number, frame)
         elif self.postponed is not None:
             self.postponed.append(partial(self.handle, handler, number, frame))
         else:
             try:
                 handler(number, frame)
-            except _Interrupt:  # From a second signal, during this handler.
+            # A second signal arrived during this handler, and its exception is already recorded.
+            except _Interrupt:
                 raise
             except BaseException as error:
                 self.error = error
@@ -73,7 +75,9 @@ def interruptible(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def deferring(function: Callable[P, T]) -> Callable[P, T]:
-    """Decorate a function that must not be entered twice, so that signal handlers wait for its end.
+    """Decorate a function so that the program's signal handlers wait until it has returned.
+
+    Use this where a handler that saves must not enter the function a second time.
 
     An exception from a handler reaches the function's caller unchanged, as with `interruptible`.
     """
@@ -96,7 +100,7 @@ def deferring(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def holding_back_ctrl_c(function: Callable[[], object]) -> None:
-    """Call a short function that must not stop halfway, and raise for a Ctrl-C only afterwards."""
+    """Call a short function that must not stop halfway. A Ctrl-C during it is raised afterwards."""
     usual = _signal.default_int_handler
     if not _is_main_thread() or _signal.getsignal(_signal.SIGINT) is not usual:
         function()
@@ -145,10 +149,14 @@ def _with_wrapped(handlers: dict[int, Any], function: Callable[[], T]) -> T:
                 _set_python_handler(number, wrapper)
             result = function()
         finally:
-            call.postponed = late  # A handler that raised now would keep its wrapper for good.
+            # Postpone handlers while they are unwrapped: one that raised now would leave a wrapper
+            # installed.
+            call.postponed = late
             try:
                 for number, wrapper in wrappers.items():
-                    if _signal.getsignal(number) is wrapper:  # Or else a handler has set another.
+                    # If the wrapper is gone, a handler has installed a new handler, which must
+                    # stay.
+                    if _signal.getsignal(number) is wrapper:
                         _set_python_handler(number, handlers[number])
             finally:
                 _current = None
@@ -157,17 +165,19 @@ def _with_wrapped(handlers: dict[int, Any], function: Callable[[], T]) -> T:
     except BaseException:
         if call.error is None:
             raise
-    if call.error is not None:  # Even if a finalizer or a bare `except` has swallowed it.
+    # Raise the handler's exception even if a finalizer or a bare `except` has swallowed it.
+    if call.error is not None:
         raise call.error
     return result
 
 
 def _set_python_handler(number: int, handler: Callable[..., object]) -> None:
-    """Do as `signal.signal`, but keep the system's flags and any handler that C code has set."""
+    """Call `signal.signal`, but keep the OS's signal flags and any handler that C code has set."""
     if sys.platform == "win32":
         _signal.signal(number, handler)
         return
-    import ctypes  # Slow to import, and most programs install no handler.
+    # Imported late, because it is slow to import and most programs install no handler.
+    import ctypes
 
     sigaction = ctypes.pythonapi.sigaction
     saved = ctypes.create_string_buffer(_SIGACTION_BYTES)
@@ -183,5 +193,6 @@ def _forget_call() -> None:
     _current = None
 
 
-if sys.platform != "win32":  # A child that another thread forks will never end that call.
+# If another thread forks during a library call, the child never finishes that call.
+if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_call)

@@ -8,7 +8,7 @@ _BRIEF.maxstring = _BRIEF.maxother = 70
 
 
 def printable(text: str) -> str:
-    """Escape whatever a terminal would act on, line breaks included."""
+    """Escape control characters and line breaks, so that the text cannot affect a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -30,20 +30,21 @@ def class_name(cls: type) -> str:
 
 
 def cause(error: BaseException) -> str:
-    """Describe an exception that another one wraps."""
+    """Format an exception as `TypeName: message`, to quote it in another error's message."""
     return f"{type(error).__name__}: {error}"
 
 
 def listing(items: list[str], most: int = 20) -> str:
-    """Join items with commas, counting those past the first few."""
+    """Join at most `most` items with commas, and add "and N more" for the rest."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + rest
 
 
 def what_is(value: object) -> str:
-    """Say what a value is, in the same words in every process."""
+    """Describe a value by its type and name, without anything that varies, such as an address."""
     name = None
-    if callable(value):  # A ufunc of an older NumPy has only the short name.
+    # In older releases of NumPy a ufunc has a `__name__` but no `__qualname__`.
+    if callable(value):
         name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     kind = "class" if isinstance(value, type) else class_name(type(value))
     return printable(f"{kind} {name}" if type(name) is str else kind)

@@ -10,7 +10,10 @@ Recursion: TypeAlias = Generator[Any, Any, T]
 
 
 def run(call: Recursion[T]) -> T:
-    """Drive a `Recursion` to its result. An exception ends all of it at once."""
+    """Run a recursive generator to its result, on a stack of our own.
+
+    An exception in an inner call leaves `run` directly. The outer calls cannot catch it.
+    """
     stack: list[Recursion[Any]] = [call]
     result: Any = None
     while stack:

@@ -19,7 +19,7 @@ def require_version(package: ModuleType, lowest: str) -> None:
     found, needed = (
         [int(part) for part in re.findall(r"[0-9]+", text)] for text in (installed, lowest)
     )
-    # A build from source may call itself 0.0.0.
+    # A library that was built from source may report version 0.0.0, which is accepted.
     if any(found[:3]) and found + [0] * len(needed) < needed:
         name = package.__name__
         raise ImportError(

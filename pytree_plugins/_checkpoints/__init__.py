@@ -1,1 +1,1 @@
-"""Checkpoints over time: background saves, numbered steps and sharded directories."""
+"""A run's directory of numbered steps, and sharded checkpoints."""

@@ -16,7 +16,7 @@ _ARRAY_FILE = rf"shard-\d+-[0-9a-f]{{16}}\.pytree|{SEGMENT_NAME}"
 
 
 def array_files_of(index: Document) -> set[str]:
-    """Return the names of the files that an index needs."""
+    """Return the names of the shard files and array files to which an index refers."""
     arrays = sharded_arrays_in(index)
     copies = {copy.file for array in arrays for copy in array.sharded.rank_copies}
     return copies.union(
@@ -34,12 +34,12 @@ def check_array_files(directory: NamedPlace, names: set[str]) -> None:
 
 
 def is_array_file(name: str) -> bool:
-    """Tell whether a name is one that this library gives to a file of arrays."""
+    """Tell whether a file name is that of one of our shard files or incremental array files."""
     return re.fullmatch(_ARRAY_FILE, name) is not None
 
 
 def remove_array_files(directory: NamedPlace, names: Iterable[str]) -> None:
-    """Delete the array files and the temp files among some names, but no file of the user's."""
+    """Delete those of `names` that are our array files or temp files, and leave any others."""
     for name in names:
         if is_array_file(name):
             directory.child(name).remove_unless_in_use()

@@ -98,12 +98,13 @@ class Checkpoints:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._queue.wait()
-        if error is None:  # Another error is not to be hidden. Ours is then logged.
+        # If the block raised, let that error through. A failed background save is then only logged.
+        if error is None:
             self._queue.raise_failure()
 
     @interruptible
     def save(self, step: int, tree: Any, **options: Unpack[SaveOptions]) -> None:
-        """Save a step, then delete those no longer kept. It takes the options of `save`.
+        """Save a step, then delete the steps that are no longer kept. Options are as for `save`.
 
         After a `load` of an earlier step, a save at or below a step that is there is a rollback:
         the steps above the loaded one are set aside, as by `rewind`.
@@ -125,7 +126,7 @@ class Checkpoints:
 
         This first waits for the run's previous background save, as that save decides which steps
         the run has. A tree that cannot be saved and a `StepExistsError` are raised at once; a later
-        error, such as a full disk, is in the future.
+        error, such as a full disk, is set on the returned future.
         """
         step_save = StepSave(self._run, step_number(step))
         self._queue.finish()
@@ -149,7 +150,8 @@ class Checkpoints:
 
     def _begin(self, step_save: StepSave, tree: Any, given: Mapping[str, Any]) -> PreparedSave:
         options = {**self._run.save_options, **given}
-        options.pop("storage_options", None)  # The directory has its own.
+        # The run's directory was opened with its own `storage_options`.
+        options.pop("storage_options", None)
         prepared = PreparedSave(tree, **options)
         step_save.begin(options.get("metadata"))
         return prepared
@@ -175,7 +177,7 @@ class Checkpoints:
         return None
 
     def _previous(self, listing: RunListing, step: int) -> Previous | None:
-        """Return the latest step, up to `step`, whose index can be read."""
+        """Find the latest readable step up to `step`, whose array files a new step can link to."""
         for _, place in listing.descending(below=step + 1):
             assert isinstance(place, LocalPlace)
             limits = self._run.reader.limits
@@ -206,12 +208,12 @@ class Checkpoints:
         self._run.report(step, numbers)
 
     def wait(self) -> None:
-        """Wait for the directory's background saves, and raise an error that nobody has seen."""
+        """Wait for this run's background saves, and raise any error that nobody has seen."""
         self._queue.finish()
 
     @interruptible
     def rewind(self, step: int) -> None:
-        """Set aside every step above `step`; with -1, all of them.
+        """Move every step above `step` out of the run, without deleting it. -1 moves all steps.
 
         They move into a new folder such as `set-aside-001`, which is never deleted, and which
         `Checkpoints` can open.
@@ -245,7 +247,7 @@ class Checkpoints:
     ) -> Template: ...
     @interruptible
     def load(self, step: int | None = None, **options: Unpack[LoadOptions]) -> Any:
-        """Load a step, by default the latest undamaged one. It takes the options of `load`.
+        """Load a step, by default the latest undamaged one. The options are those of `load`.
 
         Raises:
             FileNotFoundError: If there is no such step, or none at all.

@@ -24,21 +24,24 @@ from .reports import remove_reports
 
 
 def clear_leftovers(listing: RunListing, writers: Writers, limits: Limits | None) -> None:
-    """Delete what the saves that failed or were killed have left.
+    """Delete the files that failed or killed saves have left in a run's directory.
 
     What cannot be deleted now keeps its abandoned lease, so a later save tries again.
     """
     busy = set(writers.busy.values())
     for step, lease in writers.abandoned:
         with suppress(Exception):
-            if step not in busy:  # Or else the save that is under way clears the step when it ends.
+            # If another save of this step is under way, that save will clear the step when it ends.
+            if step not in busy:
                 clear_step(listing, step, limits)
             lease.remove()
     for name in listing.hidden_files():
         target = target_of_temp(name) or ""
         if (of_step := re.fullmatch(STEP_FILE, target)) is not None:
             is_leftover = int(of_step[1]) not in busy
-        else:  # These files are written only while the run is locked, so by nobody else now.
+        # Policies, markers and reports are written only under the run's lock, which we hold, so
+        # their temp files are leftovers.
+        else:
             is_leftover = target == POLICY_NAME or bool(re.fullmatch(f"{MARKER}|{REPORT}", target))
         if is_leftover:
             with suppress(Exception):
@@ -46,7 +49,9 @@ def clear_leftovers(listing: RunListing, writers: Writers, limits: Limits | None
 
 
 def clear_unfinished_folders(listing: RunListing, up_to: int, busy: Iterable[int]) -> None:
-    """Clear the highest folders that have no index and no lease, as far down as the first step.
+    """Delete unfinished step folders that no save is writing, from step `up_to` downwards.
+
+    The search stops at the first complete step.
 
     Release 0.2.0 left such folders when it was killed, and a power failure can lose a lease.
     """
@@ -61,7 +66,9 @@ def clear_unfinished_folders(listing: RunListing, up_to: int, busy: Iterable[int
 def clear_step(
     listing: RunListing, step: int, limits: Limits | None, listed: set[str] | None = None
 ) -> None:
-    """Delete the files of a step that are no part of it. The step must have no live lease.
+    """Delete a step's leftover files: those that its index does not list.
+
+    No save may be writing the step.
 
     Args:
         listing: The run.
@@ -72,8 +79,10 @@ def clear_step(
     folder = step_folder(listing.run, step)
     names = folder.listing().files if step in listing.folder_steps else []
     if INDEX_NAME in names and step in listing.file_steps:
-        step_file(listing.run, step).remove_unless_in_use()  # The folder has replaced this file.
-    if step in listing.folder_steps and not folder.is_link():  # A link leads to others' files.
+        # A step's folder takes priority over its single file, which is now outdated.
+        step_file(listing.run, step).remove_unless_in_use()
+    # Never clear a symbolic link's target, which does not belong to this run.
+    if step in listing.folder_steps and not folder.is_link():
         if listed is None:
             listed = listed_files(folder, limits) if INDEX_NAME in names else set()
         if listed is not None:
@@ -92,12 +101,12 @@ def listed_files(folder: NamedPlace, limits: Limits | None) -> set[str] | None:
 
 
 def remove_index(folder: NamedPlace) -> None:
-    """Make a folder cease to be a step, in one operation. A link is deleted, not followed."""
+    """Delete a step folder's index, so that it stops being a step. A symlink is just unlinked."""
     (folder if folder.is_link() else folder.child(INDEX_NAME)).remove()
 
 
 def prune_step(listing: RunListing, step: int) -> None:
-    """Delete a step. One that another program holds open on Windows is left for a later save."""
+    """Delete a step. If another program has it open on Windows, leave it for a later save."""
     folder = step_folder(listing.run, step)
     if step in listing.file_steps:
         if not step_file(listing.run, step).remove_unless_in_use():
@@ -105,10 +114,13 @@ def prune_step(listing: RunListing, step: int) -> None:
         listing.file_steps.remove(step)
     if step not in listing.folder_steps:
         return clear_step(listing, step, None)
-    # A folder takes many deletions. After a kill, the lease has the next save finish them first.
+    # Deleting a folder takes many operations. If the process is killed, the lease tells the next
+    # save to finish them.
     lease = Lease(listing.run, step)
     try:
-        with suppress(Exception):  # The disk may be full, and then needs this deletion the most.
+        # Go on even if the lease cannot be written, because a full disk needs this deletion the
+        # most.
+        with suppress(Exception):
             lease.take()
         if (folder if folder.is_link() else folder.child(INDEX_NAME)).remove_unless_in_use():
             clear_step(listing, step, None)

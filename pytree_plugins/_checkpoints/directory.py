@@ -59,7 +59,7 @@ class ShardedDirectory:
     def write_shards(self, writer: int, arrays: Mapping[Any, Any]) -> str:
         """Save one writer's arrays, each under a str or int key; return the new file's name.
 
-        The name is never one in use, so the committed checkpoint stays whole meanwhile.
+        The new file has a unique name, so the committed checkpoint stays whole meanwhile.
         """
         name = f"shard-{writer:05d}-{os.urandom(8).hex()}.pytree"
         place, metadata = self._directory.child(name), {"shard_file": name}
@@ -75,7 +75,9 @@ class ShardedDirectory:
         used = array_files_of(document)
         check_array_files(self._directory, used)
         names = self._directory.listing().files
-        if INDEX_NAME in names:  # That checkpoint must not give way to one that cannot be loaded.
+        # Check the new shards first, so that a working checkpoint is never replaced by a broken
+        # one.
+        if INDEX_NAME in names:
             self._check_shards(document)
         if (step_save := open_save_of(self._directory)) is not None:
             # This directory is a step of a run, whose rules say what may be deleted.
@@ -88,25 +90,29 @@ class ShardedDirectory:
         files = ShardFiles(self._directory, limits_or_default(self._options["limits"]))
         try:
             for _ in files.each_file(sharded_arrays_in(index)):
-                pass  # Finding them is the check.
+                pass  # `each_file` raises if a shard is missing or does not match the index.
         except CorruptFileError as error:
             error.add_note("Nothing was committed, and the earlier checkpoint is as it was.")
             raise
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
-        """Load the committed tree, its `ShardedArray`s unread. It takes the options of `load`."""
+        """Load the committed tree without reading its `ShardedArray`s.
+
+        Options are as for `load`.
+        """
         merged: dict[str, Any] = {**self._options, **options}
         try:
             return load(self._directory.child(INDEX_NAME), **merged)
         except FileNotFoundError:
             pass
-        # This raises what a user would get, unless the index is there by now.
+        # Open the directory to raise the same clear error as `load` would. That succeeds if the
+        # index has just appeared.
         with open_checkpoint(self._directory, self._options["limits"]):
             return load(self._directory.child(INDEX_NAME), **merged)
 
     @interruptible
     def read(self, array: ShardedArray, start: Sequence[int], shape: Sequence[int]) -> Array:
-        """Read a box of an array, fetching and verifying only the blocks that hold it."""
+        """Read the block of size `shape` at `start` from a sharded array, and verify its bytes."""
         check_box(start, shape, array.shape)
         box = [range(first, first + size) for first, size in zip(start, shape, strict=True)]
         return read_sharded_box(self._files, array, box, verify=True)

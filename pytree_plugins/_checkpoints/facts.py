@@ -1,4 +1,4 @@
-"""A quick look at one step, which tells whether it is whole and what its metric is."""
+"""Check cheaply whether a step is intact, and read its metric, without reading its arrays."""
 
 import math
 from contextlib import suppress
@@ -29,7 +29,7 @@ class StepFacts(NamedTuple):
     """What a step's document, its reports and the names of its files show.
 
     Attributes:
-        is_whole: Whether the step exists, and the look found no damage.
+        is_whole: Whether the step exists, and this check found no damage.
         metric: The step's number under the policy's `best` key.
         is_opaque: Whether the step may have such a number that cannot be read here.
         keys: The keys that the step has numbers or metadata under, if it has no metric.
@@ -50,7 +50,7 @@ class FactReader(NamedTuple):
     registry: Registry | None
 
     def read(self, listing: RunListing, step: int, key: str | None) -> StepFacts:
-        """Return a step's facts, with its metric under `key` if that is given."""
+        """Check whether a step is intact, and read its metric under `key` if `key` is given."""
         facts = StepFacts(is_whole=False)
         try:
             if (place := listing.find(step)) is not None:
@@ -61,7 +61,8 @@ class FactReader(NamedTuple):
                         facts = facts._replace(is_whole=_has_its_arrays(file, place, report))
         except (*DAMAGE, FileNotFoundError, NoIndexError):
             facts = StepFacts(is_whole=False)
-        except (FormatError, LimitError):  # Too new or too large, which is no fault of the step.
+        # The step is too new or too large to read here, so it is not counted as damaged.
+        except (FormatError, LimitError):
             facts = StepFacts(is_opaque=True)
         return facts._replace(reports=listing.reports.get(step))
 
@@ -69,7 +70,8 @@ class FactReader(NamedTuple):
         metadata, metric = file.document.metadata, report.numbers.get(key, math.nan)
         try:
             if key not in report.numbers:
-                # Only the metric is built, as the rest may need classes that have changed.
+                # Build only the metric, because the rest of the metadata may need classes that have
+                # changed.
                 resolver = Resolver(Walker(self.registry), file.document)
                 with suppress(MissingKeyError):
                     tree = Subtree(file.document.table, metadata)

@@ -23,7 +23,7 @@ from .._trees.nodes import Walker
 
 
 class Pair(NamedTuple):
-    """An array of the state, and what the index has in its place: an array too."""
+    """An array in the state, paired with the array that the index has at the same path."""
 
     path: KeyPath
     given: Any
@@ -66,8 +66,10 @@ class Match:
         self.result, tried = state, self._plan
         if (trial := trial_of(tried, numbers_of([root]), {})) is not None:
             tried = plan(trial.tree, matcher.resolver, roots=trial.roots, keep_unknown=True)
-        build(tried, ())  # A plugin or a hook that fails must do so before the state changes.
+        # Do a trial build, so that a failing plugin or `__setstate__` raises before the state
+        # changes.
+        build(tried, ())
 
     def apply(self) -> None:
-        """Put the index's values that are not arrays into the state."""
+        """Copy everything except the arrays from the loaded index into the state."""
         build(self._plan, (), self._into)

@@ -60,29 +60,31 @@ class Lease:
         self._ended: SimpleQueue[object] = SimpleQueue()
 
     def take(self) -> None:
-        """Create the lease's file, and keep renewing it."""
+        """Create the lease's file, and start a thread that renews the lease until it ends."""
         _held[self.name] = self
         try:
             self._file.overwrite(_now())
-        except FileNotFoundError:  # Another writer has just deleted the empty folder.
+        # Another writer has just deleted the empty folder of leases, so try again.
+        except FileNotFoundError:
             if not self._file.parent().parent().is_directory():
                 raise
             return self.take()
-        with suppress(RuntimeError):  # The interpreter is exiting, and starts no more threads.
+        # No thread can start while the interpreter exits. The lease then goes without renewal.
+        with suppress(RuntimeError):
             freed = weakref.ref(self, self._ended.put)
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def take_over(self, file: LocalPlace) -> None:
-        """Take the lease for a moment by renaming another lease's file, which needs no space."""
+        """Take this lease by renaming an abandoned lease's file, which works on a full disk."""
         _held[self.name] = self
         os.rename(file.path, file.parent().child(self.name).path)
 
     def give_back(self, file: LocalPlace) -> None:
-        """Undo `take_over`."""
+        """Undo `take_over`: rename this lease's file back to the abandoned lease `file`."""
         os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:
-        """Give the lease up, but leave a file, so that the step's leftovers will be cleared.
+        """Mark the lease as abandoned, so that the next writer clears the step's leftover files.
 
         Returns:
             Whether the lease was held until now.
@@ -90,7 +92,8 @@ class Lease:
         if not self._is_held():
             return False
         try:
-            # This process lives on, so only a lease that is dated 1970 is abandoned for all to see.
+            # This process is still alive, so date the lease 1970 to make other writers see it as
+            # expired.
             with suppress(Exception):
                 self._file.parent().child(_dated_1970(self.name)).overwrite(b"0\n")
                 self._file.remove()
@@ -101,7 +104,8 @@ class Lease:
     def release(self) -> None:
         """Give the lease up, and delete its file. This may be called more than once."""
         if self._is_held():
-            # If the file stays, other processes honour the lease until it expires. So try twice.
+            # Try twice, because other processes would honour a leftover lease file until it
+            # expires.
             for _ in range(2):
                 with suppress(Exception):
                     self._file.remove()
@@ -109,7 +113,8 @@ class Lease:
             self._end()
 
     def _is_held(self) -> bool:
-        return self.name in _held and os.getpid() == self._pid  # A forked child holds none.
+        # A forked child does not hold its parent's leases.
+        return self.name in _held and os.getpid() == self._pid
 
     def _end(self) -> None:
         _held.pop(self.name, None)
@@ -117,19 +122,23 @@ class Lease:
 
 
 def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
-    """Write the time into a lease's file until the lease ends. `freed` ends a forgotten lease."""
+    """Write the current time into a lease's file every few seconds, until the lease ends.
+
+    `freed` is a weak reference that ends this loop if the `Lease` is garbage collected.
+    """
     while True:
         with suppress(Empty):
             ended.get(timeout=_RENEWAL_SECONDS)
             return
         with suppress(Exception):
             file.overwrite(_now())
-            if not ended.empty():  # The lease ended meanwhile, and its file must not come back.
+            # The lease ended during the renewal, so delete the file that the renewal has recreated.
+            if not ended.empty():
                 file.remove()
 
 
 class Writers(NamedTuple):
-    """What the leases said when the run was locked.
+    """The leases on steps that existed when the run was locked.
 
     Attributes:
         busy: The step of each live lease, by the lease's name.
@@ -178,13 +187,13 @@ def _try_locked(run: NamedPlace, action: Action, make_room: Action) -> bool:
         finally:
             lock.release()
     finally:
-        lock.release()  # Again, as Ctrl-C may have struck during the first call.
+        lock.release()  # Release a second time, in case Ctrl-C interrupted the first call.
         with suppress(Exception):
             run.child(_FOLDER_NAME).remove_if_empty()
 
 
 def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
-    """Take a lease on the run. Return false if that must wait for another writer to make room."""
+    """Create the run's lock file. Return false if the disk is full and another writer is active."""
     try:
         lock.take()
     except OSError as error:
@@ -198,7 +207,10 @@ def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
 
 
 def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Action) -> bool:
-    """Call `make_room` under a lock that needs no new file. Return false if another writer came."""
+    """Call `make_room` on a full disk, under a lock that needs no new file.
+
+    The result is false if another writer got in the way, and the caller must try again.
+    """
     lock, (_, file) = Lease(run, None), abandoned
     if not isinstance(file, LocalPlace):
         # An object store that is over its quota has no rename. If a new save of the step loses a
@@ -212,7 +224,7 @@ def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Ac
             lock.give_back(file)
             return False
         make_room(writers._replace(abandoned=[abandoned, *writers.abandoned]))
-    except FileNotFoundError:  # Another writer has taken that file over.
+    except FileNotFoundError:  # Another writer has renamed the abandoned lease's file first.
         return False
     finally:
         lock.release()
@@ -220,12 +232,13 @@ def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Ac
 
 
 def _read_leases(run: NamedPlace) -> tuple[list[str], Writers]:
-    """Return the names of the other live leases on the run, and what the leases on steps say."""
+    """Read a run's leases: return other writers' claims on the lock, and the leases on steps."""
     folder, rivals, writers = run.child(_FOLDER_NAME), [], Writers({}, [])
     names = folder.listing().files
     for parts in filter(None, map(_NAME.fullmatch, names)):
         name, step = parts[0], parts["step"]
-        # `Lease.abandon` creates the file that is dated 1970 before it deletes the first one.
+        # A lease also counts as abandoned if its copy dated 1970 exists, which `Lease.abandon`
+        # writes first.
         if _dated_1970(name) in names or _is_abandoned(parts, folder.child(name)):
             if step is not None:
                 writers.abandoned.append((int(step), folder.child(name)))
@@ -247,7 +260,8 @@ def _is_abandoned(parts: re.Match[str], file: NamedPlace) -> bool:
             return True
     if time.time() - int(parts["nanoseconds"]) / 1e9 < _EXPIRY_SECONDS:
         return False
-    for _ in range(2):  # The file is empty for an instant during a renewal, so look twice.
+    # A lease's file is empty for an instant while it is renewed, so read it twice.
+    for _ in range(2):
         with suppress(FileNotFoundError, ValueError):
             return time.time() - float(file.read_bytes()) >= _EXPIRY_SECONDS
         time.sleep(_LONGEST_PAUSE_SECONDS)
@@ -265,7 +279,7 @@ def _now() -> bytes:
 
 @cache
 def _machine() -> str:
-    """Return a text that is equal in two processes only if they see the same process ids."""
+    """Return an id for this machine and pid namespace, within which process ids can be checked."""
     facts = [platform.node()]
     # Two Linux containers, or two clones of a virtual machine, may have the same host name.
     with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
@@ -286,7 +300,7 @@ def _process_exists(pid: int) -> bool:
 
 
 class _Pause:
-    """Sleeps a little longer at each call."""
+    """Sleeps twice as long at each call, up to a limit, for polling."""
 
     _seconds = 0.001
 

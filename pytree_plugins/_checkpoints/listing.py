@@ -27,12 +27,12 @@ MARKER = r"set-aside-([0-9]+)\.above-(-?[0-9]+)\.unfinished"
 
 
 def step_folder(run: NamedPlace, step: int) -> NamedPlace:
-    """Return where a step goes if it is sharded or incremental."""
+    """Return the folder that holds a run's step if the step is sharded or incremental."""
     return run.child(f"step-{step:08d}")
 
 
 def step_file(run: NamedPlace, step: int) -> NamedPlace:
-    """Return where a step goes if it is one file."""
+    """Return the file that holds a run's step if the step is saved as a single file."""
     return run.child(f"step-{step:08d}.pytree")
 
 
@@ -40,7 +40,7 @@ class Marker(NamedTuple):
     """The file that stands for an unfinished rollback.
 
     Attributes:
-        number: That of the folder into which the steps move, as in `set-aside-001`.
+        number: The number of the folder into which the steps move, as in `set-aside-001`.
         above: The highest step that stays in the run.
     """
 
@@ -49,12 +49,12 @@ class Marker(NamedTuple):
 
     @property
     def folder_name(self) -> str:
-        """The name of the folder into which the steps move."""
+        """The name of the folder, such as `set-aside-001`, into which the rollback moves steps."""
         return f"set-aside-{self.number:03d}"
 
     @property
     def name(self) -> str:
-        """The name of the marker's own file."""
+        """The name of the file that marks this rollback as unfinished."""
         return f"{self.folder_name}.above-{self.above}.unfinished"
 
 
@@ -67,7 +67,8 @@ class RunListing:
 
     def __init__(self, run: NamedPlace) -> None:
         self.run = run
-        # No name has a slash in it, so one search of these texts finds all the names of one form.
+        # Join the names with slashes, which no name contains, so that one regex search finds all
+        # names of a form.
         self._files, self._folders = (f"/{'/'.join(names)}/" for names in run.listing())
 
     def _files_like(self, pattern: str) -> list[Any]:
@@ -75,12 +76,12 @@ class RunListing:
 
     @cached_property
     def file_steps(self) -> set[int]:
-        """The steps that have a file."""
+        """The numbers of the steps that are stored as single files."""
         return set(map(int, self._files_like(STEP_FILE)))
 
     @cached_property
     def folder_steps(self) -> set[int]:
-        """The steps that have a folder, whether it has its index or not."""
+        """The numbers of the steps that have a folder, even an unfinished one without an index."""
         return set(map(int, re.findall(f"/step-{_NUMBER}(?=/)", self._folders)))
 
     @cached_property
@@ -93,15 +94,15 @@ class RunListing:
 
     @cached_property
     def markers(self) -> list[Marker]:
-        """The rollbacks that are under way, or that were killed."""
+        """The markers of rollbacks that are under way, or whose process was killed."""
         return [Marker(int(number), int(above)) for number, above in self._files_like(MARKER)]
 
     def set_aside_numbers(self) -> list[int]:
-        """Return the numbers of the folders that rollbacks have made."""
+        """Return the number in the name of each of the run's `set-aside-NNN` folders."""
         return list(map(int, re.findall(r"/set-aside-([0-9]+)", self._folders)))
 
     def hidden_files(self) -> list[str]:
-        """Return the names that start with a dot, as those of temp files do."""
+        """Return the run's file names that start with a dot, which include all temp files."""
         return self._files_like(r"(\.[^/]*)")
 
     def has_file(self, name: str) -> bool:
@@ -109,7 +110,7 @@ class RunListing:
         return f"/{name}/" in self._files
 
     def numbers(self) -> list[int]:
-        """Return, in ascending order, every number that may be a step. `find` tells for sure."""
+        """List the number of every step's file or folder, finished or not, in ascending order."""
         numbers = sorted(self.file_steps | self.folder_steps)
         return [n for n in numbers if not self._is_hidden(n)] if self.markers else numbers
 
@@ -137,7 +138,7 @@ class RunListing:
 
 
 def python_number(value: Any) -> Any:
-    """Return the number in an array that has no axes, and any other value as it is."""
+    """Convert a 0-d array, such as a loss, to a Python number. Other values pass unchanged."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
@@ -156,20 +157,21 @@ def step_number(step: Any, lowest: int = 0) -> int:
 
 
 def steps_in(place: NamedPlace) -> dict[int, NamedPlace]:
-    """Return the steps of a run's directory; none for any other place."""
+    """Return a run's steps with their places, or `{}` if `place` is not a run's directory."""
     try:
         is_run = place.is_directory() and INDEX_NAME not in place.listing().files
-    except (FileNotFoundError, PermissionError):  # Opening the place will give the better error.
+    # Report no steps, and let the caller's attempt to open the place raise a clearer error.
+    except (FileNotFoundError, PermissionError):
         return {}
     return RunListing(place).steps() if is_run else {}
 
 
 def unfinished_steps(run: NamedPlace) -> list[NamedPlace]:
-    """Return the folders of a run that are named as steps, but that no load uses."""
+    """Return the step folders of a run that no load would use, such as those without an index."""
     listing = RunListing(run)
     return [step_folder(run, n) for n in sorted(listing.folder_steps) if not listing.find(n)]
 
 
 def latest_step(place: NamedPlace) -> NamedPlace:
-    """Return the last step of a run's directory, and any other place as it is."""
+    """Return a run's latest step, or `place` itself if it is not a run's directory."""
     return [place, *steps_in(place).values()][-1]

@@ -41,12 +41,13 @@ class Policy:
             raise ValueError(f"mode must be 'min' or 'max', not {self.mode!r}")
 
     def updated(self, given: dict[str, Any]) -> "Policy":
-        """Return the policy with a caller's arguments in place of its own, and a definite mode."""
+        """Return this policy with the caller's arguments applied, and with `mode` filled in."""
         policy = replace(self, **given)
         if given.get("keep_best") and policy.best is None:
             raise ValueError("keep_best= needs best=, the key of the number that ranks the steps")
         if "mode" not in given and self.best not in (None, policy.best):
-            policy = replace(policy, mode=None)  # That mode was for another metric.
+            # The stored mode belonged to the old `best=` key, so it does not carry over.
+            policy = replace(policy, mode=None)
         if policy.best is None or policy.mode is not None:
             return policy
         if not implies_min(policy.best):
@@ -57,22 +58,23 @@ class Policy:
         return replace(policy, mode="min")
 
     def store(self, directory: NamedPlace) -> None:
-        """Write the policy into a directory."""
+        """Write the policy into a run's directory, as `pytree-run.json`."""
         directory.child(POLICY_NAME).write_bytes(json.dumps(asdict(self)).encode() + b"\n")
 
 
 def implies_min(key: str) -> bool:
-    """Tell whether the name of a metric says that the lowest is the best."""
+    """Tell whether a metric's name, such as `val_loss`, implies that lower is better."""
     return re.match(_LOWER_IS_BETTER, key) is not None
 
 
 def stored_policy(directory: NamedPlace) -> Policy | None:
-    """Return the policy in a directory, if it has one."""
+    """Return the policy in a run's `pytree-run.json`, or `None` if there is no such file."""
     place = directory.child(POLICY_NAME)
     try:
         fields = {**json.loads(place.read_bytes())}
-        # Release 0.2.0 listed the steps that predated the policy, and kept them until someone gave
-        # `keep=`. So if it lists any, the stored `keep` is that release's default, and no choice.
+        # Release 0.2.0 stored a list `inherited` of older steps, and kept those until someone
+        # passed `keep=`. So if that list is not empty, the stored `keep` was only a default, and is
+        # dropped.
         if fields.pop("inherited", None):
             fields["keep"] = None
         return Policy(**fields)

@@ -30,7 +30,7 @@ class Report(NamedTuple):
 
 
 def checked_numbers(numbers: Any) -> dict[str, float]:
-    """Return a user's metrics as floats."""
+    """Validate the dict of metrics that a user gave to `report`, and convert them to floats."""
     if not isinstance(numbers, Mapping) or not all(isinstance(key, str) for key in numbers):
         raise TypeError(f'report takes a dict such as {{"loss": 0.1}}, not {brief(numbers)}')
     return {key: checked_number(value, f"numbers[{key!r}]") for key, value in numbers.items()}
@@ -45,7 +45,7 @@ def checked_number(value: Any, name: str) -> float:
 
 
 def read_reports(listing: RunListing, step: int) -> Report:
-    """Return all that has been reported on a step."""
+    """Read and merge all the report files of a step. Later reports override earlier ones."""
     merged = Report({}, [])
     for place in map(listing.run.child, listing.reports.get(step, ())):
         try:
@@ -60,7 +60,7 @@ def read_reports(listing: RunListing, step: int) -> Report:
 
 
 def next_report_name(listing: RunListing, step: int) -> str:
-    """Return a name for a report that takes precedence over the step's earlier ones."""
+    """Return the file name for a step's next report, which sorts after its earlier reports."""
     earlier = listing.reports.get(step)
     last = re.fullmatch(REPORT, earlier[-1]) if earlier else None
     return f"report-{step:08d}-{int(last[2]) + 1 if last else 1}-{os.urandom(4).hex()}.json"
@@ -74,6 +74,6 @@ def add_report(listing: RunListing, step: int, report: Report, name: str | None 
 
 
 def remove_reports(run: NamedPlace, names: Iterable[str]) -> None:
-    """Delete some reports, the oldest first, so that an outdated number never counts again."""
+    """Delete report files, the oldest first, so that an interruption revives no outdated number."""
     for name in names:
         run.child(name).remove()

@@ -18,7 +18,7 @@ _MOST_SEARCHED_AT_EACH_SAVE = 20
 
 
 class Retention:
-    """Applies one policy to a run's steps.
+    """Decides which of a run's steps to delete, according to one policy.
 
     It remembers what it has read, so that a save reads a few steps however many are kept. Another
     process may have replaced a step since, so the facts behind a deletion are always read anew.
@@ -40,16 +40,18 @@ class Retention:
         return next(iter(self._best_of(listing.numbers())), None) if self.policy.best else None
 
     def surplus(self, listing: RunListing, saved: int) -> list[int]:
-        """Return the steps that are no longer kept, now that the step `saved` is complete."""
+        """Return the steps that the policy no longer keeps after the step `saved`."""
         keep, every = self.policy.keep, self.policy.keep_every
         if keep is None:
             return []
-        # Higher steps may be set aside next, so they displace no other step.
+        # Consider only lower steps: higher ones may be rolled back, so they must not count towards
+        # `keep`.
         older = [step for step in listing.numbers() if step < saved]
         self._listing, self._just_read = listing, set()
         self._forget_changed(older)
         if self.policy.best is not None:
-            self._read(saved)  # Now, or some later save would have to read many at once.
+            # Read the new step's metric now, or a later save would have to read many steps at once.
+            self._read(saved)
         if len(older) < keep:
             return []
         candidates, kept = older[:], 1
@@ -63,7 +65,7 @@ class Retention:
         return self._not_among_the_best(candidates, older)
 
     def _forget_changed(self, steps: list[int]) -> None:
-        """Keep only the facts of those of `steps` on which nothing has been reported since."""
+        """Drop the cached facts of steps that are not in `steps`, or that have new reports."""
         reports = self._listing.reports
         self._known = {
             step: self._known[step]
@@ -72,10 +74,11 @@ class Retention:
         }
 
     def _counts_as_kept(self, step: int, *, look_again: bool) -> bool:
-        """Tell whether a step is undamaged, as far as a quick look or an earlier one has shown."""
+        """Tell whether a step counts towards `keep`. A step known to be damaged does not."""
         facts = self._known.get(step)
         if facts is None:
-            # A file with no reports is taken to be whole, as opening each would slow a first save.
+            # Assume that a single file without reports is intact, because opening every file would
+            # slow the first save.
             look_again |= step in self._listing.folder_steps or step in self._listing.reports
         if look_again or (facts is not None and not facts.is_whole):
             facts = self._read(step)
@@ -93,7 +96,7 @@ class Retention:
                 self._read(step)
 
     def _best_beside(self, candidates: list[int], older: list[int]) -> list[int]:
-        """Return the best steps; or sooner, enough other steps that beat all the candidates."""
+        """Find the best steps, stopping early once enough steps outrank all the `candidates`."""
         best, doubtful = self._best_of({*candidates, *self._known}), set(candidates)
         unread = (step for step in reversed(older) if step not in self._known)
         for step in islice(unread, _MOST_SEARCHED_AT_EACH_SAVE):
@@ -103,13 +106,13 @@ class Retention:
         return best
 
     def _best_of(self, steps: Iterable[int]) -> list[int]:
-        """Return the `keep_best` best of some steps that are undamaged, the best first."""
+        """Return the `keep_best` undamaged steps with the best metrics, the best first."""
         facts = {step: self._facts(step) for step in steps if step not in self._damaged}
         ranked = [step for step, f in facts.items() if f.is_whole and f.metric is not None]
         return heapq.nsmallest(self.policy.keep_best, ranked, key=self._rank)
 
     def _is_beaten(self, step: int, best: list[int]) -> bool:
-        """Tell whether a step ranks below all the best.
+        """Tell whether a step's metric is worse than that of every step in a full `best` list.
 
         A damaged step with a better number is not beaten, as the user may restore or rescue it.
         """
@@ -118,7 +121,10 @@ class Retention:
         return len(best) == self.policy.keep_best and self._rank(step) > self._rank(best[-1])
 
     def _rank(self, step: int) -> tuple[float, int]:
-        """Return what is lowest for the best step. Of steps with equal metrics, the first wins."""
+        """Return a sort key that puts the best step first.
+
+        For equal metrics, the earlier step wins.
+        """
         metric = self._facts(step).metric
         assert metric is not None
         return -metric if self.policy.mode == "max" else metric, step

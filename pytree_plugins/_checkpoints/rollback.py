@@ -1,4 +1,4 @@
-"""A rollback: move the steps above one into a folder such as `set-aside-001`.
+"""Roll a run back: move the steps above a given one into a folder such as `set-aside-001`.
 
 That takes many operations, so a rollback first writes one marker file, which hides those steps. If
 the process is killed, the next save finishes the move. If a move fails, the steps that have moved
@@ -34,10 +34,11 @@ class Rollback:
         self._listing, self._marker, self._busy, self._limits = listing, marker, busy, limits
         self._marker_file = listing.run.child(marker.name)
         self._aside = listing.run.child(marker.folder_name)
-        self._moved: list[tuple[str, bool]] = []  # Each name, and whether it is a folder's.
+        # The names that have been moved so far, each with whether it is a folder.
+        self._moved: list[tuple[str, bool]] = []
 
     def carry_out(self) -> None:
-        """Set the steps aside, or raise and leave the run as it was."""
+        """Move the steps into the set-aside folder. On failure, move them back and raise."""
         try:
             self._marker_file.write_bytes(b"The next save finishes this rollback.\n")
             self._move_steps()
@@ -48,7 +49,7 @@ class Rollback:
             raise
 
     def undo(self, *, is_only_a_copy: bool = False) -> None:
-        """Move the steps back. A step that cannot be moved stays whole in the set-aside folder.
+        """Move the set-aside steps back into the run. A step that fails to move stays set aside.
 
         Args:
             is_only_a_copy: Whether a step that is in both places is sure to be the same step. It
@@ -68,7 +69,7 @@ class Rollback:
             self._marker_file.remove()
 
     def finish(self) -> None:
-        """Finish a rollback that was killed. If that fails, give it up, so that saves can go on."""
+        """Finish a rollback whose process was killed. On failure, warn and drop the rollback."""
         try:
             self._move_steps()
         except Exception as error:
@@ -79,10 +80,10 @@ class Rollback:
         self._marker_file.remove()
 
     def _move_steps(self) -> None:
-        """Move the highest step first, so that the run never has a gap in its history.
+        """Move the rolled-back steps, the highest first, so that the run never has a gap.
 
-        Where the store cannot rename, every step is copied before any is deleted. A failed copy,
-        which is the likely failure, then leaves nothing to be copied back.
+        In an object store, which cannot rename, every step is copied before any is deleted. A
+        failed copy, which is the likely failure, then leaves nothing to be copied back.
         """
         listing, run = self._listing, self._listing.run
         steps = listing.file_steps | listing.folder_steps | listing.reports.keys()
@@ -104,10 +105,10 @@ class Rollback:
             _remove(place, is_folder)
 
     def _copy_from_busy_folder(self, folder: NamedPlace) -> bool:
-        """Copy the old step, if there is one, out of a folder that a save is writing into.
+        """Copy the existing step out of a folder into which a save is now writing new files.
 
-        That is often the very save that rolls back. Its new files must stay, so only the old index
-        is deleted. The save clears the old array files when it ends.
+        That save is often the one that causes this rollback. Its new files must stay, so only the
+        old index is deleted. The save clears the old array files when it ends.
         """
         if INDEX_NAME not in (names := folder.listing().files):
             return False
@@ -119,14 +120,14 @@ class Rollback:
 
 
 def _is_complete(directory: NamedPlace, name: str, is_folder: bool) -> bool:
-    """Tell whether a directory has a file, or a folder with its index."""
+    """Tell whether `directory` has the file `name`, or a folder `name` that has its index."""
     if is_folder:
         directory, name = directory.child(name), INDEX_NAME
     return name in directory.listing().files
 
 
 def _rename_or_copy(source: NamedPlace, target: NamedPlace, is_folder: bool) -> bool:
-    """Rename a file or a folder, and return true; or where the store cannot, copy it."""
+    """Rename a file or a folder and return true; if renaming is impossible, copy it instead."""
     if source.rename_to(target):
         return True
     if is_folder:
@@ -137,7 +138,10 @@ def _rename_or_copy(source: NamedPlace, target: NamedPlace, is_folder: bool) -> 
 
 
 def _copy_folder(source: NamedPlace, target: NamedPlace, leaving_out: Collection[str] = ()) -> None:
-    """Copy the index last, as it makes the copy count. Keep what an interrupted call has copied."""
+    """Copy a step's folder, the index last, so that a partial copy never counts as a step.
+
+    Files that an interrupted call has already copied are kept.
+    """
     files, folders = source.listing()
     for name in folders:
         _copy_folder(source.child(name), target.child(name))
@@ -148,7 +152,7 @@ def _copy_folder(source: NamedPlace, target: NamedPlace, leaving_out: Collection
 
 
 def _remove(place: NamedPlace, is_folder: bool) -> None:
-    """Delete a file, or a folder. The index goes first, so that no step is ever half there."""
+    """Delete a step's file or folder. The index goes first, so a partial folder is no step."""
     if not is_folder or place.is_link():
         return place.remove()
     files, folders = place.listing()

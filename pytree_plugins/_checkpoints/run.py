@@ -49,7 +49,7 @@ class StepOptions(TreeOptions, total=False):
 
 
 class RunDirectory:
-    """What one `Checkpoints` object knows of its run, and the calls that every form of step shares.
+    """The state and the operations that `Checkpoints` and `ShardedCheckpoints` have in common.
 
     Args:
         place: The directory.
@@ -68,14 +68,17 @@ class RunDirectory:
     ) -> None:
         self.place = place
         self._given = {name: value for name, value in policy.items() if value is not ...}
-        given = Policy(**self._given)  # This checks them.
+        given = Policy(**self._given)  # Constructing a `Policy` validates the caller's arguments.
         needs_mode = given.best is not None and not (given.mode or implies_min(given.best))
         if needs_mode or (self._given.get("keep_best") and given.best is None):
-            self.current_policy()  # Ask for what is missing now, not after hours of training.
+            # Called so that a missing `mode=` or `best=` raises now, not after hours of training.
+            self.current_policy()
 
         options = dict(options)
         for name, keep_all in (("trust", Trust), ("types", tuple)):
-            if name in options:  # It may be an iterator, which would serve only one call.
+            # The option may be an iterator, which only the first call could read, so store its
+            # items.
+            if name in options:
                 options[name] = keep_all(options[name])
         self.save_options, self.load_options = (
             {name: value for name, value in options.items() if name in kind.__optional_keys__}
@@ -88,26 +91,31 @@ class RunDirectory:
         self.damaged: set[int] = set()
         self._retention = Retention(Policy(), self.reader, self.damaged)
         self._tickets = count()
-        self._saved: tuple[int, int | None] = (-1, None)  # The last save's ticket, and its step.
-        self._loaded: int | None = None  # The step last loaded, until another step is saved.
+        # The ticket and the step of this object's latest save.
+        self._saved: tuple[int, int | None] = (-1, None)
+        # The step that this object last loaded. Saving another step resets it to `None`.
+        self._loaded: int | None = None
 
     def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
-        """Return the stored policy, and that policy with the caller's arguments in it."""
+        """Return the run's stored policy, and that policy overridden by the caller's arguments."""
         stored = stored_policy(self.place) if listing.has_file(POLICY_NAME) else None
         return stored, (stored or Policy()).updated(self._given)
 
     def current_policy(self) -> Policy:
-        """Return the stored policy with the caller's arguments in it."""
+        """Return the run's stored policy, overridden by the caller's arguments."""
         return (stored_policy(self.place) or Policy()).updated(self._given)
 
     def retention(self, policy: Policy) -> Retention:
-        """Return what applies a policy, which remembers the steps from one save to the next."""
+        """Return the `Retention` for a policy.
+
+        It is reused between saves, as it caches step facts.
+        """
         if policy != self._retention.policy:
             self._retention = Retention(policy, self.reader, self.damaged)
         return self._retention
 
     def change(self, action: Callable[[RunListing, Writers], object]) -> None:
-        """Lock the run, finish what dead writers have left undone, and call a function."""
+        """Lock the run, clean up after any killed writers, and then call `action`."""
 
         def recover_and_act(writers: Writers) -> None:
             listing = RunListing(self.place)
@@ -123,7 +131,10 @@ class RunDirectory:
         while_locked(self.place, recover_and_act, make_room)
 
     def admit(self, listing: RunListing, writers: Writers, step: int) -> int | None:
-        """Refuse a save, or return the step that it rolls back to; `None` if it is no rollback."""
+        """Raise if `step` may not be saved.
+
+        Return the step to roll back to first, or else `None`.
+        """
         clear_unfinished_folders(listing, step, writers.busy.values())
         highest, _ = next(listing.descending(), (-1, None))
         if step > highest or step in (self._saved[1], self._loaded):
@@ -137,26 +148,30 @@ class RunDirectory:
         )
 
     def new_ticket(self) -> int:
-        """Return a number for a save, which is higher for a save that begins later."""
+        """Return the next number in a sequence that orders this object's saves by their start."""
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:
-        """Give this object the right to replace a step that it has saved."""
-        # A signal handler's save ends before the save that it interrupted, but is the later one.
+        """Record that this object saved `step`, which entitles it to save that step again."""
+        # Keep the save that began last: a signal handler's save ends before the save that it
+        # interrupted.
         self._saved = max(self._saved, (ticket, step))
         if step != self._loaded:
             self._loaded = None
         self.damaged.discard(step)
 
     def rollback(self, listing: RunListing, writers: Writers, above: int) -> Rollback:
-        """Set aside the steps above one, and return what can undo that. The run must be locked."""
+        """Set aside all steps above `above`, and return a `Rollback` that can undo the move.
+
+        The run must be locked.
+        """
         marker = Marker(max(listing.set_aside_numbers(), default=0) + 1, above)
         rollback = Rollback(listing, marker, set(writers.busy.values()), self.reader.limits)
         rollback.carry_out()
         return rollback
 
     def forget_above(self, step: int) -> None:
-        """Forget the steps that have been set aside, as their numbers will be used again."""
+        """Forget what is known of the steps above `step`, whose numbers a rollback has freed."""
         self.damaged.difference_update([other for other in self.damaged if other > step])
         self._retention = Retention(Policy(), self.reader, self.damaged)
         if self._loaded is not None and self._loaded > step:
@@ -165,7 +180,7 @@ class RunDirectory:
             self._saved = (self._saved[0], None)
 
     def rewind(self, step: int) -> None:
-        """Set aside every step above one."""
+        """Move every step above `step` into a new set-aside folder."""
         step = step_number(step, lowest=-1)
 
         def set_aside(listing: RunListing, writers: Writers) -> None:
@@ -177,7 +192,7 @@ class RunDirectory:
         self.forget_above(step)
 
     def report(self, step: int, numbers: Any) -> None:
-        """Record numbers for a saved step."""
+        """Record metrics for a saved step in a report file, or raise if there is no such step."""
         step, report = step_number(step), Report(checked_numbers(numbers), [])
 
         def add(listing: RunListing, writers: Writers) -> None:
@@ -185,7 +200,8 @@ class RunDirectory:
                 raise _no_such_step(listing, step)
             add_report(listing, step, report)
 
-        if not any(self.place.listing()):  # Locking the run would create its directory.
+        # Raise before locking, because locking would create the missing directory.
+        if not any(self.place.listing()):
             raise _no_such_step(RunListing(self.place), step)
         self.change(add)
 
@@ -201,7 +217,7 @@ class RunDirectory:
     def load(
         self, step: Any, load: Callable[[NamedPlace], Any], ask: Callable[[Callable[[], Any]], Any]
     ) -> tuple[int, Any]:
-        """Return a step, by default the latest undamaged one, and what `load` makes of it.
+        """Load a step, by default the latest undamaged one, and return its number and its tree.
 
         `ask` calls a function and returns its result. For a sharded run, it calls the function in
         one process and gives all the same result, so that all load the same step.
@@ -215,7 +231,8 @@ class RunDirectory:
             except (*DAMAGE, OSError) as error:
                 if not _may_be_pruned(error):
                     raise
-                if ask(partial(self._highest, number + 1)) != found:  # Pruned, since a later save.
+                # Another save deleted the step during the load, so look for the step to load again.
+                if ask(partial(self._highest, number + 1)) != found:
                     found = ask(partial(self._step_to_load, wanted))
                     continue
                 if not isinstance(error, DAMAGE):
@@ -225,7 +242,8 @@ class RunDirectory:
                     raise
                 warn(f"step {number} is damaged, so an earlier one is loaded: {error}")
             else:
-                self.damaged.discard(number)  # It may have been restored from a copy.
+                # The step loaded, so it is intact, perhaps because the user has restored it.
+                self.damaged.discard(number)
                 self._loaded = number
                 return number, tree
 
@@ -254,8 +272,9 @@ def _has_step_above(listing: RunListing, step: int) -> bool:
 
 
 def _may_be_pruned(error: Exception) -> bool:
-    """Tell whether a load could fail in this way because its step was deleted under it."""
-    is_stale = isinstance(error, OSError) and error.errno == errno.ESTALE  # As NFS says it.
+    """Tell whether a load's error could mean that another save deleted the step meanwhile."""
+    # NFS reports a deleted file as a stale handle.
+    is_stale = isinstance(error, OSError) and error.errno == errno.ESTALE
     return is_stale or isinstance(error, (*DAMAGE, FileNotFoundError, NoIndexError))
 
 

@@ -18,7 +18,7 @@ from .run import RunDirectory, StepOptions
 from .step_save import StepSave
 
 _open_saves: "weakref.WeakKeyDictionary[StepSave, object]" = weakref.WeakKeyDictionary()
-"""The saves that this process leads, each with the identity of its step's folder."""
+"""The unfinished sharded saves that this process leads, each with its step folder's identity."""
 
 
 def open_save_of(folder: NamedPlace) -> StepSave | None:
@@ -35,9 +35,9 @@ def open_save_of(folder: NamedPlace) -> StepSave | None:
 class ShardedCheckpoints(ABC):
     """Keeps and finds sharded steps by the rules of `Checkpoints`.
 
-    It takes the arguments of `Checkpoints`, except that `incremental` cannot be true.
-    A subclass supplies `on_leader`, and builds its `save` and `load` on `save_with` and
-    `load_with`. Every process makes every call, except `path` and `report`.
+    It takes the arguments of `Checkpoints`, except that `incremental` cannot be true. A subclass
+    supplies `on_leader`, and builds its `save` and `load` on `save_with` and `load_with`. All
+    processes must call each method together, except `path` and `report`.
 
     Attributes:
         loaded_step: The step that the last load returned.
@@ -70,7 +70,7 @@ class ShardedCheckpoints(ABC):
 
     @abstractmethod
     def on_leader(self, function: Callable[[], Any]) -> Any:
-        """Call a function in one process. Give its result, or raise its error, in all."""
+        """Call `function` in the leading process, and give its result or error to all processes."""
 
     def steps(self) -> list[int]:
         """List the saved steps in ascending order."""
@@ -82,22 +82,28 @@ class ShardedCheckpoints(ABC):
         return best
 
     def path(self, step: int) -> str:
-        """Return the path or the URL of a step's directory. One process alone may ask."""
+        """Return the path or the URL of a step's directory.
+
+        A single process may call this alone.
+        """
         return step_folder(self._run.place, step_number(step)).current_location()
 
     @interruptible
     def rewind(self, step: int) -> None:
-        """Set aside every step above `step`, as `Checkpoints.rewind` does."""
+        """Move every step above `step` out of the run, as `Checkpoints.rewind` does."""
         self.on_leader(partial(self._run.rewind, step))
 
     @interruptible
     def report(self, step: int, numbers: Mapping[str, Any]) -> None:
-        """Record numbers for a step, as `Checkpoints.report` does. One process alone may call."""
+        """Record metrics for a step, as `Checkpoints.report` does.
+
+        One process may call this alone.
+        """
         self._run.report(step, numbers)
 
     @interruptible
     def save_with(self, save: Callable[..., Any], step: int, **options: Any) -> Any:
-        """Return `save(directory, tidy, **options)`, with the defaults added to the options.
+        """Save a step by calling `save(directory, tidy, **options)`, and return that call's result.
 
         `save` has every process write its shards into `directory`. It then has the leader call
         `ShardedDirectory.commit`, and after that `tidy()`, which ends the save. To go on in the

@@ -63,9 +63,9 @@ class StepSave:
         self._run.change(take_lease)
 
     def close(self) -> None:
-        """End the save. If it has stopped early, delete the files that it has left."""
+        """End the save. If it did not commit, delete the files that it has written."""
         if self._lease is not None and self._lease.abandon():
-            with suppress(Exception):  # The next save tries again.
+            with suppress(Exception):  # If the clean-up fails, the next save will try it again.
                 self._run.change(lambda listing, writers: None)
 
     def commit(
@@ -97,7 +97,8 @@ class StepSave:
                 holding_back_ctrl_c(partial(self._publish, listing, publish, is_file, above, undo))
             try:
                 self._tidy(listing, writers, policy, array_files, damaged_files)
-            except Exception as error:  # The step loads, so the save must not raise.
+            # The step is already committed, so a failed clean-up only warns.
+            except Exception as error:
                 warn(
                     f"step {self.step} of {listing.run.name} is saved, but older files stay until "
                     f"the next save: {error}"
@@ -107,7 +108,8 @@ class StepSave:
 
     def adopt(self, array_files: set[str]) -> None:
         """Commit a step whose index another process has already made visible."""
-        if self._rolls_back_to is not None:  # The new step must not be set aside with the old.
+        # A rollback now would set aside the new step together with the old ones, so refuse.
+        if self._rolls_back_to is not None:
             raise RuntimeError(
                 f"step {self.step} is saved, but the later steps have not been set aside, as the "
                 "step was not committed by ShardedDirectory.commit in the leader's process; call "
@@ -122,7 +124,7 @@ class StepSave:
         policy.store(place)
 
     def _rollback_still_due(self, listing: RunListing) -> int | None:
-        """Return the step to roll back to, unless another save has done that since `begin`.
+        """Return the step to roll back to, or `None` if no rollback is needed any more.
 
         Another rank, or a signal handler, may have set the same steps aside and saved a new one.
         That new step belongs to the history that this save continues, so it must stay.
@@ -136,9 +138,11 @@ class StepSave:
         return above if any(map(listing.find, old)) else None
 
     def _prepare_reports(self, listing: RunListing, key: str | None, undo: ExitStack) -> None:
-        """Let the new step keep the metric of the step that it replaces, if it has none itself."""
+        """Carry the metric of a replaced step over to the new step, if the new step has none."""
         step = self.step
-        if listing.find(step) is None:  # A step that is gone must not pass its reports on.
+        # Delete reports left from an earlier step of this number, so that they do not apply to the
+        # new one.
+        if listing.find(step) is None:
             remove_reports(listing.run, listing.reports.pop(step, ()))
         elif key is not None and key not in self._metadata_keys:
             metric = self._run.reader.read(listing, step, key).metric
@@ -155,9 +159,10 @@ class StepSave:
         rolled_back_to: int | None,
         undo: ExitStack,
     ) -> None:
-        """Make the step visible, and note that it is. From then on, nothing is undone."""
+        """Make the step visible by calling `publish`, after which the save is never undone."""
         folder = step_folder(listing.run, self.step)
-        # A folder that has its index hides a file of the same step, so that index must go.
+        # A folder with an index takes priority over a file of the same step, so the old index must
+        # be deleted.
         replaces_folder = is_file and getattr(listing.find(self.step), "name", "") == folder.name
         try:
             publish()
@@ -186,22 +191,26 @@ class StepSave:
         self._drop_outdated_reports(listing)
         writers.busy.pop(self._lease.name, None)
         busy, limits = set(writers.busy.values()), self._run.reader.limits
-        if self.step not in busy:  # Or else the last save of this step to end clears it.
+        # If another save of this step is under way, the last one to end clears the step.
+        if self.step not in busy:
             clear_step(listing, self.step, limits, array_files)
         self._lease.release()
         if damaged_files:
             _report_damage(listing, damaged_files)
-        if self._sync_error is not None:  # After a power failure, the old steps may be needed.
+        # Delete no old steps: the new step might not survive a power failure.
+        if self._sync_error is not None:
             raise OSError(f"the directory could not be synced ({self._sync_error})")
-        with ExitStack() as deletions:  # A step that cannot be deleted does not protect the others.
+        # `ExitStack` runs every deletion, even if one of them fails.
+        with ExitStack() as deletions:
             for step in reversed(self._run.retention(policy).surplus(listing, self.step)):
                 if step not in busy:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """Let the new metadata's numbers count, and not those reported for the replaced step."""
+        """Drop a replaced step's reported metrics, where the new step's metadata has the key."""
         if names := listing.reports.get(self.step, [])[:]:
-            with suppress(FormatError):  # A damaged report keeps its step from being pruned.
+            # Leave a damaged report alone. It only keeps its step from being deleted.
+            with suppress(FormatError):
                 old = read_reports(listing, self.step)
                 numbers = {k: v for k, v in old.numbers.items() if k not in self._metadata_keys}
                 if len(numbers) < len(old.numbers):
@@ -211,13 +220,13 @@ class StepSave:
 
 
 def _try_to(action: Callable[[], object]) -> None:
-    """Undo one change. A failure to do so must not hide the error that made it necessary."""
+    """Run one undo action, ignoring any error, so that the original error is the one raised."""
     with suppress(Exception):
         action()
 
 
 def _report_damage(listing: RunListing, names: Collection[str]) -> None:
-    """Mark the steps that hold some damaged array files, so that every process passes them over."""
+    """Write a damage report for each step that holds one of the given damaged array files."""
     steps = []
     for step in sorted(listing.folder_steps):
         held = step_folder(listing.run, step).listing().files

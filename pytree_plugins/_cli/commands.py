@@ -63,14 +63,14 @@ def show(options: Namespace) -> int:
 
 
 def _is_pipe(place: NamedPlace) -> bool:
-    """Tell whether a source can be read only once, so that its format cannot be looked at first."""
+    """Tell whether a source is a pipe, whose format cannot be detected without consuming it."""
     if not isinstance(place, LocalPlace):
         return False
     return not os.path.isfile(place.path) and not place.is_directory()
 
 
 def _summary_of_other_format(place: NamedPlace, options: Namespace) -> Summary:
-    """Describe the tree that `open_tree` gives. No lazy array is read."""
+    """Summarize a checkpoint of another format through `open_tree`, without reading its arrays."""
     with importing.opened(place, False, limits=options.limits) as contents:
         chosen = {"metadata": contents.metadata, "trust": options.trust, "limits": options.limits}
         document = PreparedSave(contents.tree, **chosen).document()
@@ -120,8 +120,9 @@ def _as_json(summary: Summary, depth: int | None) -> dict[str, Any]:
 
 
 def _json_value(value: Any, budget: list[int], level: int) -> Any:
-    """Return a value as JSON can hold it, with short texts for the rest."""
-    budget[0] -= 1  # Shared containers could otherwise expand without bound.
+    """Convert a value into JSON's types, replacing anything else with a short description."""
+    # Count every value against a budget, as shared containers could otherwise expand without bound.
+    budget[0] -= 1
     if type(value) in (dict, list, tuple) and budget[0] > 0 and level < 100:
         if type(value) is not dict:
             return [_json_value(item, budget, level + 1) for item in value]
@@ -159,7 +160,8 @@ def _verify_one(place: NamedPlace, options: Namespace) -> int:
         return 1
     except BrokenPipeError:
         raise
-    except (PytreeError, OSError) as error:  # The other files are still worth checking.
+    # Report the error and return a status, so that the remaining files are still checked.
+    except (PytreeError, OSError) as error:
         return complain_of(error)
     say(f"{place.name}: intact")
     return 0
@@ -167,7 +169,8 @@ def _verify_one(place: NamedPlace, options: Namespace) -> int:
 
 def diff(options: Namespace) -> int:
     """Print where two files differ, in their trees or their metadata."""
-    registry = Registry(discover=bool(options.trust))  # Objects need real arrays.
+    # Load plugins only with `--trust`, because trusted objects need real arrays to be rebuilt.
+    registry = Registry(discover=bool(options.trust))
     chosen = {"trust": options.trust, "registry": registry, "limits": options.limits}
     compare = partial(tree_diff, rtol=options.rtol, atol=options.atol, registry=registry)
     with ExitStack() as stack, progress_bar("comparing") as progress:
@@ -195,14 +198,14 @@ def _opened(name: str, options: Namespace, **chosen: Any) -> AbstractContextMana
 
 
 def _by_name(side: Contents) -> dict[str, Array]:
-    """A flat format has neither containers nor an order, so only arrays can be compared with it."""
+    """Return a checkpoint's arrays by dotted name, to compare it with a flat format's arrays."""
     if not side.is_neutral:
         raise ConversionError(f"convert the {side.kind} file before you compare it")
     return dict(sorted(flat_arrays(side.tree, Walker(Registry(discover=False))).arrays.items()))
 
 
 def convert(options: Namespace) -> int:
-    """Read any known format by its content, and write the one that the target's suffix names."""
+    """Run the `convert` subcommand, and print what the target format could not keep."""
     names = "select dtype format max_shard_size run_pickle trust compress limits storage_options"
     chosen = {name: vars(options)[name] for name in names.split()}
     with progress_bar("converting") as progress:

@@ -25,7 +25,7 @@ _OUTPUT_ENCODING = "utf-8" if sys.platform == "win32" else None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
+    """Run the `pytree-plugins` CLI with the given arguments, and return its exit status."""
     options = _parser().parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace", encoding=_OUTPUT_ENCODING)
@@ -35,14 +35,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status: int = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        # Point stdout at the null device, so that Python's flush at exit does not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     except KeyboardInterrupt:
         return _INTERRUPTED
     except (PytreeError, OSError, MemoryError) as error:
         return complain_of(error)
     except Exception as error:
-        # Each storage library has errors of its own, for credentials, hosts and protocols.
+        # With a URL among the arguments, print any error as one line: each storage library has its
+        # own error classes.
         if not any(":/" in argument for argument in arguments or sys.argv[1:]):
             raise
         return complain(cause(error))

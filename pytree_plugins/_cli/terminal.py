@@ -11,19 +11,19 @@ from .._storage.writer import Progress
 
 
 def say(line: str) -> None:
-    """Print one line, in which nothing can act on the terminal."""
+    """Print one line on standard output, with any control characters escaped."""
     print(printable(line))
 
 
 def complain(message: str) -> int:
-    """Print one line on standard error, and return the exit status for trouble."""
+    """Print a message as one line on standard error, and return the exit status 2."""
     line = " ".join(part.strip() for part in message.split("\n"))
     print(f"pytree-plugins: {printable(without_secrets(line))}", file=sys.stderr)
     return 2
 
 
 def complain_of(error: Exception) -> int:
-    """Do the same for an expected error."""
+    """Print an exception as one line on standard error, and return the exit status 2."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         return complain(f"{error.filename}: {error.strerror}")
     return complain(str(error) or cause(error))
@@ -36,7 +36,7 @@ def width() -> int:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress | None]:
-    """Give a `progress=` callback that draws a bar, if standard error is a terminal."""
+    """Yield a `progress=` callback that draws a bar, or `None` if stderr is not a terminal."""
     if not sys.stderr.isatty():
         yield None
         return

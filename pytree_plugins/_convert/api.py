@@ -42,7 +42,7 @@ def open_tree(
             Otherwise a pickle that names any but a few harmless globals is refused.
         select: The part to give: a path as in `load`, or a name that is its keys joined by dots.
         trust: As in `load`. In a file of our own, any other object becomes a `Placeholder`.
-        limits: Bounds other than the default ones.
+        limits: A `Limits` object that replaces the default size limits.
         storage_options: Passed to fsspec, for a URL.
 
     Raises:
@@ -102,7 +102,7 @@ def export_tree(
         trust: As in `save`.
         compress: As in `save`, for our own format only.
         fsync: Wait until the files at a path are on the disk.
-        limits: Bounds other than the default ones.
+        limits: A `Limits` object that replaces the default size limits.
         progress: Called with the bytes done and the total.
         storage_options: Passed to fsspec, for a URL.
 
@@ -138,7 +138,9 @@ def convert(
     progress: Progress | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """Write what `open_tree` gives for `source` with `export_tree`. It takes the options of both.
+    """Convert a checkpoint: read `source` with `open_tree`, and write it with `export_tree`.
+
+    The options are those of both functions.
 
     The source's metadata is carried over, unless you give `metadata`.
 
@@ -169,7 +171,7 @@ def convert(
             contents.metadata if metadata is None else metadata,
             is_neutral=contents.is_neutral and not needs_plugins,
         )
-    # Further weights come first, so that a long list does not hide them.
+    # List other weights files first, so that cutting a long list short does not hide them.
     unread = listing(list(dict.fromkeys([*contents.unread_weights, *contents.unread])), 20)
     note = f"not converted, as only the weights of a directory are: {unread}"
     return [note, *losses] if unread else losses

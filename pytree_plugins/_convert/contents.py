@@ -48,7 +48,7 @@ class Opening(NamedTuple):
 
 @contextmanager
 def local_copy(place: NamedPlace, *, is_directory: bool = False) -> Iterator[str]:
-    """Give a path to a file's or a directory's bytes, as other formats' libraries want one."""
+    """Yield a local path for a file or a directory, downloading it first if it is remote."""
     if isinstance(place, LocalPlace):
         yield place.path
         return
@@ -78,5 +78,5 @@ def _download(place: NamedPlace, path: str) -> None:
 
 
 def is_plain_name(name: object) -> bool:
-    """Tell whether a name from a file or a store can only lead to something within a directory."""
+    """Tell whether `name` is a plain file name, which cannot lead out of its directory."""
     return type(name) is str and os.path.basename(name) == name and name not in ("", ".", "..")

@@ -23,7 +23,7 @@ from .libraries import ConversionError, need, replaced_meanwhile
 from .unpickling import Reading
 
 _DCP = "torch.distributed.checkpoint"
-# Dataclasses and an enum, none of which does anything with what a pickle gives it.
+# The classes in DCP's `.metadata` pickle. They are dataclasses and an enum, and run no code.
 _METADATA_CLASSES = {f"{_DCP}.filesystem._StorageInfo"} | {
     f"{_DCP}.metadata.{name}"
     for name in (
@@ -40,7 +40,7 @@ _METADATA_CLASSES = {f"{_DCP}.filesystem._StorageInfo"} | {
 
 
 def read_dcp(folder: NamedPlace, opening: Opening) -> Contents:
-    """Return the nested state that DCP's `dcp_to_torch_save` would, with lazy tensors."""
+    """Read a DCP directory as the nested dict that `dcp_to_torch_save` gives, with lazy tensors."""
     files = folder.listing().files
     if "__0.metadata" in files and ".metadata" not in files:
         raise ConversionError(
@@ -91,7 +91,7 @@ class _Checkpoint:
         self._reader.set_up_storage_reader(self.metadata, True)
 
     def read_tensor(self, name: str) -> Array:
-        """Put a tensor together from its shards."""
+        """Read the tensor `name` from a DCP directory, assembling it from its shards."""
         torch, stored = need("torch"), self.metadata.state_dict_metadata[name]
         origin = torch.Size([0] * len(stored.size))
         whole = need(_DCP).ChunkStorageMetadata(origin, stored.size)
@@ -117,7 +117,9 @@ class _Checkpoint:
     def _read(self, items: list[Any], planner: "_Planner") -> None:
         try:
             self._reader.read_data(need(_DCP).LoadPlan(items), planner).wait()
-        finally:  # A later `dcp.save` overwrites the files in place.
+        # Check that the files have not changed, because a later `dcp.save` overwrites them in
+        # place.
+        finally:
             for item in items:
                 name = self.metadata.storage_data[item.storage_index].relative_path
                 if self._folder.child(name).version() != self._versions[name]:
@@ -125,7 +127,7 @@ class _Checkpoint:
 
 
 class _Planner:
-    """What DCP's reader asks of a load planner, for the one tensor or value in `value`."""
+    """A minimal DCP load planner that receives one tensor or one pickled value into `value`."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

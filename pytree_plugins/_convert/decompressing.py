@@ -18,7 +18,7 @@ _MODULES = {b"\x1f": "gzip", b"B": "bz2", b"\xfd": "lzma", b"]": "lzma", b"\x04"
 
 @contextmanager
 def decompressed(path: str, kind: str) -> Iterator[str]:
-    """Give the path of a temp file with the contents of a compressed file, or an archive of one."""
+    """Decompress a file, or unpack an archive's only member, and yield the temp file's path."""
     with tempfile.TemporaryDirectory() as folder:
         with (
             open(path, "rb") as file,
@@ -38,7 +38,7 @@ def decompressed(path: str, kind: str) -> Iterator[str]:
 
 
 def _extract(file: IO[bytes], kind: str, target: IO[bytes]) -> None:
-    """Copy the one file of an archive, such as pandas writes for `.pkl.zip`."""
+    """Extract the only member of a zip or tar archive, such as pandas writes for `.pkl.zip`."""
     archive: Any
     with zipfile.ZipFile(file) if kind == "zip" else tarfile.open(fileobj=file) as archive:
         names = archive.namelist() if kind == "zip" else archive.getnames()
@@ -48,7 +48,7 @@ def _extract(file: IO[bytes], kind: str, target: IO[bytes]) -> None:
 
 
 def _inflate(file: IO[bytes], target: IO[bytes]) -> None:
-    """The standard library has no file object for a bare zlib stream."""
+    """Decompress a bare zlib stream, for which the standard library has no file object."""
     inflater = zlib.decompressobj()
     while chunk := file.read(_CHUNK_BYTES):
         target.write(inflater.decompress(chunk))

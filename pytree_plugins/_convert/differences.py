@@ -20,7 +20,7 @@ def _unread(leaf: Any) -> Array | None:
 
 
 def largest_difference(left: Any, right: Any) -> str:
-    """Return a remark on how far two arrays' numbers are apart; empty if that has no meaning."""
+    """Return "; largest difference X" for two numeric arrays of one shape, or else ""."""
     arrays = [array for array in map(_unread, (left, right)) if array is not None]
     if len(arrays) < 2 or arrays[0].shape != arrays[1].shape or not arrays[0].nbytes:
         return ""
@@ -34,7 +34,9 @@ def largest_difference(left: Any, right: Any) -> str:
                 if kinds & set("SUmM") or x.dtype.names or y.dtype.names:
                     return ""
                 exact = kinds <= set("iu") and x.dtype == y.dtype
-                if exact:  # Floats would round large integers together.
+                # Subtract integers exactly, because converting to floats could make large ones
+                # equal.
+                if exact:
                     gaps = np.maximum(x, y).astype(np.uint64) - np.minimum(x, y).astype(np.uint64)
                 else:
                     x, y = widened(x), widened(y)
@@ -42,6 +44,7 @@ def largest_difference(left: Any, right: Any) -> str:
                 largest = np.maximum(gaps.dtype.type(largest), gaps.max())
     except ImportError:
         return " (install NumPy to see by how much)"
-    except (PytreeError, TypeError, ValueError):  # A dtype that NumPy lacks, or not of numbers.
+    # The arrays have a dtype that NumPy lacks, or that is not numeric.
+    except (PytreeError, TypeError, ValueError):
         return ""
     return f"; largest difference {largest if exact else format(largest, '.6g')}"

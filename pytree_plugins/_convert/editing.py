@@ -16,7 +16,7 @@ _FLOATS = [name for name in ITEMSIZES if "float" in name]
 
 
 def selected(tree: Any, select: Any, walker: Walker) -> Any:
-    """Return the part at a path as `load` takes it, or at a name: its keys joined by dots."""
+    """Return the subtree that `select` names, either as a tuple of keys or as a dotted name."""
     is_name, path = isinstance(select, str), []
     rest = select.split(".") if is_name else list(as_path(select))
     while rest:
@@ -32,7 +32,8 @@ def selected(tree: Any, select: Any, walker: Walker) -> Any:
             tree, rest = children[found], rest[len(steps[found]) :]
             path.append(keys[found])
             continue
-        # A flat mapping, such as a state dict, has the rest of the path in its keys.
+        # No key matches whole. In a flat state dict, pick the keys that start with the remaining
+        # name.
         below = [n for n, own in enumerate(steps) if is_name and own[: len(rest)] == rest]
         if not below:
             known = listing([brief(bare(key)) for key in keys]) or "none"
@@ -43,7 +44,7 @@ def selected(tree: Any, select: Any, walker: Walker) -> Any:
 
 
 def float_dtype(dtype: Any) -> str:
-    """Check a user's `dtype=`, and return its name."""
+    """Validate a user's `dtype=`, which must be a float dtype, and return its name."""
     name = str(ArraySpec((), dtype).dtype)
     if name not in _FLOATS:
         raise ConversionError(f"floats can be cast to {', '.join(_FLOATS)}; not to {brief(name)}")
@@ -62,5 +63,6 @@ def cast_floats(tree: Any, dtype: str, walker: Walker) -> None:
 
 def _cast(array: Array, dtype: str) -> Any:
     loaded = in_memory(array)
-    loaded.info = None  # The info belongs to the array's own framework, and NumPy does the cast.
+    # Drop the `info`, which belongs to the array's own framework, because NumPy does the cast.
+    loaded.info = None
     return need("pytree_plugins_numpy", "numpy").cast(loaded, dtype)

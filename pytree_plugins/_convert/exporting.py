@@ -47,7 +47,7 @@ class Export(NamedTuple):
     progress: Progress | None
 
     def checked(self) -> "Export":
-        """Settle the format, and refuse options that do not suit it, before any work is done."""
+        """Return this export with its format determined. Raise if an option does not suit it."""
         format = _format_of(self.target, self.format)
         if self.compress and format != "pytree":
             raise ConversionError("only the pytree-plugins format can be compressed")
@@ -79,7 +79,7 @@ class Export(NamedTuple):
             return [f"not kept: {loss}" for loss in self._write_other(tree, metadata, walker)]
 
     def _needs_neutral_copy(self, tree: Any, walker: Walker) -> bool:
-        """Tell whether only a save can get at all of a tree's arrays, to cast or to name them.
+        """Tell whether a tree must first be saved to a temp file, to reach all of its arrays.
 
         That save also refuses an object that is not trusted, such as a torch module, whose weights
         would otherwise be left out.
@@ -116,7 +116,8 @@ class Export(NamedTuple):
             return losses + lost_metadata
         items = metadata.items() if isinstance(metadata, dict) else ()
         texts = {key: value for key, value in items if type(key) is type(value) is str}
-        if has_torch:  # Some releases of transformers refuse a file without this.
+        # Some releases of transformers refuse a safetensors file that lacks this metadata.
+        if has_torch:
             texts = {"format": "pt"} | texts
         write_safetensors(arrays, texts, self.max_shard_size, output)
         is_kept = all(key in texts or key in _TOTALS_OF_AN_INDEX for key, _ in items)
@@ -126,7 +127,7 @@ class Export(NamedTuple):
 
 
 def _format_of(target: NamedPlace, format: str | None) -> str:
-    """Return the format to write. A file must be what its suffix says, if that is one of ours."""
+    """Choose the export format from `format=` or the suffix. Raise if the two contradict."""
     by_suffix = _FORMAT_OF_SUFFIX.get(target.suffix)
     if format is None and by_suffix is None:
         raise ConversionError(

@@ -20,7 +20,7 @@ from .libraries import ConversionError, need
 
 
 class Flat(NamedTuple):
-    """A tree's arrays by name, unread; a line for each kind of loss; and whether any is torch's."""
+    """A tree flattened for export: its unread arrays by name, and a line for each kind of loss."""
 
     arrays: dict[str, Array]
     losses: list[str]
@@ -50,7 +50,9 @@ def flat_arrays(tree: Any, walker: Walker, dtype: str | None = None) -> Flat:
         if id(leaf) in seen:
             repeated.add(name)
         seen.add(id(leaf))
-        if array is leaf:  # What a leaf wraps keeps its dtype, which the leaf may rely on.
+        # Cast only bare arrays. An array inside another leaf keeps its dtype, which that leaf may
+        # rely on.
+        if array is leaf:
             weights.add(name)
         info = source_of(lazy).layout.info
         if array is not leaf or lazy.attributes or set(info or ()) - {"dtype"}:
@@ -109,7 +111,7 @@ def numpy_dtype(array: Array) -> Any:
 
 
 def numpy_values(name: str, array: Array) -> Any:
-    """Read an array, as one of NumPy's."""
+    """Read an `Array`'s bytes, and return them as a NumPy array. `name` is for errors."""
     try:
         return need("pytree_plugins_numpy", "numpy").from_array(in_memory(array))
     except PytreeError as error:
@@ -117,7 +119,7 @@ def numpy_values(name: str, array: Array) -> Any:
 
 
 def refuse_dtypes(names: list[str], arrays: dict[str, Array], format_name: str) -> None:
-    """Raise for the arrays whose dtypes a format lacks, if there are any."""
+    """Raise an error that lists the arrays `names`, whose dtypes the format lacks, if any."""
     if names:
         shown = [f"{name!r} ({arrays[name].dtype})" for name in names]
         raise ConversionError(f"{format_name} cannot hold the dtype of {listing(shown, 10)}")

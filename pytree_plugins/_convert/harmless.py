@@ -52,7 +52,7 @@ _NAMES = {
     "torch.storage": "UntypedStorage",
     "torch.torch_version": "TorchVersion",
 }
-# What Python 2, Python 3.13 and earlier libraries call the same things.
+# Maps the module names of Python 2, Python 3.13 and older libraries to the names in `_NAMES`.
 _MODULES = {
     "__builtin__": "builtins",
     "copy_reg": "copyreg",
@@ -73,11 +73,11 @@ _SPARSE_FORMATS = ("bsr", "coo", "csc", "csr", "dia")
 
 
 class NotHarmlessError(LookupError):
-    """A global is not on the list."""
+    """A pickle names a global that is not on the list of harmless ones."""
 
 
 def find(module: str, name: str) -> Any:
-    """Return a harmless global, or its stand-in."""
+    """Return the object that a pickle may use for `module.name`, or raise `NotHarmlessError`."""
     module = _MODULES.get(module, module)
     name = _OLD_BUILTINS.get(name, name) if module == "builtins" else name
     if (stand_in := _STAND_INS.get(f"{module}.{name}")) is not None:
@@ -109,14 +109,14 @@ def _is_exception(value: object) -> bool:
 
 
 def _encode(text: str, encoding: str) -> bytes:
-    """Stands for `codecs.encode`, by which old protocols write bytes. Other codecs are imported."""
+    """Stand in for `codecs.encode`, allowing only latin1, which old pickles use for bytes."""
     if encoding != "latin1":
         raise ValueError(f"it asks for the codec {encoding!r}")
     return str.encode(text, "latin1")
 
 
 def _getattr(owner: Any, name: str) -> Any:
-    """Stands for `getattr`, by which a time zone finds its maker."""
+    """Replace `getattr` in a pickle, allowing only the lookup of `ZoneInfo._unpickle`."""
     zone = find("zoneinfo", "ZoneInfo")
     if owner is not zone or name != "_unpickle":
         raise NotHarmlessError("builtins.getattr")

@@ -44,10 +44,12 @@ def opened(
     with no plugin. Of the options, the other formats need only `arrays=`, `trust=` and `limits=`.
     """
     if (framework := Request().changed({"arrays": options.get("arrays")}).arrays) is not None:
-        default_array_type(framework, DEFAULT_REGISTRY)  # Rejects a bad name, even with no arrays.
+        # Called to reject an unknown `arrays=` name, even if the source has no arrays.
+        default_array_type(framework, DEFAULT_REGISTRY)
     with ExitStack() as stack:
         opening = Opening(run_pickle, LazyArrays(source.name, framework), stack)
-        # A name with dots may match the keys in several ways, so that needs the whole tree.
+        # A dotted name can match the keys in several ways, so open the whole tree and select
+        # afterwards.
         importer = _Importer(opening, options, () if isinstance(select, str) else select)
         contents = importer.directory(source) if source.is_directory() else importer.file(source)
         stack.callback(opening.lazy.close)
@@ -59,19 +61,21 @@ def opened(
 
 
 def is_our_own(source: NamedPlace) -> bool:
-    """Tell whether a source is for `load`, rather than for the reader of another format."""
+    """Tell whether a source is in our own format, as opposed to safetensors, torch and so on."""
     try:
         if source.is_directory():
             return INDEX_NAME in source.listing().files or directory_format(source) is None
         return _kind_of(source) == "pytree"
     except (ConversionError, FileNotFoundError, PermissionError):
-        # `load` has its own errors for these, and finds a directory on a web server.
+        # Leave these cases to `load`, which has clearer errors, and can find a directory on a web
+        # server.
         return True
 
 
 def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
-    """Raise for a sharded checkpoint's index, whose arrays would be left behind."""
-    if source.name.endswith(INDEX_NAME):  # No other file is worth parsing twice.
+    """Raise if `source` is a sharded checkpoint's index file, which lacks the arrays."""
+    # Check only files with the index's name, to avoid parsing every other file twice.
+    if source.name.endswith(INDEX_NAME):
         with open_checkpoint(source, limits) as file:
             if file.is_index_alone():
                 raise ConversionError("this is only an index; give its directory")
@@ -107,7 +111,7 @@ class _Importer:
         kind = _kind_of(place)
         if kind != "json":
             return self._of_kind(place, kind)
-        self._select = ()  # The selection is from the whole model, and not from each shard.
+        self._select = ()  # Open each shard whole, because `select=` applies to the merged model.
         with library_errors(f"{place.name} is not a readable index of shards"):
             contents, self._shards = weights_folders.read_shards(place, self._shard)
         return contents._replace(kind="shards")
@@ -120,7 +124,8 @@ class _Importer:
 
     def _of_kind(self, place: NamedPlace, kind: str) -> Contents:
         with library_errors(f"{place.name} is not a readable {kind} file"):
-            if kind not in ("pytree", "safetensors"):  # These two are read by ranges.
+            # Our own files and safetensors are read in place. Any other format needs a local copy.
+            if kind not in ("pytree", "safetensors"):
                 path, kind = self._unwrapped(self._enter(local_copy(place)), kind)
                 place = LocalPlace(place.name, path)
             if kind in UNREADABLE:
@@ -132,11 +137,13 @@ class _Importer:
             return self._read_local(place.name, path, kind)._replace(kind=kind)
 
     def _unwrapped(self, path: str, kind: str) -> tuple[str, str]:
-        """Return the path and the format of what a compressed file or an archive of one holds."""
-        for _ in range(3):  # An archive may be compressed, and may hold a zip file of torch's.
+        """Unpack a compressed file or an archive, and return the inner file's path and format."""
+        # Unwrap up to three layers, as in a torch zip file inside a compressed tar archive.
+        for _ in range(3):
             with open(path, "rb") as file:
                 is_zip = kind != "safetensors" and file.read(2) == b"PK"
-            if is_zip:  # The first member alone may have misled `sniff`.
+            # Identify a zip archive again from all its members, since `sniff` saw only the first.
+            if is_zip:
                 with zipfile.ZipFile(path) as archive:
                     kind = sniff_zip(names) if (names := archive.namelist()) else "npz"
                 if kind == "torch":

@@ -22,10 +22,10 @@ from .libraries import library_errors
 
 
 class LazyArrays:
-    """Makes the lazy arrays of one tree.
+    """Creates the lazy arrays for one opened checkpoint, and invalidates them when it closes.
 
     Args:
-        name: That of the file, for messages.
+        name: The file's name, for messages.
         framework: `arrays=`. With `None`, each array keeps the framework that its format implies.
     """
 
@@ -34,12 +34,12 @@ class LazyArrays:
         self._storages: dict[object, dict[Any, Any]] = {}
 
     def close(self) -> None:
-        """Have every later read fail with a clear error, as the files are about to be closed."""
+        """Make later reads of these lazy arrays raise, as their files are being closed."""
         self._is_closed = True
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Return a block within which an array's bytes are fetched."""
+        """Guard a read of an array: raise if the file is closed, and translate library errors."""
         if self._is_closed:
             raise StructureError(
                 f"this lazy array comes from {self._name}, which has been closed; read or save "
@@ -55,7 +55,7 @@ class LazyArrays:
         framework: str,
         check: Callable[[], object] = lambda: None,
     ) -> LazyArray:
-        """Return an array of which any range of bytes can be read.
+        """Return a lazy array for bytes in a file, of which any range can be read separately.
 
         Args:
             layout: The array without its `data`.
@@ -67,7 +67,9 @@ class LazyArrays:
         def read_range(start: int, end: int) -> memoryview:
             with self.reading():
                 memory = read(start, end)
-                if end == layout.bounds()[1]:  # A save reads the array's pieces in order.
+                # Check for a changed file only after the last piece, since a save reads the pieces
+                # in order.
+                if end == layout.bounds()[1]:
                     check()
             return memory
 
@@ -75,7 +77,7 @@ class LazyArrays:
         return lazy_array(self._source(layout, framework, None, check))
 
     def fetched_whole(self, layout: Array, fetch: Callable[[], Array], framework: str) -> LazyArray:
-        """Return an array that another library can only read whole, into new memory."""
+        """Return a lazy array whose bytes another library can only read all at once, by `fetch`."""
 
         def data() -> memoryview:
             with self.reading():
@@ -88,11 +90,12 @@ class LazyArrays:
         return lazy_array(self._source(layout, framework))
 
     def of_live(self, value: Any, walker: Walker) -> LazyArray | None:
-        """Return a lazy array that a save stores as it would a live one, with its flags and ties.
+        """Wrap a live array in a lazy array that keeps its flags, attributes and ties.
 
         The result is `None` for any value but a dense array.
         """
-        if type(value) is Array:  # A leaf's payload may hold one, as an ONNX weight's does.
+        # A leaf's payload may hold a bare `Array`, as an ONNX weight's payload does.
+        if type(value) is Array:
             return lazy_array(self._source(copy.copy(value), "numpy"))
         claim = walker.claim(type(value))
         if not isinstance(claim, Registration) or not isinstance(claim.declaration, ArrayType):
@@ -103,7 +106,8 @@ class LazyArrays:
             raise from_encoder(error, "describe", class_name(type(value)))
         if array is None:
             return None
-        if array.address is not None:  # `cast_layout` keeps the ties of arrays with one `shared`.
+        # Give arrays on the same memory one `shared` dict, by which `cast_layout` keeps them tied.
+        if array.address is not None:
             array.shared = self._storages.setdefault((array.device, array.address), {})
         source = self._source(array, claim.declaration.framework, claim.stored_type())
         lazy = lazy_array(source)
@@ -118,13 +122,14 @@ class LazyArrays:
         stored_type: StoredType | None = None,
         check: Callable[[], object] = lambda: None,
     ) -> "_Described":
-        if self._framework not in (None, own_framework):  # Flags mean nothing to the other one.
+        # Drop flags such as `requires_grad`, which mean nothing to the new framework.
+        if self._framework not in (None, own_framework):
             array.info, stored_type = dtype_info(array), None
         return _Described(self, array, self._framework or own_framework, stored_type, check)
 
 
 class _Described(ArraySource):
-    """The elements that an `Array` describes, wherever its `data` fetches them from."""
+    """The source of a lazy array whose `Array.data` knows how to fetch the bytes."""
 
     def __init__(
         self,
@@ -139,11 +144,11 @@ class _Described(ArraySource):
         self.stored_type = stored_type
 
     def array(self, walker: Walker) -> Array:
-        """Return a copy of the description, which the caller may change."""
+        """Return a copy of this source's `Array`, which the caller may change."""
         return copy.copy(self.layout)
 
     def read(self, index: Any) -> Any:
-        """Fetch the bytes from the part's first element to its last, and pick its elements."""
+        """Read `array[index]`, fetching only the bytes between its first and last elements."""
         whole = self.layout
         box, shape = box_of(index, whole.shape)
         strides = whole.strides or c_strides(whole.shape, whole.itemsize)
@@ -158,7 +163,7 @@ class _Described(ArraySource):
         )
         with self._owner.reading():
             row_major = c_strides(part.shape, part.itemsize)
-            # Memory that was just fetched can be handed over, unless most of it is not wanted.
+            # Use freshly fetched memory without copying, unless the part is only a slice of it.
             is_own = type(whole.data) is BytesInFile or (whole.copies and index is ...)
             if not (is_own and part.strides == row_major) or (memory := part.span()).readonly:
                 part.copy_to(Strided(memory := allocate(part.nbytes), 0, row_major))
@@ -190,6 +195,7 @@ def with_lazy_arrays(tree: Any, lazy: LazyArrays) -> Any:
     walker = Walker(None)
     leaves = list(leaves_once(tree, walker))
     arrays = [lazy.of_live(leaf, walker) for leaf in leaves]
-    # `deepcopy` takes what its memo has for each leaf, and keeps shared containers and cycles.
+    # Preload `deepcopy`'s memo with each leaf's replacement. It then copies the containers, keeping
+    # sharing and cycles.
     memo = {id(old): old if new is None else new for old, new in zip(leaves, arrays, strict=True)}
     return copy.deepcopy(tree, memo)

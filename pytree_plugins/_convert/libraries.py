@@ -14,7 +14,7 @@ class ConversionError(FormatError):
 
 
 def need(module: str, package: str | None = None) -> Any:
-    """Import a library that a conversion needs. `package` is the name to install it by."""
+    """Import a library that a conversion needs, or raise an error that says what to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

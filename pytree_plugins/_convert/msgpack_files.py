@@ -10,7 +10,7 @@ _ORBAX_PLACEHOLDER = b"PLACEHOLDER://"
 
 
 def read_msgpack(path: str) -> Any:
-    """Return the tree. Only a file that holds arrays needs flax."""
+    """Read a plain msgpack file or a flax checkpoint. flax is needed only if there are arrays."""
     with open(path, "rb") as file:
         data = file.read()
     if _ORBAX_PLACEHOLDER in data:

@@ -14,7 +14,10 @@ from .contents import Contents
 
 @contextmanager
 def opened(source: Location, select: Any = (), **options: Any) -> Iterator[Contents]:
-    """Open a file, whichever plugins wrote it, without importing any, unless given a registry."""
+    """Open a file of our own with lazy arrays.
+
+    No plugin is imported unless `registry=` is given.
+    """
     options.setdefault("registry", Registry(discover=False))
     with Reader(source, unknown="keep", **options) as file:
         yield Contents(file.load(select, lazy=True), file.metadata, is_neutral=True)

@@ -22,17 +22,18 @@ from .unpickling import Reading
 
 
 def read_npy(path: str, opening: Opening) -> Contents:
-    """Read one array."""
+    """Open a `.npy` file, whose tree is its single array."""
     file, lock = opening.stack.enter_context(open(path, "rb")), Lock()  # noqa: SIM115
 
     @contextmanager
     def from_the_start() -> Any:
-        with lock.held:  # Threads share the file's position.
+        with lock.held:  # Hold the lock while reading, because threads share the file's position.
             file.seek(0)
             yield file
 
     array = _array(from_the_start, opening)
-    if type(array) is LazyArray:  # The file is now at the end of the header.
+    # A lazy array has read only the header, so skip its data to see what follows.
+    if type(array) is LazyArray:
         file.seek(source_of(array).layout.nbytes, io.SEEK_CUR)
         if file.peek(6).startswith(b"\x93NUMPY"):
             raise ConversionError(UNREADABLE["equinox"])
@@ -41,7 +42,7 @@ def read_npy(path: str, opening: Opening) -> Contents:
 
 
 def read_npz(path: str, opening: Opening) -> Contents:
-    """Read arrays by name."""
+    """Open a `.npz` archive as a dict of its arrays by name."""
     archive = opening.stack.enter_context(zipfile.ZipFile(path))
     arrays = {
         name.removesuffix(".npy"): (
@@ -55,7 +56,7 @@ def read_npz(path: str, opening: Opening) -> Contents:
 
 
 def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], opening: Opening) -> Any:
-    """Return a lazy array; or if it holds objects, or has a rare header, the array itself."""
+    """Return a lazy array for `.npy` data. Arrays of objects and unusual headers are read now."""
     npy, plugin = need("numpy.lib.format"), need("pytree_plugins_numpy", "numpy")
 
     def read() -> Any:
@@ -65,7 +66,9 @@ def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], opening: Ope
             except ValueError as error:
                 if "Object arrays" not in str(error):
                     raise
-            reading = Reading()  # The header has been read, and a pickle follows.
+            # An array of objects is stored as a pickle after the header, so use the restricted
+            # unpickler.
+            reading = Reading()
             return only(reading.run(reading.pickle, file), file)
 
     readers = {(1, 0): npy.read_array_header_1_0, (2, 0): npy.read_array_header_2_0}
@@ -78,7 +81,7 @@ def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], opening: Ope
 
 
 def layout_of(shape: tuple[int, ...], is_fortran: bool, dtype: Any) -> Array:
-    """Describe an array of one of NumPy's dtypes, without its data."""
+    """Return an `Array` without data that has the given NumPy shape, memory order and dtype."""
     layout: Array = need("pytree_plugins_numpy", "numpy").to_array(need("numpy").empty(0, dtype))
     strides = c_strides(shape[::-1], layout.itemsize)[::-1] if is_fortran else None
     rest: Any = {"itemsize": layout.itemsize, "info": layout.info, "fields": layout.fields}
@@ -90,10 +93,12 @@ def write_npz(arrays: dict[str, Array], output: Output) -> None:
     dtypes = {name: numpy_dtype(array) for name, array in arrays.items()}
     unfit = [name for name, d in dtypes.items() if d is None or d.type.__module__ != "numpy"]
     refuse_dtypes(unfit, arrays, ".npz")
-    # A zip file ends a name at a NUL, and NumPy reads "b.npy" as the member of "b".
+    # Refuse names that would be confused: zip cuts a name at a NUL, and NumPy reads the key "b.npy"
+    # as "b".
     if unfit := [repr(name) for name in arrays if "\0" in name or f"{name}.npy" in arrays]:
         raise ConversionError(f".npz cannot tell the name {listing(unfit, 10)} from another")
-    # `savez` itself would take arrays called "file" or "allow_pickle" for its own arguments.
+    # Avoid `numpy.savez`, which would take arrays named "file" or "allow_pickle" for its own
+    # arguments.
     write_array = need("numpy.lib.format").write_array
     output.expect(sum(array.nbytes for array in arrays.values()))
     with output.file(output.total) as file, zipfile.ZipFile(file, "w") as archive:

@@ -46,7 +46,7 @@ def read_orbax(folder: NamedPlace, opening: Opening) -> Contents:
             items[item.name] = json.loads(texts[0].read_bytes())
         else:
             unread.append(item.name)
-    # orbax gives the one item of a step without its name, if the program gave it no name.
+    # If the program saved one unnamed item, return that item itself, as orbax does.
     unnamed = {"state", "pytree"} if (step / "orbax.checkpoint").exists() else {"default"}
     if len(names := items.keys() - {"metrics"}) == 1 and names <= unnamed:
         others = (*unread, *items.keys() - names)
@@ -60,14 +60,15 @@ def read_orbax(folder: NamedPlace, opening: Opening) -> Contents:
 
 
 def _is_finished(step: NamedPlace) -> bool:
-    """Tell whether orbax has committed a step, or the step that an item is in."""
+    """Tell whether orbax has finished writing a step's folder, or an item's folder within it."""
     if ORBAX_TEMP_MARK in step.location:
         return False
     for folder in (step, step.parent()):
         if _STEP_METADATA in (files := folder.listing().files):
             facts = json.loads(folder.child(_STEP_METADATA).read_bytes())
             return "commit_success.txt" in files or bool(facts.get("commit_timestamp_nsecs"))
-    return True  # Earlier releases marked an unfinished step only by its name.
+    # Older releases of orbax mark an unfinished step only by its name, which was checked above.
+    return True
 
 
 def _holds_a_tree(folder: Path) -> bool:
@@ -104,7 +105,7 @@ def _read_tree(folder: Path, opening: Opening) -> Any:
 
 
 class _Arrays:
-    """Makes the lazy arrays of one tree."""
+    """Creates the lazy arrays for one tree in an orbax directory."""
 
     def __init__(self, folder: Path, opening: Opening) -> None:
         self._folder, self._lazy, self._version = folder, opening.lazy, _version(folder)
@@ -138,7 +139,7 @@ def _version(folder: Path) -> object:
 
 
 def _on_a_thread(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Run a coroutine to its end. The caller's thread may have an event loop, as in a notebook."""
+    """Run a coroutine on a new thread, because the caller's may already run an event loop."""
     with Helper[Any, Any](asyncio.run) as helper:
         helper.give(coroutine)
         return helper.take()

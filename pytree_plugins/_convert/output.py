@@ -22,11 +22,11 @@ class Output:
         self._done = self.total = 0
 
     def expect(self, size: int) -> None:
-        """Set `total`."""
+        """Set the number of bytes that `progress=` reports as the export's total."""
         self.total = size
 
     def advance(self, count: int) -> None:
-        """Report that further bytes have been written."""
+        """Add `count` written bytes to the progress, and call the `progress=` callback."""
         self._done += count
         if self._progress is not None:
             self._progress(min(self._done, self.total), self.total)
@@ -35,7 +35,7 @@ class Output:
     def writing(
         self, size: int, place: NamedPlace | None = None, commit: Commit = operator.call
     ) -> Iterator[Write]:
-        """Give a function that writes a file of about `size` bytes; by default, the target.
+        """Yield a write function for a file of about `size` bytes, by default the export's target.
 
         The file takes the place of an earlier one only if the block ends well.
         """
@@ -44,7 +44,7 @@ class Output:
 
     @contextmanager
     def file(self, size: int) -> Iterator[Any]:
-        """Give the target as a file object that cannot seek, for another library to write to."""
+        """Yield the export's target as an unseekable file, for another library to write to."""
         with self.writing(size) as write:
             file = _File(self, write)
             try:
@@ -52,12 +52,14 @@ class Output:
             except Exception:
                 if file.failure is None:
                     raise
-            if file.failure is not None:  # torch would hide a full disk behind its own error.
+            # Raise the original write error, such as a full disk, which torch would hide behind its
+            # own.
+            if file.failure is not None:
                 raise file.failure
 
 
 class _File(io.RawIOBase):
-    """Passes on what is written, and remembers the first failure to do so."""
+    """A file object that forwards writes to an export, and remembers the first write error."""
 
     def __init__(self, output: Output, write: Write) -> None:
         self._output, self._write = output, write

@@ -16,19 +16,19 @@ _ALIGNED = 0x80
 
 @dataclass(frozen=True)
 class ArrayClass:
-    """Names a class of arrays, and cannot be called."""
+    """Stands in for an array class such as `ndarray`, so that a pickle cannot call the class."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class PendingDtype:
-    """A dtype that waits for its state."""
+    """Stands in a pickle for a NumPy dtype until the pickle supplies the dtype's state."""
 
     code: Any
 
     def finished(self, state: tuple[Any, ...]) -> Any:
-        """Make the dtype by NumPy's constructor, which works out its flags, and checks it."""
+        """Build the real dtype from its pickled state, using NumPy's validating constructor."""
         numpy = need("numpy")
         _, order, subarray, names, fields, itemsize, _, flags, *rest = state
         metadata: Any = rest[0] if rest else None
@@ -64,9 +64,11 @@ def _empty(kind: ArrayClass, *ignored: Any) -> Any:
 
 
 def check_state(array: Any, state: Any) -> None:
-    """Raise unless it is safe to give a state to an array."""
+    """Raise unless a pickled state is safe to pass to a NumPy array's `__setstate__`."""
     _, shape, dtype, _, contents, *_ = state
-    if array.size:  # Others may be views of the memory that this would free.
+    # Refuse an array that has data already: `__setstate__` would free memory that views may still
+    # use.
+    if array.size:
         raise ValueError("an array is given its state twice")
     if dtype.hasobject and (type(contents) is not list or len(contents) != prod(shape)):
         raise ValueError("an array's objects do not fill it")
@@ -75,7 +77,8 @@ def check_state(array: Any, state: Any) -> None:
 def _from_buffer(data: Any, dtype: Any, shape: Any, order: str, axes: Any = None) -> Any:
     if type(data) not in (bytes, bytearray):
         raise ValueError("an array's data is not bytes")
-    flat = need("numpy").frombuffer(data, dtype)  # It refuses objects.
+    # `frombuffer` refuses a dtype that holds objects, so raw bytes cannot become pointers.
+    flat = need("numpy").frombuffer(data, dtype)
     if order == "K" and axes is not None:
         return flat.reshape(shape).transpose(axes)
     return flat.reshape(shape, order=order)
@@ -88,7 +91,7 @@ def _scalar(dtype: Any, data: Any) -> Any:
 
 
 def _jax_array(make: Any, arguments: Any, state: Any, properties: Any) -> Any:
-    """Stands for JAX's own function, which would give a NumPy array its state unchecked."""
+    """Rebuild a pickled JAX array as JAX's own function would, but check its state first."""
     if make is not _empty:
         raise ValueError("a JAX array is not made of a NumPy array")
     need("jax")
@@ -105,7 +108,10 @@ class JoblibArray:
     """What joblib pickles in an array's place. The array's bytes follow it in the file."""
 
     def read(self, file: IO[bytes], read_pickle: Any) -> Any:
-        """Read the array; one of objects is a pickle of its own."""
+        """Read the array that follows this wrapper in a joblib file.
+
+        An array of objects is a pickle.
+        """
         fields = vars(self)
         dtype, shape = fields["dtype"], tuple(fields["shape"])
         if dtype.hasobject:
@@ -119,7 +125,8 @@ class JoblibArray:
 STAND_INS: dict[str, Any] = {
     "numpy.dtype": _dtype,
     "numpy.ndarray": ArrayClass("ndarray"),
-    "numpy.memmap": ArrayClass("ndarray"),  # A pickle holds its elements, and not its file.
+    # A pickled memmap holds its elements and not its file, so it loads as a plain array.
+    "numpy.memmap": ArrayClass("ndarray"),
     "numpy.matrix": ArrayClass("matrix"),
     "numpy.ma.MaskedArray": ArrayClass("MaskedArray"),
     "numpy.ma.core.MaskedArray": ArrayClass("MaskedArray"),
@@ -128,6 +135,7 @@ STAND_INS: dict[str, Any] = {
     "numpy._core.multiarray.scalar": _scalar,
     "numpy._core.numeric._frombuffer": _from_buffer,
     "jax._src.array._reconstruct_array": _jax_array,
-    "jax._src.device_array.reconstruct_device_array": _jax_array,  # Before JAX 0.4.
+    # The function's name before JAX 0.4.
+    "jax._src.device_array.reconstruct_device_array": _jax_array,
     "joblib.numpy_pickle.NumpyArrayWrapper": JoblibArray,
 }

@@ -19,7 +19,8 @@ def read_pickle(path: str, run_pickle: bool) -> Any:
             if _mentions(file, b"NDArrayWrapper"):
                 return read_old_joblib(path, run_pickle)
             return only(need("joblib").load(file), file)
-        # Only pandas' own loader knows the names that its earlier releases gave their classes.
+        # Use pandas' own loader for pandas objects, as only it knows the class names of older
+        # releases.
         is_pandas = _mentions(file, b"pandas.core.")
         return only(need("pandas").read_pickle(file) if is_pandas else pickle.load(file), file)
 
@@ -31,7 +32,8 @@ def read_old_joblib(path: str, run_pickle: bool) -> Any:
             "only joblib itself reads a file of joblib before 0.10, and that runs the file's code. "
             "If you vouch for the file, pass --run-pickle (run_pickle=True)"
         )
-    # Given a file object, joblib would look for those in the working directory.
+    # Pass the path: given a file object, joblib would look for the array files in the working
+    # directory.
     return need("joblib").load(path)
 
 
@@ -44,7 +46,7 @@ def _mentions(file: IO[bytes], text: bytes) -> bool:
 
 
 def only(value: Any, file: IO[bytes]) -> Any:
-    """Return a value that has been read, unless more follows it."""
+    """Return `value`, just read from `file`. Raise if more data follows, which would be lost."""
     if file.read(1):
         raise ConversionError(
             "more follows the first value in this file, and would be lost; read the values "

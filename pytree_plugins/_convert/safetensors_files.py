@@ -45,16 +45,17 @@ _CODES = {
         for bits in (8, 16, 32, 64)
     },
 }
-"""What safetensors calls each dtype that it has."""
+"""Maps each dtype that safetensors supports to its code in a header."""
 
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
-_MOST_HEADER_BYTES = 100_000_000  # The library refuses to read a longer header.
+_MOST_HEADER_BYTES = 100_000_000  # The safetensors library refuses to read a longer header.
 _BATCH_BYTES = 1 << 20
 
 
 def read_safetensors(place: NamedPlace, opening: Opening) -> Contents:
-    """Return lazy arrays by name, in the file's order. Only the header is read now."""
-    # A local file stays readable through its descriptor, even once another has replaced it.
+    """Open a safetensors file as a dict of lazy arrays. Only the header is read now."""
+    # Only a remote file needs a version check. A local file stays readable through its descriptor
+    # after it is replaced.
     version = None if isinstance(place, LocalPlace) else place.version()
 
     def check() -> None:
@@ -76,7 +77,7 @@ def read_safetensors(place: NamedPlace, opening: Opening) -> Contents:
 
 @contextmanager
 def _header_alone(source: Source, header_end: int) -> Iterator[Any]:
-    """Have the library open a file that has this one's header and size, and a hole for its data.
+    """Let the safetensors library validate a header, using a sparse temp file of the same size.
 
     The library takes only a path. The real file may lie behind a URL, or have been replaced.
     """
@@ -109,8 +110,8 @@ class SafetensorsFile:
     """A file that is about to be written. Creating this checks all that can be checked beforehand.
 
     Attributes:
-        names: Those of its arrays.
-        size: Its bytes.
+        names: The names of the arrays, in the order of the file.
+        size: The file's size in bytes.
     """
 
     def __init__(self, arrays: dict[str, Array], metadata: dict[str, str]) -> None:
@@ -120,7 +121,7 @@ class SafetensorsFile:
         refuse_dtypes(
             [name for name in arrays if self._dtypes[name] is None], arrays, "safetensors"
         )
-        # With the widest elements first, every array is aligned.
+        # Store the arrays with the widest elements first, which keeps every array aligned.
         self.names = sorted(arrays, key=lambda name: -arrays[name].itemsize)
         self._header = self._make_header(metadata)
         self.size = len(self._header) + sum(array.nbytes for array in arrays.values())
@@ -146,7 +147,10 @@ class SafetensorsFile:
         return len(text).to_bytes(8, "little") + text
 
     def write(self, output: Output, place: NamedPlace, commit: Commit = operator.call) -> None:
-        """Write the file. One thread writes an array while this one reads or computes the next."""
+        """Write the safetensors file.
+
+        A second thread writes each array while the next is computed.
+        """
         with (
             output.writing(self.size, place, commit) as write,
             Helper(partial(_write_all, write)) as helper,
@@ -155,7 +159,8 @@ class SafetensorsFile:
             for piece in self._pieces():
                 batch.append(piece)
                 batch_bytes += len(piece)
-                del piece  # The array is to be freed as soon as it has been written.
+                # Drop this reference, so that the array is freed as soon as it has been written.
+                del piece
                 if batch_bytes >= _BATCH_BYTES:
                     if helper.pending:
                         output.advance(helper.take())
@@ -169,7 +174,7 @@ class SafetensorsFile:
         for name in self.names:
             array, dtype = self._arrays[name], self._dtypes[name]
             if dtype != array.dtype or (array.strides is not None and dtype != _PACKED_FLOAT4):
-                # NumPy puts the elements in row-major order, and their bytes in little-endian.
+                # Let NumPy convert the elements to row-major order and little-endian bytes.
                 values = need("numpy").ascontiguousarray(numpy_values(name, array), dtype)
                 yield values.reshape(-1).view("uint8").data
                 del values
@@ -186,7 +191,8 @@ def _dtype(array: Array) -> str | None:
         return None
     if array.dtype in _CODES:
         return array.dtype
-    name = getattr(numpy_dtype(array), "name", None)  # The same for either order of the bytes.
+    # NumPy's dtype name is the same for big-endian and little-endian arrays.
+    name = getattr(numpy_dtype(array), "name", None)
     return name if name in _CODES else None
 
 

@@ -67,7 +67,7 @@ def write_safetensors(
 
 
 def _split(arrays: dict[str, Array], most_bytes: int | None) -> list[dict[str, Array]]:
-    """Fill one shard after another. An array that is larger than a shard gets one to itself."""
+    """Group arrays into shards of at most `most_bytes`. A larger array gets its own shard."""
     groups: list[dict[str, Array]] = [{}]
     size = 0
     for name, array in arrays.items():
@@ -80,7 +80,7 @@ def _split(arrays: dict[str, Array], most_bytes: int | None) -> list[dict[str, A
 
 
 class _Export:
-    """One export to one name."""
+    """One export of safetensors to one file name, as a single file or as shards."""
 
     def __init__(self, output: Output) -> None:
         self._output, self._single = output, output.target
@@ -89,13 +89,13 @@ class _Export:
         self._suffix = name[len(self._stem) :]
         self._index = self._folder.child(f"{name}.index.json")
         self._staging = self._folder.child(STAGING_FOLDER)
-        # Leases are on numbered steps, and an export draws its number by chance.
+        # Leases are made for numbered steps, so give this export a random number to lease.
         self._number = secrets.randbits(48)
         self._lease = Lease(self._staging, self._number)
         self._has_staging = False
 
     def write_single(self, file: SafetensorsFile) -> None:
-        """Write the single file, whose arrival makes it the model; then delete any old shards."""
+        """Write the model as a single file, and then delete the shards of any earlier export."""
 
         def replace_shards(publish: Callable[[], object], writers: Writers) -> None:
             old = self._shards_in_folder()
@@ -114,13 +114,14 @@ class _Export:
     def _has_earlier_shards(self) -> bool:
         try:
             files, folders = self._folder.listing()
-        except PermissionError:  # Some buckets may be written to, but not listed.
+        # Some buckets allow writing but not listing. Assume that such a bucket has no old shards.
+        except PermissionError:
             return False
         traces = self._index.base_name in files or STAGING_FOLDER in folders
         return traces or any(map(self._is_named_as_shard, files))
 
     def write_shards(self, files: list[SafetensorsFile], arrays: dict[str, Array]) -> None:
-        """Take the four steps that this module's docstring lists."""
+        """Stage the shards, move them into place, write the index, and delete the old model."""
         names = [
             f"{self._stem}-{number:05d}-of-{len(files):05d}{self._suffix}"
             for number in range(1, len(files) + 1)
@@ -132,7 +133,9 @@ class _Export:
         def write_index(path_of: Callable[[str], str]) -> None:
             weight_map = {key: path_of(shard_of[key]) for key in arrays}
             index = {"metadata": {"total_size": total}, "weight_map": weight_map}
-            if self._index.is_link():  # The file that it leads to belongs to another model.
+            # Replace a symlinked index instead of writing through it, as its target belongs to
+            # another model.
+            if self._index.is_link():
                 self._index.remove()
             self._index.write_bytes(json.dumps(index, indent=2).encode() + b"\n")
 
@@ -145,7 +148,8 @@ class _Export:
                     source, target = self._staging.child(staged[name]), self._folder.child(name)
                     target.remove()
                     if is_in_use or not source.rename_to(target):
-                        source.copy_to(target)  # A hard link, where the file system has them.
+                        # The copy is a hard link where the file system supports that.
+                        source.copy_to(target)
                 write_index(lambda name: name)
             except BaseException:
                 self._remove(set(names) - self._listed())
@@ -181,7 +185,8 @@ class _Export:
             started.append(True)
             action(writers)
 
-        # Another export that ends just now may delete the empty folder in which the lock lies.
+        # Retry, because another export that is just ending may delete the empty staging folder that
+        # holds the lock.
         for tries_left in reversed(range(10)):
             try:
                 return while_locked(self._staging, start, self._clear_leftovers)
@@ -190,7 +195,7 @@ class _Export:
                     raise
 
     def _clear_leftovers(self, writers: Writers) -> None:
-        """Delete what exports that have ended left in the staging folder."""
+        """Delete the staged files of ended exports, unless an index still lists them."""
         indexes = [name for name in self._folder.listing().files if name.endswith(".index.json")]
         listed = {path for name in indexes for path in _listed_by(self._folder.child(name))}
         running = {str(number) for number in writers.busy.values()}
@@ -209,7 +214,7 @@ class _Export:
         return re.fullmatch(pattern, name) is not None
 
     def _shards_in_folder(self) -> set[str]:
-        """Return the shards of earlier exports. Some writers number theirs a little differently."""
+        """Return the file names of earlier exports' shards, including those that an index lists."""
         numbered = rf"{re.escape(self._stem)}.*-[0-9]+-of-[0-9]+{re.escape(self._suffix)}"
         listed = {n for n in self._listed() if is_plain_name(n) and re.fullmatch(numbered, n)}
         return listed | set(filter(self._is_named_as_shard, self._folder.listing().files))

@@ -29,7 +29,7 @@ _ATTRIBUTES = "the attributes of these values"
 
 
 def write_torch(tree: Any, dtype: str | None, limits: Limits | None, output: Output) -> list[str]:
-    """Write a live or lazy tree, and return a line for each kind of thing that was lost."""
+    """Write a tree as a `.pt` file, and return a line for each kind of thing that was lost."""
     torch, plain = need("torch"), _PlainCopy()
     tree = trampoline.run(plain.of(tree, ()))
     if tree is _LEFT_OUT:
@@ -37,8 +37,9 @@ def write_torch(tree: Any, dtype: str | None, limits: Limits | None, output: Out
     if dtype is not None:
         cast_floats(plain.arrays, dtype, Walker(None))
     with ExitStack() as stack:
-        # `torch.save` needs all tensors at once, and would store the whole storage of a slice. A
-        # file of our own keeps ties and flags, holds only the elements, and can be mapped.
+        # Go through a memory-mapped temp file of our own format. `torch.save` needs all tensors at
+        # once, and would store the whole storage behind a slice. Our file keeps ties and flags, and
+        # holds only the elements.
         file = neutral.saved_to_temp_file(tree, stack, limits=limits)
         output.expect(file.seek(0, io.SEEK_END))
         file.seek(0)
@@ -71,7 +72,7 @@ class _PlainCopy:
         }
 
     def of(self, value: Any, path: tuple[Any, ...]) -> trampoline.Recursion[Any]:
-        """Return the copy of a value, or `_LEFT_OUT`."""
+        """Return a copy of `value` that `weights_only=True` accepts, or else `_LEFT_OUT`."""
         if id(value) not in self._copies:
             if id(value) in self._open:
                 raise cycle(value).at(path)
@@ -84,17 +85,20 @@ class _PlainCopy:
             if opened is not None:
                 self._open.add(id(value))
                 result = yield self._container(*opened, path)
-            self._copies[id(value)] = value, result  # The value is kept so that its id is too.
+            # Keep `value` alive too, so that its id in this cache stays valid.
+            self._copies[id(value)] = value, result
         if (result := self._copies[id(value)][1]) is _LEFT_OUT:
             self.losses[_OTHER_VALUES].append(where(path))
         return result
 
     def _is_read_as_it_is(self, value: Any) -> bool:
-        """Tell whether torch reads back a value that holds no array, such as a key."""
+        """Tell whether `torch.load(weights_only=True)` accepts a non-array value unchanged."""
         cls, torch = type(value), self._torch
-        if cls in (bytes, bytearray):  # The pickle of an empty one names a refused function.
+        # Empty `bytes` are pickled as a call of a function that torch refuses.
+        if cls in (bytes, bytearray):
             return cls is bytearray or bool(value)
-        if cls is int:  # torch's unpickler lacks the opcode for a longer one.
+        # torch's restricted unpickler lacks the opcode for integers of 255 bytes or more.
+        if cls is int:
             return bool(value.bit_length() < 255 * 8)
         if cls in (set, tuple):
             return all(type(item) is not set and self._is_read_as_it_is(item) for item in value)
@@ -123,7 +127,8 @@ class _PlainCopy:
                 raise ConversionError("this key would equal another one").at((*path, key))
             if item is not _LEFT_OUT:
                 result[name] = item
-        if node.attributes and node.cls is OrderedDict:  # Such as a state dict's `_metadata`.
+        # An `OrderedDict` keeps its attributes, such as a state dict's `_metadata`.
+        if node.attributes and node.cls is OrderedDict:
             vars(result).update((yield self.of(node.attributes, path)))
         elif node.attributes:
             self.losses[_ATTRIBUTES].append(where(path))
@@ -154,11 +159,13 @@ class _PlainCopy:
         return lazy
 
     def _other_leaf(self, value: Any, path: tuple[Any, ...]) -> Any:
-        if type(value) in (self._torch.Tensor, self._torch.nn.Parameter):  # Sparse or quantized.
+        # A tensor that reaches this point is sparse or quantized.
+        if type(value) in (self._torch.Tensor, self._torch.nn.Parameter):
             if vars(value):
                 self.losses[_ATTRIBUTES].append(where(path))
             return value.detach() if vars(value) else value
         if getattr(value, "ndim", None) == 0 and self._is_read_as_it_is(number := value.item()):
-            self.losses[_OTHER_ARRAYS].append(where(path))  # One of NumPy's scalars.
+            # The value is a NumPy scalar, which is exported as a Python number.
+            self.losses[_OTHER_ARRAYS].append(where(path))
             return number
         return _LEFT_OUT

@@ -15,16 +15,16 @@ _MEMBERS_OF_TAR = {"sys_info", "pickle", "tensors", "storages"}
 
 
 def is_torchs_tar(path: str) -> bool:
-    """Tell whether a tar archive is a file of the first releases of torch."""
+    """Tell whether a tar archive is a checkpoint in the format of torch's first releases."""
     with tarfile.open(path) as archive:
         members = archive.getmembers()
-    # torch extracts the members, so a link among them could lead it to any file.
+    # Accept only regular members, because torch extracts them and a link could point to any file.
     return {m.name for m in members} == _MEMBERS_OF_TAR and all(m.isfile() for m in members)
 
 
 def read_zip(path: str, opening: Opening) -> Any:
-    """Read the format of torch 1.6 and later. The file is mapped, and its tensors are lazy."""
-    # torch maps a file only by its path, and takes one that ends in .safetensors for that format.
+    """Read a file of torch 1.6 or later, with lazy tensors that are memory-mapped if possible."""
+    # Mapping needs a path, but torch would treat a path that ends in `.safetensors` as that format.
     if not path.endswith(".safetensors") and _is_uncompressed(path):
         return with_lazy_arrays(_load(path, opening.run_pickle, mmap=True), opening.lazy)
     with open(path, "rb") as file:
@@ -33,12 +33,14 @@ def read_zip(path: str, opening: Opening) -> Any:
 
 def read_legacy(path: str, run_pickle: bool) -> Any:
     """Read the format of torch before 1.6: a few pickles, and then the tensors' bytes."""
-    with open(path, "rb") as file:  # In a real file, torch would first look for a tar archive.
+    # Pass the bytes in memory, because with a real file torch would first try to open a tar
+    # archive.
+    with open(path, "rb") as file:
         return _load(io.BytesIO(file.read()), run_pickle)
 
 
 def read_tar(path: str, run_pickle: bool) -> Any:
-    """Read a file that `is_torchs_tar`."""
+    """Read a checkpoint in the tar format of torch's first releases."""
     with open(path, "rb") as file:
         return _load(file, run_pickle)
 
@@ -51,6 +53,6 @@ def _load(source: IO[bytes] | str, run_pickle: bool, mmap: bool = False) -> Any:
 
 
 def _is_uncompressed(path: str) -> bool:
-    """Tell whether no zip tool has compressed the tensors, as torch would map them regardless."""
+    """Tell whether a torch zip file is uncompressed. torch would map compressed tensors wrongly."""
     with zipfile.ZipFile(path) as archive:
         return all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())

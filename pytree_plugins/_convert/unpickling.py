@@ -22,7 +22,7 @@ _Base: Any = pickle._Unpickler
 
 
 class _Absent:
-    """Takes the place of any other global, and does nothing, so that the reading can go on."""
+    """A do-nothing stand-in for a refused global, so that reading goes on and finds them all."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         pass
@@ -34,7 +34,7 @@ class _Absent:
 
 
 class Reading:
-    """The reading of one file, which may hold several pickles.
+    """Unpickles one file, which may hold several pickles, allowing only harmless globals.
 
     Args:
         also_harmless: The dotted names of further globals that the file's format is made of.
@@ -46,7 +46,7 @@ class Reading:
         self._unpickler: Any = type("Unpickler", (_Unpickler,), {"reading": self})
 
     def run(self, read: Callable[[Any], Any], file: IO[bytes] | str) -> Any:
-        """Call one of the methods below. Raise with the other globals, if the file needs any."""
+        """Return `read(file)`, or raise an error that lists the file's refused globals."""
         try:
             value = read(file)
         except harmless.NotHarmlessError as error:
@@ -62,8 +62,10 @@ class Reading:
         return value
 
     def find(self, module: str, name: str) -> Any:
-        """Return what a pickle gets for a global."""
-        if (module, name) == ("torch.storage", "_load_from_bytes"):  # A tensor in a plain pickle.
+        """Return a pickle's global if it is harmless, and otherwise an inert stand-in."""
+        # A plain pickle stores a tensor as a nested `torch.save` file, which is also read with
+        # restrictions.
+        if (module, name) == ("torch.storage", "_load_from_bytes"):
             return lambda data: self.torch(io.BytesIO(data))
         if f"{module}.{name}" in self._also_harmless:
             return getattr(need(module), name)
@@ -76,20 +78,22 @@ class Reading:
             return need(module)
 
     def pickle(self, file: IO[bytes], **ignored: Any) -> Any:
-        """Read one pickle."""
+        """Read one pickle from `file`, allowing only harmless globals."""
         return self._unpickler(file).load()
 
     def torch(self, file: IO[bytes]) -> Any:
-        """Read what `torch.save` wrote, be it inside another file."""
-        data = io.BytesIO(file.read())  # In a real file, torch would look for a tar archive.
-        # torch would hand such a program to `torch.jit.load`, which runs its code.
+        """Read the output of `torch.save` from `file`, allowing only harmless globals."""
+        # Pass the bytes in memory, because with a real file torch would first try to open a tar
+        # archive.
+        data = io.BytesIO(file.read())
+        # Refuse a TorchScript archive, which `torch.load` would hand to `torch.jit.load` to run.
         if data.read(2) == b"PK" and sniff_zip(zipfile.ZipFile(data).namelist()) == "torchscript":
             raise ConversionError(UNREADABLE["torchscript"])
         data.seek(0)
         return self.checked_torch(data)
 
     def checked_torch(self, file: IO[bytes] | str, mmap: bool = False) -> Any:
-        """Read a file of `torch.save` that is known to be no TorchScript program."""
+        """Call `torch.load` with the restricted unpickler, on a file that is not TorchScript."""
         module = ModuleType("harmless_pickle")
         vars(module).update(Unpickler=self._unpickler, load=self.pickle)
         return need("torch").load(file, "cpu", module, weights_only=False, mmap=mmap)
@@ -110,7 +114,7 @@ class _Unpickler(_Base):  # type: ignore[misc]
         raise pickle.UnpicklingError("it names a global by a number")
 
     def _decode_string(self, value: bytes) -> str | bytes:
-        """Python 2 wrote text and bytes alike, and only ASCII is surely text."""
+        """Decode a Python 2 string as text if it is ASCII, and otherwise keep it as bytes."""
         return value.decode() if value.isascii() else value
 
     def load_build(self) -> None:
@@ -132,7 +136,7 @@ class _Unpickler(_Base):  # type: ignore[misc]
     dispatch[pickle.BUILD[0]] = load_build
 
     def _replace(self, old: Any, new: Any) -> None:
-        """Put a value in the place of the stand-in that has just been given its state."""
+        """Replace the stand-in `old` with the real value `new` in the stack and the memo."""
         self.stack[-2:] = [new]
         for key in reversed(self.memo):
             if self.memo[key] is old:

@@ -11,7 +11,8 @@ from .contents import Contents, is_plain_name
 from .libraries import ConversionError, replaced_meanwhile
 from .shard_export import STAGING_FOLDER
 
-# The order in which the `from_pretrained` of transformers, then of diffusers, then of PEFT looks.
+# The weights files, in the order in which `from_pretrained` looks: transformers, then diffusers,
+# then PEFT.
 _USUAL_NAMES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -39,7 +40,7 @@ def weights_file_in(folder: NamedPlace) -> NamedPlace:
         return folder.child(chosen)
     usual = next((name for name in _USUAL_NAMES if name in files), None)
     shards = [name for name in files if re.fullmatch(_SHARD, name)]
-    # Without their index, the shards of a model must not be passed over for an adapter beside them.
+    # If shards lack their index, do not silently read a PEFT adapter beside them instead.
     if usual is not None and not (shards and usual.startswith("adapter")):
         return folder.child(usual)
     for pattern in _OTHER_NAMES[:1] if shards else _OTHER_NAMES:
@@ -59,7 +60,7 @@ def weights_file_in(folder: NamedPlace) -> NamedPlace:
 
 
 def _named_in_config(folder: NamedPlace) -> str | None:
-    """Return the file that a config of transformers names in the place of the usual ones."""
+    """Return the weights file that `config.json` names under `transformers_weights`, or `None`."""
     try:
         name = json.loads(folder.child("config.json").read_bytes())["transformers_weights"]
     except (ValueError, LookupError, TypeError):
@@ -68,7 +69,7 @@ def _named_in_config(folder: NamedPlace) -> str | None:
 
 
 def _within_folder(name: Any, named_by: str) -> str:
-    # An export that was killed may have left an index that lists its staged files.
+    # Also accept a file in the staging folder, which the index of a killed export may list.
     if type(name) is not str or not is_plain_name(name.removeprefix(f"{STAGING_FOLDER}/")):
         raise ConversionError(f"{named_by} names {brief(name)}, which is outside its directory")
     return name
@@ -89,7 +90,7 @@ def read_shards(
     try:
         versions = [place.version() for place in places.values()]
         shards = {name: read_file(place) for name, place in places.items()}
-        # An export may have replaced some of the shards since the first of them was opened.
+        # Check that no export has replaced the index or a shard while the shards were being opened.
         if _all_of(index_file) != text or versions != [p.version() for p in places.values()]:
             raise replaced_meanwhile(index_file.name)
     except FileNotFoundError as error:

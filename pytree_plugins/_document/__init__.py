@@ -1,1 +1,4 @@
-"""The stored tree, and its msgpack form. Only this part knows the integers of the wire."""
+"""The table that describes a stored tree, and its msgpack form, the document.
+
+Only this package knows the integer codes that a file uses.
+"""

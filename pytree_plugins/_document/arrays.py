@@ -17,7 +17,7 @@ from .wire import ARRAY, buffer_starts
 
 
 class Buffers:
-    """The size of each segment; and each buffer's segment, its start in there, and its size."""
+    """The size of each segment in a file, and each buffer's segment, start and size."""
 
     def __init__(self, segments: Any) -> None:
         self.segment_sizes: list[int] = []
@@ -36,7 +36,7 @@ class Buffers:
 def read_arrays(
     fields: dict[str, Any], types: list[StoredType], buffers: Buffers, counter: LimitCounter
 ) -> list[Run]:
-    """Check the table of arrays, and return it as runs.
+    """Validate a document's table of arrays, and return its rows as `Run` objects.
 
     The arrays of a run are alike and evenly spaced, so they can be read as one with a further axis.
     """
@@ -51,7 +51,7 @@ def read_arrays(
         users[buffer] += 1
     shape = Shape(ARRAY)
     runs: list[RunBuilder] = []
-    next_in_run = -1  # The buffer of an array that could continue the last run.
+    next_in_run = -1  # The buffer that the next array must use in order to extend the last run.
     for index, buffer in enumerate(in_buffer):
         layout, size, offset = layouts[numbers[index]], buffers.sizes[buffer], offsets[index]
         if offset + layout.low < 0 or offset + layout.high > size:
@@ -72,7 +72,7 @@ def read_arrays(
 def read_shards(
     fields: list[Any], file_names: list[str] | None, types: list[StoredType], counter: LimitCounter
 ) -> StoredShards:
-    """Read a sharded array's entry. With `file_names`, it has its shards as columns."""
+    """Parse the entry of a sharded array. If `file_names` is given, the shards are in columns."""
     number, dtype, shape, *rest = fields
     info = None if file_names is None else rest[0]
     layout = read_layout([number, dtype, ITEMSIZES[dtype], shape, None, None, info], types)

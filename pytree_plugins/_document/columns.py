@@ -1,4 +1,4 @@
-"""A column of a run, as a file has it: the scalars apart from the references."""
+"""Pack and read one column of cells. A file stores a column's scalars apart from its references."""
 
 from itertools import accumulate
 from typing import Any, Final, TypeAlias
@@ -9,12 +9,14 @@ from mypy_extensions import i64
 from .checks import as_list, require
 from .table import NO_REF, no_refs
 
-Column: TypeAlias = "tuple[list[Any], vec[i64]]"  # Compiled code cannot evaluate this.
-"""Some cells and their references, as in a `Run`."""
+# The alias is a string, because compiled code cannot evaluate `vec[i64]` at run time.
+Column: TypeAlias = "tuple[list[Any], vec[i64]]"
+"""A list of cells, and the entry that each cell refers to, as in `Run.cells` and `Run.refs`."""
 
 _MOST_PICKS_IN_BYTES: Final = 256
 _SAMPLE: Final = 256
-_LARGEST_TERM: Final = 1 << 52  # A reader in JavaScript adds such integers exactly.
+# Integers below this bound can be summed exactly by a reader in JavaScript.
+_LARGEST_TERM: Final = 1 << 52
 
 
 def is_scalar(value: object) -> bool:
@@ -24,9 +26,9 @@ def is_scalar(value: object) -> bool:
 
 
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
-    """Return what a file holds for a column, and the length of all the texts in that.
+    """Return a column in the form that a file stores, and the total length of its strings.
 
-    `numbers` has the file's number for each cell that refers.
+    `numbers` has the file's number for each cell that refers to an entry.
     """
     scalars = cells
     if len(numbers):
@@ -39,7 +41,9 @@ def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[An
         if type(scalar) is str or type(scalar) is bytes:
             length += len(scalar)
     if len(numbers):
-        steps: list[int] = []  # The differences of neighbours mostly take a byte each.
+        # Store the difference between each reference and the one before, which mostly fits in one
+        # byte.
+        steps: list[int] = []
         last: i64 = 0
         for number in numbers:
             steps.append(number - last)
@@ -51,7 +55,7 @@ def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[An
 
 
 def differences_of(scalars: list[Any]) -> list[int]:
-    """Return each of some integers less the one before it, if that would compress much better.
+    """Delta-encode a column of integers, if the differences would compress much better.
 
     A counter such as 0, 1, 2, ... has no repeats for a compressor to find, and its differences are
     all alike. For any other scalars, the result is empty.
@@ -68,12 +72,12 @@ def differences_of(scalars: list[Any]) -> list[int]:
 
 
 def _are_texts(scalars: list[Any]) -> bool:
-    """Tell whether equal ones among some scalars are the same, as 1 and 1.0 are not."""
+    """Tell whether all scalars are strings, bytes or `None`, so that equal ones can be merged."""
     return all(type(scalar) is str or type(scalar) is bytes or scalar is None for scalar in scalars)
 
 
 def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
-    """Return the fields for some scalars. Texts that come often are stored once."""
+    """Return the file's fields for a list of scalars, storing often repeated strings only once."""
     sample = scalars[:: len(scalars) // _SAMPLE + 1]
     if _are_texts(sample):
         known = set(sample)
@@ -88,7 +92,7 @@ def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
 
 
 def read_column(fields: Any, entries: vec[i64], array_count: int) -> Column:
-    """Check a column of a file, given the table's number for each of the file's earlier entries."""
+    """Validate and decode a column from a file. `entries` maps file numbers to table numbers."""
     numbers = vec[i64]()
     if type(fields) is list:
         return _scalars(fields), numbers
@@ -115,7 +119,10 @@ def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
 
 
 def table_number(number: int, entries: vec[i64], array_count: int) -> int:
-    """Return the table's number for the one in a file's reference. The arrays come first there."""
+    """Convert a reference in a file into an entry's number in the table.
+
+    A file refers to its arrays by negative numbers. In the table the arrays come first.
+    """
     if not -array_count <= number < len(entries):
         raise ValueError("a reference leads to nothing that came before it")
     if number < 0:

@@ -24,16 +24,16 @@ _SEGMENT_FILES = "segment_files"
 
 
 class Document(NamedTuple):
-    """The stored `tree` and `metadata`, and where the arrays lie. Nothing ever changes one.
+    """A parsed document: the stored `tree` and `metadata`, and where the arrays lie. Immutable.
 
     Attributes:
         table: The entries. The arrays come first, in the order of the file.
-        limits: Those that it is within.
-        segment_files: For each segment that lies in a file of its own, the name of that.
-        callables: The names of the types that, by the writer's account, a load must trust because
-            a trusted object's code could call their values. Only `inspect` goes by this.
-        may_name_an_address: Whether `array_interface__` occurs anywhere in the document. If it
-            does not, a load can skip a search of the tree.
+        limits: The limits against which the document was checked.
+        segment_files: For each segment that lies in a file of its own, the name of that file.
+        callables: The names of the types that, by the writer's account, a load must trust because a
+            trusted object's code could call their values. Only `inspect` goes by this.
+        may_name_an_address: Whether `array_interface__` occurs anywhere in the document. If it does
+            not, a load can skip a search of the tree.
     """
 
     table: Table
@@ -48,7 +48,7 @@ class Document(NamedTuple):
     may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
-        """Return an array's segment, and the start and the end of its bytes in there."""
+        """Return an array's segment, and the start and the end of its bytes within that segment."""
         first, layout = self.buffers.starts[array.buffer] + array.offset, array.layout
         return self.buffers.segments[array.buffer], first + layout.low, first + layout.high
 
@@ -101,7 +101,10 @@ def _segment_files(fields: dict[str, Any], segments: int) -> dict[int, str]:
 
 
 def with_segment_files(document: bytes, names: list[str | None]) -> bytes:
-    """Add a key to a packed document. That is a `fixmap`, whose first byte counts the keys."""
+    """Add the `segment_files` key to a document that is already packed.
+
+    The document is a msgpack `fixmap`, so its first byte holds the number of keys.
+    """
     pair: bytes = msgpack.packb(_SEGMENT_FILES) + msgpack.packb(names)
     return bytes([document[0] + 1]) + document[1:] + pair
 

@@ -17,11 +17,12 @@ from .wire import ARRAY, ATTRIBUTED, DICT, LIVE_VALUE, SCALAR
 
 
 class Entry:
-    """One entry of a table. Two places that hold equal entries get one live object.
+    """A view of one row of a table. Places that refer to the same entry load as the same object.
 
     Attributes:
         kind: One of the kinds in `wire`.
-        type: That of a node or a leaf; for a class, the class.
+        type: The stored type of a node or a leaf. For a class that is stored as a value, that
+            class.
         size: How many children it has.
     """
 
@@ -53,33 +54,33 @@ class Entry:
 
     @property
     def keys(self) -> Sequence[Any]:
-        """For each child, a stored value: its position, its mapping key or its name."""
+        """The key of each child: an index, a mapping key or an attribute's name."""
         if self.shape.has_own_keys:
             return self._cells(self._start, self._first_child)
         return range(self.size) if self.shape.keys is None else self.shape.keys
 
     @property
     def children(self) -> list[Any]:
-        """The stored children."""
+        """The children of this entry. Each is a scalar or an `Entry`."""
         return self._cells(self._first_child, self._first_child + self.size)
 
     def key(self, position: int) -> Any:
-        """Return one of the `keys`, without looking at the others."""
+        """Return the key of the child at `position`, without building the list of all keys."""
         if self.shape.has_own_keys:
             return self._cell(self._start + position)
         return position if self.shape.keys is None else self.shape.keys[position]
 
     def key_kind(self, position: int) -> str:
-        """Return the letter for the kind of one key."""
+        """Return a child's kind of key: `i` for index, `k` for mapping key, `a` for attribute."""
         return self.key_kinds[position % len(self.key_kinds)]
 
     def child(self, position: int) -> Any:
-        """Return one of the `children`, without looking at the others."""
+        """Return the child at `position`, without building the list of all children."""
         return self._cell(self._first_child + position)
 
     @property
     def static(self) -> Any:
-        """A node's context, a leaf's payload, or the array that has attributes."""
+        """A node's context or a leaf's payload. For an array with attributes, the bare array."""
         return self._cell(self._end - STATIC_FROM_END) if self.shape.tail else None
 
     @property
@@ -89,22 +90,22 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The one object that describes an array, omitted code, or a live value."""
+        """The content of a one-cell entry, such as an array's description or a template's value."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
-        """Return the entries that this holds directly."""
+        """Return the entries to which this entry's cells refer directly."""
         return [Entry(self.table, ref) for ref in self._run.refs_between(self._start, self._end)]
 
 
 def stored_at(table: Table, number: int) -> Any:
-    """Return the stored value that has a number."""
+    """Return the table's entry with a given number, or its plain value if it is a long scalar."""
     entry = Entry(table, number)
     return entry.value if entry.kind == SCALAR else entry
 
 
 def kind_of(stored: object) -> int:
-    """Return the kind of a stored value."""
+    """Return the kind of a scalar or an `Entry`, as one of the constants in `wire`."""
     return stored.kind if isinstance(stored, Entry) else SCALAR
 
 
@@ -114,19 +115,19 @@ def is_container(stored: object) -> bool:
 
 
 def array_of(stored: Any) -> AnyArray | None:
-    """Return what describes a stored array, with or without attributes; `None` for any other."""
+    """Return the description of a stored array, or `None` if the stored value is no array."""
     if kind_of(stored) == ATTRIBUTED:
         stored = stored.static
     return stored.value if kind_of(stored) == ARRAY else None
 
 
 def numbers_of(values: Iterable[Any]) -> list[int]:
-    """Return the numbers of those stored values that are entries."""
+    """Return the table number of each `Entry` among `values`, skipping the scalars."""
     return [value.number for value in values if isinstance(value, Entry)]
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Add an entry to a table, given its cells as stored values."""
+    """Append an entry to a table. Each of its cells is a scalar or an `Entry`."""
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -142,7 +143,10 @@ def add_container(
     tail: Sequence[Any] = (),
     is_renamed: bool = False,
 ) -> Entry:
-    """Add a container. A node also has a type, and its context and attributes as `tail`."""
+    """Append a list, tuple, dict or node to a table.
+
+    A node's `tail` is its context and attributes.
+    """
     if kind < DICT:
         return add_entry(table, Shape(kind), children)
     shape = Shape(kind, stored_type, key_kinds, None, True, is_renamed)
@@ -150,19 +154,19 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Add an entry that a load gives back as this very object."""
+    """Append an entry that stands for a live Python object, which the load returns unchanged."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
 def entries_in(root: Any, *kinds: int) -> list[Entry]:
-    """Return the entries of some kinds that a stored value holds, or is."""
+    """Return all entries of the given kinds in the stored tree `root`, the root included."""
     if not isinstance(root, Entry):
         return []
     return marked_entries(root.table, graph.reachable(root.table, [root.number]), *kinds)
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """Return those of the marked entries that are of some kinds."""
+    """Return the entries of the given kinds whose numbers are set in `marks`."""
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)
@@ -174,7 +178,7 @@ def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]
 def search(
     roots: Iterable[Any], parts_of: Callable[[Entry], Iterable[Any]], seen: set[Entry] | None = None
 ) -> list[Entry]:
-    """List the entries that `parts_of` leads to from some stored values, those included.
+    """List the entries that can be reached from `roots` by following `parts_of`, roots included.
 
     The entries in `seen` are passed over, and those that are listed are added to it.
     """

@@ -12,15 +12,15 @@ from .table import NO_REF, Run, Table
 from .wire import DICT, LEAF, NODE
 
 Marks: TypeAlias = bytearray
-"""A set of entries: a byte for each number, which is 1 or 0."""
+"""A set of a table's entries, as one byte for each entry's number: 1 if it is in the set."""
 Stretch: TypeAlias = tuple[Run, int, int]
-"""A run, and the start and the end of some consecutive numbers in it."""
+"""A `Run`, with the first number and the end of a range of consecutive entries in that run."""
 
 _FINISHED: Final = 1 << 60
 
 
 def reachable(table: Table, roots: Iterable[int]) -> Marks:
-    """Return some entries and all that they hold, at any distance."""
+    """Mark the entries `roots`, and every entry that they refer to directly or indirectly."""
     runs, pending = table.runs, vec[i64](roots)
     marks = bytearray(len(runs))
     for root in pending:
@@ -43,13 +43,13 @@ def reachable(table: Table, roots: Iterable[int]) -> Marks:
 
 
 def check_every(count: int) -> None:
-    """Let a signal handler run, at one in every few thousand counts."""
+    """Let pending signal handlers run, once in every 4096 counts of a compiled loop."""
     if not count & 4095:
         check_signals()
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """List some entries in the order of their numbers, as many at a time as share a run."""
+    """Split the marked entries into ranges of consecutive numbers that each lie in one `Run`."""
     found: list[Stretch] = []
     runs = table.runs
     start: int = marks.find(1)
@@ -67,9 +67,10 @@ def stretches(table: Table, marks: Marks) -> list[Stretch]:
 
 
 def linked(table: Table, marks: Marks) -> Marks:
-    """Return those of some entries that cannot be built in the order of their numbers.
+    """Mark which of the marked entries cannot be built in the order of their numbers.
 
-    Those refer to an entry of their own run or of a later one, or hold one that does.
+    Such an entry refers to an entry of its own run or of a later run, directly or through its
+    descendants.
     """
     found = bytearray(len(marks))
     for run, start, end in stretches(table, marks):
@@ -86,14 +87,15 @@ def linked(table: Table, marks: Marks) -> Marks:
 def holders_of(
     table: Table, marks: Marks, targets: Iterable[int], refs_of: Callable[[int], list[int]]
 ) -> set[int]:
-    """Return the `targets`, and those of the marked entries that hold one, at any distance."""
+    """Return `targets`, plus every marked entry that contains a target directly or indirectly."""
     pending = list(targets)
     found = set(pending)
     holders: dict[int, list[int]] = {}
     for run, start, end in stretches(table, marks) if found else []:
         for number in range(start, end if run.has_refs else start):
             for ref in refs_of(number):
-                if ref in found or table.runs[ref].has_refs:  # No other can lead to a target.
+                # An entry that has no references cannot lead to a target, so it is skipped.
+                if ref in found or table.runs[ref].has_refs:
                     holders.setdefault(ref, []).append(number)
     while pending:
         for holder in holders.get(pending.pop(), []):
@@ -109,7 +111,8 @@ class _Visit:
     def __init__(self, number: int, order: int, left_before: int, refs: list[int]) -> None:
         self.number = number
         self.order = order
-        self.lowest = order  # The earliest unfinished entry that it is known to reach.
+        # Tarjan's low-link: the earliest unfinished entry that this entry is known to reach.
+        self.lowest = order
         self.left_before = left_before
         self.refs = refs
         self.at = 0
@@ -118,7 +121,7 @@ class _Visit:
 def components(
     roots: list[int], refs_of: Callable[[int], list[int]], within: Marks | None = None
 ) -> list[list[int]]:
-    """List groups of entries that all lead to each other, each after the groups that it holds.
+    """List the strongly connected components of the entries, each after those that it refers to.
 
     A group is in the order in which a depth-first search leaves its entries. This is Tarjan's
     algorithm. It visits only the entries `within`, if that is given.
@@ -155,12 +158,12 @@ def components(
 
 
 def is_cycle(table: Table, group: list[int]) -> bool:
-    """Tell whether one of the `components` is a cycle, and not just an entry."""
+    """Tell whether a strongly connected component is a cycle, and not a single acyclic entry."""
     return len(group) > 1 or group[0] in table.refs_of(group[0])
 
 
 def on_cycles(table: Table, root: int) -> set[int]:
-    """Return the entries of a tree that hold themselves."""
+    """Return the numbers of the entries under `root` that lie on a cycle."""
     if not table.has_links:
         return set()
     groups = components([root], table.refs_of, linked(table, reachable(table, [root])))
@@ -168,9 +171,9 @@ def on_cycles(table: Table, root: int) -> set[int]:
 
 
 def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tuple[int, int]]:
-    """Search breadth first until the `targets` are found.
+    """Search breadth first from the entry `root` until all entries in `targets` are found.
 
-    Return, for each entry but the root, its holder and the position of the cell that refers to it.
+    Return, for each entry but the root, its parent and the position of the cell that refers to it.
     """
     routes: dict[int, tuple[int, int]] = {}
     pending, wanted = [root], len(targets - {root})
@@ -189,7 +192,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """Return the entries that are keys, contexts or payloads of some entries."""
+    """Return the entries that serve as keys, contexts or payloads within the given ranges."""
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape
@@ -197,5 +200,6 @@ def static_refs(found: list[Stretch]) -> list[int]:
             first, last = run.start(number), run.end(number)
             refs.extend(run.refs_between(first, first + shape.key_cells(last - first)))
             if shape.kind == NODE or shape.kind == LEAF:
-                refs.extend(run.refs_between(last - 2, last - 1))
+                static = run.static_cell(number)
+                refs.extend(run.refs_between(static, static + 1))
     return refs

@@ -20,20 +20,23 @@ from .graph import Stretch, check_every
 from .table import NO_REF, Shape, Table
 from .wire import DICT, LEAF, LIST, NODE, SCALAR, TUPLE
 
-_BITS_PER_VISIT: Final = 8192  # An integer's hash is not cached.
+# Python does not cache an integer's hash, so each this many bits of a huge integer count as one
+# visit.
+_BITS_PER_VISIT: Final = 8192
 _FREE_LEVELS: Final = 4
 
 
 class TypeFacts:
-    """What the entries of one shape are built with, and how they hash.
+    """How the entries of one shape are built and hashed.
 
     Attributes:
         declaration: `None` for the core's containers, and for what becomes a placeholder.
-        is_object: They are ordinary objects, which are made from some children and then filled.
-        is_set: Their payload, or their argument, is a list of items to hash.
-        by_value: Their hash may depend on what they hold.
-        fields: If so, the names of the children that it visits; `None` if it may visit any.
-        has_own_hash: Nobody knows which those are, as it is the class's own code.
+        is_object: The entries are ordinary objects, which are made from some children and then
+            filled.
+        is_set: An entry's payload, or its constructor's argument, is a list of items to hash.
+        by_value: An entry's hash may depend on its contents.
+        fields: The names of the children that such a hash visits; `None` if it may visit any.
+        has_own_hash: The class has a hand-written `__hash__`, which may visit anything.
     """
 
     def __init__(self, shape: Shape, declaration: Any) -> None:
@@ -58,17 +61,18 @@ class TypeFacts:
 
 
 class Hashing:
-    """Answers for the entries of a table, given the declarations of their types."""
+    """Works out what a load would hash in a table, given the declarations of the table's types."""
 
     def __init__(self, table: Table, declarations: Mapping[StoredType, Any]) -> None:
         self.table = table
         self._declarations = declarations
         self._facts: dict[Shape, TypeFacts] = {}
-        # The depth and the visits of each entry: when it is hashed, and when a plugin reads it.
+        # Two caches of each entry's depth and count of visited values: one for hashing it, and one
+        # for a plugin that reads it.
         self._sizes: list[dict[int, tuple[int, int]]] = [{}, {}]
 
     def facts(self, number: int) -> TypeFacts:
-        """Return what is known of an entry's type."""
+        """Return the `TypeFacts`, which say how it is hashed, for the entry with a given number."""
         shape = self.table.runs[number].shape
         facts = self._facts.get(shape)
         if facts is None:
@@ -79,7 +83,8 @@ class Hashing:
     def visited_by_hash(self, number: int) -> list[int]:
         """Return the entries that an entry's hash may visit directly."""
         facts = self.facts(number)
-        if not facts.by_value or facts.is_set:  # A frozenset keeps the hashes of its items.
+        # Hashing a frozenset visits no items, because it has stored their hashes.
+        if not facts.by_value or facts.is_set:
             return []
         if facts.fields is None:
             return self.table.refs_of(number)
@@ -87,7 +92,7 @@ class Hashing:
         return numbers_of(entry.child(n) for n in range(entry.size) if entry.key(n) in facts.fields)
 
     def keys_in(self, number: int) -> list[int]:
-        """Return the entries that are hashed in order to build one: keys, or the items of a set."""
+        """Return the entries that are hashed to build an entry: a dict's keys, or a set's items."""
         run = self.table.runs[number]
         if run.shape.tail and self.facts(number).is_set:
             entry = Entry(self.table, number)
@@ -107,7 +112,10 @@ class Hashing:
         located: Callable[[PytreeError, int], PytreeError],
         keys: list[int],
     ) -> None:
-        """Raise if building some entries, and hashing some `keys`, would go past a limit."""
+        """Raise `LimitError` if building the given entries would hash too deeply or too much.
+
+        `keys` lists further entries that the load will hash.
+        """
         most_levels: int = limits.max_depth
         most_visits: int = limits.max_nodes
         visits = 0
@@ -120,7 +128,8 @@ class Hashing:
             if not run.has_refs or not (run.shape.has_own_keys or run.shape.tail):
                 continue
             facts = self.facts(start)
-            # An array's payload is its elements, which are stored and not looked into.
+            # Contexts and payloads that a plugin reads count too. An array's payload does not, as
+            # no plugin walks it.
             is_read = facts.declaration is not None and not (
                 facts.is_set or facts.is_object or isinstance(facts.declaration, ArrayType)
             )
@@ -145,7 +154,8 @@ class Hashing:
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
         """Return how deep the hash of an entry recurses, and how many values it visits."""
-        if not self.table.runs[root].has_refs:  # Most keys and payloads hold only scalars.
+        # Most keys and payloads hold only scalars, and need no search.
+        if not self.table.runs[root].has_refs:
             return self._sum_of_parts(root, is_read, most)
         sizes = self._sizes[is_read]
         stack = [] if root in sizes else [root]
@@ -154,7 +164,8 @@ class Hashing:
             if number < 0:
                 sizes[~number] = self._sum_of_parts(~number, is_read, most)
             elif number not in sizes:
-                # Within a cycle, a hash either stops of itself or ends in a `RecursionError`.
+                # Count a reference back into a cycle as nothing: such a hash either stops by itself
+                # or raises `RecursionError`.
                 sizes[number] = 0, 0
                 stack.append(~number)
                 stack.extend(self._visited(number, is_read))
@@ -173,8 +184,9 @@ class Hashing:
                 levels, count = self._sizes[is_read][ref]
                 depth, visits = max(depth, levels), visits + count
         if facts.has_own_hash:
-            # Such a hash mostly looks at a name, so a long chain of these objects is fine. If it
-            # does go on, Python's recursion limit ends it, given few tuples between two objects.
+            # A hand-written `__hash__` mostly reads only a name, so a long chain of such objects is
+            # allowed. If it does recurse, Python's recursion limit stops it, provided that few
+            # tuples lie between two objects.
             return max(depth - _FREE_LEVELS, 0), (1 if visits <= most else most + 1)
         return depth + facts.by_value, min(visits, most + 1)
 

@@ -13,7 +13,8 @@ from .layouts import StoredShards
 from .wire import ATTRIBUTED, BYTES, CLASS, DICT, LEAF, LIST, LIVE_VALUE, NODE, OMITTED, TUPLE
 
 _MOST_SHOWN_LEVELS, _MOST_SHOWN_VALUES = 10, 1000
-_PREVIEW_LEVELS, _PREVIEW_WIDTH = 3, 7  # One item more than is printed, so that it ends in dots.
+# The width is one item more than `reprlib` prints, so that a long container ends in "...".
+_PREVIEW_LEVELS, _PREVIEW_WIDTH = 3, 7
 _BUILTIN_NAMES = {LIST: "list", TUPLE: "tuple", DICT: "dict", BYTES: "bytes"}
 
 
@@ -23,8 +24,12 @@ class _StandIn(str):
 
 
 def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int = _MOST_SHOWN_VALUES) -> Any:
-    """Return something that prints like a stored key, with stand-ins for what needs a plugin."""
-    room = _MOST_SHOWN_VALUES  # Shared tuples can stand for far more values than the file has.
+    """Convert a stored key into a value for printing, without calling any plugin.
+
+    A value that only a plugin could build is shown as `<type>`.
+    """
+    # Cap the values shown, because shared tuples can expand to far more values than the file holds.
+    room = _MOST_SHOWN_VALUES
 
     def show(value: Any, levels: int) -> Any:
         nonlocal room
@@ -45,12 +50,12 @@ def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int = _MOST_SHOW
 
 
 def shown_keys(container: Entry) -> list[Key]:
-    """Return a container's keys, as `shown` gives them."""
+    """Return the keys of a stored container as key objects that are fit for printing."""
     return wrap_keys(container.key_kinds, list(map(shown, container.keys)))
 
 
 def shown_key(container: Entry, position: int) -> Key:
-    """Return one of the same."""
+    """Return the key of a stored container's child, as a key object that is fit for printing."""
     return wrap_keys(container.key_kind(position), [shown(container.key(position))])[0]
 
 
@@ -62,7 +67,7 @@ def preview(stored: Any, levels: int = _PREVIEW_LEVELS) -> str:
 
 
 def _start_of(stored: Any, levels: int) -> Any:
-    """Return the first few items of a list or a dict."""
+    """Return a stored list or dict cut down to its first few items, for printing."""
     if not levels or kind_of(stored) not in (LIST, DICT):
         return shown(stored, levels, _PREVIEW_WIDTH)
     positions = range(min(stored.size, _PREVIEW_WIDTH))
@@ -95,7 +100,7 @@ def description(stored: Any) -> str:
 
 
 def paths_to(root: Any, targets: Iterable[int]) -> dict[int, tuple[Any, ...]]:
-    """Return the shortest path from `root` to each of some entries that it holds, by number."""
+    """Return the shortest key path from `root` to each entry in `targets`, by entry number."""
     if not numbers_of([root]):
         return {}
     targets = list(targets)
@@ -112,7 +117,7 @@ def paths_to(root: Any, targets: Iterable[int]) -> dict[int, tuple[Any, ...]]:
 
 
 def _path_along(route: list[tuple[Entry, int]]) -> tuple[Any, ...]:
-    """Return the path through some entries, each with the position of the cell that leads on."""
+    """Convert a chain of `(entry, position of the next cell)` pairs into a path of keys."""
     path: list[Any] = []
     are_attributes = False
     for holder, cell in route:

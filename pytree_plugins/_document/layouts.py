@@ -19,7 +19,7 @@ _ADDRESSABLE = 1 << 63
 
 
 class ArrayLayout:
-    """What arrays that are alike have in common: a row of the document's layouts.
+    """The type, dtype, shape and strides that similar arrays share: one of a document's layouts.
 
     Attributes:
         low: The first byte that an array touches, counted from its offset.
@@ -48,7 +48,8 @@ class ArrayLayout:
         self.nbytes: int = prod(shape) * itemsize
 
 
-@mypyc_attr(acyclic=True)  # A tree may have millions, which the garbage collector need not visit.
+# A tree may have millions of these, and `acyclic` spares the garbage collector from visiting them.
+@mypyc_attr(acyclic=True)
 class StoredArray:
     """An array at `offset` in one of the file's buffers."""
 
@@ -85,7 +86,10 @@ AnyArray: TypeAlias = StoredArray | StoredShards | LiveArray
 
 
 def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Limits) -> None:
-    """Raise if copies of arrays, each given by its size and buffer, far exceed what is stored."""
+    """Raise `LimitError` if copying overlapping arrays would take far more memory than is stored.
+
+    Each item of `copies` is an array's size in bytes and the number of its buffer.
+    """
     stored = sum(sizes[buffer] for buffer in {buffer for _, buffer in copies})
     excess = sum(nbytes for nbytes, _ in copies) - stored
     if excess > limits.max_expansion_bytes:
@@ -94,7 +98,7 @@ def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Li
 
 
 def read_layout(row: Any, types: Sequence[StoredType]) -> ArrayLayout:
-    """Check a row of the document's layouts."""
+    """Validate one row of a document's `layouts`, and return it as an `ArrayLayout`."""
     number, dtype, itemsize, shape, strides, device, info = row
     require(number is None or are_counts([number]), "a layout has no valid type")
     require(is_name(dtype) and are_counts([itemsize]), "a layout has no valid dtype")

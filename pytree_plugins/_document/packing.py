@@ -21,20 +21,24 @@ from .unpacking import needs_counting, unpack
 
 RUN_FROM_ROWS = 16
 RUN_FROM_CELLS = 256
-_MOST_COLUMNS: Final = 16  # Of a list, a tuple or a dict; a record has one for each field.
-_ENTRIES_AT_ONCE: Final = 128  # So few lists do not set off the garbage collector.
+# Lists, tuples and dicts with more children are not stored by columns. A record has a column for
+# each field, however many.
+_MOST_COLUMNS: Final = 16
+# Entries are packed in batches this small, so that their temporary lists do not trigger garbage
+# collection.
+_ENTRIES_AT_ONCE: Final = 128
 _MOST_SHARDS_IN_ROWS: Final = 15
 _FEWEST_ARRAYS_TO_GROUP: Final = 256
 _SMALL_ARRAY_BYTES: Final = 4096
 
 
 class Packer:
-    """Packs one table. With `will_compress`, it prefers the forms that compress best.
+    """Packs a table into a document. With `will_compress`, it prefers forms that compress well.
 
     Attributes:
         arrays: The arrays, in the order of the file.
         types: The number of each type that the file has.
-        features: Those of the format that the entries use.
+        features: The format features that the entries use.
     """
 
     def __init__(self, table: Table, limits: Limits, will_compress: bool) -> None:
@@ -49,7 +53,8 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        self._links = IntMap()  # From an entry's number, to that of its link.
+        # Maps the number of an entry that a cycle refers back to, to the number of its link.
+        self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
             self._add_links()
@@ -59,7 +64,7 @@ class Packer:
         self._numbers = self._file_numbers()
 
     def _add_links(self) -> None:
-        """Give a link to each entry that an earlier one refers to. The links come first."""
+        """Create a link entry for each entry that is referred to before it appears in the file."""
         for run, start, end in self._stretches:
             for ref in run.refs_between(run.start(start), run.start(end)):
                 if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
@@ -67,7 +72,7 @@ class Packer:
                     self._link_targets.append(ref)
 
     def _arrays_in_order(self) -> list[LiveArray]:
-        """Keep the tree's order, but put many small arrays of one layout side by side."""
+        """List the arrays in the tree's order, but with small arrays of one layout together."""
         arrays: list[LiveArray] = []
         for run, _, _ in self._stretches:
             if run.shape.kind in (wire.ARRAY, wire.BYTES) and type(run.cells[0]) is LiveArray:
@@ -94,11 +99,11 @@ class Packer:
         return numbers
 
     def type_number(self, stored_type: StoredType | None) -> int | None:
-        """Return the number of a type, adding it to the file if it is new."""
+        """Return a type's index in the file's list of types, adding the type if it is new."""
         return None if stored_type is None else self.types.setdefault(stored_type, len(self.types))
 
     def document(self, array_fields: dict[str, Any], tree: Any, metadata: Any) -> bytes:
-        """Return the whole document, given the fields that say where the `arrays` lie."""
+        """Pack the whole document. `array_fields` are the fields that say where the arrays lie."""
         if self._link_targets:
             self.features.add(wire.CYCLES)
             self._add([[wire.LINK, self._numbers[target]] for target in self._link_targets])
@@ -126,7 +131,7 @@ class Packer:
             raise past_limit(self._limits, "max_document_bytes", "the document is too large")
 
     def _add(self, entries: list[Any]) -> None:
-        """Pack some entries with one call, as an array whose header is then cut off."""
+        """Append entries to the document. They are packed as one list, whose header is cut off."""
         header = self._packer.pack_array_header(len(entries))
         packed = memoryview(self._packer.pack(entries))[len(header) :]
         self._entry_count += len(entries)
@@ -251,7 +256,8 @@ class Packer:
             self.features.add(wire.DIFFERENCES)
             return {"differences": differences}
         fields, texts = pack_column(cells, refs, numbers)
-        # One text in many places can stand for far more bytes than there is memory for.
+        # Check the size before packing, as one string in many cells can expand beyond the available
+        # memory.
         self._check_room(texts)
         return fields
 
@@ -266,25 +272,25 @@ def _are_arrays(run: Run) -> bool:
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Return every so many of a run's cells."""
+    """Return every `step`-th cell of a run from `low` to `high`, with its reference."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
 def _at(run: Run, indices: vec[i64]) -> Column:
-    """Return some of a run's cells."""
+    """Return the cells of a run at the given indices, with their references."""
     cells, refs = run.cells, run.refs
     taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
     return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
-    """Return the cell that lies so far before the end of each of some rows."""
+    """Return, for each row from `start` to `end`, the cell `back` places before the row's end."""
     return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
-    """Tell whether all those cells are `None`."""
+    """Tell whether the cell `back` places before the end is `None` in each of the given rows."""
     for number in range(start, end):
         index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:
@@ -293,7 +299,7 @@ def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
 
 
 def _fits_columns(run: Run, start: int, end: int) -> bool:
-    """Tell whether some rows are records, or have the same few positions or names."""
+    """Tell whether rows all have the same keys, so that each key's values can form one column."""
     first, cells = run.start(start), run.cells
     size = run.end(start) - first
     if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:
@@ -311,7 +317,7 @@ def _fits_columns(run: Run, start: int, end: int) -> bool:
 
 
 def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
-    """Return the keys or the children of some rows, given how many each has."""
+    """Concatenate the keys, or else the children, of consecutive rows with the given lengths."""
     indices = vec[i64]()
     for row, length in enumerate(lengths):
         first = run.start(start + row) + (length if run.shape.has_own_keys and not of_keys else 0)

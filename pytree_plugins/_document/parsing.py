@@ -24,8 +24,9 @@ _integer_from_bytes: Final[Any] = int.from_bytes
 class Parser:
     """Appends a file's entries to a table that starts with the file's arrays.
 
-    An entry need not have the same number in both: plain data becomes several entries, and a part
-    of it becomes none.
+    An entry's number in the table may differ from its number in the file. A file's `PLAIN` entry,
+    which nests lists and dicts in place, becomes several table entries, and a `PART` entry becomes
+    none.
     """
 
     def __init__(
@@ -36,15 +37,22 @@ class Parser:
         self._shard_files = shard_files
         self._counter = counter
         self._array_count = len(table.runs)
-        self._numbers = vec[i64]()  # For each entry read so far, so no reference can dangle.
-        self._links: dict[int, int] = {}  # From each one's number in the table, to the file's.
+        # The table number of each file entry read so far. A reference must be one of these, so none
+        # can dangle.
+        self._numbers = vec[i64]()
+        # Maps each link's number in the table to its target's number in the file.
+        self._links: dict[int, int] = {}
         self._plain: dict[int, tuple[Any, dict[int, int]]] = {}
         self._shapes: dict[object, Shape] = {}
         self._typed_runs: list[Run] = []
 
     def read(self, entries: list[Any], roots: list[Any]) -> list[Any]:
-        """Read and use up the entries, and return the stored value of each slot in `roots`."""
-        scalars: list[Any] = []  # Those of neighbouring entries, which become one run.
+        """Parse a file's entries into the table, and return the stored value for each of `roots`.
+
+        The list `entries` is cleared as it is read, to free its memory.
+        """
+        # Consecutive long scalars are collected here, so that they become one run.
+        scalars: list[Any] = []
         for index, entry in enumerate(entries):
             check_every(index)
             if (scalar := _long_scalar(as_list(entry))) is not None:
@@ -99,7 +107,7 @@ class Parser:
             self._read_atom(kind, fields)
 
     def _read_atom(self, kind: Any, fields: list[Any]) -> None:
-        """Read an entry that holds no other."""
+        """Parse an entry without children, such as a class or an omitted value."""
         if kind == wire.SHARDED or kind == wire.SHARD_TABLE:
             files = None if kind == wire.SHARDED else self._shard_files
             self._add_atom(wire.ARRAY, read_shards(fields, files, self._types, self._counter))
@@ -113,14 +121,14 @@ class Parser:
         elif kind == wire.BYTES:
             layout = (array := self._array(field)).layout
             require(layout.type is None and layout.strides is None, "bytes need a plain array")
-            self._counter.add(-1)  # Its array has been counted.
+            self._counter.add(-1)  # The bytes were already counted towards `max_nodes` as an array.
             self._add_atom(wire.BYTES, array)
         else:
             require(kind not in (wire.INTEGER, wire.TEXT), "a long scalar is not binary")
             raise ValueError("an entry is of no known kind")
 
     def _add_scalars(self, scalars: list[Any]) -> None:
-        """Add a run of long scalars, unless there are none, and empty the list."""
+        """Append the collected long scalars to the table as one run, and empty the list."""
         if scalars:
             self._add(Run(self._shape(wire.SCALAR), len(scalars), scalars, vec[i64]()))
             scalars.clear()
@@ -144,7 +152,11 @@ class Parser:
         self._numbers = append(self._numbers, numbers[id(value)])
 
     def _read_link(self, number: Any) -> None:
-        """Add a stand-in, which every reference passes over once all entries are read."""
+        """Parse a link, a forward reference in a cycle, into a temporary entry.
+
+        Once all entries are read, references to that temporary entry are redirected to the link's
+        target.
+        """
         is_later = are_counts([number]) and number > len(self._numbers)
         require(is_later, "a link does not lead to a later entry")
         stand_in = self._table.append(of_scalars(self._shape(wire.LINK), []))

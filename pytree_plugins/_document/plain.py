@@ -11,7 +11,7 @@ from .wire import DICT, LIST
 
 
 def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
-    """Return runs for a list or a dict and all those in it, and the number of each by its id.
+    """Convert nested plain lists and dicts into runs, and map each container's id to its number.
 
     The runs are to get the numbers from `first` on. They go level by level, the deepest first.
     """
@@ -45,7 +45,7 @@ def check_plain(value: Any) -> None:
 
 
 def _inner(containers: list[Any]) -> list[Any]:
-    """Return the lists and dicts that some hold directly."""
+    """Return the lists and dicts that lie directly inside the given containers."""
     found: list[Any] = []
     for container in containers:
         if type(container) is not dict and type(container) is not list:

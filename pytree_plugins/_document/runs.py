@@ -1,6 +1,7 @@
-"""Read a file's run: check its columns, and put their cells in the order of rows."""
+"""Parse a file's run entry, which stores many rows by columns, back into the order of rows."""
 
-from __future__ import annotations  # `Column` is a string, so `Column | None` would fail.
+# `Optional` is used because `Column` is a string alias, so `Column | None` would fail.
+from __future__ import annotations
 
 from collections.abc import Callable
 from sys import intern
@@ -22,11 +23,11 @@ _MISFIT = "a run's columns do not fit its rows"
 def read_run(
     fields: list[Any], read: Callable[[Any], Column], type_of: Callable[[Any], StoredType]
 ) -> list[Run]:
-    """Return a run, given its entry's fields; or one for each row, if their shapes differ."""
+    """Parse a file's run entry into one `Run`, or into one for each row if their shapes differ."""
     kind, count, children, lengths, keys, kinds, type_number, static, attributes = fields
     is_sound = are_counts([kind, count]) and LIST <= kind <= LEAF and count > 0
     require(is_sound and type(children) is list, "a run is malformed")
-    # Each row takes at least a byte of the document, so that a small one cannot stand for much.
+    # Require each row to take at least one byte, so that a tiny file cannot claim millions of rows.
     if kind == LEAF:
         is_sound = static is not None and not children and lengths is None and keys is None
     elif kind == NODE:
@@ -80,7 +81,7 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Make a run whose keys and children each come in one column, for all rows end to end."""
+    """Build a run of rows that differ in length, from one column of keys and one of children."""
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
     starts = vec[i64]([0] * (len(lengths) + 1))
@@ -105,7 +106,7 @@ def _by_lengths(
 
 
 def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
-    """Copy some cells, and their references if the source has any."""
+    """Copy `count` cells, with their references, from one column into another."""
     for offset in range(count):
         target[0][to + offset] = source[0][start + offset]
         if len(source[1]):
@@ -113,7 +114,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split a run of nodes that has a letter for each key of each row."""
+    """Split a run into single rows, because its nodes differ in the kinds of their keys."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

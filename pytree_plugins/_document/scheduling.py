@@ -52,16 +52,16 @@ from .wire import DICT, LEAF, LIST, NODE, TUPLE
 
 MAKE: Final = 0
 FILL: Final = 1
-# The other stages are only conditions. A value can be hashed; or it is filled, and so are the
-# collections in it, for one more level with each stage after the first.
+# The remaining stages do no work, and the module's docstring explains them. Each stage from
+# `_FILLED_ITSELF` to `_FILLED_THROUGHOUT` reaches one level deeper than the one before.
 _HASHABLE: Final = 2
 _FILLED_ITSELF: Final = 3
 _FILLED_WITH_CHILDREN: Final = 4
 _FILLED_THROUGHOUT: Final = 6
 STAGES: Final = 8
-"""A task is an entry's number times this, plus a stage."""
+"""A task is encoded as `entry number * STAGES + stage`."""
 
-# Of the tasks that are ready, the one of the lowest rank is taken.
+# The ranks. Among the tasks that are ready, the task with the lowest rank goes first.
 _AT_ONCE: Final = 0
 _MADE_WHOLE: Final = 1
 _HASHING_FILL: Final = 2
@@ -70,15 +70,15 @@ _DONE: Final = -1
 _UNSEEN: Final = -2
 
 Cycle: TypeAlias = list[int]
-"""The tasks that build some entries which all lead to each other."""
+"""The tasks that build the entries of one cycle, in order."""
 Located: TypeAlias = Callable[[PytreeError, int], PytreeError]
-"""Gives an error the path of an entry."""
+"""A function that adds the path of the entry with a given number to an error."""
 
 
 def schedule(
     hashing: Hashing, roots: list[int], marks: Marks, located: Located, *, is_saving: bool = False
 ) -> list[Stretch | Cycle]:
-    """Put the marked entries in order. The `roots` lead to all of them."""
+    """Return the order in which to build the marked entries, which all lie under `roots`."""
     table = hashing.table
     if not table.has_links:
         return list(graph.stretches(table, marks))
@@ -90,7 +90,8 @@ def schedule(
             steps.append((table.runs[group[0]], group[0], group[0] + 1))
             continue
         order = _CycleOrder(hashing, group, True)
-        if order.stuck is not None and not is_saving:  # Release 0.1 saved such cycles.
+        # Files from release 0.1 may hold cycles that only the less strict order can build.
+        if order.stuck is not None and not is_saving:
             order = _CycleOrder(hashing, group, False)
         if order.stuck is not None:
             problem = (
@@ -104,7 +105,7 @@ def schedule(
 
 
 def can_be_empty(declaration: Any) -> bool:
-    """Tell whether the values of a type can be made before their contents, as placeholders can."""
+    """Tell whether a type's values can be created empty and filled later, as a cycle needs."""
     is_object = isinstance(declaration, ObjectType)
     return declaration is None or is_object or getattr(declaration, "empty", None) is not None
 
@@ -113,12 +114,12 @@ class _Rules:
     """How the entries of one shape are built in a cycle.
 
     Attributes:
-        is_holder: They are made empty.
-        is_collection: They may be a plugin's or an object's temporary, which it will copy.
-        hashes: They may have keys or items to hash.
-        runs_code: Filling one runs code that may look at anything in it.
-        fills_early: They hash by value, and a fill only sets attributes. So they are also filled
-            as soon as they are made, with what there is by then.
+        is_holder: The values are created empty, and filled later.
+        is_collection: The values may be temporaries that a plugin or a constructor copies.
+        hashes: The values may have keys or items to hash.
+        runs_code: Filling a value runs code that may look at anything in it.
+        fills_early: The values hash by their contents, and a fill only sets attributes. So they are
+            also filled as soon as they are made, with what there is by then.
     """
 
     def __init__(self, hashing: Hashing, number: int) -> None:
@@ -149,7 +150,7 @@ class _CycleOrder:
     """Orders the tasks of one cycle, each after those that it needs.
 
     Args:
-        hashing: Has the table.
+        hashing: Gives the table, and says what each entry's hash visits.
         members: The cycle's entries.
         is_strict: Take a class's own `__hash__` to visit all that the object holds.
 
@@ -169,11 +170,11 @@ class _CycleOrder:
         self._rules_of_shape: dict[Shape, _Rules] = {}
         self._last_rules: _Rules | None = None
         self._hash_groups: dict[int, list[int]] = {}
-        # Within this class, a task has its entry's position in place of the entry's number.
-        # `_unmet` has how many tasks each one waits for.
+        # Within this class a task is encoded with its entry's position in `members`, not with the
+        # entry's number. `_unmet` counts the tasks that each task still waits for.
         self._unmet = vec[i64]([_UNSEEN] * (len(members) * STAGES))
         self._waiting: dict[int, list[int]] = {}
-        self._ready: list[int] = []  # A heap of ranks and tasks.
+        self._ready: list[int] = []  # The tasks that are ready, as a heap that is ordered by rank.
         self._pending: list[int] = []
         self._due: list[int] = []
         self._made = 0
@@ -191,7 +192,7 @@ class _CycleOrder:
                     self.stuck = number
 
     def _add(self, task: int) -> None:
-        """Note a task, and those that it needs."""
+        """Add a task to the dependency graph, together with all the tasks that it depends on."""
         pending = self._pending
         while True:
             if self._unmet[task] == _UNSEEN:
@@ -210,7 +211,7 @@ class _CycleOrder:
             task = pending.pop()
 
     def _is_due(self, task: int) -> bool:
-        """Tell whether to take a ready task at once. If not, it waits for its rank's turn."""
+        """Return true if a ready task should run at once; otherwise queue the task by its rank."""
         rank = self._rank(self._members[task // STAGES], task % STAGES)
         if rank != _AT_ONCE:
             heapq.heappush(self._ready, rank * len(self._unmet) + task)
@@ -258,7 +259,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """The more that a task's code may look at, the later it is taken."""
+        """Return a build task's rank. The more user code a task runs, the later it goes."""
         rules = self._rules(number)
         if stage == MAKE:
             has_arguments = rules.has_special_keys and any(
@@ -330,7 +331,7 @@ class _CycleOrder:
             needs.extend([item * STAGES + _HASHABLE for item in self._hashing.keys_in(number)])
 
     def _add_hashed(self, number: int, needs: list[int]) -> None:
-        """A value can be hashed once all that its hash may visit has its final contents."""
+        """Add to `needs` the tasks that must finish before the entry `number` can be hashed."""
         if not self._hash_groups:
             for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))

@@ -33,7 +33,7 @@ from .._base.placeholder import StoredType
 from .wire import ATTRIBUTED, LEAF, LIST, NODE
 
 NO_REF: Final[i64] = -1
-"""What `Run.refs` has for a cell that holds a scalar, and so refers to no other entry."""
+"""The value in `Run.refs` for a cell that holds a scalar, and so refers to no other entry."""
 
 # The row of a node or a leaf ends in two cells, its *tail*: the static data, then the attributes.
 TAIL_CELLS: Final = 2
@@ -46,7 +46,8 @@ class Shape:
 
     Attributes:
         kind: One of the kinds in `wire`.
-        type: That of a node or a leaf; for a class, the class.
+        type: The stored type of a node or a leaf. For a class that is stored as a value, that
+            class.
         key_kinds: `"i"` for a position, `"k"` for a mapping key or `"a"` for an attribute's name.
             There is one letter for each key, or one for all.
         keys: The keys of every row, if they are the same scalars.
@@ -75,16 +76,16 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Return how many of a row's cells are keys."""
+        """Return how many cells are keys, in a row of this shape that has `cells` cells."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
-        """Return how many of a row's cells are children."""
+        """Return how many cells are children, in a row of this shape that has `cells` cells."""
         return cells - self.tail - self.key_cells(cells) if self.is_container else 0
 
 
 class Run:
-    """Rows of one shape, end to end.
+    """Consecutive rows of a table that have one shape, with their cells stored end to end.
 
     Attributes:
         first: The number of the first row, once the run is in a table.
@@ -92,7 +93,7 @@ class Run:
         cells: The scalars. Where a cell is a reference, what is here means nothing. They are a
             tuple, which the garbage collector stops visiting once it has seen only scalars there.
         refs: For each cell, the number that it refers to, or `NO_REF`.
-        has_refs: If not, no cell refers, and `refs` is empty.
+        has_refs: Whether any cell refers to an entry. If not, `refs` is empty.
         width: The cells of a row, if `starts` is empty.
         starts: Where each row starts, and where the last one ends, if they differ in length.
     """
@@ -125,11 +126,11 @@ class Run:
         return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
-        """Return the number that a cell refers to, or `NO_REF`."""
+        """Return the number of the entry that the cell at `index` refers to, or `NO_REF`."""
         return self.refs[index] if self.has_refs else NO_REF
 
     def refs_between(self, start: i64, end: i64) -> list[int]:
-        """Return the numbers that some cells refer to."""
+        """Return the numbers of the entries that the cells from `start` to `end` refer to."""
         found: list[int] = []
         if self.has_refs:
             refs = self.refs
@@ -139,7 +140,7 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return a run whose references to some entries lead to others; this one if none do."""
+        """Return this run with its references remapped by `targets`, copying it if any change."""
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -151,14 +152,14 @@ class Run:
         return run
 
     def value_count(self) -> int:
-        """Return what the rows count towards `max_nodes`: themselves, and their children."""
+        """Count the run's rows and their children, as the limit `max_nodes` counts values."""
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
 
 
 def no_refs(cells: int) -> vec[i64]:
-    """Return the `refs` of so many scalars."""
+    """Return a `refs` vector for a row of `cells` cells in which none refers to an entry."""
     return vec[i64]([NO_REF] * cells)
 
 
@@ -178,7 +179,7 @@ class RunBuilder:
         self.starts = vec[i64]([0])
 
     def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
-        """Add a row. `refs` is empty if no cell refers."""
+        """Append a row's cells. `refs` is empty if none of the cells refers to another entry."""
         if len(refs) and not len(self.refs):
             self.refs = extend(no_refs(len(self.cells)), refs)
         elif len(self.refs):
@@ -188,7 +189,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Return the run, and let go of the cells."""
+        """Return the collected rows as a `Run`, and release the builder's list of cells."""
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):
@@ -210,7 +211,7 @@ class Table:
         self._is_borrowed = False
 
     def fork(self) -> "Table":
-        """Return a table with the same entries, which one load can change without harming this."""
+        """Return a copy-on-write copy of the table, which one load can change freely."""
         fork = Table()
         fork.runs, fork.has_links, fork._is_borrowed = self.runs, self.has_links, True
         return fork
@@ -221,19 +222,19 @@ class Table:
         return self.runs
 
     def append(self, run: Run) -> int:
-        """Give a run's rows the next numbers, and return the first."""
+        """Append a run's rows to the table, and return the number of its first row."""
         run.first = len(self.runs)
         self._own_runs().extend([run] * run.count)
         return run.first
 
     def replace(self, number: int, row: Run) -> None:
-        """Put a run of one in an entry's place."""
+        """Replace the entry `number` with `row`, which is a run of a single row."""
         row.first = number
         self._own_runs()[number] = row
         self.has_links = self.has_links or any(ref >= number for ref in row.refs)
 
     def redirect(self, targets: dict[int, int]) -> None:
-        """Have every reference to some entries lead to others."""
+        """Make every reference to a key of `targets` refer to the corresponding value instead."""
         if not targets:
             return
         runs, self.has_links = self._own_runs(), True
@@ -248,7 +249,7 @@ class Table:
                 runs[number] = copies[run]
 
     def refs_of(self, number: int) -> list[int]:
-        """Return the numbers that an entry refers to."""
+        """Return the numbers of the entries that the entry `number` refers to directly."""
         run = self.runs[number]
         return run.refs_between(run.start(number), run.end(number))
 
@@ -266,7 +267,7 @@ class LimitCounter:
         return most - self._room
 
     def add(self, values: int) -> None:
-        """Count some values, or raise."""
+        """Add to the count of values, and raise `LimitError` if the count exceeds `max_nodes`."""
         self._room -= values
         if self._room < 0:
             raise past_limit(self.limits, "max_nodes", "the tree has too many values")

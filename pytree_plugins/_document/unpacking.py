@@ -1,4 +1,4 @@
-"""Unpack msgpack from a stranger, in no more memory than its size and the limits justify."""
+"""Unpack untrusted msgpack, in no more memory than its size and the limits justify."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000
 
 
 def needs_counting(document: bytes | bytearray, limits: Limits) -> bool:
-    """Tell whether more of a document's bytes could start a container than the limits allow."""
+    """Tell whether a document might hold more containers than `max_nodes`, from a scan of bytes."""
     return (
         len(document) > limits.max_nodes
         and len(document.translate(None, _STARTS_NO_CONTAINER)) > limits.max_nodes
@@ -35,7 +35,8 @@ def unpack(document: bytes | bytearray, limits: Limits) -> Any:
 
     hook = count if needs_counting(document, limits) else None
     try:
-        # Unpacking reserves each list's declared length, so first see that all of it is there.
+        # `unpackb` allocates each list at its declared length, so first check that no list is
+        # truncated.
         skimmer = msgpack.Unpacker(max_buffer_size=len(document))
         skimmer.feed(document)
         skimmer.skip()

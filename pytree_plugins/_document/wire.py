@@ -14,12 +14,12 @@ TUPLE: Final = 3
 DICT: Final = 4
 NODE: Final = 5
 LEAF: Final = 6
-BYTES: Final = 9  # In a table, only those that lie with the arrays.
+BYTES: Final = 9  # In a table, this kind is used only for bytes that are stored like an array.
 CLASS: Final = 10
 OMITTED: Final = 11
 ATTRIBUTED: Final = 12
 
-# Those that only a file has.
+# The kinds of entry that only a file has.
 PLAIN: Final = 0
 PART: Final = 1
 INTEGER: Final = 7
@@ -29,10 +29,11 @@ LINK: Final = 14
 RUN: Final = 15
 SHARD_TABLE: Final = 16
 
-# Those that only a table has.
-SCALAR: Final = -1  # One that is too long for a slot.
+# The kinds of entry that only a table has.
+SCALAR: Final = -1  # An integer, a string or bytes that is too long to store inline.
 ARRAY: Final = -2
-LIVE_VALUE: Final = -3  # It comes from the caller, as from a template, and not from the file.
+# A Python object that comes from the caller, as from a template, and not from the file.
+LIVE_VALUE: Final = -3
 
 # The features that a document can have.
 COLUMNS: Final = "columns"

@@ -21,7 +21,7 @@ class Item:
     Attributes:
         type_name: The stored name of its type.
         dtype: The dtype of an array, or of the only array within a leaf; else `None`.
-        shape: The shape of the same.
+        shape: The shape of that array; else `None`.
         nbytes: The bytes of array data that it holds, without those of earlier items.
         preview: A short text for a scalar or a leaf's payload; else `None`.
         shared_with: The path of an earlier item that is the same object, or that overlaps it.
@@ -53,7 +53,7 @@ class Item:
 
     @property
     def path(self) -> KeyPath:
-        """Where the value is."""
+        """The value's path in the file's tree."""
         keys, item = [], self
         while item._parent is not None and item._key is not None:
             keys.append(item._key)
@@ -70,7 +70,7 @@ class Item:
 
 
 def key_of(item: Item) -> Key | None:
-    """Return the last key of an item's path."""
+    """Return the last key of an item's path, or `None` for the root."""
     return item._key
 
 
@@ -80,7 +80,7 @@ def shown_bytes(item: Item) -> int:
 
 
 def outline(document: Document) -> list[Item]:
-    """List the items of a document, each container before its children, and only once."""
+    """List a document's values as items in preorder. A shared container is expanded only once."""
     outliner = _Outliner(document)
     items: list[Item] = []
     stack: list[Iterator[tuple[Item | None, Key | None, Any]]] = [
@@ -108,7 +108,8 @@ class _Outliner:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._first: dict[Entry, Item] = {}
-        self._owners: dict[int, Item] = {}  # Of each buffer.
+        # For each buffer, the first item that uses it, which is where its bytes are counted.
+        self._owners: dict[int, Item] = {}
         self._seen: set[Entry] = set()
         self._texts: set[int] = set()  # The ids of the long strings that have been counted.
 
@@ -133,7 +134,7 @@ class _Outliner:
         return item, [(item, *pair) for pair in pairs]
 
     def _add_long_text(self, item: Item, scalar: Any) -> None:
-        """Count a long string, such as a LightGBM model's, unless an earlier item has it too."""
+        """Add a long string's size to an item, unless an earlier item holds the same string."""
         is_long = type(scalar) in (str, bytes) and len(scalar) >= _COUNTED_TEXT_FROM
         if is_long and id(scalar) not in self._texts:
             self._texts.add(id(scalar))
@@ -141,7 +142,7 @@ class _Outliner:
             item._text_bytes += len(data)
 
     def _add_own_arrays(self, item: Item, stored: Entry, first: Item) -> None:
-        """Count the arrays of a value that are not its children, and so get no items."""
+        """Add to an item the sizes of the arrays in its payload, context, keys and attributes."""
         own: list[Any] = [stored]
         if is_container(stored):
             own = [stored.static, stored.attributes]
@@ -152,7 +153,8 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        if main is not None and main not in arrays:  # It was first met within a leaf.
+        # `search` skipped this array, because an earlier leaf holds it too.
+        if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:
             (main,) = arrays
@@ -170,6 +172,6 @@ class _Outliner:
 
 
 def _is_small_value(stored: Entry) -> bool:
-    """Tell whether repeats of a value are better shown again than pointed to."""
+    """Tell whether a repeated value is so small that it is printed again, not marked as shared."""
     is_short_tuple = stored.kind == wire.TUPLE and stored.size <= _MOST_REPEATED_ITEMS
     return stored.kind in (wire.CLASS, wire.OMITTED) or (is_short_tuple and not stored.parts())

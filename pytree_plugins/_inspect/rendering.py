@@ -16,7 +16,7 @@ _MOST_HTML_LEVELS = 50
 
 
 def size(nbytes: int) -> str:
-    """Write a number of bytes in decimal units."""
+    """Format a number of bytes in decimal units, such as `1.2 MB`."""
     amount = float(nbytes)
     for unit in ("B", "kB", "MB", "GB", "TB"):  # noqa: B007
         if amount < 999.95:
@@ -28,7 +28,7 @@ def size(nbytes: int) -> str:
 
 
 def omission(path: tuple[Any, ...], what: str) -> str:
-    """Describe a placeholder."""
+    """Format the path and the description of an omitted value, as one line."""
     return f"{where(path)}: {what}"
 
 
@@ -42,7 +42,7 @@ def _name(item: Item) -> str:
 
 
 def _what(item: Item, short: bool) -> str:
-    """Describe an item; if `short`, without what can be spared."""
+    """Describe an item's type and shape or value. `short` drops the module from type names."""
     name = printable(item.type_name)
     name = name.rpartition(".")[2] if short and " " not in name else name
     if item.shape is not None:
@@ -56,7 +56,7 @@ def _what(item: Item, short: bool) -> str:
 
 
 def _visible(root: Item, depth: int | None, budget: int) -> dict[Item, int]:
-    """Choose how many of each container's children to show, level by level."""
+    """Choose how many children of each container to print, to stay within `budget` lines."""
     counts: dict[Item, int] = {}
     level, reached = [root], 0
     while (level := [item for item in level if item.children]) and reached != depth:
@@ -86,7 +86,7 @@ def _limited(facts: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 
 def as_text(root: Item, facts: list[tuple[str, str]], depth: int | None, width: int) -> str:
-    """Draw a tree with sizes at the right, in lines no wider than `width`."""
+    """Render a file's outline as a text tree with sizes, in lines no wider than `width`."""
     import textwrap
 
     counts = _visible(root, depth, _READABLE_LINES)
@@ -161,7 +161,7 @@ _STYLE = (
 
 
 def as_html(root: Item, facts: list[tuple[str, str]]) -> str:
-    """Draw a collapsible tree, which needs no script."""
+    """Render a file's outline as a collapsible HTML tree that needs no JavaScript."""
     from html import escape
 
     counts = _visible(root, None, _MOST_HTML_ITEMS)

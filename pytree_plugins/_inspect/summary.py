@@ -57,13 +57,16 @@ class Summary:
 
     @cached_property
     def metadata(self) -> Any:
-        """The metadata. Only this loads plugins, and only if the metadata holds their types."""
+        """The file's metadata.
+
+        Reading it loads a plugin only if the metadata holds that plugin's type.
+        """
         resolver = Resolver(Walker(self._registry), self._document, self._request)
         return build_without_arrays(self._document.metadata, resolver)
 
     @cached_property
     def items(self) -> list[Item]:
-        """Every value, each container before its children. The first is the root."""
+        """An `Item` for every value in the file, each container before its children."""
         return outline(self._document)
 
     @cached_property
@@ -81,21 +84,21 @@ class Summary:
         """The exact dotted names that a load has to trust. `trust=` takes this list."""
         document = self._document
         names = exact_names(need for stored in document.types for need in needs_of(stored))
-        # Without plugins, only the writer's list can tell that a declared type is callable. But a
-        # file may lack that list or lie in it, so add all that can be told here.
+        # Without plugins, only the file's own `callables` list says that a declared type is
+        # callable. That list may be missing or false, so also search the table.
         everything = graph.stretches(document.table, bytearray(b"\1") * len(document.table.runs))
         found = callables_given_to_code(document.table, everything, _imported_class, is_by_trust)
         return sorted({*names, *document.callables, *(stored.label for stored in found)})
 
     @cached_property
     def placeholders(self) -> list[tuple[tuple[Any, ...], str]]:
-        """The first path of each piece of omitted code, and what it was."""
+        """The path and the description of each value that the save omitted."""
         tree = self._document.tree
         omitted = {entry.number: entry.value for entry in entries_in(tree, OMITTED)}
         return [(path, omitted[number]) for number, path in paths_to(tree, omitted).items()]
 
     def render(self, *, depth: int | None = None, width: int = 80) -> str:
-        """Return the tree as text: down to `depth` in full, or else as much as is readable."""
+        """Return the outline as text: down to `depth`, or by default cut to a readable size."""
         return rendering.as_text(self.items[0], self._facts(), depth, width)
 
     def __repr__(self) -> str:
@@ -141,7 +144,7 @@ def inspect(
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
         trust: Only for objects in the `metadata`, which otherwise become placeholders.
-        limits: Bounds other than the default ones.
+        limits: A `Limits` object that replaces the default size limits.
         storage_options: Passed to fsspec, for a URL.
         registry: The declarations to use instead of the default ones.
 

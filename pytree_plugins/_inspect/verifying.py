@@ -1,4 +1,4 @@
-"""`verify`."""
+"""`verify`, which checks every checksum of a file without loading it."""
 
 from collections.abc import Mapping
 from typing import Any

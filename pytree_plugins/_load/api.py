@@ -62,26 +62,26 @@ def load(
 
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.
-        select: The path of the subtree to load, as a tuple of keys. `rename` and `like` apply
-            to that subtree.
-        like: A template to check against. It also supplies omitted code, classes, and each
-            array's framework and device. It is not changed.
-        strict: If false, keep the template's value for what the file lacks, drop what the
-            template lacks, and warn.
+        select: The path of the subtree to load, as a tuple of keys. `rename` and `like` apply to
+            that subtree.
+        like: A template to check against. It also supplies omitted code, classes, and each array's
+            framework and device. The template is not changed.
+        strict: If false, keep the template's value for what the file lacks, drop what the template
+            lacks, and warn.
         cast: Convert arrays to the template's dtypes: float to float, and whatever loses nothing.
         skip_mismatch: Keep the template's value where an array has another shape, and warn.
         rename: `{old path: new path}`; or a function from each leaf's path, as a tuple of plain
             keys, to its new path.
         types: Undeclared classes that the file may hold.
         trust: Packages, modules, classes and functions that the file may use, or their dotted
-            names. `inspect(source).needs_trust` lists those that it does use.
+            names. `inspect(source).needs_trust` lists the names that the file uses.
         unknown: `"keep"` gives a `Placeholder` for whatever cannot be built.
         registered_only: Do not look for undeclared classes in the imported modules.
         arrays: The framework to give every array in, such as `"numpy"`.
         device: Where to put the arrays of frameworks that have devices.
         mmap: Map a local file's arrays copy-on-write, instead of reading them.
         verify: If false, skip the checksums of the arrays. The document's is always checked.
-        limits: Bounds other than the default ones.
+        limits: A `Limits` object that replaces the default size limits.
         progress: Called with the bytes done and the total.
         storage_options: Passed to fsspec, for a URL.
         registry: The declarations to use instead of the default ones.
@@ -119,7 +119,8 @@ def load(
         try:
             with file:
                 return Pipeline(file, request).load()
-        except CheckpointGoneError:  # A save has replaced the directory, so load the new index.
+        # Another save replaced the directory during this load, so try again with the new index.
+        except CheckpointGoneError:
             if file.checksum == last_tried:
                 raise
             last_tried = file.checksum
@@ -132,7 +133,7 @@ def loads(
 @overload
 def loads(data: Buffer, *, like: Template, **options: Unpack[LoadOptionsButLike]) -> Template: ...
 def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:
-    """Load a tree from the bytes of a file. It takes the options of `load`.
+    """Load a tree from the bytes of a file. The options are those of `load`.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -148,10 +149,10 @@ def loads(data: Buffer, **options: Unpack[LoadOptions]) -> Any:
 def load_into(state: Template, source: Location, **options: Unpack[FillOptions]) -> Template:
     """Load into the NumPy, torch and Paddle arrays of `state`, in place and on their devices.
 
-    All is matched before anything changes, and each array is verified before it is copied in. Other
-    values are replaced in the state's dicts and lists; any other container that holds arrays is
-    built anew around them. It takes the options of `load`, but for `like`, `arrays`, `device` and
-    `mmap`, with the state as the template.
+    The whole file is matched with the state before anything changes, and each array is verified
+    before it is copied in. Other values are replaced in the state's dicts and lists; any other
+    container that holds arrays is built anew around them. The options are those of `load`, except
+    `like`, `arrays`, `device` and `mmap`, with the state as the template.
 
     Returns:
         `state`; or its replacement, if it is neither a dict nor a list.

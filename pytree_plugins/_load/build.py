@@ -26,7 +26,7 @@ _BATCH_FROM: Final = 16
 def build(
     plan: Plan, arrays: Iterable[tuple[int, Any]], into: dict[int, Callable[[], Any]] | None = None
 ) -> Any:
-    """Return the live values by number, given those of the arrays.
+    """Build every entry in a plan, given its finished arrays, and return the values by number.
 
     For `load_into`, `into` maps an entry to a function that empties and returns the caller's
     container, which is then filled.
@@ -46,14 +46,15 @@ def build(
 
 
 class _Builder:
-    """Builds entries, each after its parts. `number` is the entry at hand."""
+    """Builds a plan's entries, each after its children. `number` is the entry now being built."""
 
     def __init__(self, plan: Plan, into: dict[int, Callable[[], Any]]) -> None:
         self._table = plan.tree.table
         self._declarations: dict[Any, Any] = plan.declarations
         self._device = plan.device
         self._has_placeholders = plan.has_placeholders
-        # A small part of a large file must not take time in proportion to the file.
+        # For a small part of a large file, keep the values in a dict: a list would be as long as
+        # the file's table.
         size = len(self._table.runs)
         self._uses_dict: bool = plan.entry_count * 64 <= size
         self._in_dict: dict[int, Any] = defaultdict(type(None))
@@ -99,7 +100,10 @@ class _Builder:
         return constructor
 
     def build_stretch(self, run: Run, start: int, end: int) -> None:
-        """Build some rows. Those that stand for the caller's containers are filled instead."""
+        """Build the entries from `start` to `end`.
+
+        For `load_into`, refill the caller's containers.
+        """
         first_new = start
         for number in range(start, end if self._into else start):
             if number in self._into:
@@ -147,7 +151,8 @@ class _Builder:
             return self._value(run, start)
         if kind == wire.OMITTED:
             return Placeholder("omitted", run.cells[start])
-        if kind == wire.ARRAY:  # A sharded one that is not to be assembled.
+        # Other arrays are built already. This is a sharded array, returned as its description.
+        if kind == wire.ARRAY:
             return run.cells[start].sharded
         return run.cells[start]
 
@@ -200,7 +205,10 @@ class _Builder:
             self.put(number, value)
 
     def _construct(self, constructor: Constructor, run: Run, number: int) -> Any:
-        """Make a node or a leaf, but for its attributes."""
+        """Build a node or a leaf from its built children.
+
+        Instance attributes are set separately.
+        """
         start, end = run.start(number), run.end(number)
         static_cell = run.static_cell(number)
         static = self._value(run, static_cell)
@@ -225,13 +233,14 @@ class _Builder:
             set_attributes(self._constructor(run.shape).declaration, value, attributes)
             return
         array = Entry(self._table, number).static
-        if array.kind == wire.ARRAY:  # Otherwise the array is the caller's, and keeps its own.
+        # Any other kind of entry here is the caller's own array, which keeps its own attributes.
+        if array.kind == wire.ARRAY:
             if array.value.layout.type is None:
                 raise invalid("an array without a type has attributes")
             set_attributes(self._declarations.get(array.value.layout.type), value, attributes)
 
     def _holds_placeholder(self, run: Run, number: int) -> bool:
-        """Tell whether an entry holds a placeholder, which its plugin need not cope with.
+        """Tell whether an entry's contents include a `Placeholder`, which a plugin may reject.
 
         If such an entry fails to build, it becomes a placeholder too.
         """
@@ -250,9 +259,10 @@ class _Builder:
         return False
 
     def build_cycle(self, tasks: Cycle) -> None:
-        """Make and fill its members.
+        """Build the entries of a cycle, by running its `MAKE` and `FILL` tasks in order.
 
-        If one that holds a placeholder fails, its type counts as unknown, and all starts again.
+        If an entry that holds a placeholder fails to build, its type is treated as unknown, and the
+        whole cycle is built again.
         """
         while True:
             try:

@@ -1,4 +1,4 @@
-"""What a user's source opens as: a file, or the index of a sharded directory with its shards."""
+"""Open the source of a load: a single file, or a sharded directory's index with its shards."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -30,8 +30,8 @@ class OpenCheckpoint(OpenFile):
     """An open file, and the shard files beside it if it is a directory's index.
 
     Attributes:
-        shards: Those files; `None` if this is no index.
-        key_indexes: What loads have worked out about the document's keys.
+        shards: The shard files; `None` if this is no index.
+        key_indexes: Cached indexes of the containers' keys, which all loads of this file share.
     """
 
     def __init__(
@@ -44,12 +44,12 @@ class OpenCheckpoint(OpenFile):
         self.key_indexes: dict[int, dict[Any, int]] = {}
 
     def is_index_alone(self) -> bool:
-        """Tell whether this is a directory's index, opened as a file and so without its shards."""
+        """Tell whether this file is a sharded directory's index, opened without its shards."""
         is_so_named = self.shards is None and self.in_use.place.name.endswith(INDEX_NAME)
         return is_so_named and bool(sharded_arrays_in(self.document))
 
     def close(self) -> None:
-        """Close the files."""
+        """Close the file, and any shard files that were opened."""
         super().close()
         if self.shards is not None:
             self.shards.close()
@@ -77,7 +77,7 @@ def open_checkpoint(
     *,
     reusable: bool = False,
 ) -> OpenCheckpoint:
-    """Open a file or a sharded directory. Unless it is `reusable`, it serves one load."""
+    """Open a file or a sharded directory. Unless `reusable` is true, it serves only one load."""
     place, limits = place_of(source, storage_options), limits_or_default(limits)
     try:
         return OpenCheckpoint(place, limits, None, reusable)

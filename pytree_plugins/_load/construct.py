@@ -24,16 +24,16 @@ from .resolve.resolver import upgrades_for
 
 
 class Constructor:
-    """Makes the nodes or the leaves of one shape. Without a declaration, it makes placeholders.
+    """Builds the nodes or leaves of one shape, or placeholders if their type is unknown.
 
     Args:
-        shape: Has their type.
-        declaration: What that type stands for.
-        device: `device=`, for the leaves that live on one.
+        shape: The entries' shape, which has their stored type.
+        declaration: The declaration of that type, or `None` if it is unknown.
+        device: `device=`, for leaves that live on a device.
 
     Attributes:
         can_be_empty: A value can be made before its contents.
-        takes_arguments: Some of the children may be needed even for that.
+        takes_arguments: Some of the children may be needed even to create the empty value.
     """
 
     def __init__(self, shape: Shape, declaration: Any, device: Any) -> None:
@@ -63,7 +63,10 @@ class Constructor:
             )
 
     def node(self, keys: Any, children: list[Any], context: Any) -> Any:
-        """Make a node, given its bare keys. It may keep the list of children."""
+        """Build a node from its plain keys, children and context.
+
+        It may keep the `children` list.
+        """
         if self.declaration is None:
             wrapped = wrap_keys(self._kinds, keys)
             return NodePlaceholder("node", self._type, context, None, wrapped, children)
@@ -74,7 +77,7 @@ class Constructor:
             raise self._failure(error, keys)
 
     def leaf(self, payload: Any) -> Any:
-        """Make a leaf."""
+        """Build a leaf from its payload, after applying any upgrades."""
         if self.declaration is None:
             return Placeholder("leaf", self._type, payload)
         try:
@@ -87,18 +90,22 @@ class Constructor:
             raise self._failure(error)
 
     def leaves(self, payloads: list[Any]) -> list[Any] | None:
-        """Make many leaves with one call, if their type can; or else return `None`."""
+        """Build many leaves with one `decode_many` call, or return `None` if the type cannot."""
         many = getattr(self.declaration, "decode_many", None)
         if many is None or self._upgrades or self._device is not None:
             return None
         try:
             values = many(payloads)
-        except Exception:  # One at a time, the error comes again, with the path of its leaf.
+        # Fall back to one leaf at a time, which raises the error again with the right leaf's path.
+        except Exception:
             return None
         return list(values) if values is not None and len(values) == len(payloads) else None
 
     def empty(self, arguments: dict[Any, Any]) -> Any:
-        """Make a value without its contents. An ordinary object may need some `arguments`."""
+        """Create an empty value for a cycle to refer to.
+
+        `arguments` are an object's constructor's.
+        """
         if self.declaration is None:
             cls, kind = (NodePlaceholder, "node") if self._is_node else (Placeholder, "leaf")
             return cls(kind, self._type)
@@ -110,7 +117,7 @@ class Constructor:
             raise self._failure(error)
 
     def fill(self, value: Any, keys: Any, children: list[Any], static: Any) -> None:
-        """Give an empty value its contents. `static` is the context or the payload."""
+        """Fill a value that `empty` created. `static` is a node's context or a leaf's payload."""
         if self.declaration is None:
             value.keys, value.children = type(value.keys)(wrap_keys(self._kinds, keys)), children
             value.context = static
@@ -150,7 +157,7 @@ class Constructor:
 
 
 def check_distinct(kinds: str, keys: Sequence[Any]) -> None:
-    """Raise unless a node's bare keys can be told apart."""
+    """Raise if a loaded node has two equal keys, or a key that cannot be hashed."""
     try:
         count = len(set(keys if len(kinds) == 1 else zip(kinds, keys, strict=True)))
     except Exception as error:
@@ -165,7 +172,7 @@ def unhashable_key(error: Exception) -> PytreeError:
 
 
 def equal_keys() -> PytreeError:
-    """Return the error for two keys that have become one."""
+    """Return the error for two stored keys that compare equal once they are loaded."""
     return StructureError("two stored keys are equal now, so a value would be lost")
 
 
@@ -174,9 +181,12 @@ def set_attributes(declaration: Any, value: Any, attributes: Any) -> None:
     if not attributes:
         return
     if declaration is None or type(value) is LazyArray:
-        value.attributes = attributes  # A placeholder or a lazy array keeps them for a save.
+        # A placeholder or a lazy array just keeps the attributes, so that saving it again stores
+        # them.
+        value.attributes = attributes
         return
-    # Only where the declaration asks: another's `decode` may return an object that is shared.
+    # Refuse attributes unless the type declares them, since its `decode` may return a shared
+    # singleton.
     if declaration.attributes is None:
         raise StructureError(f"the file has attributes for {declaration!r}, which takes none")
     if declaration.attributes is type_hint_of and (

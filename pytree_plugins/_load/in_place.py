@@ -57,14 +57,14 @@ from .trial import Copy, Trial, trial_of
 
 
 class _Fill(NamedTuple):
-    """One of the state's arrays.
+    """An array in the caller's state, with what is needed to fill it from the file.
 
     Attributes:
         given: The array itself.
         stored: The file's entry for the array.
         copy_in: Copies a loaded array into it.
         source: The stored array; or for one that is not dense, the loaded value.
-        memory: Where it lies, if it is dense.
+        memory: The memory layout of `given`, if it is a dense array.
     """
 
     path: KeyPath
@@ -83,7 +83,7 @@ class _Fill(NamedTuple):
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
-    """Load into a state, or raise before anything in it changes."""
+    """Carry out `load_into`. A mismatch raises before anything in the state has changed."""
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
     tree, report = pipeline.select_and_rename(by_key=True), MismatchReport("state", request.strict)
@@ -107,7 +107,7 @@ def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
     try:
         for one, value in _loaded(fills, tree, pipeline):
             _copy_in(one, value)
-            del value  # Before the next is read.
+            del value  # Free this loaded array before the next one is read.
         built = build(planned, other_arrays, matcher.into)
         for one in of_objects:
             _copy_in(one, built[one.stored.number])
@@ -125,7 +125,7 @@ def _try(
     pipeline: Pipeline,
     resolver: Resolver,
 ) -> None:
-    """Build the tree on new containers, so that a plugin or a hook that fails changes nothing."""
+    """Build the tree once on throwaway containers, so that a failure leaves the state unchanged."""
     if trial is not None:
         planned = pipeline.plan(trial.tree, resolver, trial.targets, trial.roots)
         unread = planned._replace(arrays=[a for a in planned.arrays if a.number in trial.targets])
@@ -137,14 +137,15 @@ def _try(
 def _checked_fills(
     pairs: list[ArrayPair], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> Iterator[_Fill]:
-    """Yield what to fill, and note what is amiss."""
+    """Yield a `_Fill` for each array that can be filled, and add the others to the report."""
     walker = pipeline.resolver.walker
     spaces: dict[int, dict[Any, Any]] = {}
     for path, given, spec, stored in pairs:
         source: Any = array_of(stored)
         if type(source) is StoredShards and pipeline.file.shards is None:
             raise StructureError("the arrays lie in shard files; open their directory instead")
-        if source is None:  # Such as a sparse array, whose shape only its plugin can tell.
+        # The stored value is not a dense array. Build it, as only its plugin can tell its shape.
+        if source is None:
             planned = pipeline.plan(Subtree(stored.table, stored, path), pipeline.resolver)
             source = pipeline.read_and_build(planned)[stored.number]
         found: Any = source.layout if isinstance(source, AnyArray) else spec_of(source, walker)
@@ -161,7 +162,8 @@ def _checked_fills(
         except PytreeError as error:
             report.add_line(path, str(error))
             continue
-        if one.memory is not None and one.memory.address is None:  # Only its identity is known.
+        # The array has no address, so it counts as overlapping only itself.
+        if one.memory is not None and one.memory.address is None:
             one.memory.shared = spaces.setdefault(id(given), {})
         yield one
 
@@ -181,7 +183,8 @@ def _fill_of(
         )
     try:
         copy_in = declaration.filler(given)
-        if casts:  # The framework must have the file's dtype too.
+        # Check early that the framework supports the file's dtype, which the cast starts from.
+        if casts:
             declaration.from_array(Array(casts[0], (0,), memoryview(bytearray())), "cpu")
     except Exception as error:
         raise from_plugin(error, "fill", class_name(type(given)))
@@ -196,7 +199,7 @@ def _fill_of(
 def _check_overlaps(
     fills: list[Any], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> None:
-    """Note the stored arrays that would overwrite each other with different values."""
+    """Report arrays that share memory in the state but have conflicting values in the file."""
     memories = [one.memory for one in fills]
     layouts = [ArrayLayout(None, m.dtype, m.itemsize, m.shape, m.strides) for m in memories]
     for extents in overlapping(memories, layouts):
@@ -213,7 +216,7 @@ def _check_overlaps(
 
 
 def _overlap_alike_in_the_file(group: list[Any], starts: list[int]) -> bool:
-    """Tell, without reading them, that some arrays agree wherever they overlap in the state."""
+    """Tell from layouts alone whether arrays that overlap in the state also do so in the file."""
     copies, shifts = set(), set()
     for one, start in zip(group, starts, strict=True):
         source, layout, strides = one.source, one.source.layout, _strides(one.memory)
@@ -231,7 +234,7 @@ def _strides(array: Any) -> tuple[int, ...]:
 def _overwritten(
     group: list[Any], extents: list[Extent], starts: list[int], tree: Subtree, pipeline: Pipeline
 ) -> list[_Fill]:
-    """Fill a copy of some arrays' memory, and return those that do not come out as stored."""
+    """Fill a scratch copy of overlapping arrays, and return those that others overwrite."""
     low = min(extent.start for extent in extents)
     scratch = allocate(max(extent.end for extent in extents) - low)
     offsets = {id(one): start - low for one, start in zip(group, starts, strict=True)}
@@ -253,9 +256,10 @@ def _overwritten(
 
 
 def _loaded(fills: list[_Fill], tree: Subtree, pipeline: Pipeline) -> Iterator[tuple[_Fill, Any]]:
-    """Read and verify a few arrays at a time, and yield each with what it is to fill."""
+    """Read and verify the arrays a few at a time, and yield each `_Fill` with its loaded array."""
     tree = tree.forked()
-    sources: dict[tuple[AnyArray, Target], Entry] = {}  # One for each way that an array is wanted.
+    # A stored array gets one entry for each framework, device and dtype in which it is wanted.
+    sources: dict[tuple[AnyArray, Target], Entry] = {}
     fills_of: dict[int, list[_Fill]] = {}
     for one in fills:
         if one.memory is None:

@@ -21,7 +21,7 @@ from .resolve.conversions import Target
 
 
 class Lookup:
-    """Finds keys and arrays in an open file, by the declarations that there were at its start.
+    """Finds keys and arrays in an open file, using the types that were declared at its creation.
 
     Attributes:
         pipeline: Has the resolver, and the indexes of the keys.
@@ -35,11 +35,11 @@ class Lookup:
         self._reads, self._target = self.pipeline.deferred(), Target(request.arrays, request.device)
 
     def is_current(self) -> bool:
-        """Tell whether no type has been declared since."""
+        """Tell whether this lookup is still valid, as no type has been declared since."""
         return catalog_of(self._registry) is self._catalog
 
     def keys(self, path: Any) -> list[Any]:
-        """Return the plain keys of a container."""
+        """Return the plain keys of the stored container at `path`."""
         tree = self.pipeline.select_to_view(as_path(path))
         if not is_container(tree.root):
             problem = f"there are no keys, because this is a leaf: {description(tree.root)}"
@@ -47,7 +47,7 @@ class Lookup:
         return list(self.pipeline.file_keys.live_keys(tree.root))
 
     def small_array(self, path: Any) -> Any:
-        """Load a small row-major array, which has nothing to plan; for any other, give `None`."""
+        """Load the small row-major array at `path` directly; return `None` for any other value."""
         tree, steps_left = self.pipeline.select_until_outdated(as_path(path))
         stored = tree.root.value if kind_of(tree.root) == ARRAY else None
         if steps_left or type(stored) is not StoredArray:
@@ -60,7 +60,7 @@ class Lookup:
         return make_array(array, layout, conversion, locate)
 
     def lazy_array(self, path: Any) -> LazyArray:
-        """Return the array at a path, unread."""
+        """Return the array at `path` as a `LazyArray`, without reading its bytes."""
         tree = self.pipeline.select_to_view(as_path(path))
         if array_of(tree.root) is None:
             raise StructureError(f"this is no plain array: {description(tree.root)}").at(tree.path)

@@ -51,17 +51,17 @@ def damage_error(paths: list[tuple[Any, ...]], within: str = "") -> DamagedArray
 
 
 def name_the_file(error: PytreeError, place: Place) -> None:
-    """Put a file's name in front of an error's message, unless one is there."""
+    """Put a file's name in front of an error's message, unless that has been done already."""
     if isinstance(place, NamedPlace) and not vars(error).setdefault("_named", False):
         error.args = (f"{place.name}: {error.args[0]}",)
         vars(error)["_named"] = True
 
 
 class _InUse:
-    """A block within which errors get the name of their file.
+    """A context manager that adds the file's name to the errors raised inside it.
 
     Attributes:
-        checksum: That of the file's document, once the document has been read.
+        checksum: The checksum of the file's document, once the document has been read.
     """
 
     def __init__(self, place: Place, limits: Limits) -> None:
@@ -96,17 +96,18 @@ class OpenFile:
     """A file whose document has been read, verified and parsed. Threads can share it.
 
     Args:
-        place: Where it is.
-        limits: What to accept of it.
+        place: The file's location.
+        limits: The size limits that the file must be within.
         random_access: Copy a stream to a temp file, so that it can be read more than once.
         cache_bytes: How much to keep of the blocks that `read_range` has read.
 
     Attributes:
         in_use: A context manager, for every use of the file.
-        is_stream: It can be read only once, and is verified only at its end.
-        size: The bytes of the file.
-        uncompressed_size: About what they would be without compression, if it has any.
-        checksum: That of the document, which tells one save from another.
+        is_stream: The file can be read only once, and is verified only at its end.
+        size: The size of the file in bytes.
+        uncompressed_size: The approximate size without compression; `None` if the file is not
+            compressed.
+        checksum: The checksum of the document, which tells one save from another.
     """
 
     def __init__(
@@ -121,7 +122,8 @@ class OpenFile:
             self.document = parse(data, limits)
             sizes = self.document.buffers.segment_sizes
             self._blocks = SegmentReader(head, place, sizes, self.document.segment_files, limits)
-            # At exit too, while the modules are still whole.
+            # `weakref.finalize` also closes the file at exit, before the interpreter tears down its
+            # modules.
             self._close = weakref.finalize(self, stack.pop_all().close)
         self.size, self.is_stream = self._blocks.file_bytes, head.source.size is None
         self.checksum = self.in_use.checksum = head.seed
@@ -149,7 +151,7 @@ class OpenFile:
         keep: bool = True,
         on_read: Callable[[int], object] | None = None,
     ) -> dict[int, Window]:
-        """Read blocks of some segments into new memory, or raise with the damaged arrays' paths."""
+        """Read the wanted blocks of the file, or raise an error with the damaged arrays' paths."""
         windows, damaged = self._blocks.read(
             wanted, mmap=mmap, verify=verify, keep=keep, on_read=on_read
         )
@@ -158,7 +160,10 @@ class OpenFile:
         return windows
 
     def read_range(self, segment: int, start: int, end: int, verify: bool) -> memoryview:
-        """Return some bytes of a segment. They may be in the cache, so copy what is to be kept."""
+        """Return a range of a segment's bytes.
+
+        The result may view the cache, so copy it to keep it.
+        """
         if start == end:
             return memoryview(b"")
         indices = range(start // BLOCK_BYTES, block_count(end))
@@ -171,7 +176,7 @@ class OpenFile:
         return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
 
     def read_copy(self, segment: int, start: int, end: int, verify: bool) -> memoryview:
-        """Return some bytes in memory of their own. Only a small part of a segment is cached."""
+        """Return a range of a segment's bytes in new memory, which the caller may keep."""
         if end - start < min(BLOCK_BYTES, self.document.buffers.segment_sizes[segment] or 1):
             return memoryview(bytearray(self.read_range(segment, start, end, verify)))
         indices = range(start // BLOCK_BYTES, block_count(end))
@@ -193,14 +198,14 @@ class OpenFile:
         return block
 
     def check_all(self, on_read: Callable[[int], object] | None = None) -> None:
-        """Read every block, and keep none."""
+        """Read and verify every block of the file, without keeping any in memory."""
         everything = dict.fromkeys(range(len(self.document.buffers.segment_sizes)))
         self.read(everything, keep=False, on_read=on_read)
 
     def with_other_damage(
         self, error: DamagedArraysError, arrays: Iterable[StoredArray]
     ) -> DamagedArraysError:
-        """Return an error that also names those of some arrays that have not been read yet."""
+        """Verify the remaining `arrays` too, and return an error that names all damaged arrays."""
         if self.is_stream:
             return error
         wanted: dict[int, set[int]] = {}

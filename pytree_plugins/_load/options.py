@@ -38,7 +38,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 class ArrayOptions(ReadOptions, total=False):
-    """The options that say what to make of an open file, but for the template."""
+    """The options that apply to an open file, except the template `like`."""
 
     arrays: str | None
     device: Any
@@ -46,7 +46,7 @@ class ArrayOptions(ReadOptions, total=False):
 
 
 class TreeOptions(ArrayOptions, total=False):
-    """The options that say what to make of an open file."""
+    """All the options of `load` that apply to a file that is already open."""
 
     like: Any
 
@@ -87,15 +87,16 @@ class Request(NamedTuple):
     verify: bool = True
     progress: Progress | None = None
     registry: Registry | None = None
-    lazy: bool = False  # Only `Reader.load` takes it, as the file has to stay open.
+    # Only `Reader.load` offers this option, because lazy arrays need the file to stay open.
+    lazy: bool = False
 
     def is_plain(self) -> bool:
-        """Tell whether an array would just be read and made, with no other stage or option."""
+        """Tell whether no option applies that would change or track the reading of one array."""
         shapes_it = self.like is not None or self.rename or self.cast or self.skip_mismatch
         return not (shapes_it or self.mmap or self.progress)
 
     def changed(self, options: Mapping[str, Any]) -> "Request":
-        """Return a request with some of a user's options in place of these, having checked them."""
+        """Validate a user's options, and return a copy of this request with those options set."""
         if not TreeOptions.__optional_keys__.issuperset(options):
             unknown = sorted(options.keys() - TreeOptions.__optional_keys__)
             raise TypeError(f"{unknown} are not options of a load from an open file")

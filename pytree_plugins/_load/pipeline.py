@@ -24,7 +24,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from .. import _load as stages  # Imports the optional stages on first use.
+# This package's `__getattr__` imports the optional stages on first use.
+from .. import _load as stages
 from .._base.errors import UnknownTypeError
 from .._document.entries import kind_of
 from .._document.layouts import StoredArray
@@ -46,7 +47,7 @@ from .subtree import Subtree, value_of
 
 
 class Pipeline:
-    """One load from an open checkpoint. `classes` are those in the tree given to `load_into`."""
+    """Runs the stages of one load. `classes` are the classes in the state of a `load_into`."""
 
     def __init__(
         self, file: OpenCheckpoint, request: Request, classes: Iterable[type] = ()
@@ -55,17 +56,19 @@ class Pipeline:
         walker = Walker(request.registry)
         templates = classes if request.like is None else stages.classes_in(request.like, walker)
         self.resolver = Resolver(walker, file.document, request, templates)
-        # Key indexes of the file's entries are kept across loads; those of added entries are not.
+        # The key indexes of the file's own entries are cached across loads. Entries that this load
+        # adds get a cache of their own.
         self.file_keys = KeyFinder(self.resolver, file.key_indexes)
         self.keys = KeyFinder(self.resolver)
         self.reporter = ProgressReporter(request.progress)
         is_sharded = file.shards is not None
         self.destination = Destination(request.arrays, request.device, is_sharded, request.lazy)
         if request.arrays is not None:
-            self.resolver.array_type(request.arrays)  # Rejects a bad name, even with no arrays.
+            # Called to reject an unknown `arrays=` name, even if the file has no arrays.
+            self.resolver.array_type(request.arrays)
 
     def load(self) -> Any:
-        """Run every stage."""
+        """Run every stage of the load, and return the live tree."""
         request = self.request
         if request.like is None and (request.cast or request.skip_mismatch):
             raise ValueError("cast= and skip_mismatch= go by a template, so they need like=")
@@ -76,16 +79,20 @@ class Pipeline:
         else:
             fitted = stages.fit(tree, request, self.resolver, self.keys)
             planned = self.plan(fitted.tree, fitted.resolver, fitted.targets)
-            # Untrusted static data was taken from the template, and has to equal the file's.
+            # Untrusted data in contexts was taken from the template, so check that it equals the
+            # file's.
             stages.check_borrowed(fitted.borrowed, self.build_aside, self.resolver.walker)
             built = self.read_and_build(planned)
             fitted.check_leaves(built)  # A sparse array's shape is known only once it is built.
-        if not request.lazy:  # Or else the reading has yet to happen.
+        if not request.lazy:  # A lazy load has read no arrays yet, so its progress is not finished.
             self.reporter.finish()
         return value_of(planned.tree.root, built)
 
     def select_and_rename(self, *, by_key: bool) -> Subtree:
-        """Select, upgrade and rename. With `by_key`, the caller needs the current keys too."""
+        """Run the stages for `select=` and `rename=`, upgrading old nodes first where necessary.
+
+        `by_key` says that the caller will match keys afterwards, so all nodes must be upgraded now.
+        """
         request, file = self.request, self.file
         tree, rest = self.select_until_outdated(as_path(request.select))
         self.reporter.expect(tree, file.document)
@@ -99,7 +106,7 @@ class Pipeline:
         return stages.rename(tree, request.rename, self.keys, file.limits)
 
     def select_to_view(self, steps: tuple[Any, ...]) -> Subtree:
-        """Select a value without building it. Upgrade first, if the path meets an outdated node."""
+        """Find the stored value at a path without building it, upgrading old nodes on the way."""
         tree, rest = self.select_until_outdated(steps)
         if kind_of(tree.root) == NODE and self.resolver.is_outdated(tree.root.type):
             tree = stages.upgrade(tree, self.resolver, self._build_for_upgrades, whole=False)
@@ -118,18 +125,19 @@ class Pipeline:
         targets: Mapping[int, Target] | None = None,
         roots: list[int] | None = None,
     ) -> Plan:
-        """Find every type that the tree needs, and settle what becomes of each array."""
+        """Resolve every type in the tree, and choose each array's framework, device and dtype."""
         keep = self.request.unknown == "keep"
         return plan(tree, resolver, self.destination, targets, roots=roots, keep_unknown=keep)
 
     def read_and_build(self, planned: Plan) -> Any:
-        """Return the live value of each entry, by number."""
+        """Read a plan's arrays and build its entries. Return the live values by entry number."""
         arrays = read_arrays(self.file, planned, self.request, self.reporter)
         return build(planned, chain(arrays, self._lazy_arrays(planned)) if planned.lazy else arrays)
 
     def _lazy_arrays(self, planned: Plan) -> Iterator[tuple[int, LazyArray]]:
         reads = self.deferred()
-        # Arrays on one buffer share memory, within this load only.
+        # Lazy arrays on the same buffer get one `shared` dict, so that saving them keeps their
+        # overlap.
         shared: dict[int, dict[Any, Any]] = defaultdict(dict)
         for number, array, target in planned.lazy:
             space = shared[array.buffer] if isinstance(array, StoredArray) else None
@@ -137,17 +145,20 @@ class Pipeline:
             yield number, reads.lazy(array, target, locate, space)
 
     def deferred(self) -> DeferredReads:
-        """Return what reads single arrays later on."""
+        """Return the object through which lazy arrays later read their bytes from this file."""
         return DeferredReads(self.file, self.request, self.resolver, self.reporter.advance)
 
     def build_lazily(self, tree: Subtree) -> Any:
-        """Build a value with lazy arrays, and with placeholders for whatever is unknown."""
+        """Build a stored value with lazy arrays, and with placeholders for unknown types."""
         destination = self.destination._replace(assembling=True, lazy=True)
         planned = plan(tree, self.resolver, destination, keep_unknown=True)
         return value_of(planned.tree.root, self.read_and_build(planned))
 
     def build_aside(self, tree: Subtree) -> Any:
-        """Build a value to compare it. Refuse arrays from a stream, which can be read only once."""
+        """Build an untrusted stored value with placeholders, only to compare it with a template.
+
+        Arrays in it are refused if the source is a stream, which can be read only once.
+        """
         planned = plan(tree, self.resolver, keep_unknown=True)
         if planned.arrays and self.file.is_stream:
             problem = "arrays in untrusted static data cannot be checked in a stream; add trust="
@@ -156,7 +167,7 @@ class Pipeline:
         return value_of(tree.root, built)
 
     def _build_for_upgrades(self, tree: Subtree, roots: list[int]) -> Any:
-        """Build some entries. Unknown types stay placeholders, which a template may replace."""
+        """Build the nodes that need upgrading. Values of unknown types become placeholders."""
         # An upgrade gets arrays of the framework that saved them, if that is already imported, and
         # otherwise those of `arrays=`. They are converted and moved afterwards.
         savers = {stored.framework for stored in self.file.document.types if stored.framework}

@@ -9,13 +9,13 @@ from .subtree import Subtree
 
 
 class ProgressReporter:
-    """Reports bytes done, which only rise, and end at a total that never changes."""
+    """Calls a `progress=` callback with a count of bytes that only rises, up to a fixed total."""
 
     def __init__(self, progress: Progress | None, total: int = 0) -> None:
         self._progress, self._done, self._total = progress, 0, total
 
     def expect(self, tree: Subtree, document: Document) -> None:
-        """Start, with the bytes of a tree's arrays as the total."""
+        """Set the total to the bytes of a stored tree's arrays, and report zero progress."""
         if self._progress is not None:
             parts = [entry.value for entry in entries_in(tree.root, ARRAY, BYTES)]
             buffers = {part.buffer for part in parts if isinstance(part, StoredArray)}
@@ -24,11 +24,11 @@ class ProgressReporter:
             self.advance(0)
 
     def advance(self, count: int) -> None:
-        """Report some more bytes."""
+        """Add `count` bytes to the progress, and call the `progress=` callback."""
         if self._progress is not None:
             self._done = min(self._done + count, self._total)
             self._progress(self._done, self._total)
 
     def finish(self) -> None:
-        """Report that all is done."""
+        """Call the `progress=` callback with the full total."""
         self.advance(self._total)

@@ -1,4 +1,4 @@
-"""Show one process the arrays that differed between the ranks of a sharded save.
+"""Present the arrays that differed between the ranks of a sharded save to a single reader.
 
 Such arrays are often whole weights, as with expert parallelism, so no rank's copy may stand for
 all. Each becomes a dict `{rank: array}` when the directory is opened, so that every way of reading
@@ -15,7 +15,7 @@ from .subtree import Subtree
 
 
 def with_dicts_of_ranks(index: Document, arrays: Mapping[StoredShards, int]) -> Document:
-    """Return an index with a dict in the place of each of its arrays that has rank copies."""
+    """Replace each array that differed between ranks with a dict `{rank: array}` in an index."""
     tree, dicts = Subtree(index.table, index.tree).forked(), {}
     for array, number in arrays.items():
         if ranks := range(len(array.sharded.rank_copies)):

@@ -55,7 +55,7 @@ class Reader:
         self._options = options
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Have a copy, such as that of a spawned worker, open the same file again."""
+        """Pickle the reader as its location, so that a worker process opens the same file again."""
         file = self._file
         place = file.in_use.place if file.shards is None else file.shards.directory
         if not isinstance(place, NamedPlace):
@@ -69,7 +69,7 @@ class Reader:
 
     @cached_property
     def metadata(self) -> Any:
-        """The metadata. What is unknown in it becomes a `Placeholder`."""
+        """The file's metadata. Values of unknown types in it become `Placeholder` objects."""
         return build_without_arrays(self._file.document.metadata, self._lookup().pipeline.resolver)
 
     @interruptible
@@ -98,10 +98,11 @@ class Reader:
     ) -> Template: ...
     @interruptible
     def load(self, select: Any = ..., *, lazy: bool = False, **options: Unpack[TreeOptions]) -> Any:  # type: ignore[misc]
-        """Load the tree, or the part at `select`. It takes the other options of `load` too.
+        """Load the tree, or the part at the path `select`. The other options are those of `load`.
 
         With `lazy`, each array that tree operations see becomes a `LazyArray`, which works while
-        this reader is open. Arrays inside a leaf, such as a sparse tensor, are read as usual.
+        this reader is open. Arrays inside a leaf, such as a sparse tensor, are not lazy: they are
+        read at once.
         """
         request = self._defaults.changed(options) if options else self._defaults
         path = request.select if select is ... else select
@@ -126,7 +127,7 @@ class Reader:
 
     @interruptible
     def array(self, path: Any) -> LazyArray:
-        """Return the array at a path, unread. Index it to read a part.
+        """Return the array at a path as a `LazyArray`. Index the result to read part of it.
 
         A part is verified, and comes in the framework that saved it, unless the reader was given
         `arrays=`. It is that framework's ordinary array, even if a `Parameter` was saved.
@@ -140,7 +141,7 @@ class Reader:
         return self._last_lookup
 
     def close(self) -> None:
-        """Close the file. What was loaded from it stays valid, mapped arrays too."""
+        """Close the file. Values already loaded stay valid, including memory-mapped arrays."""
         self._file.close()
 
     def __enter__(self) -> Self:

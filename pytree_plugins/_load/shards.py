@@ -22,7 +22,7 @@ class _OpenShard(NamedTuple):
 
 
 class ShardFiles:
-    """Opens each shard file when it is first needed, until `close`."""
+    """Opens a sharded directory's files on first use, and keeps them open until `close`."""
 
     def __init__(self, directory: NamedPlace, limits: Limits) -> None:
         self.directory, self._limits = directory, limits
@@ -30,7 +30,7 @@ class ShardFiles:
         self._opening = Lock()
 
     def close(self) -> None:
-        """Close the files. They are opened again if they are needed again."""
+        """Close all open shard files. A later read opens them again."""
         while self._files:
             _, opened = self._files.popitem()
             opened.file.close()
@@ -38,7 +38,7 @@ class ShardFiles:
     def each_file(
         self, arrays: Iterable[StoredShards]
     ) -> Iterator[tuple[str, OpenFile, list[tuple[StoredShards, Shard]]]]:
-        """Yield the name of each file of some arrays, the file, and its shards, all located."""
+        """Yield `(name, open file, shards)` for each shard file that the given arrays use."""
         by_file: dict[str, list[tuple[StoredShards, Shard]]] = {}
         for array in arrays:
             for shard in dict.fromkeys((*array.sharded.shards, *array.sharded.rank_copies)):
@@ -49,10 +49,12 @@ class ShardFiles:
                     file, _ = self.locate(array.sharded, shard)
                 yield name, file, shards
             finally:
-                self.close()  # There may be more of them than a process has descriptors.
+                # Close each file before the next, as there may be more files than the process may
+                # hold open.
+                self.close()
 
     def locate(self, array: ShardedArray, shard: Shard) -> tuple[OpenFile, StoredArray]:
-        """Return where a shard is stored, having checked it against the index."""
+        """Open a shard's file, check the shard against the index, and return the file and array."""
         with self._opening.held:
             if shard.file not in self._files:
                 self._files[shard.file] = self._open(shard.file)
@@ -67,7 +69,7 @@ class ShardFiles:
     def _open(self, name: str) -> _OpenShard:
         place = self.directory.child(name)
         try:
-            # There may be a thousand, so each keeps just one block, for its small arrays.
+            # A thousand shard files may be open at once, so each caches only one block.
             file = OpenFile(place, self._limits, random_access=True, cache_bytes=BLOCK_BYTES)
         except FileNotFoundError:
             raise MissingFileError(f"the shard file {place.name} is missing") from None

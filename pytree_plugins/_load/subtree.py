@@ -11,7 +11,7 @@ from .._document.table import Table
 class Subtree(NamedTuple):
     """A stored value, the table that it is in, and its path in the file.
 
-    `paths` has those of any entries that are to be built although the value does not hold them.
+    `paths` gives the paths of any further entries that are to be built and lie outside the value.
     """
 
     table: Table
@@ -20,7 +20,7 @@ class Subtree(NamedTuple):
     paths: dict[int, tuple[Any, ...]] | None = None
 
     def at(self, root: Any) -> "Subtree":
-        """Return another value of the table, as the table is now, under the same path."""
+        """Return a `Subtree` with the same table and path, but with another root."""
         is_entry = isinstance(root, Entry)
         return self._replace(root=stored_at(self.table, root.number) if is_entry else root)
 
@@ -29,19 +29,19 @@ class Subtree(NamedTuple):
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
-        """Have every reference to some entries lead to others, the root included."""
+        """Redirect all references, and the root, from the keys of `targets` to their values."""
         self.table.redirect(targets)
         if not isinstance(self.root, Entry):
             return self
         return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
 
     def located(self, error: PytreeError, number: int) -> PytreeError:
-        """Give an error the path of an entry within this."""
+        """Add the path of the entry `number` to an error, and return the error."""
         if self.paths is not None:
             return error.at(self.paths[number])
         return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))
 
 
 def value_of(stored: Any, built: Any) -> Any:
-    """Return the live value of a stored one, given what has been built."""
+    """Return the live value of a scalar or an entry, given the built values by number."""
     return built[stored.number] if isinstance(stored, Entry) else stored

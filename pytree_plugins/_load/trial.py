@@ -39,7 +39,8 @@ class Trial(NamedTuple):
     Attributes:
         tree: The tree, in which no object with code of its own holds a live value.
         roots: The entries to build.
-        targets: For each of the file's arrays that stands in for a live one, its form.
+        targets: For each of the file's arrays that stands in for a live one, the framework, device
+            and dtype to read it with.
     """
 
     tree: Subtree
@@ -48,7 +49,9 @@ class Trial(NamedTuple):
 
 
 def trial_of(planned: Plan, roots: list[int], copies: Mapping[int, Copy]) -> Trial | None:
-    """Return the trial of a plan, or `None` if the plan itself gives no live value to any code.
+    """Plan the trial build of a `load_into`, or return `None` if the real plan can serve as one.
+
+    The real plan can serve if it hands none of the caller's live values to any object's code.
 
     `roots` are the entries that the plan builds. `copies` has the file's array for each live array,
     by the live array's id.

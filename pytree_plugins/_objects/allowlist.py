@@ -14,7 +14,7 @@ from .names import Name, has_own_name, is_class, is_within, look_up, namespace_o
 from .trust import defined_name
 
 _SCRIPTS_AND_TESTS = frozenset({"__main__", "conftest", "tests"})
-"""Modules that do work when they are imported, so no list covers or imports them."""
+"""Modules with these names run code when imported, so no allowlist covers or imports them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Allowlist:
         return f"Allowlist({self.package!r})"
 
     def covered(self) -> list[str]:
-        """Import all that the rules mention, and return the names that they cover now."""
+        """Import the modules that the allowlist mentions, and list the names that it covers."""
         values = [_resolved(name) for name in self.names]
         for module in (*self.functions, *_with_submodules(list(self.subclasses), self.excluding)):
             values += namespace_of(_imported(module)).values()
@@ -79,9 +79,9 @@ class Allowlist:
 
 
 def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
-    """Return the modules under which a name is on a list: none, if it is not.
+    """Return the modules through which an allowlist covers `name`; empty if it does not cover it.
 
-    This imports only modules that the rules mention.
+    Only modules that the allowlist mentions are imported.
     """
     if _is_script_or_test(name.module) or _is_under(str(name), allowlist.excluding):
         return []
@@ -94,7 +94,8 @@ def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
         return []
     spellings = [spelling for spelling, candidate in named.items() if candidate is value]
     if _is_function(value):
-        # By identity, as a function's public name need not be the one that it gives itself.
+        # Compare functions by identity, because the listed name may differ from the function's
+        # `__name__`.
         spellings += [each for each in allowlist.names if _if_imported(each) is value]
     if _is_function(value) and real.package == allowlist.package:
         spellings += [
@@ -127,7 +128,10 @@ def _ending_in(last: str, names: Sequence[str]) -> list[str]:
 
 
 def _extends(cls: type, base: str) -> bool:
-    """Tell whether a class extends a base. One whose name no ancestor has is not imported."""
+    """Tell whether `cls` is a subclass of the class with the dotted name `base`.
+
+    The base is imported only if an ancestor of `cls` has the same short name.
+    """
     namesakes = [each for each in cls.__mro__ if each.__name__ == base.rpartition(".")[2]]
     return bool(namesakes) and _resolved(base) in namesakes
 
@@ -150,7 +154,7 @@ def _name_of(value: Any) -> Name | None:
 
 @deferring
 def _resolved(dotted: str) -> Any:
-    """Import what a rule names. `None` if the installed release lacks it."""
+    """Import the object with a dotted name, or return `None` if the installed release lacks it."""
     with suppress(Exception):
         return pkgutil.resolve_name(dotted)
     return None
@@ -158,7 +162,10 @@ def _resolved(dotted: str) -> Any:
 
 @deferring
 def _imported(module: str) -> Any:
-    """Do the same for a module. `resolve_name` would take a file's `excluded:x` for `excluded`."""
+    """Import a module by name, or return `None` if that fails.
+
+    `pkgutil.resolve_name` would not do: given `excluded:x` from a file, it would import `excluded`.
+    """
     with suppress(Exception):
         return importlib.import_module(module)
     return None

@@ -23,7 +23,7 @@ def class_attribute(cls: type, name: str) -> Any:
 
 
 def slots_of(cls: type) -> dict[str, MemberDescriptorType]:
-    """Return the `__slots__` of a class and its bases."""
+    """Return the slot descriptors of a class and of its bases, by name."""
     return {
         name: member
         for base in reversed(cls.__mro__)
@@ -34,20 +34,21 @@ def slots_of(cls: type) -> dict[str, MemberDescriptorType]:
 
 
 def state_of(value: object, slots: Mapping[str, MemberDescriptorType]) -> dict[str, Any]:
-    """Return all that an instance holds, in its `__dict__` and in `slots`."""
+    """Return an instance's attributes by name, from its `__dict__` and from the given slots."""
     state = dict(vars(value)) if type(value).__dictoffset__ else {}
     for name, member in slots.items():
         try:
             state[name] = member.__get__(value)
-        except AttributeError:  # An unset slot.
+        except AttributeError:  # The slot has no value in this instance.
             continue
-        except TypeError:  # The slots are those of another run of the class's definition.
+        # `slots` came from a redefinition of the class, as in a notebook, so look them up again.
+        except TypeError:
             return state_of(value, slots_of(type(value)))
     return state
 
 
 def type_hint_of(value: object) -> dict[str, Any]:
-    """Return an instance's `TYPE_HINT`, if it has one, as a dict of attributes."""
+    """Return `{"__orig_class__": hint}` for an instance made as `Box[int](...)`; otherwise `{}`."""
     state = vars(value) if type(value).__dictoffset__ else {}
     return {TYPE_HINT: state[TYPE_HINT]} if TYPE_HINT in state else {}
 

@@ -20,7 +20,7 @@ _MOST_VALUES_SEEN = 10_000
 
 
 def is_code(value: Any) -> bool:
-    """Tell whether leaving a value out loses no data. This is what `omit=callable` goes by."""
+    """Tell whether a value is a callable that holds no data. `omit=callable` omits these values."""
     if not callable(value):
         return False
     if is_class(value) or type(value).__module__ == "operator":
@@ -29,7 +29,8 @@ def is_code(value: Any) -> bool:
         return _settings(value) is not None
     if is_bound(value):
         return isinstance(value.__self__, type | ModuleType) or not holds_array(value.__self__)
-    if has_own_name(value):  # A function, or a wrapper of one, as `jit` makes.
+    # The value is a function, or a wrapper of a function such as `jax.jit` returns.
+    if has_own_name(value):
         return hasattr(type(value), "__get__") or not holds_array(value)
     return not _state(value) and not isinstance(value, dict | list | tuple | set)
 
@@ -41,9 +42,9 @@ def holds_no_data(value: Any) -> bool:
 
 
 def describe_omitted(value: Any) -> str:
-    """Return what a file says of a value that it leaves out.
+    """Return the description that a file stores in the place of an omitted value.
 
-    For code that is `kind name (package)`. A partial's name includes a hash of its arguments.
+    Code is described as `kind name (package)`. A partial's name includes a hash of its arguments.
     """
     if type(value) is functools.partial and not (value.args or value.keywords):
         return describe_omitted(value.func)
@@ -52,7 +53,8 @@ def describe_omitted(value: Any) -> str:
         return f"functools.partial {name}#{xxhash.xxh3_64_hexdigest(ascii(settings).encode())}"
     if callable(value) and type(value).__module__ == "operator":
         return f"{what_is(value)} #{xxhash.xxh3_64_hexdigest(ascii(value).encode())}"
-    # A script's name says nothing, nor does a wrapper's; and only a recent ufunc has a module.
+    # Add the package only where it identifies the code: not for a script, a `functools` wrapper, or
+    # a ufunc, which has a module only in recent NumPy.
     package = module_of(value).partition(".")[0] if has_own_name(value) else "__main__"
     if package not in ("__main__", "functools") and type(value).__name__ != "ufunc":
         return f"{what_is(value)} ({printable(package)})"
@@ -62,8 +64,11 @@ def describe_omitted(value: Any) -> str:
 
 
 def is_other_code(omitted: str, given: Any) -> bool:
-    """Tell whether a template's callable is known to differ from the one that was left out."""
-    # Their kinds are not compared, as `jit` or another release of a library would change them.
+    """Tell whether the callable in a `like=` template clearly differs from the omitted one.
+
+    `omitted` is the description from the file, and `given` is the template's callable.
+    """
+    # Skip each description's first word, the callable's type, which `jit` or an upgrade may change.
     old, new = omitted.split(" ")[1:], describe_omitted(given).split(" ")[1:]
     if old and not new:
         return True
@@ -73,11 +78,11 @@ def is_other_code(omitted: str, given: Any) -> bool:
 
 
 def _has_only_moved(old_qualname: str, given: Any) -> bool:
-    """Tell whether a lambda or a local function is the old one, within a function of another name.
+    """Tell whether `given` is the omitted local function, moved into another enclosing function.
 
-    It is if the old enclosing function still defines the same code. Failing that, it is if the old
-    enclosing function is gone from the package, as after a renaming. Otherwise the two differ, as
-    the inner functions of a linear and of a cosine schedule do.
+    The two count as the same if the old enclosing function still defines identical code, or if the
+    old enclosing function is gone from the package, as after a renaming. Otherwise the two differ,
+    as the inner functions of a linear and of a cosine schedule do.
     """
     outer, is_local, inner = old_qualname.partition(".<locals>.")
     if type(given) is not FunctionType or not is_local:
@@ -98,7 +103,7 @@ def _defined_in(code: CodeType | None) -> list[CodeType]:
 
 
 def _instructions(code: CodeType) -> tuple[Any, ...]:
-    """Return what two functions have in common if they differ only in where they are defined."""
+    """Return a function's bytecode, names and constants, without its file name or line numbers."""
     constants = [_instructions(c) if type(c) is CodeType else c for c in code.co_consts]
     return code.co_code, code.co_names, constants
 
@@ -108,7 +113,10 @@ def _state(value: Any) -> dict[str, Any]:
 
 
 def _settings(value: Any) -> Any:
-    """Return a partial, or one of its arguments, as plain data; `None` if it holds more."""
+    """Convert a `functools.partial`, or one of its arguments, into plain data that can be hashed.
+
+    The result is `None` if the value holds real data, such as an array.
+    """
     cls = type(value)
     if cls in SCALARS:
         return [value]
@@ -124,7 +132,7 @@ def _settings(value: Any) -> Any:
         return [str(value)] if _is_setting(value) else None
     try:
         inner = list(map(_settings, parts))
-    except RecursionError:  # A list that holds itself.
+    except RecursionError:  # The arguments include a list that contains itself.
         return None
     return None if None in inner else inner
 
@@ -139,7 +147,7 @@ def _is_setting(value: Any) -> bool:
 
 
 def holds_array(owner: Any) -> bool:
-    """Tell whether an object's attributes lead to an array, as far as a bounded search shows."""
+    """Tell whether an array can be reached from an object's attributes. The search is bounded."""
     pending = [owner]
     seen = {id(owner)}
     for value in pending:

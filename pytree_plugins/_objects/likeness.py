@@ -21,7 +21,7 @@ from .attributes import class_attribute, slots_of, state_of
 from .names import is_class
 
 PartsOf = Callable[[Any], list[Any] | None]
-"""Lists what an object holds, or gives `None` if only the object's `==` can tell."""
+"""A function that lists an object's contents, or returns `None` to have it compared with `==`."""
 
 _POINTER_BYTES = struct.calcsize("P")
 _STORAGE: tuple[Any, ...] = (OrderedDict, dict, list, tuple)
@@ -32,14 +32,16 @@ def are_alike(
 ) -> bool:
     """Compare two objects and all that they hold. The pairs in `presumed` count as alike."""
     parts = parts or parts_of
-    pending = [(first, second)]  # This also keeps the parts alive, so that no id is used again.
+    # The list also keeps each compared part alive, so that its id cannot be reused.
+    pending = [(first, second)]
     seen = {(id(a), id(b)) for a, b in presumed}
     for a, b in pending:
         if a is b or (id(a), id(b)) in seen:
             continue
         seen.add((id(a), id(b)))
         if type(a) is not type(b):
-            pending.append((type(a), type(b)))  # Whether two classes are alike is up to `parts`.
+            # The two classes may still be equivalent, so have `parts` compare them as values.
+            pending.append((type(a), type(b)))
         ours, theirs = parts(a), parts(b)
         if ours is None or theirs is None:
             if not _are_equal(a, b):
@@ -52,13 +54,13 @@ def are_alike(
 
 
 def parts_of(value: Any) -> list[Any] | None:
-    """List an object's attributes and its compiled contents; `None` if only its `==` can tell."""
+    """List an object's attributes and C-level contents; `None` means to compare it with `==`."""
     cls = type(value)
     if not is_hashable(cls) or cls in SCALARS or is_class(value):
         return None
     if cls in (set, frozenset, complex, FunctionType) or isinstance(value, ModuleType):
         return None
-    if cls.__module__ == "_thread":  # A lock.
+    if cls.__module__ == "_thread":  # A lock holds no data.
         return []
     if cls in (MethodType, BuiltinMethodType):
         return [value.__name__, value.__self__]
@@ -71,7 +73,7 @@ def parts_of(value: Any) -> list[Any] | None:
 
 
 def compiled_contents(value: Any) -> list[Any] | None:
-    """List what an object holds outside its attributes; `None` if it cannot be copied."""
+    """List the state that a C base class keeps for an object; `None` if that cannot be pickled."""
     cls: type = type(value)
     if (storage := storage_of(cls)) is not None:
         if issubclass(storage, dict):
@@ -86,7 +88,7 @@ def compiled_contents(value: Any) -> list[Any] | None:
 
 
 def reduction_of(value: Any) -> list[Any] | None:
-    """Return the maker, arguments, state, items and pairs that the copy protocol gives, if any."""
+    """Call `__reduce_ex__`, and return `[callable, arguments, state, items, pairs]` or `None`."""
     with suppress(Exception):
         reduced: Any = copyreg.dispatch_table.get(type(value), hooks.reduce_ex)(value)
         if not isinstance(reduced, str):
@@ -97,10 +99,11 @@ def reduction_of(value: Any) -> list[Any] | None:
 
 @lru_cache(maxsize=1024)
 def storage_of(cls: type) -> Any:
-    """Return the dict, list or tuple that a class extends, if that is all its compiled state."""
+    """Return the `dict`, `list` or `tuple` base of a class that adds no C-level state to it."""
     for base in _STORAGE:
         if issubclass(cls, base):
-            # A C struct that embeds a tuple, such as `torch.Size`, counts the first item's room.
+            # The `__basicsize__` of a C struct that embeds a tuple, such as `torch.Size`, includes
+            # the first item.
             spare = _POINTER_BYTES if base is tuple else 0
             is_all = _compiled_bytes(cls) <= _compiled_bytes(base) + spare
             # A structure sequence, such as `time.struct_time`, hides fields behind its items.
@@ -113,20 +116,22 @@ def storage_of(cls: type) -> Any:
 
 @lru_cache(maxsize=1024)
 def has_compiled_state(cls: type) -> bool:
-    """Tell whether a class's instances have room for more than their attributes."""
+    """Tell whether instances of a class hold C-level state besides their `__dict__` and slots."""
     return bool(cls.__itemsize__) or _compiled_bytes(cls) > _compiled_bytes(object)
 
 
 def _compiled_bytes(cls: type) -> int:
-    # The offset of a dict or of weak references that lie outside the instance is 0 or negative.
+    # Python may keep the `__dict__` and the weak references outside the instance's struct. Their
+    # offsets are then 0 or negative, and they take no room in `__basicsize__`.
     has_dict = cls.__dictoffset__ > 0 or (cls.__dictoffset__ < -1 and cls.__itemsize__ > 0)
     pointers = len(slots_of(cls)) + has_dict + (cls.__weakrefoffset__ > 0)
     return cls.__basicsize__ - pointers * _POINTER_BYTES
 
 
 def _are_equal(a: Any, b: Any) -> bool:
-    if type(a) is float and type(b) is float:  # By their bits, for NaN and for -0.0.
+    # Compare floats by their bits, so that NaN equals NaN and -0.0 differs from 0.0.
+    if type(a) is float and type(b) is float:
         return struct.pack("d", a) == struct.pack("d", b)
-    with suppress(Exception):  # Such as the truth of an array.
+    with suppress(Exception):  # A comparison that raises counts as unequal.
         return (a == b) is True
     return False

@@ -20,33 +20,33 @@ class Name(NamedTuple):
 
     @classmethod
     def of_class(cls, named: type) -> "Name":
-        """Return the name that a class gives itself, whether or not it leads there."""
+        """Return a class's `__module__` and `__qualname__`, whether or not they import it."""
         return cls(parents_name(str(named.__module__)), named.__qualname__)
 
     @classmethod
     def parse(cls, text: str) -> "Name":
-        """Read `module:qualname`."""
+        """Parse a name that is written as `module:qualname`."""
         module, _, qualname = text.partition(":")
         return cls(parents_name(module), qualname)
 
     @property
     def package(self) -> str:
-        """The outermost package."""
+        """The top-level package of the name's module."""
         return self.module.partition(".")[0]
 
     @property
     def last(self) -> str:
-        """The part after the last dot."""
+        """The last part of the qualified name, such as `method` in `Class.method`."""
         return self.qualname.rpartition(".")[2]
 
     @property
     def owner(self) -> "Name":
-        """For a method, the name of its class."""
+        """The name of the class that defines this name, if this is the name of a method."""
         return Name(self.module, self.qualname.rpartition(".")[0])
 
     @property
     def is_standard(self) -> bool:
-        """Whether it lies in the standard library."""
+        """Whether the name's module belongs to the standard library."""
         return self.package in sys.stdlib_module_names
 
     def __str__(self) -> str:
@@ -54,17 +54,17 @@ class Name(NamedTuple):
 
 
 def parents_name(module: str) -> str:
-    """Return a module's name. A spawned worker has its own name for its parent's script."""
+    """Map `__mp_main__`, a spawned worker's name for the main script, back to `__main__`."""
     return "__main__" if module == "__mp_main__" else module
 
 
 def is_within(module: str, package: str) -> bool:
-    """Tell whether a dotted name is another, or lies under it."""
+    """Tell whether `module` is `package` itself or one of its submodules."""
     return module == package or module.startswith(package + ".")
 
 
 def namespace_of(holder: object) -> Any:
-    """Return `vars(holder)` without waking a lazy module."""
+    """Return an object's `__dict__` without triggering the import of a lazily loaded module."""
     try:
         return object.__getattribute__(holder, "__dict__")
     except (AttributeError, TypeError):
@@ -77,7 +77,10 @@ def is_class(value: object) -> TypeGuard[type]:
 
 
 def look_up(name: Name) -> Any:
-    """Return what has a name in an imported module, or `None`. Only classes are entered."""
+    """Find the value with a given name among the modules already imported, or return `None`.
+
+    A dotted qualified name is followed only through classes, never through other objects.
+    """
     first, *rest = name.qualname.split(".")
     found = namespace_of(sys.modules.get(name.module)).get(first)
     for step in rest:
@@ -90,8 +93,9 @@ def look_up(name: Name) -> Any:
 
 
 def name_of(value: Any) -> Name | None:
-    """Return the name under which a class or a function is defined, if it leads back to it."""
-    if not callable(value) or type(value) is ClassMethodDescriptorType:  # The name means it bound.
+    """Return the importable name of a class or a function, or `None` if no name leads to it."""
+    # An unbound class method has no name: looking up `Class.method` would give the bound method.
+    if not callable(value) or type(value) is ClassMethodDescriptorType:
         return None
     if type(value) is MethodType:
         return _name_of_class_method(value)
@@ -100,13 +104,13 @@ def name_of(value: Any) -> Name | None:
 
 
 def name_of_function(value: Any) -> Name | None:
-    """Do the same, also for a class method that is written in C, such as `ZoneInfo`'s maker."""
+    """Return a callable's importable name, even for a C class method like `ZoneInfo._unpickle`."""
     is_compiled = type(value) is BuiltinFunctionType
     return name_of(value) or (_name_of_class_method(value) if is_compiled else None)
 
 
 def _name_of_class_method(method: Any) -> Name | None:
-    """Name it after the class that it is bound to, which may have inherited it."""
+    """Return `Class.method` for a bound class method, using the class that it is bound to."""
     if not is_class(method.__self__):
         return None
     module, qualname = Name.of_class(method.__self__)
@@ -115,36 +119,39 @@ def _name_of_class_method(method: Any) -> Name | None:
 
 
 def name_of_constant(value: Any, qualname: str) -> Name | None:
-    """Do the same for a value whose `__reduce__` gave a name."""
+    """Return the importable name of a singleton whose `__reduce__` returned `qualname`."""
     name = Name(module_of(value), qualname)
     return name if look_up(name) is value else None
 
 
 def module_of(value: Any) -> str:
-    """Return the module that a value says it is from."""
+    """Return a value's `__module__`, or else that of its class."""
     return parents_name(_text(value, "__module__") or str(type(value).__module__))
 
 
 def has_own_name(value: Any) -> bool:
-    """Tell whether a value is a function or a class, unlike an object that can just be called."""
+    """Tell whether a value is a callable with a `__name__`, as functions and classes are."""
     return callable(value) and _text(value, "__name__") is not None
 
 
 def _text(value: Any, attribute: str) -> str | None:
-    with suppress(Exception):  # It may have any `__getattr__`.
+    with suppress(Exception):  # The value's `__getattr__` may raise any exception.
         if type(text := getattr(value, attribute)) is str:
             return text
     return None
 
 
 def _with_decorated(value: Any) -> Iterator[Any]:
-    """Yield a callable, and the functions that it wraps, one of which may have its name."""
+    """Yield a callable, and then the functions that it wraps as a decorator.
+
+    A decorator may not copy the name, so one of the wrapped functions may be the one that has it.
+    """
     found = [value]
     for wrapper in found:
         yield wrapper
         held = [] if is_class(wrapper) else list(namespace_of(wrapper).values())
         for cell in (wrapper.__closure__ or ()) if type(wrapper) is FunctionType else ():
-            with suppress(ValueError):  # An empty cell.
+            with suppress(ValueError):  # The closure's cell has no value yet.
                 held.append(cell.cell_contents)
         found += [inner for inner in held if type(inner) is FunctionType and inner not in found]
         del found[_MOST_DECORATORS:]
@@ -162,7 +169,7 @@ def _claimed_names(value: Any) -> Iterator[Name]:
 
 
 def _compiled_modules() -> list[str]:
-    """List where something that names no module, such as a ufunc, can have been defined."""
+    """List the extension modules, in which to look for a value without a `__module__`."""
     files = {name: namespace_of(m).get("__file__") for name, m in sys.modules.copy().items()}
     suffixes = tuple(EXTENSION_SUFFIXES)
     return ["builtins", *sorted(n for n, file in files.items() if str(file).endswith(suffixes))]

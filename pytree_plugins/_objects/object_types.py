@@ -1,4 +1,7 @@
-"""How a file says what makes an ordinary object. Its type alone tells which trust that takes."""
+"""The stored types of ordinary objects, which say how a load creates each object.
+
+The stored type alone determines which names the load has to trust.
+"""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -8,17 +11,17 @@ from .attributes import TYPE_HINT
 from .names import Name, parents_name
 
 NEW = "pytree_plugins.new"
-"""Made by its class's `__new__`."""
+"""The object is created by its class's `__new__`."""
 SUBCLASS = "pytree_plugins.subclass"
-"""Made as its base in the standard library would be, without its own class's code."""
+"""The object is created by its standard library base class, without running its own code."""
 CALL = "pytree_plugins.call"
-"""Made by calling its class, or the type's `maker`."""
+"""The object is created by calling its class, or by calling the stored type's `maker`."""
 RESULT = "pytree_plugins.result"
-"""What the type's `maker` returns, with nothing set on it."""
+"""The object is what the stored type's `maker` returns, and no state is set on it."""
 METHOD = "pytree_plugins.method"
 """A method, bound to its only child."""
 NAMED = "pytree_plugins.named"
-"""No node, but the class, function or constant of that name."""
+"""The value is the class, function or constant with the stored name. It has no children."""
 
 _TYPE_NAMES = frozenset({NEW, SUBCLASS, CALL, RESULT, METHOD, NAMED})
 
@@ -29,14 +32,14 @@ RESERVED = frozenset({ARGUMENTS, KEYWORDS, SELF, STATE, DICT})
 ADDRESS_ATTRIBUTES = ("__array_interface__", "__cuda_array_interface__")
 """The attributes from which array libraries take the address of memory to read."""
 NOT_PLAIN = RESERVED | {"__class__", *ADDRESS_ATTRIBUTES, TYPE_HINT}
-"""The names that are not simply stored as children and set again as attributes."""
+"""Attributes with these names need special handling, so they are never set as plain attributes."""
 
 
 class TrustRequirement(NamedTuple):
     """A name that a load has to trust.
 
     Attributes:
-        name: That of a class, a function or a constant.
+        name: The name of a class, a function or a constant.
         use: Whether the load would only refer to the name, or could also call it.
         rebuilds: If the load calls the function to make an object or to set its state, the class
             that the file gives for that object.
@@ -48,14 +51,14 @@ class TrustRequirement(NamedTuple):
 
 
 def is_by_trust(stored: StoredType) -> bool:
-    """Tell whether a type stands for an ordinary object or a name, and not for a declaration."""
+    """Tell whether a stored type needs `trust=`: an ordinary object's, or an importable name."""
     return stored.name in _TYPE_NAMES and stored.qualname is not None
 
 
 def object_type(
     how: str, name: Name, maker: Name | None = None, setter: Name | None = None
 ) -> StoredType:
-    """Return what a file records of such a type."""
+    """Build the `StoredType` of an ordinary object. `how` is a constant such as `NEW` or `CALL`."""
     maker_text, setter_text = (function and ":".join(function) for function in (maker, setter))
     return StoredType(
         how, 1, module=name.module, qualname=name.qualname, maker=maker_text, setter=setter_text
@@ -63,12 +66,12 @@ def object_type(
 
 
 def name_in(stored: StoredType) -> Name:
-    """Return the name of a type's class, or of what it stands for."""
+    """Return the importable name in a stored type: an object's class, a function or a constant."""
     return Name(parents_name(str(stored.module)), str(stored.qualname))
 
 
 def needs_of(stored: StoredType) -> list[TrustRequirement]:
-    """Return what a load has to trust for a type."""
+    """List the names that a load has to trust before it can build a value of a stored type."""
     if not is_by_trust(stored):
         return []
     functions = map(Name.parse, filter(None, (stored.maker, stored.setter)))
@@ -79,5 +82,5 @@ def needs_of(stored: StoredType) -> list[TrustRequirement]:
 
 
 def exact_names(needs: Iterable[TrustRequirement]) -> list[str]:
-    """Return the names that allow all of some needs, and nothing more."""
+    """Return the sorted dotted names that `trust=` must list to meet the given requirements."""
     return sorted({str(need.name) for need in needs})

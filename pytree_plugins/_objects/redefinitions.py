@@ -29,7 +29,8 @@ from .likeness import are_alike, parts_of
 from .names import Name, is_class, look_up, module_of
 
 _METHODS = (FunctionType, classmethod, staticmethod, property, cached_property)
-# Of a class's special attributes, these are its definition. The others are caches or line numbers.
+# The dunder attributes that count as part of a class's definition. Other dunder attributes are
+# caches or line numbers.
 _DEFINING = frozenset(
     {
         *("__slots__", "__annotations__", "__dataclass_fields__", "__dataclass_params__"),
@@ -37,14 +38,15 @@ _DEFINING = frozenset(
     }
 )
 
-# For each outdated definition, the newest one that it was compared with, and whether they agree.
+# Caches, for each old class or function, its latest redefinition and whether the two are
+# equivalent.
 _verdicts: "weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Any], bool]]" = (
     weakref.WeakKeyDictionary()
 )
 
 
 def newer_definition(value: Any) -> Any:
-    """Return the other class or function that now has a value's name, if there is one."""
+    """Return the class or function that has replaced `value` under its name, or else `None`."""
     if type(value) is FunctionType:
         found = look_up(Name(module_of(value), value.__qualname__))
         is_other = type(found) is FunctionType
@@ -57,7 +59,10 @@ def newer_definition(value: Any) -> Any:
 
 
 def current(value: Any) -> Any:
-    """Return today's class or function for one that was defined again unchanged; else the value."""
+    """Return the latest definition of a class or function that was redefined without change.
+
+    Any other value is returned as it is.
+    """
     if (newer := newer_definition(value)) is None:
         return value
     compared_with, agree = _verdicts.get(value, (lambda: None, False))
@@ -68,12 +73,12 @@ def current(value: Any) -> Any:
 
 
 def is_same_class(first: Any, second: Any) -> bool:
-    """Tell whether two classes are one, or are one definition that has been run twice."""
+    """Tell whether two classes are the same, or come from running one definition twice."""
     return first is second or current(first) is current(second)
 
 
 def _definition(value: Any) -> list[Any] | None:
-    """List the parts of a class, of a function, or of a value that one of those holds."""
+    """List the parts by which two definitions of a class or a function are compared."""
     cls = type(value)
     if is_class(value):
         return _of_class(value)
@@ -85,7 +90,7 @@ def _definition(value: Any) -> list[Any] | None:
         names = value.co_names, value.co_varnames, value.co_freevars
         return [value.co_code, value.co_consts, value.co_flags, arguments, names]
     if cls is CellType:
-        with suppress(ValueError):  # The cell is empty.
+        with suppress(ValueError):  # The closure's cell has no value yet.
             return [value.cell_contents]
         return []
     if cls in (classmethod, staticmethod):
@@ -109,7 +114,8 @@ def _of_class(cls: type) -> list[Any]:
         for name, member in vars(cls).items()
         if name in _DEFINING or isinstance(member, _METHODS) or not _is_bookkeeping(name)
     }
-    members.pop("__annotate_func__", None)  # From Python 3.14 on. Its result is compared instead.
+    # Python 3.14 adds this function. The annotations that it returns are compared instead.
+    members.pop("__annotate_func__", None)
     with suppress(Exception):
         members["__annotations__"] = cls.__annotations__
     if issubclass(cls, enum.Enum):

@@ -48,18 +48,20 @@ METHOD_DEFINITIONS = (
 )
 
 _NEW, _NEW_WITH_KEYWORDS = vars(copyreg)["__newobj__"], vars(copyreg)["__newobj_ex__"]
-_RECONSTRUCTOR = vars(copyreg)["_reconstructor"]  # Private, but every old pickle names it.
+# This function is private, but cannot go away, because pickles of protocols 0 and 1 name it.
+_RECONSTRUCTOR = vars(copyreg)["_reconstructor"]
 
 _NAMELESS = "code is stored by the name that imports it, and no name leads to this"
 _REDEFINED = "it has been redefined with other code, so its name now leads to another function"
 
-_attribute_key = lru_cache(1024)(GetAttrKey)  # Keys are slow to make, and objects share names.
+# Cached, because keys are slow to make and many objects have the same attribute names.
+_attribute_key = lru_cache(1024)(GetAttrKey)
 
 _ANSWERS: ContextVar[dict[object, tuple[Any, Any]] | None] = ContextVar("answers", default=None)
 
 
 class Reduction(NamedTuple):
-    """An object or a name, as a file holds it.
+    """An ordinary object or an importable name, taken apart in the form that a file stores.
 
     Attributes:
         stored: A placeholder with its type, and its live children.
@@ -67,8 +69,8 @@ class Reduction(NamedTuple):
         maker: The function that makes it, if its class does not.
         spread: The dict of state whose items became children, if there was one.
         state: What the copy protocol gave as its state.
-        arguments: Those that it is made with.
-        keywords: The same, by name.
+        arguments: The positional arguments that create the object.
+        keywords: The keyword arguments that create the object.
     """
 
     stored: Placeholder
@@ -81,18 +83,22 @@ class Reduction(NamedTuple):
 
     @property
     def key_of_whole_state(self) -> str:
-        """The key under which the `spread` dict would be stored, if it had to stay whole."""
+        """The child's key for the state dict, if that dict must be stored whole as it is shared."""
         is_subclass = getattr(stored_type_of(self.stored), "name", None) == types.SUBCLASS
         has_hook = self.cls is not None and hooks.has_setstate(self.cls)
         return types.STATE if has_hook and not is_subclass else types.DICT
 
 
 class CannotReduceError(UnsupportedTypeError):
-    """No trust would help to store a value. The message is the reason alone."""
+    """A value cannot be stored, whatever is trusted. The message gives only the reason."""
 
 
 def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
-    """Describe a value that has no declaration. A dict of state in `shared_states` stays whole."""
+    """Take apart a value that no plugin declares, using Python's copy protocol.
+
+    The items of an object's state dict normally become separate children. A state dict whose id is
+    in `shared_states` is also referred to from elsewhere, so it stays one child.
+    """
     if type(value) is FunctionType:
         value = current(value)
     if (name := None if type(value) is MethodType else name_of(value)) is not None:
@@ -122,9 +128,10 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
 
 @contextmanager
 def each_hook_once() -> Iterator[None]:
-    """Within the block, an object's hooks run once however often it is reduced.
+    """Within the block, cache each object's `__reduce__`, so that it is called only once.
 
-    A save also looks into the items of a set, to sort them; and a `__getstate__` may drain a queue.
+    A save takes the items of a set apart twice, first to sort them and then to store them. But a
+    `__getstate__` may have side effects, such as draining a queue.
     """
     token = _ANSWERS.set({})
     try:
@@ -134,11 +141,12 @@ def each_hook_once() -> Iterator[None]:
 
 
 def _once(ask: Callable[[Any], T], subject: Any) -> T:
-    """Ask about an object or a class; within `each_hook_once`, only the first time."""
+    """Return `ask(subject)`. Within `each_hook_once`, the first answer is cached and reused."""
     if (answers := _ANSWERS.get()) is None:
         return ask(subject)
     if (key := (ask, id(subject))) not in answers:
-        answers[key] = ask(subject), subject  # The subject is kept, so that its id stays its own.
+        # Keep `subject` alive too, so that no other object gets its id.
+        answers[key] = ask(subject), subject
     answer: T = answers[key][0]
     return answer
 
@@ -147,7 +155,7 @@ def _ask_to_reduce(value: Any) -> Any:
     reduced: Any = copyreg.dispatch_table.get(type(value), hooks.reduce_ex)(value)
     if isinstance(reduced, str):
         return reduced
-    # Its items and entries may be iterators.
+    # The list items and dict items from `__reduce__` may be iterators, which can be read only once.
     return [list(part or ()) if n in (3, 4) else part for n, part in enumerate(reduced)]
 
 
@@ -157,7 +165,10 @@ def _named(name: Name, value: Any) -> Reduction:
 
 
 def _findable(cls: type) -> Name:
-    """Return a class's name. Unless it is a standard one, a load can be handed the class."""
+    """Return a class's name, or raise if it is a standard library class that no name imports.
+
+    Any other class needs no importable name, because a load can be given it in `trust=`.
+    """
     name = Name.of_class(cls)
     if name.is_standard and look_up(name) is not cls:
         raise CannotReduceError(f"no name leads to the class {class_name(cls)}")
@@ -165,14 +176,14 @@ def _findable(cls: type) -> Name:
 
 
 def is_bound(value: Any) -> bool:
-    """Tell whether a value is a method with its object."""
+    """Tell whether a value is a bound method, whether written in Python or in C."""
     return type(value) in (MethodType, MethodWrapperType) or (
         isinstance(value, BuiltinFunctionType) and not isinstance(value.__self__, ModuleType | None)
     )
 
 
 def bind(definition: Any, owner: Any) -> Any:
-    """Bind what a class defines as a method to an instance, or a class method to a class."""
+    """Bind a method's definition to `owner`: an instance, or a class for a class method."""
     if isinstance(definition, classmethod | ClassMethodDescriptorType):
         return definition.__get__(None, owner)
     return definition.__get__(owner, type(owner))
@@ -193,7 +204,8 @@ def _method(method: Any) -> Reduction:
 def _binds_to(definition: Any, method: Any) -> bool:
     try:
         return bool(bind(definition, method.__self__) == method)
-    except TypeError:  # A class method and an instance, or the reverse.
+    # The definition cannot be bound to this kind of owner, as with a class method and an instance.
+    except TypeError:
         return False
 
 
@@ -218,7 +230,8 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
     if base is not None and how == types.NEW and _is_interned(value, arguments):
         base = None
     if base is not None:
-        # The arguments and items are in the base's terms, which the class's own code may not take.
+        # Read the items with the standard base class's methods, because a load restores them
+        # through that base, and the subclass may have overridden its methods.
         how = types.SUBCLASS
         items = items and base.__iter__(value)  # type: ignore[attr-defined]
         entries = entries and base.items(value)  # type: ignore[attr-defined]
@@ -247,7 +260,10 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
 
 
 def forbidden_attribute(state: Any) -> str | None:
-    """Return an attribute in a state that would change the object's class, or name an address."""
+    """Return the name of an attribute in a state that no file may set, or else `None`.
+
+    `__class__` would change the object's class, and `__array_interface__` names a memory address.
+    """
     for part in state if type(state) is tuple else [state]:
         if isinstance(part, dict) and is_class(dict.get(part, "__class__")):
             return "__class__"
@@ -258,9 +274,9 @@ def forbidden_attribute(state: Any) -> str | None:
 
 
 def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:
-    """Tell whether a subclass's own `__new__` gives this very object, so a load has to call it."""
+    """Tell whether a class's `__new__` returns this very object again, as interning classes do."""
     cls: Any = type(value)
-    with suppress(Exception):  # It takes other arguments than its base's.
+    with suppress(Exception):  # The subclass's `__new__` may not accept the arguments of its base.
         return type(cls.__new__) is FunctionType and cls.__new__(cls, *arguments) is value
     return False
 
@@ -280,7 +296,8 @@ def _creation(value: Any, protocol: _Protocol) -> _Creation:
     arguments, keywords = protocol.arguments, {}
     if not callable(maker) or not isinstance(arguments, tuple):
         raise CannotReduceError("its __reduce__ gives no function with a tuple of arguments")
-    if isinstance(maker, partial):  # The only way for a `__reduce__` to give keywords.
+    # A partial is the only way in which a `__reduce__` can pass keyword arguments.
+    if isinstance(maker, partial):
         maker, arguments, keywords = maker.func, maker.args + arguments, maker.keywords
     if maker is _NEW:
         cls, arguments = arguments[0], arguments[1:]
@@ -309,7 +326,10 @@ def _function_name(function: Any) -> Name | None:
 
 
 def _kept(value: Any, arguments: tuple[Any, ...]) -> tuple[int, ...] | None:
-    """List the arguments that the object holds on to. In a cycle, those need not be finished."""
+    """Return the positions of the constructor's arguments that the object keeps as attributes.
+
+    In a cycle, a load may pass such an argument before filling it.
+    """
     if SCALARS.issuperset(map(type, arguments)):
         return None
     held = set(map(id, state_of(value, slots_of(type(value))).values()))
@@ -343,7 +363,10 @@ def _is_shared(own: Any, value: Any, shared_states: Container[int]) -> bool:
 def _state(
     value: Any, cls: type, state: Any, setter: Any, shared_states: Container[int]
 ) -> tuple[dict[str, Any], Any]:
-    """Return the children that hold an object's state, and the dict that was spread over them."""
+    """Turn an object's pickling state into named children.
+
+    The second result is the state dict, if its items became separate children.
+    """
     if state is None:
         return {}, None
     if setter is not None or hooks.has_setstate(cls):
@@ -364,14 +387,18 @@ def _state(
 
 
 def _is_whole(state: dict[Any, Any], own: dict[Any, Any]) -> bool:
-    """Tell whether a state is an instance's `__dict__`, or a copy that leaves nothing out."""
+    """Tell whether a pickling state is the instance's `__dict__`, or a complete copy of it."""
     return state is own or list(map(id, state.values())) == list(map(id, own.values()))
 
 
 def _state_beside_base(
     value: Any, base: type, state: Any, shared_states: Container[int]
 ) -> tuple[dict[str, Any], Any]:
-    """Do the same for a subclass: every attribute, and whatever else its base calls state."""
+    """Turn the state of a subclass of a standard type, such as `deque`, into named children.
+
+    The children are all the instance's attributes, and any further state that the base class
+    reports.
+    """
     of_base, cls = slots_of(base), type(value)
     slots = {name: slot for name, slot in slots_of(cls).items() if name not in of_base}
     own = vars(value) if cls.__dictoffset__ else None

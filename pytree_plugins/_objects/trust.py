@@ -78,10 +78,10 @@ def _dotted_name(item: Any) -> str:
 
 
 def defined_name(value: Any) -> Name | None:
-    """Return the name of a class, a function or a constant."""
+    """Return the importable name of a class, a function or a singleton; `None` if it has none."""
     name = name_of_function(current(value))
     if name is None and not is_class(value):
-        with suppress(Exception):  # What cannot be copied is no constant.
+        with suppress(Exception):  # A value whose `__reduce__` raises is not a named singleton.
             if type(reduced := hooks.reduce_ex(value)) is str:
                 return name_of_constant(value, reduced)
     return name

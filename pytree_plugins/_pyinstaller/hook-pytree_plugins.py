@@ -18,15 +18,15 @@ _PACKAGE = Path(pytree_plugins.__file__).parent
 
 
 def hook(api: Any) -> None:
-    """Add the core, and the plugins that the application can need."""
+    """Add the core's modules to a PyInstaller build, with the plugins that the app needs."""
     api.add_imports(*collect_submodules(_PACKAGE.name, lambda name: "_pyinstaller" not in name))
     api.add_imports(*_imported_by_binaries())
     api.add_datas(
         collect_data_files(_PACKAGE.name, includes=["**/*.pyi", "*.sources", "*.not-compiled"])
     )
     for plugin in scan():
-        # A plugin imports its library, so adding every plugin would add torch, JAX and the rest
-        # to any application that is built where they happen to be installed.
+        # Add a plugin only if the application imports its library. Otherwise every build would pull
+        # in torch, JAX and whatever else is installed.
         library = api.module_graph.find_node(plugin.name)
         is_needed = plugin.group == ALWAYS or getattr(library, "filename", None) is not None
         if is_needed and plugin.target:
@@ -36,7 +36,7 @@ def hook(api: Any) -> None:
 
 
 def _imported_by_binaries() -> set[str]:
-    """Return the other packages' modules that the sources of the compiled modules import."""
+    """Return the third-party and standard modules that our compiled modules import."""
     found = set()
     for source in _PACKAGE.rglob("*.py"):
         if any(path.suffix in (".so", ".pyd") for path in source.parent.glob(f"{source.stem}.*")):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class SaveOptions(TypedDict, total=False):
-    """The options of `save`, for the functions that pass them on."""
+    """The keyword options of `save`, typed for the functions that forward them to it."""
 
     metadata: Any
     omit: Omit
@@ -62,13 +62,15 @@ def save(
             `.safetensors` and `.npz`, which are for `export_tree`.
         metadata: A saveable value, which `inspect` gives back. It holds no arrays: one with no
             axes, such as a loss, is stored as a Python number.
-        omit: A predicate that is asked about each value but scalars. A value that it picks is left
-            out, and a load takes that value from `like=`. `omit=callable` leaves out only code.
-        trust: Packages, modules, classes and functions, or their dotted names. Their objects are
-            stored by the copy protocol, and they themselves by name. A load needs the same.
+        omit: A predicate that is called with each value other than a scalar. A value that it picks
+            is left out, and a load takes that value from `like=`. `omit=callable` leaves out only
+            code.
+        trust: Packages, modules, classes and functions, or their dotted names. Instances of trusted
+            classes are stored as pickle would take them apart. Trusted classes and functions are
+            stored by name. The load needs the same `trust=`.
         compress: Compress the file, without loss. It needs the extra `compress`.
         fsync: Wait until a file at a path is on the disk.
-        limits: Bounds other than the default ones.
+        limits: A `Limits` object that replaces the default size limits.
         progress: Called with the bytes done and the total.
         storage_options: Passed to fsspec, for a URL.
         registry: The declarations to use instead of the default ones.
@@ -110,12 +112,13 @@ def save_async(
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> "Future[None]":
-    """Take a snapshot of a tree, and save it on another thread. It takes the options of `save`.
+    """Copy a tree's arrays, and save the copy on another thread. The options are those of `save`.
 
-    What cannot be saved is raised at once. A later error, such as a full disk, is in the future.
-    If nobody takes it from there, the next save to that target raises it; and if it is still unseen
-    at exit, the status is not 0. Saves to one target finish in order. While two snapshots are
-    pending, a third call waits. The interpreter waits for all of them before it exits.
+    A value that cannot be saved raises an error at once. A later error, such as a full disk, is set
+    on the returned future. If you never ask the future for its result, the next save to that target
+    raises the error; and if the error is still unseen at exit, the exit status is nonzero. Saves to
+    one target finish in order. While two copies are waiting to be written, a third call waits. The
+    interpreter waits for all background saves before it exits.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -149,7 +152,7 @@ def save_async(
 
 
 def _target(location: Location, storage_options: Mapping[str, Any] | None) -> Place:
-    """Interpret a save's target. Refuse a name that promises other programs another format."""
+    """Turn a save's target into a `Place`. Refuse the suffixes `.safetensors` and `.npz`."""
     place = place_of(location, storage_options)
     if isinstance(place, NamedPlace) and place.suffix in (".safetensors", ".npz"):
         raise FormatError(
@@ -160,7 +163,7 @@ def _target(location: Location, storage_options: Mapping[str, Any] | None) -> Pl
 
 
 def dumps(tree: Any, **options: Unpack[SaveOptions]) -> bytes:
-    """Return the bytes that `save` would write. It takes the options of `save`.
+    """Return the bytes that `save` would write. The options are those of `save`.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -183,7 +186,8 @@ def check(
 ) -> list[PytreeError]:
     """Return an error, with its `path`, for each value that a save with these options would refuse.
 
-    No array's bytes are read. A `LimitError` ends the list, as the rest was not looked at.
+    No array's bytes are read. A `LimitError` ends the list, because the rest of the tree was not
+    examined.
 
     Examples:
         >>> import pytree_plugins as pt

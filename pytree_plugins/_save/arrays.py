@@ -1,4 +1,4 @@
-"""A save's arrays: their layouts, checked as the walk meets them; and the document's tables."""
+"""Check the layout of each array that a save meets, and build the document's array tables."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,23 +22,30 @@ from .walk import IN_KEY, IN_STATIC_DATA, Walk
 
 
 class ArrayRows:
-    """Makes the rows of arrays. Those that are alike get one layout, which is checked once.
+    """Makes the table rows for arrays.
+
+    Arrays of the same type, dtype and shape share one layout, which is checked only once.
 
     Attributes:
-        group: That of the arrays without attributes.
+        group: The group that collects the rows of arrays without instance attributes.
     """
 
     def __init__(self, walk: Walk, limits: Limits) -> None:
         self._walk = walk
         self._limits = limits
         self._known: dict[object, ArrayLayout] = {}
-        self._last_key: Any = None  # Neighbours are mostly alike, and hashing a key is slow.
+        # Caches the last layout, because neighbouring arrays mostly share one, and hashing a key is
+        # slow.
+        self._last_key: Any = None
         self._last: ArrayLayout | None = None
         self.group = Group(Shape(wire.ARRAY))
         self._with_attributes = Group(Shape(wire.ATTRIBUTED))
 
     def row(self, stored_type: Any, value: Any, array: Any, attributes: Any) -> Row:
-        """Return the row of a value, given its `Array`. In metadata, a number takes its place."""
+        """Return the table row for an array.
+
+        In metadata, a 0-d array is stored as a Python number.
+        """
         if self._walk.in_metadata:
             is_number = array.shape == () and array.dtype in ITEMSIZES and hasattr(value, "item")
             if not is_number or self._walk.flags() & (IN_KEY | IN_STATIC_DATA):
@@ -48,7 +55,7 @@ class ArrayRows:
         return (self._with_attributes, [live, attributes]) if attributes else (self.group, [live])
 
     def live_array(self, array: Any, stored_type: Any, value: Any) -> LiveArray:
-        """Return a value's `Array` with its layout. Raise unless a reader would accept that."""
+        """Pair an array with its checked layout. Raise if a load would refuse that layout."""
         try:
             info = array.info
             info = msgpack.packb(info, strict_types=True) if info else None
@@ -66,7 +73,10 @@ class ArrayRows:
         return LiveArray(layout, array, value)
 
     def of_sharded(self, array: ShardedArray, stored_type: StoredType | None) -> ArrayLayout:
-        """Return the layout of a sharded array, under the same condition."""
+        """Return the checked layout of a `ShardedArray`.
+
+        Raise if a load would refuse that layout.
+        """
         try:
             info = msgpack.packb(array.info, strict_types=True) if array.info else None
         except (TypeError, ValueError, OverflowError) as error:
@@ -76,7 +86,7 @@ class ArrayRows:
         return self._checked(stored_type, fields, info, array)
 
     def _checked(self, stored_type: Any, fields: Any, info: Any, array: object) -> ArrayLayout:
-        """Have the reader's own check pass a layout, while the array's path is known."""
+        """Validate an array's layout as a load would, while the array's path is still known."""
         try:
             row = [0, *msgpack.unpackb(msgpack.packb(fields)), info and unpack(info, self._limits)]
             return read_layout(row, [stored_type])
@@ -87,7 +97,7 @@ class ArrayRows:
 
 
 def array_in_metadata() -> UnsupportedTypeError:
-    """Return the error for an array where none can be."""
+    """Return the error for an array in a save's metadata, which cannot hold arrays."""
     return UnsupportedTypeError(
         "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
     )
@@ -96,10 +106,10 @@ def array_in_metadata() -> UnsupportedTypeError:
 def place_arrays(
     packer: Packer, declarations: Mapping[StoredType, Any], limits: Limits
 ) -> tuple[dict[str, Any], Placement]:
-    """Return the document's fields for a table's arrays, and where their bytes go."""
+    """Assign each array to a buffer; return the document's array tables and that assignment."""
     layouts = [live.layout for live in packer.arrays]
     placement = Placement([live.array for live in packer.arrays], layouts)
-    copied = {  # A load copies the arrays of a framework that has no views.
+    copied = {  # The layouts of frameworks that have no views. A load must copy these arrays.
         layout
         for layout in set(layouts)
         if layout.type is not None and not getattr(declarations.get(layout.type), "views", True)

@@ -22,14 +22,14 @@ _GAPS: Final = [bytes(size) for size in range(64)]
 
 
 class ArrayReadError(Exception):
-    """Carries the failure to get an array's bytes to where the array's path can be found."""
+    """Reading an array's bytes failed. The catcher finds the array's path from its `index`."""
 
     def __init__(self, index: int, error: PytreeError) -> None:
         self.index, self.error = index, error
 
 
 class Placement:
-    """Gives each array a buffer of its own, or one that it shares with those it overlaps.
+    """Assigns each array to a buffer in the file. Arrays whose memory overlaps share a buffer.
 
     Attributes:
         buffers: The number of each array's buffer.
@@ -43,14 +43,15 @@ class Placement:
         self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
-        # A buffer goes by the index of one array on it, its owner.
+        # Each buffer is identified by the index of one array that lies in it, called its owner.
         self._sizes = [layout.nbytes for layout in layouts]
         self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
         owners = list(range(len(arrays)))
         for index, layout in enumerate(layouts):
             if layout.strides is not None:
-                # Transposed or broadcast arrays are kept as they lie. Reversed ones are not,
-                # where that costs nothing, as few frameworks have negative strides.
+                # Store transposed or broadcast arrays in their memory order. Store arrays with gaps
+                # in row-major order, and reversed arrays too if that takes no more room, because
+                # few frameworks support negative strides.
                 if layout.high - layout.low + (layout.low < 0) <= layout.nbytes:
                     self._sizes[index], self.offsets[index] = layout.high - layout.low, -layout.low
                 else:
@@ -73,7 +74,7 @@ class Placement:
         self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
 
     def segments(self) -> list[Segment]:
-        """Return the segments. No array's bytes are read yet."""
+        """Return the file's segments, each a group of buffers. No array's bytes are read yet."""
         segments = []
         for owners, sizes in zip(self._members, self.sizes, strict=True):
             starts, size = buffer_starts(sizes)
@@ -89,7 +90,8 @@ class Placement:
     def _share(self, group: list[Extent], owner: int) -> None:
         arrays, layouts = self._arrays, self._layouts
         if len({(low, high, *_geometry(arrays[index])) for low, high, index in group}) == 1:
-            return  # The same elements several times, so no others need be stored.
+            # All these arrays view exactly the same elements, so the owner's buffer serves for all.
+            return
         start = group[0].start
         lead = _lead(group, layouts)
         for low, _, index in group:
@@ -132,14 +134,14 @@ class Placement:
         return (_only_elements(self._sizes[owner], [(array, self.offsets[owner])]),)
 
     def _side_by_side(self, owners: list[int], starts: list[int]) -> memoryview:
-        """Copy small buffers into one piece of memory."""
+        """Concatenate the small buffers of one segment, each at its offset in `starts`."""
         pieces: list[Any] = []
         end = 0
         for position, owner in enumerate(owners):
             array, size = self._arrays[owner], self._sizes[owner]
             pieces.append(_GAPS[starts[position] - end])
             end = starts[position] + size
-            # Most arrays are all of their `data`, which then needs no view.
+            # Most arrays cover their whole `data` buffer, which can then be used without slicing.
             is_whole = array.strides is None and array.fields is None and not array.offset
             if is_whole and getattr(array.data, "nbytes", -1) == size and owner not in self._joined:
                 pieces.append(array.data)
@@ -162,7 +164,7 @@ class Placement:
 
 
 def _only_elements(size: int, arrays_at: list[tuple[Array, int]]) -> memoryview:
-    """Return a buffer with zeros between its arrays' elements, where other data may lie."""
+    """Copy overlapping arrays into a zeroed buffer, so that no data in their gaps is saved."""
     memory = allocate(size)
     for array, offset in arrays_at:
         array.copy_to((memory, offset, array.strides or c_strides(array.shape, array.itemsize)))
@@ -175,7 +177,7 @@ def _fills_its_span(array: Array) -> bool:
 
 
 def _cover(ranges: list[tuple[int, int]], start: int, end: int) -> bool:
-    """Tell whether some sorted ranges leave nothing out between two addresses."""
+    """Tell whether sorted address ranges together cover everything from `start` to `end`."""
     for low, high in ranges:
         start = max(start, high) if low <= start else start
     return start >= end
@@ -186,17 +188,20 @@ def _geometry(array: Array) -> tuple[object, ...]:
 
 
 def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:
-    """Return how many bytes must go before overlapping arrays, for them to stay aligned.
+    """Return how many bytes of padding keep a group of overlapping arrays aligned after a load.
 
     A framework copies an array that is not aligned, and the copy overlaps nothing.
     """
     if any(layouts[index].info == BYTEARRAY_INFO for _, _, index in group):
-        return 0  # The buffer will be that bytearray, which was aligned too.
+        # The buffer will be loaded as the `bytearray` that these arrays view, so it needs no
+        # padding.
+        return 0
 
     def need(extent: Extent) -> tuple[bool, int]:
         address, layout = extent.start, layouts[extent.array]
         alignment = min(layout.itemsize & -layout.itemsize, 16)
-        # Others, such as strings, are NumPy's alone, which can use them at any address.
+        # Only the common dtypes need alignment. Others, such as strings, exist only in NumPy, which
+        # accepts any address.
         return layout.dtype in ITEMSIZES and address % min(alignment, 8) == 0, alignment
 
     neediest = max(group, key=need)

@@ -19,7 +19,9 @@ from .._types.registry import catalog_of
 
 
 class DeclaredTypes:
-    """Looks up the classes of one tree. `path` gives that of the value at hand.
+    """Finds the declaration of each class in a tree that is being saved.
+
+    The argument `path` returns the path of the value that the save is now at.
 
     Attributes:
         declarations: What a load will build each type with.
@@ -52,13 +54,13 @@ class DeclaredTypes:
         return claim.declaration, stored
 
     def substitute_for(self, cls: type) -> Callable[[Any], Any] | None:
-        """Return what gives the value to store for an instance of a refused class, if anything."""
+        """Return the function, if any, that converts an instance of a refused class for saving."""
         catalog = catalog_of(self._walker.registry)
         refusal = catalog.refusal_of(cls, fallback=True) if is_hashable(cls) else None
         return refusal.substitute if refusal is not None and refusal.cls is cls else None
 
     def add_found_by_name(self, stored: StoredType, cls: type, *, is_trusted: bool) -> None:
-        """Note a class that a load will have to find by its name."""
+        """Record that a load must find `cls` by its name. Raise if another class has that name."""
         known, cls = self._classes.get(name := name_in(stored)), current(cls)
         if known is not None and known is not cls:
             raise UnsupportedTypeError(
@@ -77,7 +79,7 @@ class DeclaredTypes:
         self.warnings.append(f"at {where(self._path())}: {problem}")
 
     def of_class_value(self, cls: type, *, with_fallbacks: bool = False) -> StoredType | None:
-        """Return the type of a class that is itself a value, if it can be stored."""
+        """Return the stored type for a class that is itself a value in the tree, or `None`."""
         if not is_hashable(cls):
             return None
         if cls in CORE_TYPES:
@@ -88,7 +90,7 @@ class DeclaredTypes:
         return None if declared is None else declared[1]
 
     def of_framework(self, framework: str) -> StoredType:
-        """Return a framework's default array type."""
+        """Return the stored type of a framework's usual array class, such as `torch.Tensor`."""
         claim = catalog_of(self._walker.registry, framework + ".").by_framework(framework)
         if claim is None:
             raise UnsupportedTypeError(

@@ -37,7 +37,7 @@ from .walk import Walk
 
 
 class Encoded(NamedTuple):
-    """A document, its segments, the features that it uses, and what to warn of."""
+    """An encoded tree: its document, its array segments, the format features used, and warnings."""
 
     document: bytes
     segments: list[Segment]
@@ -56,7 +56,7 @@ def encode(
     every_problem: bool = False,
     will_compress: bool = False,
 ) -> Encoded | Problems:
-    """Return the result, or why there is none. No array's bytes are read yet.
+    """Encode a tree, or return the problems that prevent that. No array's bytes are read yet.
 
     With `every_problem`, as for `check`, the walk goes on however many problems it has found.
     """
@@ -90,7 +90,7 @@ def encode(
 
 @contextmanager
 def walking(walk: Walk) -> Iterator[None]:
-    """Let `is_ancestor` see the walk's path, and run each object's `__reduce__` only once."""
+    """Within the block, let `is_ancestor` see this walk, and call each `__reduce__` only once."""
     token = OPEN_IDS.set(walk)
     try:
         with each_hook_once():
@@ -100,12 +100,13 @@ def walking(walk: Walk) -> Iterator[None]:
 
 
 def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[Any]:
-    """Fill a table, and return the stored tree and the stored metadata."""
+    """Walk the tree and its metadata into `table`, and return the stored value of each."""
     walk, states = handlers.walk, handlers.objects.states
     with walking(walk):
         walk.in_metadata = True
         of_metadata = walk.add(metadata, [Part("metadata")])
-        # Metadata stores 0-d arrays as numbers, which the tree must not reuse.
+        # The metadata has stored a 0-d array as a number. Clear the memo, so that the tree does not
+        # reuse that row.
         if walk.has_inlined:
             states.find_shared(walk)
             walk.clear_memo()
@@ -125,7 +126,10 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
 def _check_callables(
     handlers: Handlers, table: Table, roots: list[Any], everything: list[Stretch]
 ) -> list[str]:
-    """Note each callable that a load would refuse. Return the declared types that need trust."""
+    """Report each untrusted callable that a load could call, as the load would refuse it.
+
+    Return the names of the declared callable types that a load will have to trust.
+    """
     objects, declarations = handlers.objects, handlers.types.declarations
 
     def refuse(need: TrustRequirement, error: PytreeError, number: int) -> None:

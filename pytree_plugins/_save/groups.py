@@ -1,4 +1,4 @@
-"""Where the walk puts each finished value: with the others of its shape and its height.
+"""Collect the rows that a save's walk finishes, grouped by their shape and their height.
 
 A value's height is the length of its longest chain of descendants. In order of height, each value
 comes after all that it holds, and values that are alike lie side by side, which packs well.
@@ -19,15 +19,16 @@ _ROW_MASK: Final = (1 << _ROW_BITS) - 1
 
 
 class Group:
-    """The values of one shape, and what the walk has to know about them.
+    """The rows that have one shape, with the settings that the walk needs for them.
 
     Attributes:
-        merges: Equal ones share a row, since Python does not guarantee their identity.
-        context_holds_code: Code in their contexts may be left out.
-        is_untrusted: They are stored although they lack trust: as static data, or only to find out
-            what else the tree needs. So an ordinary place may not reuse their rows.
-        runs: It has one run for each height. This gives that run's index in `Groups`.
-        merged: If it `merges`, the handle of each distinct row, by its cells.
+        merges: Equal values share a row, as with tuples, since Python does not guarantee their
+            identity.
+        context_holds_code: Functions in these nodes' contexts may be left out of the file.
+        is_untrusted: The values are walked although they lack trust: within a context, or only to
+            find out what else the tree needs. Their rows are *restricted*; see `walk.py`.
+        runs: For each height, the index in `Groups` of the run that has this group's rows.
+        merged: If the group `merges`, the handle of each distinct row, by its cells.
     """
 
     def __init__(
@@ -46,40 +47,50 @@ class Group:
 
 
 Row: TypeAlias = tuple[Group, list[Any]]
-"""A value taken apart: its group, and its live cells, as `Table` lays them out."""
+"""A value taken apart: its group, and its cells as live values, in the order of a `Table`'s row."""
 
 
 class Groups:
-    """Collects rows. Until `move_to` numbers them, each has a handle: its run, and its position."""
+    """Collects the rows of a save.
+
+    Rows get their final numbers only in `move_to`. Until then each row has a *handle*, an integer
+    that combines the index of its run with its position in that run.
+    """
 
     def __init__(self, counter: LimitCounter) -> None:
         self._counter = counter
-        # The first run holds the links: handles for values that were still unfinished.
+        # Run 0 is reserved for links, which are the handles of values that a cycle refers to before
+        # they are finished.
         self._runs = [RunBuilder(Shape(0))]
         self._heights = vec[i64]([-1])
         self._link_targets = vec[i64]()
-        self._firsts = vec[i64]()  # The number of each run's first row, once it has one.
+        # For each run, the table number of its first row. `move_to` fills this in.
+        self._firsts = vec[i64]()
 
     def height_of(self, handle: int) -> int:
-        """Return a row's height. A link does not count towards that of its holder."""
+        """Return the length of the longest chain of rows below a row. A link has the height -1."""
         return self._heights[handle >> _ROW_BITS]
 
     def new_link(self) -> int:
-        """Return a handle for a value that is not finished. `close_link` says which it is."""
+        """Return a stand-in handle for an unfinished value.
+
+        `close_link` later gives its real row.
+        """
         self._link_targets = append(self._link_targets, NO_REF)
         return len(self._link_targets) - 1
 
     def close_link(self, link: int, handle: int) -> None:
-        """Have a link lead to a row."""
+        """Record the finished row that a stand-in handle from `new_link` refers to."""
         self._link_targets[link] = handle
 
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Add a row, given a handle in `refs` for each cell that is no scalar. Return its own.
+        """Add a finished row to its group, and return the row's handle.
 
-        `refs` is empty if all are scalars. `key` is the value itself if that is a tuple or a long
-        scalar, which saves making a tuple of the cells to find an equal row by.
+        `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
+        scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a
+        tuple of the cells to find an equal row by.
         """
         index = group.runs.get(height, 0)
         if not index:
@@ -89,7 +100,8 @@ class Groups:
             self._heights = append(self._heights, height)
         run = self._runs[index]
         handle = (index << _ROW_BITS) + run.count
-        if group.merges and not has_nan(cells):  # With a NaN, a tuple equals no other.
+        # A tuple that holds a NaN equals no other tuple, so it is never merged.
+        if group.merges and not has_nan(cells):
             earlier = self._equal_row(group, cells, refs, handle, key)
             if earlier != handle:
                 return earlier
@@ -110,7 +122,8 @@ class Groups:
         for index, cell in enumerate(cells):
             is_scalar = not len(refs) or refs[index] == NO_REF
             if is_scalar and not _is_same(cell, run.cells[start + index]):
-                # Equal but not the same, as 1 and 1.0 are. Their packed bytes differ.
+                # The cells are equal but differ, as 1 and 1.0 do. So look the row up by its packed
+                # bytes.
                 return group.merged.setdefault(msgpack.packb(key), new)
         return handle
 
@@ -128,19 +141,19 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Return a row's number in the table."""
+        """Return the final table number of the row with a given handle, after `move_to`."""
         if not handle >> _ROW_BITS:
             handle = self._link_targets[handle]
         return self._firsts[handle >> _ROW_BITS] + (handle & _ROW_MASK)
 
 
 def has_nan(cells: list[Any]) -> bool:
-    """Tell whether one of some cells is a float that is not a number."""
+    """Tell whether any of the cells is a float NaN."""
     return any(isinstance(cell, float) and isnan(cell) for cell in cells)
 
 
 def _is_same(first: Any, second: Any) -> bool:
-    """Tell apart scalars that are equal: 1, 1.0 and True; 0.0 and -0.0."""
+    """Tell whether two equal scalars are identical too, unlike 1 and 1.0, or 0.0 and -0.0."""
     if type(first) is not type(second):
         return False
     return type(first) is not float or copysign(1, first) == copysign(1, second)

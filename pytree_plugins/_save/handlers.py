@@ -1,4 +1,4 @@
-"""Decide, once for each class, what its values become in a table."""
+"""Choose, once for each class, the handler that turns the class's values into table rows."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,7 +42,7 @@ _MOST_BYTES_IN_DOCUMENT = 1 << 20
 
 
 class Handlers:
-    """The handlers of one walk."""
+    """Creates a save's walk, and gives the walk a handler for each class that it meets."""
 
     def __init__(
         self, walker: Walker, omit: Omit, trust: Trust, limits: Limits, every_problem: bool = False
@@ -52,7 +52,8 @@ class Handlers:
         self.problems = Problems(walk.path, every=every_problem)
         self.types = DeclaredTypes(walker, walk.path)
         self.objects = Objects(walker, self.types, trust)
-        # `omit=callable` is asked only about what nothing declares, and any other predicate first.
+        # `omit=callable` applies only to values that no plugin declares. Any other predicate is
+        # asked about every value first.
         self._omit: Omit = None
         if omit is callable:
             self._omit = omit = partial(is_left_out_as_code, self.objects.is_trusted)
@@ -66,12 +67,13 @@ class Handlers:
         self._node_rows = cache(NodeRows)
 
     def handler_of(self, cls: type) -> Handler:
-        """Return the handler of a class. Raise if all its values are refused."""
+        """Return the handler that takes a class's values apart. Raise if the class is refused."""
         if cls is int or cls is str:
             return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
-        if cls is LiveArray:  # The first cell of an array that has attributes.
+        # An array with instance attributes has a row whose first cell is the bare `LiveArray`.
+        if cls is LiveArray:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
             return Handler(self._bare_array)
@@ -91,7 +93,11 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """`omit=callable` comes before a declaration that has `fallback=True`, and before trust."""
+        """Return a handler that applies `omit=callable`, and otherwise defers to `get()`.
+
+        `omit=callable` thus takes priority over trust, and over a declaration that has
+        `fallback=True`.
+        """
         if (omit := self._omit) is None:
             return get()
         return Handler(lambda v: self._omitted(v) if omit(v) else get().take_apart(v))
@@ -105,11 +111,14 @@ class Handlers:
 
         def take_apart(value: Any) -> Row:
             if self.walk.flags() & MAY_BE_CODE and is_code(value):
-                raise UnsupportedTypeError("it is code")  # Such as a partial: a template has it.
+                # Code such as a partial is left out of this context, and a load takes it from the
+                # template.
+                raise UnsupportedTypeError("it is code")
             try:
                 return handler.take_apart(value)
             except UnsupportedTypeError as refusal:
-                # Such as a bare `object()` or a `zip`, which the copy protocol may yet store.
+                # The plugin refused a standard library value, such as `object()` or a `zip`. The
+                # copy protocol may still be able to store it.
                 if not Name.of_class(cls).is_standard:
                     raise
                 if self.objects.is_trusted(cls):
@@ -130,9 +139,12 @@ class Handlers:
         return handler_of(type(other)).take_apart(other)
 
     def instead_of(self, value: Any, error: PytreeError | None) -> Row:
-        """Note why a value cannot be saved, unless it is code in a context that may hold code.
+        """Return a stand-in row for a value that cannot be saved, and record the error.
 
-        Without an error, the value is the node whose context the walk is in.
+        No error is recorded for a function inside a context that may hold code. That function is
+        omitted, and a load takes it from the template.
+
+        If `error` is `None`, the value is a node to which its own context refers.
         """
         flags = self.walk.flags()
         if error is None:
@@ -148,15 +160,19 @@ class Handlers:
     def _omitted(self, value: Any) -> Row:
         return self._group(wire.OMITTED), [describe_omitted(value)]
 
-    # Scalars that are too long for a slot.
+    # Integers, strings and bytes that are too long to store inline.
 
     def long_scalar(self, value: Any) -> Row:
-        """Return the row of a value that gets an entry in the document."""
+        """Return a row that stores a long integer, string or bytes value inside the document."""
         return self._group(wire.SCALAR), [value]
 
     def _long_bytes(self, value: bytes) -> Row:
-        """The first megabyte of long bytes stays in the document. The rest lie with the arrays."""
-        # Metadata is read without arrays, and keys are compared before any array is read.
+        """Return the row for a long `bytes` value.
+
+        The first megabyte of such values stays in the document. The rest are stored like arrays.
+        """
+        # Bytes in metadata or in a key stay in the document, because both are read before any array
+        # is.
         is_huge = len(value) >= _MOST_BYTES_IN_DOCUMENT
         if self.walk.in_metadata or (self.walk.flags() & IN_KEY and not is_huge):
             return self.long_scalar(value)
@@ -221,29 +237,31 @@ class Handlers:
         return self._group(wire.CLASS, stored_type), [None]
 
     def object_handler(self, cls: type) -> Handler:
-        """Return the handler of a class that nothing declares."""
+        """Return the handler for an ordinary class, which no plugin declares."""
         if (stored_type := self.objects.plain_type(cls)) is None:
             return Handler(self.by_protocol)
         rows, owners = self._node_rows(stored_type, False, False), self.objects.states.owners
         return PlainObjectHandler(cls, rows, owners, Handler(self.by_protocol))
 
     def by_protocol(self, value: Any, refusal: str | None = None) -> Row:
-        """Return the row of an ordinary object, or of something that goes by its name.
+        """Return the row of an ordinary object, taken apart by `__reduce__`, or of a named value.
 
-        `refusal` is what its plugin has said, for the error if it is not trusted.
+        `refusal` is the reason for which a plugin refused the value. The error quotes it if the
+        value is not trusted.
         """
         flags = self.walk.flags()
         described, lacks = self.objects.describe(
             value, self._ordering.sorted, in_context=bool(flags & MAY_BE_CODE)
         )
         if lacks and not flags & MAY_BE_CODE:
-            # The walk goes on into it, so that one error can ask for all that the tree needs.
+            # Record the missing trust, but keep walking into the object, so that one error lists
+            # all the trust needed.
             error = partial(self.objects.untrusted, value, lacks, refusal)
             self.problems.add_untrusted(lacks, error, is_listed=not flags & IN_UNTRUSTED)
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Return the row that a placeholder was read from."""
+        """Return the row that stores a placeholder's contents as its original file had them."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]
@@ -267,6 +285,7 @@ def _new_group(
     kind: int, stored_type: StoredType | None = None, is_untrusted: bool = False
 ) -> Group:
     merges = kind in (wire.SCALAR, wire.BYTES, wire.CLASS)
-    # Sharded arrays are entries of a file, and the others are not, so they share no run.
+    # Sharded arrays get a group apart from other arrays, because a file lists only the former among
+    # its entries.
     shape = Shape(wire.ARRAY if kind == wire.SHARDED else kind, stored_type)
     return Group(shape, merges, False, is_untrusted)

@@ -25,7 +25,7 @@ from .._storage.writer import Commit, Progress, Segment
 from .encoding import Encoded
 
 SEGMENT_NAME = r"array-[0-9a-f]{16}-[0-9a-f]{16}\.pytree"
-"""A fingerprint of the segment, by which a later save finds the file; and a random part."""
+"""The name of a segment's file: a fingerprint that later saves look for, then a random part."""
 
 _OWN_FILE_FROM = 256 << 10
 _FINGERPRINTED_BYTES = 4096
@@ -33,7 +33,7 @@ _MOST_CANDIDATES = 4
 
 
 class Previous(NamedTuple):
-    """The directory of an earlier step, and its segments' files in the order of its index."""
+    """An earlier step's directory, and the names of its array files in the order of its index."""
 
     folder: LocalPlace
     names: list[str]
@@ -62,14 +62,16 @@ class IncrementalWriter:
     def write(
         self, encoded: Encoded, files: FileSettings, progress: Progress | None, commit: Commit
     ) -> None:
-        """Write the array files and then the index, which `commit` makes visible."""
+        """Write a step's array files, and then its index, which `commit` makes visible."""
         self._files = files
         self._folder.make_directory(fsync=files.fsync)
         names = self._store_large_segments(encoded.segments, progress)
         self.used.update(filter(None, names))
 
         def report_and_commit(publish: Callable[[], object]) -> None:
-            if progress is not None:  # Before the commit, as the callback may raise.
+            # Report 100% before the commit, so that an exception from the callback cannot follow a
+            # committed step.
+            if progress is not None:
                 progress(*[_total(encoded.segments)] * 2)
             commit(publish)
 
@@ -78,7 +80,10 @@ class IncrementalWriter:
     def _store_large_segments(
         self, segments: list[Segment], progress: Progress | None
     ) -> list[str | None]:
-        """Return the name of each segment's file, or `None` for a segment that has no file."""
+        """Give each large segment a file.
+
+        Return each segment's file name, or `None` for a small one.
+        """
         names: list[str | None] = []
         done, total, expansion = 0, _total(segments), Expansion(self._files.limits)
         for segment in segments:
@@ -104,8 +109,12 @@ class IncrementalWriter:
         )
 
     def _store(self, segment: Segment) -> str:
-        """Link or write a segment's file, and return its name."""
-        parts = list(segment.parts())  # Once, as they may be computed, or come off a device.
+        """Hard-link the previous step's identical file, or else write a new one.
+
+        Return its name.
+        """
+        # Fetch the bytes only once, because fetching may compute them or copy them from a device.
+        parts = list(segment.parts())
         prefix = f"array-{_fingerprint(segment.size, parts)}"
         candidates = self._candidates[prefix]
         for name in list(islice(candidates, _MOST_CANDIDATES)):
@@ -115,7 +124,8 @@ class IncrementalWriter:
             ):
                 candidates.remove(name)
                 return name
-        # Arrays keep their order from step to step, so the first was probably this one's old file.
+        # No old file matched. Arrays keep their order between steps, so the first candidate was
+        # probably this array's old version: try it last from now on.
         candidates.rotate(-1)
         name = f"{prefix}-{os.urandom(8).hex()}.pytree"
         held = segment._replace(parts=partial(list, parts))
@@ -125,20 +135,24 @@ class IncrementalWriter:
         return name
 
     def _is_same(self, name: str, size: int, parts: list[memoryview]) -> bool:
-        """Compare the old file's bytes, so that a new step never inherits damage."""
+        """Tell whether the previous step's file `name` is intact and holds exactly `parts`.
+
+        The bytes themselves are compared, so that a new step never inherits a damaged file.
+        """
         try:
             with open_segment(self._old_folder, name, size, self._files.limits) as old:
                 is_alike = old.is_compressed == self._files.compress
                 return is_alike and old.holds(0, parts, self._scratch)
         except (PytreeError, OSError) as error:
-            # A file may be missing only because another save has pruned its step.
+            # A missing file is not reported as damage, because another save may just have deleted
+            # its step.
             if isinstance(error, CorruptFileError) and not isinstance(error, MissingFileError):
                 self.damaged.add(name)
             return False
 
 
 def _total(segments: list[Segment]) -> int:
-    """Return the total for `progress=`. One more byte stands for the index."""
+    """Return the total bytes for `progress=`, with one extra byte that stands for the index."""
     return sum(segment.size for segment in segments) + 1
 
 

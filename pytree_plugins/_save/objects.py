@@ -1,4 +1,4 @@
-"""Which ordinary objects and names a save may store, and what it says of the others."""
+"""Decide which ordinary objects a save may store, and which trust the others lack."""
 
 import inspect
 from collections.abc import Callable
@@ -29,10 +29,11 @@ from .shared_states import SharedStates
 
 
 class Objects:
-    """Takes values apart for one walk over a tree.
+    """Takes ordinary objects apart during one save, and checks that a load could rebuild them.
 
     Attributes:
-        untrusted_callables: The types of those that a file may hold, but a load may not call.
+        untrusted_callables: The types of callables that the file may hold, but that a load may not
+            call.
         states: The objects' dicts of state.
     """
 
@@ -42,16 +43,22 @@ class Objects:
         self.untrusted_callables: dict[StoredType, TrustRequirement] = {}
         self.states = SharedStates()
         self._lacks: dict[StoredType, list[TrustRequirement]] = {}
-        self._classes_made: dict[object, type] = {}  # By a class, and the id of its maker.
+        # The class that each maker really returns, keyed by the object's class and the maker's id.
+        self._classes_made: dict[object, type] = {}
         self._refused: dict[type, bool] = {}
-        self._checked_calls: set[object] = set()  # Those that fit their signatures.
+        # The constructor calls whose arguments have already been checked against the signature.
+        self._checked_calls: set[object] = set()
 
     def is_trusted(self, cls: type) -> bool:
         """Tell whether a class is trusted, by the caller or by a plugin."""
         return self.policy.trusts(cls)
 
     def takes_over(self, cls: type) -> bool:
-        """Tell whether a class goes by the copy protocol, though something else answers for it."""
+        """Tell whether a class must be saved as an ordinary object, despite a claim on it.
+
+        That holds for a class that a plugin refuses unless it is trusted, such as a torch module,
+        and for an undeclared dataclass that has its own pickling methods.
+        """
         claim = self._walker.claim(cls)
         if isinstance(claim, Refusal):
             return claim.unless_trusted
@@ -61,7 +68,7 @@ class Objects:
     def describe(
         self, value: Any, in_order: Callable[[list[Any]], list[Any]], *, in_context: bool
     ) -> tuple[Placeholder, list[TrustRequirement]]:
-        """Return a value as a file holds it, and the trust that it lacks. Raise if none would do.
+        """Take an object apart, and list the trust that it lacks. Raise if no trust would help.
 
         A context that may hold code stores its data whether or not that is trusted. `in_order`
         sorts the items of a set.
@@ -72,7 +79,8 @@ class Objects:
         try:
             reduction = reduce(value)
             state = id(reduction.spread)
-            if self.states.owners.get(state, id(value)) != id(value):  # Another object has it too.
+            # Another object shares this state dict, so store the dict whole.
+            if self.states.owners.get(state, id(value)) != id(value):
                 reduction = reduce(value, {state})
             _sort_items_of_a_set(value, reduction, in_order)
             self._check_callable(reduction)
@@ -102,13 +110,13 @@ class Objects:
     def untrusted(
         self, value: Any, lacks: list[TrustRequirement], refusal: str | None = None
     ) -> PytreeError:
-        """Return the error for a value that more trust would save."""
+        """Return the error for an object that cannot be saved until more names are trusted."""
         advice = refusal or self._advice(type(value))
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
-        """Return the type of a trusted class whose objects are nothing but their attributes."""
-        # A callable may go by a name, and only `reduce` can tell.
+        """Return the stored type of a trusted class that has no pickling methods, or `None`."""
+        # Exclude callables: one may have to be stored by name, which only `reduce` can determine.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
             return None
@@ -132,7 +140,9 @@ class Objects:
     def _lacks_of(
         self, stored_type: StoredType, cls: type | None, owner: Any
     ) -> list[TrustRequirement] | str:
-        """Do as a load will for a type. Return the trust that it lacks, or why none would do.
+        """Run a load's trust check on a stored type, and return the requirements that are not met.
+
+        If no trust would help, the result is instead a string that gives the reason.
 
         `owner` is the object of a bound method.
         """
@@ -155,7 +165,9 @@ class Objects:
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
-        """Name the class that a function really makes, since a load will set the state on that.
+        """Put the class that a `__reduce__` function really returns into an object's stored type.
+
+        A load sets the state on whatever the function returns, so that class is the one to trust.
 
         A function that is given the object's class is taken to make one. Any other is tried, once.
         """
@@ -177,9 +189,10 @@ class Objects:
         return reduction._replace(stored=NodePlaceholder("node", stored_type, *parts), cls=cls)
 
     def _check_class_gives_itself(self, value: Any, reduction: Reduction) -> None:
-        """Raise if a load would set state on an untrusted class that the file does not name.
+        """Raise if calling an object's class returns an instance of another, untrusted class.
 
-        That happens where calling a class gives an object of another class, as `np.dtype` does.
+        `np.dtype` is such a class. A load would then set state on a class that the file does not
+        name.
         """
         cls, stored = reduction.cls, stored_type_of(reduction.stored)
         is_called = stored is not None and stored.name == object_types.CALL and not reduction.maker
@@ -202,7 +215,7 @@ class Objects:
         return claim.advice if isinstance(claim, Refusal) else None
 
     def _check_callable(self, reduction: Reduction) -> None:
-        """Raise if a load would call something with arguments that it does not take."""
+        """Raise if the constructor that a load would call does not accept the saved arguments."""
         stored, cls, maker = reduction[:3]
         how = stored_type_of(stored).name  # type: ignore[union-attr]
         if how not in (object_types.NEW, object_types.CALL, object_types.RESULT) or cls is None:
@@ -215,14 +228,19 @@ class Objects:
         if how == object_types.NEW:
             function, arguments = cls.__new__, (cls, *arguments)
         elif maker is None and not hooks.has_python_constructor(cls):
-            return  # The signature that it seems to have may be a base's.
+            # Skip a constructor written in C, because `inspect.signature` may report a base class's
+            # signature for it.
+            return
         if cls.__module__ == "inspect":
-            return  # Their defaults are `inspect`'s own marker for having none.
+            # Skip `inspect`'s own classes: their defaults are its marker for "no default", so they
+            # look required.
+            return
         if function is object.__new__:
-            return  # Its signature takes anything, and is slow to parse.
+            return  # Skip `object.__new__`, whose signature accepts anything and is slow to parse.
         try:
             inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
-        except ValueError:  # It is written in C, and has no signature.
+        # The function is written in C and has no signature, so it cannot be checked.
+        except ValueError:
             pass
         except TypeError as error:
             hook = "__getnewargs__" if how == object_types.NEW else "__reduce__"
@@ -235,7 +253,7 @@ class Objects:
 def _sort_items_of_a_set(
     value: Any, reduction: Reduction, in_order: Callable[[list[Any]], list[Any]]
 ) -> None:
-    """Sort the list in which a subclass of `set` gives its items, in an order that varies."""
+    """Sort the items from a `set` subclass's `__reduce__`, so that the file is reproducible."""
     if isinstance(value, set | frozenset):
         own = list(map(id, value))
         for argument in reduction.arguments:
@@ -244,7 +262,7 @@ def _sort_items_of_a_set(
 
 
 def _class_made(maker: Any, reduction: Reduction) -> type:
-    """Make an object as a load would, and return its class."""
+    """Call an object's maker as a load would, and return the class of the result."""
     try:
         return type(maker(*reduction.arguments, **reduction.keywords))
     except Exception as error:
@@ -252,6 +270,10 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Leave aside code, and sentinels, which only a template can supply as they were."""
+    """Tell whether an untrusted value inside a context that may hold code is stored as data.
+
+    Functions, classes and sentinels are not stored there, because only a template can supply the
+    original object.
+    """
     is_node = stored_type.name not in (object_types.NAMED, object_types.METHOD)
     return is_node and not (is_class(value) or has_own_name(value) or type(value) is object)

@@ -21,7 +21,7 @@ _OWN_ARRAYS = (Array, LazyArray, ShardedArray)
 
 
 def is_left_out_as_code(is_trusted: Callable[[type], bool], value: Any) -> bool:
-    """Answer for `omit=callable`. A method of a trusted object is stored with that object."""
+    """Tell whether `omit=callable` leaves a value out. A trusted object's bound method is kept."""
     if is_code(value):
         return not (is_bound(value) and is_trusted(type(value.__self__)))
     if type(value) is functools.partial and is_left_out_as_code(is_trusted, value.func):
@@ -34,7 +34,10 @@ def is_left_out_as_code(is_trusted: Callable[[type], bool], value: Any) -> bool:
 
 
 def is_picked(omit: Callable[[Any], bool], walker: Walker, walk: Walk, value: Any) -> bool:
-    """Ask a user's own predicate about a value, and raise if that value must not be left out."""
+    """Call the user's `omit=` predicate on a value.
+
+    Raise if it picks one that cannot be omitted.
+    """
     cls = type(value)
     if cls is LiveArray or (is_hashable(cls) and cls in SCALARS) or not omit(value):
         return False
@@ -53,7 +56,7 @@ def is_picked(omit: Callable[[Any], bool], walker: Walker, walk: Walk, value: An
 
 
 def _is_declared(cls: type, walker: Walker) -> bool:
-    """Tell whether a plugin answers for a class, be it only to refuse it as it does a torch module.
+    """Tell whether a plugin declares or refuses a class, as the torch plugin refuses modules.
 
     A fallback does not count, as its class could be omitted before a plugin covered it.
     """
@@ -74,7 +77,8 @@ def _holds_arrays(root: Any, walker: Walker) -> bool:
         parts = list(walker.parts(value))
         if not parts and declaration is not None:
             parts = [contents_of(value, declaration), attributes_of(declaration, value)]
-        elif not parts and holds_array(value):  # An ordinary object.
+        # The value is an ordinary object with an array among its attributes.
+        elif not parts and holds_array(value):
             return True
         for part in parts:
             if id(part) not in seen:

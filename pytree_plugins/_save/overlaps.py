@@ -10,7 +10,7 @@ from .._document.layouts import ArrayLayout
 
 
 class Extent(NamedTuple):
-    """The range of an array's memory, and the array's number."""
+    """The address range of an array's memory, and the array's index among the save's arrays."""
 
     start: int
     end: int
@@ -26,7 +26,9 @@ def overlapping(arrays: list[Any], layouts: list[ArrayLayout]) -> Iterator[list[
         array = arrays[index]
         if array.address is not None:
             space, base = array.device, array.address
-        elif array.shared is not None:  # Loaded from a file, and being saved again.
+        # This array was loaded from a file and has no address. Its `shared` dict identifies its
+        # storage.
+        elif array.shared is not None:
             space, base = str(id(array.shared)), 0
         else:
             continue
@@ -45,7 +47,7 @@ def overlapping(arrays: list[Any], layouts: list[ArrayLayout]) -> Iterator[list[
 
 
 def _all_apart(arrays: list[Any], layouts: list[ArrayLayout]) -> bool:
-    """Rule out any overlap, which most trees lack, at a fraction of the cost of finding one."""
+    """Tell quickly whether no two arrays overlap, which is true of most trees."""
     starts: list[int] = []
     ends: list[int] = []
     for index, layout in enumerate(layouts):
@@ -62,7 +64,7 @@ def _all_apart(arrays: list[Any], layouts: list[ArrayLayout]) -> bool:
 
 
 def _chains(extents: list[Extent]) -> list[list[Extent]]:
-    """Return the chains of two or more ranges that intersect."""
+    """Group address ranges that intersect, directly or through others. Lone ranges are dropped."""
     extents.sort()
     runs, first, reach = [], 0, -1
     for position, (start, end, _) in enumerate(extents):
@@ -78,7 +80,8 @@ def _chains(extents: list[Extent]) -> list[list[Extent]]:
 def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
     """Split arrays that interleave without touching, such as the columns of a matrix.
 
-    Seen modulo a stride, each array covers one arc of a circle; arrays on separate arcs are apart.
+    Take all addresses modulo one stride, such as the length of a row. Arrays whose ranges of
+    remainders do not intersect cannot share any byte.
     """
     for period in sorted({abs(s) for s in arrays[group[0].array].strides or () if s}, reverse=True):
         arcs = []

@@ -23,7 +23,7 @@ from .problems import Problems
 class PreparedSave:
     """Encodes a tree at once, so that whatever cannot be saved fails before a file is touched.
 
-    It takes the options of `save`, but for `storage_options`. The arrays' bytes are read later, by
+    The options are those of `save`, except `storage_options`. The arrays' bytes are read later, by
     `snapshot` or by `write`.
     """
 
@@ -64,23 +64,24 @@ class PreparedSave:
                     for part in segment.parts():
                         memory[: len(part)] = part
                         memory = memory[len(part) :]
-                        del part  # A gathered array is freed before the next one is.
+                        # Free this array's temporary copy before the next array is copied.
+                        del part
                 segments.append(Segment(segment.size, partial(list, kept), planes=segment.planes))
         self._encoded = self._encoded._replace(segments=segments)
 
     def write(self, place: Place, commit: Commit = operator.call) -> None:
-        """Write the file."""
+        """Write the encoded tree to `place`, as one file."""
         with self._array_paths_in_errors():
             self._files.write(place, *self._encoded[:3], self._progress, commit)
 
     def write_incrementally(self, writer: IncrementalWriter, commit: Commit) -> None:
-        """Write a directory that shares files with an earlier one."""
+        """Write the encoded tree as an incremental step, which links to the last step's files."""
         with self._array_paths_in_errors():
             writer.write(self._encoded, self._files, self._progress, commit)
 
     @contextmanager
     def _array_paths_in_errors(self) -> Iterator[None]:
-        """Give its path to the failure to get an array's bytes, which come after the walk."""
+        """Within the block, add the array's path in the tree to any failure to read its bytes."""
         try:
             yield
         except ArrayReadError as failure:

@@ -1,4 +1,4 @@
-"""What a walk finds that cannot be saved, collected so that it can be said all at once."""
+"""Collect the values that a save cannot store, so that one error can report them all."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,7 +17,10 @@ class EnoughProblemsError(Exception):
 
 
 class Problems:
-    """Errors with their paths, in the order of the walk. With `every`, there is no limit."""
+    """The errors that a save's walk has found, each with its path.
+
+    The list is cut short unless `every` is true.
+    """
 
     def __init__(self, path: Callable[[], Iterable[Any]], *, every: bool) -> None:
         self._path, self._every = path, every
@@ -30,7 +33,7 @@ class Problems:
         return self._every or len(self.errors) <= _MOST_LISTED
 
     def add(self, error: PytreeError, *, is_listed: bool = True) -> None:
-        """Note a problem with the value at hand, or raise if the walk cannot go on."""
+        """Record an error about the value now being walked. Raise if the walk should stop."""
         if isinstance(error, LimitError):
             raise error
         if is_listed and self._has_room():
@@ -46,14 +49,17 @@ class Problems:
         *,
         is_listed: bool = True,
     ) -> None:
-        """Note a value that more trust would save. No number of these ends the walk."""
+        """Record a value that lacks trust.
+
+        The walk never stops for these, however many there are.
+        """
         self._lacking.update(lacks)
         if is_listed and self._has_room():
             self.errors.append(make_error().at(self._path()))
             self._first_untrusted = self._first_untrusted or (self.errors[-1], lacks)
 
     def advise_trust(self, policy: TrustPolicy) -> None:
-        """Have the first error that asks for trust ask for all that the tree needs."""
+        """Rewrite the first error's `trust=` advice, so that it lists all that the tree needs."""
         if self._first_untrusted is not None:
             error, own = self._first_untrusted
             advice = trust_advice(own, policy), trust_advice(self._lacking, policy)

@@ -1,4 +1,4 @@
-"""What a save checks of a value, and what it says of one that it cannot store."""
+"""The checks that a save makes of keys and attributes, and its errors for refused values."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -39,7 +39,7 @@ def unsupported(
 
 
 def _omit_advice(value: Any) -> str:
-    """Say how to leave out just this kind of value."""
+    """Return the `omit=` advice that would leave out values of this kind, for an error message."""
     test = (
         "callable" if is_code(value) else f"lambda v: type(v).__name__ == {type(value).__name__!r}"
     )
@@ -53,7 +53,7 @@ def untrusted(
     lacks: list[TrustRequirement],
     policy: TrustPolicy,
 ) -> UnsupportedTypeError:
-    """Return the error for a value that more trust would save."""
+    """Return the error for a value that cannot be saved until more names are trusted."""
     add, remark = trust_advice(lacks, policy), policy.why_not_covered(lacks)
     if advice is not None:
         advice = f"{advice}; or {add}"
@@ -71,7 +71,7 @@ def untrusted(
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for a callable whose package is trusted, where that is not enough."""
+    """Return the error for a callable that a load could call, so its exact name needs trust."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"
@@ -79,7 +79,7 @@ def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> Unsupport
 
 
 def given_to_code(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for a declared callable that lies within an object that has load hooks."""
+    """Return the error for an untrusted callable that an object's `__setstate__` could call."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it can be called, and it lies within an object whose code runs "
         f"during a load, so it needs trust; {trust_advice([need], policy)}"
@@ -87,7 +87,7 @@ def given_to_code(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTyp
 
 
 def trust_advice(lacks: Iterable[TrustRequirement], policy: TrustPolicy) -> str:
-    """Say which trust to add."""
+    """Return the advice `add trust=[...]` that would meet the unmet requirements."""
     return f"add trust={policy.advised_names(lacks)}"
 
 
@@ -110,7 +110,7 @@ def check_dict_keys(keys: list[Any], hashed: HashedKeys) -> None:
 
 
 def check_node_keys(kinds: str, keys: Sequence[Any]) -> None:
-    """Raise unless a load would accept the bare keys that a flatten function gave."""
+    """Raise `PluginError` if a flatten function gave duplicate keys, or keys of the wrong type."""
     try:
         check_keys(kinds, keys)
         if len(set(keys if len(kinds) == 1 else zip(kinds, keys, strict=True))) != len(keys):

@@ -1,4 +1,4 @@
-"""The handlers that run for each value of a declared type, or each plain object."""
+"""The handlers that turn declared nodes, leaves, arrays and plain objects into table rows."""
 
 from functools import partial
 from typing import Any, Final
@@ -27,7 +27,7 @@ _UNANSWERED: Final = -2
 
 
 class NodeRows:
-    """Makes the rows of one type of node. Nodes that have the same names share their keys."""
+    """Makes the table rows for one node type. Nodes with the same attribute names share a shape."""
 
     def __init__(
         self, stored_type: StoredType, context_holds_code: bool = False, is_untrusted: bool = False
@@ -43,7 +43,10 @@ class NodeRows:
         return Group(shape, False, self._holds_code, self._is_untrusted)
 
     def row(self, kinds: str, keys: Any, children: list[Any], context: Any, attributes: Any) -> Row:
-        """Return a node's row. `keys` is a tuple of bare keys; the list of children is used up."""
+        """Return a node's table row.
+
+        The list `children` is modified, and becomes the row's cells.
+        """
         group = self._last if keys is self._last_names and kinds == "a" else self._find(kinds, keys)
         if group.shape.has_own_keys:
             children[:0] = keys
@@ -59,7 +62,9 @@ class NodeRows:
                 group = self._groups[keys] = self._group(Shape(wire.NODE, self._type, "a", keys))
             self._last, self._last_names = group, keys
             return group
-        kinds = kinds if keys else "k"  # As for a placeholder, which cannot tell.
+        # A node without keys always gets the kind "k", so that a placeholder of it saves the same
+        # bytes.
+        kinds = kinds if keys else "k"
         check_node_keys(kinds, keys)
         if kinds == "i" and keys == tuple(range(len(keys))):
             return self._positions
@@ -69,7 +74,7 @@ class NodeRows:
 
 
 class NodeHandler(Handler):
-    """Takes the values of a declared type of node apart."""
+    """Turns the values of a declared `NodeType` into table rows."""
 
     def __init__(self, declaration: NodeType, stored_type: StoredType, ordering: Ordering) -> None:
         super().__init__()
@@ -80,7 +85,7 @@ class NodeHandler(Handler):
         self._rows = NodeRows(stored_type, bool(declaration.context_holds_code))
 
     def take_apart(self, value: Any) -> Row:
-        """Return a value's row."""
+        """Flatten a node with its declaration, and return its table row."""
         try:
             kinds, keys, children, context = self._codec.split(value)
         except Exception as error:
@@ -91,7 +96,7 @@ class NodeHandler(Handler):
 
 
 class AttributeReader:
-    """Gets the instance attributes that a declaration carries along."""
+    """Reads the instance attributes that a declaration's `attributes=` function asks to save."""
 
     def __init__(self, declaration: Any) -> None:
         self._declaration = declaration
@@ -112,25 +117,25 @@ class AttributeReader:
 
 
 class LongScalarHandler(Handler):
-    """Gives an integer or a text that is too long for a cell a row of its own, in `group`."""
+    """Stores an integer or a string that is too long for a cell as a row of its own."""
 
     def __init__(self, group: Group) -> None:
         super().__init__()
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Return a value's row."""
+        """Return a row whose only cell is the long integer or string."""
         return self._group, [value]
 
 
 class _Batched:
-    """Gives what a plugin's function would for one value, asking its batch function if it can.
+    """Calls a plugin's function for each value, or its batch function for many values at once.
 
     Args:
-        walk: Has the siblings of the value at hand.
+        walk: The save's walk, which can list the next values of the same class.
         cls: The class of the values.
         one: The function for one value.
-        many: The one for a list of them, which may give `None`.
+        many: The batch function for a list of values, which may return `None`.
     """
 
     def __init__(self, walk: Walk, cls: Any, one: Any, many: Any) -> None:
@@ -139,7 +144,8 @@ class _Batched:
         self._one = one
         self._many = many
         self._results: list[Any] = []
-        # By id, where each value's result is. The walk holds those values meanwhile.
+        # Maps a value's id to its index in `_results`. The walk keeps the values alive, so the ids
+        # stay valid.
         self._positions = IntMap()
 
     def result_for(self, value: Any) -> Any:
@@ -157,7 +163,9 @@ class _Batched:
     def _ask_for(self, values: list[Any]) -> None:
         try:
             results = self._many(values)
-        except Exception:  # One at a time, the error comes again, with the path of its own value.
+        # Fall back to one value at a time, which raises the error again with the right value's
+        # path.
+        except Exception:
             results = None
         is_answered = results is not None and len(results) == len(values)
         for position, value in enumerate(values, len(self._results)):
@@ -166,7 +174,7 @@ class _Batched:
 
 
 class LeafHandler(Handler):
-    """Takes the values of a declared type of leaf apart."""
+    """Turns the values of a declared `LeafType` into table rows."""
 
     def __init__(
         self, declaration: Any, stored_type: StoredType, walk: Walk, ordering: Ordering
@@ -179,7 +187,7 @@ class LeafHandler(Handler):
         self._group = Group(Shape(wire.LEAF, stored_type))
 
     def take_apart(self, value: Any) -> Row:
-        """Return a value's row."""
+        """Encode a leaf with its declaration, and return its table row."""
         payload = self._payloads.result_for(value)
         if self._ordering is not None:
             payload = self._ordering.sorted(list(payload))
@@ -187,13 +195,13 @@ class LeafHandler(Handler):
 
 
 class ArrayHandler(Handler):
-    """Takes the values of a declared type of array apart.
+    """Turns the values of a declared `ArrayType` into table rows.
 
     Args:
-        declaration: The type.
-        stored_type: What a file calls it.
-        walk: Has the siblings of the value at hand.
-        rows: Those of the arrays.
+        declaration: The array type's declaration.
+        stored_type: What a file records of that type.
+        walk: The save's walk, which can list the next values of the same class.
+        rows: Makes the rows of all arrays in this save.
         other: The handler for a value that has no `Array`.
     """
 
@@ -209,7 +217,7 @@ class ArrayHandler(Handler):
         self._other = other
 
     def take_apart(self, value: Any) -> Row:
-        """Return a value's row."""
+        """Describe an array with its declaration's `to_array`, and return its table row."""
         array = self._arrays.result_for(value)
         if array is None:
             return self._other.take_apart(value)
@@ -217,7 +225,7 @@ class ArrayHandler(Handler):
 
 
 def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
-    """Return the `Array` of each value, asking `to_array` only for the first of those alike."""
+    """Describe many arrays at once, calling `to_array` only once for neighbours of equal layout."""
     located = declaration.locate_many(values)
     if located is None:
         return None
@@ -234,12 +242,12 @@ def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
 
 
 class PlainObjectHandler(Handler):
-    """Takes apart the objects of a trusted class for which the copy protocol only gets attributes.
+    """Turns the objects of a trusted class that has no pickling methods into table rows.
 
     Args:
         cls: The class.
-        rows: Those of its type.
-        owners: For the id of each `__dict__` that has been taken apart, that of its object.
+        rows: Makes the rows of that class's stored type.
+        owners: Maps the id of each `__dict__` that has been taken apart to the id of its object.
         by_protocol: The handler for an object that has more to it, such as a shared `__dict__`.
     """
 
@@ -251,15 +259,17 @@ class PlainObjectHandler(Handler):
         self._rows = rows
         self._owners = owners
         self._by_protocol = by_protocol
-        self._names: tuple[Any, ...] = ()  # Those of the last object.
+        # The attribute names of the previous object, which the next object probably shares.
+        self._names: tuple[Any, ...] = ()
 
     def take_apart(self, value: Any) -> Row:
-        """Return an object's row."""
+        """Return an object's table row, whose children are its attributes."""
         own: dict[Any, Any] = value.__dict__ if self._has_dict else {}
         state = state_of(value, self._slots) if self._has_slots else own
         children = _values_if_named(state, self._names)
         if children is None:
-            state = state.copy()  # A thread may be changing it.
+            # Copy the attributes, because another thread may be changing them.
+            state = state.copy()
             names = tuple(state)
             if not (names and all(type(n) is str and n not in NOT_PLAIN for n in names)):
                 return self._by_protocol.take_apart(value)
@@ -272,13 +282,13 @@ class PlainObjectHandler(Handler):
 
 
 def _values_if_named(state: dict[Any, Any], names: tuple[Any, ...]) -> list[Any] | None:
-    """Return a dict's values, if its keys are those very strings, in that order."""
+    """Return the values of `state` if its keys are exactly `names`, in order; otherwise `None`."""
     values: list[Any] = []
     try:
         for name, value in state.items():
             if len(values) == len(names) or name is not names[len(values)]:
                 return None
             values.append(value)
-    except RuntimeError:  # A thread has changed it.
+    except RuntimeError:  # Another thread changed the dict during the loop.
         return None
     return values if values and len(values) == len(names) else None

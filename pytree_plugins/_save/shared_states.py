@@ -1,7 +1,8 @@
 """Keep an object's dict of state shared, if something else in the tree refers to that same dict.
 
-An object's attributes are usually its children, so its dict has no entry. That the dict has another
-owner shows only later in the walk. The object's row is then replaced by one that holds the dict.
+An object's attributes are usually its children, so its dict has no entry. The walk may find a
+second reference to that dict only later. The object's row is then replaced by one that holds the
+dict.
 """
 
 from collections.abc import Iterator
@@ -20,10 +21,10 @@ from .walk import UNSEEN, Walk
 
 
 class SharedStates:
-    """The dicts of state whose items have become their objects' children.
+    """Tracks the state dicts whose items were stored as their objects' children.
 
     Attributes:
-        owners: By the id of each, that of its object.
+        owners: Maps the id of each state dict to the id of its object.
     """
 
     def __init__(self) -> None:
@@ -32,18 +33,18 @@ class SharedStates:
         self._shared: list[tuple[int, int, int]] = []
 
     def add(self, owner: Any, state: dict[str, Any], key: str) -> None:
-        """Note a state, and the key under which it would be stored whole."""
+        """Record an object's state dict, and the key that it would get if it were stored whole."""
         self.owners.put(id(state), id(owner))
         self._states[id(state)] = state, key
 
     def find_shared(self, walk: Walk) -> None:
-        """Look for the states that the walk has met as values, before it forgets them."""
+        """Find the state dicts that also appear in the tree as values, using the walk's memo."""
         for handle, identity in walk.handles_of(self.owners):
             if (owner := walk.handle_of(self.owners.get(identity, 0))) != UNSEEN:
                 self._shared.append((identity, owner, handle))
 
     def store_whole(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
-        """Have each of those objects hold its state whole."""
+        """Rewrite the row of each object whose state dict is shared, to refer to that dict."""
         for identity, owner, handle in dict.fromkeys(self._shared):
             entry, whole = (Entry(table, walk.groups.number_of(each)) for each in (owner, handle))
             state, key = self._states.get(identity) or (dict.fromkeys(whole.keys), DICT)
@@ -71,7 +72,7 @@ def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int
 
 
 def _other_children(entry: Entry, state: dict[str, Any], key: str) -> Iterator[int]:
-    """Yield the positions of an object's items, arguments and slots."""
+    """Yield the positions of an object's children that do not come from its state dict."""
     for position, name in enumerate(entry.keys):
         if entry.key_kind(position) != "a" or (name not in state and name != key):
             yield position

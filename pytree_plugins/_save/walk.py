@@ -46,10 +46,11 @@ from .refusals import check_dict_keys
 
 # Flags that a value inherits from its ancestors.
 IN_KEY: Final = 1
-IN_STATIC_DATA: Final = 2  # A context or a payload.
-MAY_BE_CODE: Final = 4  # The context of a node that has `context_holds_code`.
-IN_UNTRUSTED: Final = 8  # An object whose class is not trusted.
-_LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED  # Where untrusted data does not fail the save at once.
+IN_STATIC_DATA: Final = 2  # Inside a node's context or a leaf's payload.
+MAY_BE_CODE: Final = 4  # Inside the context of a node that has `context_holds_code`.
+IN_UNTRUSTED: Final = 8  # Inside an object whose class is not trusted.
+# The places where untrusted data does not fail the save at once.
+_LENIENT: Final = MAY_BE_CODE | IN_UNTRUSTED
 
 _MOST_CELLS_UNMEMOIZED: Final = 8
 _WATCHED_FROM_DEPTH: Final = 1000
@@ -58,28 +59,28 @@ UNSEEN: Final[i64] = -(1 << 60)
 
 
 class Handler:
-    """Takes the values of one class apart, with a function unless a subclass has its own way."""
+    """Turns the values of one class into table rows, by calling `function` or by overriding."""
 
     def __init__(self, function: Any = None) -> None:
         self._function = function
 
     def take_apart(self, value: Any) -> Row:
-        """Return a value's row."""
+        """Take a value apart, and return its group and its cells."""
         row: Row = self._function(value)
         return row
 
 
 class _Frame:
-    """A value on the path from the root to the one at hand.
+    """An unfinished container on the walk's stack, between the root and the current value.
 
     Attributes:
         refs: A handle for each cell that has been visited; empty until there is one.
         at: The position of the cell that is being visited.
-        height: One more than that of the highest cell so far.
-        flags: Those that it inherits.
-        link: The handle that its descendants know it by, if one refers back to it.
-        is_restricted: It is or holds untrusted data or omitted code, so only a `_LENIENT` place may
-            reuse its row.
+        height: One more than the greatest height among the cells visited so far.
+        flags: The flags that the container inherits from its ancestors, such as `IN_KEY`.
+        link: The container's stand-in handle, if a descendant refers back to it.
+        is_restricted: The container is or holds untrusted data or omitted code, so only a
+            `_LENIENT` place may reuse its row.
     """
 
     def __init__(self, value: Any, group: Group, cells: list[Any], at: int, flags: int) -> None:
@@ -108,10 +109,10 @@ class _Frame:
 
 
 class Walk:
-    """Turns live values into rows.
+    """Walks a live tree depth first, and turns each value into a table row.
 
     Args:
-        counter: Has the limits.
+        counter: Counts values, and raises past the `max_nodes` limit.
         handler_of: Gives the handler of a class.
         instead_of: Is given a value that has failed, and the error. It returns the row that is to
             stand for the value, or raises.
@@ -137,13 +138,13 @@ class Walk:
         self._handler_of = handler_of
         self._instead_of = instead_of
         self._handlers: list[Handler] = []
-        self._handler_positions = IntMap()  # By the class's id, as a metaclass may have no hash.
+        # Keyed by the class's id, because a metaclass may make the class itself unhashable.
+        self._handler_positions = IntMap()
         self.groups = Groups(counter)
-        # The handle of each finished value; and for an open one, minus its depth. The rows keep
-        # these values alive, so that no id can pass to another.
+        # The memo maps a finished value's id to its handle, and an unfinished value's id to minus
+        # its depth. The rows keep the values alive, so no id can be reused.
         self._memo = IntMap()
-        # The same for rows that hold untrusted data or omitted code. Met outside a `_LENIENT`
-        # place, such a value is walked again, so that it can be refused.
+        # The second memo, for restricted rows; the module's docstring explains it.
         self._restricted_memo = IntMap()
         self._hashed_keys = HashedKeys()
         self._roots: list[Any] = []
@@ -159,7 +160,10 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Walk a value that lies at a path. Return it with its handle; a scalar has `NO_REF`."""
+        """Walk the tree `root`, and return it with its handle. A scalar's handle is `NO_REF`.
+
+        `path` is put in front of the paths in errors.
+        """
         self._path_of_root = path
         frame = top = _Frame(None, self._lists, [root], 0, 0)
         self._roots.append(top)
@@ -177,7 +181,7 @@ class Walk:
                 return top.cells[0], top.refs[0] if len(top.refs) else NO_REF
 
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
-        """Deal with the cell at hand, and return the frame to go on with."""
+        """Visit `value`, the current cell of `holder`, and return the frame to continue with."""
         known = self._memo.get(id(value), UNSEEN)
         if known == UNSEEN and self._restricted_memo.size and holder.flags_of_cell() & _LENIENT:
             known = self._restricted_memo.get(id(value), UNSEEN)
@@ -212,11 +216,13 @@ class Walk:
             return row
         cls = type(value)
         if cls is dict or cls is list or cls is tuple:
-            if len(value) > self._most_values:  # Before it is copied.
+            # Raise the `max_nodes` error now, before a container that is too large is copied.
+            if len(value) > self._most_values:
                 self._counter.add(len(value))
             if cls is not dict:
                 return self._lists if cls is list else self._tuples, list(value)
-            return self._dicts, self._cells_of_dict(value.copy())  # A thread may be changing it.
+            # Copy the dict, because another thread may be changing it.
+            return self._dicts, self._cells_of_dict(value.copy())
         position = self._handler_positions.get(id(cls), -1)
         if position < 0:
             self._handlers.append(self._handler_of(cls))
@@ -245,18 +251,24 @@ class Walk:
         return frame
 
     def _check_not_endless(self, depth: int) -> None:
-        """Raise if the depth far exceeds the process's count of objects: hooks are inventing it."""
-        if not self._most_depth:  # The count is 0 under another allocator than Python's own.
+        """Raise if the walk is far deeper than the process has objects.
+
+        That means that a flatten or `__reduce__` function creates a new value each time, without
+        end.
+        """
+        # `getallocatedblocks` returns 0 if Python's own allocator is not in use.
+        if not self._most_depth:
             self._most_depth = _LEVELS_PER_OBJECT * sys.getallocatedblocks() or self._most_values
         if depth > self._most_depth:
-            del self._stack[_WATCHED_FROM_DEPTH // 100 :]  # For a path that can be read.
+            # Shorten the stack, so that the path in the error stays readable.
+            del self._stack[_WATCHED_FROM_DEPTH // 100 :]
             raise LimitError(
                 "this value never ends: taking one part apart gives a new part, again and again; "
                 "look at the flatten, encode or __reduce__ functions of the types on this path"
             )
 
     def _leave(self) -> _Frame:
-        """Finish the innermost value, and return its holder."""
+        """Store the row of the container on top of the stack, and return its parent's frame."""
         frame = self._stack.pop()
         holder = self._stack[-1]
         handle: i64 = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
@@ -270,7 +282,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Have the cell at hand refer to a row, and move on."""
+        """Point the current cell of `holder` at the row `handle`, and advance to the next cell."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle
@@ -278,16 +290,19 @@ class Walk:
         holder.height = max(holder.height, self.groups.height_of(handle) + 1)
 
     def _note_restricted_cell(self, holder: _Frame) -> None:
-        # Placeholders in its own context do not restrict where a node may be reused.
+        # Code omitted from a node's own context does not restrict the node itself, which is valid
+        # anywhere.
         is_own_context = holder.group.context_holds_code and holder.is_at_static_data()
         if holder.flags & _LENIENT and not is_own_context:
             holder.is_restricted = True
 
     def _link_to(self, depth: int, holder: _Frame) -> i64:
-        """Return a handle for an ancestor of the cell at hand."""
+        """Return a handle for the unfinished ancestor at `depth`, to which a cycle leads back."""
         ancestor = self._stack[depth]
         if holder.flags_of_cell() & MAY_BE_CODE:
-            if not ancestor.flags & MAY_BE_CODE:  # A context that holds its own node.
+            # The context refers to its own node, so store a note of omission there instead of a
+            # link.
+            if not ancestor.flags & MAY_BE_CODE:
                 return self._stand_in(holder, ancestor.value, None)
             self._note_restricted_cell(holder)
         if ancestor.link == NO_REF:
@@ -304,41 +319,45 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """Return, in order, the handle and the id of each of some values that it has finished."""
+        """Return `(handle, id)`, sorted, for each id in `identities` that the walk has finished."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
     def handle_of(self, identity: int) -> i64:
-        """Return the handle of a finished value, given its id; or else `UNSEEN`."""
+        """Return the handle of the finished value with a given id, or else `UNSEEN`."""
         return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
-        """Have the next root share nothing with the earlier ones."""
+        """Clear both memos, so that the next tree shares no rows with earlier trees."""
         self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
-        """Let go of the tree now. The handlers refer back to this, which would keep it alive."""
+        """Drop all references to the tree.
+
+        The walk and its handlers form a reference cycle, which would otherwise keep the tree alive
+        until the next garbage collection.
+        """
         self.clear_memo()
         self._handlers, self._roots, self._stack = [], [], []
         self._hashed_keys = HashedKeys()
         self._handler_of = self._instead_of = _after_the_end
         self.left_out = None
 
-    # What handlers may ask.
+    # Methods through which a handler asks about the value now being walked.
 
     def flags(self) -> int:
-        """Return the flags that the value at hand inherits."""
+        """Return the flags, such as `IN_KEY`, that the current value has from its ancestors."""
         return self._stack[-1].flags_of_cell()
 
     def is_at_a_plugins_container(self) -> bool:
-        """Tell whether the value at hand is a leaf's whole payload, or a dict of attributes."""
+        """Tell whether the current value is a leaf's whole payload, or a dict of attributes."""
         frame = self._stack[-1]
         shape = frame.group.shape
         is_at_attributes = shape.tail > 0 and frame.at == len(frame.cells) - ATTRIBUTES_FROM_END
         return shape.kind == wire.LEAF or is_at_attributes
 
     def path(self) -> list[Any]:
-        """Return the path of the value at hand."""
+        """Return the path from the root to the value now being walked."""
         path = self._path_of_root.copy()
         are_attributes = False
         for frame in self._stack[1:]:
@@ -356,15 +375,17 @@ class Walk:
         return path
 
     def ancestors(self) -> list[Any]:
-        """Return the values on the path to the one at hand."""
+        """Return the containers between the root and the value now being walked."""
         return [frame.value for frame in self._stack[1:]]
 
     def siblings_like(self, value: Any) -> list[Any]:
-        """Return the value at hand, and the new ones of its class that follow it in its holder."""
+        """Return `value`, and the unvisited values of its class later in the same container."""
         frame, cls = self._stack[-1], type(value)
         found: list[Any] = []
         seen = IntMap()
-        is_a_cell = frame.cells[frame.at] is value  # A substitute is not.
+        # `value` is not the container's own cell if a plugin has substituted it for a refused
+        # value.
+        is_a_cell = frame.cells[frame.at] is value
         for cell in frame.cells[frame.at :] if is_a_cell else [value]:
             is_new = type(cell) is cls and self.handle_of(id(cell)) == UNSEEN
             if is_new and not seen.get(id(cell), 0):
@@ -373,12 +394,12 @@ class Walk:
         return found
 
     def cells_left(self) -> int:
-        """Return how many of its holder's cells have not been visited, the one at hand included."""
+        """Count the unvisited cells of the current container, including the current cell."""
         frame = self._stack[-1]
         return len(frame.cells) - frame.at
 
     def __contains__(self, identity: object) -> bool:
-        """Tell whether an id is that of a value on the path to the one at hand."""
+        """Tell whether `identity` is the id of an ancestor of the value now being walked."""
         return isinstance(identity, int) and UNSEEN < self.handle_of(identity) < 0
 
 

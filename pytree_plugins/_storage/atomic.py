@@ -18,7 +18,8 @@ from .writer import Commit, Sink
 if sys.platform == "win32":
     from . import windows
 
-    OPENER = windows.open_shared  # For `open`, so that a file being read can be replaced.
+    # An `opener` for `open` that lets another process replace a file while we read it.
+    OPENER = windows.open_shared
 else:
     import fcntl
 
@@ -38,31 +39,33 @@ class NotSyncedError(OSError):
 
 
 def temp_name(name: str) -> str:
-    """Return a fresh name for a file that will become `name`."""
-    # Fifty characters leave room under the usual 255 bytes, in any encoding.
+    """Return a unique, hidden name for the temp file that will be renamed to `name`."""
+    # Keep only 50 characters of the name, so that the result stays under the usual limit of 255
+    # bytes.
     return f".{name[:50]}.{os.urandom(8).hex()}.pytree-tmp"
 
 
 def target_of_temp(name: str) -> str | None:
-    """Return the (possibly shortened) name that a temp file was to get; `None` for other files."""
+    """Return the (possibly shortened) final name of a temp file; `None` if it is no temp file."""
     match = re.fullmatch(_TEMP_NAME, name, re.DOTALL)
     return match[1] if match else None
 
 
 @contextmanager
 def replacing(path: str, size: int, *, fsync: bool, commit: Commit) -> Iterator[Sink]:
-    """Take up to `size` bytes, which take the place of `path` if the block ends well."""
+    """Yield a sink for up to `size` bytes, which replace the file `path` if the block succeeds."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
-    # Behind /dev/stdout may be a regular file, but one that the shell has opened for us.
+    # `/dev/stdout` may lead to a regular file, but the shell has opened that file, so it must not
+    # be replaced.
     inherited = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", path)
     if old is not None and stat.S_ISDIR(old.st_mode):
         advice = "; save to a file, or for a step of a run use Checkpoints.save"
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR) + advice, path)
     if inherited or path.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
-        # A FIFO or a device.
+        # The target is a pipe, a device or an inherited descriptor, so write to it directly.
         with open(path, "ab" if inherited else "wb") as special:
             yield Sink(special.write)
         commit(lambda: None)
@@ -72,19 +75,23 @@ def replacing(path: str, size: int, *, fsync: bool, commit: Commit) -> Iterator[
     path = os.path.realpath(path)  # Replace a symlink's target, not the link.
     folder = os.path.dirname(path)
     changed_folders = _make_folders(folder)
-    # On Windows, a virus scanner that opens the probe would fail it.
+    # Test once for each folder that renaming works. Skip that on Windows, where a virus scanner
+    # could make the test fail.
     if sys.platform != "win32" and folder not in _folders_that_rename:
         _check_renames(path)
     with _temp_file(path, old) as (temp, file):
-        # Mounted buckets can neither reserve blocks nor take writes out of order.
+        # Only a real disk can reserve blocks and take writes out of order. A mounted bucket can do
+        # neither.
         is_disk = _reserve(file.fileno(), size)
         yield Sink(file.write, partial(_write_at, file) if is_disk else None)
         file.flush()
-        if 0 < file.tell() < os.fstat(file.fileno()).st_size:  # Less was written than reserved.
+        # Fewer bytes were written than were reserved, so cut off the rest.
+        if 0 < file.tell() < os.fstat(file.fileno()).st_size:
             file.truncate()
         if fsync:
             _sync(file.fileno())
-        file.close()  # NFS and FUSE may report a failed write only now.
+        # Close before the rename, because NFS and FUSE may report a failed write only on close.
+        file.close()
         commit(partial(_publish, temp, path, changed_folders if fsync else []))
 
 
@@ -116,7 +123,11 @@ def _name_beside(path: str) -> str:
 
 
 def remove(path: str, *, wait: bool) -> bool:
-    """Delete a file, if it exists. If it is in use, wait, or else return false."""
+    """Delete a file if it exists, and return whether it is gone.
+
+    On Windows a file that another program has open cannot be deleted. `wait` says whether to wait
+    for that program.
+    """
     with suppress(FileNotFoundError):
         if sys.platform != "win32":
             os.unlink(path)
@@ -131,7 +142,7 @@ def remove(path: str, *, wait: bool) -> bool:
 
 
 def past_a_deletion(action: Callable[[], Result]) -> Result:
-    """Do something in a folder that another writer may be deleting, because it was empty.
+    """Call `action`, which uses a folder that another writer may be deleting as empty.
 
     Windows denies all access to a folder in the instant of its deletion, so the action is tried
     again there. Other systems either still have the folder or say that it is missing.
@@ -149,7 +160,7 @@ def make_directory(path: str, *, fsync: bool) -> None:
 
 
 def rename(source: str, target: str) -> bool:
-    """Move a file or a folder durably, in one operation. A relative link keeps its destination.
+    """Rename a file or a folder atomically and durably. A relative symlink keeps its target.
 
     Returns:
         False for a folder that cannot be renamed. gcsfuse cannot rename any folder that has files,
@@ -158,7 +169,8 @@ def rename(source: str, target: str) -> bool:
     folder = os.path.dirname(target)
     changed_folders = [*_make_folders(folder), os.path.dirname(source)]
     if os.path.islink(source):
-        with suppress(FileExistsError):  # From a move that was interrupted.
+        # The new link exists already if an earlier move was interrupted.
+        with suppress(FileExistsError):
             destination = os.path.relpath(os.path.realpath(source), os.path.realpath(folder))
             os.symlink(destination, target)
         os.unlink(source)
@@ -177,8 +189,8 @@ def rename(source: str, target: str) -> bool:
 
 
 def copy(source: str, target: str) -> None:
-    """Copy a file durably, as a hard link where that is possible. `target` is whole or absent."""
-    import shutil  # Slow to import, and only a rollback needs it.
+    """Copy a file durably, as a hard link if possible. `target` never exists half written."""
+    import shutil  # Imported late, because it is slow to import and only a rollback needs it.
 
     changed_folders = _make_folders(os.path.dirname(target))
     if not link(source, target, fsync=False):
@@ -193,27 +205,36 @@ def copy(source: str, target: str) -> None:
 
 
 def link(source: str, target: str, *, fsync: bool) -> bool:
-    """Give a file a further name, and tell whether the file system could."""
+    """Make `target` a hard link to `source`, and return whether that succeeded."""
     try:
-        if fsync:  # Whoever wrote it may not have waited for the disk.
+        if fsync:  # Sync the source too, because the save that wrote it may have had `fsync=False`.
             with open(source, "r+b" if sys.platform == "win32" else "rb") as file:
                 _sync(file.fileno())
         if source != target:
             os.link(source, target)
-    except FileExistsError:  # Another save has linked it. It may be a damaged copy by now.
-        with suppress(FileNotFoundError):  # The source's step has been pruned meanwhile.
+    # Another save has created `target`. Accept it only if it is the same file, as a copy may be
+    # damaged.
+    except FileExistsError:
+        with suppress(FileNotFoundError):  # Another save has deleted the step that held `source`.
             return os.path.samefile(source, target)
         return False
-    except OSError:  # It has no links, or the file has too many, or lies on another.
+    # The file system has no hard links, or the file has too many, or `target` is on another file
+    # system.
+    except OSError:
         return False
     return True
 
 
 @contextmanager
 def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, BinaryIO]]:
-    """Yield a new file that stays locked even once it is closed, and delete it on a failure."""
+    """Yield a new temp file beside `path`, and delete the temp file if the block fails.
+
+    The file stays locked until the block ends, even after it is closed, so that no other save
+    clears it as abandoned.
+    """
     temp = ""
-    # A new file gets its mode from the umask. A replacement is private until it has the old one's.
+    # A new file gets its mode from the umask. A replacement stays private until it has the old
+    # file's permissions.
     opener = partial(os.open, mode=0o666 if old is None else 0o600)
     try:
         while True:
@@ -222,7 +243,8 @@ def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, Bin
                 if _lock(file.fileno(), wait=True):
                     stack.enter_context(_duplicate(file))
                 if not os.path.exists(temp):
-                    continue  # Cleared away as abandoned, in the instant before the lock.
+                    # Another save deleted the temp file as abandoned, just before we locked it.
+                    continue
                 if old is not None:
                     copy_permissions(path, old, temp)
                 yield temp, file
@@ -234,14 +256,15 @@ def _temp_file(path: str, old: os.stat_result | None) -> Iterator[tuple[str, Bin
 
 
 def _check_renames(path: str) -> None:
-    """Try a rename with an empty file, rather than find out after writing a whole checkpoint.
+    """Test with an empty file that the folder supports renaming, before writing a checkpoint.
 
-    That probe is named as a temp file of `path`, so that it is cleared like one after a kill.
+    The empty file has a temp file's name, so that it is cleared away if the process is killed.
     """
     first, second = _name_beside(path), _name_beside(path)
     try:
         open(first, "xb").close()
-        with suppress(FileNotFoundError):  # Another save has cleared it away as abandoned.
+        # Another save may have deleted the empty test file as an abandoned temp file.
+        with suppress(FileNotFoundError):
             os.rename(first, second)
             _folders_that_rename.append(os.path.dirname(path))
     except OSError as error:
@@ -261,7 +284,8 @@ def _check_renames(path: str) -> None:
 def remove_if_abandoned(temp: str) -> None:
     """Delete a temp file, unless its writer is alive and so still holds the lock."""
     with suppress(OSError):
-        if sys.platform == "win32":  # It deletes no open file.
+        # Windows refuses to delete an open file, so a live writer's file is safe without a lock.
+        if sys.platform == "win32":
             os.unlink(temp)
             return
         with open(temp, "rb") as file:
@@ -282,7 +306,7 @@ def _lock(descriptor: int, *, wait: bool) -> bool:
         return False
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError:  # Held by a writer, or the file system has no locks.
+    except OSError:  # A writer holds the lock, or the file system has no locks.
         return False
     return True
 
@@ -291,12 +315,13 @@ def _reserve(descriptor: int, size: int) -> bool:
     """Try to allocate a file's blocks at once, which makes writing them about a quarter faster."""
     if sys.platform != "linux" or size < _RESERVED_FROM:
         return False
-    # Where the file system cannot, glibc would write every block, unless O_APPEND is set.
+    # Set `O_APPEND` meanwhile. Otherwise glibc would emulate the call by writing every block, on a
+    # file system that lacks it.
     flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
     fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_APPEND)
     try:
         os.posix_fallocate(descriptor, 0, size)
-    except OSError:  # A full disk shows in the writes.
+    except OSError:  # Go on without reserving. If the disk is full, the writes will report that.
         return False
     finally:
         fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
@@ -311,7 +336,7 @@ def _write_at(file: BinaryIO, data: bytes | memoryview, position: int) -> None:
 
 
 def _make_folders(folder: str) -> list[str]:
-    """Create a folder; return it and each parent that gained an entry."""
+    """Create a folder and its parents, and list the folders whose entries have to be synced."""
     changed = [folder]
     while not os.path.exists(changed[-1]) and os.path.dirname(changed[-1]) != changed[-1]:
         changed.append(os.path.dirname(changed[-1]))
@@ -320,13 +345,14 @@ def _make_folders(folder: str) -> list[str]:
 
 
 def _sync(descriptor: int) -> None:
-    """Wait until a file is on the disk. On macOS, `fsync` leaves it in the drive's cache."""
+    """Wait until a file is on the disk. On macOS that takes `F_FULLFSYNC`, not just `fsync`."""
     if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
         try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
         except OSError as error:
-            if error.errno not in (*_UNSUPPORTED, errno.ENOTTY):  # Network mounts lack it.
+            # Network mounts lack `F_FULLFSYNC`, and get a plain `fsync`.
+            if error.errno not in (*_UNSUPPORTED, errno.ENOTTY):
                 raise
     os.fsync(descriptor)
 
@@ -334,12 +360,15 @@ def _sync(descriptor: int) -> None:
 def _sync_folder(folder: str) -> None:
     opened: list[int] = []
     try:
-        opened.extend(map(os.open, [folder], [os.O_RDONLY]))  # One step, as in `_duplicate`.
+        # Open and record the descriptor in one step, so that Ctrl-C cannot leak it.
+        opened.extend(map(os.open, [folder], [os.O_RDONLY]))
         _sync(opened[0])
-    except PermissionError:  # Windows, or a folder that can be written but not listed.
+    # The folder cannot be opened for syncing: this is Windows, or the folder is not readable.
+    except PermissionError:
         pass
     except OSError as error:
-        if error.errno not in _UNSUPPORTED:  # Some file systems cannot.
+        # Some file systems cannot sync a folder, which is not an error.
+        if error.errno not in _UNSUPPORTED:
             raise
     finally:
         if opened:

@@ -1,4 +1,4 @@
-"""Where the blocks of a compressed file lie. `docs/format.md` specifies the same."""
+"""The positions of the blocks in a compressed file, as `docs/format.md` specifies them."""
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,19 +18,23 @@ from .framing import (
 )
 
 FRAME_BYTES = BIN_HEADER_BYTES + PACKED_CHECKSUM_BYTES
-"""What a stored block, or the map, takes besides its content."""
+"""The bytes of header and checksum around each stored block, and around the block map."""
 
-_ROW = struct.Struct(">IIQ")  # The file, which is 0 for this one; the stored size; the position.
+# A row of the map: a file's number (0 for this file), the stored size, and the position.
+_ROW = struct.Struct(">IIQ")
 
 
 def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
-    """Return a bin of some pieces, and its checksum, which ties it to its place in its file."""
+    """Wrap a block's bytes in a msgpack `bin` header and a checksum.
+
+    The checksum is seeded with the block's number, so that a block in the wrong place is detected.
+    """
     header = bin_header(sum(map(len, pieces)))
     return [header, *pieces, packed_checksum(header, *pieces, seed=(seed + number) % (1 << 64))]
 
 
 def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
-    """Return what `framed` was given; `None` if it is damaged."""
+    """Strip a stored block's header and checksum, or return `None` if the checksum fails."""
     content = stored[BIN_HEADER_BYTES:-PACKED_CHECKSUM_BYTES]
     header, _, checksum = framed([content], seed, number)
     is_whole = stored[:BIN_HEADER_BYTES] == header and stored[-PACKED_CHECKSUM_BYTES:] == checksum
@@ -38,25 +42,28 @@ def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
 
 
 def map_bytes(segment_sizes: Iterable[int]) -> int:
-    """Return how much the map takes, at the end of a file."""
+    """Return the size in bytes of the block map that ends a compressed file."""
     return _ROW.size * sum(map(block_count, segment_sizes)) + FRAME_BYTES
 
 
 def check_expansion(size: int, stored: int, limits: Limits) -> None:
-    """Raise if the bytes of arrays are far more than those stored. Halving them is free."""
+    """Raise `LimitError` if `stored` compressed bytes would expand to far too large a `size`.
+
+    Expansion to twice the stored size never counts towards the limit.
+    """
     if size - 2 * stored > limits.max_expansion_bytes:
         what = f"{stored:,} compressed bytes expand to {size:,}"
         raise past_limit(limits, "max_expansion_bytes", what)
 
 
 def pack_map(head_bytes: int, stored_sizes: Sequence[int]) -> bytes:
-    """Return the content of the map for blocks that follow each other."""
+    """Return the block map for consecutive blocks with the given stored sizes."""
     positions = accumulate((size + FRAME_BYTES for size in stored_sizes), initial=head_bytes)
     return b"".join(_ROW.pack(0, *row) for row in zip(stored_sizes, positions, strict=False))
 
 
 class BlockMap:
-    """The positions of the blocks, from a map whose checksum is right."""
+    """The positions of a compressed file's blocks, from its verified block map."""
 
     def __init__(
         self, content: memoryview, head_bytes: int, sizes: Sequence[int], file_bytes: int

@@ -1,4 +1,4 @@
-"""Read whichever blocks of a file are wanted, checking each, on as many threads as are worth it."""
+"""Read the wanted blocks of a file and verify their checksums, on several threads."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from .writer import cut
 Wanted: TypeAlias = Mapping[int, Sequence[int] | None]
 """For each segment to read, the indices of its blocks in order, or `None` for all."""
 OnRead: TypeAlias = Callable[[int], object] | None
-"""Is given counts of bytes, on the caller's thread."""
+"""A callback that is given the number of bytes just read. It runs on the caller's thread."""
 
 _MOST_BLOCKS_PER_REQUEST = 256
 
@@ -33,19 +33,19 @@ class Window(NamedTuple):
     start: int
 
     def part(self, start: int, end: int) -> memoryview:
-        """Return some of those bytes."""
+        """Return the bytes from `start` to `end`, which are positions in the segment or file."""
         return self.memory[start - self.start : end - self.start]
 
 
 class Segments(NamedTuple):
-    """What was read of each segment, and the blocks that failed their checksums."""
+    """The memory that was read for each segment, and the blocks that failed their checksums."""
 
     windows: dict[int, Window]
     damaged: list[Block]
 
 
 class BlockReader:
-    """The blocks of one file, given the sizes of its segments. Threads can share it."""
+    """Reads and verifies the blocks of one file. Threads can share a `BlockReader`."""
 
     def __init__(self, head: Head, sizes: Sequence[int], limits: Limits) -> None:
         self._source, self._limits, self.is_compressed = head.source, limits, head.is_compressed
@@ -62,7 +62,7 @@ class BlockReader:
         keep: bool = True,
         on_read: OnRead = None,
     ) -> Segments:
-        """Read blocks into memory, or map them where that can be; without `keep`, only check."""
+        """Read or memory-map the wanted blocks. Without `keep`, only verify their checksums."""
         decoder = self._decoder
         check_expansion(self._array_bytes, self._stored_bytes, self._limits)
         windows: dict[int, Window] = {}
@@ -73,7 +73,8 @@ class BlockReader:
 
         def blocks() -> Iterator[Block]:
             for segment in sorted(unread):
-                if keep:  # A segment takes its memory only when its turn comes.
+                # Allocate each segment's memory only when the segment is about to be read.
+                if keep:
                     start, end = self._span(wanted, segment)
                     windows[segment] = Window(allocate(end - start), start)
                 yield from self.map.blocks(segment, wanted[segment])
@@ -90,14 +91,17 @@ class BlockReader:
         try:
             _serve(self._requests(blocks()), decode, self._threads_for(unread), on_read)
         except MemoryError:
-            decoder.damaged([])  # A stream shows only at its end that it is cut short.
+            # A truncated stream may claim a huge size. Read to its end, to report the truncation
+            # instead.
+            decoder.damaged([])
             raise
         return Segments(windows, sorted(decoder.damaged(doubts)))
 
     def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
-        """Tell whether a segment consists of just these bytes. Raise if it is found damaged.
+        """Tell whether a stored segment equals the bytes in `parts`. Raise if it is damaged.
 
-        `scratch` keeps a block of memory for each thread from call to call, as new pages are slow.
+        `scratch` keeps a block of memory for each thread from call to call, because allocating
+        fresh memory is slow.
         """
         expected, decoder = cut(self.map.blocks(segment), iter(parts)), self._decoder
         views_of = {block.number: views[bool(block.frame) :] for block, views in expected}
@@ -111,7 +115,9 @@ class BlockReader:
                 doubts.extend(decoder.decode([block], [memoryview(stored)[: block.size]], True))
                 start = 0
                 for view in views_of[block.number]:
-                    if not stored.startswith(view, start):  # `memcmp`, unlike a view's `==`.
+                    # `startswith` uses `memcmp`, and is far quicker than comparing memoryviews with
+                    # `==`.
+                    if not stored.startswith(view, start):
                         differs = True
                     start += len(view)
             scratch.append(stored)
@@ -127,7 +133,7 @@ class BlockReader:
     def _map_segments(
         self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead
     ) -> tuple[dict[int, Window], list[Doubt]]:
-        """Map the file from the first wanted segment to the last, and hash their blocks there."""
+        """Memory-map the part of the file that holds the wanted segments, and hash their blocks."""
         file_map = decoder.map
         first = next(file_map.blocks(min(wanted))).position
         first -= first % ALLOCATIONGRANULARITY
@@ -168,7 +174,9 @@ class BlockReader:
                 block.position - request[-1].end > source.gap_bytes
                 or block.end - request[0].position > source.request_bytes
                 or len(request) >= _MOST_BLOCKS_PER_REQUEST
-                or held >= 4 * source.request_bytes  # Spreads blocks that shrank over the threads.
+                # Also cap the expanded size, so that well compressed blocks are spread over the
+                # threads.
+                or held >= 4 * source.request_bytes
             ):
                 yield request
                 request, held = [], 0
@@ -184,7 +192,7 @@ def _serve(
     threads: int,
     on_read: OnRead,
 ) -> None:
-    """Handle every request, on this thread and on any further ones."""
+    """Call `handle` for each read request, on this thread and on `threads - 1` more."""
     lock, unreported, has_failed = threading.Lock(), 0, False
 
     def report() -> None:
@@ -208,7 +216,7 @@ def _serve(
                 if reports:
                     report()
         except BaseException:
-            has_failed = True  # Stops the other threads too.
+            has_failed = True  # Setting this flag stops the other threads too.
             raise
 
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""fsspec's caching file systems, as in `simplecache::s3://...`, which do not notice a change."""
+"""Work around fsspec's caches, as in `simplecache::s3://...`, which never notice a change."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def beneath(filesystem: Any) -> Any:
-    """Return the file system that some caches are in front of; without any, the same one."""
+    """Return the real file system under any of fsspec's caching layers."""
     for cache in _caches(filesystem):
         filesystem = cache.fs
     return filesystem
@@ -18,7 +18,9 @@ def evict(filesystem: Any, path: str) -> None:
     for cache in _caches(filesystem):
         with suppress(FileNotFoundError):
             cache.pop_from_cache(path)
-        with suppress(FileNotFoundError):  # `simplecache` keeps no list for that method to go by.
+        # `pop_from_cache` does not know the files of `simplecache`, so delete the cached copy by
+        # name.
+        with suppress(FileNotFoundError):
             os.unlink(os.path.join(cache.storage[-1], cache.hash_name(path)))
 
 

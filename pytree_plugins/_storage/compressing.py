@@ -18,7 +18,7 @@ _BLOCKS_PER_THREAD = 2
 
 
 class _Work(NamedTuple):
-    """A block, the views that it consists of, and how to split it."""
+    """One block to compress: the memory views that make it up, and how to split its elements."""
 
     block: Block
     views: list[bytes | memoryview]
@@ -27,7 +27,7 @@ class _Work(NamedTuple):
 
 
 class CompressingWriter:
-    """Frames a document and its segments. `size` is the most that they can come to."""
+    """Writes a compressed file. `size` is an upper bound on the size of that file."""
 
     def __init__(
         self, document: bytes, segments: Sequence[Segment], features: Sequence[str], limits: Limits
@@ -50,7 +50,8 @@ class CompressingWriter:
         for part in self._head:
             sink.write(part)
         stored_sizes, done = [], self._head_bytes
-        with closing(self._stored_blocks()) as blocks:  # Stops the threads, whatever happens.
+        # `closing` stops the compressing threads even if a write fails.
+        with closing(self._stored_blocks()) as blocks:
             for block, stored in blocks:
                 sink.write(stored)
                 stored_sizes.append(len(stored) - FRAME_BYTES)
@@ -73,11 +74,13 @@ class CompressingWriter:
                 for _ in range(threads)
             ]
             waiting: deque[Helper[_Work, tuple[Block, bytes]]] = deque()
-            # Only this thread asks plugins for bytes, as a device's stream belongs to a thread.
+            # Fetch arrays' bytes only on this thread, because a GPU's current stream is specific to
+            # a thread.
             for helper, work in zip(cycle(helpers), self._work()):
                 helper.give(work)
                 waiting.append(helper)
-                # The next array may have to be copied off a device, so let go of a large one.
+                # Finish with a large array before fetching the next, so that only one copy from a
+                # GPU is in memory.
                 while len(waiting) > (0 if work.ends_large_array else _BLOCKS_PER_THREAD * threads):
                     yield waiting.popleft().take()
             while waiting:
@@ -98,6 +101,7 @@ class CompressingWriter:
 
     def _store(self, codec: Compressor, work: _Work) -> tuple[Block, bytes]:
         data = work.views[0] if len(work.views) == 1 else b"".join(work.views)
-        work.views.clear()  # Lets go of the array, whoever still has the list.
+        # Release the array's memory now, even if something else still refers to this list.
+        work.views.clear()
         pieces = codec.compress(data, work.planes)
         return work.block, b"".join(framed(pieces, self._seed, work.block.number))

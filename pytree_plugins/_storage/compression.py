@@ -1,7 +1,9 @@
-"""Compress one block: its elements are split into planes of bytes, which zstd takes one by one.
+"""Compress one block of an array with zstd, after splitting it into byte planes.
 
-The bytes of a float's exponent vary little, and those of its mantissa are noise. Apart, the first
-shrink to a third, and zstd passes over the others quickly.
+A *plane* holds the same byte of every element.
+
+The bytes of a float's exponent vary little, and those of its mantissa are noise. In separate
+planes, the exponents shrink to a third, and zstd passes over the noise quickly.
 """
 
 import struct
@@ -20,22 +22,22 @@ class NoCodecError(FormatError, ImportError):  # type: ignore[misc]
 
 
 class Planes(NamedTuple):
-    """How to split a block: the bytes of an element, and how many bits to rotate it left first."""
+    """How to split a block into byte planes: the element's size, and a rotation of its bits."""
 
     width: int = 1
     rotation: int = 0
 
     @classmethod
     def of(cls, dtype: str, itemsize: int) -> "Planes":
-        """Choose for the elements of an array."""
+        """Choose the byte planes that compress best for an array's dtype."""
         width = itemsize // 2 if dtype.startswith("complex") else itemsize
-        # Moving the sign to the other end leaves the exponent a byte of its own.
+        # Rotating the sign bit to the other end gives the 8-bit exponent a byte of its own.
         rotation = int(dtype in _FLOATS_WITH_A_BYTE_OF_EXPONENT)
         return cls(width, rotation) if width in (2, 4, 8) else cls()
 
 
 class Compressor:
-    """Compresses and expands, on one thread at a time."""
+    """Compresses and expands blocks with zstd. Only one thread may use an instance at a time."""
 
     @deferring
     def __init__(self) -> None:
@@ -50,17 +52,18 @@ class Compressor:
         self._numpy: Any = numpy
         self._zstd = zstandard
         self._for_repeats = zstandard.ZstdCompressor(level=1)
-        # In weights, the short matches that turn up by chance cost more than they save.
+        # These settings ignore short matches, which in weights occur by chance and cost more than
+        # they save.
         sparing = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
         self._for_noise = zstandard.ZstdCompressor(compression_params=sparing)
         self._expander = zstandard.ZstdDecompressor()
 
     def compress_whole(self, data: bytes) -> bytes:
-        """Return one zstd frame."""
+        """Compress `data` into a single zstd frame, without splitting it into byte planes."""
         return self._zstd.ZstdCompressor(level=3).compress(data)
 
     def size_of(self, frame: bytes | bytearray | memoryview) -> int:
-        """Return the size that a frame declares."""
+        """Return the uncompressed size that a zstd frame's header declares."""
         try:
             size = self._zstd.frame_content_size(frame)
         except self._zstd.ZstdError as error:
@@ -70,7 +73,7 @@ class Compressor:
         return size
 
     def expand_whole(self, frame: bytes | bytearray | memoryview, size: int) -> bytes:
-        """Return the `size` bytes of a frame, taking no more memory than that."""
+        """Decompress a zstd frame that must hold exactly `size` bytes, using no more memory."""
         if self.size_of(frame) != size:
             raise invalid("a zstd frame has another size than its place needs")
         try:
@@ -79,7 +82,10 @@ class Compressor:
             raise invalid(f"a zstd frame is malformed ({error})") from None
 
     def compress(self, data: bytes | memoryview, planes: Planes) -> list[bytes]:
-        """Return the pieces of a block's stored form: copies, and shorter, or else as it is."""
+        """Compress a block, and return its stored form in pieces.
+
+        A block that would grow stays raw.
+        """
         width, rotation = Planes() if len(data) % planes.width else planes
         split = self._split(data, width, rotation)
         compress = (
@@ -91,7 +97,8 @@ class Compressor:
 
     def _split(self, data: bytes | memoryview, width: int, rotation: int) -> Sequence[Any]:
         if width == 1:
-            return [bytes(data)]  # zstd must not see its input change.
+            # Copy the data, because zstd may crash if another thread changes its input.
+            return [bytes(data)]
         elements = self._numpy.frombuffer(data, f"<u{width}")
         if rotation:
             elements = (elements << 1) | (elements >> (8 * width - 1))
@@ -105,7 +112,7 @@ class Compressor:
         return self._for_repeats if with_repeats < 0.95 * without else self._for_noise
 
     def expand(self, stored: memoryview, target: memoryview) -> None:
-        """Fill `target` with the block that was stored."""
+        """Decompress a stored block into `target`, which has the block's original size."""
         if len(stored) == len(target):
             target[:] = stored
             return
@@ -125,7 +132,7 @@ class Compressor:
 
 
 def _pieces(stored: memoryview, size: int) -> tuple[Planes, list[memoryview]]:
-    """Check the start of a compressed block, and return its planes as they are stored."""
+    """Validate a compressed block's header, and return its byte planes, still compressed."""
     planes = Planes(*stored[:2])
     start = 2 + 4 * planes.width
     if (

@@ -1,4 +1,4 @@
-"""Turn stored blocks into the bytes of arrays, and tell which are damaged: plain or compressed."""
+"""Read the blocks of a plain or a compressed file into memory, and find the damaged ones."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -14,15 +14,15 @@ from .sources import cut_short
 from .threads import usable_cores
 
 Doubt: TypeAlias = tuple[Block, bytes | None]
-"""A block, with a checksum that has yet to be compared; or with `None`, if it is damaged."""
+"""A block with its computed checksum, not yet compared; or with `None`, if known to be damaged."""
 
 
 class PlainDecoder:
-    """For a file that is not compressed. Its checksums come last, in a table.
+    """Reads the blocks of an uncompressed file, whose checksums lie in a table at its end.
 
     Attributes:
         map: Where the blocks lie.
-        threads: How many are worth using.
+        threads: How many threads are worth using.
     """
 
     def __init__(self, head: Head, sizes: Sequence[int]) -> None:
@@ -36,7 +36,7 @@ class PlainDecoder:
             raise self._trailing(self._source.read(self.map.file_bytes, len(framing.MAGIC)))
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Read neighbouring blocks straight into their targets, and hash them while in cache."""
+        """Read adjacent blocks into `targets`, and hash them while they are in the CPU's cache."""
         frames = [allocate(len(block.frame)) for block in blocks]
         pieces, position = [], blocks[0].position
         for block, frame, target in zip(blocks, frames, targets, strict=True):
@@ -47,11 +47,11 @@ class PlainDecoder:
         return list(map(self.doubt, blocks, frames, targets)) if verify else []
 
     def doubt(self, block: Block, *stored: memoryview) -> Doubt:
-        """Hash a block, given all of it as the file has it."""
+        """Compute a block's checksum from its stored bytes, for `damaged` to compare later."""
         return block, framing.checksum(stored, self._seed)
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:
-        """Compare checksums with the file's. This reads a stream to its end."""
+        """Return the blocks whose checksums differ from the file's. A stream is read to its end."""
         is_due = doubts or self._source.size is None or not self.map.table_bytes
         table = self._checksum_table() if is_due else b""
         size = framing.CHECKSUM_BYTES
@@ -61,7 +61,7 @@ class PlainDecoder:
         if self._table is None:
             header = framing.bin_header(self.map.table_bytes)
             size = len(header) + self.map.table_bytes
-            # A stream must be seen to end here.
+            # For a stream, ask for a few bytes more, to detect any data after the end of the file.
             extra = len(framing.MAGIC) if self._source.size is None else 0
             with self._source.exclusive():
                 table = self._source.read(self.map.table_position, size + extra)
@@ -84,7 +84,7 @@ class PlainDecoder:
 
 
 class CompressedDecoder:
-    """For a compressed file, whose source must have a size. Each block has its own checksum."""
+    """Reads the blocks of a compressed file, in which each block has its own checksum."""
 
     def __init__(self, head: Head, sizes: Sequence[int]) -> None:
         self._source, self._seed = head.source, head.seed
@@ -101,7 +101,7 @@ class CompressedDecoder:
         self.threads = usable_cores()
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Expand neighbouring blocks into their targets. Each is checked first, in any case."""
+        """Read, verify and decompress adjacent blocks into `targets`, even with `verify=False`."""
         first, codec = blocks[0].position, Compressor()
         data = memoryview(bytearray(blocks[-1].end - first))
         with self._source.exclusive():

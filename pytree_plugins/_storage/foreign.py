@@ -27,7 +27,7 @@ _ADVICE = {
     "weights": "this is a model's folder as Hugging Face's libraries write it, with safetensors "
     f"or other weights files; {_OPEN}",
 }
-"""What to tell someone who gives `load` each of the formats that `open_tree` may read."""
+"""The advice for a user who gives `load` a format that only `open_tree` can read."""
 
 UNREADABLE = {
     "lfs": "this is a Git LFS pointer, not the file itself; run `git lfs pull`",
@@ -50,19 +50,19 @@ UNREADABLE = {
 }
 """The formats that are recognized only to be refused, with what to do instead."""
 
-# Protocols 0 and 1 have no header, so these are the ways in which a container or an object starts.
+# Pickle protocols 0 and 1 have no header, so match the opcodes that start a container or an object.
 _PICKLE = (
     rb"\x80[\x02-\x05]|[]}]q[\0\1]|\(*(\([dl]p\d|c[\w.]+\n\w+\n)"
     rb"|\(+([ILF][-\d.e]+L?\n|(V.*|S['\"].*)\np\d|[KMJGXUN]|[]}]q)"
 )
-# zlib, bz2, xz, lzma, lz4 and zstd.
+# The magic bytes of zlib, bz2, xz, lzma, lz4 and zstd.
 _COMPRESSED = rb"x[\x01\x5e\x9c\xda]|BZh|\xfd7zXZ|]\0\0|\x04\"M\x18|\(\xb5/\xfd"
-# Before torch 1.6, a file starts with the pickle of one number: in binary from protocol 2 on.
+# A file from before torch 1.6 starts with a pickled magic number, in binary or in text.
 _TORCH_LEGACY_MAGICS = (b"\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19", b"L119547037146038801333356L")
 # An ONNX model starts with its IR version, and then one of the fields that may follow that.
 _ONNX = rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]"
 
-# A zip archive is of the first of these formats that has a member with such a name.
+# A zip archive's format is the first of these whose pattern matches a member's name.
 _ZIP_MEMBERS = {
     "torchscript": r"(?s)[^/]+/code/.*|.*constants\.pkl",
     "pt2": r"([^/]+/)?(archive_format|serialized_exported_program\.json|data/weights/.*)",
@@ -81,10 +81,12 @@ def sniff(start: bytes) -> str:
     signs = {
         "pytree": start.startswith(MAGIC),
         "empty": not start,
-        "safetensors": start[4:9] == b"\0\0\0\0{",  # Its first bytes are a size, and can be any.
+        # safetensors has no magic bytes: it starts with a size, and then JSON.
+        "safetensors": start[4:9] == b"\0\0\0\0{",
         "torch": any(magic in start[:32] for magic in _TORCH_LEGACY_MAGICS),
         "keras": member == b"metadata.json" and b"keras_version" in start,
-        "npz": start.startswith(b"PK\5\6"),  # A zip archive with no member.
+        # An empty zip archive, which is what `np.savez` writes for no arrays.
+        "npz": start.startswith(b"PK\5\6"),
         "zip": is_zip,
         "tar": start[257:262] == b"ustar",
         "old joblib": start.startswith(b"ZF0x"),
@@ -108,12 +110,12 @@ def sniff(start: bytes) -> str:
 
 
 def sniff_zip(members: list[str]) -> str:
-    """Name a zip archive's format from the names of its members, or of only the first."""
+    """Identify a zip archive's format from the names of its members."""
     return first_that_matches(_ZIP_MEMBERS, members) or "zip"
 
 
 def first_that_matches(patterns: dict[str, str], names: list[str]) -> str | None:
-    """Return the first format whose regular expression matches one of the names."""
+    """Return the first format in `patterns` whose regular expression matches one of `names`."""
     for kind, pattern in patterns.items():
         if any(re.fullmatch(pattern, name, re.IGNORECASE) for name in names):
             return kind
@@ -121,12 +123,12 @@ def first_that_matches(patterns: dict[str, str], names: list[str]) -> str | None
 
 
 def advice_on(kind: str) -> str:
-    """Return the sentence that names a format, and says how to read it."""
+    """Return the message that tells a user what format a file has, and how to read it."""
     return _ADVICE.get(kind) or UNREADABLE[kind]
 
 
 def check_magic(start: bytes) -> None:
-    """Raise unless a file starts as ours do."""
+    """Raise an error that names the real format, unless a file starts with our magic bytes."""
     kind = sniff(start)
     if kind == "pytree":
         return

@@ -8,7 +8,7 @@ from .places import NamedPlace
 ORBAX_TEMP_MARK = ".orbax-checkpoint-tmp"
 """What orbax puts in the name of a directory that it has not finished writing."""
 
-# A directory is of the first of these formats that has a file with such a name.
+# A directory's format is the first of these whose pattern matches a file's name.
 _FILES = {
     "dcp": r"\.metadata|.*\.distcp",
     "orbax": r"_METADATA|_CHECKPOINT_METADATA|manifest\.ocdbt|_sharding|orbax\.checkpoint",
@@ -21,7 +21,7 @@ _FILES = {
 
 
 def directory_format(directory: NamedPlace) -> str | None:
-    """Name a directory's format, or return `None` if its names do not tell."""
+    """Identify a directory's format from its file names, or return `None` if they do not tell."""
     files, folders = directory.listing()
     if (kind := first_that_matches(_FILES, files)) is not None:
         return kind
@@ -40,7 +40,7 @@ def numbered_folders(names: list[str]) -> list[str]:
 
 
 def _is_orbax_step(directory: NamedPlace) -> bool:
-    """Tell whether orbax wrote a directory, be it a release that left no marker at its top."""
+    """Tell whether orbax wrote a directory, even with an old release that left no marker file."""
     files, folders = directory.listing()
     if ORBAX_TEMP_MARK in directory.base_name or first_that_matches(_FILES, files) == "orbax":
         return True

@@ -1,4 +1,4 @@
-"""Where everything lies in a file. `docs/format.md` specifies the same."""
+"""The positions of a file's marker, document, segments and checksums; see `docs/format.md`."""
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +10,10 @@ import xxhash
 from .._base.errors import CorruptFileError, FormatError, invalid
 from .._base.text import brief
 
-MAGIC = b"\x94\xaepytree-plugins"  # An array of four, and its first item.
+# The header of a msgpack array of four items, followed by the first item.
+MAGIC = b"\x94\xaepytree-plugins"
 VERSION = 1
-INDEX_NAME = "index.pytree"  # The file that is read of a checkpoint that is a directory.
+INDEX_NAME = "index.pytree"  # The file that holds the document of a checkpoint that is a directory.
 COMPRESSED = "compressed"
 SEGMENT_FILES = "segment_files"
 FEATURES: frozenset[str] = frozenset(
@@ -33,14 +34,15 @@ MOST_MARKER_BYTES = 512
 CHECKSUM_BYTES = 8
 PACKED_CHECKSUM_BYTES = 10
 BLOCK_BYTES = 2 << 20
-PIECE_BYTES = (4 << 30) - BLOCK_BYTES  # The most whole blocks that fit one msgpack bin.
+# The largest multiple of the block size that fits in one msgpack `bin`.
+PIECE_BYTES = (4 << 30) - BLOCK_BYTES
 _PAGE_ALIGNED_FROM = 64 << 10
 BIN_HEADER_BYTES = 5
 _PADDING_HEADER_BYTES = 3
 
 
 def checksum(parts: Iterable[bytes | bytearray | memoryview], seed: int = 0) -> bytes:
-    """Return the XXH3-64 of some bytes, big-endian."""
+    """Return the XXH3-64 checksum of the concatenated `parts`, as 8 big-endian bytes."""
     state = xxhash.xxh3_64(seed=seed)
     for part in parts:
         state.update(part)
@@ -48,7 +50,7 @@ def checksum(parts: Iterable[bytes | bytearray | memoryview], seed: int = 0) -> 
 
 
 def packed_checksum(*parts: bytes | bytearray | memoryview, seed: int = 0) -> bytes:
-    """Return the checksum of some bytes as a msgpack object."""
+    """Return the checksum of the concatenated `parts`, packed as a msgpack `bin`."""
     return b"\xc4\x08" + checksum(parts, seed)
 
 
@@ -58,13 +60,13 @@ def bin_header(size: int) -> bytes:
 
 
 def pack_marker(document_bytes: int, features: Sequence[str]) -> bytes:
-    """Return the marker and its checksum."""
+    """Return the bytes that start a file: magic, version, features, document size and checksum."""
     marker = MAGIC + b"".join(map(msgpack.packb, (VERSION, sorted(features), document_bytes)))
     return marker + packed_checksum(marker)
 
 
 class Marker(NamedTuple):
-    """What a file's first object says, and where the document starts."""
+    """The fields of a file's header. `end` is the position at which the document starts."""
 
     end: int
     document_bytes: int
@@ -72,7 +74,7 @@ class Marker(NamedTuple):
 
 
 def unpack_marker(start: bytes) -> Marker:
-    """Check the first bytes of a file."""
+    """Parse and verify a file's header, and raise if its version or a feature is too new."""
     unpacker = msgpack.Unpacker(raw=True, max_buffer_size=MOST_MARKER_BYTES)
     unpacker.feed(start)
     try:
@@ -104,9 +106,9 @@ def unpack_marker(start: bytes) -> Marker:
 
 
 class Block(NamedTuple):
-    """What one checksum covers: `size` bytes of a segment, and the `frame` in front of them.
+    """The unit that one checksum covers: `size` bytes of a segment, and any `frame` before them.
 
-    In the file, that lies from `position` to `end`.
+    `frame` is msgpack's header and padding. In the file, the block lies from `position` to `end`.
     """
 
     number: int
@@ -119,7 +121,7 @@ class Block(NamedTuple):
 
 
 def block_count(segment_bytes: int) -> int:
-    """Return how many blocks a segment has."""
+    """Return how many checksum blocks a segment of the given size has. The least is one."""
     return max(1, -(-segment_bytes // BLOCK_BYTES))
 
 
@@ -147,7 +149,7 @@ class FileMap:
             raise invalid("it declares more than a pebibyte of arrays")
 
     def is_contiguous(self, segment: int) -> bool:
-        """Tell whether a segment lies in the file in one piece."""
+        """Tell whether a segment is stored in one piece, which holds for segments under 4 GiB."""
         return self.sizes[segment] <= PIECE_BYTES
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
@@ -168,11 +170,11 @@ class FileMap:
 
 
 def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], int]:
-    """Return all that comes before the blocks, and the seed of their checksums."""
+    """Return a file's header, document and document checksum, and the seed for block checksums."""
     checksum = packed_checksum(document)
     return [pack_marker(len(document), features), document, checksum], seed_of(checksum)
 
 
 def seed_of(checksum: bytes | bytearray) -> int:
-    """Return the number in a packed checksum."""
+    """Return a packed document checksum as an integer, which seeds the checksums of the blocks."""
     return int.from_bytes(checksum[2:])

@@ -13,11 +13,11 @@ from .sources import Replay, Source, cut_short, with_random_access
 
 
 class Head(NamedTuple):
-    """The start of a file, verified.
+    """The verified start of a file, which comes before the arrays.
 
     Attributes:
         source: Where to read the rest.
-        end: Where that starts.
+        end: The position at which the rest starts.
         seed: The document's checksum.
         saving: By how many bytes the document is compressed.
     """
@@ -30,11 +30,12 @@ class Head(NamedTuple):
 
 
 def read_head(source: Source, limits: Limits, stack: ExitStack) -> tuple[Head, bytes | bytearray]:
-    """Return a file's head and its document. `stack` gets what has to be closed with the file."""
+    """Read and verify a file's header and document. `stack` takes any temp file to close later."""
     data = source.read(0, framing.MOST_MARKER_BYTES)
     check_magic(bytes(data))
     start, size, is_compressed = framing.unpack_marker(bytes(data))
-    if is_compressed and source.size is None:  # Its map is at its end.
+    # A compressed file has its block map at the end, so copy a stream into a temp file.
+    if is_compressed and source.size is None:
         source = stack.enter_context(with_random_access(Replay(source, data.copy(), 0)))
     end = start + size + framing.PACKED_CHECKSUM_BYTES
     if source.size is not None and source.size < end:
@@ -62,7 +63,8 @@ def _check_size(size: int, limits: Limits) -> None:
 
 def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
     frame = memoryview(stored)[framing.BIN_HEADER_BYTES :]
-    if not stored.startswith(framing.bin_header(len(frame))):  # It did not shrink.
+    # The document is stored uncompressed, because compressing it saved nothing.
+    if not stored.startswith(framing.bin_header(len(frame))):
         return stored
     codec = Compressor()
     _check_size(size := codec.size_of(frame), limits)

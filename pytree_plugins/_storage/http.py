@@ -1,4 +1,4 @@
-"""Files on a web server: read by ranges if it has them, and otherwise in one pass."""
+"""Read files from a web server: by range requests if it supports them, or else in one pass."""
 
 import errno
 import operator
@@ -23,13 +23,17 @@ _SKIPPED_BYTES = 1 << 20
 
 
 class HttpPlace(UrlPlace):
-    """Uses fsspec's session, and so its options, but not its requests, which hide the status."""
+    """A file at an HTTP URL.
+
+    It uses fsspec's session and options, but makes its own requests, because fsspec hides the HTTP
+    status.
+    """
 
     knows_directories = False
 
     @contextmanager
     def reading(self) -> Iterator[Source]:
-        """Ask for the first bytes. A signed URL allows no other method than GET."""
+        """Open the URL by requesting its first bytes, as a signed URL allows GET but not HEAD."""
         with self._get(0, READ_AHEAD_BYTES) as response:
             if response.status == HTTPStatus.OK:
                 yield FileObjectSource(response)
@@ -53,16 +57,16 @@ class HttpPlace(UrlPlace):
         return closing(_Response(self.filesystem, self._path, headers))
 
     def version(self) -> object:
-        """Ask for one byte, to see the headers."""
+        """Return the file's size and ETag, from the headers of a request for one byte."""
         with self._get(0, 1) as response:
             return response.version()
 
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> NoReturn:
-        """Refuse, as HTTP has no agreed way to write a file."""
+        """Raise an error, because HTTP URLs can only be read."""
         raise OSError(errno.EROFS, "HTTP URLs can only be read", self.name)
 
     def is_directory(self) -> bool:
-        """Say no, as a server cannot be asked."""
+        """Return false, because HTTP has no way to ask whether a URL is a directory."""
         return False
 
     @property
@@ -86,7 +90,7 @@ class _TemporaryError(Exception):
 
 
 class _Response:
-    """The answer to a GET, as a stream that blocks.
+    """The body of a response to a GET request, as a blocking stream.
 
     If the request fails for a reason that may pass, it is made again, and the stream goes on
     where it had stopped.
@@ -100,7 +104,7 @@ class _Response:
         self._with_retries(lambda: None)
 
     def _with_retries(self, action: Callable[[], Any]) -> Any:
-        """Call a function that needs the response, making the request as often as that takes."""
+        """Call `action`, which reads from the response, and retry after temporary failures."""
         pauses = iter(_RETRY_PAUSES)
         while True:
             try:
@@ -118,13 +122,13 @@ class _Response:
             time.sleep(seconds)
 
     def _request(self) -> None:
-        """Make the request, and pass over the bytes that an earlier try has delivered."""
+        """Send the GET request, and skip the bytes that an earlier attempt already delivered."""
         self._response = self._wait(self._send)
         if (status := self._response.status) in _TEMPORARY_STATUSES:
             after = self._response.headers.get("Retry-After", "")
             seconds = int(after) if re.fullmatch(r"[0-9]{1,9}", after) else 0
             raise _TemporaryError(http_error(status, self._name), seconds)
-        # No range of an empty file can be satisfied.
+        # Status 416 is accepted, because a server answers so to any range of an empty file.
         if status not in (200, 206, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
             raise http_error(status, self._name)
         earlier = (self.status, self.version()) if self._position else None
@@ -142,7 +146,8 @@ class _Response:
         filesystem = self._filesystem
         options = dict(filesystem.kwargs)
         options["headers"] = {**options.get("headers", {}), **self._request_headers}
-        if "timeout" not in filesystem.client_kwargs:  # By default, five minutes end a download.
+        # Replace aiohttp's default timeout, which would end any download after five minutes.
+        if "timeout" not in filesystem.client_kwargs:
             silence = _MOST_SILENT_SECONDS
             options.setdefault("timeout", aiohttp.ClientTimeout(connect=silence, sock_read=silence))
         session = await filesystem.set_session()
@@ -166,12 +171,12 @@ class _Response:
             raise failure from None
 
     def whole_size(self) -> int | None:
-        """Return the size of the file that this is a range of, if the server tells it."""
+        """Return the whole file's size from the `Content-Range` header, or `None` without one."""
         match = re.search(r"/([0-9]{1,20})$", self._headers.get("Content-Range", ""))
         return int(match[1]) if match else None
 
     def version(self) -> object:
-        """Return what the headers tell of which version of the file this is."""
+        """Return the size and the ETag or modification time, which identify the file's version."""
         size = self.whole_size() or self._headers.get("Content-Length")
         return size, self._headers.get("ETag") or self._headers.get("Last-Modified")
 
@@ -182,7 +187,7 @@ class _Response:
         return data
 
     def close(self) -> None:
-        """Give the connection back to the session."""
+        """Release the HTTP connection to the session's pool."""
         if self._response is not None:
             self._filesystem.loop.call_soon_threadsafe(self._response.release)
             self._response = None

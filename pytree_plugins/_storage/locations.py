@@ -1,4 +1,4 @@
-"""Interpret what a user gives as a source or a target."""
+"""Turn a user's source or target argument into a `Place`."""
 
 import io
 import os
@@ -11,7 +11,7 @@ from .places import FileObjectPlace, LocalPlace, NamedPlace, Place
 
 Location: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.IOBase | Place
 
-# What `pathlib` and `os.path.normpath` make of a URL.
+# Matches a URL whose `//` has been collapsed by `pathlib` or `os.path.normpath`.
 _MANGLED_URL = (
     r"(\w+::)*(s3a?|gs|gcs|az|abfss?|adl|https?|hdfs|webhdfs|dbfs|smb|s?ftp|ssh|hf|oss|oci|memory"
     r"|file):[/\\](?!/)"
@@ -19,7 +19,7 @@ _MANGLED_URL = (
 
 
 def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
-    """Interpret a path, a URL or a file object."""
+    """Return the `Place` for a user's path, URL or file object."""
     if isinstance(location, Place):
         return location
     if isinstance(location, str | os.PathLike) or _is_universal_path(location):
@@ -34,7 +34,7 @@ def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
 
 
 def named_place(location: Any, storage_options: Mapping[str, Any] | None) -> NamedPlace:
-    """Interpret a path or a URL."""
+    """Return the `NamedPlace` for a user's path or URL."""
     if isinstance(location, NamedPlace):
         return location
     if not isinstance(storage_options, Mapping | None):
@@ -56,22 +56,22 @@ def named_place(location: Any, storage_options: Mapping[str, Any] | None) -> Nam
 
 
 def directory_place(location: Any, storage_options: Mapping[str, Any] | None) -> NamedPlace:
-    """Interpret the path or the URL of a directory."""
+    """Return the `NamedPlace` for a user's path or URL of a directory."""
     place = named_place(location, storage_options)
-    # gcsfs takes the end of `gs://bucket/run#1` for a version of the object `run`.
+    # Add a slash, or gcsfs would take `gs://bucket/run#1` for version 1 of the object `run`.
     if not isinstance(place, LocalPlace) and re.search(r"#[0-9]+\Z", place.location):
         return named_place(place.location + "/", place.storage_options)
     return place
 
 
 def _is_universal_path(location: Any) -> bool:
-    """Tell whether this is a `upath.UPath` that is not local, without importing that package."""
+    """Tell whether `location` is a remote `upath.UPath`, without importing that package."""
     return bool(getattr(location, "protocol", "")) and hasattr(location, "storage_options")
 
 
 @deferring
 def _url_place(url: str, options: dict[str, Any]) -> NamedPlace:
-    from .http import HttpPlace  # Slow to import, and most programs never need them.
+    from .http import HttpPlace  # Imported late, because most programs never use a URL.
     from .urls import UrlPlace
 
     place = (HttpPlace if url.startswith(("http://", "https://")) else UrlPlace)(url, options)

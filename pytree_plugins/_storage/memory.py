@@ -1,4 +1,4 @@
-"""Memory for array bytes."""
+"""Allocate memory for arrays' bytes, and map files into memory."""
 
 import errno
 import mmap
@@ -9,13 +9,16 @@ from typing import Any
 
 _MAPPED_FROM = 64 << 10
 _HUGE_PAGE_BYTES = 2 << 20
-# Elsewhere this keeps a forked child's writes its own. Windows would count such memory twice.
+# A private mapping keeps a forked child's writes from its parent. Windows has no fork, and would
+# count such memory twice.
 _PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
-_WINDOWS_OUT_OF_MEMORY = (8, 14, 1450, 1455)  # Of memory, of resources, or of paging file.
-_MAP_FIXED = 0x10  # On Linux, macOS and the BSDs.
+# Windows' error codes for running out of memory, of resources, or of paging file.
+_WINDOWS_OUT_OF_MEMORY = (8, 14, 1450, 1455)
+_MAP_FIXED = 0x10  # This flag has the same value on Linux, macOS and the BSDs.
 # Without this, Linux reserves memory for a copy of every page, and so refuses a very large file.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
-_MADV_POPULATE_WRITE = 23  # Linux has it from 5.14 on. An older one refuses it, which is harmless.
+# Added in Linux 5.14. An older kernel returns an error for it, which is harmless.
+_MADV_POPULATE_WRITE = 23
 
 
 def allocate(size: int) -> memoryview:
@@ -35,7 +38,7 @@ def allocate(size: int) -> memoryview:
 
 
 def populate(part: memoryview) -> None:
-    """Have Linux supply the pages of a part of `allocate`'s memory, which is about to be filled.
+    """Ask Linux to fault in the pages of `part` at once, just before `part` is filled.
 
     One call costs less than a fault for each page.
     """
@@ -49,7 +52,7 @@ def populate(part: memoryview) -> None:
 
 @cache
 def _madvise() -> Any:
-    """Return the C function, which unlike `mmap.madvise` lets other threads run meanwhile."""
+    """Return libc's `madvise`, which releases the GIL, unlike the method `mmap.madvise`."""
     import ctypes
 
     call = ctypes.CDLL(None).madvise
@@ -68,7 +71,8 @@ def map_file(descriptor: int, start: int, size: int) -> memoryview:
     if sys.platform == "win32":
         try:
             return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY, offset=start))
-        except OSError as error:  # Windows reserves memory for a copy of every page.
+        # The mapping can run out of memory, because Windows reserves room for a copy of every page.
+        except OSError as error:
             _raise_if_out_of_memory(error, size)
             raise
     flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", _MAP_NORESERVE)
@@ -76,11 +80,12 @@ def map_file(descriptor: int, start: int, size: int) -> memoryview:
         return memoryview(mmap.mmap(descriptor, size, flags, offset=start, trackfd=False))
     import ctypes
 
-    # Python would keep a duplicate of the descriptor. So it maps no file, and owns the addresses,
-    # and the file is then put in their place.
+    # Before 3.13, Python's `mmap` keeps a duplicate of the descriptor. So make an anonymous
+    # mapping, and then map the file over it with libc.
     memory = mmap.mmap(-1, size + _HUGE_PAGE_BYTES, flags)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    # Lined up as the kernel would do it, the file's large pages each take a single fault.
+    # Align the address with the file offset, so that each huge page of the file takes a single page
+    # fault.
     skipped = (start - address) % _HUGE_PAGE_BYTES
     address += skipped
     call = ctypes.CDLL(None, use_errno=True).mmap

@@ -7,14 +7,15 @@ import sys
 from contextlib import suppress
 
 _ACL = "system.posix_acl_access"
-# Access control, and users' own attributes. The others describe the old contents, as a hash does.
+# Copy access control and users' own attributes. Other attributes, such as a hash, describe the old
+# contents.
 _COPIED = (_ACL, "system.nfs4_acl", "security.selinux", "user.")
-# Some mounts have no modes and no attributes, and only root may set some attributes.
+# These errors are ignored: some mounts have no modes or attributes, and only root may set some.
 _NOT_POSSIBLE = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENOTSUP, errno.EINVAL)
 
 
 def check_writable(path: str, status: os.stat_result) -> None:
-    """Refuse a write-protected file, even to root. A rename would not ask."""
+    """Raise if a file is write-protected, even for root. A rename would replace it regardless."""
     effective = os.access in os.supports_effective_ids
     if not status.st_mode & 0o222 or not os.access(path, os.W_OK, effective_ids=effective):
         raise PermissionError(
@@ -34,7 +35,7 @@ def copy_permissions(old: str, status: os.stat_result, new: str) -> None:
             os.chown(new, -1, status.st_gid)
         if not _copy_attributes(old, new) or os.stat(new).st_gid != status.st_gid:
             mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
-        with suppress(OSError):  # Only root may give a file away.
+        with suppress(OSError):  # Ignore a failure, because only root may change a file's owner.
             os.chown(new, status.st_uid, -1)
     try:
         os.chmod(new, mode)
@@ -49,9 +50,11 @@ def _copy_attributes(old: str, new: str) -> bool:
         return True
     try:
         names = os.listxattr(old)
-    except OSError:  # The file system has none.
+    except OSError:  # The file system has no extended attributes.
         return True
-    with suppress(OSError):  # A folder's default ACL is for new files only.
+    # Remove the ACL that the temp file inherited from its folder, as the old file may have had
+    # none.
+    with suppress(OSError):
         os.removexattr(new, _ACL)
     for name in names:
         if name.startswith(_COPIED):

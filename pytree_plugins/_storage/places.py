@@ -29,22 +29,22 @@ class Place:
     name = "the file"
 
     def reading(self) -> AbstractContextManager[Source]:
-        """Open the file."""
+        """Open the file for reading, as a context manager that gives a `Source`."""
         raise NotImplementedError
 
     def writing(
         self, size: int, *, fsync: bool, commit: Commit = operator.call
     ) -> AbstractContextManager[Sink]:
-        """Give somewhere to write up to `size` bytes. They count once the block has ended well."""
+        """Return a context manager with a sink for up to `size` bytes, which commits on success."""
         raise NotImplementedError
 
     def write_bytes(self, data: bytes) -> None:
-        """Replace the file with a small one."""
+        """Atomically replace the file's contents with `data`, which should be small."""
         with self.writing(len(data), fsync=True) as sink:
             sink.write(data)
 
     def own_errors(self) -> AbstractContextManager[None]:
-        """Return a block within which errors name this place as they should."""
+        """Return a context manager that puts this place's user-facing name into errors."""
         return nullcontext()
 
     def identity(self) -> object:
@@ -53,7 +53,7 @@ class Place:
 
 
 class NamedPlace(Place):
-    """A place with a name, which can also be a directory.
+    """A place with a path or a URL. It can be a file or a directory.
 
     Attributes:
         location: The path or the URL as the user gave it. Unlike `name`, it may hold a secret.
@@ -76,27 +76,27 @@ class NamedPlace(Place):
         return os.path.splitext(self.base_name)[1].lower()
 
     def current_location(self) -> str:
-        """Return a path or a URL that leads here now, though the working directory has changed."""
+        """Return a path or URL for this place that is valid even after a `chdir`."""
         return self.location
 
     def child(self, name: str) -> "NamedPlace":
-        """Return a place within this directory."""
+        """Return the place of the file or folder `name` within this directory."""
         raise NotImplementedError
 
     def parent(self) -> "NamedPlace":
-        """Return the directory that this is in."""
+        """Return the place of the directory that contains this place."""
         raise NotImplementedError
 
     def is_directory(self) -> bool:
-        """Tell whether this is a directory."""
+        """Tell whether this place is an existing directory."""
         raise NotImplementedError
 
     def is_link(self) -> bool:
-        """Tell whether this is a symbolic link."""
+        """Tell whether this place is a symbolic link."""
         return False
 
     def read_bytes(self) -> bytes:
-        """Return all of a small file."""
+        """Return the whole contents of this file, which should be small."""
         raise NotImplementedError
 
     def version(self) -> object:
@@ -104,7 +104,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def listing(self) -> Listing:
-        """List this directory, which is empty if it does not exist."""
+        """List the files and folders in this directory. A missing directory counts as empty."""
         raise NotImplementedError
 
     def overwrite(self, data: bytes) -> None:
@@ -112,14 +112,14 @@ class NamedPlace(Place):
         self.write_bytes(data)
 
     def make_directory(self, *, fsync: bool) -> None:
-        """Create this directory, if its store needs that before a file can be put in it."""
+        """Create this directory. In an object store, which has no real directories, do nothing."""
 
     def rename_to(self, target: Self) -> bool:
-        """Move this file or directory in one operation, and return false if the store cannot."""
+        """Rename this file or directory atomically; return false if the file system cannot."""
         raise NotImplementedError
 
     def copy_to(self, target: Self) -> None:
-        """Copy this file within its store. The copy is either whole or absent."""
+        """Copy this file within its file system. The copy never exists half written."""
         raise NotImplementedError
 
     def remove(self) -> None:
@@ -127,7 +127,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def remove_unless_in_use(self) -> bool:
-        """Delete the file, and return true; but leave one that is in use on Windows."""
+        """Delete the file, and return whether that succeeded. On Windows an open file is left."""
         self.remove()
         return True
 
@@ -135,12 +135,12 @@ class NamedPlace(Place):
         """Delete this directory, unless something is left in it."""
 
     def remove_if_abandoned(self) -> None:
-        """Delete this temp file, unless the store can tell that its writer is still alive."""
+        """Delete this temp file, unless a file lock shows that its writer is still alive."""
         self.remove()
 
 
 class LocalPlace(NamedPlace):
-    """A path on this machine, fixed now, whatever the working directory is later."""
+    """A local path. It is made absolute at once, so a later `chdir` does not affect it."""
 
     def __init__(self, name: str, path: str | None = None) -> None:
         self.name = self.location = name
@@ -151,15 +151,16 @@ class LocalPlace(NamedPlace):
             self.path = os.path.join(os.getcwd(), self.path)
 
     def current_location(self) -> str:
-        """Prefer the user's own spelling, while it still leads here."""
-        with suppress(FileNotFoundError):  # The working directory is gone.
+        """Return the path as the user wrote it if that is still valid, or the absolute path."""
+        # `os.getcwd` raises if the working directory has been deleted.
+        with suppress(FileNotFoundError):
             if "://" in self.name or LocalPlace(self.name).path == self.path:
                 return self.name
         return self.path
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
-        """Give errors of the system the user's own path."""
+        """Within the block, make each `OSError` name the user's path, not a temp file's."""
         try:
             yield
         except OSError as error:
@@ -170,13 +171,13 @@ class LocalPlace(NamedPlace):
 
     @contextmanager
     def reading(self) -> Iterator[Source]:
-        """Open the path."""
+        """Open the local file for reading."""
         with self.own_errors(), open(self.path, "rb", buffering=0, opener=atomic.OPENER) as file:
             yield source_of(file)
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
-        """Write a temp file, then rename it."""
+        """Yield a sink that writes a temp file, which is renamed over this path on success."""
         with (
             self.own_errors(),
             atomic.replacing(self.path, size, fsync=fsync, commit=commit) as sink,
@@ -184,27 +185,27 @@ class LocalPlace(NamedPlace):
             yield sink
 
     def identity(self) -> object:
-        """Return the real path."""
+        """Return the path with symbolic links resolved, which identifies the file."""
         return os.path.realpath(self.path)
 
     def child(self, name: str) -> "LocalPlace":
-        """Join the path."""
+        """Return the place of the file or folder `name` within this local directory."""
         return LocalPlace(os.path.join(self.name, name), os.path.join(self.path, name))
 
     def parent(self) -> "LocalPlace":
-        """Split the path."""
+        """Return the place of the local directory that contains this path."""
         return LocalPlace(os.path.dirname(self.name) or os.curdir, os.path.dirname(self.path))
 
     def is_directory(self) -> bool:
-        """Ask the file system."""
+        """Tell whether this path is an existing directory."""
         return os.path.isdir(self.path)
 
     def is_link(self) -> bool:
-        """Ask the file system."""
+        """Tell whether this path is a symbolic link."""
         return os.path.islink(self.path)
 
     def read_bytes(self) -> bytes:
-        """Read the path."""
+        """Return the whole contents of the local file."""
         with self.own_errors(), open(self.path, "rb", opener=atomic.OPENER) as file:
             return file.read()
 
@@ -215,7 +216,7 @@ class LocalPlace(NamedPlace):
         return status.st_ino, status.st_size, status.st_mtime_ns
 
     def listing(self) -> Listing:
-        """Follow symbolic links."""
+        """List the files and folders in this local directory, following symbolic links."""
         listing = Listing([], [])
         with (
             suppress(FileNotFoundError),
@@ -245,28 +246,28 @@ class LocalPlace(NamedPlace):
             atomic.make_directory(self.path, fsync=fsync)
 
     def rename_to(self, target: Self) -> bool:
-        """Rename the file or the folder."""
+        """Rename this file or folder atomically; return false if the file system cannot."""
         return atomic.rename(self.path, target.path)
 
     def copy_to(self, target: Self) -> None:
-        """Make a hard link, or else a copy."""
+        """Copy this file to `target`, as a hard link if the file system allows it."""
         atomic.copy(self.path, target.path)
 
     def remove_if_empty(self) -> None:
-        """Leave it to the system to tell."""
+        """Delete this folder if it is empty, and ignore any failure."""
         with suppress(OSError):
             os.rmdir(self.path)
 
     def remove(self) -> None:
-        """Unlink the path."""
+        """Delete the file if it exists. On Windows, wait for other programs to close it."""
         atomic.remove(self.path, wait=True)
 
     def remove_unless_in_use(self) -> bool:
-        """Try once."""
+        """Delete the file without waiting; return false if Windows reports that it is in use."""
         return atomic.remove(self.path, wait=False)
 
     def remove_if_abandoned(self) -> None:
-        """Go by the writer's lock."""
+        """Delete this temp file, unless its writer is alive and still holds the file's lock."""
         atomic.remove_if_abandoned(self.path)
 
 
@@ -277,12 +278,12 @@ class FileObjectPlace(Place):
         self._file = file
 
     def reading(self) -> AbstractContextManager[Source]:
-        """Read from the current position."""
+        """Return a `Source` that reads the file object from its current position."""
         return nullcontext(source_of(self._file))
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
-        """Write at the current position, and flush."""
+        """Yield a sink that writes at the file object's current position, and flush at the end."""
         if isinstance(self._file, io.TextIOBase):
             raise TypeError("the target is open in text mode; open it with 'wb'")
         yield Sink(self._write)
@@ -291,7 +292,8 @@ class FileObjectPlace(Place):
         commit(lambda: None)
 
     def _write(self, data: bytes | memoryview) -> None:
-        # The writer uses its memory again, and an unknown kind of file might keep what it is given.
+        # Copy the data for an unknown kind of file object, which might keep a buffer that the save
+        # reuses.
         rest = memoryview(data if type(self._file) in _COPYING_FILES else bytes(data))
         while rest:
             count = self._file.write(rest)
@@ -302,7 +304,7 @@ class FileObjectPlace(Place):
             rest = rest[count:]
 
     def identity(self) -> object:
-        """Return the object itself."""
+        """Return the file object itself, as it has no name to identify it by."""
         return self._file
 
 
@@ -313,5 +315,5 @@ class MemoryPlace(Place):
         self._source = MemorySource(data)
 
     def reading(self) -> AbstractContextManager[Source]:
-        """Read the bytes."""
+        """Return a `Source` that reads from the bytes in memory."""
         return nullcontext(self._source)

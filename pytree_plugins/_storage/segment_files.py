@@ -1,6 +1,6 @@
 """Segments that lie in files of their own beside an index, so that steps can share them.
 
-Each is a whole checkpoint of one array of bytes. `docs/format.md` specifies the same.
+Each such file is a valid checkpoint that holds one array of bytes; see `docs/format.md`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from .places import NamedPlace, Place
 
 
 def segment_document(name: str, size: int) -> bytes:
-    """Return the document of a segment's file. It has the file's name, which no other has."""
+    """Return the document for an array file of an incremental step. It records the file's name."""
     fields = {
         "types": [],
         "layouts": [[None, "uint8", 1, [size], None, None, None]],
@@ -35,7 +35,7 @@ def segment_document(name: str, size: int) -> bytes:
 def open_segment(
     directory: NamedPlace, name: str, size: int, limits: Limits
 ) -> Iterator[BlockReader]:
-    """Open a segment's file, having checked that it is the one that an index means."""
+    """Open an array file of an incremental step, and check its name and size against the index."""
     place = directory.child(name)
     with ExitStack() as stack:
         try:
@@ -51,14 +51,14 @@ def open_segment(
 
 
 class Expansion:
-    """Holds all the files of one checkpoint together to the limit on what compression saves."""
+    """Applies the limit `max_expansion_bytes` to all the files of a checkpoint together."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits, self._counted = limits, set[str]()
         self._size = self._stored = 0
 
     def add(self, name: str, size: int, stored: int) -> None:
-        """Count a file, once, given the bytes of its segment and its own."""
+        """Count one file towards the limit, given its expanded `size` and its `stored` size."""
         if name not in self._counted and size > 2 * stored:
             check_expansion(self._size + size, self._stored + stored, self._limits)
             self._counted.add(name)
@@ -68,18 +68,19 @@ class Expansion:
 class SegmentReader:
     """Reads the segments of a document, from its own file or from those that it names.
 
-    Another file is open only during a read, as there may be more than a process has descriptors.
+    A separate array file is open only during a read, because there may be more of them than a
+    process may hold open.
 
     Args:
-        head: That of the document's file.
-        place: Where that is.
-        sizes: Those of the segments.
-        names: For each segment that lies in another file, the name of that.
-        limits: What to accept.
+        head: The verified start of the document's file.
+        place: The location of the document's file.
+        sizes: The sizes of the segments.
+        names: For each segment that lies in another file, the name of that file.
+        limits: The size limits that the files must be within.
 
     Attributes:
         own_sizes: The sizes in the document's file, where such a segment is empty.
-        file_bytes: The size of that file.
+        file_bytes: The size of the document's file.
     """
 
     def __init__(
@@ -97,9 +98,10 @@ class SegmentReader:
         self._expansion = Expansion(limits)
 
     def read(self, wanted: Wanted, *, on_read: OnRead = None, **options: bool) -> Segments:
-        """Do as `BlockReader.read` does."""
+        """Read and verify the wanted blocks, whether they lie in this file or in separate ones."""
         elsewhere = sorted(self._names.keys() & wanted.keys())
-        # Where a whole segment is wanted, the empty one in its place is checked too.
+        # A segment in another file leaves an empty segment in this file. Verify that too when the
+        # whole segment is wanted.
         own = {n: indices for n, indices in wanted.items() if not (indices and n in self._names)}
         windows, damaged = self._own.read(own, on_read=on_read, **options)
         for segment in elsewhere:

@@ -1,4 +1,4 @@
-"""Things that bytes are read from."""
+"""`Source` and its subclasses, which read bytes from memory, files and remote objects."""
 
 import errno
 import io
@@ -26,10 +26,10 @@ def cut_short() -> CorruptFileError:
 
 
 class Source:
-    """The bytes of one file.
+    """Reads the bytes of one file.
 
     Attributes:
-        size: How many there are; `None` for a stream, which is read once, forwards.
+        size: The file's size in bytes; `None` for a stream, which is read once, forwards.
         threads: Whether two threads may read at once.
         request_bytes: How much is worth asking for in one read.
         gap_bytes: How much unwanted data is cheaper to read than a second request.
@@ -41,7 +41,7 @@ class Source:
     gap_bytes = 0
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """Return a block within which no other thread reads, unless they may read at once."""
+        """Return a context manager that keeps other threads from reading, if that is needed."""
         return nullcontext()
 
     def read_some(self, position: int, target: memoryview) -> int:
@@ -62,7 +62,7 @@ class Source:
         return done
 
     def read(self, position: int, most: int) -> bytearray:
-        """Return `most` bytes, or fewer where the file ends. Memory is taken as they arrive."""
+        """Read up to `most` bytes from `position`, allocating memory only as the bytes arrive."""
         data = bytearray()
         while len(data) < most:
             chunk = bytearray(min(most - len(data), max(len(data), self.request_bytes)))
@@ -73,7 +73,7 @@ class Source:
         return data
 
     def map(self, start: int, end: int) -> memoryview | None:
-        """Return a range of the file mapped copy-on-write, if that can be done."""
+        """Memory-map a range of the file copy-on-write, or return `None` if that cannot work."""
         return None
 
 
@@ -87,7 +87,7 @@ class MemorySource(Source):
         self.size = len(self._data)
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Copy from memory."""
+        """Copy the bytes at `position` into `target`, and return how many were copied."""
         chunk = self._data[position : position + len(target)]
         target[: len(chunk)] = chunk
         return len(chunk)
@@ -112,13 +112,14 @@ class FileObjectSource(Source):
             pass
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """Lock the file, as it has one position."""
+        """Return a lock to hold while reading, because a file object has only one position."""
         return self._lock.held
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Seek if the file can, or else skip forwards; then read."""
+        """Read from `position` into `target`. A stream that cannot seek skips forwards instead."""
         with _damage_as_ours():
-            if self._start is not None:  # Always, as an interrupted read leaves it anywhere.
+            # Seek before every read, because an interrupted read leaves the position unknown.
+            if self._start is not None:
                 self._file.seek(self._start + position)
                 self._position = position
             while (gap := position - self._position) > 0:
@@ -142,7 +143,7 @@ class FileObjectSource(Source):
 
 @contextmanager
 def _damage_as_ours() -> Iterator[None]:
-    """Translate what a file object that decompresses says of its input."""
+    """Within the block, turn errors of `gzip.open` and the like into `CorruptFileError`."""
     try:
         yield
     except EOFError as error:
@@ -157,7 +158,8 @@ def _damage_as_ours() -> Iterator[None]:
 class RangeSource(Source):
     """An object that is fetched by ranges, where each request costs a round trip.
 
-    `fetch` takes the start and the end of a range. `start` is the first bytes, if they are at hand.
+    `fetch` takes the start and the end of a range. `start` holds the object's first bytes, if the
+    caller has them already.
     """
 
     threads = True
@@ -172,16 +174,17 @@ class RangeSource(Source):
     def _fetch(self, start: int, count: int) -> memoryview:
         end = min(start + count, self.size)
         data = memoryview(self._fetch_range(start, end) if start < end else b"")
-        return data[start:end] if len(data) == self.size else data  # Some stores ignore ranges.
+        # Some object stores ignore the range and return the whole object.
+        return data[start:end] if len(data) == self.size else data
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Copy from the first bytes, or else fetch."""
+        """Read into `target` from the cached start of the object, or else with a range request."""
         data = self._start[position : position + len(target)] or self._fetch(position, len(target))
         target[: len(data)] = data
         return len(data)
 
     def read_into(self, position: int, targets: Sequence[memoryview]) -> None:
-        """Fetch all in one request."""
+        """Fill all `targets` with the bytes from `position` on, using a single range request."""
         count = sum(map(len, targets))
         data = self._start[position : position + count]
         if len(data) < count:
@@ -202,11 +205,11 @@ class DiskSource(Source):
         self.size = os.fstat(file.fileno()).st_size
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Read at a position."""
+        """Read the file from `position` into `target`, and return how many bytes were read."""
         return os.preadv(self._file.fileno(), [target], position)
 
     def map(self, start: int, end: int) -> memoryview:
-        """Map the file. The mapping outlives the descriptor, and the file's name."""
+        """Memory-map a range of the file. The mapping stays valid after closing or deleting it."""
         return map_file(self._file.fileno(), start, end - start)
 
 
@@ -214,7 +217,7 @@ class _SeekingDiskSource(FileObjectSource):
     """A regular file where the system has no `preadv`, as on Windows."""
 
     def map(self, start: int, end: int) -> memoryview:
-        """Map the file."""
+        """Memory-map a range of the file copy-on-write."""
         return map_file(self._file.fileno(), start, end - start)
 
 
@@ -230,7 +233,7 @@ def source_of(file: Any) -> Source:
 
 @contextmanager
 def with_random_access(source: Source) -> Iterator[Source]:
-    """Give a source that can be read in any order: for a stream, a copy in a temp file."""
+    """Yield a source that can be read in any order. A stream is first copied to a temp file."""
     if source.size is not None:
         yield source
         return
@@ -245,7 +248,7 @@ def with_random_access(source: Source) -> Iterator[Source]:
 
 
 class Replay(Source):
-    """A stream, with some bytes that were read ahead put back, at `position`."""
+    """A stream whose first bytes were already read, and are served again from memory."""
 
     def __init__(self, stream: Source, ahead: bytearray, position: int) -> None:
         self._stream, self._ahead, self._position = stream, ahead, position

@@ -1,6 +1,7 @@
 """Threads for copying, hashing, compressing and reading.
 
-An executor would refuse work while the interpreter exits, which is when last saves happen.
+`ThreadPoolExecutor` is not used, because it refuses work while the interpreter exits, and a
+program's last save may run then.
 """
 
 import _thread
@@ -22,9 +23,9 @@ def usable_cores() -> int:
 
 
 class Helper(Generic[Work, Result]):
-    """Calls `work` on each job that it is given, in order, within a `with` block.
+    """A worker thread that calls `work` on each job in order. Use it in a `with` block.
 
-    Where a thread is not wanted, or not to be had, `take` does the work itself.
+    With `threaded=False`, or if no thread can be started, `take` does the work itself.
     """
 
     def __init__(self, work: Callable[[Work], Result], *, threaded: bool = True) -> None:
@@ -35,7 +36,8 @@ class Helper(Generic[Work, Result]):
 
     def __enter__(self) -> Self:
         if self._threaded:
-            # Ctrl-C can skip `__exit__`. The thread then gets this as a job once we are freed.
+            # Ctrl-C can skip `__exit__`. So when this object is freed, the weak reference posts
+            # itself to the queue, which stops the thread.
             freed = weakref.ref(self, self._jobs.put)
             try:
                 # `Thread.start` waits on a condition, and Ctrl-C within that wait can hang it.
@@ -47,7 +49,9 @@ class Helper(Generic[Work, Result]):
     def __exit__(self, *exception: object) -> None:
         self._jobs.put(_STOP)
         while self._threaded and self._outcomes.get()[0] is not _STOP:
-            pass  # The thread may be using memory or a file that the caller is about to free.
+            # Wait for the thread, which may be using memory or a file that the caller is about to
+            # free.
+            pass
 
     @property
     def has_result(self) -> bool:
@@ -55,7 +59,7 @@ class Helper(Generic[Work, Result]):
         return not self._outcomes.empty()
 
     def give(self, job: Work) -> None:
-        """Add a job."""
+        """Queue a job for the worker thread. `take` returns the results in the same order."""
         self._jobs.put(job)
         self.pending += 1
 

@@ -12,11 +12,12 @@ from .atomic import temp_name
 from .threads import Helper
 from .writer import Commit, Write
 
-# These publish an upload only at its end. Others may truncate the old file when it is opened.
+# These object stores publish an upload only when it ends. Other file systems may truncate the old
+# file as soon as it is opened.
 _S3, _OTHER_OBJECT_STORES = {"s3", "s3a"}, {"gs", "gcs", "az", "abfs", "abfss"}
 _LEAST_PART_MIB = 8
 _S3FS_COPY_PART_MIB = 50
-_MOST_PARTS = 9000  # S3 takes 10,000 parts in one upload.
+_MOST_PARTS = 9000  # S3 allows at most 10,000 parts in one upload.
 _PARTS_AT_ONCE = 4
 _COPY_POLL_SECONDS = (0, 0.1, 1, 5, *[10] * 60)
 
@@ -24,7 +25,7 @@ _COPY_POLL_SECONDS = (0, 0.1, 1, 5, *[10] * 60)
 def replacing(
     filesystem: Any, path: str, size: int, commit: Commit
 ) -> AbstractContextManager[Write]:
-    """Give a function to write `size` bytes with, which replace `path` if the block ends well."""
+    """Return a context manager with a write function, whose bytes replace `path` on success."""
     if _is_hugging_face_hub(filesystem):
         return _committing_to_the_hub(filesystem, path, commit)
     if not is_object_store(filesystem):
@@ -54,14 +55,14 @@ def _has_protocol(filesystem: Any, names: set[str]) -> bool:
 
 
 def _part_bytes(size: int, least_mib: int) -> int:
-    """Return a size for the parts of an object, such that S3 takes their number."""
+    """Choose a part size for uploading `size` bytes, so as to stay within S3's limit on parts."""
     return max(least_mib, (size // _MOST_PARTS >> 20) + 1) << 20
 
 
 def forget_listings(filesystem: Any, path: str) -> None:
-    """Drop what is cached of a path, as other processes write there too.
+    """Drop fsspec's cached listings of a path and its parents, as other processes may write there.
 
-    adlfs answers from the listing of a parent, and drops only the listing that it is told to.
+    adlfs answers from the listing of a parent, and does not drop the parents' listings by itself.
     """
     while True:
         filesystem.invalidate_cache(path)
@@ -74,7 +75,10 @@ def forget_listings(filesystem: Any, path: str) -> None:
 
 @contextmanager
 def _in_pieces(size: int, send: Callable[[bytearray], object]) -> Iterator[Write]:
-    """Gather what is written into pieces of one size, as R2 wants, but for the last."""
+    """Buffer writes into parts of equal size, as Cloudflare R2 requires.
+
+    The last may be shorter.
+    """
     piece = bytearray()
 
     def write(data: bytes | memoryview) -> None:
@@ -96,7 +100,7 @@ def _in_pieces(size: int, send: Callable[[bytearray], object]) -> Iterator[Write
 def _uploading_to_s3(
     filesystem: Any, path: str, part_bytes: int, commit: Commit
 ) -> Iterator[Write]:
-    """Make a multipart upload of our own, as s3fs's files send one part at a time."""
+    """Upload to S3 in several parts at a time. s3fs's own file objects send one part at a time."""
     bucket, key, _ = filesystem.split_path(path)
     upload = filesystem.call_s3("create_multipart_upload", Bucket=bucket, Key=key)["UploadId"]
     call = partial(filesystem.call_s3, Bucket=bucket, Key=key, UploadId=upload)
@@ -144,9 +148,12 @@ def _uploading(filesystem: Any, path: str, part_bytes: int, commit: Commit) -> I
     # Without `autocommit=False`, closing or collecting the file would publish half of it.
     file = filesystem.open(path, "wb", block_size=part_bytes, autocommit=False)
     with _discarded_on_failure(file):
-        with suppress(ValueError):  # fsspec would keep it for a transaction that never comes.
+        # Take the file out of fsspec's transaction, which would otherwise keep it in memory
+        # forever.
+        with suppress(ValueError):
             filesystem.transaction.files.remove(file)
-        # adlfs sends the parts of one write side by side. GCS takes only one request at a time.
+        # Write several parts at once, which adlfs then uploads in parallel. GCS sends them one by
+        # one.
         with _in_pieces(_PARTS_AT_ONCE * part_bytes, file.write) as write:
             yield write
         commit(lambda: (file.close(), file.commit()))
@@ -174,7 +181,10 @@ def _discarded_on_failure(file: Any) -> Iterator[None]:
 
 
 def _writes_in_place(filesystem: Any, path: str) -> bool:
-    """Tell whether gcsfs would stream to an appendable object. It has no public way to ask."""
+    """Tell whether gcsfs would overwrite the object as it writes, as in a zonal bucket.
+
+    gcsfs has no public way to ask, so this uses its private attributes.
+    """
     if not hasattr(filesystem, "_is_zonal_bucket"):
         return False
     from fsspec.asyn import sync
@@ -186,7 +196,8 @@ def _writes_in_place(filesystem: Any, path: str) -> bool:
 @contextmanager
 def _renaming(filesystem: Any, path: str, commit: Commit) -> Iterator[Write]:
     folder, name = posixpath.split(path)
-    # Some file systems take the source of a move, or what is to be deleted, for a pattern.
+    # Keep glob characters out of the temp file's name, since some file systems expand them in `mv`
+    # and `rm`.
     temp = posixpath.join(folder, temp_name(name.translate(dict.fromkeys(b"*?[", "_"))))
     filesystem.makedirs(folder, exist_ok=True)
     try:
@@ -200,7 +211,7 @@ def _renaming(filesystem: Any, path: str, commit: Commit) -> Iterator[Write]:
 
 
 def can_rename(filesystem: Any) -> bool:
-    """Tell whether a file system has a move of its own, which is more than a copy and a deletion.
+    """Tell whether an fsspec file system can really rename, as opposed to copying and deleting.
 
     fsspec's general move, and gcsfs's, take `[`, `*` and `?` in a folder's name for a pattern.
     """
@@ -213,14 +224,16 @@ def can_rename(filesystem: Any) -> bool:
 
 
 def copy(filesystem: Any, source: str, path: str) -> None:
-    """Copy a file within its store, and wait until the copy is whole."""
+    """Copy a file within one fsspec file system, and wait until the copy is complete."""
     _make_parent(filesystem, path)
     size, options = filesystem.size(source), {}
     part_bytes = _part_bytes(size, _S3FS_COPY_PART_MIB)
     if _has_protocol(filesystem, _S3) and part_bytes > _S3FS_COPY_PART_MIB << 20:
-        options["block"] = part_bytes  # s3fs's own parts would be too many, from 488 GiB on.
+        # From 488 GiB on, s3fs's default part size would exceed S3's limit on parts.
+        options["block"] = part_bytes
     filesystem.cp_file(source, path, **options)
-    for seconds in _COPY_POLL_SECONDS:  # Azure may go on copying after it has answered.
+    # Poll for the full size, because Azure may go on copying after it has answered.
+    for seconds in _COPY_POLL_SECONDS:
         time.sleep(seconds)
         forget_listings(filesystem, path)
         if filesystem.size(path) == size:
@@ -229,7 +242,8 @@ def copy(filesystem: Any, source: str, path: str) -> None:
 
 
 def _make_parent(filesystem: Any, path: str) -> None:
-    if not filesystem.async_impl:  # An object store would take this for a bucket to be made.
+    # Skip object stores, where `makedirs` would try to create a bucket.
+    if not filesystem.async_impl:
         filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
 
 
@@ -246,7 +260,8 @@ def move(filesystem: Any, source: str, path: str) -> None:
         if error.errno != errno.EEXIST and not isinstance(error, FileExistsError):
             raise
     forget_listings(filesystem, source)
-    if filesystem.exists(source):  # WebHDFS answers "false" to such a rename; fsspec ignores that.
+    # WebHDFS does not rename over an existing file, and fsspec does not report that.
+    if filesystem.exists(source):
         raise FileExistsError(
             errno.EEXIST,
             "this store did not move the new file into place, as it cannot replace one; save under "

@@ -36,7 +36,7 @@ def without_secrets(text: str) -> str:
 
 
 def http_error(status: int, name: str) -> OSError:
-    """Return the error for a server's answer."""
+    """Return the `OSError`, such as `FileNotFoundError`, that stands for an HTTP status."""
     phrase = next((known.phrase for known in HTTPStatus if known == status), "")
     return OSError(_ERRNO_OF_STATUS.get(status, errno.EIO), f"HTTP {status} {phrase}", name)
 
@@ -49,22 +49,23 @@ class UrlPlace(NamedPlace):
         self.storage_options = storage_options
         self._connect = partial(_connect, url, storage_options)
         filesystem, self._path = self._connect()
-        self._filesystems = {os.getpid(): filesystem}  # Shared with the children of this place.
+        # The file system of each process, by pid. The places derived from this one share the dict.
+        self._filesystems = {os.getpid(): filesystem}
 
     @property
     def filesystem(self) -> Any:
-        """The file system. A forked process needs its own."""
+        """The fsspec file system for this URL. A forked process connects again to get its own."""
         if os.getpid() not in self._filesystems:
             self._filesystems[os.getpid()] = self._connect()[0]
         return self._filesystems[os.getpid()]
 
     @property
     def _store(self) -> Any:
-        """The file system beneath any caches. All but the reading of files goes straight to it."""
+        """The file system under any of fsspec's caches, for all operations but reading files."""
         return caches.beneath(self.filesystem)
 
     def as_local(self) -> LocalPlace | None:
-        """Return the same place as a path, if the URL leads to this machine's disk."""
+        """Return a `LocalPlace` if this URL is a local `file://` one, or else `None`."""
         from fsspec.implementations.local import LocalFileSystem
 
         is_local = isinstance(self.filesystem, LocalFileSystem)
@@ -72,7 +73,7 @@ class UrlPlace(NamedPlace):
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
-        """Replace an error that would print a secret of the URL, or whose cause would."""
+        """Within the block, replace any error whose text would reveal a URL's credentials."""
         try:
             yield
         except Exception as error:
@@ -90,19 +91,21 @@ class UrlPlace(NamedPlace):
         try:
             return dict(self.filesystem.info(self._path))
         except FileNotFoundError as error:
-            # Beneath a cache or an archive, fsspec takes any HTTP error for an absent file.
+            # Behind a cache or an archive, fsspec reports every HTTP error as a missing file.
+            # Restore the real status.
             if (status := getattr(error.__cause__, "status", None)) is not None:
                 raise http_error(status, self.name) from None
             raise FileNotFoundError(errno.ENOENT, "No such object", self.name) from error
 
     @contextmanager
     def reading(self) -> Iterator[Source]:
-        """Fetch ranges where requests can run side by side, or else open the file."""
+        """Open the URL for reading, with parallel range requests if the file system allows them."""
         with self.own_errors():
             info, filesystem = self._info(), self.filesystem
             if info["type"] == "directory":
                 raise IsADirectoryError(errno.EISDIR, "Is a directory", self.name)
-            # All who open a file in memory get one object, with one position.
+            # Read `memory://` files by ranges too, because all their readers would share one file
+            # position.
             by_ranges = filesystem.async_impl or filesystem.protocol == "memory"
             if by_ranges and info.get("size") is not None:
                 yield RangeSource(self._fetch, info["size"])
@@ -117,27 +120,28 @@ class UrlPlace(NamedPlace):
             except FileNotFoundError:
                 raise
             except Exception:
-                # A store refuses a range past the end, as when a smaller object has replaced ours.
+                # An object store refuses a range past the end, as after a smaller object replaced
+                # this one. Report that as truncation.
                 if self._info()["size"] < end:
                     return b""
                 raise
         return data
 
     def read_bytes(self) -> bytes:
-        """Fetch it from the store, never from a cache."""
+        """Return the whole contents of the remote file, bypassing any cache."""
         uploads.forget_listings(self._store, self._path)
         with self.own_errors():
             return bytes(self._store.cat_file(self._path))
 
     def version(self) -> object:
-        """Return the size, and the first of the store's marks of a version that it has."""
+        """Return the file's size with its ETag, or the file system's equivalent of an ETag."""
         with self.own_errors():
             info = self._info()
         return info.get("size"), next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
-        """Upload the file, so that it replaces the old one only once it is whole."""
+        """Yield a sink that uploads the file, which replaces the old one only when complete."""
         try:
             with (
                 self.own_errors(),
@@ -148,15 +152,15 @@ class UrlPlace(NamedPlace):
             caches.evict(self.filesystem, self._path)
 
     def identity(self) -> object:
-        """Return the URL in fsspec's spelling."""
+        """Return the URL as fsspec normalizes it, which identifies the file."""
         return self.filesystem.unstrip_protocol(self._path)
 
     def child(self, name: str) -> Self:
-        """Join the URL."""
+        """Return the place of the file or folder `name` under this URL."""
         return self._moved(lambda path: posixpath.join(path, name))
 
     def parent(self) -> Self:
-        """Split the URL."""
+        """Return the place of the directory that contains this URL."""
         return self._moved(posixpath.dirname)
 
     def _moved(self, change: Callable[[str], str]) -> Self:
@@ -166,24 +170,25 @@ class UrlPlace(NamedPlace):
         return other
 
     def is_directory(self) -> bool:
-        """Ask the store."""
+        """Tell whether this URL is an existing directory."""
         with self.own_errors():
             return bool(self._info()["type"] == "directory")
 
     def listing(self) -> Listing:
-        """Ask the store."""
+        """List the files and folders under this URL, bypassing fsspec's cache of listings."""
         uploads.forget_listings(self._store, self._path)
         listing = Listing([], [])
         with suppress(FileNotFoundError), self.own_errors():
             for entry in self._store.ls(self._path, detail=True):
                 if entry["name"].strip("/") == self._path.strip("/"):
-                    continue  # The directory's own placeholder, as gcsfuse and consoles make.
+                    # Skip the directory's own marker object, which gcsfuse and web consoles create.
+                    continue
                 names = {"file": listing.files, "directory": listing.folders}.get(entry["type"], [])
                 names.append(posixpath.basename(entry["name"].rstrip("/")))
         return listing
 
     def rename_to(self, target: Self) -> bool:
-        """Rename the file or the directory, unless the store could only copy and delete it."""
+        """Rename this file or directory; return false if the file system could only copy it."""
         if not uploads.can_rename(self._store):
             return False
         with self.own_errors():
@@ -193,13 +198,13 @@ class UrlPlace(NamedPlace):
         return True
 
     def copy_to(self, target: Self) -> None:
-        """Have the store copy the file, so that its bytes do not pass through this machine."""
+        """Copy the file on the server, so that its bytes do not pass through this machine."""
         with self.own_errors():
             uploads.copy(self._store, self._path, target._path)
         caches.evict(self.filesystem, target._path)
 
     def remove_if_empty(self) -> None:
-        """Delete the directory. In an object store, that is at most a placeholder object."""
+        """Delete this directory if it is empty. In an object store, delete its marker object."""
         with suppress(OSError):
             if not any(self.listing()) and self._store.exists(self._path):
                 if uploads.is_object_store(self._store):
@@ -208,7 +213,7 @@ class UrlPlace(NamedPlace):
                     self._store.rmdir(self._path)
 
     def remove(self) -> None:
-        """Delete the file."""
+        """Delete the remote file if it exists, and any cached copy of it."""
         with suppress(FileNotFoundError), self.own_errors():
             self._store.rm_file(self._path)
         caches.evict(self.filesystem, self._path)

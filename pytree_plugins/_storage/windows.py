@@ -25,7 +25,7 @@ _GENERIC_READ, _SHARE_ALL, _OPEN_EXISTING, _NORMAL = 0x80000000, 7, 3, 0x80
 
 
 def patiently(action: Callable[[], Result], seconds: float = _SECONDS_FOR_OTHER_PROGRAMS) -> Result:
-    """Do something, trying again for a while if a file is in use."""
+    """Call `action`, and retry for up to `seconds` while Windows says that a file is in use."""
     deadline, pause = time.monotonic() + seconds, 0.001
     while True:
         try:
@@ -37,21 +37,25 @@ def patiently(action: Callable[[], Result], seconds: float = _SECONDS_FOR_OTHER_
 
 
 def open_shared(path: str, flags: int) -> int:
-    """Be an `opener` for reading that lets others rename and delete the file meanwhile."""
-    if os.path.isdir(path):  # Windows itself says only that access is denied.
+    """Open a file for reading so that others may still rename or delete it.
+
+    An `opener` for `open`.
+    """
+    if os.path.isdir(path):  # For a directory, Windows itself would only say that access is denied.
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-    # A file cannot be opened in the instant in which it is being replaced.
+    # Retry briefly, because a file cannot be opened at the instant when it is being replaced.
     return patiently(partial(_open_shared, path, flags), SECONDS_FOR_OUR_OWN)
 
 
 def _open_shared(path: str, flags: int) -> int:
     if "\0" in path:
         raise ValueError("embedded null character")
-    windows: Any = ctypes  # The names that it has only there.
+    # Typed as `Any`, because `ctypes` has `WinError` and `get_last_error` only on Windows.
+    windows: Any = ctypes
     handle = _create_file()(path, _GENERIC_READ, _SHARE_ALL, None, _OPEN_EXISTING, _NORMAL, None)
     if handle == -1:
         code = windows.WinError(windows.get_last_error()).errno
-        raise OSError(code, os.strerror(code), path)  # As `open` words it.
+        raise OSError(code, os.strerror(code), path)  # Word the error as the built-in `open` would.
     return int(import_module("msvcrt").open_osfhandle(handle, flags))
 
 
@@ -65,10 +69,11 @@ def _create_file() -> Any:
 
 def process_exists(pid: int) -> bool:
     """Tell whether a process is running. On Windows, `os.kill(pid, 0)` would send it Ctrl-C."""
-    api = import_module("_winapi")  # What `subprocess` is built on.
+    # `_winapi` is private, but stable, because `subprocess` is built on it.
+    api = import_module("_winapi")
     try:
         handle = api.OpenProcess(api.SYNCHRONIZE, False, pid)
-    except PermissionError:  # It is another user's.
+    except PermissionError:  # The process exists, but belongs to another user.
         return True
     except OSError:
         return False
@@ -79,16 +84,17 @@ def process_exists(pid: int) -> bool:
 
 
 def replace(new: str, path: str, aside: str) -> None:
-    """Rename a file over another. If that one stays open, it first gets the name `aside`."""
+    """Rename `new` over `path`. If `path` stays open elsewhere, first rename it to `aside`."""
     with suppress(PermissionError):
         return patiently(partial(os.replace, new, path), SECONDS_FOR_OUR_OWN)
     patiently(partial(_replace_in_two_steps, new, path, aside))
-    with suppress(OSError):  # It is mapped.
+    with suppress(OSError):  # Deleting fails while a reader has the old file memory-mapped.
         os.unlink(aside)
 
 
 def _replace_in_two_steps(new: str, path: str, aside: str) -> None:
-    with suppress(FileNotFoundError):  # Another writer is between its own two steps.
+    # `path` is missing if another writer is halfway through its own replacement.
+    with suppress(FileNotFoundError):
         os.rename(path, aside)
     try:
         os.replace(new, path)
@@ -101,5 +107,5 @@ def _replace_in_two_steps(new: str, path: str, aside: str) -> None:
 def remove(path: str, aside: str) -> None:
     """Delete a file. It is renamed first, as its name may otherwise stay until it is closed."""
     os.rename(path, aside)
-    with suppress(OSError):  # It is mapped.
+    with suppress(OSError):  # Deleting fails while a reader has the file memory-mapped.
         os.unlink(aside)

@@ -15,7 +15,7 @@ from .threads import Helper
 
 Progress: TypeAlias = Callable[[int, int], object]
 Write: TypeAlias = Callable[[bytes | memoryview], object]
-"""Writes all of some bytes. Their memory may be used again once it returns."""
+"""A function that writes all the given bytes. The caller may reuse their memory afterwards."""
 
 Commit: TypeAlias = Callable[[Callable[[], object]], object]
 """Is called once a file's bytes are written, with the function that makes the file visible.
@@ -25,21 +25,21 @@ directory passes a function that calls it while the run is locked.
 """
 
 _THREADED_FROM = 4 << 20
-# Two blocks, with room for their frames. Linux then keeps much of the file in huge pages, which
-# are quicker to map, and the copy still stays in the processor's cache.
+# A batch is two blocks, with room for their headers. At that size Linux keeps much of the file in
+# huge pages, which are quicker to map, and the copy still fits in the CPU's cache.
 _BATCH_BYTES = 2 * BLOCK_BYTES + (64 << 10)
 _MOST_BATCHES_QUEUED = 2
 MOST_HELD_BYTES = 16 << 20
 
 
 class Segment(NamedTuple):
-    """Bytes of arrays that lie together in a file.
+    """A segment to be written: the bytes of one or more arrays that lie together in a file.
 
     Attributes:
-        size: How many there are.
-        parts: Yields them, when their turn comes.
-        is_copy: They are then in new memory, which nothing else will change.
-        planes: How they are best split, if they are to be compressed.
+        size: The number of bytes.
+        parts: A function that yields the bytes. It is called when they are about to be written.
+        is_copy: Whether `parts` yields new memory, which nothing else will change.
+        planes: How to split the elements into byte planes for compression.
     """
 
     size: int
@@ -49,14 +49,14 @@ class Segment(NamedTuple):
 
 
 class Sink(NamedTuple):
-    """Where bytes go. `write_at` also takes a position, and can be called by two threads."""
+    """The functions that write a file's bytes. `write_at` takes a position, and is thread-safe."""
 
     write: Write
     write_at: Callable[[bytes | memoryview, int], object] | None = None
 
 
 class _Batch(NamedTuple):
-    """Neighbouring blocks, each as the views that it consists of, and the first of them."""
+    """Adjacent blocks that are written together, each given as a list of memory views."""
 
     blocks: list[list[bytes | memoryview]]
     first: Block
@@ -64,7 +64,7 @@ class _Batch(NamedTuple):
 
 
 class FileWriter:
-    """Frames a document and its segments. `size` is known before anything is written."""
+    """Writes an uncompressed file. Its `size` is known before anything is written."""
 
     def __init__(
         self, document: bytes, segments: Sequence[Segment], features: Sequence[str]
@@ -75,7 +75,7 @@ class FileWriter:
         self.size = self._map.file_bytes
 
     def write_to(self, sink: Sink, progress: Progress | None) -> None:
-        """Write the whole file."""
+        """Write the header, the document, the arrays and their checksums to `sink`."""
         write_at = sink.write_at or (lambda data, position: sink.write(data))
         table, done = bytearray(self._map.table_bytes), 0
         for part in self._head:
@@ -92,13 +92,15 @@ class FileWriter:
         threaded = sink.write_at is not None and self.size >= _THREADED_FROM
         mine, theirs = (allocate(min(self.size, _BATCH_BYTES)) for _ in range(2))
         with Helper(partial(copy_and_write, theirs), threaded=threaded) as helper:
-            # Only this thread asks plugins for bytes, as a device's stream belongs to a thread.
+            # Fetch arrays' bytes only on this thread, because a GPU's current stream is specific to
+            # a thread.
             for batch in self._batches():
                 if threaded and helper.pending < _MOST_BATCHES_QUEUED:
                     helper.give(batch)
                 else:
                     done += copy_and_write(mine, batch)
-                # The next array may have to be copied off a device, so let go of a large one.
+                # Finish with a large array before fetching the next, so that only one copy from a
+                # GPU is in memory.
                 while helper.pending and (helper.has_result or batch.ends_large_array):
                     done += helper.take()
                 if progress is not None:
@@ -125,7 +127,7 @@ class FileWriter:
             yield batch
 
     def _copy(self, batch: _Batch, memory: memoryview) -> tuple[memoryview, bytes]:
-        """Return a copy of a batch's bytes, and the checksums of its blocks."""
+        """Copy a batch of blocks into `memory`, and return the copy and the blocks' checksums."""
         end, checksums = 0, []
         for views in batch.blocks:
             start = end
@@ -133,14 +135,15 @@ class FileWriter:
                 memory[end : end + len(view)] = view
                 end += len(view)
             checksums.append(checksum([memory[start:end]], self._seed))
-            views.clear()  # Lets go of the array, whoever still has the list.
+            # Release the array's memory now, even if something else still refers to this list.
+            views.clear()
         return memory[:end], b"".join(checksums)
 
 
 def cut(
     blocks: Iterable[Block], parts: Iterator[memoryview]
 ) -> Iterator[tuple[Block, list[bytes | memoryview]]]:
-    """Yield each block with the views that it consists of."""
+    """Split a segment's bytes at the block boundaries, and yield each block with its slices."""
     part = memoryview(b"")
     for block in blocks:
         views: list[bytes | memoryview] = [block.frame] if block.frame else []

@@ -1,4 +1,4 @@
-"""Line a tree up with another's structure, by key."""
+"""Match one tree against another tree's structure, pairing children by key."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,9 +18,9 @@ def values_at_leaves(
     walker: Walker,
     stops: Callable[[int, Any], bool] = lambda leaf, value: True,
 ) -> list[Any]:
-    """Return what `other` holds at each leaf of `nodes`.
+    """Return the value that the tree `other` holds at each leaf of the structure `nodes`.
 
-    That may be a container only if `stops`, which is given the leaf's number and the value.
+    A container at a leaf's position is an error, unless `stops(leaf's number, value)` is true.
     """
     values: list[Any] = []
     pending = [other]

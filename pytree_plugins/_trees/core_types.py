@@ -18,14 +18,15 @@ from .tree_walker import CONSTANT_NODE, Constant
 CORE_CLASSES = frozenset({TreeSpec, *KEY_CLASSES})
 CORE_CLASS_OF_NAME: dict[str, type] = {f"pytree_plugins.{c.__name__}": c for c in CORE_CLASSES}
 _OWNER = PluginInfo("pytree_plugins", "", "", "pytree-plugins", None)
-# A constant; a class with its keys or its length; one with keys, version, context and attributes.
+# The stored forms of a `TreeSpec`'s nodes: a constant; a built-in container, with its keys or
+# length; and a declared node, with its keys, version, context and attributes.
 _STORED_CONSTANT: Any = tuple[object]
 _STORED_CONTAINER: Any = tuple[object, tuple[object, ...] | int]
 _STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, object] | None]
 
 
 def core_claim(cls: type, walker: Walker) -> Registration:
-    """Return the declaration of one of the `CORE_CLASSES`."""
+    """Return the declaration of one of the library's own classes, such as `TreeSpec`."""
     encode, decode = (
         (_encode_spec, partial(_decode_spec, walker)) if cls is TreeSpec else (bare, cls)
     )
@@ -36,7 +37,7 @@ def core_claim(cls: type, walker: Walker) -> Registration:
 
 
 def claim_of(cls: type, walker: Walker) -> Registration | Refusal | None:
-    """Return what answers for a class in files, where the library's own types have declarations."""
+    """Return the declaration or refusal for saving a class, the library's own classes included."""
     return core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
 
 

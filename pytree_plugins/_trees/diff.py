@@ -27,7 +27,7 @@ from .ordering import Ordering
 
 
 class _Pair(NamedTuple):
-    """The ids of two values, and how they are being compared."""
+    """The key under which a comparison of two values is cached."""
 
     left: int
     right: int
@@ -101,7 +101,7 @@ def same(a: Any, b: Any, walker: Walker) -> bool:
 
 
 def match_keys(ours: Sequence[Key], theirs: Sequence[Key], walker: Walker) -> list[int | None]:
-    """Return, for each of our keys, its position among theirs; `None` if they lack it."""
+    """Return the position in `theirs` of each key in `ours`, or `None` for a missing key."""
     return run(Comparison(walker).match_keys(ours, theirs))
 
 
@@ -111,7 +111,10 @@ def describe_value(value: Any) -> str:
 
 
 class Comparison:
-    """One comparison. Unless it `opens_objects`, it leaves undeclared values to their `==`."""
+    """Compares two trees.
+
+    Ordinary objects are compared with `==`, unless `opens_objects` is set.
+    """
 
     def __init__(
         self, walker: Walker, *, opens_objects: bool = False, tolerance: Tolerance | None = None
@@ -121,10 +124,13 @@ class Comparison:
         self.open_ids: set[int] = set()
         self.differences: list[Difference] = []
         self._quiet, self._tolerance = 0, tolerance
-        # Each pair is compared once. Its verdict is `None` meanwhile.
+        # Caches the result for each pair of values. The result is `None` while the pair is being
+        # compared.
         self._verdicts: dict[_Pair, bool | None] = {}
-        self._alive: list[Any] = []  # A freed object's id could pass to another.
-        # In a cycle a pair is taken to agree until it is seen not to. These may rest on that.
+        # Keeps compared values alive, so that their ids in the cache stay valid.
+        self._alive: list[Any] = []
+        # Within a cycle, a pair is assumed to agree until it is shown not to. These results may
+        # depend on that assumption.
         self._presumed: list[_Pair] = []
 
     @cached_property
@@ -137,7 +143,7 @@ class Comparison:
         return False
 
     def agree(self, a: Any, b: Any, tolerance: Tolerance | None = None) -> Recursion[bool]:
-        """Compare without listing what differs; exactly, unless given a tolerance."""
+        """Tell whether two values are the same, without recording differences."""
         if a is b:
             return True
         outer, self._tolerance = self._tolerance, tolerance
@@ -148,10 +154,10 @@ class Comparison:
         return verdict
 
     def match_keys(self, ours: Sequence[Key], theirs: Sequence[Key]) -> Recursion[list[int | None]]:
-        """Return, for each of our keys, its position among theirs; `None` if they lack it."""
+        """Return the position in `theirs` of each key in `ours`, or `None` for a missing key."""
         positions = {key: position for position, key in enumerate(theirs)}
         matches = [positions.pop(key, None) for key in ours]
-        # Some keys, such as NaN, are the same without being equal. Pair those up in order.
+        # Some keys, such as NaN, count as the same although `==` is false. Pair those up in order.
         unmatched = (index for index, match in enumerate(matches) if match is None)
         for index, position in zip(unmatched, positions.values(), strict=False):
             mine, other = ours[index], theirs[position]
@@ -196,7 +202,9 @@ class Comparison:
                 del self._verdicts[doubtful]
         self._verdicts[pair] = verdict
         if is_leaf and not (verdict or self._quiet):
-            del self._verdicts[pair]  # Each place of a leaf is listed; its payload is remembered.
+            # Forget a differing leaf, so that the difference is listed at every path where the leaf
+            # occurs.
+            del self._verdicts[pair]
         return verdict
 
     def _open(self, *values: Any) -> list[tuple[Node, Sequence[Any]] | None]:
@@ -219,7 +227,8 @@ class Comparison:
         keys, other_keys = keys_of(node), keys_of(other)
         matches = yield self.match_keys(keys, other_keys)
         verdict, rows = True, list(zip(keys, children, matches, strict=True))
-        if self._quiet:  # Scalars tell the objects of a graph apart soonest.
+        # Compare scalars first, since they most quickly tell two objects of a graph apart.
+        if self._quiet:
             rows.sort(key=lambda row: not isinstance(row[1], str | int | float))
         for key, child, match in rows:
             if self._quiet and not verdict:
@@ -241,7 +250,8 @@ class Comparison:
         if common != sorted(common) and not node.is_unordered:
             verdict = self._differ("the keys are in another order", a, b)
         contexts = [node.context, other.context]
-        if node.cls is NodePlaceholder:  # Who wrote the type is no part of the value.
+        # Ignore a placeholder's stored type, which names the release that wrote it.
+        if node.cls is NodePlaceholder:
             contexts = [(context, attributes) for _, context, attributes in contexts]
         if not (yield self.agree(*contexts)):
             first, second = map(brief, contexts)
@@ -297,7 +307,8 @@ class Comparison:
             return False
         remaining, unmatched = dict(enumerate(theirs)), []
         positions: dict[Any, int] = {}
-        with suppress(TypeError):  # Unhashable items are all left to the search below.
+        # If the items are unhashable, skip this shortcut and search for each item below.
+        with suppress(TypeError):
             positions = {item: position for position, item in remaining.items()}
         for item in ours:
             position = positions.pop(item, None) if positions else None
@@ -305,8 +316,9 @@ class Comparison:
                 del remaining[position]
             else:
                 unmatched.append(item)
-        # What is left is not equal by `==`, such as objects that are hashed by their identity.
-        # Each is first compared with the candidates that have its sort key, which mostly agree.
+        # The remaining items are unequal by `==`, as with objects that hash by identity. Compare
+        # each first with the candidates that have the same sort key, since one of those usually
+        # matches.
         keys = self._ordering.sort_keys([*unmatched, *remaining.values()]) if unmatched else []
         alike: dict[bytes, dict[int, None]] = defaultdict(dict)
         for key, position in zip(keys[len(unmatched) :], remaining, strict=True):
@@ -323,7 +335,7 @@ class Comparison:
 
 
 def _stored_names(*arrays: LazyArray) -> list[str]:
-    """Name the types of lazy arrays, or only their frameworks if one is not from a file."""
+    """Return each lazy array's stored type, or just the frameworks if one has no stored type."""
     types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
     return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 
@@ -331,5 +343,6 @@ def _stored_names(*arrays: LazyArray) -> list[str]:
 def _equal(a: Any, b: Any) -> bool:
     try:
         return bool(a == b)
-    except Exception:  # Such as the truth of an undeclared array.
+    # `==` may raise, as it does for an array whose truth is ambiguous. That counts as unequal.
+    except Exception:
         return False

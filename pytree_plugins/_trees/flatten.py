@@ -85,13 +85,13 @@ def tree_structure(
 
 
 def flatten(tree: Any, is_leaf: IsLeaf, walker: Walker) -> tuple[list[Any], TreeSpec]:
-    """Do the work of `tree_flatten`."""
+    """Return a tree's leaves and its `TreeSpec`, using an existing `Walker`."""
     leaves, nodes = take_apart(tree, is_leaf, walker, lambda: _Audit(is_leaf, walker).check(tree))
     return leaves, TreeSpec(nodes, walker.registry)
 
 
 class _Audit:
-    """Finds a cycle or a runaway size in linear time, by visiting each container once."""
+    """Checks a tree for cycles and for exponential growth from sharing, in linear time."""
 
     def __init__(self, is_leaf: IsLeaf, walker: Walker) -> None:
         self._is_leaf = is_leaf

@@ -15,7 +15,7 @@ from .spec import TreeSpec, registry_of
 
 
 class _Memory(NamedTuple):
-    """The addresses that an array spans; for any other object, its id."""
+    """The range of addresses that an array occupies. Any other object is identified by its id."""
 
     space: str
     start: int
@@ -24,7 +24,7 @@ class _Memory(NamedTuple):
 
 
 def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: TreeSpec) -> Any:
-    """Return the results of an operator such as `__iadd__`, as if all were computed at once."""
+    """Apply an operator such as `__iadd__` to each leaf, as if no leaves shared memory."""
     change, walker = getattr(operator, method), Walker(registry_of(spec))
     mutable = [n for n, leaf in enumerate(leaves) if hasattr(type(leaf), method)]
     written = {n: _memory_of(leaves[n], walker) for n in mutable}
@@ -49,13 +49,15 @@ def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: T
             return change(leaf, operand)
         if position not in written:
             return results[position]
-        if written[position].view is None:  # No array, but the same object at several paths.
+        # The leaf is not an array but occurs at several paths, so change it only once.
+        if written[position].view is None:
             return change(leaf, operand) if firsts[written[position]] == position else leaf
         leaf[...] = results[position]
         return leaf
 
     finished = apply(finish, columns, spec)
-    for position in firsts.values():  # Views that overlap in part can be judged only now.
+    # Views that partly overlap can be checked for conflicting values only after all are written.
+    for position in firsts.values():
         if written[position].view is not None and not _has_values(
             leaves[position], results[position], walker
         ):
@@ -72,7 +74,7 @@ def _memory_of(value: Any, walker: Walker) -> _Memory:
 
 
 def _sharing_memory(written: dict[int, _Memory], read: dict[int, _Memory]) -> set[int]:
-    """Return the positions whose leaf or operand may overlap a leaf that another one changes."""
+    """Return the positions of leaves or operands whose memory another leaf's update may change."""
     spans = [
         (*m[:3], n, memories is written)
         for memories in (written, read)

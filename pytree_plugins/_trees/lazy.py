@@ -19,8 +19,8 @@ class ArraySource:
 
     Attributes:
         layout: All that a save stores of the array but its `data`.
-        framework: The one that a load gives it in; `None` for a bare `Array`.
-        stored_type: Its type in a file; `None` for that framework's ordinary array.
+        framework: The framework in which the array is returned; `None` for a bare `Array`.
+        stored_type: The array's stored type; `None` for that framework's ordinary array.
     """
 
     layout: Array
@@ -28,11 +28,11 @@ class ArraySource:
     stored_type: StoredType | None
 
     def read(self, index: Any) -> Any:
-        """Return a part of the array."""
+        """Return `array[index]` as a live array of the source's framework."""
         raise NotImplementedError
 
     def array(self, walker: Walker) -> Array:
-        """Return the layout with `data` that is fetched when it is asked for."""
+        """Return an `Array` for a save, whose `data` is fetched only when the save asks for it."""
         raise NotImplementedError
 
     def _with_data(self, data: Any) -> Array:
@@ -42,7 +42,7 @@ class ArraySource:
 
 
 class Computed(ArraySource):
-    """The result of a function, which is checked against the layout each time."""
+    """The source of a lazy array that a function computes. Its shape and dtype are checked."""
 
     def __init__(
         self,
@@ -55,12 +55,15 @@ class Computed(ArraySource):
         self._make = make
 
     def read(self, index: Any) -> Any:
-        """Make all of it, and index that."""
+        """Compute the whole array, and return the part `[index]` of it."""
         value, _ = self._checked(self._make(), Walker(None))
         return value if index is ... else value[index]
 
     def array(self, walker: Walker) -> Array:
-        """Make nothing yet, unless the array is empty: no one will ask for that one's bytes."""
+        """Return an `Array` that is computed when a save asks for its bytes.
+
+        An empty array is computed now, as a check, because a save never asks for its bytes.
+        """
 
         def data() -> memoryview:
             try:
@@ -69,7 +72,9 @@ class Computed(ArraySource):
                 raise
             except Exception as error:
                 failure = from_plugin(error, "make", "a lazy array")
-                failure.path = None  # That of another file. The save adds its own.
+                # Drop the error's path, which refers to the source file. The save adds the path in
+                # its own tree.
+                failure.path = None
                 raise failure from failure.__cause__
             return array.contiguous() if self.layout.strides is None else array.span()
 
@@ -80,7 +85,9 @@ class Computed(ArraySource):
     def _checked(self, value: Any, walker: Walker) -> tuple[Any, Array]:
         is_array = isinstance(walker.declaration(type(value)), ArrayType)
         if type(value) is LazyArray or (not is_array and getattr(value, "ndim", None) == 0):
-            value = value[...]  # NumPy's arithmetic turns an array with no axes into a scalar.
+            # Read a lazy result. Also turn a NumPy scalar back into the 0-d array that arithmetic
+            # made it from.
+            value = value[...]
         declaration = walker.declaration(type(value))
         array = contents_of(value, declaration) if isinstance(declaration, ArrayType) else value
         wanted = self.layout
@@ -101,16 +108,17 @@ def _elements(array: Array) -> tuple[object, ...]:
 
 
 def dtype_info(array: Array) -> dict[str, Any] | None:
-    """Return the `info` that an array's elements need. A common dtype needs none."""
+    """Return the `info` that describes an unusual dtype, or `None` for a common dtype."""
     return None if array.dtype in ITEMSIZES else array.info
 
 
 class LazyArray:
     """An array that is made only when it is indexed, or when a save is about to write it.
 
-    A save makes, writes and frees one at a time, so a tree of these can be larger than memory.
-    `Reader.array` and `Reader.load(lazy=True)` give those of a file. Such a one, saved unchanged,
-    keeps its type, flags, strides, attributes and ties, and is copied without its framework.
+    A save computes, writes and frees one lazy array at a time, so the tree can be larger than
+    memory. `Reader.array` and `Reader.load(lazy=True)` return a file's arrays as lazy arrays. A
+    file's lazy array that is saved unchanged keeps its type, flags, strides, attributes and ties,
+    and is copied without its framework.
 
     Args:
         shape: The sizes.
@@ -144,17 +152,17 @@ class LazyArray:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The sizes."""
+        """The array's size along each axis."""
         return self._source.layout.shape
 
     @property
     def dtype(self) -> str:
-        """The name of its dtype, such as `"float32"`."""
+        """The name of the array's dtype, such as `"float32"`."""
         return self._source.layout.dtype
 
     @property
     def framework(self) -> str | None:
-        """The name of its framework, such as `"torch"`."""
+        """The name of the framework in which the array is read, such as `"torch"`."""
         return self._source.framework
 
     @property
@@ -179,7 +187,9 @@ class LazyArray:
         shape: Sequence[int] | None = None,
         dtype: Any = None,
     ) -> "LazyArray":
-        """Return the lazy array `fn(self[...], *others)`, with each lazy one of `others` read too.
+        """Return a lazy array that computes `fn(self[...], *others)` when it is read.
+
+        Any lazy array in `others` is read before `fn` is called.
 
         The result has this array's shape and dtype, unless you give others. It is an ordinary
         array of the same framework, with no flags, attributes or ties.
@@ -200,7 +210,8 @@ class LazyArray:
         return other
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "LazyArray":
-        other = self.__copy__()  # Nothing changes the source, and each read gives new memory.
+        # The copy shares the source, which is immutable and returns new memory for each read.
+        other = self.__copy__()
         other.attributes = copy.deepcopy(self.attributes, memo)
         return other
 
@@ -215,7 +226,10 @@ class LazyArray:
 
 
 def _layout(shape: Sequence[int], dtype: Any, like: Array | None = None) -> Array:
-    """Check a user's shape and dtype. `like` can supply a dtype that is not a common one."""
+    """Validate a user's shape and dtype, and return them as an `Array` without data.
+
+    An unusual dtype is accepted only if it is the dtype of `like`.
+    """
     sizes, name = tuple(map(operator.index, shape)), ArraySpec((), dtype).dtype
     if min(sizes, default=0) < 0:
         raise ValueError(f"a lazy array's sizes cannot be negative, as in {sizes}")
@@ -227,24 +241,24 @@ def _layout(shape: Sequence[int], dtype: Any, like: Array | None = None) -> Arra
 
 
 def lazy_array(source: ArraySource) -> LazyArray:
-    """Return the lazy array of a source."""
+    """Wrap an `ArraySource` in a `LazyArray`."""
     lazy = object.__new__(LazyArray)
     lazy._source, lazy.attributes = source, None
     return lazy
 
 
 def source_of(lazy: LazyArray) -> ArraySource:
-    """Return where a lazy array's elements come from."""
+    """Return the `ArraySource` from which a lazy array reads its elements."""
     return lazy._source
 
 
 def replace_source(lazy: LazyArray, source: ArraySource) -> None:
-    """Change a lazy array for every place that holds it."""
+    """Give a lazy array a new source in place, which affects every tree that holds the array."""
     lazy._source = source
 
 
 def cast_layout(layout: Array, dtype: str) -> Array:
-    """Return the layout of an array in another dtype. Arrays of the same elements stay tied."""
+    """Return an array's layout after a cast to `dtype`. Tied arrays stay tied."""
     tie = layout.offset, layout.shape, layout.strides, layout.dtype, dtype
     shared = None if layout.shared is None else layout.shared.setdefault(tie, {})
     return Array(dtype, layout.shape, None, device=layout.device, info=layout.info, shared=shared)

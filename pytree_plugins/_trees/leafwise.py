@@ -38,7 +38,7 @@ class Leafwise:
         self._registry = registry
 
     def _line_up(self, other: Any) -> tuple[list[Any], list[Any], TreeSpec]:
-        """Return the leaves, the operand of each, and the structure."""
+        """Return this tree's leaves, each leaf's operand from `other`, and the structure."""
         walker = TreeWalker(self._registry)
         other = other.tree if isinstance(other, Leafwise) else other
         is_tree = walker.open(other) is not None
@@ -52,7 +52,8 @@ class Leafwise:
     def __repr__(self) -> str:
         return f"Leafwise({self.tree!r})"
 
-    if TYPE_CHECKING:  # Type checkers cannot see the methods that the table makes.
+    # Declare the operators for type checkers, which cannot see methods that are added in a loop.
+    if TYPE_CHECKING:
 
         def _unary(self) -> "Leafwise": ...
         def _binary(self, other: Any) -> "Leafwise": ...

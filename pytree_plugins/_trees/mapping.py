@@ -95,7 +95,7 @@ def tree_transpose(
 
     Args:
         outer: The structure of the outer tree.
-        inner: That of each tree at its leaves; `None` takes the first one's.
+        inner: The structure of each inner tree; `None` takes the first one's.
         tree: The tree of trees.
         is_leaf: Can make a leaf of a container within the inner trees.
         registry: By default, the one that `outer` was made with.
@@ -143,7 +143,7 @@ def tree_broadcast(
     for number, subtree in enumerate(covered):
         leaves, spec = flatten(subtree, is_leaf, walker)
         subtrees.append(tree_unflatten([number] * len(leaves), spec))
-    # That has the prefix's key order, so line it up with the tree once more.
+    # `numbers` has the prefix's key order, which may differ, so match it with `tree` by key again.
     numbers = tree_unflatten(subtrees, prefix_spec)
     (_, covering), spec = line_up(tree, [numbers], is_leaf, walker)
     return tree_unflatten([values[number] for number in covering], spec)
@@ -152,7 +152,7 @@ def tree_broadcast(
 def line_up(
     tree: Any, rest: Sequence[Any], is_leaf: IsLeaf, walker: Walker
 ) -> tuple[list[list[Any]], TreeSpec]:
-    """Return the leaves of a tree, those of some others at the same paths, and its structure."""
+    """Return the leaves of `tree` and of each of `rest`, matched by path, and the structure."""
     leaves, spec = flatten(tree, is_leaf, walker)
 
     def stops(leaf: int, other: Any) -> bool:
@@ -163,7 +163,7 @@ def line_up(
 
 
 def apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> list[Any]:
-    """Call a function on each row of leaves. An exception gets a note with the path."""
+    """Call `fn` on each group of matching leaves. An exception gets a note with the leaf's path."""
     results: list[Any] = []
     try:
         map_into(results, fn, columns)

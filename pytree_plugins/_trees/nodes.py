@@ -32,7 +32,7 @@ class Node(NamedTuple):
     Attributes:
         cls: Its class.
         declaration: `None` for a list, a tuple or a dict.
-        keys: Those of its children; for speed, bare ones if it has no declaration.
+        keys: The children's keys. For speed, a list, tuple or dict has plain keys, not key objects.
         context: What its flatten function gave besides the children.
         attributes: The instance attributes that its declaration carries along.
     """
@@ -45,7 +45,7 @@ class Node(NamedTuple):
 
     @property
     def is_unordered(self) -> bool:
-        """Whether the order of its children means nothing."""
+        """Whether the order of this node's children carries no meaning, as in a hash table."""
         return self.declaration is not None and self.declaration.unordered
 
 
@@ -54,7 +54,8 @@ make_node = tuple.__new__
 
 # The library's descriptions of arrays are dataclasses, but each stands for one leaf.
 _LEAVES = SCALARS | {Array, ArraySpec, ShardedArray}
-_OWN_CLASSES = CORE_TYPES | {object}  # A bare object is nothing but its identity.
+# A bare `object()` has no state to look into, so it is compared by identity.
+_OWN_CLASSES = CORE_TYPES | {object}
 
 
 def _unknown_node(pairs: list[tuple[Key, Any]], static: tuple[Any, Any, Any]) -> NodePlaceholder:
@@ -75,7 +76,9 @@ UNKNOWN_NODE = NodeType(
 
 
 class Walker:
-    """Opens containers, looking each class up once. It lives for one operation.
+    """Flattens containers one level at a time, and caches each class's declaration.
+
+    A walker serves one operation, such as one `tree_map`.
 
     With `looks_inside`, it also opens opaque nodes, which tree operations see as leaves.
     """
@@ -91,19 +94,20 @@ class Walker:
 
     @cached_property
     def inside(self) -> "Walker":
-        """A walker of the same registry that `looks_inside`."""
+        """A walker with the same registry that also opens opaque nodes, such as data frames."""
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:
-        """Return what answers for a class that is not one of the core's containers."""
-        if not is_hashable(cls):  # Nothing can have declared it.
+        """Return the `Registration` or `Refusal` that applies to a class, or else `None`."""
+        # An unhashable class cannot be a key in the registry, so it has no declaration.
+        if not is_hashable(cls):
             return None
         if cls not in self._claims:
             self._claims[cls] = catalog_of(self.registry).by_class(cls)
         return self._claims[cls]
 
     def is_known_leaf(self, value: Any) -> bool:
-        """Tell whether values of this class have been found to be leaves."""
+        """Tell whether an earlier lookup has already shown that this value's class is a leaf."""
         return is_hashable(type(value)) and type(value) in self.leaf_classes
 
     def declaration(self, cls: type) -> TypeDeclaration | None:
@@ -127,7 +131,7 @@ class Walker:
         return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
 
     def parts(self, value: Any) -> Iterable[Any]:
-        """Return all that `open` would give of a value, in no order, and with its keys bare."""
+        """List a container's children, plain keys, context and attributes, in no set order."""
         cls = type(value)
         if cls is dict or cls is list or cls is tuple:
             return [*value, *value.values()] if cls is dict else value
@@ -154,7 +158,7 @@ class Walker:
 
 
 def is_ordinary(cls: type, walker: Walker) -> bool:
-    """Tell whether only the copy protocol could look into a class's instances."""
+    """Tell whether a class is *ordinary*: undeclared, so only `__reduce__` can take it apart."""
     if (
         not is_hashable(cls)
         or cls in _OWN_CLASSES
@@ -166,7 +170,7 @@ def is_ordinary(cls: type, walker: Walker) -> bool:
 
 
 def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] | None:
-    """Return a copy of the instance attributes that a declaration carries along, if any."""
+    """Return the instance attributes that a value's declaration asks to save, or `None`."""
     if declaration.attributes is None:
         return None
     try:
@@ -176,10 +180,10 @@ def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] |
 
 
 def contents_of(leaf: Any, declaration: object) -> Any:
-    """Return what a save would store of a leaf; the leaf itself if it could store nothing."""
+    """Return a leaf's `Array` or payload, or the leaf itself if it cannot be encoded."""
     if isinstance(leaf, Placeholder):
         return leaf.context
-    try:  # Sorting a set calls this for each item, and `suppress` would double its time.
+    try:  # A plain `try` is used for speed: sorting a set calls this function for each item.
         if isinstance(declaration, ArrayType) and (array := declaration.to_array(leaf)):
             return array
         if isinstance(declaration, (LeafType, ArrayType)) and declaration.encode is not None:
@@ -209,13 +213,13 @@ def close(node: Node, children: list[Any]) -> Any:
 
 
 def check_attributes(declaration: ClassDeclaration, attributes: Mapping[Any, Any]) -> None:
-    """Raise unless a file may hold these attributes for the declared class."""
+    """Raise if an attribute's name is one that files may not set, such as that of a method."""
     for name in attributes:
         check_attribute_name(declaration.cls, name)
 
 
 def keys_of(node: Node) -> Sequence[Key]:
-    """Return the keys of a node's children."""
+    """Return the keys of a node's children as key objects, such as `MappingKey`."""
     cls, declaration, keys, _, _ = node
     if declaration is not None:
         return keys

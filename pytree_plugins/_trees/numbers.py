@@ -12,8 +12,9 @@ from .._base.array import Array, describe, in_memory
 from .._base.errors import UnsupportedTypeError
 from .._base.text import brief
 
-_CHUNK = 1 << 20  # Bytes or elements.
-_INEXACT_DTYPE = re.compile(r"b?float|complex|[<>][fc]\d")  # A name, or a code such as ">f4".
+_CHUNK = 1 << 20  # How many bytes or elements are compared at a time.
+# Matches a float or complex dtype, by name or by a code such as ">f4".
+_INEXACT_DTYPE = re.compile(r"b?float|complex|[<>][fc]\d")
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Tolerance:
             raise ValueError(f"rtol and atol must be 0 or more, not {self.rtol} and {self.atol}")
 
     def accepts_numbers(self, a: Any, b: Any) -> bool:
-        """Tell whether two values of one type are floats or complex numbers, and close."""
+        """Tell whether two floats or complex numbers are equal within the tolerance."""
         if not isinstance(a, Complex) or isinstance(a, Rational):
             return False
         a, b = complex(a), complex(b)
@@ -38,7 +39,7 @@ class Tolerance:
         return math.hypot(gap.real, gap.imag) <= self.atol + self.rtol * math.hypot(b.real, b.imag)
 
     def accepts_arrays(self, a: Array, b: Array) -> bool:
-        """Tell the same of the elements of two arrays of one dtype and shape."""
+        """Tell whether two float arrays of one dtype and shape are equal within the tolerance."""
         if not _INEXACT_DTYPE.match(a.dtype):
             return False
         try:
@@ -53,7 +54,7 @@ class Tolerance:
 
 
 def chunks(a: Array, b: Array) -> Iterator[tuple[Any, Any]]:
-    """Yield the elements of two arrays of one shape side by side, a stretch at a time."""
+    """Yield matching chunks of two arrays of one shape, as pairs of flat NumPy arrays."""
     from pytree_plugins_numpy import from_array
 
     first, second = from_array(in_memory(a)), from_array(in_memory(b))
@@ -62,14 +63,14 @@ def chunks(a: Array, b: Array) -> Iterator[tuple[Any, Any]]:
 
 
 def widened(chunk: Any) -> Any:
-    """Return NumPy's numbers in a dtype that has arithmetic, and room for their differences."""
-    if chunk.dtype.char in "gG":  # Long doubles are wider already.
+    """Convert a NumPy array to `float64` or `complex128`, so that subtracting cannot overflow."""
+    if chunk.dtype.char in "gG":  # Long doubles are already wider than 64 bits, so leave them.
         return chunk
     return chunk.astype("complex128" if chunk.dtype.kind == "c" else "float64")
 
 
 def array_difference(a: Array, b: Array, tolerance: Tolerance | None) -> str | None:
-    """Say how two arrays differ; `None` if they do not."""
+    """Describe how two arrays differ, or return `None` if they are the same."""
     if (a.dtype, tuple(a.shape)) != (b.dtype, tuple(b.shape)):
         return f"{describe(a.dtype, a.shape)} against {describe(b.dtype, b.shape)}"
     if not (_same_elements(a, b) or (tolerance and tolerance.accepts_arrays(a, b))):
@@ -82,7 +83,8 @@ def array_difference(a: Array, b: Array, tolerance: Tolerance | None) -> str | N
 
 
 def _same_elements(a: Array, b: Array) -> bool:
-    # Broadcast arrays can be vast, so equal layouts are first compared as they lie.
+    # First compare the raw memory of arrays with equal strides, because expanding a broadcast array
+    # can be huge.
     lie_alike = a.strides == b.strides and _same_bytes(a.span(), b.span())
     if all(array.strides is None and array.fields is None for array in (a, b)):
         return lie_alike
@@ -90,7 +92,7 @@ def _same_elements(a: Array, b: Array) -> bool:
 
 
 def _same_bytes(a: memoryview, b: memoryview) -> bool:
-    # Memoryviews compare one item at a time; bytes compare with memcmp.
+    # Convert each chunk to `bytes`, which compare with `memcmp`. Memoryviews compare item by item.
     return len(a) == len(b) and all(
         bytes(a[start : start + _CHUNK]) == bytes(b[start : start + _CHUNK])
         for start in range(0, len(a), _CHUNK)

@@ -34,11 +34,11 @@ _UNFINISHED: Final = b""
 
 
 class _CycleError(Exception):
-    """A value has been reached from inside itself, so it has no digest as a whole."""
+    """A set's item contains itself, so its sort key cannot cover all its contents."""
 
 
 class _ClassFacts:
-    """What is worked out once for all the values of one class.
+    """How to compute sort keys for the values of one class, worked out once for that class.
 
     Attributes:
         name: What a digest starts with; `None` for callables, which each have their own name.
@@ -48,7 +48,8 @@ class _ClassFacts:
     """
 
     def __init__(self, value: Any, walker: Walker, is_trusted: Callable[[type], bool]) -> None:
-        self.cls: Any = type(value)  # Kept, so that its id stays its own.
+        # Keep the class alive, because these facts are cached by its id.
+        self.cls: Any = type(value)
         cls = self.cls
         self.name: str | None = None if callable(value) else what_is(value)
         is_stored_by_the_core = cls is int or cls is str or issubclass(cls, (type, Placeholder))
@@ -64,7 +65,7 @@ class _ClassFacts:
 
 
 class Ordering:
-    """Gives values their sort keys. Each digest is worked out once, however many items hold it."""
+    """Sorts a set's items reproducibly. A value that many items share is digested only once."""
 
     def __init__(
         self, walker: Walker, omit: Omit = None, is_trusted: Callable[[type], bool] | None = None
@@ -74,14 +75,15 @@ class Ordering:
         self._is_trusted: Callable[[type], bool] = is_trusted or _trust_all
         self._pack: Any = msgpack.Packer(buf_size=256).pack
         self._facts: dict[int, _ClassFacts] = {}
-        # Once a cycle has been met, a digest covers only so many levels below an item.
+        # After a cycle has been met, digests cover only a fixed number of levels below each item.
         self._levels = _ALL_LEVELS
         # For each number of levels that a digest covers, the digests by their values' ids.
         self._digests: dict[int, dict[int, bytes]] = {}
-        self._alive: list[Any] = []  # A freed value's id could pass to another.
+        # Keeps digested values alive, so that their ids in the cache stay valid.
+        self._alive: list[Any] = []
 
     def sorted(self, items: list[Any]) -> list[Any]:
-        """Return the items in their order."""
+        """Return a set's items in an order that is the same in every process."""
         first = type(items[0]) if items else str
         if (first is str or first is int or first is bytes) and all(
             type(i) is first for i in items
@@ -91,7 +93,7 @@ class Ordering:
         return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__)]
 
     def sort_keys(self, items: list[Any]) -> list[bytes]:
-        """Return a key for each item. Items that a save would store alike get equal keys."""
+        """Return a sort key for each item. Items that a save would store alike get equal keys."""
         try:
             return [self._packed(item) or run(self._digest(item, 0)) for item in items]
         except _CycleError:
@@ -101,18 +103,23 @@ class Ordering:
     def in_order_of_keys(
         self, kinds: str, keys: tuple[Any, ...], children: list[Any]
     ) -> tuple[str, tuple[Any, ...], list[Any]]:
-        """Sort an unordered node's kinds of keys, bare keys and children."""
+        """Sort an unordered node's children by key, and return its key kinds, keys and children."""
         ranks = {id(key): rank for rank, key in enumerate(self.sorted(list(keys)))}
         order = sorted(range(len(keys)), key=lambda position: ranks[id(keys[position])])
         kinds = kinds if len(kinds) == 1 else "".join([kinds[n] for n in order])
         return kinds, tuple([keys[n] for n in order]), [children[n] for n in order]
 
     def _packed(self, item: Any) -> bytes:
-        """Return a scalar, or a tuple or a frozenset of scalars, as msgpack; or else no bytes."""
+        """Pack a scalar, or a tuple or frozenset of scalars, as a sort key.
+
+        Otherwise return `b""`.
+        """
         if type(item) is tuple or type(item) is frozenset:
             if not all(is_short_scalar(part) for part in item):
                 return b""
-            if type(item) is frozenset:  # The map tells it from a tuple of the same items.
+            # Wrap the items in a dict, so that a frozenset's key differs from that of an equal
+            # tuple.
+            if type(item) is frozenset:
                 item = {None: self.sorted(list(item))}
         elif not is_short_scalar(item):
             return b""
@@ -129,7 +136,9 @@ class Ordering:
                 raise _CycleError
             return digest
         if depth > _MOST_LEVELS:
-            raise _CycleError  # So long a chain is treated as a cycle, as its hooks may invent it.
+            # Treat a very deep value as a cycle, because its `__reduce__` may be creating levels
+            # without end.
+            raise _CycleError
         known[id(value)] = _UNFINISHED
         self._alive.append(value)
         facts = self._facts.get(id(type(value)))
@@ -138,10 +147,12 @@ class Ordering:
             self._facts[id(facts.cls)] = facts
         try:
             parts, is_ordered = self._parts(value, facts) if levels else ([], True)
-        except PytreeError:  # The save itself will come to this value, and knows its path.
+        # Ignore the error here. The save will reach this value later, and report it with its path.
+        except PytreeError:
             parts, is_ordered = [], True
         for position, part in enumerate(parts):
-            if not is_short_scalar(part):  # The list tells a digest from a part that is bytes.
+            # Wrap the digest in a list, so that it differs from a part that is itself `bytes`.
+            if not is_short_scalar(part):
                 parts[position] = [(yield self._digest(part, depth + 1))]
         if not is_ordered:
             parts = sorted([self._pack(part) for part in parts])
@@ -150,14 +161,15 @@ class Ordering:
         return digest
 
     def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
-        """Return a new list of what a save would store of a value, and whether its order counts."""
+        """Return the parts that a save would store of a value, and whether their order matters."""
         if facts.may_be_omitted and self._omit is not None and self._omit(value):
             return [], True
         if facts.is_plain:
             state: dict[Any, Any] = state_of(value, facts.slots)
             return [*state, *state.values()], True
         if facts.is_object:
-            # The reduction of a subclass of set lists the items in an order that varies.
+            # Take a set subclass's items directly, because its `__reduce__` lists them in a varying
+            # order.
             if isinstance(value, (set, frozenset)):
                 return [*value, state_of(value, facts.slots)], False
             return _parts_of_placeholder(reduce(value).stored), True

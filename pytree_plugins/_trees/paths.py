@@ -8,7 +8,7 @@ from .nodes import Node, keys_of
 
 
 def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
-    """Yield each node with its path. The path is one list, which changes as the walk goes on."""
+    """Yield each node of a flattened tree with its path. The same list is reused for each path."""
     path: list[Key] = []
     pending: list[Iterator[Key]] = []
     for node in nodes:
@@ -24,5 +24,5 @@ def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node |
 
 
 def path_after(nodes: Sequence[Node | None]) -> KeyPath:
-    """Return the path of whatever follows these first nodes of a tree."""
+    """Return the path of the value that comes next after `nodes` in a preorder walk."""
     return next(tuple(path) for path, _ in islice(with_paths([*nodes, None]), len(nodes), None))

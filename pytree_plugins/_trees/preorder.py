@@ -11,7 +11,7 @@ from .._base.signals import check_signals
 from .nodes import Node, close, make_node
 from .paths import path_after
 
-# A tree within these bounds is quick to flatten whatever it is, so only others are audited.
+# A tree within these bounds is always quick to flatten. Only a larger one is checked for cycles.
 _UNAUDITED_DEPTH: Final = 200
 _UNAUDITED_NODES: Final = 1_000_000
 
@@ -19,7 +19,10 @@ _UNAUDITED_NODES: Final = 1_000_000
 def take_apart(
     tree: Any, is_leaf: Any, walker: Any, audit: Callable[[], object]
 ) -> tuple[list[Any], list[Any]]:
-    """Return a tree's leaves and its nodes. `audit` is called once, if it turns out to be vast."""
+    """Flatten a tree into its leaves and its nodes in preorder.
+
+    `audit`, which checks for cycles, is called once if the tree turns out to be very deep or large.
+    """
     leaves: list[Any] = []
     nodes: list[Any] = []
     leaf_classes: set[Any] = walker.leaf_classes
@@ -35,7 +38,7 @@ def take_apart(
             check_signals()
         try:
             is_known_leaf = type(value) in leaf_classes
-        except TypeError:  # Its metaclass has no hash.
+        except TypeError:  # The value's class is unhashable, because of its metaclass.
             is_known_leaf = False
         if not (is_known_leaf or (is_leaf is not None and is_leaf(value))):
             try:
@@ -55,15 +58,16 @@ def take_apart(
 
 
 def _open(value: Any, walker: Any) -> tuple[Any, list[Any]]:
-    if type(value) is dict:  # What `walker.open` does, without the call.
+    if type(value) is dict:  # For speed, open a dict here instead of calling `walker.open`.
         return make_node(Node, (dict, None, tuple(value), None, None)), list(value.values())
     node, children = walker.open(value) or (None, ())
     return node, children if type(children) is list else list(children)
 
 
 def put_together(leaves: list[Any], nodes: list[Any]) -> Any:
-    """Build a tree, from its last node to its first. The list of leaves is used up."""
-    built: list[Any] = []  # The children of the nodes to come, the last child first.
+    """Rebuild a tree from its leaves and its nodes in preorder. The `leaves` list is emptied."""
+    # A stack of finished subtrees that wait for their parent, with the first child on top.
+    built: list[Any] = []
     for position in range(len(nodes) - 1, -1, -1):
         node = nodes[position]
         if not position & 4095:
@@ -83,7 +87,10 @@ def put_together(leaves: list[Any], nodes: list[Any]) -> Any:
 
 
 def map_into(results: list[Any], fn: Any, columns: list[list[Any]]) -> None:
-    """Append what a function gives for each row. `map` would swallow a `StopIteration`."""
+    """Append `fn(*row)` to `results` for each row of `columns`.
+
+    The built-in `map` is avoided, because it would swallow a `StopIteration` from `fn`.
+    """
     for row, leaf in enumerate(columns[0]):
         if not row & 4095:
             check_signals()

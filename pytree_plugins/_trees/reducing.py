@@ -63,5 +63,5 @@ def _verdicts(
     if len(arguments) != 2 or not callable(arguments[0]):
         raise TypeError("expected a tree, or a predicate and a tree")
     predicate, tree = arguments
-    # Not `map`, which would take a StopIteration for the end.
+    # Avoid `map`, which would treat a `StopIteration` from the predicate as the end of the leaves.
     return (predicate(leaf) for leaf in tree_leaves(tree, is_leaf=is_leaf, registry=registry))

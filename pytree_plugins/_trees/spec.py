@@ -41,7 +41,8 @@ class TreeSpec:
     __slots__ = ("_nodes", "_registry")
 
     def __init__(self, nodes: list[Node | None], registry: Registry) -> None:
-        self._nodes = nodes  # Parents before their children, with `None` for each leaf.
+        # The nodes in preorder: parents before their children, with `None` for each leaf.
+        self._nodes = nodes
         self._registry = registry
 
     @property
@@ -58,7 +59,10 @@ class TreeSpec:
         return tree_unflatten(leaves, self)
 
     def children(self) -> list["TreeSpec"]:
-        """Return the structure of each of the root's children; none if it is a leaf."""
+        """Return the `TreeSpec` of each child of the root.
+
+        The list is empty if the root is a leaf.
+        """
         children, start, unfinished = [], 1, 1
         for end, node in enumerate(self._nodes[1:], start=2):
             unfinished += -1 if node is None else len(node.keys) - 1
@@ -81,14 +85,15 @@ class TreeSpec:
         )
 
     def __hash__(self) -> int:
-        # Contexts and keys may be unhashable, or the same without being equal.
+        # Hash only class names and sizes, because contexts and keys may be unhashable or be NaN.
         return hash(tuple(node and (node.cls.__name__, len(node.keys)) for node in self._nodes))
 
     def __copy__(self) -> "TreeSpec":
         return self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TreeSpec":
-        # Declarations are compared by identity, and a registry belongs to the process.
+        # Share the declarations and the registry with the copy, since declarations are compared by
+        # identity.
         memo.update(
             (id(node.declaration), node.declaration)
             for node in self._nodes
@@ -97,7 +102,7 @@ class TreeSpec:
         return TreeSpec(copy.deepcopy(self._nodes, memo), self._registry)
 
     def __getstate__(self) -> list[Any]:
-        # Declarations hold lambdas, so they go by name.
+        # Pickle each declaration by its name, because its functions may be lambdas.
         return [node and tuple(node._replace(declaration=_name_of(node))) for node in self._nodes]
 
     def __setstate__(self, state: list[Any]) -> None:
@@ -142,12 +147,12 @@ def _with_declaration(pickled: Any, walker: Walker) -> Node:
 
 
 def nodes_of(spec: TreeSpec) -> list[Node | None]:
-    """Return a spec's nodes: parents before their children, with `None` for each leaf."""
+    """Return a `TreeSpec`'s nodes: parents before their children, with `None` for each leaf."""
     return _checked(spec)._nodes
 
 
 def registry_of(spec: TreeSpec) -> Registry:
-    """Return the registry that a spec was made with."""
+    """Return the registry with which a `TreeSpec` was made."""
     return _checked(spec)._registry
 
 

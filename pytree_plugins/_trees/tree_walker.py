@@ -1,4 +1,4 @@
-"""What tree operations see otherwise than a save does: constants, and unordered nodes."""
+"""Where tree operations differ from a save: they treat constants and unordered nodes specially."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from .ordering import Ordering
 
 
 class Constant:
-    """The context of a constant. It holds the whole value, and compares as that does."""
+    """Wraps a constant as a node's context, and compares equal if the wrapped values do."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -33,14 +33,14 @@ CONSTANT_NODE = NodeType(
 
 
 class TreeWalker(Walker):
-    """Opens a constant as a node without children, and sorts an unordered node's."""
+    """The walker of tree operations: a constant has no children, and unordered ones are sorted."""
 
     def __init__(self, registry: Registry | None) -> None:
         super().__init__(registry)
         self._declarations: dict[type, TypeDeclaration | None] = dict.fromkeys(self.leaf_classes)
 
     def declaration(self, cls: type) -> TypeDeclaration | None:
-        """Return a class's declaration, if it has one."""
+        """Return a class's declaration, which is `CONSTANT_NODE` for a class in `Constants`."""
         if not is_hashable(cls):
             return None
         if cls not in self._declarations:

@@ -23,14 +23,14 @@ PROBLEM = "an item called __array_interface__ would act as an attribute, which n
 
 
 def entry_with_an_address(table: Table, stretches: list[Stretch], class_of: ClassOf) -> int | None:
-    """Return the number of a container among some entries that could name an address, if any."""
+    """Find a container that maps `__array_interface__` to an address, and return its number."""
 
     @cache
     def is_suspect(stored: Any) -> bool:
         cls = class_of(stored) if stored is not None else None
         if cls is None or Name.of_class(cls).is_standard:
             return False
-        # A mapping may also make itself its own `__dict__`.
+        # A `dict` subclass is suspect too, because it may use itself as its own `__dict__`.
         has_getattr = class_attribute(cls, "__getattr__") is not None
         has_own_lookup = not hasattr(class_attribute(cls, "__getattribute__"), "__objclass__")
         return has_getattr or has_own_lookup or issubclass(cls, dict)
@@ -52,7 +52,7 @@ def entry_with_an_address(table: Table, stretches: list[Stretch], class_of: Clas
 
 
 def _is_the_name(key: Any) -> bool:
-    """Also look into a subclass of `str`, such as NumPy's, which is equal to the plain name."""
+    """Tell whether a stored key equals `__array_interface__`, even as a subclass of `str`."""
     if isinstance(key, Entry) and kind_of(key) in (LEAF, NODE):
         parts = [key.static, *key.children]
         parts += [item for part in parts if kind_of(part) == TUPLE for item in part.children]

@@ -29,28 +29,30 @@ from .._types.classes import has_finalizer
 from .._types.rebuilding import ObjectType
 
 _HARMLESS = re.compile(
-    # With any arguments, these classes only make a number, a string or a container.
+    # Whatever their arguments, these classes only make a number, a string or a container.
     r"builtins\.(NoneType|object|bool|int|float|complex|str|bytes|list|tuple|dict|set|frozenset)"
     r"|collections\.(OrderedDict|Counter|deque|defaultdict)"
     r"|numpy\.(bool|u?int\d+|u?longlong|float\d+|complex\d+|c?longdouble|(datetime|timedelta)64)"
     r"|numpy\.(str|bytes)_|ml_dtypes\.\w+|jax\.numpy\.scalar_type"
-    # These only pass a call on to a part of themselves, and the rule covers that part.
+    # These classes only forward a call to a callable that they hold, which needs trust itself.
     r"|functools\.partial|types\.GenericAlias|collections\.abc\.Callable"
     r"|typing\.(Alias|Annotated|Callable|Literal|Union)"
 )
 
 ClassOf = Callable[[StoredType], type | None]
-"""Gives the class of a type, or `None` if that is not known."""
+"""A function that returns the class of a stored type, or `None` if the class is unknown."""
 
 
 def callables_given_to_code(
     table: Table, stretches: list[Stretch], class_of: ClassOf, is_object: Callable[..., bool]
 ) -> dict[StoredType, list[int]]:
-    """Return the types that the rule asks trust for, each with the entries that are callable.
+    """Find the declared callables that an object's code could call during a load.
+
+    The result maps each such type, which needs trust, to the numbers of its entries.
 
     Args:
         table: The entries.
-        stretches: Those of them that are to be built.
+        stretches: The entries that are to be built.
         class_of: Gives the class of a type.
         is_object: Tells whether the values of a type are built by the copy protocol.
     """
@@ -79,7 +81,7 @@ def callables_given_to_code(
 def declared_callables_given_to_code(
     table: Table, stretches: list[Stretch], declarations: Mapping[StoredType, Any]
 ) -> dict[StoredType, list[int]]:
-    """Call `callables_given_to_code` for a save or a load, which has the declarations."""
+    """Find the declared callables that objects' code could call, given all the declarations."""
     found = callables_given_to_code(
         table,
         stretches,
@@ -91,30 +93,31 @@ def declared_callables_given_to_code(
 
 
 def declared_class(declarations: Mapping[StoredType, Any], stored: StoredType) -> type | None:
-    """Return the class of a type's values, if that is known."""
+    """Return the class that `declarations` has for a stored type, or else `None`."""
     return getattr(declarations.get(stored), "cls", None)
 
 
 def requirement_for(stored: StoredType) -> TrustRequirement:
-    """Return the trust that the rule asks for a type, under the name that the file shows."""
+    """Return the trust that a declared callable type needs, under its name in the file."""
     module, _, last = stored.label.rpartition(".")
     return TrustRequirement(Name(module, last))
 
 
 def _is_harmless(stored: StoredType) -> bool:
-    # A file chooses the module and the name of a family's member, so those prove nothing.
+    # Do not match a family's member by its module and class name, because a file can forge those.
     is_own_name = stored.qualname is None or stored.name == "stdlib.builtin_class"
     return is_own_name and _HARMLESS.fullmatch(stored.label) is not None
 
 
 def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range) -> list[int]:
-    """Return the parts of some objects of one type that their class's code gets to see."""
+    """Return the parts of the given objects that their class's own code can see during a load."""
     assert shape.type is not None
     is_subclass = shape.type.name == object_types.SUBCLASS
     if cls is None or shape.type.maker or shape.type.setter or _has_code(cls, is_subclass):
         return [part for number in numbers for part in table.refs_of(number)]
-    # Attributes are simply set, and a built-in base simply stores its items. But the base reads
-    # the arguments and the state, and a class with no such base gets items by its own methods.
+    # Plain attributes, and the items of a built-in base, are stored without running the class's
+    # code. Constructor arguments and state are read by code, and so are the items of a class with
+    # no built-in base.
     if shape.key_kinds == "a" and shape.keys and object_types.RESERVED.isdisjoint(shape.keys):
         return []
     given = []
@@ -128,7 +131,7 @@ def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range)
 
 
 def _has_code(cls: type, is_subclass: bool) -> bool:
-    """Tell whether code of a class can read an instance's attributes or items during a load."""
+    """Tell whether a load runs code of `cls`, such as `__setstate__`, `__hash__` or `__del__`."""
     base = (hooks.standard_base(cls) if is_subclass else None) or object
     has_own_hash = class_attribute(cls, "__hash__") not in (None, class_attribute(base, "__hash__"))
     is_plain = hooks.base_that_copies(cls) if is_subclass else hooks.holds_only_attributes(cls)

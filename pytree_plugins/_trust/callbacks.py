@@ -26,7 +26,7 @@ DeclarationOf = Callable[[StoredType], object]
 
 
 def call_need(stored: StoredType, declaration: object) -> TrustRequirement | None:
-    """Return the trust that it takes to call the values of a type, if they can be called."""
+    """Return the trust needed to call a stored type's values; `None` if they are not callable."""
     if not is_by_trust(stored) or stored.name == object_types.RESULT:
         return None
     is_callable = stored.name == object_types.METHOD or (
@@ -39,7 +39,10 @@ def call_need(stored: StoredType, declaration: object) -> TrustRequirement | Non
 
 
 def called_during_load(roots: list[Any], declaration_of: DeclarationOf) -> dict[StoredType, Entry]:
-    """Return the types of the values in such places, each with one of those values."""
+    """Find the stored types used as default factories or as attributes that hide a method.
+
+    The result maps each such type to one entry of that type, for the error's path.
+    """
 
     def declaration(part: Any) -> object:
         return declaration_of(part.type) if kind_of(part) in (NODE, LEAF) else None
@@ -64,14 +67,15 @@ def _calls_payload(declaration: object) -> bool:
 
 
 def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iterable[Any]:
-    """Return the parts of a value that a class's or a plugin's code may look into."""
+    """Return the parts of a stored value that its `__setstate__` or its plugin may read."""
     declaration = declaration_of(part)
     if part.kind == LEAF:
         return () if _calls_payload(declaration) else [part.static]
     if not isinstance(declaration, NodeType):
         return ()
     if isinstance(declaration, ObjectType):
-        if part.type.name == object_types.SUBCLASS:  # Only its base's code runs.
+        # The object is rebuilt by its standard base class, so none of its own code runs.
+        if part.type.name == object_types.SUBCLASS:
             return ()
         is_plain = part.type.name == object_types.NEW and not part.type.setter
         is_looked_into = not (is_plain and hooks.holds_only_attributes(declaration.cls))
@@ -82,7 +86,7 @@ def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iter
 
 
 def _called_when_read(part: Entry, declaration: object) -> Iterator[Any]:
-    """Yield a default factory, or the arguments of an object such as a `map` or a `defaultdict`."""
+    """Yield what an entry calls when it is read, such as a `defaultdict`'s default factory."""
     if _calls_payload(declaration) and part.kind == LEAF:
         yield part.static
     elif isinstance(declaration, ObjectType) and part.kind == NODE:
@@ -94,7 +98,7 @@ def _called_when_read(part: Entry, declaration: object) -> Iterator[Any]:
 
 
 def _hiding_methods(part: Entry, declaration_of: Callable[[Any], object]) -> Iterator[Any]:
-    """Yield what an object's state has under the name of one of its methods."""
+    """Yield the values in an object's state that would hide one of the object's methods."""
     declaration = declaration_of(part)
     if not (isinstance(declaration, ObjectType) and part.kind == NODE):
         return
@@ -112,7 +116,8 @@ def _hiding_methods(part: Entry, declaration_of: Callable[[Any], object]) -> Ite
     def is_own(inner: Entry) -> bool:
         return inner in states or not isinstance(declaration_of(inner), ObjectType)
 
-    # Nobody knows how a `__setstate__` unpacks a state that is no plain dict.
+    # Search nested containers in the state too, because a `__setstate__` may unpack them into
+    # attributes.
     for inner in filter(is_own, search(states, lambda each: each.parts() if is_own(each) else ())):
         is_pair = inner.key_kinds == "i" and any(map(hides, inner.children))
         rows = zip(inner.keys, inner.children, strict=True)

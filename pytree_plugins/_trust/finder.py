@@ -15,7 +15,7 @@ _IF_MOVED = "install it, or if it was renamed, put the class or function itself 
 
 
 class Unknown(NamedTuple):
-    """Why a type cannot be built, what to do about it, and the trust that it `lacks`."""
+    """Says why a stored type cannot be built, and lists the trust that it `lacks`, if any."""
 
     advice: str
     too_new: bool = False
@@ -24,7 +24,7 @@ class Unknown(NamedTuple):
 
 @deferring
 def import_trusted(module: str) -> Unknown | None:
-    """Import a module that lies in a trusted package or holds a trusted name; or say why not."""
+    """Import a trusted module. Return `None` on success, or an `Unknown` with the cause."""
     parts = module.split(".")
     if "__main__" in parts or not all(parts):
         return Unknown(f"a load never imports {printable(module)}; define the name first")
@@ -36,14 +36,14 @@ def import_trusted(module: str) -> Unknown | None:
 
 
 class ClassFinder:
-    """Knows the classes that a caller has supplied.
+    """Finds a stored class among those that the caller passed in `types=`, `trust=` or `like=`.
 
     Args:
         stored_types: All the file's types.
         passed: `types=`.
         trusted: The classes and functions in `trust=`.
-        templates: The classes that the caller's template or state holds. That may be large, so
-            only as many are taken as it needs to find a name.
+        templates: The classes that the caller's template or state holds. The template may be large,
+            so this iterable is read only as far as is needed to find a name.
 
     Attributes:
         offered: A template's classes, for the types that the file has in the same place.
@@ -64,7 +64,7 @@ class ClassFinder:
 
     @cached_property
     def _stored_names(self) -> dict[str, set[Name]]:
-        """The names of the file's classes, by their last part."""
+        """The names of the file's classes and functions, grouped by their last part."""
         names: dict[str, set[Name]] = {}
         makers = (need.name for stored in self._stored_types for need in needs_of(stored))
         for name in (*map(name_in, self._stored_types), *makers):
@@ -76,7 +76,7 @@ class ClassFinder:
         return name in self._stored_names.get(name.last, ())
 
     def offer(self, stored: StoredType, cls: object) -> bool:
-        """Let a template's class stand for its namesake. Tell whether it now does."""
+        """Use a template's class for a stored class of the same short name, if it qualifies."""
         name = name_in(stored)
         if not isinstance(cls, type) or cls.__name__ != name.last:
             return False
@@ -86,7 +86,10 @@ class ClassFinder:
         return True
 
     def _templates_like(self, name: Name) -> list[type]:
-        """Return the template's classes of a short name; all, unless one has that very name."""
+        """Return the template's classes that have the same short name as `name`.
+
+        The search stops early at a class that has exactly that full name.
+        """
         found = self._templates.setdefault(name.last, [])
         while name not in map(own_name, found):
             if (cls := next(self._later_templates, None)) is None:
@@ -104,8 +107,8 @@ class ClassFinder:
         """Return the class or function that a name in the file stands for, if there is one.
 
         Args:
-            name: That name.
-            is_eligible: Whether a namesake from another module may stand for it.
+            name: The name in the file.
+            is_eligible: Whether a class of the same short name from another module may be used.
             by_name: Gives the classes of that very name, once the caller's have been tried.
         """
         passed, trusted = self._passed.get(name.last, []), self._trusted.get(name.last, [])
@@ -113,7 +116,8 @@ class ClassFinder:
         known = list({id(cls): cls for cls in passed + trusted + templates}.values())
 
         def namesakes(classes: list[type]) -> list[type]:
-            # One class must not stand for two, so among namesakes it goes to the one that is lost.
+            # If the file has two classes of this short name, use the caller's class only for the
+            # one that cannot be found.
             taken = {name, *map(own_name, known)}
             rivals = self._stored_names.get(name.last, set()) - taken if classes else ()
             if any(look_up(name) is not None or look_up(rival) is None for rival in rivals):
@@ -144,7 +148,7 @@ class ClassFinder:
 
 
 def own_name(value: Any) -> Name:
-    """Return the name of a class or a function. A class's need not lead back to it."""
+    """Return the name that a class or a function gives itself, even if no import leads to it."""
     if is_class(value):
         return Name.of_class(value)
     return name_of_function(value) or Name("", value.__name__)

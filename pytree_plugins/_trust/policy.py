@@ -23,9 +23,9 @@ _MOST_NAMES_ADVISED = 4
 class TrustPolicy:
     """The trust of one save or load: the caller's, and that which plugins declare.
 
-    A name is trusted in one of three ways: it is an entry itself; it is on the allowlist of a
-    package that is an entry; or it lies in such a package, which has no list. In the last case a
-    file may refer to it, but the load itself may not call it.
+    A name is trusted in one of three ways: `trust=` lists the name itself; the name is on the
+    allowlist of a package that `trust=` lists; or the name lies in a listed package that has no
+    allowlist. In the last case a file may refer to it, but the load itself may not call it.
 
     Args:
         registry: Has the plugins.
@@ -49,11 +49,11 @@ class TrustPolicy:
         self._lists_that_check: dict[Name, list[Allowlist]] = {}
 
     def plus(self, names: Iterable[str]) -> "TrustPolicy":
-        """Return the policy that a caller would have after adding some names."""
+        """Return a copy of this policy that also trusts `names`."""
         return TrustPolicy(self._registry, Trust(self.given, names))
 
     def _catalog_for(self, name: Name) -> Catalog:
-        """Load the plugin that waits for a name's package, as it may add trust or a list."""
+        """Load the plugin for a name's package, which may declare trust, and return the catalog."""
         catalog = catalog_of(self._registry, str(name))
         if catalog is not self._catalog:
             self._catalog, self._entries = catalog, self.given.names | catalog.trust.names
@@ -63,7 +63,7 @@ class TrustPolicy:
         return catalog
 
     def _allowlists(self, name: Name) -> list[Allowlist] | None:
-        """Return the lists of a name's package; `None` if trusting it covers all that it defines.
+        """Return the allowlists for a name's package, or `None` if that package has none.
 
         Neither leaving a plugin out of the registry nor breaking it may widen what is trusted.
         """
@@ -79,13 +79,13 @@ class TrustPolicy:
         return bool(module)
 
     def is_named(self, name: Name, *, besides: str = "") -> bool:
-        """Tell whether a name is an entry, perhaps in a public spelling such as `numpy.tanh`."""
+        """Tell whether `trust=` lists this exact name, perhaps by an alias such as `numpy.tanh`."""
         self._catalog_for(name)
         spellings = [entry for entry in self._by_last_part.get(name.last, ()) if entry != besides]
         return str(name) in spellings or name in map(_defined_name_of, spellings)
 
     def is_listed(self, name: Name) -> bool:
-        """Tell whether a name is on the allowlist of a package or a module that is an entry."""
+        """Tell whether a name is on the allowlist of a package or a module that `trust=` lists."""
         self._catalog_for(name)
         if name not in self._listed:
             is_near = any(is_within(entry, name.package) for entry in self._entries)
@@ -100,8 +100,8 @@ class TrustPolicy:
         return is_under_an_entry and self._allowlists(name) is None
 
     def allows(self, need: TrustRequirement) -> bool:
-        """Tell whether a file may use a name in this way, as far as names can tell."""
-        # A refusal is not remembered, as a later import may lift it.
+        """Tell whether the trust covers a requirement, judging by names alone."""
+        # Cache only positive answers, because a later import may turn a refusal into an approval.
         if need not in self._allowed and self._works_out_as_allowed(need):
             self._allowed.add(need)
         return need in self._allowed
@@ -119,7 +119,7 @@ class TrustPolicy:
         return self.is_listed(name) and (rebuilt is None or self._rebuilds(name, rebuilt))
 
     def _rebuilds(self, function: Name, cls: Name) -> bool:
-        """Tell whether a listed class of a function's own library is rebuilt by that function.
+        """Tell whether `cls` is an allowlisted class whose `__reduce__` uses `function`.
 
         Only then may a file have the load call a listed function, with arguments of its choice.
         """
@@ -131,7 +131,7 @@ class TrustPolicy:
         return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
-        """Return the trust that a type needs, and does not have."""
+        """Return the trust requirements of a stored type that this policy does not meet."""
         return [need for need in needs_of(stored) if not self.allows(need)]
 
     def trusts(self, cls: type) -> bool:
@@ -139,12 +139,12 @@ class TrustPolicy:
         return self.allows(TrustRequirement(Name.of_class(cls)))
 
     def forbids(self, cls: type) -> bool:
-        """Tell whether a plugin forbids making a class's instances by trust."""
+        """Tell whether a plugin refuses a class even when the class is trusted."""
         refusal = self._catalog_for(Name.of_class(cls)).refusal_of(cls, fallback=True)
         return refusal is not None and not refusal.unless_trusted
 
     def check_state(self, cls: type, state: Any) -> None:
-        """Raise if the list by which a class is trusted does not accept this state for it."""
+        """Run the allowlist's `check_state` on a state, if only that list trusts the class."""
         if not self._listed.get(name := Name.of_class(cls)):
             return
         if name not in self._lists_that_check:
@@ -155,25 +155,31 @@ class TrustPolicy:
                 allowlist.check_state(cls, state)
 
     def lacks_behind(self, need: TrustRequirement, value: Any) -> TrustRequirement | None:
-        """Return what an allowed name really leads to, if that is defined where nothing is trusted.
+        """Check that the object behind a trusted name is trusted, and not merely imported there.
 
-        A module has the names of all that it imports, and may answer for a name that has gone.
+        The result is the missing requirement, or `None` if nothing is missing.
+
+        The check is needed because a module's namespace includes everything that it imports, and
+        its `__getattr__` may return anything.
         """
         asked = need.name
         home = Name(module_of(value), asked.qualname)
-        # A constant is judged by its class's module, before any of its code is run.
+        # Judge a constant by the module of its class, before running any of the constant's code.
         if not callable(value) and not self.allows(TrustRequirement(home)):
             return TrustRequirement(home)
         if (real := defined_name(value)) is None:
             return TrustRequirement(home)
-        if real == asked:  # A class method has its class's name, even if that inherits it.
+        # The name matches. But an inherited class method also needs trust for the module that
+        # defines it.
+        if real == asked:
             is_inherited = is_class(getattr(value, "__self__", None)) and not self.is_named(asked)
             return (
                 TrustRequirement(asked)
                 if is_inherited and not self.allows(TrustRequirement(home))
                 else None
             )
-        if real.package == asked.package and self.is_named(asked):  # It has moved since the save.
+        # The trusted name has moved within its package since the save, which is allowed.
+        if real.package == asked.package and self.is_named(asked):
             return None
         # Trusting an alias does not trust its target, so check the name under which it is defined.
         is_trusted = (
@@ -184,7 +190,7 @@ class TrustPolicy:
         return None if is_trusted else need._replace(name=real)
 
     def advised_names(self, needs: Iterable[TrustRequirement]) -> list[str]:
-        """Return what a save should ask for: exact names, or if there are many, reviewed lists.
+        """Return the names to suggest for `trust=`: exact ones, or packages that have allowlists.
 
         A package that has no list is never advised, as all that it defines may include a way to
         run any code.
@@ -198,7 +204,7 @@ class TrustPolicy:
         return sorted({need.name.package for need in covered}) + exact_names(needs - covered)
 
     def why_not_covered(self, needs: Iterable[TrustRequirement]) -> str:
-        """Return a remark for whoever has trusted the package of a name that is still lacking."""
+        """Explain why a name is not trusted although its package is, or return an empty string."""
         for name, _, rebuilt in needs:
             self._catalog_for(name)
             if name.is_standard and not self._entries.isdisjoint((name.module, name.package)):
@@ -214,7 +220,7 @@ class TrustPolicy:
 
 
 def is_cython_unpickler(name: Name) -> bool:
-    """Tell whether a name is that of a function which Cython wrote, and which only sets state."""
+    """Tell whether a name is that of a Cython-generated unpickler, which only sets state."""
     return name.qualname.startswith(_CYTHON_PREFIX) and "." not in name.qualname
 
 

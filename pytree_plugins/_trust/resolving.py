@@ -30,7 +30,7 @@ class _RefusedError(Exception):
 
 
 def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> Unknown | None:
-    """Say which trust a type lacks, as far as names can tell, before its modules are imported."""
+    """Return an `Unknown` with a stored type's untrusted names, or `None`. Nothing is imported."""
     lacks = [need for need in policy.lacks(stored) if not has_moved(need, policy, finder)]
     if not lacks:
         return None
@@ -40,7 +40,7 @@ def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> U
 
 
 def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) -> bool:
-    """Tell whether something that the caller has given, and trusts, stands for a name."""
+    """Tell whether the caller passed a trusted class or function that replaces a stored name."""
 
     def is_allowed(value: Any) -> bool:
         return policy.allows(need._replace(name=own_name(value)))
@@ -64,7 +64,7 @@ def resolve_trusted(
 
 
 class _Importer:
-    """Makes the checks that take the classes and functions themselves."""
+    """Imports the classes and functions that one stored type names, and checks what they are."""
 
     def __init__(self, stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> None:
         self._stored, self._policy, self._finder = stored, policy, finder
@@ -84,7 +84,8 @@ class _Importer:
         if maker is None:
             cls = self._class()
         elif how in (object_types.CALL, object_types.RESULT):
-            cls = imported_class(*self._name) or object  # Only to know how its instances hash.
+            # The class is not called here. It is looked up only to learn how its instances hash.
+            cls = imported_class(*self._name) or object
         else:
             raise _RefusedError("its type is invalid")
 
@@ -117,7 +118,7 @@ class _Importer:
         return value
 
     def _found(self, need: TrustRequirement) -> Any:
-        """Return what a name stands for. It can also come from the caller, as a record can."""
+        """Return the class or function for a stored name, from the caller or by an import."""
         name, failures, imported = need.name, [], []
 
         def is_allowed(value: Any) -> bool:
@@ -158,7 +159,9 @@ class _Importer:
 
     def _function(self, name: Name) -> Any:
         function = self._found(TrustRequirement(name, "call", self._name))
-        is_callable_class = function is reversed  # It gives a list's iterator, of another class.
+        # `reversed` is a class, but a list's reverse iterator uses it as a function in its
+        # `__reduce__`.
+        is_callable_class = function is reversed
         if (is_class(function) and not is_callable_class) or not callable(function):
             raise _RefusedError(f"the file would call {name}, which is not a function")
         is_compiled = type(function).__name__.startswith(("builtin_function", "cython_function"))
@@ -182,7 +185,7 @@ class _Importer:
 
 
 def _renamed(name: Name) -> Any:
-    """Ask a module's `__getattr__`, where a package keeps the names that it has given up."""
+    """Look a name up through its module's `__getattr__`, which often serves deprecated names."""
     first, *rest = name.qualname.split(".")
     if (ask := namespace_of(sys.modules.get(name.module)).get("__getattr__")) is None:
         return None

@@ -1,4 +1,4 @@
-"""Lookup over a fixed set of plugins, which gives the same answers in whatever order they came."""
+"""Look up declarations in a fixed set of plugins. The plugins' order never affects the answer."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ _MOST_CACHED_MEMBERS = 4096
 
 
 class Registration(NamedTuple):
-    """The declaration that answers for a class, who made it, and through which family."""
+    """A class's declaration, the plugin that made it, and the `Family` it came from, if any."""
 
     declaration: TypeDeclaration
     owner: PluginInfo
@@ -39,11 +39,11 @@ class Registration(NamedTuple):
 
     @property
     def is_undeclared_record(self) -> bool:
-        """Whether the class is stored by its fields only because a family took it for a record."""
+        """Whether the class has no declaration of its own, and a family stores its fields."""
         return self.family is not None and type(self.declaration) is RecordNode
 
     def stored_type(self) -> StoredType:
-        """Return what a file records of the type."""
+        """Return the `StoredType` that a file records for this declaration."""
         declaration, cls = self.declaration, self.declaration.cls
         return StoredType(
             declaration.serialized_type_name,
@@ -57,21 +57,21 @@ class Registration(NamedTuple):
 
 
 class FamilyRegistration(NamedTuple):
-    """A family, and who made it."""
+    """A `Family` declaration, and the plugin that made it."""
 
     declaration: Family
     owner: PluginInfo
 
 
 class Catalog:
-    """The declarations of some loaded plugins, by class, name and framework.
+    """An index of the loaded plugins' declarations, by class, by name and by framework.
 
     A declaration with `fallback=True` has the lowest priority: any other of its class or name wins.
 
     Attributes:
         trust: All that the plugins trust.
-        allowlists: Their lists for each package.
-        faults: How the plugins' predicates have failed.
+        allowlists: The plugins' `Allowlist` declarations, by package.
+        faults: For each plugin whose `Family.claims` raised an exception, a description of it.
     """
 
     def __init__(self, plugins: Sequence[PluginInfo]) -> None:
@@ -83,7 +83,7 @@ class Catalog:
         self._members: dict[tuple[Family, type], Registration | Refusal] = {}
         self.allowlists: dict[str, list[Allowlist]] = {}
         self.faults: dict[str, str] = {}
-        # One plugin reached by two routes is no conflict.
+        # A declaration that two entry points both list counts once, and is not a conflict.
         owners = {d: plugin for plugin in reversed(plugins) for d in plugin.declarations}
         for declaration in dict.fromkeys(d for plugin in plugins for d in plugin.declarations):
             self._add(declaration, owners[declaration])
@@ -107,7 +107,7 @@ class Catalog:
                 self._claims.setdefault(("framework", declaration.framework), []).append(claim)
 
     def _sole(self, key: object, fallback: bool) -> Registration | FamilyRegistration | None:
-        """Return the one claim of this priority to a class, a name or a framework."""
+        """Return the declaration that claims a class, name or framework. Raise if several do."""
         claims = [c for c in self._claims.get(key, ()) if c.declaration.fallback == fallback]
         if len(claims) > 1:
             what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)
@@ -121,7 +121,7 @@ class Catalog:
     def by_name(
         self, name: str, *, only_fallback: bool = False
     ) -> Registration | FamilyRegistration | None:
-        """Return the owner of a name or an alias."""
+        """Return the declaration that has a given serialized name or alias, or else `None`."""
         return (None if only_fallback else self._sole(name, False)) or self._sole(name, True)
 
     def by_framework(self, framework: str) -> Registration | None:
@@ -130,26 +130,31 @@ class Catalog:
         return claim if isinstance(claim, Registration) else None
 
     def by_class(self, cls: type) -> Registration | Refusal | None:
-        """Return what handles a class: its own declaration, a refusal, or a family."""
+        """Find what applies to a class: its own declaration, a `Refusal`, a `Family`, or `None`."""
         claim = self._own(cls, False) or self._of_other_run(cls) or self.refusal_of(cls)
         claim = claim or self._by_family(cls, False)
         if claim is None:
             claim = self._own(cls, True) or self._by_family(cls, True)
             if isinstance(claim, Registration) and self._sole(claim.declaration.names[0], False):
-                return None  # Its name is another type's, so its files would load as that.
+                # Another type has taken this fallback's name, so a saved value would load as that
+                # type.
+                return None
         if claim is None:
             self._check_not_redefined(cls)
         return claim
 
     def _of_other_run(self, cls: type) -> Registration | None:
-        """Return the declaration of a class that has the same definition, as in a notebook."""
+        """Find the declaration of an identical class, as when a notebook's cell was run again."""
         for other in self.classes_called(class_name(cls)):
             if other is not cls and is_same_class(cls, other):
                 return self._own(other, False) or self._own(other, True)
         return None
 
     def _check_not_redefined(self, cls: type) -> None:
-        """Raise if tree operations would take a container for a leaf, as its class has changed."""
+        """Raise if `cls` is a changed redefinition of a declared container, or its old version.
+
+        Tree operations would otherwise silently treat its values as leaves.
+        """
         for other in self.classes_called(class_name(cls)):
             is_redefined = newer_definition(cls) is other or newer_definition(other) is cls
             claim = self._own(other, False) if is_redefined and other not in cls.__mro__ else None
@@ -162,7 +167,8 @@ class Catalog:
     def _own(self, cls: type, fallback: bool) -> Registration | None:
         if not isinstance(claim := self._sole(cls, fallback), Registration):
             return None
-        self._sole(claim.declaration.names[0], fallback)  # Raises if its files would not load.
+        # Called to raise if two plugins claim this name, as the saved file would not load.
+        self._sole(claim.declaration.names[0], fallback)
         return claim
 
     def _by_family(self, cls: type, fallback: bool) -> Registration | Refusal | None:
@@ -181,7 +187,7 @@ class Catalog:
         )
 
     def by_stored_type(self, stored: StoredType) -> Registration | FamilyRegistration | None:
-        """Return the owner of a file's type.
+        """Return the declaration that reads a type that a file names, or else `None`.
 
         If a fallback plugin wrote this type, it also reads it, even if another now has the name.
         """
@@ -193,19 +199,22 @@ class Catalog:
         return claim
 
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
-        """Return the refusal that covers a class, or the fallback one."""
+        """Return the `Refusal` for a class or a base class.
+
+        `fallback` selects fallback refusals.
+        """
         covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
         return next(covering, None)
 
     def is_constant(self, cls: type) -> bool:
-        """Tell whether tree operations should see no leaves in a class's instances."""
+        """Tell whether a `Constants` declaration covers a class, whose values have no leaves."""
         try:
             return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
         except Exception as error:
             raise from_plugin(error, "tell whether constants include", class_name(cls))
 
     def classes_called(self, label: str) -> list[type]:
-        """Return the classes of this dotted name that have a declaration of their own."""
+        """Return the declared classes whose dotted name, `module.Class`, is `label`."""
         return self._classes_by_name.get(label, [])
 
     @cached_property
@@ -226,7 +235,7 @@ class Catalog:
         return names
 
     def is_member(self, family: FamilyRegistration, cls: type) -> bool:
-        """Ask a family's predicate. One that raises must not stop every other type."""
+        """Tell whether a `Family` claims a class. An error in its predicate counts as no."""
         try:
             return bool(family.declaration.claims(cls))
         except Exception as error:
@@ -234,11 +243,12 @@ class Catalog:
             return False
 
     def member(self, family: FamilyRegistration, cls: type) -> Registration | Refusal:
-        """Return the declaration that a family gives one of its classes."""
+        """Return the declaration that a `Family` creates for one of its member classes."""
         key = (family.declaration, cls)
         member = self._members.get(key)
         if member is None:
-            if len(self._members) >= _MOST_CACHED_MEMBERS:  # Or no class would ever be freed.
+            # Empty the cache when it is full, or it would keep every class alive forever.
+            if len(self._members) >= _MOST_CACHED_MEMBERS:
                 self._members.clear()
             member = self._members[key] = _declare_member(family, cls)
         return member
@@ -257,7 +267,9 @@ def _declare_member(claim: FamilyRegistration, cls: type) -> Registration | Refu
         raise from_plugin(error, f"declare {class_name(cls)} in", name)
     if not isinstance(member, ClassDeclaration) or member.cls is not cls:
         raise PluginError(f"{family!r} declared {brief(member)} for {class_name(cls)}")
-    if isinstance(member, HookedRecord):  # Nobody has vouched for its hooks.
+    # Store the class by its fields: no plugin declared it, so a load must not run its
+    # `__setstate__`.
+    if isinstance(member, HookedRecord):
         member = member.by_fields
     upgrades = family.upgrades
     if type(member) in (RecordNode, OrdinaryRecord):

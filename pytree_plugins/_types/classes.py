@@ -1,4 +1,4 @@
-"""Find a class again by its name. Nothing here imports one."""
+"""Find a class by its name among the modules that are already imported."""
 
 from .._objects.attributes import class_attribute
 from .._objects.names import Name, is_class, look_up
@@ -6,18 +6,18 @@ from .._objects.redefinitions import newer_definition
 
 
 def imported_class(module: str, qualname: str) -> type | None:
-    """Return the class of that name, if its module has been imported."""
+    """Return the class `module.qualname` if its module is already imported, or else `None`."""
     found = look_up(Name(module, qualname))
     return found if is_class(found) else None
 
 
 def has_finalizer(cls: type) -> bool:
-    """Tell whether merely dropping an instance would run the class's code."""
+    """Tell whether a class has a `__del__`, so that merely dropping an instance runs its code."""
     return class_attribute(cls, "__del__") is not None
 
 
 def why_not_found(cls: type, *, is_trusted: bool = False) -> str | None:
-    """Say why a load will not find this class by itself; `None` if it will."""
+    """Explain why a load could not find a class by its name, or return `None` if it could."""
     if has_finalizer(cls) and not is_trusted:
         return "has a __del__ method"
     if imported_class(*Name.of_class(cls)) is not cls:

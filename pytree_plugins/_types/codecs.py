@@ -13,17 +13,17 @@ from .._base.keys import KEY_CLASSES, split_keys, wrap_keys
 from .._base.text import brief, class_name
 
 Parts: TypeAlias = tuple[str, tuple[Any, ...], list[Any], Any]
-"""A node's kinds of keys, its bare keys, a new list of its children, and its context."""
+"""A flattened node: its keys' kinds, its plain keys, a list of its children, and its context."""
 Pairs: TypeAlias = list[tuple[Any, Any]]
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Codec:
-    """How one type of node is taken apart and put together.
+    """Flattens and rebuilds one type of node, using plain keys instead of key objects.
 
     Attributes:
-        can_fill: It has `fill`.
-        only_sets_attributes: That is all that `fill` does, so it may be called twice.
+        can_fill: Whether the codec implements `fill`.
+        only_sets_attributes: Whether `fill` only sets attributes, and so may be called twice.
     """
 
     def __init__(self, can_fill: bool = False, only_sets_attributes: bool = False) -> None:
@@ -31,19 +31,19 @@ class Codec:
         self.only_sets_attributes = only_sets_attributes
 
     def split(self, value: Any) -> Parts:
-        """Take a value apart."""
+        """Flatten a node into its keys' kinds, its plain keys, its children and its context."""
         raise NotImplementedError
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
-        """Make a value. It may keep the list of children."""
+        """Rebuild a node from what `split` returned. The node may keep the `children` list."""
         raise NotImplementedError
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
-        """Give its contents to a value that was made empty."""
+        """Put keys, children and context into a node that was created empty, for a cycle."""
         raise NotImplementedError
 
     def functions(self) -> dict[str, Any]:
-        """Return the arguments for a `NodeType` that has this codec."""
+        """Return the flatten, unflatten and fill arguments for a `NodeType` with this codec."""
         return {
             "flatten_with_keys": self._flatten,
             "unflatten_with_keys": self._unflatten,
@@ -62,7 +62,7 @@ class Codec:
 
 
 class _PluginCodec(Codec):
-    """Calls a declaration's functions."""
+    """A codec that calls a plugin's own `flatten_with_keys` and `unflatten` functions."""
 
     def __init__(self, declaration: Any) -> None:
         super().__init__(declaration.fill is not None)
@@ -82,7 +82,7 @@ class _PluginCodec(Codec):
 
 
 def codec_of(declaration: Any) -> Codec:
-    """Return the codec that a `NodeType`'s functions come from, or else one that calls them."""
+    """Return the `Codec` for a `NodeType`: its built-in one, or one that calls its functions."""
     own = getattr(declaration.flatten_with_keys, "__self__", None)
     if isinstance(own, Codec) and all(
         getattr(declaration, name) == function for name, function in own.functions().items()
@@ -92,12 +92,15 @@ def codec_of(declaration: Any) -> Codec:
 
 
 def as_pairs(kinds: str, keys: Any, children: list[Any]) -> Pairs:
-    """Return each child with its key, as a plugin gets them."""
+    """Combine plain keys and children into the `(key, child)` pairs that plugins work with."""
     return list(zip(wrap_keys(kinds, keys), children, strict=True))
 
 
 def as_parts(pairs: Any, context: Any, owner: Any = None) -> Parts:
-    """Undo that. `owner` is the class whose function has returned the pairs."""
+    """Split a plugin's `(key, child)` pairs into the keys' kinds, plain keys and children.
+
+    `owner` is the class whose flatten function returned the pairs, for the error message.
+    """
     keys: list[Any] = []
     children: list[Any] = []
     for key, child in pairs:

@@ -52,11 +52,11 @@ def mapping(
 
     Args:
         cls: The class.
-        serialized_type_name: The name in files. Keep it for good.
+        serialized_type_name: The name in files. Never change it, as saved files refer to it.
         build: Makes an instance from a dict. The default is the class itself.
         unordered: The order of its items means nothing, as in a hash table.
-        empty: Makes an empty instance that items can be assigned to. It lets a cycle be closed
-            at this type.
+        empty: Makes an empty instance that items can be assigned to. It lets a cycle be closed at
+            this type.
         **options: `attributes`, `aliases`, `version`, `upgrades` and `fallback`, as in `NodeType`.
             By default, the attributes are those that `build` would not restore.
 
@@ -95,7 +95,7 @@ def sequence(
 
     Args:
         cls: The class.
-        serialized_type_name: The name in files. Keep it for good.
+        serialized_type_name: The name in files. Never change it, as saved files refer to it.
         build: Makes an instance from a list. The default is the class itself.
         empty: Makes an empty instance that has `extend`. It lets a cycle be closed at this type.
         **options: As in `mapping`.
@@ -121,7 +121,7 @@ def sequence(
 
 
 class _Container(Codec):
-    """What the two kinds have in common: they take a value apart only if it can be rebuilt."""
+    """The base of the codecs behind `mapping` and `sequence`, which check that nothing is lost."""
 
     def __init__(self, cls: type, build: Callable[[Any], Any] | None, unordered: bool) -> None:
         super().__init__(can_fill=True)
@@ -138,7 +138,8 @@ class _Container(Codec):
         self._shows_its_storage = self._storage is not None and _inherits(
             cls, self._storage, "items", "__iter__"
         )
-        # Such a class is nothing but its items and attributes, so its values need no test.
+        # A plain subclass of `dict` or `list` holds only items and attributes, so it needs no trial
+        # rebuild.
         self._is_plain = self._shows_its_storage and build is None and _is_built_plainly(cls)
         self._holds_the_items: dict[str, bool] = {}
 
@@ -147,15 +148,15 @@ class _Container(Codec):
         return {"attributes": self._attributes if has_state else None, **options}
 
     def items(self, value: Any) -> _Items:
-        """Return an instance's bare keys and its children."""
+        """Return a container's plain keys and its children."""
         raise NotImplementedError
 
     def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
-        """Build an instance from bare keys and children."""
+        """Build a container from plain keys and children, using the declaration's `build`."""
         raise NotImplementedError
 
     def checked_items(self, value: Any) -> _Items:
-        """Return an instance's items, or raise if a load could not build the instance from them."""
+        """Return a container's keys and children. Raise if rebuilding from them would lose data."""
         keys, children = self.items(value)
         if not self._is_plain:
             built = self._checked_build(keys, children)
@@ -186,16 +187,17 @@ class _Container(Codec):
         return all(map(is_, children, others)) or are_alike(children, others)
 
     def _have_same_contents(self, value: Any, built: Any) -> bool:
-        """Compare what two instances hold outside their attributes, which `items()` may hide."""
+        """Compare the C-level contents of a container and its rebuilt copy, beyond their items."""
         ours, theirs = compiled_contents(value), compiled_contents(built)
-        if ours is None or theirs is None:  # The class cannot be copied, so there is no telling.
+        # The class cannot be pickled, so its contents cannot be compared. Accept it.
+        if ours is None or theirs is None:
             return True
         if self._unordered and self._storage is not None:
             ours, theirs = ([dict(zip(c[::2], c[1::2], strict=True))] for c in (ours, theirs))
         return self._are_alike(ours, theirs, value, built)
 
     def _are_alike(self, ours: Any, theirs: Any, value: Any, built: Any) -> bool:
-        """Compare a part of an instance with that part of the rebuilt instance."""
+        """Compare `ours`, a part of `value`, with `theirs`, the same part of the rebuilt copy."""
         parts = _parts_in_any_order if self._unordered else None
         return are_alike(ours, theirs, [(value, built)], parts)
 
@@ -206,7 +208,7 @@ class _Container(Codec):
         )
 
     def _attributes(self, value: Any) -> dict[str, Any]:
-        """Leave out the container's own workings, such as its table: `build` makes them anew."""
+        """Return the instance attributes to save: those that `build` would not restore."""
         if not (state := state_of(value, self._slots)):
             return state
         rebuilt = self.make(*self.items(value))
@@ -218,8 +220,9 @@ class _Container(Codec):
             and not _is_cached_hash(each, value)
         }
         for name in [name for name in kept if name in built and self._is_table(name, kept[name])]:
-            # The items' table differs from the rebuilt one. That may be a mere matter of layout,
-            # as in a hash table that has grown, and only the class's own copy protocol can tell.
+            # This attribute holds the items, and differs in the rebuilt copy. That may be only a
+            # matter of layout, as in a hash table that has grown, so compare what `__reduce__`
+            # gives for both.
             reductions = reduction_of(value), reduction_of(rebuilt)
             if reductions[0] is not None and self._are_alike(*reductions, value, rebuilt):
                 del kept[name]
@@ -228,7 +231,7 @@ class _Container(Codec):
         return kept
 
     def _is_table(self, name: str, attribute: Any) -> bool:
-        """Tell whether the items lie in an attribute, by giving that to an empty instance."""
+        """Tell whether an attribute holds the container's items, by setting it on an empty one."""
         if not self._shows_its_storage and not self._holds_the_items.get(name):
             with suppress(Exception):
                 set_state(probe := self.make((), []), name, attribute)
@@ -237,7 +240,8 @@ class _Container(Codec):
 
 
 def _is_a_librarys_compiled_class(cls: type) -> bool:
-    # A compiled class that names no module, as Rust's often do, claims to be from `builtins`.
+    # Look the name up too, because a compiled class without a module, as is common in Rust, claims
+    # to be from `builtins`.
     is_standard = (name := Name.of_class(cls)).is_standard and look_up(name) is cls
     return has_compiled_state(cls) and not storage_of(cls) and not is_standard
 
@@ -254,7 +258,7 @@ def _is_built_plainly(cls: type) -> bool:
 
 
 def _parts_in_any_order(value: Any) -> list[Any] | None:
-    """List an object's parts, with the items of a dict in an order that depends on their keys."""
+    """List an object's parts for comparison, with a dict's items sorted by their keys' hashes."""
     if type(value) is dict:
         return [*chain.from_iterable(sorted(value.items(), key=lambda item: hash(item[0])))]
     return parts_of(value)
@@ -270,13 +274,15 @@ def _is_cached_hash(attribute: Any, owner: Any) -> bool:
 class _Mapping(_Container):
     def items(self, value: Any) -> _Items:
         if self._shows_its_storage and self._storage is dict:
-            items = dict.copy(value)  # In one step, as another thread may be adding items.
+            # Copy the dict in one step, because another thread may be adding items.
+            items = dict.copy(value)
             return tuple(items), list(items.values())
-        # The items are taken in one call of `list`, for the same reason. That call is also the
-        # first to touch the iterator, and it keeps no pair for a garbage collection to start on.
+        # Take the items in one call of `list`, because another thread may be adding items. That
+        # call is the first to touch the iterator, and keeps no pair alive, so no garbage collection
+        # can switch threads.
         lazily = chain.from_iterable(chain(value.items()))
-        # An OrderedDict goes round for ever if two of its keys have become equal. Stop well past
-        # its length; the repeats then fail the save.
+        # Iterating over an `OrderedDict` never ends if two of its keys have become equal. Stop well
+        # past its length; the repeated keys then fail the save.
         most_cells = 2 * (2 * len(value) + 1000) if self._storage is not None else None
         flat = list(islice(lazily, most_cells))
         return tuple(flat[::2]), flat[1::2]
@@ -318,7 +324,7 @@ class _Sequence(_Container):
         value.extend(children)
 
     def functions(self) -> dict[str, Any]:
-        """A sequence is rebuilt by position, so it has `unflatten` and no `unflatten_with_keys`."""
+        """Return the `NodeType` arguments for a sequence, which is rebuilt by position."""
         return super().functions() | {"unflatten_with_keys": None, "unflatten": self._by_position}
 
     def _by_position(self, children: list[Any], context: None) -> Any:

@@ -22,7 +22,7 @@ T = TypeVar("T", covariant=True, default=Any)
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Named:
-    """The identity of a type in files."""
+    """The base of declarations that have a serialized name, aliases, a version and upgrades."""
 
     serialized_type_name: str
     aliases: Sequence[str] = ()
@@ -51,7 +51,7 @@ class Named:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The name and the aliases."""
+        """The serialized name, followed by its aliases."""
         return (self.serialized_type_name, *self.aliases)
 
     def _require(self, condition: object, complaint: str) -> None:
@@ -91,19 +91,19 @@ class NodeType(ClassDeclaration[T]):
 
     Attributes:
         cls: The class.
-        serialized_type_name: The name in files. Keep it for good.
-        flatten_with_keys: `value -> ([(key, child), ...], context)`. The context is any
-            saveable value, and nodes match only if their contexts are the same.
+        serialized_type_name: The name in files. Never change it, as saved files refer to it.
+        flatten_with_keys: `value -> ([(key, child), ...], context)`. The context is any saveable
+            value, and nodes match only if their contexts are the same.
         unflatten: `(children, context) -> value`, with the children in their flattened order.
-        unflatten_with_keys: `([(key, child), ...], context) -> value`, instead of `unflatten`,
-            for a type whose keys are not fixed by its context.
+        unflatten_with_keys: `([(key, child), ...], context) -> value`, instead of `unflatten`, for
+            a type whose keys are not fixed by its context.
         attributes: `value -> {name: value}`, often `vars`: instance attributes to carry along.
         version: The version of the flattened layout. Raise it when the layout changes.
-        upgrades: `{version: function}`. Each function takes `([(key, child), ...], context)` as
-            two arguments, and returns the same pair for the next version.
+        upgrades: `{version: function}`. Each function takes `([(key, child), ...], context)` as two
+            arguments, and returns the same pair for the next version.
         aliases: The type's earlier serialized names, which a load also accepts.
-        opaque: Tree operations see one leaf, as they should in a data frame. A file still has
-            the children under their keys, for `select=`, `like=` and `inspect`.
+        opaque: Tree operations see one leaf, as they should in a data frame. A file still has the
+            children under their keys, for `select=`, `like=` and `inspect`.
         unordered: The order of the children means nothing. The core sorts them by key, so that
             equal values give equal bytes and equal structures. It needs `unflatten_with_keys`.
         fallback: *Rare:* for a type that your users may already declare or omit. Any other
@@ -266,7 +266,9 @@ class ArrayType(ClassDeclaration[T]):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Family(Named):
-    """Claims classes by a predicate. Files name a member by its module and class name.
+    """Declares all classes that a predicate accepts, such as all dataclasses.
+
+    A file names each member by its module and class name.
 
     `serialized_type_name`, `aliases`, `version`, `upgrades` and `fallback` apply to every member.
     With `declare=record`, a step of `upgrades` takes a dict of fields, as it does for `record`.
@@ -292,12 +294,13 @@ class Family(Named):
 
 @dataclass(frozen=True, eq=False)
 class Refusal:
-    """Marks a class and its subclasses as never saved, whatever families or `omit=callable` say.
+    """Declares that a class and its subclasses must not be saved, and says what to save instead.
 
-    `advice` tells the user what to save instead. A declaration for an exact class still wins.
-    With `fallback=True`, so do families and `omit=callable`, and the refusal only supplies the
-    advice. Trust overrules a refusal only if it has `unless_trusted=True`. Any other fallback
-    refusal also keeps a load from making the class by trust, and so from getting around a `decode`.
+    The error quotes `advice`. A refusal takes priority over families and over `omit=callable`, but
+    not over a declaration of the exact class. With `fallback=True`, families and `omit=callable`
+    take priority too, and the refusal only supplies the advice. Trust overrules a refusal only if
+    it has `unless_trusted=True`. Any other fallback refusal also keeps a load from making the class
+    by trust, and so from getting around a `decode`.
 
     A fallback refusal may give a `substitute`: a function from an instance of exactly this class to
     a value of a declared class. A save stores that instead, as it does an array for a memmap.
@@ -317,7 +320,9 @@ class Refusal:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Constants:
-    """Marks classes in which tree operations see no leaves. They carry such a value along whole.
+    """Declares classes whose values tree operations treat as static data, not as leaves.
+
+    `tree_map` keeps such a value unchanged.
 
     Two structures match only if their constants are equal. Files are not affected, and a
     declaration for an exact class still wins.

@@ -16,7 +16,7 @@ from .declarations import ClassDeclaration, Declaration, Named
 ALWAYS = "pytree_plugins"
 ON_DEMAND = "pytree_plugins.on_demand"
 BUNDLED = "pytree-plugins"
-"""The distribution whose plugins are known to declare only names under their own."""
+"""Our own distribution. Its plugins declare only type names that start with their entry's name."""
 
 
 class PluginInfo(NamedTuple):
@@ -54,14 +54,15 @@ class PluginInfo(NamedTuple):
 @deferring
 def scan() -> list[PluginInfo]:
     """List the installed plugins, in an order that does not depend on how they were installed."""
-    import importlib_metadata  # Slow to import, and plain trees never need it.
+    # Imported late, because it is slow to import and a tree of built-in types needs no plugin.
+    import importlib_metadata
 
     found: list[PluginInfo] = []
     seen: set[str] = set()
     for distribution in importlib_metadata.distributions():
         plugins = list(_plugins_of(distribution))
         if plugins:
-            # As with imports, the first copy on sys.path hides the others.
+            # If a distribution is installed twice, use the first copy on `sys.path`, as imports do.
             identity = re.sub(r"[-_.]+", "-", plugins[0].distribution or plugins[0].target).lower()
             if identity not in seen:
                 seen.add(identity)
@@ -88,7 +89,8 @@ def _plugins_of(distribution: Any) -> Iterator[PluginInfo]:
 
 
 def _identity(distribution: Any) -> tuple[str | None, str | None]:
-    # `distribution.metadata` imports `email.policy`, which adds 5 ms to a process's first load.
+    # Parse the headers directly: `distribution.metadata` would import `email.policy`, which adds 5
+    # ms to a first load.
     from email.parser import HeaderParser
 
     with suppress(Exception):  # Missing or unreadable metadata does not make the code unusable.
@@ -100,7 +102,7 @@ def _identity(distribution: Any) -> tuple[str | None, str | None]:
 
 @deferring
 def load(plugin: PluginInfo) -> PluginInfo | None:
-    """Import a plugin. Return `None` if it is too early to tell how that ends.
+    """Import a plugin and return its new state, or `None` if its import is still in progress.
 
     No lock of ours is held here: Python's own import locks order the threads, and detect the
     deadlocks that a plugin which calls the library during its import could cause.
@@ -120,7 +122,9 @@ def load(plugin: PluginInfo) -> PluginInfo | None:
             name.partition(".")[0] in packages and _is_being_imported(module)
             for name, module in sys.modules.copy().items()
         ):
-            return None  # A circular import, which will work once the package is whole.
+            # The error comes from a circular import, so try again once the package is fully
+            # imported.
+            return None
         if plugin.group == ON_DEMAND and isinstance(error, ImportError) and _is_absent(plugin.name):
             return plugin._replace(state="unused")
         return plugin._replace(state="broken", error=cause(error))
@@ -139,7 +143,7 @@ def _is_being_imported(module: object) -> bool:
 
 
 def validate(declarations: object) -> tuple[Declaration, ...]:
-    """Check a plugin as a whole, and return its declarations."""
+    """Check that a plugin is a list of declarations that do not conflict, and return them."""
     if not isinstance(declarations, Sequence) or isinstance(declarations, str):
         raise PluginError(f"a plugin is a sequence of declarations, not {brief(declarations)}")
     seen: set[object] = set()
@@ -154,11 +158,11 @@ def validate(declarations: object) -> tuple[Declaration, ...]:
 
 
 def claims_of(declaration: Declaration) -> list[str | type]:
-    """Return the names and the class that no other declaration may also have."""
+    """Return the serialized names and the class that a declaration claims exclusively."""
     claims: list[str | type] = list(declaration.names) if isinstance(declaration, Named) else []
     return [*claims, declaration.cls] if isinstance(declaration, ClassDeclaration) else claims
 
 
 def describe_claim(claim: object) -> str:
-    """Name a claim for a message."""
+    """Describe a claimed class or serialized name, for an error message."""
     return f"the class {class_name(claim)}" if isinstance(claim, type) else f"the name {claim!r}"

@@ -13,7 +13,7 @@ from .._objects.object_types import NOT_PLAIN
 from .codecs import Codec, Parts
 
 Defaults: TypeAlias = dict[str, Callable[[Any], Any] | None]
-"""Each field's name, and a function from the unfinished instance to its default, if it has one."""
+"""Maps each field's name to a function from the instance to the field's default, or to `None`."""
 
 _new_object: Final[Any] = object.__new__
 _new_tuple: Final[Any] = tuple.__new__
@@ -21,18 +21,19 @@ _tuple_items: Final[Any] = tuple.__iter__
 
 
 class AttributeWriter:
-    """Does what `set_state` would for some names, by the quickest means that a class allows."""
+    """Sets a fixed list of attributes on instances of a class, bypassing its `__setattr__`."""
 
     def __init__(self, cls: type, names: Any) -> None:
         self._names: list[str] = [intern(name) for name in names]
-        self._set: Any = None  # `setattr` itself.
+        # `None` means that the built-in `setattr` is safe, which is the quickest way.
+        self._set: Any = None
         if any(_is_intercepted(cls, name) for name in names):
             self._set = set_state
         elif class_attribute(cls, "__setattr__") is not vars(object)["__setattr__"]:
             self._set = object.__setattr__
 
     def write(self, value: Any, children: list[Any]) -> None:
-        """Give a value one attribute for each name."""
+        """Set the writer's attribute names on `value`, each to the child at the same position."""
         for position, name in enumerate(self._names):
             if self._set is None:
                 setattr(value, name, children[position])
@@ -49,7 +50,7 @@ def _is_intercepted(cls: type, name: str) -> bool:
 
 
 class _Fields(Codec):
-    """The fields of one class."""
+    """The base of the codecs that store an instance of a record class field by field."""
 
     def __init__(self, cls: Any, defaults: Defaults) -> None:
         is_mutable = not issubclass(cls, tuple)
@@ -59,10 +60,11 @@ class _Fields(Codec):
         self.names: tuple[str, ...] = tuple(defaults)
         self.slots = slots_of(cls)
         self.has_dict = bool(cls.__dictoffset__)
-        self._own_keys: Any = self.names  # The rows of a run all come with one tuple of keys.
+        # Caches the last matching tuple of keys, since all rows of a `Run` pass the same tuple.
+        self._own_keys: Any = self.names
 
     def are_own(self, keys: Any) -> bool:
-        """Tell whether some stored keys are the names of the fields, in order."""
+        """Tell whether stored keys are exactly the class's current field names, in order."""
         if keys is not self._own_keys:
             if keys != self.names:
                 return False
@@ -70,14 +72,17 @@ class _Fields(Codec):
         return True
 
     def state(self, value: Any) -> dict[str, Any]:
-        """Return all that an instance holds, which may be its own `__dict__`."""
+        """Return an instance's attributes by name. The result may be its actual `__dict__`."""
         if self.slots:
             return state_of(value, self.slots)
         state: dict[str, Any] = value.__dict__ if self.has_dict else {}
         return state
 
     def stored(self, keys: Any, children: list[Any], unset: Any) -> dict[str, Any]:
-        """Return the children by name. Raise if the class cannot take them as it is now."""
+        """Map stored field names to values.
+
+        Raise if the class has lost a field or needs a new one.
+        """
         stored = dict(zip(keys, children, strict=True))
         lost = [brief(name) for name in stored if name not in self.defaults]
         gained = [
@@ -97,14 +102,14 @@ class _Fields(Codec):
 
 
 class TupleFields(_Fields):
-    """A namedtuple."""
+    """The codec for a namedtuple class."""
 
     def __init__(self, cls: Any, defaults: Defaults) -> None:
         super().__init__(cls, defaults)
         self._has_own_iter = class_attribute(cls, "__iter__") is not _tuple_items
 
     def split(self, value: Any) -> Parts:
-        """Take an instance apart."""
+        """Flatten a namedtuple into its field names and its items."""
         items: tuple[Any, ...] = tuple(_tuple_items(value)) if self._has_own_iter else value
         children = [item for item in items]  # noqa: C416 (`list` is slow with a subclass.)
         if len(children) != len(self.names):
@@ -112,7 +117,7 @@ class TupleFields(_Fields):
         return "a", self.names, children, None
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
-        """Make an instance."""
+        """Build a namedtuple from stored fields, using defaults for fields added since the save."""
         if not self.are_own(keys):
             stored = self.stored(keys, children, ())
             children = [
@@ -122,19 +127,19 @@ class TupleFields(_Fields):
         return _new_tuple(self.cls, children)
 
     def attributes(self, value: Any) -> dict[str, Any]:
-        """Return what an instance holds besides its items."""
+        """Return the instance attributes that a namedtuple subclass has besides its items."""
         return self.state(value)
 
 
 class ObjectFields(_Fields):
-    """A dataclass or an attrs class. The context lists the fields that were never set."""
+    """The codec for a dataclass or an attrs class. Its context lists any unset fields."""
 
     def __init__(self, cls: Any, defaults: Defaults) -> None:
         super().__init__(cls, defaults)
         self._writer = AttributeWriter(cls, self.names)
 
     def split(self, value: Any) -> Parts:
-        """Take an instance apart."""
+        """Flatten a dataclass or attrs instance into the names and values of its fields."""
         state = self.state(value)
         try:
             return "a", self.names, [state[name] for name in self.names], None
@@ -144,13 +149,13 @@ class ObjectFields(_Fields):
         return "a", names, [state[name] for name in names], unset
 
     def join(self, kinds: str, keys: Any, children: list[Any], unset: Any) -> Any:
-        """Make an instance."""
+        """Build a dataclass or attrs instance from stored fields, without calling `__init__`."""
         value = _new_object(self.cls)
         self.fill(value, kinds, keys, children, unset)
         return value
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], unset: Any) -> None:
-        """Set an instance's fields. One that is new since the save gets its default."""
+        """Set an instance's fields. A field that was added since the save gets its default."""
         if unset is None and self.are_own(keys):
             self._writer.write(value, children)
             return
@@ -163,14 +168,14 @@ class ObjectFields(_Fields):
                 set_state(value, name, default(value))
 
     def attributes(self, value: Any) -> dict[str, Any]:
-        """Return what an instance holds besides its fields."""
+        """Return the attributes of a dataclass or attrs instance that are not fields."""
         state = self.state(value)
         others: dict[str, Any] = {}
         if len(state) == len(self.names) and all(name in state for name in self.names):
             return others
         for name, attribute in state.copy().items():
             if name not in self.defaults:
-                # Strings hash differently in every process, so attrs must hash anew.
+                # Drop attrs' cached hash, because strings hash differently in every process.
                 others[name] = None if name == "_attrs_cached_hash" else attribute
         return others
 
@@ -179,7 +184,7 @@ _NAMES: Any = tuple[str, ...]
 
 
 class PlainObjects(Codec):
-    """A class for which the copy protocol does nothing but get and set attributes.
+    """A fast codec for an ordinary class without pickling methods, whose state is its attributes.
 
     Args:
         cls: The class.
@@ -201,11 +206,11 @@ class PlainObjects(Codec):
         return writer
 
     def split(self, value: Any) -> Parts:
-        """Do as the general codec."""
+        """Delegate flattening to the general codec, as `PlainObjects` only speeds up rebuilding."""
         return self._general.split(value)
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
-        """Make an instance."""
+        """Create an instance with `object.__new__`, and set the stored attributes on it."""
         writer = self._writer(kinds, keys)
         if writer is None:
             return self._general.join(kinds, keys, children, context)
@@ -214,7 +219,7 @@ class PlainObjects(Codec):
         return value
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
-        """Set an instance's attributes."""
+        """Set the stored attributes on an instance that was created empty."""
         writer = self._writer(kinds, keys)
         if writer is None:
             self._general.fill(value, kinds, keys, children, context)

@@ -1,4 +1,4 @@
-"""`record` for a class that goes by the copy protocol: its state, as the children of a node."""
+"""`record` for ordinary classes: the items of an object's pickling state become children."""
 
 import inspect
 from collections.abc import Sequence
@@ -19,17 +19,18 @@ from .declarations import NodeType
 from .rebuilding import ObjectType, Rebuilder
 
 _ARGUMENTS = GetAttrKey(object_types.ARGUMENTS)
-# In a context, this says that the class declared its attributes. Those that it did not follow.
+# This marker in a context says that the class declares its attributes, by annotations or slots. The
+# names after it are attributes that the instance had although the class did not declare them.
 _DECLARED = "declared, but for"
 
 
 class OrdinaryRecord(ObjectType):
-    """Has the layout of a trusted object, so it also reads what was saved by trust."""
+    """An ordinary class declared with `record`. It also reads objects that were saved by trust."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HookedRecord(ObjectType):
-    """A dataclass, attrs class or namedtuple that has copy hooks of its own.
+    """A declared dataclass, attrs class or namedtuple that has its own pickling methods.
 
     Attributes:
         by_fields: The declaration that ignores the hooks. It reads a node that has no `__args__`,
@@ -40,7 +41,7 @@ class HookedRecord(ObjectType):
 
 
 def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
-    """Declare a class, given the arguments that name it."""
+    """Declare an ordinary class as a node. `named` has its serialized name, version and so on."""
     if hooks.has_own_reduce(cls) or any(map(hooks.is_built_in, cls.__mro__)):
         raise UnsupportedTypeError(
             f"{class_name(cls)} has a __reduce__ or a built-in base, so its attributes are not all "
@@ -72,7 +73,7 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
 
 
 def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
-    """Declare a class that has fields, so that its own hooks say what is stored."""
+    """Declare a dataclass or the like that has pickling methods, which decide what is stored."""
     protocol = _CopyProtocol(cls := by_fields.cls)
     unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
     assert unflatten_fields is not None
@@ -111,7 +112,7 @@ def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
 
 
 class _CopyProtocol:
-    """Takes the instances of one declared class apart, and makes them again, without any trust."""
+    """Flattens and rebuilds one declared class through its pickling methods, needing no trust."""
 
     def __init__(self, cls: type) -> None:
         self._cls = cls
@@ -157,7 +158,8 @@ def _declared_attributes(cls: type) -> set[str]:
 def _annotated_names(cls: type) -> set[str]:
     try:
         return set(inspect.get_annotations(cls))
-    except NameError:  # From Python 3.14 on, asking evaluates them, and one may name a later class.
+    # From Python 3.14 on, reading annotations evaluates them, which fails for a forward reference.
+    except NameError:
         return set()
 
 
@@ -175,7 +177,10 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Return a record's context for the next version, whose upgrade has chosen the attributes."""
+    """Remove the list of declared attributes from a record's context, after an upgrade.
+
+    The upgrade function has chosen the new attributes, so the old list no longer applies.
+    """
     if type(context) is tuple and _DECLARED in context:
         return context[: context.index(_DECLARED)] or None
     return context

@@ -1,4 +1,4 @@
-"""Put an ordinary object together again, from the children that `reduction` gave."""
+"""Rebuild an ordinary object from the children that `_objects/reduction.py` took from it."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +26,7 @@ _ARGUMENT_NAMES = (types.ARGUMENTS, types.KEYWORDS, types.SELF)
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ObjectType(NodeType):
-    """A node that is made from some of its children, and then filled with the others.
+    """The declaration of an ordinary object, which is created first and given its state after.
 
     Attributes:
         create: Takes the children for which `is_argument` holds, by name.
@@ -36,16 +36,16 @@ class ObjectType(NodeType):
 
 
 def is_argument(name: object) -> bool:
-    """Tell whether the child of this name is needed to make its object."""
+    """Tell whether a child, such as `__args__`, is needed to create its object, not to fill it."""
     return name in _ARGUMENT_NAMES
 
 
 class Rebuilder(Codec):
-    """Makes the objects of one stored type. Whatever it is given has been found to be trusted.
+    """Rebuilds the ordinary objects of one stored type, whose trust has already been checked.
 
     Attributes:
         how: The name of the stored type.
-        cls: Their class; for a method, the class that defines it.
+        cls: The objects' class; for a method, the class that defines it.
         may_fill: Asked about the class of what was made, before any state is set on it.
         maker: The function that makes them; for a method, its definition.
         setter: The function that sets their state, if `__setstate__` does not.
@@ -66,7 +66,7 @@ class Rebuilder(Codec):
         self.may_fill, self.check_state = may_fill, check_state
 
     def declaration(self) -> ObjectType:
-        """Return this as a type of node."""
+        """Return a `NodeType` that rebuilds objects with this rebuilder."""
         codec: Codec = self
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):
@@ -80,17 +80,17 @@ class Rebuilder(Codec):
         )
 
     def split(self, value: Any) -> Parts:
-        """Refuse: only a save takes an object apart, with `reduction`."""
+        """Raise an error, because a `Rebuilder` only loads. A save uses `reduction.reduce`."""
         raise TypeError("tree operations see an ordinary object as one leaf")
 
     def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: Any) -> Any:
-        """Make an object, and fill it."""
+        """Create an ordinary object from its stored children, and then set its state."""
         value = self.create(named_children(kinds, keys, children))
         self.fill(value, kinds, keys, children, context)
         return value
 
     def create(self, named: dict[str, Any]) -> Any:
-        """Make an object without its state."""
+        """Create an object from its stored constructor arguments, without setting its state yet."""
         cls: Any = self.cls
         if self.how == types.METHOD:
             return self._bound(named.get(types.SELF))
@@ -115,7 +115,7 @@ class Rebuilder(Codec):
     def fill(
         self, value: Any, kinds: str, keys: Sequence[Any], children: list[Any], context: Any
     ) -> None:
-        """Give an object its items, and then its state."""
+        """Add the stored list items or dict items to a new object, and then set its state."""
         named = named_children(kinds, keys, children)
         others = (
             [] if kinds == "a" else [r for r in zip(cycle(kinds), keys, children) if r[0] != "a"]
@@ -127,7 +127,8 @@ class Rebuilder(Codec):
         is_code = isinstance(value, type | ModuleType | FunctionType) or self.how == types.METHOD
         if is_code or not self.may_fill(cls):
             raise StructureError(f"the file would set state on a {class_name(cls)}, and may not")
-        # Methods are taken from the class, as the file chooses the instance's attributes.
+        # Take `extend` and `__setitem__` from the class, because the file controls the instance's
+        # attributes.
         methods: Any = hooks.standard_base(cls) if self.how == types.SUBCLASS else cls
         _extend(methods, value, [child for kind, _, child in others if kind == "i"])
         for kind, key, child in others:
@@ -142,7 +143,9 @@ class Rebuilder(Codec):
             expect(state, not forbidden, f"an object's state would set its {forbidden}")
         passes_hook = types.DICT in named or (not is_spread and len(named) > 1)
         if hooks.has_setstate(cls) and (passes_hook or self.setter is not None):
-            self.check_state(cls, None)  # What the class's own hook never sees cannot be checked.
+            # This state would bypass the class's `__setstate__`, so let the allowlist's check
+            # refuse it.
+            self.check_state(cls, None)
         if types.DICT in named:
             object.__setattr__(value, "__dict__", expect(named.pop(types.DICT), dict))
         elif self.how != types.SUBCLASS and hooks.has_setstate(cls) and is_spread:
@@ -162,11 +165,11 @@ class Rebuilder(Codec):
 
 
 class _Unnamed:
-    """Stands for a class that a load does not know before it has the value."""
+    """A stand-in for `cls` in the declaration of a value whose class is unknown, like a method."""
 
 
 def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
-    """Return those of a node's children whose keys are names."""
+    """Return, as a dict, the children of a node whose keys are attribute names."""
     return {key: child for kind, key, child in zip(cycle(kinds), keys, children) if kind == "a"}
 
 

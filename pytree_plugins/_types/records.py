@@ -23,7 +23,7 @@ class RecordNode(NodeType):
 
 
 class RecordLeaf(LeafType):
-    """The same for an enum."""
+    """A `LeafType` with the layout of `record` for an enum, which also reads undeclared enums."""
 
 
 def record(
@@ -93,7 +93,7 @@ def _has_fields(cls: type) -> bool:
 
 
 def upgrade_fields(step: Callable[[Any], Any], pairs: Pairs, context: Any) -> tuple[Pairs, Any]:
-    """Run a record's upgrade, which takes a dict of fields, as a node's."""
+    """Apply a record's upgrade function, which works on a dict of fields, to a node's pairs."""
     fields = step({bare(key): child for key, child in pairs})
     return [(GetAttrKey(name), child) for name, child in fields.items()], without_declared_names(
         context
@@ -105,7 +105,7 @@ def _encode_member(member: Any) -> Any:
         return member._name_
     if not isinstance(member, enum.Flag):
         raise UnsupportedTypeError(f"{brief(member)} is not a named member of its enum")
-    # A combination of flags: their names, and the bits that have none.
+    # Store a combination of flags as the flags' names, plus any remaining unnamed bits.
     parts = [part for part in type(member) if part in member]
     payload = [[part.name for part in parts], member.value & ~sum(part.value for part in parts)]
     return expect(
@@ -157,7 +157,8 @@ def _dataclass_default(field: Any) -> Callable[[Any], Any] | None:
 
 
 def _attrs_default(default: Any) -> Callable[[Any], Any] | None:
-    import attr  # Whoever defined the class has imported it already.
+    # This import is free, because the module that defined the attrs class has done it already.
+    import attr
 
     if type(default) is attr.Factory:
         return default.factory if default.takes_self else lambda _: default.factory()

@@ -18,7 +18,7 @@ _SCRIPT = PluginInfo("pt.register", "", "", None, None, "loaded")
 
 
 class _Cached(NamedTuple):
-    """A catalog, and the state of its registry when it was made.
+    """A cached `Catalog`, with the state of the registry at the time when it was built.
 
     Attributes:
         settled: How many plugins had been loaded, or had failed to load.
@@ -35,7 +35,7 @@ class _Cached(NamedTuple):
     prefixes: tuple[str, ...]
 
     def serves(self, registry: "Registry", type_name: str) -> bool:
-        """Tell whether the catalog is up to date, and no further plugin is due."""
+        """Tell whether the cached catalog is still valid, and no other plugin needs loading."""
         is_current = self.settled == len(registry._settled) and self.script is registry._script
         is_needed = type_name.startswith(self.prefixes)
         return is_current and not is_needed and sys.modules.keys().isdisjoint(self.awaited)
@@ -62,11 +62,15 @@ class Registry:
         self._settled: dict[PluginInfo, PluginInfo] = {}
         self._script = _SCRIPT
         self._cached: _Cached | None = None
-        self._registered: dict[object, Declaration] = {}  # The same, by what each one claims.
+        # The declarations in `_script`, indexed by the classes and names that they claim.
+        self._registered: dict[object, Declaration] = {}
         self._registering = Lock()
 
     def register(self, *declarations: Declaration) -> None:
-        """Add declarations, all or none. One for a redefined class replaces the earlier one."""
+        """Add all the declarations, or none if one is invalid.
+
+        A redefined class replaces its old one.
+        """
         new = discovery.validate(declarations)
         identities = set(map(_identity, new))
         claims = {claim: declaration for declaration in new for claim in _claims(declaration)}
@@ -110,13 +114,15 @@ class Registry:
 
 
 def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = False) -> Catalog:
-    """Load the plugins that are due, and any that `type_name` falls under; return the lookup.
+    """Load the plugins whose packages are imported or that `type_name` needs; return the catalog.
 
-    With `only_names`, it is good only for finding that name, and so spares most bundled plugins.
+    With `only_names`, the catalog is only used to look up `type_name`, so unrelated bundled plugins
+    are not loaded.
     """
     if (cached := registry._cached) is not None and cached.serves(registry, type_name):
         return cached.catalog
-    while True:  # Importing one plugin can import the package that another one waits for.
+    # Repeat, because importing one plugin can import a package that triggers another plugin.
+    while True:
         settled = len(registry._settled)
         for plugin in registry._scan():
             is_spared = only_names and plugin.distribution == discovery.BUNDLED
@@ -140,7 +146,7 @@ def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = Fa
 
 
 def load_plugins_of(registry: Registry, distribution: str | None) -> None:
-    """Load a distribution's plugins, whatever packages they wait for.
+    """Load all the plugins of one distribution, even those whose packages are not imported.
 
     A package that has been renamed keeps its types' names, which then fall under no entry's name.
     """
@@ -150,7 +156,7 @@ def load_plugins_of(registry: Registry, distribution: str | None) -> None:
 
 
 def broken_plugins_note(registry: Registry) -> str:
-    """Return lines to add to an error about a missing type; empty if no plugin is broken."""
+    """Return lines that list the broken plugins, to add to an error about a missing type."""
     faults = {str(plugin): plugin.error for plugin in registry.plugins() if plugin.error}
     faults.update(catalog_of(registry).faults)
     return "".join(f"\nThe {plugin} is broken: {fault}" for plugin, fault in faults.items())
@@ -166,9 +172,10 @@ def _identity(declaration: Declaration) -> str:
 
 
 def _claims(declaration: Declaration) -> Sequence[object]:
-    """Return what a later declaration must share with this one to replace it.
+    """Return the keys by which a later `register` call recognizes and replaces this declaration.
 
-    Classes made by one factory share a qualified name, so that is enough only if there is no other.
+    A class's qualified name is used only for a declaration that has no serialized name, because
+    classes from one factory share a qualified name.
     """
     if isinstance(declaration, Named) and declaration.fallback:
         return [f"{describe_claim(claim)} as a fallback" for claim in claims_of(declaration)]

@@ -9,7 +9,9 @@ from .registry import DEFAULT_REGISTRY, Registry
 
 
 def register(*declarations: Declaration, registry: Registry | None = None) -> None:
-    """Add declarations, all or none. One for a redefined class replaces the earlier one.
+    """Register declarations from a script or a notebook, without an entry point.
+
+    If one is invalid, none is added. A declaration for a redefined class replaces the earlier one.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -34,7 +36,7 @@ def register_pytree_node(
     flatten_with_keys_fn: Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]] | None = None,
     registry: Registry | None = None,
 ) -> None:
-    """Register a `NodeType`, given the arguments of torch's function of this name.
+    """Register a container class, with the arguments of torch's `register_pytree_node`.
 
     Without `flatten_with_keys_fn`, children are keyed by position. With it, torch's own key
     classes are accepted too.

@@ -1,4 +1,4 @@
-"""Make entries of live values, with the walk of a save, so that the matcher can look at them."""
+"""Turn live values into table entries with a save's walk, so that load stages can read them."""
 
 from collections.abc import Container
 from typing import Any
@@ -26,16 +26,16 @@ def describe(
     trusted_ids: Container[int] = (),
     only_containers: bool = False,
 ) -> list[int]:
-    """Add entries for some values to a table, and return their numbers.
+    """Append table entries that describe the live `values`, and return their numbers.
 
-    Whatever a save would refuse becomes a live value, which a load gives back as it is.
+    A value that a save would refuse gets a `LIVE_VALUE` entry, which the load returns unchanged.
 
     Args:
-        values: The values.
-        table: Where to add them.
-        resolver: Is told of their types.
+        values: The live values to describe.
+        table: The table to append to.
+        resolver: The load's resolver, which learns the declarations of the values' types.
         trusted_ids: The ordinary objects to look into: those that came from the file.
-        only_containers: Make a live value of each leaf too.
+        only_containers: Describe only containers, and give every leaf a `LIVE_VALUE` entry.
     """
     handlers = _Describer(resolver, trusted_ids, only_containers)
     try:

@@ -1,4 +1,4 @@
-"""Find a user's key among stored ones."""
+"""Find the key that a user gave, as in `select=`, among the keys of a stored container."""
 
 import sys
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _MOST_PARTS_OF_A_KEY = 200
 
 
 def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
-    """Build a value that needs only the document, such as the metadata."""
+    """Build a stored value that holds no arrays, such as a file's metadata."""
     if not isinstance(root, Entry):
         return root
     planned = plan(Subtree(root.table, root), resolver, keep_unknown=keep_unknown)
@@ -24,7 +24,11 @@ def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = 
 
 
 class KeyFinder:
-    """Indexes each container once. `indexes` is where to keep those that need no plugin."""
+    """Looks up keys in stored containers, and indexes each container only once.
+
+    `indexes` caches the indexes that need no plugin, so that several loads of a file can share
+    them.
+    """
 
     def __init__(
         self, resolver: Resolver, indexes: dict[int, dict[Any, int]] | None = None
@@ -36,7 +40,8 @@ class KeyFinder:
     def live_keys(self, container: Entry) -> Sequence[Any]:
         """Build a container's keys, so that they can be compared with a user's.
 
-        A key that only has an identity stays an `Entry`.
+        A key that is compared by identity, such as an array, can equal no key of a user's, so it
+        stays an `Entry`.
         """
         keys = container.keys
         if not container.shape.has_own_keys:
@@ -55,7 +60,10 @@ class KeyFinder:
         return live
 
     def _is_worth_building(self, key: Entry) -> bool:
-        """An array is hashed by its identity, and so is whatever leads to much else."""
+        """Tell whether a stored key could equal a user's key, and so is worth building.
+
+        A key that holds an array, or a large graph of objects, is taken to be compared by identity.
+        """
         is_graph = self._resolver.has_objects or key.table.has_links
         room = _MOST_PARTS_OF_A_KEY if is_graph else sys.maxsize
 
@@ -68,7 +76,7 @@ class KeyFinder:
         return room > 0 and not any(part.kind in (ARRAY, BYTES) for part in parts)
 
     def position(self, container: Entry, key: Any) -> int | None:
-        """Return where a container has a key that equals this one, if it does."""
+        """Return the position of `key` in a stored container, or `None` if it has no such key."""
         if type(key) is int and container.key_kinds == "i" and -container.size <= key < 0:
             return container.size + key
         if type(key) is int and container.shape.keys is None and not container.shape.has_own_keys:
@@ -77,7 +85,8 @@ class KeyFinder:
             self._indexes[container.number] = _positions(container.keys)
         if (position := self._indexes[container.number].get(key)) is not None:
             return position
-        # Only now is it worth a plugin: `1` also finds `np.int64(1)`, as it does in a dict.
+        # No scalar key matched, so build the keys that need a plugin: `1` also finds `np.int64(1)`,
+        # as in a dict.
         if container.number not in self._live_indexes:
             self._live_indexes[container.number] = _positions(self.live_keys(container))
         return self._live_indexes[container.number].get(key)

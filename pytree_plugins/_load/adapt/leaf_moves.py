@@ -1,4 +1,4 @@
-"""Turn `rename=function`, which speaks of leaves, into moves of whole containers where it can.
+"""Turn a `rename=` function, which maps the paths of leaves, into moves of whole containers.
 
 A container that moves whole keeps its type, where moving its leaves would make a new dict.
 """
@@ -17,14 +17,17 @@ from .selecting import as_path
 
 
 class Move(NamedTuple):
-    """Two paths of plain keys."""
+    """One move of `rename=`: the old path and the new path, as tuples of plain keys."""
 
     old: tuple[Any, ...]
     new: tuple[Any, ...]
 
 
 class _Wish(NamedTuple):
-    """Where a value wants to go: for a container, the parent that its children agree on, if any."""
+    """A stored value and its new path.
+
+    A container has a new path only if all its children move under one common parent.
+    """
 
     stored: Any
     old: tuple[Any, ...]
@@ -40,9 +43,11 @@ def moves_of_leaves(
     keys: KeyFinder,
     limits: Limits,
 ) -> tuple[Any, list[Move]]:
-    """Return the root, which is another if all its leaves lose their first keys, and the moves.
+    """Call a `rename=` function on each leaf's path, and return the new root and the moves.
 
-    One of the `cyclic` containers is entered once, and counts as a leaf wherever it comes again.
+    The root changes if the function strips the same first keys from every path.
+
+    A container in `cyclic` is entered only once, and counts as a leaf wherever it occurs again.
     """
     arrivals: Counter[tuple[Any, ...]] = Counter()  # How many leaves go to each path, or below it.
     entered: set[int] = set()
@@ -51,7 +56,8 @@ def moves_of_leaves(
         raise past_limit(limits, "max_nodes", what)
 
     def wish_of(stored: Any, old: tuple[Any, ...]) -> Recursion[_Wish]:
-        is_open = is_container(stored) and stored.size > 0  # An empty one goes as a leaf does.
+        # An empty container is renamed as if it were a leaf.
+        is_open = is_container(stored) and stored.size > 0
         if is_open and stored.number in cyclic:
             is_open = stored.number not in entered
             entered.add(stored.number)
@@ -75,9 +81,9 @@ def moves_of_leaves(
 
 
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
-    """List the moves, each of the largest container that has its new place to itself."""
+    """List the moves. A container moves whole if no other leaf is renamed into its new path."""
     moves = []
-    # Each value, with where it would end up if only its ancestors moved.
+    # Each pending item is a value, and the path that it would have if only its ancestors moved.
     pending = [(child, child.old[-1:]) for child in reversed(top.children)]
     while pending:
         wish, carried_to = pending.pop()
@@ -101,7 +107,7 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
 
 
 def _count(stored: Any, cyclic: set[int], counts: dict[int, int]) -> Recursion[int]:
-    """Count the paths below a value, without following each."""
+    """Count the paths below a stored value, visiting a shared container only once."""
     if not is_container(stored):
         return 1
     if stored.number in counts:

@@ -24,7 +24,7 @@ from .static_from_template import Borrowed
 
 
 class _LaterCheck(NamedTuple):
-    """A leaf, such as a sparse array, whose shape only its plugin can tell."""
+    """A leaf, such as a sparse array, whose shape can be checked only after it is built."""
 
     path: tuple[Any, ...]
     number: int
@@ -32,11 +32,11 @@ class _LaterCheck(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """A tree that has the template's code and, unless strict, its keys.
+    """The result of matching a stored tree with a `like=` template.
 
     Attributes:
-        tree: That tree.
-        resolver: One that knows which of the template's classes stand for which stored ones.
+        tree: The stored tree, with the template's code and, unless `strict`, the template's keys.
+        resolver: A resolver that knows which of the template's classes stand for which stored ones.
         targets: Where the template wants each array, by its number.
         later: The leaves to check once they are built.
         unchecked: A line for each node of an unknown type.
@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
     borrowed: Sequence[Borrowed]
 
     def check_leaves(self, built: Any) -> None:
-        """Raise for what could not be checked before it was built."""
+        """Check the shapes of the leaves, such as sparse arrays, that had to be built first."""
         report = MismatchReport("template", lines=list(self.unchecked))
         for path, number, spec in self.later:
             found = spec_of(built[number], self.resolver.walker)
@@ -62,11 +62,12 @@ class Fitted(NamedTuple):
 
 
 def fit(tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder) -> Fitted:
-    """Fit a tree to `request.like`, or raise with every mismatch."""
+    """Match a stored tree with the `like=` template, or raise an error lists all mismatches."""
     matcher = _TemplateMatcher(tree, request, resolver, keys)
     fitted = matcher.tree.at(matcher.match(request.like))
     matcher.report.raise_or_warn()
-    if matcher.changed:  # A cycle must lead to the changed entries, and not back to the old ones.
+    # Redirect each cycle to the changed entries, or it would lead back to the old ones.
+    if matcher.changed:
         cyclic = graph.on_cycles(tree.table, tree.root.number)
         fitted = fitted.redirected({n: new for n, new in matcher.changed.items() if n in cyclic})
     checks = matcher.later, matcher.unchecked, matcher.borrowed
@@ -86,13 +87,18 @@ class _TemplateMatcher(Matcher):
 
     def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
         if is_container(stored) and self.class_of(stored) is None:
-            # It is better reported as unknown, unless the caller keeps what is unknown.
+            # The container's type is unknown. Leave that to the planning stage, whose error says
+            # more than "mismatch".
             self.unchecked.append(f"{where(self.path)}: {description(stored)} is unknown here")
             return stored
         return (yield from super().fit_other(stored, template, is_node))
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """An empty mapping can be there just to supply code, as a `defaultdict`'s factory."""
+        """Tell whether a stored mapping may keep its keys because the template's mapping is empty.
+
+        An empty mapping can be in a template just to supply code, such as a `defaultdict`'s
+        factory.
+        """
         is_empty = isinstance(template, Mapping) and not template
         return is_empty and stored.kind == wire.NODE and self.needs_template(stored.static)
 
@@ -120,7 +126,10 @@ class _TemplateMatcher(Matcher):
         return stored
 
     def _placed(self, stored: Entry, target: Target) -> Entry:
-        """Note where an array goes. It becomes two arrays only if it is wanted in two ways."""
+        """Record the framework, device and dtype that the template asks for an array.
+
+        A shared array is duplicated only if the template asks for it in two different forms.
+        """
         array = stored.static if stored.kind == wire.ATTRIBUTED else stored
         if target == AS_SAVED or self.targets.setdefault(array.number, target) == target:
             return stored

@@ -47,12 +47,12 @@ _Matches: TypeAlias = list[int | None] | None
 
 
 class _Pairing(NamedTuple):
-    """A stored container, and the template's.
+    """A stored container, paired with the template's container at the same path.
 
     Attributes:
-        stored: The former.
-        keys: Its bare keys, as live values.
-        wanted: The children of the latter.
+        stored: The stored container.
+        keys: The stored container's bare keys, as live values.
+        wanted: The children of the template's container.
         matches: For each stored child, its position in `wanted`. `None` if the keys are the same.
         keeps_keys: The result has the file's keys.
     """
@@ -74,14 +74,14 @@ class _Child(NamedTuple):
 
 
 class Matcher:
-    """Matches one tree. The caller's tree is called the template here, whichever it is.
+    """Walks a stored tree beside a *template*: the `like=` tree, or the state of `load_into`.
 
     Attributes:
         tree: The stored tree, in a table that takes the matcher's new entries.
-        resolver: One that knows which of the template's classes stand for which stored ones.
-        path: That of the value at hand.
+        resolver: A resolver that knows which of the template's classes stand for which stored ones.
+        path: The path of the value now being matched.
         borrowed: The untrusted static data that the template has supplied.
-        changed: By number, what first became of each entry that has changed.
+        changed: Maps the number of each changed entry to the number of its first replacement.
         scalar_rows: Knows which children need no visit.
     """
 
@@ -93,11 +93,13 @@ class Matcher:
         self.path = list(tree.path)
         self.borrowed: list[Borrowed] = []
         self.changed: dict[int, int] = {}
-        # Each pair is matched once. The template is kept, so that its id stays its own.
+        # Caches the result for each pair of entry and template value. It keeps the template value
+        # alive, so that its id stays valid.
         self._matched: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
-        # Equal results are one entry, so that what was shared in the file stays shared.
+        # Equal results reuse one entry, so that values that were shared in the file stay shared.
         self._results: dict[object, Entry] = {}
-        self._on_path: set[int] = set()  # The entries that `path` leads through.
+        # The numbers of the entries between the root and the current value, to detect cycles.
+        self._on_path: set[int] = set()
         self.scalar_rows = ScalarRows(self.table)
         self._is_untrusted = cache(resolver.untrusted)
         self.marks = graph.reachable(self.table, numbers_of([tree.root]))
@@ -110,24 +112,27 @@ class Matcher:
         self._incomplete = graph.holders_of(self.table, self.marks, lacking, self.table.refs_of)
 
     def match(self, template: Any) -> Any:
-        """Return the stored tree's root, as fitted to a template."""
+        """Match the whole stored tree with a template, and return the adapted root."""
         try:
             return trampoline.run(self.fit(self.tree.root, template))
         except PytreeError as error:
             raise error.at(self.path)
 
-    # What a subclass decides.
+    # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Fit a stored value that has no children to a template that has none."""
+        """Match a stored leaf with the template's leaf, and return the value to build."""
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
-        """Tell whether two containers are to be matched child by child."""
+        """Tell whether a stored container and the template's can be matched child by child."""
         return is_same_class(self.class_of(stored), type(template)) or self.is_object(stored)
 
     def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
-        """Deal with two values that cannot be matched. With `is_node`, the template is a node."""
+        """Report a mismatch, as the stored value and the template's are of different kinds.
+
+        `is_node` says whether the template's value is a container.
+        """
         spec = None if is_node else self.spec_of(template)
         expected = describe(spec.dtype, spec.shape) if spec else class_name(type(template))
         if kind_of(stored) == wire.DICT and isinstance(template, dict):
@@ -137,21 +142,21 @@ class Matcher:
         yield
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """Tell whether a container is to have the file's keys, whichever the template has."""
+        """Tell whether a stored container may keep its keys even if the template's keys differ."""
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Return what is to stand for a container, given it with its children fitted."""
+        """Return the final entry for a matched container. `fitted` has its matched children."""
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
-        """Describe a template's array; return `None` for any other value."""
+        """Return the shape and dtype of a template's array, or `None` for any other value."""
         return spec_of(value, self.walker)
 
     # The walk.
 
     def fit(self, stored: Any, template: Any, fill_only: bool = False) -> Recursion[Any]:
-        """Return a stored value, adapted to the template.
+        """Match a stored value with the template's value, and return the adapted stored value.
 
         With `fill_only`, as within a context, only supply what the file lacks, and check nothing.
         """
@@ -190,7 +195,7 @@ class Matcher:
         return stored if fill_only else (yield self.fit_other(stored, template, opened is not None))
 
     def open_template(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Return a template's node and children, or `None` for a leaf.
+        """Flatten a template's value into its node and children, or return `None` for a leaf.
 
         An opaque node is opened only if the stored value is opaque too.
         """
@@ -206,7 +211,7 @@ class Matcher:
         keys, matches = self._pair_keys(stored, node)
         are_same = matches is None or (stored.size == len(wanted) and None not in matches)
         keeps_keys = are_same or fill_only or self.keys_may_differ(stored, template)
-        # If two sequences differ in length, do not compare their items; only fill placeholders.
+        # If two sequences differ in length, do not compare their items; only supply omitted values.
         is_unaligned = keeps_keys and not are_same and stored.key_kinds == "i"
         pairing = _Pairing(stored, keys, list(wanted), matches, keeps_keys)
         changed = yield from self._fit_children(pairing, fill_only or is_unaligned)
@@ -231,7 +236,10 @@ class Matcher:
         )
 
     def _pair_keys(self, stored: Entry, node: Node) -> tuple[Sequence[Any], _Matches]:
-        """Return the `keys` and the `matches` of a `_Pairing`."""
+        """Return a stored container's keys, and the position of each among the template's keys.
+
+        The positions are `None` if both sides have the same keys in the same order.
+        """
         builtin = "k" if node.cls is dict else "i", node.keys
         if has_same_keys(stored, *(split_keys(node.keys) if node.declaration else builtin)):
             return stored.keys, None
@@ -240,7 +248,7 @@ class Matcher:
         return keys, match_template_keys(ours, keys_of(node), self.walker)
 
     def _fit_children(self, pairing: _Pairing, fill_only: bool) -> Recursion[dict[int, Any]]:
-        """Return the children that have changed, by position."""
+        """Match each child of a container, and return the children that changed, by position."""
         stored, keys, wanted, matches, keeps_keys = pairing
         changed = {}
         next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
@@ -258,7 +266,7 @@ class Matcher:
         return changed
 
     def _children(self, pairing: _Pairing, node: Node, changed: dict[int, Any]) -> list[_Child]:
-        """List the children that a container is to have. Note those that the file lacks."""
+        """List the children of a matched container, and report the keys that the file lacks."""
         stored, _, wanted, matches, keeps_keys = pairing
         positions = range(stored.size) if matches is None else matches
         triples = zip(positions, stored.keys, stored.children, strict=True)
@@ -289,7 +297,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Fill the placeholders in a leaf's payload and attributes, or in an array's attributes."""
+        """Take the omitted values in a leaf's payload or instance attributes from the template."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -297,7 +305,9 @@ class Matcher:
         static = leaf.static
         if isinstance(declaration, LeafType) and self.class_of(leaf) is type(template):
             payload: Any = ...
-            with suppress(Exception):  # Then the placeholder is left, and reported.
+            # If the template's leaf cannot be encoded, the omitted value stays missing and is
+            # reported later.
+            with suppress(Exception):
                 payload = declaration.encode(template)
                 if declaration.unordered:
                     payload = _by_description(static, payload)
@@ -307,7 +317,7 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Return a leaf, or an array with attributes, that has other parts."""
+        """Return an entry like the leaf `entry`, but with the given payload and attributes."""
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -316,19 +326,19 @@ class Matcher:
         return self._results[key]
 
     def note_change(self, stored: Entry, result: Entry) -> Entry:
-        """Return what an entry has become, having noted it."""
+        """Record that the entry `stored` has been replaced by `result`, and return `result`."""
         if result != stored:
             self.changed.setdefault(stored.number, result.number)
         return result
 
     def live(self, value: Any) -> Entry:
-        """Return the entry that stands for one of the template's own values."""
+        """Return an entry that makes the load use the template's own object `value`."""
         if id(value) not in self._results:
             self._results[id(value)] = add_live_value(self.table, value)
         return self._results[id(value)]
 
     def class_of(self, stored: Any) -> type | None:
-        """Return the class that a value will have; `None` if its type is unknown."""
+        """Return the class that a stored value will load as, or `None` if its type is unknown."""
         if not isinstance(stored, Entry):
             return type(stored)
         if stored.kind in (wire.NODE, wire.LEAF) and not self.is_object(stored):
@@ -337,23 +347,23 @@ class Matcher:
         return _BUILTIN_CLASSES.get(stored.kind, object)
 
     def is_object(self, stored: Any) -> bool:
-        """Tell whether a value is stored by trust, with no declaration."""
+        """Tell whether a stored value is an ordinary object, which no plugin declares."""
         is_typed = kind_of(stored) in (wire.NODE, wire.LEAF) and is_by_trust(stored.type)
         return is_typed and self.resolver.is_opaque(stored.type)
 
     def _is_lacking(self, shape: Any) -> bool:
-        """Tell whether the template has to supply a value: omitted code, or untrusted data."""
+        """Tell whether entries of this shape are omitted code or untrusted data."""
         if self.resolver.has_objects and shape.kind in (wire.NODE, wire.CLASS):
             return self._is_untrusted(shape.type) is not None
         return bool(shape.kind == wire.OMITTED)
 
     def needs_template(self, stored: Any) -> bool:
-        """Tell whether a value holds anything that the template has to supply."""
+        """Tell whether a stored value holds anything, like omitted code, that `like=` supplies."""
         return isinstance(stored, Entry) and stored.number in self._incomplete
 
 
 def _is_placement(shape: Any) -> bool:
-    """Tell whether a leaf says where its node's array lies, as a flax variable's annotation does.
+    """Tell whether a leaf records an array's sharding, as a flax variable's annotation does.
 
     A template decides where each array goes, so such a leaf must come from the template too.
     """
@@ -361,7 +371,10 @@ def _is_placement(shape: Any) -> bool:
 
 
 def _identities(values: list[Any]) -> list[object]:
-    """Return what tells stored values apart. An `int` goes by value: a `range` makes new ones."""
+    """Return a hashable identity for each stored value.
+
+    Integers are identified by value, because iterating over a `range` creates new ones each time.
+    """
     return [
         value if isinstance(value, Entry) else (value,) if type(value) is int else id(value)
         for value in values
@@ -369,10 +382,12 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """Line a set's items up with its stored ones, where a placeholder can mean only one of them."""
+    """Pair each omitted item of a stored set with the template's item of that description."""
     described: dict[str, Any] = {}
     for item in items:
-        for text in {what_is(item), describe_omitted(item)}:  # The first is in older files.
+        # Older files describe an omitted item with `what_is`, and newer ones with
+        # `describe_omitted`.
+        for text in {what_is(item), describe_omitted(item)}:
             described[text] = ... if text in described else item
     return [
         described.get(child.value, ...) if kind_of(child) == wire.OMITTED else ...

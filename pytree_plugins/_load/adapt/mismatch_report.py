@@ -20,7 +20,7 @@ _Path = Sequence[Any]
 
 
 class Mismatch(NamedTuple):
-    """A place where the two sides have different kinds of thing, each in a few words."""
+    """A path at which the file and the template differ, with a short description of each side."""
 
     path: KeyPath
     stored: str
@@ -32,12 +32,12 @@ class MismatchReport:
     """Where a file differs from the caller's tree.
 
     Attributes:
-        noun: What that tree is: `"template"` or `"state"`.
+        noun: What messages call the caller's tree: `"template"` or `"state"`.
         strict: Keys that only one side has are errors, and not just worth a warning.
-        lines: One for each error.
+        lines: A line of text for each error.
         differences: Those errors in which the two sides have different things.
         missing: The paths that only the caller's tree has, unless strict.
-        extra: Those that only the file has.
+        extra: The paths that only the file has, unless strict.
         skipped: A line for each array that `skip_mismatch=` passed over.
         swapped: A line for each function that stands in for one of another name.
         options: A sentence on each option that would allow some of the errors.
@@ -54,18 +54,18 @@ class MismatchReport:
     options: set[str] = field(default_factory=set)
 
     def add_line(self, path: _Path, problem: str) -> None:
-        """Note an error."""
+        """Record a mismatch at `path`, described by the text `problem`."""
         self.lines.append(f"{where(path)}: {problem}")
 
     def differ(self, path: _Path, found: str, expected: str) -> None:
-        """Note that the two sides have different things."""
+        """Record that the file has `found` at `path`, where the caller's tree has `expected`."""
         self.differences.append(Mismatch(tuple(path), found, expected))
         self.add_line(path, f"the file has {found}, the {self.noun} {expected}")
 
     def add_array(
         self, verdict: Verdict, path: _Path, dtype: str, shape: Sequence[int], spec: ArraySpec
     ) -> None:
-        """Note an array that is skipped, or that is a mismatch."""
+        """Record an array whose shape or dtype is not the template's, as skipped or an error."""
         found, expected = describe(dtype, shape), describe(spec.dtype, spec.shape)
         if verdict is Verdict.SKIP:
             self.skipped.append(f"{where(path)} ({found} against {expected})")
@@ -81,7 +81,7 @@ class MismatchReport:
                 self.options.add("cast=True converts a dtype.")
 
     def compare_code(self, path: _Path, omitted: str, given: Any) -> None:
-        """Note code that is not what was left out."""
+        """Record a mismatch if the template's function is not the one that the save omitted."""
         if not (callable(given) and is_other_code(omitted, given)):
             return
         saved, now = printable(omitted), describe_omitted(given)
@@ -91,7 +91,7 @@ class MismatchReport:
             self.swapped.append(f"{where(path)} (the {saved} was saved, and is now the {now})")
 
     def add_missing(self, path: _Path) -> None:
-        """Note a key that the file lacks."""
+        """Record a path that the caller's tree has and the file lacks."""
         if self.strict:
             self.lines.append(f"{where(path)} is in the {self.noun}, but not in the file")
             self.options.add(_KEYS_ADVICE)
@@ -99,7 +99,7 @@ class MismatchReport:
             self.missing.append(tuple(path))
 
     def add_extra(self, path: _Path) -> None:
-        """Note a key that only the file has."""
+        """Record a path that the file has and the caller's tree lacks."""
         if self.strict:
             self.lines.append(f"{where(path)} is in the file, but not in the {self.noun}")
             self.options.add(_KEYS_ADVICE)
@@ -107,7 +107,10 @@ class MismatchReport:
             self.extra.append(tuple(path))
 
     def raise_or_warn(self) -> None:
-        """Raise for the mismatches, if there are any; or else warn of the rest."""
+        """Raise one error that lists all mismatches.
+
+        If there are none, warn of the skipped keys.
+        """
         heading = "the file does not match " + ("like=" if self.noun == "template" else "the state")
         if self.lines:
             lines = self.lines[:_MOST_MISMATCHES_LISTED]

@@ -34,17 +34,18 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     if not all(old and new for old, new in moves):
         raise StructureError("rename= cannot move the root; use select= for that")
     mover = _Mover(tree, keys, drops_any=not isinstance(how, Mapping))
-    # Every old path is resolved before anything moves, so that two keys can swap.
+    # Every old path is looked up before anything moves, so that two keys can be swapped.
     sources = [mover.locate(old) for old, _ in moves]
     if len(set(sources)) < len(sources):
         raise StructureError("rename= moves one value to two places")
     values = [parent.take(position) for parent, position in sources]
     mover.forget_paths()
-    # Parents go first. A key keeps its position if it ends up in the container that it was in.
+    # Move shorter paths first, so that parents exist before their children. A key renamed within
+    # its container keeps its position.
     for index in sorted(range(len(moves)), key=lambda index: len(moves[index].new)):
         mover.put(moves[index].new, values[index], *sources[index])
     root = run(mover.finished(mover.root))
-    # A cycle must lead to the changed containers, and not back to the old ones.
+    # Redirect each cycle to the changed containers, or it would lead back to the old ones.
     return tree.at(root).redirected({n: new for n, new in mover.changed.items() if n in cyclic})
 
 
@@ -52,7 +53,10 @@ _VACANT = object()
 
 
 class _Draft:
-    """A copy of a container that can be edited, which leaves whatever shares it as it was."""
+    """An editable copy of a stored container.
+
+    Other places that share the original see no change.
+    """
 
     def __init__(self, original: Entry, keys: KeyFinder) -> None:
         self.original, self._finder = original, keys
@@ -78,7 +82,7 @@ class _Draft:
         return self.children[position]
 
     def is_emptied(self, of_any_type: bool, known: dict["_Draft", bool]) -> Recursion[bool]:
-        """Tell whether the moves have taken all that this held, at any depth.
+        """Tell whether `rename=` has moved away everything that this container held.
 
         `known` has the answers for the drafts that have been asked since the last move.
         """
@@ -110,7 +114,7 @@ class _Draft:
 
 
 class _Mover:
-    """Makes drafts of the containers along the paths.
+    """Carries out the moves of `rename=`, on editable copies of the containers along the paths.
 
     A dict that the moves leave empty is removed; with `drops_any`, so is any such container.
     """
@@ -119,8 +123,10 @@ class _Mover:
         self._tree, self._keys, self._drops_any = tree, keys, drops_any
         self.root = self._draft(tree.root, ())
         self.changed: dict[int, int] = {}
-        self._found: dict[tuple[Any, ...], _Draft] = {}  # What `_descend` has returned, by path.
-        self._emptied: dict[_Draft, bool] = {}  # Filled only once all moves are made.
+        # Caches the results of `_descend`, by path.
+        self._found: dict[tuple[Any, ...], _Draft] = {}
+        # Caches `is_emptied`. It is filled only after all moves are made.
+        self._emptied: dict[_Draft, bool] = {}
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
         if not is_container(stored) and not path:
@@ -130,8 +136,9 @@ class _Mover:
         return _Draft(stored, self._keys)
 
     def _descend(self, path: tuple[Any, ...]) -> _Draft:
-        """Return the draft of the container at a path, adding dicts where keys are missing."""
-        # A function renames a chain level by level, so the parent has mostly been found before.
+        """Return the editable copy of the container at `path`, creating dicts for missing keys."""
+        # Start from the cached parent if there is one, or renaming a deep chain would take
+        # quadratic time.
         parent = self._found.get(path[:-1]) if path else None
         draft, first = (self.root, 0) if parent is None else (parent, len(path) - 1)
         for depth, key in enumerate(path[first:], first):
@@ -145,14 +152,15 @@ class _Mover:
         return draft
 
     def forget_paths(self) -> None:
-        """Note that values have been taken, so that the old paths no longer hold."""
+        """Clear the cache of paths, which is out of date once values have been taken out."""
         self._found.clear()
 
     def locate(self, path: tuple[Any, ...]) -> tuple[_Draft, int]:
         parent = self._descend(path[:-1])
         position = parent.position(path[-1])
         if position is None:
-            select(self._tree._replace(path=()), path, self._keys)  # Says which key is wrong.
+            # This call raises an error that says which key of the path is missing.
+            select(self._tree._replace(path=()), path, self._keys)
             raise StructureError(f"rename= cannot move the attribute {brief(path[-1])}")
         return parent, position
 
@@ -166,7 +174,7 @@ class _Mover:
         parent.set(position, path[-1], value)
 
     def _goes(self, child: Any, known: dict[_Draft, bool]) -> bool:
-        """Tell whether this is a container that is removed, as the moves have emptied it."""
+        """Tell whether `child` is a container that `rename=` has emptied and will remove."""
         return isinstance(child, _Draft) and run(child.is_emptied(self._drops_any, known))
 
     def finished(self, draft: _Draft) -> Recursion[Entry]:

@@ -1,4 +1,4 @@
-"""Find the children that the matcher need not visit, as nothing in them could differ or change.
+"""Find the children that the matcher can skip, because they hold only scalars.
 
 A template says nothing about the values of scalars. So a scalar always fits a scalar, and so does a
 container of such values if the template's has the same class and keys, as in a long history.
@@ -17,15 +17,15 @@ from ..._objects.hooks import holds_only_attributes
 from ..._trees.nodes import UNKNOWN_NODE, Node
 from ..._types.codecs import Codec, Parts, codec_of
 
-# The most cells, nested ones included, in a container that may be passed over. This check has no
-# memo, so larger ones go to the matcher, which has. The bound also ends cycles and recursion.
+# The most cells, nested ones included, that a skipped container may have. This check keeps no memo,
+# so larger containers go to the matcher, which does. The bound also stops the check on a cycle.
 _MOST_CELLS: Final = 64
 
 Containers: TypeAlias = list[tuple[int, Any]]
 
 
 class _Attributes(Codec):
-    """Takes apart an ordinary object that has only its `__dict__`."""
+    """Flattens an ordinary object whose whole state is its `__dict__`."""
 
     def split(self, value: Any) -> Parts:
         state: dict[Any, Any] = value.__dict__
@@ -33,7 +33,7 @@ class _Attributes(Codec):
 
 
 class _Builtins(Codec):
-    """Takes apart a list, a tuple or a dict."""
+    """Flattens a list, a tuple or a dict."""
 
     def split(self, value: Any) -> Parts:
         if type(value) is dict:
@@ -42,12 +42,13 @@ class _Builtins(Codec):
 
 
 class ScalarRows:
-    """Knows which of a template's classes have been seen to fit which stored shapes.
+    """Remembers which of a template's classes match which stored shapes, to skip further ones.
 
     Args:
         table: The stored tree's table.
-        take: If given, it is shown the containers of each child that fits, as the number of the
-            stored one with the template's. It may refuse, and the child is then visited after all.
+        take: An optional function that is called for each child that would be skipped. It gets a
+            pair `(entry number, template's container)` for each container in the child. If it
+            returns false, the child is visited after all.
     """
 
     def __init__(self, table: Table, take: Callable[[Containers], bool] | None = None) -> None:
@@ -57,10 +58,10 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Pass over further rows of a shape, where the template has the class of this node.
+        """Allow skipping later entries of `shape` wherever the template has this node's class.
 
         Returns:
-            Whether this call has made that so. A shape keeps the first class that it was given.
+            Whether this call has newly allowed it. A shape keeps the first class that it was given.
         """
         cls, declaration = node.cls, node.declaration
         if shape in self._fitting or shape.is_renamed:
@@ -74,10 +75,10 @@ class ScalarRows:
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
-        """Return the first position from one on whose child has to be visited, or else the size.
+        """Return the position of the next child that the matcher must visit, or the size if none.
 
         Args:
-            stored: A container.
+            stored: The stored container.
             wanted: The template's children.
             matches: For each stored child, its position in `wanted`; `None` if all are in order.
             position: Where to start.
@@ -100,7 +101,11 @@ class ScalarRows:
         return position
 
     def _room_after(self, ref: int, template: Any, room: int) -> int:
-        """Return `room` less the cells of a child that fits; negative if it does not fit."""
+        """Check that a small stored container matches the template's and holds only scalars.
+
+        The result is `room` minus the cells that were checked, or negative if the matcher has to
+        visit the container.
+        """
         if ref == NO_REF:
             return room if is_scalar(template) else -1
         run = self._table.runs[ref]
@@ -113,7 +118,8 @@ class ScalarRows:
             return -1
         try:
             kinds, keys, children, _ = codec.split(template)
-        except Exception:  # The matcher meets it again, and has its path.
+        # Leave the value to the matcher, which will raise this error again with the right path.
+        except Exception:
             return -1
         is_alike = len(children) == run.shape.child_cells(end - start)
         if not (is_alike and kinds == run.shape.key_kinds and _has_keys(run, start, keys)):
@@ -129,7 +135,7 @@ class ScalarRows:
 
 
 def has_same_keys(stored: Entry, kinds: str, keys: Sequence[Any]) -> bool:
-    """Tell whether a container has just these bare keys, in this order, and all are scalars."""
+    """Tell whether a stored container has exactly the given scalar keys, in the same order."""
     if kinds != stored.key_kinds or len(keys) != stored.size:
         return False
     run = stored.table.runs[stored.number]

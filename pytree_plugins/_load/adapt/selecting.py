@@ -20,11 +20,11 @@ _LONGEST_PATH_TEXT = 500
 
 
 class MissingKeyError(StructureError, KeyError):
-    """A path leads to nothing."""
+    """The path given to `select=` does not exist in the file."""
 
 
 def as_path(path: Any) -> tuple[Any, ...]:
-    """Read a user's path: a tuple or a list of keys, or else one key."""
+    """Normalize a user's path to a tuple of plain keys. A single key is a path of one step."""
     return tuple(map(bare, path)) if isinstance(path, (tuple, list)) else (bare(path),)
 
 
@@ -34,7 +34,10 @@ def select(
     keys: KeyFinder,
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
-    """Return what is at a path, and no steps; or a node on the way that `stops`, and those left."""
+    """Follow the keys `steps` into a stored tree, and return the subtree and the unused steps.
+
+    Steps are left unused only if the path meets a node whose type `stops` accepts.
+    """
     stored, path = tree.root, tree.path
     for taken, step in enumerate(steps):
         if stops is not None and kind_of(stored) == NODE and stops(stored.type):
@@ -45,7 +48,7 @@ def select(
 
 
 def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tuple[Key, Any]:
-    """Return a value's child and its key, or raise an error that lists the keys."""
+    """Return the key and the child that `step` names, or raise an error that lists the keys."""
     if (found := _child(stored, step, keys)) is not None:
         return found
     attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None
@@ -65,7 +68,7 @@ def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tup
 
 
 def _child(stored: Any, step: Any, keys: KeyFinder) -> tuple[Key, Any] | None:
-    """Look among a value's children, and then among its instance attributes."""
+    """Find `step` among a stored value's children or instance attributes; else return `None`."""
     if is_container(stored) and (position := keys.position(stored, step)) is not None:
         return shown_key(stored, position), stored.child(position)
     attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None
@@ -86,7 +89,10 @@ def _path_in_text(stored: Any, text: str, keys: KeyFinder) -> tuple[Any, ...] | 
 
 
 def _first_steps(text: str) -> Iterator[tuple[Any, str]]:
-    """Yield each key that a text may start with, and the rest. A key may itself contain dots."""
+    """Yield each way to split a path's text into a first key and the rest.
+
+    There can be several ways, because a key may itself contain dots.
+    """
     text = text[1:] if text[0] in "./" else text
     for end in (match.start() for match in re.finditer(r"[./[]|\Z", text)):
         start, rest = text[:end], text[end:]

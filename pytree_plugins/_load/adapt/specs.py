@@ -1,4 +1,4 @@
-"""What an array in a template asks for, and whether a stored one will do."""
+"""Compare a stored array with the shape and dtype that a template asks for."""
 
 import enum
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from ..options import Request
 
 
 class Verdict(enum.Enum):
-    """What to do with a stored array, given the one that is wanted in its place."""
+    """What a load does with a stored array, after comparing it with the template's array."""
 
     SAME = "take it"
     CAST = "take it in the other dtype"
@@ -32,7 +32,7 @@ def is_array_like(declaration: object) -> bool:
 
 
 def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
-    """Describe a value that is an array or stands for one; return `None` for any other."""
+    """Return the `ArraySpec` of an array or of a stand-in for one; `None` for any other value."""
     if isinstance(value, ArraySpec):
         return value
     if isinstance(value, Array):
@@ -51,7 +51,7 @@ def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
 
 
 def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request) -> Verdict:
-    """Judge a stored array against a spec, minding `cast=` and `skip_mismatch=`."""
+    """Compare a stored dtype and shape with a template's, allowing `cast=` and `skip_mismatch=`."""
     if not _has_shape(spec, shape):
         return Verdict.SKIP if request.skip_mismatch else Verdict.MISMATCH
     if spec.dtype in (None, dtype):
@@ -62,7 +62,7 @@ def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request)
 
 
 def accepts(spec: ArraySpec, dtype: str, shape: Sequence[int]) -> bool:
-    """Tell whether an array is as a spec asks."""
+    """Tell whether a dtype and a shape are exactly what an `ArraySpec` asks for."""
     return spec.dtype in (None, dtype) and _has_shape(spec, shape)
 
 

@@ -43,7 +43,7 @@ from .specs import is_array_like
 
 
 class ArrayPair(NamedTuple):
-    """An array of the state, and what the file has in its place: an array too."""
+    """An array in the caller's state, paired with the stored array that will be copied into it."""
 
     path: KeyPath
     given: Any
@@ -52,11 +52,11 @@ class ArrayPair(NamedTuple):
 
 
 class _Filling:
-    """How the first container of some stored shape was filled. Its like are filled the same way.
+    """How the first container of a stored shape was filled. Later ones are filled the same way.
 
     Attributes:
         is_entered: The state's container was filled. Otherwise it is immutable, and was replaced.
-        has_items: It has to be cleared first.
+        has_items: The container has items, which must be cleared first.
         read_attributes: Gives a container's instance attributes, if its declaration keeps any.
     """
 
@@ -67,13 +67,13 @@ class _Filling:
 
 
 class StateMatcher(Matcher):
-    """Works out a load in place, and changes nothing.
+    """Plans a `load_into` by matching the file with the state. It does not change the state.
 
     Args:
         array_spec: Describes the arrays that are to be filled; gives `None` for other values.
 
     Attributes:
-        pairs: The arrays.
+        pairs: Each array of the state, with its stored array.
         into: For the number of each entered container, a function that empties and returns it.
     """
 
@@ -89,8 +89,9 @@ class StateMatcher(Matcher):
         self._array_spec = array_spec
         self.pairs: list[ArrayPair] = []
         self.into: dict[int, Callable[[], Any]] = {}
-        self._entered: dict[int, Any] = {}  # By id.
-        self._array_free: dict[int, Any] = {}  # The same, for parts of the state.
+        self._entered: dict[int, Any] = {}  # The state's containers that will be refilled, by id.
+        # The parts of the state that are known to hold no array, by id.
+        self._array_free: dict[int, Any] = {}
         self._objects_open = 0
         self._fillings: dict[Shape, _Filling] = {}
         self.scalar_rows = ScalarRows(self.table, self._enter_as_stored)
@@ -101,7 +102,7 @@ class StateMatcher(Matcher):
         self._holds_arrays = graph.holders_of(self.table, self.marks, arrays, self._children_of)
 
     def result(self, state: Any) -> Subtree:
-        """Return the tree to build, in which whatever the state supplies is the state's."""
+        """Match the state, and return the stored tree with the state's own arrays put into it."""
         root = self.match(state)
         is_filled = isinstance(root, Entry) and (root.number in self.into or self.pairs)
         if not (is_filled or self.report.lines or self._is_rebuilt(root)):
@@ -112,7 +113,7 @@ class StateMatcher(Matcher):
         )
 
     def _is_rebuilt(self, root: Any) -> bool:
-        """Tell whether a root is immutable, so that the caller has to take the returned one."""
+        """Tell whether the root is an immutable container, which `load_into` builds anew."""
         is_opaque = kind_of(root) == wire.NODE and self.resolver.is_opaque(root.type)
         return is_container(root) and not is_opaque
 
@@ -121,7 +122,7 @@ class StateMatcher(Matcher):
         return [] if self._is_opaque_leaf(entry) else numbers_of(entry.children)
 
     def _is_opaque_leaf(self, stored: Any) -> bool:
-        """A declared opaque node, such as a data frame, is replaced whole."""
+        """Tell whether an entry is an opaque node, like a data frame, which is replaced whole."""
         is_node = kind_of(stored) == wire.NODE and not self.is_object(stored)
         return is_node and self.resolver.is_opaque(stored.type)
 
@@ -129,7 +130,7 @@ class StateMatcher(Matcher):
         return self._array_spec(value)
 
     def stored_spec(self, stored: Any) -> ArraySpec | None:
-        """Describe a stored array, if that can be done before it is built."""
+        """Return a stored array's shape and dtype, or `None` if only building it would tell."""
         if (array := array_of(stored)) is not None:
             return ArraySpec(array.layout.shape, array.layout.dtype)
         if kind_of(stored) != wire.LIVE_VALUE:
@@ -141,7 +142,9 @@ class StateMatcher(Matcher):
     def fit_leaf(self, stored: Any, template: Any) -> Any:
         spec, found = self.spec_of(template), self.stored_spec(stored)
         if self._objects_open and (spec is None or not self._has_filler(template)):
-            return stored  # An object gets what it lacks, and what cannot be filled, as saved.
+            # Inside an ordinary object, a value that cannot be filled in place is simply loaded
+            # anew.
+            return stored
         is_array = found is not None or (
             kind_of(stored) == wire.LEAF and is_array_like(self.resolver.resolve(stored.type))
         )
@@ -195,7 +198,7 @@ class StateMatcher(Matcher):
         return self.report.strict and self._comes_as_saved(stored, template)
 
     def _comes_as_saved(self, stored: Any, template: Any) -> bool:
-        """Tell whether the file alone decides what a value is. The root must always match."""
+        """Tell whether a value has no arrays to fill, so that the file's value replaces it."""
         is_root = len(self.path) == len(self.tree.path)
         return (not is_root or self.is_object(stored)) and self._is_array_free(stored, template)
 
@@ -222,7 +225,8 @@ class StateMatcher(Matcher):
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        if id(template) in self._entered:  # The file has two values for it, so this one is new.
+        # The state's container already receives another stored value, so this one is built anew.
+        if id(template) in self._entered:
             return fitted
         kind, tail = stored.kind, [fitted.static, fitted.attributes]
         if not self._can_fill(stored, template, node):
@@ -251,14 +255,15 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Let further containers of this shape and class go unvisited if they hold only scalars."""
-        # Whether a node can be filled depends on its keys, which only a shared shape vouches for.
+        """Let the matcher skip later containers of this shape and class that hold only scalars."""
+        # Whether a node can be filled depends on its keys, so skip only nodes whose shape fixes the
+        # keys.
         has_known_keys = stored.kind != wire.NODE or stored.shape.keys is not None
         if has_known_keys and self.scalar_rows.allow(stored.shape, node):
             self._fillings[stored.shape] = filling
 
     def _enter_as_stored(self, containers: Containers) -> bool:
-        """Have some of the state's containers filled from stored entries that need no change.
+        """Mark small containers of the state to be refilled from their unchanged stored entries.
 
         If one is shared, in the file or in the state, return false, and leave them all to `fit`.
         """
@@ -275,13 +280,14 @@ class StateMatcher(Matcher):
         for number, template in containers:
             filling = self._fillings[runs[number].shape]
             if filling.is_entered:
-                self.changed[number] = number  # No later match of this entry may take its place.
+                # Record the entry as its own result, so that no later match replaces it.
+                self.changed[number] = number
                 self._entered[id(template)] = template
                 self.into[number] = partial(_emptied, template, filling.has_items, [])
         return True
 
     def _can_fill(self, stored: Entry, template: Any, node: Node) -> bool:
-        """Tell whether the stored type's own `fill` can turn the state's value into the file's."""
+        """Tell whether the state's container can be refilled in place with the stored contents."""
         if stored.kind != wire.NODE:
             return stored.kind != wire.TUPLE and self.class_of(stored) is type(template)
         declaration = self.resolver.resolve(stored.type)
@@ -309,7 +315,7 @@ def _is_frozen(value: Any) -> bool:
 
 
 def _stale_attributes(stored: Entry, node: Node) -> list[str]:
-    """List the attributes that a save of the state's value would store, and the file lacks."""
+    """List the attributes that the state's object has and the file lacks, to be deleted."""
     own = [bare(key) for key in keys_of(node) if type(key) is GetAttrKey]
     kept = {*stored.keys, *(stored.attributes.keys if stored.attributes else ())}
     return [name for name in (*own, *(node.attributes or ())) if name not in kept]

@@ -1,4 +1,4 @@
-"""Untrusted data in a node's context comes from the template, if it is the same there."""
+"""Check that a template's stand-ins for untrusted data in a context equal the saved data."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -17,7 +17,7 @@ from ..subtree import Subtree
 
 
 class Borrowed(NamedTuple):
-    """A stored value, and the template's value that has taken its place."""
+    """An untrusted stored value, and the template's value that the load uses in its place."""
 
     stored: Subtree
     template: Any
@@ -26,7 +26,10 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Raise unless each value is what the file has, which `build` gives with placeholders."""
+    """Raise unless each value taken from the template equals the untrusted one in the file.
+
+    `build` builds the file's value with placeholders, so that no untrusted code runs.
+    """
     for stored, template in borrowed:
         comparison = _WithPlaceholders(walker)
         if run(comparison.compare(build(stored), template)):
@@ -42,13 +45,15 @@ def check_borrowed(
 class _WithPlaceholders(Comparison):
     def __init__(self, walker: Walker) -> None:
         super().__init__(walker.inside, opens_objects=True)
-        self._known: dict[int, tuple[Any, Any]] = {}  # One for each value, so that a cycle is seen.
+        # Each object is taken apart only once, so that the comparison can recognize a cycle.
+        self._known: dict[int, tuple[Any, Any]] = {}
 
     def compare(self, a: Any, b: Any) -> Recursion[bool]:
         """Compare a file's value, which may be a placeholder, with a live one."""
         if isinstance(a, Placeholder) and not isinstance(b, Placeholder):
             if (stored_type := stored_type_of(a)) is None:
-                return True  # It holds no data, or `omit=` left it out.
+                # The placeholder stands for an omitted value, so there is nothing to compare.
+                return True
             if is_by_trust(stored_type):
                 b = self._reduced(b)
         return (yield from super().compare(a, b))

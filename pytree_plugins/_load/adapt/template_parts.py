@@ -37,14 +37,15 @@ def classes_in(template: Any, walker: Walker) -> Iterator[type]:
 
 
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
-    """Open a template's object as the stored one was. Return `None` unless they are namesakes."""
+    """Take a template's ordinary object apart; `None` unless its class has the stored name."""
     try:
         reduction = reduce(template)
         node, state = reduction.stored, reduction.spread
         names = named_children(stored.key_kinds, stored.keys, stored.children)
         whole = [GetAttrKey(key) for key in (DICT, STATE) if key in names]
         if state is not None and any(key not in node.keys for key in whole):
-            node = reduce(template, {id(state)}).stored  # The stored one shared its state.
+            # The saved object's state dict was shared and stored whole, so keep this one whole too.
+            node = reduce(template, {id(state)}).stored
     except UnsupportedTypeError:
         return None
     own = stored_type_of(node)
@@ -58,7 +59,7 @@ def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | No
 def match_template_keys(
     ours: Sequence[Key], theirs: Sequence[Key], walker: Walker
 ) -> list[int | None]:
-    """Do as `match_keys` does, and pair up in order the keys that only have an identity."""
+    """Pair stored keys with a template's keys. Keys compared by identity are paired in order."""
     matches = match_keys(ours, theirs, walker)
     if None not in matches:
         return matches

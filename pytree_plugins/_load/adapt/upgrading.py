@@ -31,7 +31,10 @@ from .describing import describe
 def upgrade(
     tree: Subtree, resolver: Resolver, build: Callable[[Subtree, list[int]], Any], *, whole: bool
 ) -> Subtree:
-    """Return a tree without outdated nodes. With `whole`, all of its arrays are read at once."""
+    """Return the stored tree with each node of an older version upgraded.
+
+    With `whole`, all arrays are read now, as a stream can be read only once.
+    """
     table = tree.table
     stretches = graph.stretches(table, graph.reachable(table, numbers_of([tree.root])))
     types: set[Any] = {run.shape.type for run, _, _ in stretches if run.shape.kind == NODE}
@@ -60,7 +63,10 @@ def upgrade(
 
 
 def _overlapping_arrays(tree: Subtree, roots: list[int]) -> list[int]:
-    """Arrays that overlap have to be built together, or they would not overlap afterwards."""
+    """List the arrays that share a buffer with an array under `roots`.
+
+    They must be built together, or they would no longer share memory.
+    """
     arrays = [e for e in entries_in(tree.root, ARRAY) if type(e.value) is StoredArray]
     is_held = graph.reachable(tree.table, roots)
     buffers = {array.value.buffer for array in arrays if is_held[array.number]}

@@ -1,1 +1,1 @@
-"""The stage that reads arrays: whole, or a box at a time."""
+"""The load stage that reads arrays, whole or in part."""

@@ -1,4 +1,7 @@
-"""Read a box of an array, plain or sharded, fetching and verifying only the blocks that hold it."""
+"""Read part of an array, fetching and verifying only the blocks of the file that hold it.
+
+The part is a *box*: a range of indices along each axis. The array may be plain or sharded.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -27,21 +30,21 @@ _MOST_SLAB_BYTES = 12 * BLOCK_BYTES
 
 
 class _Piece(NamedTuple):
-    """Elements of one stored array, and where the first of them goes in the result."""
+    """The elements that one stored array contributes to a result, and where they go in it."""
 
     shape: tuple[int, ...]
-    first: int  # Its position in the segment.
+    first: int  # The byte offset of the first element in its segment.
     strides: tuple[int, ...]
     goes_to: int
 
 
 def whole_box(shape: Sequence[int]) -> Box:
-    """Return the box of all of an array."""
+    """Return the index ranges, one for each axis, that select a whole array."""
     return [range(size) for size in shape]
 
 
 def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> Array:
-    """Return a box of an array, in row-major order and in memory of its own."""
+    """Read the index ranges `box` of an array into new memory, in row-major order."""
     if isinstance(array, StoredShards):
         if file.shards is None:
             raise StructureError("this array lies in shard files; open their directory instead")
@@ -64,8 +67,9 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
 
 
 def read_sharded_box(files: ShardFiles, array: ShardedArray, box: Box, verify: bool) -> Array:
-    """Do the same for an array whose shards are in `files`."""
-    # All are found first, so that an index cannot ask for memory that no file accounts for.
+    """Read the index ranges `box` of a sharded array, from the shard files that hold them."""
+    # Locate every shard before allocating, so that a forged index cannot claim memory that no file
+    # backs.
     found = [
         (shard, *files.locate(array, shard))
         for shard in (shard_at(array, row) for row in table_of(array).rows_near(box))
@@ -95,7 +99,10 @@ def _read_into(
     origin: Sequence[int],
     verify: bool,
 ) -> None:
-    """Copy what a stored array, which starts at `origin` in the whole, has of a box."""
+    """Copy into `result` the elements of one stored array or shard that fall within `box`.
+
+    `origin` is the position of the shard's first element in the whole array.
+    """
     if not result.nbytes:
         return
     segment, start, _ = file.document.range_of(stored)
@@ -112,7 +119,7 @@ def _copy(piece: _Piece, data: memoryview, first: int, result: Array) -> None:
 
 
 def _within(wanted: range, start: int, size: int) -> range:
-    """Return the positions in `wanted` of the `size` indices from `start` on."""
+    """Return the positions within `wanted` whose indices lie in `range(start, start + size)`."""
     near, far = (start, start + size) if wanted.step > 0 else (start + size - 1, start - 1)
     first, end = (len(range(wanted.start, bound, wanted.step)) for bound in (near, far))
     return range(first, min(end, len(wanted)))
@@ -121,7 +128,7 @@ def _within(wanted: range, start: int, size: int) -> range:
 def _piece(
     layout: ArrayLayout, first: int, origin: Sequence[int], box: Box, result: Array
 ) -> _Piece:
-    """Return what an array, whose first element is at the byte `first`, has of a box."""
+    """Work out which elements of a stored array fall within `box`, and where they go."""
     goes_to, shape, strides = 0, [], []
     to_strides = c_strides(result.shape, result.itemsize)
     own_strides = layout.strides or c_strides(layout.shape, layout.itemsize)
@@ -135,7 +142,7 @@ def _piece(
 
 
 def _slabs(whole: _Piece, to_strides: Sequence[int], itemsize: int) -> Iterator[_Piece]:
-    """Cut a piece into some that each span a few blocks, and need every one of them."""
+    """Split a strided read into parts that each span a few blocks and skip none of them."""
     pending = [whole]
     while pending:
         piece = pending.pop()
@@ -143,7 +150,7 @@ def _slabs(whole: _Piece, to_strides: Sequence[int], itemsize: int) -> Iterator[
         low, high = extent(shape, strides, itemsize)
         axes = [axis for axis, size in enumerate(shape) if size > 1]
         axis = max(axes, key=lambda axis: abs(strides[axis]), default=None)
-        # Only a stride that is longer than a block can skip one.
+        # Stop splitting once the part is small and no stride is long enough to skip a whole block.
         if axis is None or (high - low <= _MOST_SLAB_BYTES and abs(strides[axis]) <= BLOCK_BYTES):
             yield piece
             continue

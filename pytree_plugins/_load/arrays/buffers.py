@@ -1,4 +1,4 @@
-"""Choose how to read the buffers of some arrays, so that a part holds about its own size."""
+"""Choose how to read arrays' buffers, so that a small selection keeps little memory alive."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -9,7 +9,7 @@ from ..opening import OpenFile
 from ..progress import ProgressReporter
 
 Memories: TypeAlias = dict[int, tuple[memoryview, int]]
-"""For each buffer, memory with its wanted bytes, and where its first byte is or would be there."""
+"""Maps a buffer's number to memory that holds its wanted bytes, and to its offset there."""
 
 _BATCH_BYTES = 16 << 20
 _MOST_COPIED_BYTES = 3 * BLOCK_BYTES
@@ -18,8 +18,8 @@ _ALIGNMENT = 64
 
 
 def in_batches(file: OpenFile, arrays: list[Any]) -> list[list[Any]]:
-    """Group planned arrays by their segments, a few megabytes or one segment at a time."""
-    if file.is_stream:  # Nothing in it is verified before its end.
+    """Group the arrays to be read into batches of a few megabytes, or of one large segment."""
+    if file.is_stream:  # A stream is verified only at its end, so all its arrays form one batch.
         return [arrays]
     document = file.document
     by_segment: dict[int, list[Any]] = {}
@@ -43,12 +43,12 @@ def read_buffers(
     verify: bool,
     reporter: ProgressReporter,
 ) -> Memories:
-    """Read and verify the bytes of some arrays."""
+    """Read and verify the bytes of the given arrays, and return the memory of each buffer."""
     document, memories = file.document, {}
     segments, starts = document.buffers.segments, document.buffers.starts
     wanted: dict[int, Sequence[int] | None] = {}
     if len(arrays) == document.array_count > 1 and len({a.buffer for a in arrays}) == len(starts):
-        # All of the file, as most loads are.
+        # Every buffer of the file is wanted, as in most loads, so read all segments whole.
         wanted = dict.fromkeys(segments)
     else:
         for segment, ranges in _ranges_by_segment(file, arrays).items():
@@ -62,7 +62,8 @@ def read_buffers(
                 memory = memoryview(bytearray(file.read_range(segment, start, end, verify)))
                 memories[buffer] = memory, starts[buffer] - start
                 reporter.advance(end - start)
-    if wanted or not memories:  # Even for no arrays, the file must be seen to end well.
+    # Call `read` even if no array is wanted, because that also checks the end of the file.
+    if wanted or not memories:
         windows = file.read(wanted, mmap=mmap, verify=verify, on_read=reporter.advance)
         for array in arrays:
             if (window := windows.get(segments[array.buffer])) is not None:
@@ -77,7 +78,8 @@ def _ranges_by_segment(
     ranges: dict[int, dict[int, list[tuple[int, int]]]] = {}
     for array in arrays:
         segment, start, end = file.document.range_of(array)
-        # From a multiple of 64 in the buffer, so that a copy is aligned as the file is.
+        # Start at a multiple of 64 bytes into the buffer, so that a copy keeps the array's
+        # alignment.
         start -= (start - file.document.buffers.starts[array.buffer]) % _ALIGNMENT
         ranges.setdefault(segment, {}).setdefault(array.buffer, []).append((start, end))
     return ranges
@@ -90,14 +92,14 @@ def _span(ranges: list[tuple[int, int]]) -> tuple[int, int]:
 
 
 def _are_worth_copying(spans: dict[int, tuple[int, int]], segment_bytes: int, mmap: bool) -> bool:
-    """Tell whether these are small parts of a segment, which would otherwise keep it all alive."""
+    """Tell whether to copy small buffers out of a segment, so that the rest can be freed."""
     sizes = [end - start for start, end in spans.values()]
     most = _MAPPED_FROM if mmap else _MOST_COPIED_BYTES
     return 2 * sum(sizes) < segment_bytes and max(sizes) < most
 
 
 def _blocks(ranges: dict[int, list[tuple[int, int]]]) -> list[int]:
-    """Return the indices of the blocks that hold some ranges."""
+    """Return the indices of the checksum blocks that cover the given byte ranges."""
     bounds = {(start // BLOCK_BYTES, end) for spans in ranges.values() for start, end in spans}
     indices: set[int] = set()
     for first, last in {(first, block_count(end)) for first, end in bounds}:

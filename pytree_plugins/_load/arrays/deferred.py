@@ -1,4 +1,4 @@
-"""Read a file's arrays one by one, whenever they are asked for: the source of its lazy arrays."""
+"""Read an open file's arrays one at a time, on demand, for its lazy arrays."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from ..resolve.resolver import Resolver
 from .boxes import read_box, whole_box
 
 Locate: TypeAlias = Callable[[PytreeError], PytreeError]
-"""Gives an error the path of an array."""
+"""A function that adds an array's path in the tree to an error."""
 
 
 class DeferredReads:
@@ -40,11 +40,17 @@ class DeferredReads:
     def lazy(
         self, stored: AnyArray, target: Target, locate: Locate, shared: Any = None
     ) -> LazyArray:
-        """Return a lazy array. Those with one `shared` dict keep their overlaps in a save."""
+        """Return a `LazyArray` for a stored array.
+
+        Lazy arrays that are given the same `shared` dict still overlap when they are saved again.
+        """
         return lazy_array(_InFile(self, stored, target, locate, shared))
 
     def conversion(self, layout: ArrayLayout, target: Target, locate: Locate) -> Conversion:
-        """Return how to make an array. Raise if its type is unknown, unless that is to be kept."""
+        """Return how to build arrays of a layout.
+
+        An unknown array type is an error, unless the load has `unknown="keep"`.
+        """
         key = layout, target.framework, id(target.device), target.dtype
         if key not in self._conversions:
             try:
@@ -58,21 +64,21 @@ class DeferredReads:
         return conversion
 
     def ordinary(self, conversion: Conversion) -> Conversion:
-        """Return a conversion to a framework's ordinary array, as for a part of a `Parameter`."""
+        """Change a conversion to build a plain array, as a slice of a `Parameter` is a tensor."""
         if conversion.declaration is None or conversion.declaration.default:
             return conversion
         declaration = self._resolver.array_type(conversion.declaration.framework)
         return conversion._replace(declaration=declaration, saved_as=None)
 
     def box(self, stored: AnyArray, box: Box) -> Array:
-        """Read a box of an array, without its info."""
+        """Read the index ranges `box` of a stored array, as an `Array` without its `info`."""
         with self._open():
             array = read_box(self._file, stored, box, self._request.verify)
         self._on_read(array.nbytes)
         return array
 
     def buffer(self, number: int) -> BytesInFile:
-        """Return one of the file's buffers, unread."""
+        """Return an object that reads ranges of one of the file's buffers on demand."""
         buffers = self._file.document.buffers
         segment, first = buffers.segments[number], buffers.starts[number]
 
@@ -98,7 +104,7 @@ class DeferredReads:
 
 
 def make_array(array: Array, layout: ArrayLayout, conversion: Conversion, locate: Locate) -> Any:
-    """Return the live value of a box that has been read."""
+    """Turn an `Array` that has been read into the framework's own array type."""
     array.device = layout.device
     array.info = None if conversion.changes_framework else layout.info
     try:
@@ -108,7 +114,7 @@ def make_array(array: Array, layout: ArrayLayout, conversion: Conversion, locate
 
 
 class _InFile(ArraySource):
-    """A stored array, as a load with some `target` would give it."""
+    """The source of a lazy array whose bytes are in one of our own files."""
 
     def __init__(
         self, reads: DeferredReads, stored: AnyArray, target: Target, locate: Locate, shared: Any
@@ -135,7 +141,7 @@ class _InFile(ArraySource):
             self.layout = cast_layout(self.layout, target.dtype)
 
     def read(self, index: Any) -> Any:
-        """Fetch and verify only the blocks that hold the part."""
+        """Read `array[index]`, fetching and verifying only the blocks that hold that part."""
         box, shape = box_of(index, self.layout.shape)
         array = self._reads.box(self._stored, box)
         array.shape = shape
@@ -143,7 +149,7 @@ class _InFile(ArraySource):
         return make_array(array, self._stored.layout, conversion, self._locate)
 
     def array(self, walker: Walker) -> Array:
-        """Give the file's own bytes, unless they have to be assembled or cast."""
+        """Describe the array for a save, which copies the file's bytes unless it must convert."""
         if isinstance(self._stored, StoredArray) and self._target.dtype is None:
             return self._with_data(self._reads.buffer(self._stored.buffer))
         return self._with_data(self._row_major)

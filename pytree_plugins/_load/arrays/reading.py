@@ -27,7 +27,7 @@ def read_arrays(
     *,
     briefly: bool = False,
 ) -> Iterator[tuple[int, Any]]:
-    """Yield the number of each of a plan's arrays with its live value.
+    """Read and build each array in a plan, and yield its entry's number with the live array.
 
     If the arrays will not stay in the memory that they are read into, as on a device, or are
     wanted only `briefly`, a few are read at a time.
@@ -51,7 +51,9 @@ def read_arrays(
         if each.conversion is not None and type(each.array) is not StoredArray:
             try:
                 value = _from_elsewhere(file, each.array, each.conversion, request.verify)
-            except OSError:  # From reading a shard.
+            # An I/O error from reading a shard file is not the plugin's fault, so it is not
+            # wrapped.
+            except OSError:
                 raise
             except Exception as error:
                 raise _failure(error, plan, each)
@@ -91,7 +93,8 @@ def _from_buffers(
             dtype, shape, data, strides, start, layout.itemsize, layout.device, info, storage
         )
         try:
-            if conversion.dtype is not None and storage is not None:  # Tied arrays stay tied.
+            # Cast tied arrays only once, so that they still share memory afterwards.
+            if conversion.dtype is not None and storage is not None:
                 tie = (stored.buffer, start, dtype, shape, strides, conversion.dtype)
                 if tie not in casts:
                     casts[tie] = conversion.prepare(array)
@@ -108,21 +111,25 @@ def _from_buffers(
 def _share_buffers(
     file: OpenCheckpoint, batch: Sequence[Any], memories: Memories
 ) -> dict[int, dict[Any, Any]]:
-    """Cut the memory of each buffer with several arrays to size, and return its `Array.shared`."""
+    """Create the `Array.shared` dict of each buffer that several arrays view.
+
+    Each such buffer's entry in `memories` is also trimmed to exactly that buffer.
+    """
     counts = Counter(each.array.buffer for each in batch)
     bytearrays = {each.array.buffer for each in batch if each.array.layout.info == BYTEARRAY_INFO}
     shared: dict[int, dict[Any, Any]] = {}
     for buffer in (buffer for buffer, count in counts.items() if count > 1):
         data, start = memories[buffer]
         data = data[max(start, 0) : start + file.document.buffers.sizes[buffer]]
-        # Nothing can be a bytearray's memory but its own, so those that overlap one move there.
+        # A `bytearray` cannot view foreign memory, so copy a buffer that holds one into a new
+        # `bytearray`.
         data = memoryview(bytearray(data)) if buffer in bytearrays else data
         memories[buffer], shared[buffer] = (data, min(start, 0)), {}
     return shared
 
 
 def _tied_to(cast: Array, original: Array) -> Array:
-    """Return an array on the memory of a cast one, with another array's info."""
+    """Return an array that shares the memory of `cast`, with the device and info of `original`."""
     if cast.shared is None:
         cast.data, cast.shared = memoryview(cast.data).cast("B"), {}
     return Array(

@@ -15,14 +15,14 @@ from .resolver import Resolver, upgrades_for
 
 
 class Target(NamedTuple):
-    """What a template asks of an array. `None` leaves each as it was saved."""
+    """The framework, device and dtype that a template asks for an array; `None` means as saved."""
 
     framework: str | None = None
     device: Any = None
     dtype: str | None = None
 
     def changes_framework(self, layout: ArrayLayout) -> bool:
-        """Tell whether this is another framework than the one that saved an array."""
+        """Tell whether this target's framework differs from the one that saved the array."""
         return self.framework not in (None, layout.type and layout.type.framework)
 
 
@@ -30,7 +30,7 @@ AS_SAVED = Target()
 
 
 class Destination(NamedTuple):
-    """What a load asks of all its arrays, which overrules a template.
+    """The options of a load that apply to all its arrays, and take priority over a template.
 
     Attributes:
         framework: `arrays=`.
@@ -45,21 +45,27 @@ class Destination(NamedTuple):
     lazy: bool = False
 
     def overrule(self, target: Target, pinned: bool) -> Target:
-        """Combine this with a template's wish. A `pinned` array is one that a plugin wants back."""
+        """Combine the load's `arrays=` and `device=` with what a template asks for one array.
+
+        `pinned` means that the array is inside a plugin's payload or context, where `arrays=` does
+        not apply.
+        """
         frameworks = (self.framework, target.framework)
         device = self.device
         if device is None and (None in frameworks or frameworks[0] == frameworks[1]):
-            device = target.device  # A template's device is in its own framework's terms.
+            # Use the template's device only within its own framework, as another could not
+            # interpret it.
+            device = target.device
         framework = target.framework if pinned else self.framework or target.framework
         return Target(framework, device, target.dtype)
 
 
 class Conversion(NamedTuple):
-    """How to make the arrays of one layout and one target.
+    """How to build the live arrays for one stored layout and one `Target`.
 
     Attributes:
         declaration: The type to make; `None` for a plain `Array`, or a placeholder.
-        saved_as: Their type in the file, unless they change framework.
+        saved_as: The arrays' type in the file, unless they change framework.
         upgrades: The steps from that type's version to today's.
         device: What to pass to `from_array`.
         dtype: What to cast to first, if anything.
@@ -73,17 +79,17 @@ class Conversion(NamedTuple):
 
     @property
     def changes_framework(self) -> bool:
-        """Whether the arrays leave their info and their attributes behind."""
+        """Whether the arrays go to another framework, and so lose their `info` and attributes."""
         return self.declaration is not None and self.saved_as is None
 
     @property
     def copies(self) -> bool:
-        """Whether each array gets memory of its own, however it overlaps or repeats itself."""
+        """Whether each array is copied into its own memory, even if it overlaps or is broadcast."""
         return self.dtype is not None or not (self.declaration is None or self.declaration.views)
 
     @property
     def can_unstack(self) -> bool:
-        """Whether many arrays can be made as one, and then split."""
+        """Whether many small arrays can be built as one stacked array, and then split apart."""
         is_as_saved = self.dtype is None and not self.upgrades
         return is_as_saved and self.declaration is not None and self.declaration.unstack is not None
 
@@ -96,7 +102,7 @@ class Conversion(NamedTuple):
         return array
 
     def finish(self, array: Array) -> Any:
-        """Make the value of a prepared array."""
+        """Turn an `Array` that `prepare` has returned into the framework's own array type."""
         if self.declaration is not None:
             return self.declaration.from_array(array, self.device)
         return array if self.saved_as is None else Placeholder("array", self.saved_as, array)
@@ -105,7 +111,7 @@ class Conversion(NamedTuple):
 def conversion_for(
     layout: ArrayLayout, target: Target, resolver: Resolver
 ) -> tuple[Conversion, Unknown | None]:
-    """Return a conversion, and an `Unknown` if it can only make placeholders."""
+    """Return how to build arrays of a layout, and an `Unknown` if their type is not available."""
     saved_as, unknown, upgrades = layout.type, None, []
     declaration: Any = None
     if target.framework is not None and target.changes_framework(layout):

@@ -29,29 +29,29 @@ class _Unmet(NamedTuple):
 
 
 class Missing:
-    """The types and the code that a tree needs, and that are not to be had."""
+    """Collects the stored types and omitted code that a load needs but cannot find."""
 
     def __init__(self, tree: Subtree, registry: Registry) -> None:
         self._tree, self._registry = tree, registry
         self.unmet: dict[StoredType | str, _Unmet] = {}
 
     def add_type(self, stored_type: StoredType, unknown: Unknown, users: Iterable[int]) -> None:
-        """Note some entries of a type that cannot be built."""
+        """Record that a stored type cannot be built, and which entries use it."""
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:
-        """Note a placeholder that nothing has filled."""
+        """Record an omitted value that no template has supplied."""
         advice = Unknown("supply it with like=, or pass unknown='keep'")
         label = f"the omitted {description}"
         self.unmet.setdefault(label, _Unmet(advice, [])).users.append(number)
 
     @property
     def is_only_code(self) -> bool:
-        """Whether every type is known."""
+        """Whether only omitted values are missing, and no types."""
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:
-        """Return the error that lists what is unmet, where, and what to do."""
+        """Return one error that lists each missing type, its paths, and how to supply it."""
         listed = list(self.unmet.items())[:_MOST_TYPES_LISTED]
         shown = [user for _, (_, users) in listed for user in users[:_MOST_PATHS_LISTED]]
         paths = paths_to(self._tree.root, shown)

@@ -25,16 +25,18 @@ from .missing import Missing
 from .resolver import Resolver
 
 _STACKED_FROM = 16
-_MOST_STACKED_AXES = 16  # A stack has one more, which its framework must allow.
+# A stacked array has one more axis than its rows, and every framework must support that many.
+_MOST_STACKED_AXES = 16
 
 
 class PlannedArray(NamedTuple):
-    """An array to make.
+    """An array that a load will read and build.
 
     Attributes:
-        number: That of its entry.
+        number: The number of the array's entry.
         conversion: How to make it; `None` for long bytes.
-        is_stack: It stands for the entries from `number` on, one for each index of its first axis.
+        is_stack: The array is a stack that stands for the entries from `number` on, one for each
+            index of its first axis.
     """
 
     number: int
@@ -48,13 +50,15 @@ class Plan(NamedTuple):
 
     Attributes:
         tree: The stored tree.
-        arrays: Its arrays that are to be read.
-        lazy: Those that are to become lazy arrays, each with its number and its target.
-        steps: Its other entries, each after its parts; or in the `Cycle` that it is a member of.
+        arrays: The arrays that are to be read.
+        lazy: The arrays that are to become lazy arrays, each with its number and its target.
+        steps: The other entries in the order of building: each after its children, or within a
+            `Cycle`.
         entry_count: How many entries there are in all.
-        declarations: What each type stands for. Those that are absent become placeholders.
-        device: `device=`, for the leaves that live on one.
-        has_placeholders: Whether anything will become one.
+        declarations: The declaration of each stored type. Types that are absent become
+            placeholders.
+        device: `device=`, for leaves that live on a device.
+        has_placeholders: Whether any value will become a `Placeholder`.
     """
 
     tree: Subtree
@@ -77,10 +81,10 @@ def plan(
     are_keys: bool = False,
     keep_unknown: bool,
 ) -> Plan:
-    """Plan to build a tree, or just some `roots` in it. Raise with all that is unknown.
+    """Plan how to build a tree, or only its entries `roots`. Raise if any type is unknown.
 
-    With `keep_unknown`, that becomes placeholders instead. `targets` has what a template asks of
-    each array, by its number. With `are_keys`, the caller is going to hash the roots.
+    With `keep_unknown`, unknown values become placeholders instead. `targets` has what a template
+    asks of each array, by its number. With `are_keys`, the caller is going to hash the roots.
     """
     roots, targets = numbers_of([tree.root]) if roots is None else roots, targets or {}
     marks = graph.reachable(tree.table, roots)
@@ -128,7 +132,7 @@ def plan(
 
 
 def _have_one_target(targets: Mapping[int, Target], start: int, end: int) -> bool:
-    """Tell whether a template wants some arrays alike, in a way that also suits a stack of them.
+    """Tell whether a range of arrays all have the same target, so that they can be stacked.
 
     A device that is more than a name may be a sharding, which is about the axes of one array.
     """
@@ -137,7 +141,7 @@ def _have_one_target(targets: Mapping[int, Target], start: int, end: int) -> boo
 
 
 class _Planner:
-    """Finds the declarations for some entries, and notes those that have none."""
+    """Finds the declaration for each entry of a plan, and records the types that have none."""
 
     def __init__(
         self, tree: Subtree, resolver: Resolver, target_of: Callable[[int], Target]
@@ -168,7 +172,7 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Count a declared type as unknown if an object's code could call it without trust."""
+        """Treat an untrusted callable type as unknown if an object's code could call it."""
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -192,7 +196,7 @@ class _Planner:
             self.arrays.append(PlannedArray(number, array, self._conversion(number, array.layout)))
 
     def add_lazy_arrays(self, of_arrays: list[Stretch], stretches: list[Stretch]) -> None:
-        """Leave arrays unread, but for those that a plugin needs, and those tied to one."""
+        """Plan arrays as lazy, except those that a plugin needs and any tied to those."""
         needed = self._needed_by_plugins(stretches)
         arrays = [
             (number, run.cells[run.start(number)])
@@ -208,7 +212,11 @@ class _Planner:
                 self.lazy.append((number, array, self._target_of(number)))
 
     def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
-        """Return all that is in keys, known types' static data, and opaque or outdated nodes."""
+        """Mark the entries that a lazy load must build at once, because a plugin reads them.
+
+        Those are the contents of keys, contexts, payloads, opaque nodes and nodes that need an
+        upgrade.
+        """
         known = [s for s in stretches if s[0].shape.type in self.declarations]
         roots = graph.static_refs([*known, *(s for s in stretches if s[0].shape.kind == wire.DICT)])
         for run, start, end in known:
@@ -220,7 +228,7 @@ class _Planner:
         return graph.reachable(self._tree.table, roots)
 
     def _stack(self, arrays: Sequence[StoredArray]) -> StoredArray:
-        """Return the arrays of a run, which are evenly spaced, as one with a further axis."""
+        """Describe evenly spaced arrays of one layout as one array with an extra first axis."""
         row, starts = arrays[0].layout, self._resolver.document.buffers.starts
         step = starts[arrays[1].buffer] - starts[arrays[0].buffer]
         shape, strides = (len(arrays), *row.shape), (step, *c_strides(row.shape, row.itemsize))
@@ -250,7 +258,10 @@ class _Planner:
 def _import_trusted(
     tree: Subtree, stretches: list[Stretch], resolver: Resolver, keep_unknown: bool
 ) -> None:
-    """Check every name before the first import. Records may then be found in the same modules."""
+    """Check that every name in the file is trusted, and only then import their modules.
+
+    Undeclared records are looked for afterwards, so they may be found in those modules too.
+    """
     users: dict[StoredType, list[Stretch]] = {}
     for stretch in stretches:
         if (stored_type := stretch[0].shape.type) is not None and is_by_trust(stored_type):
@@ -273,7 +284,7 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Return all that is in payloads, contexts and keys. Plugins expect those arrays as saved."""
+    """Mark the entries inside payloads, contexts and keys, where `arrays=` does not apply."""
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 

@@ -34,11 +34,11 @@ from ..options import Request
 
 
 class Resolver:
-    """Answers for the types of one file.
+    """Finds the declaration, or the trusted class, for each type that one file names.
 
     Args:
         walker: Has the registry.
-        document: The file's.
+        document: The file's document.
         request: Has `types=`, `trust=` and `registered_only=`.
         templates: The classes that the caller's template or state holds.
     """
@@ -58,16 +58,17 @@ class Resolver:
         self._declared_class = cache(partial(_declared_class, walker.registry))
 
     def copy(self) -> "Resolver":
-        """Return a resolver that can be offered classes without changing this one."""
+        """Return a copy of this resolver, to which template classes can be offered separately."""
         twin = copy.copy(self)
         twin._finder, twin._answers = copy.copy(self._finder), dict(self._answers)
         twin._finder.offered = dict(self._finder.offered)
         return twin
 
     def resolve(self, stored: StoredType) -> TypeDeclaration | Unknown:
-        """Return the declaration for a stored type, which can upgrade it if need be.
+        """Return the declaration for a stored type, or an `Unknown` that says why there is none.
 
-        For a trusted name, that is a `NamedValue`, which serves for nothing else.
+        For a trusted name, the result is a `NamedValue`, which only holds the class, function or
+        constant.
         """
         answer = self._by_itself(stored)
         need = call_need(stored, answer)
@@ -95,7 +96,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Take note of the types of some live values that have been given entries."""
+        """Add the declarations of live values that got table entries, as after an upgrade."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -103,29 +104,33 @@ class Resolver:
         return self._policy.trusts(cls)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether a declared class is trusted, so that an object's code may call it."""
+        """Tell whether a declared callable class is trusted, so that a load may call it."""
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
-        """Say which trust a type lacks, if any, without importing it."""
+        """Return the trust that a stored type lacks, or `None`. Nothing is imported."""
         if not is_by_trust(stored) or self._declared_class(stored) is not None:
             return None
         return untrusted(stored, self._policy, self._finder)
 
     def offer(self, stored: StoredType, cls: object) -> None:
-        """Let a template's class stand for its namesake, which the file has in the same place."""
+        """Propose a template's class for the stored type of the same name at the same path."""
         if self._finder.offer(stored, cls):
             self._answers.pop(stored, None)
 
     def is_opaque(self, stored: StoredType) -> bool:
-        """Tell whether tree operations will see a type's values as leaves, whatever they hold."""
+        """Tell whether tree operations treat a stored type as a leaf, like a data frame."""
         if is_by_trust(stored):
             return self._declared_class(stored) is None
         declaration = self.resolve(stored)
         return isinstance(declaration, NodeType) and declaration.opaque
 
     def is_outdated(self, stored: StoredType) -> bool:
-        """Tell whether a type needs upgrades, without importing the very release that wrote it."""
+        """Tell whether a stored type is older than its declaration, and so needs upgrades.
+
+        If the installed plugin is the release that wrote the file, the answer is no, and the plugin
+        is not imported.
+        """
         if is_by_trust(stored) and self._declared_class(stored) is None:
             return False
         if any(
@@ -141,7 +146,7 @@ class Resolver:
         return not isinstance(declaration, Unknown) and stored.version < declaration.version
 
     def array_type(self, framework: str) -> ArrayType:
-        """Return the type that a framework's arrays are converted to."""
+        """Return the declaration of a framework's default array type, for `arrays=`."""
         return default_array_type(framework, self.walker.registry)
 
     def _claim(self, stored: StoredType) -> Registration | Unknown:
@@ -180,7 +185,9 @@ class Resolver:
     def _member(
         self, stored: StoredType, family: FamilyRegistration, catalog: Catalog
     ) -> Registration | Unknown:
-        former = catalog.by_name(stored.label)  # A record may give its undeclared self as an alias.
+        # A class that was saved undeclared may since have been declared, with its old name as an
+        # alias.
+        former = catalog.by_name(stored.label)
         cls = (
             former.declaration.cls
             if isinstance(former, Registration)
@@ -201,7 +208,8 @@ class Resolver:
             and type(getattr(declared.declaration, "by_fields", declared.declaration))
             is type(member.declaration)
         ):
-            return declared  # It has the same layout, and perhaps upgrades.
+            # Prefer the class's own declaration: it stores the same fields, and may have upgrades.
+            return declared
         return member
 
     def _find(
@@ -223,7 +231,10 @@ class Resolver:
         return problem if found is None else found
 
     def _imported(self, stored: StoredType) -> type | Unknown:
-        """Return a family's member from its module, which only trust allows to be imported."""
+        """Find a class of a `Family`, such as a dataclass, in its module.
+
+        Only trust allows an import.
+        """
         name = name_in(stored)
         cls = imported_class(*name)
         if cls is not None and not self._request.registered_only and not has_finalizer(cls):
@@ -234,7 +245,8 @@ class Resolver:
                 return answer.value
             if isinstance(answer, Unknown) and not is_unimportable(name):
                 return answer
-        elif cls is None and imported_class(*name):  # Asking an allowlist has imported it.
+        # Checking the allowlist has imported the class's module, so look for the class again.
+        elif cls is None and imported_class(*name):
             return self._imported(stored)
         if self._request.registered_only:
             return Unknown("with registered_only=True, declare it or pass it in types=")
@@ -259,12 +271,12 @@ def default_array_type(framework: str, registry: Registry) -> ArrayType:
 
 
 def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Callable[..., Any]]:
-    """Return the steps from a stored version to the declared one."""
+    """Return the upgrade functions that lead from a type's stored version to its current one."""
     return [declaration.upgrades[old] for old in range(stored.version, declaration.version)]
 
 
 def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
-    """Return the record, if any, that an object's class has been declared as since the save."""
+    """Return the `record` declaration for a class that was saved as a trusted object, if any."""
     if stored.name != NEW or stored.maker or stored.setter:
         return None
     catalog = catalog_of(registry, stored.label)
