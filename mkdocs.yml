@@ -41,6 +41,7 @@ plugins:
 nav:
   - Home: index.md
   - Tasks:
+      - install.md
       - recipes.md
       - migrating.md
       - formats.md
@@ -71,4 +72,5 @@ nav:
       - performance.md
       - format.md
       - CHANGELOG.md
+      - architecture.md
       - CONTRIBUTING.md

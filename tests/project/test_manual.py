@@ -10,6 +10,7 @@ from support import ROOT
 
 PAGES = [
     "README.md",
+    "docs/architecture.md",
     "docs/trainers.md",
     "docs/formats.md",
     "docs/large.md",

@@ -17,7 +17,7 @@ from support import ROOT, assert_same, run_python
 
 PAGE = (ROOT / "docs/scale.md").read_text()
 # A new block on the page breaks this line, until a test below runs it.
-URLS, JAX, TORCH, DCP, JAX_STEPS, TORCH_STEPS = re.findall(
+URLS, JAX, TORCH, TORCH_ASYNC, JAX_STEPS, TORCH_STEPS, DCP = re.findall(
     r"^```python\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL
 )
 
@@ -84,7 +84,7 @@ def test_jax(on_two_processes):
 
 
 def test_torch(on_two_processes):
-    on_two_processes(START_TORCH, TORCH, DCP, TORCH_STEPS, STOP_TORCH)
+    on_two_processes(START_TORCH, TORCH, TORCH_ASYNC, DCP, TORCH_STEPS, STOP_TORCH)
     assert len(pt.ShardedDirectory("checkpoint").index()["model"]["weight"].shards) == 2
     saved = pt.load("checkpoint", arrays="numpy")
     assert (saved["step"], saved["model"]["weight"].shape) == (100, (8, 8))
