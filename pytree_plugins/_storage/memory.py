@@ -4,11 +4,16 @@ import errno
 import mmap
 import os
 import sys
+import time
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 _MAPPED_FROM = 64 << 10
 _HUGE_PAGE_BYTES = 2 << 20
+# A huge page that takes longer than this to arrive is slower than its 512 small pages would be.
+_SECONDS_FOR_SMALL_PAGES = 0.001
+_SECONDS_BETWEEN_TRIALS = 0.05
 # A private mapping keeps a forked child's writes from its parent. Windows has no fork, and would
 # count such memory twice.
 _PRIVATE = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
@@ -22,11 +27,7 @@ _MADV_POPULATE_WRITE = 23
 
 
 def allocate(size: int) -> memoryview:
-    """Return writable, zeroed memory. Large memory costs nothing until it is touched.
-
-    It does not ask for huge pages. A virtual machine may have to fetch those back from its host,
-    which made a process's first load three to five times slower.
-    """
+    """Return writable, zeroed memory. Large memory costs nothing until it is touched."""
     if size < _MAPPED_FROM:
         return memoryview(bytearray(size))
     try:
@@ -34,6 +35,9 @@ def allocate(size: int) -> memoryview:
     except (OSError, OverflowError) as error:
         _raise_if_out_of_memory(error, size)
         raise
+    if size >= 2 * _HUGE_PAGE_BYTES:
+        with suppress(AttributeError, OSError):  # Only Linux has `MADV_HUGEPAGE`.
+            _HUGE_PAGES.ask_for(memory)
     return memoryview(memory)
 
 
@@ -46,8 +50,9 @@ def populate(part: memoryview) -> None:
         import ctypes
 
         address, madvise = ctypes.addressof(ctypes.c_char.from_buffer(part)), _madvise()
-        lead = address % mmap.PAGESIZE
+        lead, started = address % mmap.PAGESIZE, time.monotonic()
         madvise(address - lead, lead + len(part), _MADV_POPULATE_WRITE)
+        _HUGE_PAGES.note_time(part.obj, started)
 
 
 @cache
@@ -64,6 +69,38 @@ def _raise_if_out_of_memory(error: Exception, size: int) -> None:
     is_windows_code = getattr(error, "winerror", None) in _WINDOWS_OUT_OF_MEMORY
     if is_windows_code or getattr(error, "errno", errno.ENOMEM) == errno.ENOMEM:
         raise MemoryError(f"cannot allocate {size:,} bytes") from error
+
+
+class _HugePages:
+    """Asks Linux for huge pages, for as long as they arrive quickly.
+
+    Page faults are most of the cost of filling new memory, and huge pages need 512 times fewer.
+    Without them, the pause in `save_async` is five times as long. But one huge page can take far
+    longer than all its small pages, if the kernel must compact memory first, or a virtual machine
+    must fetch the memory back from its host. Always asking for them made a process's first load
+    three to five times slower. So each request is timed, and a slow one ends their use for a while.
+    """
+
+    def __init__(self) -> None:
+        self._slow_until = 0.0
+
+    def ask_for(self, memory: mmap.mmap) -> None:
+        """Request huge pages for new memory, and time the first, unless one was slow just now."""
+        if (started := time.monotonic()) < self._slow_until:
+            return
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[_HUGE_PAGE_BYTES] = 0
+        self.note_time(memory, started)
+
+    def note_time(self, memory: mmap.mmap, started: float) -> None:
+        """Switch `memory` to small pages if the page that was requested at `started` was slow."""
+        if started >= self._slow_until and time.monotonic() - started > _SECONDS_FOR_SMALL_PAGES:
+            self._slow_until = started + _SECONDS_BETWEEN_TRIALS
+            with suppress(AttributeError, OSError):
+                memory.madvise(mmap.MADV_NOHUGEPAGE)
+
+
+_HUGE_PAGES = _HugePages()
 
 
 def map_file(descriptor: int, start: int, size: int) -> memoryview:
