@@ -192,8 +192,13 @@ class _Container(Codec):
         # The class cannot be pickled, so its contents cannot be compared. Accept it.
         if ours is None or theirs is None:
             return True
-        if self._unordered and self._storage is not None:
-            ours, theirs = ([dict(zip(c[::2], c[1::2], strict=True))] for c in (ours, theirs))
+        if self._storage is not None and issubclass(self._storage, dict):
+            # Ignore the order of the underlying dict: the order that users see is that of
+            # `items()`, which has been compared already. The two differ in a sorted dict.
+            own, rebuilt = (dict(zip(c[::2], c[1::2], strict=True)) for c in (ours, theirs))
+            if own.keys() != rebuilt.keys():
+                return False
+            ours, theirs = list(own.values()), [rebuilt[key] for key in own]
         return self._are_alike(ours, theirs, value, built)
 
     def _are_alike(self, ours: Any, theirs: Any, value: Any, built: Any) -> bool:

@@ -5,6 +5,7 @@ import math
 import polars
 import pyrsistent
 import pytest
+from sortedcontainers import SortedDict
 from werkzeug.datastructures import MultiDict
 
 import pytree_plugins as pt
@@ -38,6 +39,14 @@ def test_every_value_is_tested_and_not_only_the_first():
     whole, lossy = MultiDict({"a": 1}), MultiDict([("a", 1), ("a", 2)])
     assert rt(whole, registry=registry).getlist("a") == [1]
     assert [pt.keystr(each.path) for each in pt.check([whole, lossy], registry=registry)] == ["[1]"]
+
+
+def test_a_sorted_dict_is_its_items_in_whatever_order_they_were_added():
+    registry = declared(pt.mapping, SortedDict)
+    loaded = rt(SortedDict({3: "a", -1: [2], -2: None}), registry)
+    assert type(loaded) is SortedDict and [*loaded.items()] == [(-2, None), (-1, [2]), (3, "a")]
+    with pytest.raises(pt.PytreeError):  # The sorting key is no item, so it would be lost.
+        pt.dumps(SortedDict(abs, {-3: 1, 2: 2}), registry=registry)
 
 
 def test_a_hash_table_that_has_grown_and_shrunk_is_just_its_items():
