@@ -43,7 +43,10 @@ def record_sources(modules: list[str]) -> str:
 
 
 def _choose() -> tuple[str | None, bool]:
-    """Choose the compiled or the source form. Return why it is uncompiled, and whether to warn."""
+    """Decide whether to import the compiled modules or their Python source.
+
+    Return the reason for using the source, if any, and whether to warn the user about it.
+    """
     is_pure_wanted = os.environ.get("PYTREE_PLUGINS_PURE") == "1"
     try:
         with open(_CHECKSUMS) as record:

@@ -143,7 +143,7 @@ class _Checker:
     ) -> None:
         self._declarations, self._registry, self._same = declarations, registry, same
         self.walker = Walker(registry)
-        # The example values that were seen for each declaration or family.
+        # For each type that the plugin declares, the example values of that type.
         self._values: dict[object, list[Any]] = {}
 
     def is_declared(self, cls: type) -> bool:
@@ -193,7 +193,7 @@ class _Checker:
             )
 
     def check_batches(self) -> None:
-        """Save and load long lists of values, as only those reach a type's batch functions."""
+        """Round-trip long lists of the examples, to test functions such as `encode_many`."""
         for owner in self._declarations:
             values = self._values.get(owner, [])[:_MOST_VALUES_BATCHED]
             batched = [v for v in values if _has_batches(self.walker.declaration(type(v)))]
@@ -281,7 +281,7 @@ def _has_batches(declaration: object) -> bool:
 
 
 def _built_in_state(value: Any) -> dict[str, Any]:
-    """Return an object's state beyond its attributes: a base's items, or its pickled state."""
+    """Return what an object holds outside its attributes, such as a list subclass's items."""
     cls: type = type(value)
     state: dict[str, Any] = {}
     containers: list[Any] = [dict, list, tuple, set, frozenset]

@@ -50,7 +50,7 @@ class SaveFuture(Future[None]):
             self.set_exception(self._error)
 
     def claim(self) -> BaseException | None:
-        """Return the save's error, or `None` if someone has already been given that error.
+        """Return the background save's error the first time, and `None` on later calls.
 
         An error that has been claimed is not logged.
         """
@@ -62,7 +62,7 @@ class SaveFuture(Future[None]):
         return self._error
 
     def log(self) -> None:
-        """Log the save's error, unless it has already been logged or given to someone."""
+        """Log the background save's error, unless it was already logged or raised to the user."""
         with suppress(IndexError):
             logging.getLogger("pytree_plugins").error(
                 "the background save to %s failed, and nobody asked for its result:\n%s",

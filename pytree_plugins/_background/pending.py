@@ -22,10 +22,10 @@ class Failure(Protocol):
     target: object
 
     def claim(self) -> BaseException | None:
-        """Return the save's error, or `None` if someone has already been given that error."""
+        """Return the background save's error the first time, and `None` on later calls."""
 
     def log(self) -> None:
-        """Log the save's error, unless it has already been logged or given to someone."""
+        """Log the background save's error, unless it was already logged or raised to the user."""
 
 
 class PendingSave:

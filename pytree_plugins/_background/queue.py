@@ -46,7 +46,7 @@ class SaveQueue:
             raise
 
     def finish(self) -> None:
-        """Wait for the submitted saves, then raise any error of theirs that nobody has seen."""
+        """Wait for the submitted saves, and raise if one failed and its error was never raised."""
         self.wait()
         self.raise_failure()
 
@@ -55,7 +55,7 @@ class SaveQueue:
         wait_for_target(self._target)
 
     def raise_failure(self) -> None:
-        """Raise the error of a failed save to this target, unless someone has already seen it."""
+        """Raise the error of a failed background save, unless that error was raised before."""
         own = (future for future in unseen_failures[:] if future.target == self._target)
         errors = [error for future in own if (error := future.claim()) is not None]
         for later in errors[1:]:

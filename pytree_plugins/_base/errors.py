@@ -17,7 +17,7 @@ class PytreeError(Exception):
     path: tuple[Any, ...] | None = None
 
     def at(self, path: Iterable[Any]) -> Self:
-        """Put `path` in front of the error's own path in the tree, and return the error."""
+        """Prepend the keys in `path` to the error's `path` attribute, and return the error."""
         self.path = (*path, *(self.path or ()))
         return self
 
@@ -112,10 +112,11 @@ def _plugin_error_class(also: type) -> type[PluginError]:
 
 
 def from_plugin(error: Exception, action: str, type_name: str) -> PytreeError:
-    """Wrap an exception from a plugin's function in a `PluginError`, unless it is already ours."""
+    """Wrap a plugin's exception in a `PluginError`. A `PytreeError` is returned unchanged."""
     if isinstance(error, PytreeError):
         return error
-    # A program may catch its framework's out-of-memory error, to try again with less.
+    # Keep the class of an out-of-memory error, because a program may catch it and retry with a
+    # smaller batch.
     kinds = (cls for cls in type(error).__mro__ if cls.__name__ in _OUT_OF_MEMORY_NAMES)
     wrapped = _plugin_error(next(kinds, None), f"could not {action} {type_name}: {cause(error)}")
     wrapped.__cause__ = error

@@ -14,7 +14,8 @@ class HashedKeys:
     """Remembers the hashes of the large tuples that one save or load has used as dict keys."""
 
     def __init__(self) -> None:
-        # Maps a key's id to a dict that holds only that key, and so stores its hash.
+        # Maps each large tuple's id to the dict `{tuple: None}`, in which Python has cached the
+        # tuple's hash.
         self._holders: dict[int, dict[Any, None]] = {}
 
     def put(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:

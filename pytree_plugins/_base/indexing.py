@@ -11,7 +11,10 @@ Box: TypeAlias = Sequence[range]
 
 
 def box_of(index: Any, whole: tuple[int, ...]) -> tuple[Box, tuple[int, ...]]:
-    """Apply an index to an array of shape `whole`: return each axis's range, and the new shape."""
+    """Resolve a NumPy-style index into one `range` for each axis, and the result's shape.
+
+    `whole` is the shape of the array that is indexed.
+    """
     box: list[range] = []
     shape: list[int] = []
     for item in _expanded(index if type(index) is tuple else (index,), whole):

@@ -49,7 +49,7 @@ class Part(str):
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return the path step that leads into a node's context or a leaf's payload."""
+        """Return a path step such as `<in Decimal>`, for an error inside a plugin's stored data."""
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:
@@ -70,25 +70,29 @@ _BARE_OF_KIND = {"i": attrgetter("idx"), "k": attrgetter("key"), "a": attrgetter
 
 
 def shortest_kinds(kinds: str) -> str:
-    """Shorten a string of key kinds, such as `"aaa"`, to one letter if all letters are equal."""
+    """Shorten a string such as `"aaa"` to `"a"` if all of its letters are the same.
+
+    Each letter gives the class of one key: `i` for an index, `k` for a dict key, `a` for an
+    attribute.
+    """
     return kinds if kinds.strip(kinds[:1]) else kinds[:1] or "k"
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Split key objects into a letter for each key's class, and the plain indices or names."""
+    """Unwrap key objects: `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`."""
     kinds = shortest_kinds("".join(map(_KIND_OF_CLASS.__getitem__, map(type, keys))))
     return kinds, tuple(map(_BARE_OF_KIND.get(kinds, bare), keys))
 
 
 def wrap_keys(kinds: str, keys: Iterable[Any]) -> list[Key]:
-    """Build key objects, such as `MappingKey`, from their classes' letters and plain values."""
+    """Wrap raw keys in key objects: `("ai", ["x", 0])` gives `[GetAttrKey("x"), ...]`."""
     if len(kinds) == 1:
         return list(map(_CLASS_OF_KIND[kinds], keys))
     return [_CLASS_OF_KIND[kind](key) for kind, key in zip(kinds, keys, strict=True)]
 
 
 def check_kinds(kinds: Any, count: int) -> None:
-    """Raise `ValueError` unless `kinds` is one valid key letter, or `count` of them."""
+    """Raise `ValueError` unless `kinds` has 1 or `count` letters, each `i`, `k` or `a`."""
     if type(kinds) is not str or len(kinds) not in (1, count) or kinds.strip("ika"):
         raise ValueError("the kinds of a node's keys are invalid")
 

@@ -13,7 +13,8 @@ from .signals import deferring
 
 def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
     """Return a package's `__getattr__`, `__dir__` and `__all__`."""
-    # `lazy_loader.attach_stub` opens the stub as a file, which fails inside a zip.
+    # Read `__init__.pyi` through the module's loader, so that this also works when the package is
+    # in a zip file.
     module: Any = sys.modules[package]
     stub = module.__loader__.get_data(join(dirname(module.__file__), "__init__.pyi")).decode()
     names: dict[str, list[str]] = {}
@@ -21,7 +22,8 @@ def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[st
         names.setdefault(source, []).append(name)
     import_name, list_names, all_names = lazy_loader.attach(package, submod_attrs=names)
 
-    # Postpone signal handlers during the import, so that none finds a module half imported.
+    # Postpone signal handlers during the import, so that a handler never sees a half-imported
+    # module.
     @deferring
     def get(name: str) -> Any:
         value = vars(module)[name] = import_name(name)

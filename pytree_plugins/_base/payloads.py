@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def expect(value: T, shape: Any, problem: str | None = None) -> T:
-    """Return a value from a file if it has the right shape, or else raise `CorruptFileError`.
+    """Return `value` if it matches a type such as `list[int]`; else raise `CorruptFileError`.
 
     A file can put any saveable value into a payload or a context, such as a `range(10**11)` where
     a list should be, so check before you iterate or convert. Within `encode` or a flatten function

@@ -115,5 +115,5 @@ class NodePlaceholder(Placeholder):
 
 
 def stored_type_of(placeholder: Placeholder) -> StoredType | None:
-    """Return the type that a placeholder was read with; omitted code has none."""
+    """Return the type that a file recorded for a `Placeholder`, or `None` for an omitted value."""
     return placeholder._stored_type

@@ -12,7 +12,10 @@ _UNION: Final[Any] = UnionType
 
 
 def fits(value: Any, shape: Any) -> bool:
-    """Tell whether a value has a shape. `expect` lists the forms that a shape can have."""
+    """Tell whether a value matches a type expression such as `list[int]` or `str | None`.
+
+    `expect` lists the expressions that `shape` can be.
+    """
     if type(value) is shape:
         return True
     kind: Any = type(shape)

@@ -42,7 +42,10 @@ class ShardTable(NamedTuple):
             raise StructureError(f"the shards of an array of shape {shape} overlap or leave a gap")
 
     def rows_near(self, box: Sequence[range]) -> Sequence[int]:
-        """Return the numbers of the shards that may overlap the index ranges `box`."""
+        """List the shards that may overlap a slice of the array, by their positions.
+
+        `box` gives the slice, as one range of indices for each axis.
+        """
         rows: Sequence[int] = range(len(self.files) if all(box) else 0)
         for axis, wanted in zip(self.axes, box, strict=True):
             if axis is not None and rows:

@@ -39,7 +39,7 @@ class ShardedArray:
     rank_copies: tuple[Shard, ...] = ()
 
     def of_rank(self, rank: int) -> "ShardedArray":
-        """Return the version of this array that the process with the given rank saved."""
+        """Return the copy of this array that was saved by the process numbered `rank`."""
         if not self.rank_copies:
             return self
         return replace(self, shards=(self.rank_copies[rank],), rank_copies=())
@@ -81,7 +81,7 @@ def _set_table(array: ShardedArray, table: ShardTable) -> None:
 
 
 def table_of(array: ShardedArray) -> ShardTable:
-    """Return an array's shards as columns."""
+    """Return a `ShardTable`, which lists the file, start and size of each of an array's shards."""
     table: ShardTable = vars(array)["_table"]
     return table
 

@@ -7,7 +7,10 @@ LONG: Final = 4096
 
 
 def is_short_scalar(value: object) -> bool:
-    """Tell whether a value is a small scalar, which is stored inline and not as a table entry."""
+    """Tell whether a value is `None`, a number or a short string that msgpack can store as is.
+
+    Such a value is stored inline, and gets no entry of its own in the table.
+    """
     cls = type(value)
     if cls is float or value is None or cls is bool:
         return True

@@ -43,7 +43,8 @@ class _Call:
         self.postponed: list[Callable[[], object]] | None = None
 
     def handle(self, handler: Callable[..., object], number: int, frame: Any) -> None:
-        # The library call has ended, so the program's handler runs as usual.
+        # The save or load that wrapped this handler has returned, so just call the program's
+        # handler.
         if _current is not self:
             handler(number, frame)
         elif self.postponed is not None:

@@ -11,7 +11,7 @@ _is_due = _binaries.IS_SLOW_UNASKED
 
 
 def warn_if_uncompiled(values: int) -> None:
-    """Warn, once in a process, if a large tree is handled by a core that failed to compile."""
+    """Warn once if a tree is large and the library's C extensions failed to compile."""
     global _is_due
     if _is_due and values >= _LARGE_FROM_VALUES:
         _is_due = False

@@ -34,7 +34,7 @@ def check_array_files(directory: NamedPlace, names: set[str]) -> None:
 
 
 def is_array_file(name: str) -> bool:
-    """Tell whether a file name is that of one of our shard files or incremental array files."""
+    """Tell whether a file name looks like `shard-*.pytree` or `array-*.pytree`, as ours do."""
     return re.fullmatch(_ARRAY_FILE, name) is not None
 
 

@@ -166,7 +166,7 @@ class Checkpoints:
         )
 
     def _incremental_folder(self, step: int, policy: Policy) -> LocalPlace | None:
-        """Return the folder for an incremental step, or `None` if the step is to be one file.
+        """Return the step's folder if `incremental=True` applies to it, or else `None`.
 
         An object store has no hard links. And a symbolic link leads to a folder that is not the
         run's, so a save replaces the link rather than write into that folder.
@@ -213,7 +213,9 @@ class Checkpoints:
 
     @interruptible
     def rewind(self, step: int) -> None:
-        """Move every step above `step` out of the run, without deleting it. -1 moves all steps.
+        """Move all checkpoints with a number above `step` into a backup folder.
+
+        With `step=-1`, all checkpoints are moved.
 
         They move into a new folder such as `set-aside-001`, which is never deleted, and which
         `Checkpoints` can open.
@@ -258,7 +260,7 @@ class Checkpoints:
         return tree
 
     def path(self, step: int) -> str:
-        """Return the path or the URL of a step's file or directory, such as for `inspect`."""
+        """Return the path or the URL of the checkpoint with the number `step`."""
         self._queue.wait()
         run, step = self._run.place, step_number(step)
         place = RunListing(run).find(step) or self._incremental_folder(

@@ -31,7 +31,8 @@ def clear_leftovers(listing: RunListing, writers: Writers, limits: Limits | None
     busy = set(writers.busy.values())
     for step, lease in writers.abandoned:
         with suppress(Exception):
-            # If another save of this step is under way, that save will clear the step when it ends.
+            # If another save is writing this checkpoint, leave its leftover files for that save to
+            # delete.
             if step not in busy:
                 clear_step(listing, step, limits)
             lease.remove()
@@ -66,7 +67,7 @@ def clear_unfinished_folders(listing: RunListing, up_to: int, busy: Iterable[int
 def clear_step(
     listing: RunListing, step: int, limits: Limits | None, listed: set[str] | None = None
 ) -> None:
-    """Delete a step's leftover files: those that its index does not list.
+    """Delete the files in a checkpoint's folder that its `index.pytree` does not refer to.
 
     No save may be writing the step.
 
@@ -79,7 +80,8 @@ def clear_step(
     folder = step_folder(listing.run, step)
     names = folder.listing().files if step in listing.folder_steps else []
     if INDEX_NAME in names and step in listing.file_steps:
-        # A step's folder takes priority over its single file, which is now outdated.
+        # The checkpoint exists both as a folder and as a single file. Loads use the folder, so
+        # delete the file.
         step_file(listing.run, step).remove_unless_in_use()
     # Never clear a symbolic link's target, which does not belong to this run.
     if step in listing.folder_steps and not folder.is_link():

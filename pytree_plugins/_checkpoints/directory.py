@@ -68,7 +68,7 @@ class ShardedDirectory:
 
     @interruptible
     def commit(self, tree: Any, *, metadata: Any = None) -> None:
-        """Write the index, then delete the shard files of earlier and of unfinished saves."""
+        """Write `index.pytree`, and then delete every shard file that it does not refer to."""
         index = self._directory.child(INDEX_NAME)
         prepared = PreparedSave(tree, metadata=metadata, **self._writing, **self._options)
         document = prepared.document()
@@ -125,7 +125,7 @@ class ShardedDirectory:
         *,
         registry: Registry | None = None,
     ) -> Match:
-        """Match one process's state against what `index` returned, as `load_into` would.
+        """Compare one process's state with the tree from `index()`, without changing the state.
 
         Nothing is changed. Once every process has found its `pairs`, `mismatches`, `missing` and
         `extra` acceptable, each calls `apply()` on the result, and fills its arrays with `read`.

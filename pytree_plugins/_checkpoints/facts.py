@@ -50,7 +50,7 @@ class FactReader(NamedTuple):
     registry: Registry | None
 
     def read(self, listing: RunListing, step: int, key: str | None) -> StepFacts:
-        """Check whether a step is intact, and read its metric under `key` if `key` is given."""
+        """Check that a checkpoint is intact, and read the metric named `key`, if one is given."""
         facts = StepFacts(is_whole=False)
         try:
             if (place := listing.find(step)) is not None:
@@ -86,7 +86,7 @@ class FactReader(NamedTuple):
 
 
 def _has_its_arrays(index: OpenCheckpoint, folder: NamedPlace, report: Report) -> bool:
-    """Tell whether a folder has every file that its index lists, and none that is damaged.
+    """Tell whether all the array files of a checkpoint's folder exist and are undamaged.
 
     A file that was reported as damaged is verified again, as it may have been restored since.
     """

@@ -75,12 +75,12 @@ class Lease:
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def take_over(self, file: LocalPlace) -> None:
-        """Take this lease by renaming an abandoned lease's file, which works on a full disk."""
+        """Create this lock file by renaming a dead writer's, which needs no disk space."""
         _held[self.name] = self
         os.rename(file.path, file.parent().child(self.name).path)
 
     def give_back(self, file: LocalPlace) -> None:
-        """Undo `take_over`: rename this lease's file back to the abandoned lease `file`."""
+        """Undo `take_over`, by renaming this lock file back to its former name."""
         os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:
@@ -207,7 +207,9 @@ def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
 
 
 def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Action) -> bool:
-    """Call `make_room` on a full disk, under a lock that needs no new file.
+    """Free disk space by calling `make_room`, while holding the directory's lock.
+
+    The disk is full, so the lock is taken without creating a new file.
 
     The result is false if another writer got in the way, and the caller must try again.
     """
@@ -232,7 +234,11 @@ def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Ac
 
 
 def _read_leases(run: NamedPlace) -> tuple[list[str], Writers]:
-    """Read a run's leases: return other writers' claims on the lock, and the leases on steps."""
+    """Read the lock files in a run's directory, and say what other writers are doing.
+
+    The results are the names of other writers' leases on the whole run, and the leases on single
+    steps.
+    """
     folder, rivals, writers = run.child(_FOLDER_NAME), [], Writers({}, [])
     names = folder.listing().files
     for parts in filter(None, map(_NAME.fullmatch, names)):

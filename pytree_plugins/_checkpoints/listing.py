@@ -86,7 +86,7 @@ class RunListing:
 
     @cached_property
     def reports(self) -> dict[int, list[str]]:
-        """The names of each step's reports, the oldest first."""
+        """For each step, the names of the JSON files that `report` wrote, oldest first."""
         found: dict[int, list[str]] = {}
         for name, step, _ in sorted(self._files_like(f"({REPORT})"), key=lambda m: int(m[2])):
             found.setdefault(int(step), []).append(name)
@@ -94,7 +94,7 @@ class RunListing:
 
     @cached_property
     def markers(self) -> list[Marker]:
-        """The markers of rollbacks that are under way, or whose process was killed."""
+        """The rollbacks that have started and not finished, as their marker files show."""
         return [Marker(int(number), int(above)) for number, above in self._files_like(MARKER)]
 
     def set_aside_numbers(self) -> list[int]:
@@ -110,7 +110,7 @@ class RunListing:
         return f"/{name}/" in self._files
 
     def numbers(self) -> list[int]:
-        """List the number of every step's file or folder, finished or not, in ascending order."""
+        """List the step numbers in the directory, in ascending order, even unfinished ones."""
         numbers = sorted(self.file_steps | self.folder_steps)
         return [n for n in numbers if not self._is_hidden(n)] if self.markers else numbers
 
@@ -143,7 +143,7 @@ def python_number(value: Any) -> Any:
 
 
 def step_number(step: Any, lowest: int = 0) -> int:
-    """Check a user's step, and return it as an `int`."""
+    """Validate the step number that a user passed, and return it as an `int`."""
     number = python_number(step)
     if number is not step and type(number) is float and number.is_integer():
         number = int(number)  # torch's optimizers count their steps in a float tensor.
@@ -157,10 +157,10 @@ def step_number(step: Any, lowest: int = 0) -> int:
 
 
 def steps_in(place: NamedPlace) -> dict[int, NamedPlace]:
-    """Return a run's steps with their places, or `{}` if `place` is not a run's directory."""
+    """Map each step number in a run's directory to its file or folder; `{}` for other paths."""
     try:
         is_run = place.is_directory() and INDEX_NAME not in place.listing().files
-    # Report no steps, and let the caller's attempt to open the place raise a clearer error.
+    # The path cannot be listed. The caller will try to open it next, and get a clearer error then.
     except (FileNotFoundError, PermissionError):
         return {}
     return RunListing(place).steps() if is_run else {}

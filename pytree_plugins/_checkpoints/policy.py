@@ -46,7 +46,8 @@ class Policy:
         if given.get("keep_best") and policy.best is None:
             raise ValueError("keep_best= needs best=, the key of the number that ranks the steps")
         if "mode" not in given and self.best not in (None, policy.best):
-            # The stored mode belonged to the old `best=` key, so it does not carry over.
+            # The caller has changed `best=` to another metric, so the old metric's `mode` no longer
+            # applies.
             policy = replace(policy, mode=None)
         if policy.best is None or policy.mode is not None:
             return policy

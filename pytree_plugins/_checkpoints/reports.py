@@ -67,13 +67,13 @@ def next_report_name(listing: RunListing, step: int) -> str:
 
 
 def add_report(listing: RunListing, step: int, report: Report, name: str | None = None) -> None:
-    """Write a further report on a step, and add it to the listing. The run must be locked."""
+    """Write a JSON file with new metrics for a step. The caller must hold the run's lock."""
     name = name or next_report_name(listing, step)
     listing.run.child(name).write_bytes(json.dumps(report._asdict()).encode() + b"\n")
     listing.reports[step] = [*listing.reports.get(step, ()), name]
 
 
 def remove_reports(run: NamedPlace, names: Iterable[str]) -> None:
-    """Delete report files, the oldest first, so that an interruption revives no outdated number."""
+    """Delete a step's metric files, oldest first, so that a crash cannot revive an old value."""
     for name in names:
         run.child(name).remove()

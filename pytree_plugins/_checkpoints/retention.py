@@ -40,7 +40,10 @@ class Retention:
         return next(iter(self._best_of(listing.numbers())), None) if self.policy.best else None
 
     def surplus(self, listing: RunListing, saved: int) -> list[int]:
-        """Return the steps that the policy no longer keeps after the step `saved`."""
+        """List the old checkpoints that should be deleted, now that a new one has been saved.
+
+        `saved` is the number of the new checkpoint.
+        """
         keep, every = self.policy.keep, self.policy.keep_every
         if keep is None:
             return []
@@ -50,7 +53,8 @@ class Retention:
         self._listing, self._just_read = listing, set()
         self._forget_changed(older)
         if self.policy.best is not None:
-            # Read the new step's metric now, or a later save would have to read many steps at once.
+            # Cache the new checkpoint's metric now, so that no later save has to open many
+            # checkpoints at once.
             self._read(saved)
         if len(older) < keep:
             return []
@@ -65,7 +69,7 @@ class Retention:
         return self._not_among_the_best(candidates, older)
 
     def _forget_changed(self, steps: list[int]) -> None:
-        """Drop the cached facts of steps that are not in `steps`, or that have new reports."""
+        """Drop cached metrics for checkpoints that are gone or have newly reported metrics."""
         reports = self._listing.reports
         self._known = {
             step: self._known[step]
@@ -96,7 +100,10 @@ class Retention:
                 self._read(step)
 
     def _best_beside(self, candidates: list[int], older: list[int]) -> list[int]:
-        """Find the best steps, stopping early once enough steps outrank all the `candidates`."""
+        """Find the checkpoints with the best metrics, reading as few checkpoints as possible.
+
+        The search stops once none of the `candidates` for deletion is among the best.
+        """
         best, doubtful = self._best_of({*candidates, *self._known}), set(candidates)
         unread = (step for step in reversed(older) if step not in self._known)
         for step in islice(unread, _MOST_SEARCHED_AT_EACH_SAVE):
@@ -106,13 +113,13 @@ class Retention:
         return best
 
     def _best_of(self, steps: Iterable[int]) -> list[int]:
-        """Return the `keep_best` undamaged steps with the best metrics, the best first."""
+        """Return the best undamaged checkpoints, best first, and at most `keep_best` of them."""
         facts = {step: self._facts(step) for step in steps if step not in self._damaged}
         ranked = [step for step, f in facts.items() if f.is_whole and f.metric is not None]
         return heapq.nsmallest(self.policy.keep_best, ranked, key=self._rank)
 
     def _is_beaten(self, step: int, best: list[int]) -> bool:
-        """Tell whether a step's metric is worse than that of every step in a full `best` list.
+        """Tell whether `keep_best` other checkpoints all have a better metric than this one.
 
         A damaged step with a better number is not beaten, as the user may restore or rescue it.
         """

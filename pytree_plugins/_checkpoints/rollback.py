@@ -34,7 +34,7 @@ class Rollback:
         self._listing, self._marker, self._busy, self._limits = listing, marker, busy, limits
         self._marker_file = listing.run.child(marker.name)
         self._aside = listing.run.child(marker.folder_name)
-        # The names that have been moved so far, each with whether it is a folder.
+        # A pair `(name, is_folder)` for each file or folder that has been moved so far.
         self._moved: list[tuple[str, bool]] = []
 
     def carry_out(self) -> None:
@@ -69,7 +69,7 @@ class Rollback:
             self._marker_file.remove()
 
     def finish(self) -> None:
-        """Finish a rollback whose process was killed. On failure, warn and drop the rollback."""
+        """Finish a rollback that a killed process began. If that fails, warn and cancel it."""
         try:
             self._move_steps()
         except Exception as error:
@@ -105,7 +105,7 @@ class Rollback:
             _remove(place, is_folder)
 
     def _copy_from_busy_folder(self, folder: NamedPlace) -> bool:
-        """Copy the existing step out of a folder into which a save is now writing new files.
+        """Copy an old checkpoint to the backup folder, while a new save writes into its folder.
 
         That save is often the one that causes this rollback. Its new files must stay, so only the
         old index is deleted. The save clears the old array files when it ends.
@@ -152,7 +152,11 @@ def _copy_folder(source: NamedPlace, target: NamedPlace, leaving_out: Collection
 
 
 def _remove(place: NamedPlace, is_folder: bool) -> None:
-    """Delete a step's file or folder. The index goes first, so a partial folder is no step."""
+    """Delete a checkpoint's file or folder, starting with `index.pytree` if there is one.
+
+    A folder without its index does not count as a step, so an interruption leaves no half-deleted
+    step.
+    """
     if not is_folder or place.is_link():
         return place.remove()
     files, folders = place.listing()

@@ -91,9 +91,9 @@ class RunDirectory:
         self.damaged: set[int] = set()
         self._retention = Retention(Policy(), self.reader, self.damaged)
         self._tickets = count()
-        # The ticket and the step of this object's latest save.
+        # The sequence number of this object's latest save, and the step that it saved.
         self._saved: tuple[int, int | None] = (-1, None)
-        # The step that this object last loaded. Saving another step resets it to `None`.
+        # The step that was last loaded, or `None` if a different step has been saved since.
         self._loaded: int | None = None
 
     def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
@@ -152,7 +152,7 @@ class RunDirectory:
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:
-        """Record that this object saved `step`, which entitles it to save that step again."""
+        """Remember that this object has saved `step`, so that it may overwrite that step later."""
         # Keep the save that began last: a signal handler's save ends before the save that it
         # interrupted.
         self._saved = max(self._saved, (ticket, step))
@@ -161,7 +161,9 @@ class RunDirectory:
         self.damaged.discard(step)
 
     def rollback(self, listing: RunListing, writers: Writers, above: int) -> Rollback:
-        """Set aside all steps above `above`, and return a `Rollback` that can undo the move.
+        """Move the checkpoints numbered higher than `above` into a new backup folder.
+
+        The result is a `Rollback`, which can undo the move.
 
         The run must be locked.
         """
@@ -171,7 +173,7 @@ class RunDirectory:
         return rollback
 
     def forget_above(self, step: int) -> None:
-        """Forget what is known of the steps above `step`, whose numbers a rollback has freed."""
+        """Clear cached information about checkpoints above `step`, which were rolled back."""
         self.damaged.difference_update([other for other in self.damaged if other > step])
         self._retention = Retention(Policy(), self.reader, self.damaged)
         if self._loaded is not None and self._loaded > step:
@@ -180,7 +182,7 @@ class RunDirectory:
             self._saved = (self._saved[0], None)
 
     def rewind(self, step: int) -> None:
-        """Move every step above `step` into a new set-aside folder."""
+        """Move all checkpoints with a number above `step` into a new backup folder."""
         step = step_number(step, lowest=-1)
 
         def set_aside(listing: RunListing, writers: Writers) -> None:
@@ -231,7 +233,8 @@ class RunDirectory:
             except (*DAMAGE, OSError) as error:
                 if not _may_be_pruned(error):
                     raise
-                # Another save deleted the step during the load, so look for the step to load again.
+                # Another save deleted this checkpoint while we were loading it, so choose a
+                # checkpoint again.
                 if ask(partial(self._highest, number + 1)) != found:
                     found = ask(partial(self._step_to_load, wanted))
                     continue
@@ -248,7 +251,7 @@ class RunDirectory:
                 return number, tree
 
     def _step_to_load(self, wanted: int | None) -> tuple[int, str]:
-        """Return the number and the name of the step `wanted`, or else of the highest step."""
+        """Return the number and file name of the requested checkpoint, by default the latest."""
         listing = RunListing(self.place)
         while True:
             found = _highest_in(listing, math.inf if wanted is None else wanted + 1)

@@ -22,7 +22,7 @@ _open_saves: "weakref.WeakKeyDictionary[StepSave, object]" = weakref.WeakKeyDict
 
 
 def open_save_of(folder: NamedPlace) -> StepSave | None:
-    """Return the latest save of this process that is waiting to commit a step's folder.
+    """Find this process's unfinished sharded save into `folder`, or return `None`.
 
     A plugin is given only the folder's path, and makes its own `ShardedDirectory` of it. This is
     how that object's `commit` finds the run that the folder belongs to.

@@ -108,7 +108,8 @@ class StepSave:
 
     def adopt(self, array_files: set[str]) -> None:
         """Commit a step whose index another process has already made visible."""
-        # A rollback now would set aside the new step together with the old ones, so refuse.
+        # It is too late to roll back: that would move the new checkpoint away together with the old
+        # ones.
         if self._rolls_back_to is not None:
             raise RuntimeError(
                 f"step {self.step} is saved, but the later steps have not been set aside, as the "
@@ -138,7 +139,7 @@ class StepSave:
         return above if any(map(listing.find, old)) else None
 
     def _prepare_reports(self, listing: RunListing, key: str | None, undo: ExitStack) -> None:
-        """Carry the metric of a replaced step over to the new step, if the new step has none."""
+        """When a step is saved again without its `best=` metric, keep the metric's old value."""
         step = self.step
         # Delete reports left from an earlier step of this number, so that they do not apply to the
         # new one.
@@ -191,7 +192,8 @@ class StepSave:
         self._drop_outdated_reports(listing)
         writers.busy.pop(self._lease.name, None)
         busy, limits = set(writers.busy.values()), self._run.reader.limits
-        # If another save of this step is under way, the last one to end clears the step.
+        # If another process is saving the same step, leave the deletion of leftover files to that
+        # process.
         if self.step not in busy:
             clear_step(listing, self.step, limits, array_files)
         self._lease.release()
@@ -207,9 +209,10 @@ class StepSave:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """Drop a replaced step's reported metrics, where the new step's metadata has the key."""
+        """When a step is saved again, delete reported metrics that its new metadata overrides."""
         if names := listing.reports.get(self.step, [])[:]:
-            # Leave a damaged report alone. It only keeps its step from being deleted.
+            # Ignore a metrics file that cannot be parsed. Its only effect is that this checkpoint
+            # is not deleted.
             with suppress(FormatError):
                 old = read_reports(listing, self.step)
                 numbers = {k: v for k, v in old.numbers.items() if k not in self._metadata_keys}

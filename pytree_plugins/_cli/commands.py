@@ -44,7 +44,10 @@ def _place(name: str, options: Namespace) -> NamedPlace:
 
 
 def show(options: Namespace) -> int:
-    """Print a file's tree; for a run's directory, its steps and the tree of the last."""
+    """Run the `show` subcommand, which prints an outline of a checkpoint.
+
+    For a run's directory it lists the steps, and outlines the latest one.
+    """
     registry, place = Registry(discover=bool(options.trust)), _place(options.file, options)
     steps = steps_in(place)
     place = [place, *steps.values()][-1]
@@ -137,7 +140,7 @@ def _json_value(value: Any, budget: list[int], level: int) -> Any:
 
 
 def verify(options: Namespace) -> int:
-    """Check files, or every step of runs, and name each damaged path."""
+    """Run the `verify` subcommand, which checks files for damage and prints what it finds."""
     status = 0
     for name in options.files:
         place = _place(name, options)
@@ -169,7 +172,7 @@ def _verify_one(place: NamedPlace, options: Namespace) -> int:
 
 def diff(options: Namespace) -> int:
     """Print where two files differ, in their trees or their metadata."""
-    # Load plugins only with `--trust`, because trusted objects need real arrays to be rebuilt.
+    # Load plugins only if `--trust` was given, because a trusted object's code expects real arrays.
     registry = Registry(discover=bool(options.trust))
     chosen = {"trust": options.trust, "registry": registry, "limits": options.limits}
     compare = partial(tree_diff, rtol=options.rtol, atol=options.atol, registry=registry)
@@ -217,7 +220,7 @@ def convert(options: Namespace) -> int:
 
 
 def plugins(options: Namespace) -> int:
-    """List the plugins, having imported each, and say whether the core is compiled."""
+    """Run the `plugins` subcommand, which imports each installed plugin and lists it."""
     registry = Registry()
     installed = registry.plugins(load=True)
     say(f"The core is {FORM}.")

@@ -27,7 +27,7 @@ def open_tree(
     limits: Limits | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Iterator[Any]:
-    """Open a checkpoint of any known format, and give its tree within a `with` block.
+    """Open a checkpoint of any supported format, as a context manager that yields its tree.
 
     Wherever the format allows it, each array is a `LazyArray`, which is read only when you index,
     save or export it. Lazy arrays work only inside the block.
@@ -85,7 +85,7 @@ def export_tree(
     progress: Progress | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """Write a tree for other programs. Return a line for each kind of thing that was not kept.
+    """Write a tree as safetensors, `.npz` or `.pt`, and list what that format could not hold.
 
     The tree's arrays may be live or lazy. What is at `target` is replaced only once the whole
     export has been written.
@@ -158,7 +158,8 @@ def convert(
     export = Export(place, format, max_shard_size, dtype, trust, compress, fsync, limits, progress)
     export = export.checked()
     importing.check_not_an_index(origin, limits)
-    # Our own files are copied without their plugins, unless their values have to be converted.
+    # A `.pytree` source needs its plugins only if its arrays must be turned into a framework's
+    # objects.
     needs_plugins = arrays is not None or export.format == "torch"
     options: Any = {"arrays": arrays, "limits": limits} | (
         {"registry": None} if needs_plugins else {}
@@ -171,7 +172,7 @@ def convert(
             contents.metadata if metadata is None else metadata,
             is_neutral=contents.is_neutral and not needs_plugins,
         )
-    # List other weights files first, so that cutting a long list short does not hide them.
+    # Name skipped files that may hold weights first, because only the first 20 names are shown.
     unread = listing(list(dict.fromkeys([*contents.unread_weights, *contents.unread])), 20)
     note = f"not converted, as only the weights of a directory are: {unread}"
     return [note, *losses] if unread else losses

@@ -63,6 +63,6 @@ def cast_floats(tree: Any, dtype: str, walker: Walker) -> None:
 
 def _cast(array: Array, dtype: str) -> Any:
     loaded = in_memory(array)
-    # Drop the `info`, which belongs to the array's own framework, because NumPy does the cast.
+    # Drop framework flags such as `requires_grad`, which NumPy's cast would not understand.
     loaded.info = None
     return need("pytree_plugins_numpy", "numpy").cast(loaded, dtype)

@@ -47,7 +47,7 @@ class Export(NamedTuple):
     progress: Progress | None
 
     def checked(self) -> "Export":
-        """Return this export with its format determined. Raise if an option does not suit it."""
+        """Fill in the export's format, and raise if an option cannot be used with that format."""
         format = _format_of(self.target, self.format)
         if self.compress and format != "pytree":
             raise ConversionError("only the pytree-plugins format can be compressed")
@@ -62,7 +62,7 @@ class Export(NamedTuple):
         )
 
     def write(self, tree: Any, metadata: Any, *, is_neutral: bool = False) -> list[str]:
-        """Write a tree, and return a line for each kind of thing that was not kept.
+        """Write the tree to the target, and return messages about what the format left out.
 
         A tree that `is_neutral` has just been opened without plugins, and may be changed.
         """
@@ -79,7 +79,7 @@ class Export(NamedTuple):
             return [f"not kept: {loss}" for loss in self._write_other(tree, metadata, walker)]
 
     def _needs_neutral_copy(self, tree: Any, walker: Walker) -> bool:
-        """Tell whether a tree must first be saved to a temp file, to reach all of its arrays.
+        """Tell whether a tree has arrays inside objects, which only a full save can extract.
 
         That save also refuses an object that is not trusted, such as a torch module, whose weights
         would otherwise be left out.

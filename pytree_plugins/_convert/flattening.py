@@ -28,7 +28,7 @@ class Flat(NamedTuple):
 
 
 def flat_arrays(tree: Any, walker: Walker, dtype: str | None = None) -> Flat:
-    """Name each array of a live or lazy tree by its keys, joined with dots."""
+    """Flatten a tree into a dict of arrays, with names such as `"layers.0.weight"`."""
     leaves, spec = flatten(tree, None, walker.inside)
     lazies: dict[str, LazyArray] = {}
     paths: dict[str, KeyPath] = {}
@@ -75,7 +75,10 @@ def flat_arrays(tree: Any, walker: Walker, dtype: str | None = None) -> Flat:
 
 
 def array_in(leaf: Any, walker: Walker) -> Any:
-    """Return the array that a leaf is, or the only one that it wraps, as an ONNX weight does."""
+    """Unwrap a leaf, such as an ONNX weight, that holds exactly one array.
+
+    A leaf that is itself an array is returned unchanged.
+    """
     declaration = walker.declaration(type(leaf))
     if not isinstance(leaf, Placeholder) and not isinstance(declaration, LeafType):
         return leaf
@@ -119,7 +122,7 @@ def numpy_values(name: str, array: Array) -> Any:
 
 
 def refuse_dtypes(names: list[str], arrays: dict[str, Array], format_name: str) -> None:
-    """Raise an error that lists the arrays `names`, whose dtypes the format lacks, if any."""
+    """If `names` is not empty, raise an error saying that the format lacks those arrays' dtypes."""
     if names:
         shown = [f"{name!r} ({arrays[name].dtype})" for name in names]
         raise ConversionError(f"{format_name} cannot hold the dtype of {listing(shown, 10)}")

@@ -55,7 +55,7 @@ class LazyArrays:
         framework: str,
         check: Callable[[], object] = lambda: None,
     ) -> LazyArray:
-        """Return a lazy array for bytes in a file, of which any range can be read separately.
+        """Return a lazy array that calls `read(start, end)` to fetch its bytes from a file.
 
         Args:
             layout: The array without its `data`.
@@ -90,7 +90,7 @@ class LazyArrays:
         return lazy_array(self._source(layout, framework))
 
     def of_live(self, value: Any, walker: Walker) -> LazyArray | None:
-        """Wrap a live array in a lazy array that keeps its flags, attributes and ties.
+        """Wrap an in-memory array in a `LazyArray`, keeping flags such as `requires_grad`.
 
         The result is `None` for any value but a dense array.
         """
@@ -106,7 +106,8 @@ class LazyArrays:
             raise from_encoder(error, "describe", class_name(type(value)))
         if array is None:
             return None
-        # Give arrays on the same memory one `shared` dict, by which `cast_layout` keeps them tied.
+        # Give arrays that view the same memory the same `shared` dict, so that tied weights stay
+        # tied after a cast.
         if array.address is not None:
             array.shared = self._storages.setdefault((array.device, array.address), {})
         source = self._source(array, claim.declaration.framework, claim.stored_type())
@@ -144,7 +145,7 @@ class _Described(ArraySource):
         self.stored_type = stored_type
 
     def array(self, walker: Walker) -> Array:
-        """Return a copy of this source's `Array`, which the caller may change."""
+        """Return a new `Array` that describes this lazy array's dtype, shape and bytes."""
         return copy.copy(self.layout)
 
     def read(self, index: Any) -> Any:
@@ -163,7 +164,7 @@ class _Described(ArraySource):
         )
         with self._owner.reading():
             row_major = c_strides(part.shape, part.itemsize)
-            # Use freshly fetched memory without copying, unless the part is only a slice of it.
+            # Avoid a second copy if the bytes just fetched are exactly the requested elements.
             is_own = type(whole.data) is BytesInFile or (whole.copies and index is ...)
             if not (is_own and part.strides == row_major) or (memory := part.span()).readonly:
                 part.copy_to(Strided(memory := allocate(part.nbytes), 0, row_major))
@@ -191,7 +192,7 @@ def leaves_once(tree: Any, walker: Walker) -> Iterator[Any]:
 
 
 def with_lazy_arrays(tree: Any, lazy: LazyArrays) -> Any:
-    """Return a copy of an unpickled tree with a lazy array in the place of each dense one."""
+    """Return a copy of an unpickled tree in which each dense array is a `LazyArray`."""
     walker = Walker(None)
     leaves = list(leaves_once(tree, walker))
     arrays = [lazy.of_live(leaf, walker) for leaf in leaves]

@@ -39,5 +39,5 @@ def library_errors(problem: str) -> Iterator[None]:
 
 
 def replaced_meanwhile(name: str) -> CheckpointGoneError:
-    """Return the error for a source whose parts would come from two different saves."""
+    """Return the error for a checkpoint that was overwritten while we were reading it."""
     return CheckpointGoneError(f"{name} was replaced while it was being read; open it again")

@@ -14,7 +14,7 @@ from .contents import Contents
 
 @contextmanager
 def opened(source: Location, select: Any = (), **options: Any) -> Iterator[Contents]:
-    """Open a file of our own with lazy arrays.
+    """Open a `.pytree` file, and yield its tree with a `LazyArray` in place of each array.
 
     No plugin is imported unless `registry=` is given.
     """

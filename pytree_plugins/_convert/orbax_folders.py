@@ -46,7 +46,8 @@ def read_orbax(folder: NamedPlace, opening: Opening) -> Contents:
             items[item.name] = json.loads(texts[0].read_bytes())
         else:
             unread.append(item.name)
-    # If the program saved one unnamed item, return that item itself, as orbax does.
+    # If the checkpoint has just one item, under orbax's default name, return the item without a
+    # dict around it.
     unnamed = {"state", "pytree"} if (step / "orbax.checkpoint").exists() else {"default"}
     if len(names := items.keys() - {"metrics"}) == 1 and names <= unnamed:
         others = (*unread, *items.keys() - names)
@@ -109,7 +110,7 @@ class _Arrays:
 
     def __init__(self, folder: Path, opening: Opening) -> None:
         self._folder, self._lazy, self._version = folder, opening.lazy, _version(folder)
-        # orbax stores a typed PRNG key as its data, and names the key's algorithm in this file.
+        # This JSON file tells which of the stored integer arrays are really JAX PRNG keys.
         described = folder / "array_metadatas" / "process_0"
         rows = json.loads(described.read_bytes())["array_metadatas"] if described.is_file() else []
         self._further_facts = {

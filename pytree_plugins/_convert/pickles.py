@@ -26,7 +26,7 @@ def read_pickle(path: str, run_pickle: bool) -> Any:
 
 
 def read_old_joblib(path: str, run_pickle: bool) -> Any:
-    """Read a file of joblib before 0.10, whose arrays lie in further files."""
+    """Read a file from joblib older than 0.10, which kept each array in a separate file."""
     if not run_pickle:
         raise ConversionError(
             "only joblib itself reads a file of joblib before 0.10, and that runs the file's code. "

@@ -89,7 +89,8 @@ class _Export:
         self._suffix = name[len(self._stem) :]
         self._index = self._folder.child(f"{name}.index.json")
         self._staging = self._folder.child(STAGING_FOLDER)
-        # Leases are made for numbered steps, so give this export a random number to lease.
+        # The lock files are shared with `Checkpoints` and need a step number, so make up a random
+        # one.
         self._number = secrets.randbits(48)
         self._lease = Lease(self._staging, self._number)
         self._has_staging = False
@@ -167,7 +168,7 @@ class _Export:
         self._locked(publish)
 
     def clean_up(self) -> None:
-        """Delete the staged files that no index lists, and the staging folder if that empties it.
+        """Delete this export's temporary shard files, and their hidden folder if it is empty.
 
         This must not fail an export that has succeeded, nor hide the error of one that has not.
         Whatever stays behind is cleared by the next export.
@@ -195,7 +196,7 @@ class _Export:
                     raise
 
     def _clear_leftovers(self, writers: Writers) -> None:
-        """Delete the staged files of ended exports, unless an index still lists them."""
+        """Delete temporary shard files that earlier exports left, unless a model uses them."""
         indexes = [name for name in self._folder.listing().files if name.endswith(".index.json")]
         listed = {path for name in indexes for path in _listed_by(self._folder.child(name))}
         running = {str(number) for number in writers.busy.values()}

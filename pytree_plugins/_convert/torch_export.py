@@ -29,7 +29,7 @@ _ATTRIBUTES = "the attributes of these values"
 
 
 def write_torch(tree: Any, dtype: str | None, limits: Limits | None, output: Output) -> list[str]:
-    """Write a tree as a `.pt` file, and return a line for each kind of thing that was lost."""
+    """Write a tree as a `.pt` file, and return messages about what the file could not hold."""
     torch, plain = need("torch"), _PlainCopy()
     tree = trampoline.run(plain.of(tree, ()))
     if tree is _LEFT_OUT:

@@ -36,7 +36,7 @@ class Buffers:
 def read_arrays(
     fields: dict[str, Any], types: list[StoredType], buffers: Buffers, counter: LimitCounter
 ) -> list[Run]:
-    """Validate a document's table of arrays, and return its rows as `Run` objects.
+    """Validate the list of arrays in a file's header, and group similar arrays into `Run`s.
 
     The arrays of a run are alike and evenly spaced, so they can be read as one with a further axis.
     """
@@ -51,7 +51,8 @@ def read_arrays(
         users[buffer] += 1
     shape = Shape(ARRAY)
     runs: list[RunBuilder] = []
-    next_in_run = -1  # The buffer that the next array must use in order to extend the last run.
+    # An array can join the previous group only if it lies in the buffer with this number.
+    next_in_run = -1
     for index, buffer in enumerate(in_buffer):
         layout, size, offset = layouts[numbers[index]], buffers.sizes[buffer], offsets[index]
         if offset + layout.low < 0 or offset + layout.high > size:
@@ -72,7 +73,10 @@ def read_arrays(
 def read_shards(
     fields: list[Any], file_names: list[str] | None, types: list[StoredType], counter: LimitCounter
 ) -> StoredShards:
-    """Parse the entry of a sharded array. If `file_names` is given, the shards are in columns."""
+    """Parse the description of a sharded array from a checkpoint's index.
+
+    If `file_names` is given, the description lists its shards by columns, and not one by one.
+    """
     number, dtype, shape, *rest = fields
     info = None if file_names is None else rest[0]
     layout = read_layout([number, dtype, ITEMSIZES[dtype], shape, None, None, info], types)

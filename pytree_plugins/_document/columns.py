@@ -26,7 +26,7 @@ def is_scalar(value: object) -> bool:
 
 
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
-    """Return a column in the form that a file stores, and the total length of its strings.
+    """Encode a list of values for the file, and also return the total length of its strings.
 
     `numbers` has the file's number for each cell that refers to an entry.
     """
@@ -92,7 +92,10 @@ def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
 
 
 def read_column(fields: Any, entries: vec[i64], array_count: int) -> Column:
-    """Validate and decode a column from a file. `entries` maps file numbers to table numbers."""
+    """Validate and decode a list of values that `pack_column` wrote.
+
+    `entries` maps each entry's number in the file to its number in the table.
+    """
     numbers = vec[i64]()
     if type(fields) is list:
         return _scalars(fields), numbers
@@ -119,7 +122,7 @@ def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
 
 
 def table_number(number: int, entries: vec[i64], array_count: int) -> int:
-    """Convert a reference in a file into an entry's number in the table.
+    """Translate a value's id as the file stores it into that value's index in memory.
 
     A file refers to its arrays by negative numbers. In the table the arrays come first.
     """

@@ -48,7 +48,7 @@ class Document(NamedTuple):
     may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
-        """Return an array's segment, and the start and the end of its bytes within that segment."""
+        """Locate an array's bytes in the file, as `(segment number, start, end)`."""
         first, layout = self.buffers.starts[array.buffer] + array.offset, array.layout
         return self.buffers.segments[array.buffer], first + layout.low, first + layout.high
 

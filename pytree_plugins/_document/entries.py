@@ -80,7 +80,11 @@ class Entry:
 
     @property
     def static(self) -> Any:
-        """A node's context or a leaf's payload. For an array with attributes, the bare array."""
+        """The data that a plugin stored for this value, apart from its children.
+
+        That is a node's context or a leaf's payload. For an array with instance attributes, it is
+        the entry of the array itself.
+        """
         return self._cell(self._end - STATIC_FROM_END) if self.shape.tail else None
 
     @property
@@ -90,16 +94,16 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The content of a one-cell entry, such as an array's description or a template's value."""
+        """The object that a childless entry stands for, such as an array's description."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
-        """Return the entries to which this entry's cells refer directly."""
+        """List the non-scalar values that this stored value directly contains."""
         return [Entry(self.table, ref) for ref in self._run.refs_between(self._start, self._end)]
 
 
 def stored_at(table: Table, number: int) -> Any:
-    """Return the table's entry with a given number, or its plain value if it is a long scalar."""
+    """Return the stored value at index `number`: an `Entry`, or a long string or integer."""
     entry = Entry(table, number)
     return entry.value if entry.kind == SCALAR else entry
 
@@ -127,7 +131,7 @@ def numbers_of(values: Iterable[Any]) -> list[int]:
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Append an entry to a table. Each of its cells is a scalar or an `Entry`."""
+    """Append one stored value to a table, given its contents as scalars and `Entry` objects."""
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -159,14 +163,14 @@ def add_live_value(table: Table, value: Any) -> Entry:
 
 
 def entries_in(root: Any, *kinds: int) -> list[Entry]:
-    """Return all entries of the given kinds in the stored tree `root`, the root included."""
+    """List the values in a stored tree whose kind, such as `ARRAY`, is one of `kinds`."""
     if not isinstance(root, Entry):
         return []
     return marked_entries(root.table, graph.reachable(root.table, [root.number]), *kinds)
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """Return the entries of the given kinds whose numbers are set in `marks`."""
+    """List the table's values that are flagged in `marks` and whose kind is one of `kinds`."""
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)

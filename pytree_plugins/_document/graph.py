@@ -20,7 +20,7 @@ _FINISHED: Final = 1 << 60
 
 
 def reachable(table: Table, roots: Iterable[int]) -> Marks:
-    """Mark the entries `roots`, and every entry that they refer to directly or indirectly."""
+    """Return a bitmap of all values in the table that can be reached from the `roots`."""
     runs, pending = table.runs, vec[i64](roots)
     marks = bytearray(len(runs))
     for root in pending:
@@ -43,13 +43,16 @@ def reachable(table: Table, roots: Iterable[int]) -> Marks:
 
 
 def check_every(count: int) -> None:
-    """Let pending signal handlers run, once in every 4096 counts of a compiled loop."""
+    """Let signal handlers run if the loop counter `count` is a multiple of 4096."""
     if not count & 4095:
         check_signals()
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """Split the marked entries into ranges of consecutive numbers that each lie in one `Run`."""
+    """Turn a bitmap of table indices into ranges of consecutive values of the same type.
+
+    Each range lies within one `Run`.
+    """
     found: list[Stretch] = []
     runs = table.runs
     start: int = marks.find(1)
@@ -67,7 +70,9 @@ def stretches(table: Table, marks: Marks) -> list[Stretch]:
 
 
 def linked(table: Table, marks: Marks) -> Marks:
-    """Mark which of the marked entries cannot be built in the order of their numbers.
+    """Return a bitmap of the values that refer forward in the table, as values in cycles do.
+
+    Only the entries in `marks` are considered.
 
     Such an entry refers to an entry of its own run or of a later run, directly or through its
     descendants.
@@ -87,7 +92,10 @@ def linked(table: Table, marks: Marks) -> Marks:
 def holders_of(
     table: Table, marks: Marks, targets: Iterable[int], refs_of: Callable[[int], list[int]]
 ) -> set[int]:
-    """Return `targets`, plus every marked entry that contains a target directly or indirectly."""
+    """Return the table indices of the `targets`, and of all their ancestors in the tree.
+
+    Only ancestors that are set in `marks` are considered.
+    """
     pending = list(targets)
     found = set(pending)
     holders: dict[int, list[int]] = {}
@@ -192,7 +200,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """Return the entries that serve as keys, contexts or payloads within the given ranges."""
+    """List the table indices of values that are dict keys, or data that a plugin will decode."""
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape

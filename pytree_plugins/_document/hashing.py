@@ -72,7 +72,7 @@ class Hashing:
         self._sizes: list[dict[int, tuple[int, int]]] = [{}, {}]
 
     def facts(self, number: int) -> TypeFacts:
-        """Return the `TypeFacts`, which say how it is hashed, for the entry with a given number."""
+        """Return how the type of the value at table index `number` is built and hashed."""
         shape = self.table.runs[number].shape
         facts = self._facts.get(shape)
         if facts is None:
@@ -154,7 +154,7 @@ class Hashing:
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
         """Return how deep the hash of an entry recurses, and how many values it visits."""
-        # Most keys and payloads hold only scalars, and need no search.
+        # Shortcut for the common case of a value that holds only scalars.
         if not self.table.runs[root].has_refs:
             return self._sum_of_parts(root, is_read, most)
         sizes = self._sizes[is_read]

@@ -1,4 +1,4 @@
-"""Short texts and paths for stored values, for messages and outlines."""
+"""Find the path of a stored value, and describe the value briefly, for errors and outlines."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -117,7 +117,7 @@ def paths_to(root: Any, targets: Iterable[int]) -> dict[int, tuple[Any, ...]]:
 
 
 def _path_along(route: list[tuple[Entry, int]]) -> tuple[Any, ...]:
-    """Convert a chain of `(entry, position of the next cell)` pairs into a path of keys."""
+    """Turn a chain of containers, each with the position of the next, into a path of keys."""
     path: list[Any] = []
     are_attributes = False
     for holder, cell in route:

@@ -53,7 +53,7 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        # Maps the number of an entry that a cycle refers back to, to the number of its link.
+        # Maps the table index of each target of a cycle to the index of its forward reference.
         self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
@@ -64,7 +64,7 @@ class Packer:
         self._numbers = self._file_numbers()
 
     def _add_links(self) -> None:
-        """Create a link entry for each entry that is referred to before it appears in the file."""
+        """Create a forward reference for each value that a cycle uses before it is written."""
         for run, start, end in self._stretches:
             for ref in run.refs_between(run.start(start), run.start(end)):
                 if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
@@ -88,7 +88,10 @@ class Packer:
         return [array for group in groups.values() for array in group]
 
     def _file_numbers(self) -> vec[i64]:
-        """Return each entry's number in the file: links come first, and arrays are negative."""
+        """Assign each value in the table the id by which the file will refer to it.
+
+        Links get the first numbers, and arrays get negative numbers.
+        """
         numbers = vec[i64]([0] * len(self._table.runs))
         count = len(self._link_targets)
         for run, start, end in self._stretches:
@@ -131,7 +134,10 @@ class Packer:
             raise past_limit(self._limits, "max_document_bytes", "the document is too large")
 
     def _add(self, entries: list[Any]) -> None:
-        """Append entries to the document. They are packed as one list, whose header is cut off."""
+        """Serialize some values with msgpack, and append the bytes to the output.
+
+        For speed they are packed as one list, whose header is then cut off.
+        """
         header = self._packer.pack_array_header(len(entries))
         packed = memoryview(self._packer.pack(entries))[len(header) :]
         self._entry_count += len(entries)
@@ -267,30 +273,30 @@ def _array_number(array: LiveArray) -> int:
 
 
 def _are_arrays(run: Run) -> bool:
-    """Tell whether a run's rows are in the file's table of arrays, and not among its entries."""
+    """Tell whether a group of values are in-memory arrays, which a file lists separately."""
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Return every `step`-th cell of a run from `low` to `high`, with its reference."""
+    """Return `run.cells[low:high:step]`, together with the matching items of `run.refs`."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
 def _at(run: Run, indices: vec[i64]) -> Column:
-    """Return the cells of a run at the given indices, with their references."""
+    """Return the items of `run.cells` and of `run.refs` at the given indices."""
     cells, refs = run.cells, run.refs
     taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
     return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
-    """Return, for each row from `start` to `end`, the cell `back` places before the row's end."""
+    """Collect `row[-back]` from each of the rows numbered `start` to `end`."""
     return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
-    """Tell whether the cell `back` places before the end is `None` in each of the given rows."""
+    """Tell whether `row[-back]` is `None` in each of the rows numbered `start` to `end`."""
     for number in range(start, end):
         index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:
@@ -317,7 +323,7 @@ def _fits_columns(run: Run, start: int, end: int) -> bool:
 
 
 def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
-    """Concatenate the keys, or else the children, of consecutive rows with the given lengths."""
+    """Concatenate the children of several containers, or their keys if `of_keys` is true."""
     indices = vec[i64]()
     for row, length in enumerate(lengths):
         first = run.start(start + row) + (length if run.shape.has_own_keys and not of_keys else 0)

@@ -40,7 +40,7 @@ class Parser:
         # The table number of each file entry read so far. A reference must be one of these, so none
         # can dangle.
         self._numbers = vec[i64]()
-        # Maps each link's number in the table to its target's number in the file.
+        # Maps the table index of each forward reference to the id, in the file, of its target.
         self._links: dict[int, int] = {}
         self._plain: dict[int, tuple[Any, dict[int, int]]] = {}
         self._shapes: dict[object, Shape] = {}
@@ -51,7 +51,7 @@ class Parser:
 
         The list `entries` is cleared as it is read, to free its memory.
         """
-        # Consecutive long scalars are collected here, so that they become one run.
+        # Collect consecutive long strings and big integers, to add them to the table in one batch.
         scalars: list[Any] = []
         for index, entry in enumerate(entries):
             check_every(index)
@@ -121,14 +121,15 @@ class Parser:
         elif kind == wire.BYTES:
             layout = (array := self._array(field)).layout
             require(layout.type is None and layout.strides is None, "bytes need a plain array")
-            self._counter.add(-1)  # The bytes were already counted towards `max_nodes` as an array.
+            # Do not count this value twice towards `max_nodes`, as its array was counted already.
+            self._counter.add(-1)
             self._add_atom(wire.BYTES, array)
         else:
             require(kind not in (wire.INTEGER, wire.TEXT), "a long scalar is not binary")
             raise ValueError("an entry is of no known kind")
 
     def _add_scalars(self, scalars: list[Any]) -> None:
-        """Append the collected long scalars to the table as one run, and empty the list."""
+        """Add the collected long strings and big integers to the table, and clear the list."""
         if scalars:
             self._add(Run(self._shape(wire.SCALAR), len(scalars), scalars, vec[i64]()))
             scalars.clear()
@@ -152,7 +153,7 @@ class Parser:
         self._numbers = append(self._numbers, numbers[id(value)])
 
     def _read_link(self, number: Any) -> None:
-        """Parse a link, a forward reference in a cycle, into a temporary entry.
+        """Parse a forward reference, which a file uses for a cycle, and add a temporary entry.
 
         Once all entries are read, references to that temporary entry are redirected to the link's
         target.

@@ -11,7 +11,9 @@ from .wire import DICT, LIST
 
 
 def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
-    """Convert nested plain lists and dicts into runs, and map each container's id to its number.
+    """Convert nested lists and dicts of scalars into table rows.
+
+    The second result maps the `id` of each list and dict to its number in the table.
 
     The runs are to get the numbers from `first` on. They go level by level, the deepest first.
     """

@@ -23,7 +23,10 @@ _MISFIT = "a run's columns do not fit its rows"
 def read_run(
     fields: list[Any], read: Callable[[Any], Column], type_of: Callable[[Any], StoredType]
 ) -> list[Run]:
-    """Parse a file's run entry into one `Run`, or into one for each row if their shapes differ."""
+    """Parse a batch of containers that the file stores column by column, into table rows.
+
+    The result is a single `Run`, unless the containers' keys are of different kinds.
+    """
     kind, count, children, lengths, keys, kinds, type_number, static, attributes = fields
     is_sound = are_counts([kind, count]) and LIST <= kind <= LEAF and count > 0
     require(is_sound and type(children) is list, "a run is malformed")
@@ -81,7 +84,7 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Build a run of rows that differ in length, from one column of keys and one of children."""
+    """Rebuild containers of different lengths from their concatenated keys and children."""
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
     starts = vec[i64]([0] * (len(lengths) + 1))
@@ -106,7 +109,7 @@ def _by_lengths(
 
 
 def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
-    """Copy `count` cells, with their references, from one column into another."""
+    """Copy `count` values from the column `source` into the column `target`."""
     for offset in range(count):
         target[0][to + offset] = source[0][start + offset]
         if len(source[1]):
@@ -114,7 +117,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split a run into single rows, because its nodes differ in the kinds of their keys."""
+    """Split a batch of containers into single containers, as their key types differ."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

@@ -78,7 +78,7 @@ Located: TypeAlias = Callable[[PytreeError, int], PytreeError]
 def schedule(
     hashing: Hashing, roots: list[int], marks: Marks, located: Located, *, is_saving: bool = False
 ) -> list[Stretch | Cycle]:
-    """Return the order in which to build the marked entries, which all lie under `roots`."""
+    """Return the order in which a load must build the values that are flagged in `marks`."""
     table = hashing.table
     if not table.has_links:
         return list(graph.stretches(table, marks))
@@ -90,7 +90,7 @@ def schedule(
             steps.append((table.runs[group[0]], group[0], group[0] + 1))
             continue
         order = _CycleOrder(hashing, group, True)
-        # Files from release 0.1 may hold cycles that only the less strict order can build.
+        # Release 0.1 saved some cycles that today's rules reject, so try again with looser rules.
         if order.stuck is not None and not is_saving:
             order = _CycleOrder(hashing, group, False)
         if order.stuck is not None:
@@ -259,7 +259,10 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return a build task's rank. The more user code a task runs, the later it goes."""
+        """Return the priority of one step in building a cycle. Lower numbers run first.
+
+        The more of a class's own code a task runs, the later it goes.
+        """
         rules = self._rules(number)
         if stage == MAKE:
             has_arguments = rules.has_special_keys and any(
@@ -314,7 +317,8 @@ class _CycleOrder:
     def _add_arguments(self, number: int, needs: list[int]) -> None:
         entry = Entry(self._table, number)
         kept = entry.static.children if kind_of(entry.static) == TUPLE else []
-        # A container of the standard library copies its argument, but not what that holds.
+        # A constructor such as `tuple(items)` copies the list `items`, but does not look inside
+        # each item.
         is_shallow = entry.type.name == SUBCLASS or issubclass(
             self._hashing.facts(number).declaration.cls, tuple
         )
@@ -336,7 +340,9 @@ class _CycleOrder:
             for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))
         group = self._hash_groups[number]
-        if number != group[0]:  # Values whose hashes may visit each other become hashable together.
+        # Values whose `__hash__` methods may call each other can be hashed only once all of them
+        # are filled.
+        if number != group[0]:
             needs.append(group[0] * STAGES + _HASHABLE)
             return
         for member in group:

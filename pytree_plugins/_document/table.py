@@ -76,7 +76,7 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Return how many cells are keys, in a row of this shape that has `cells` cells."""
+        """Return how many keys a row of this shape holds, given the row's length."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
@@ -86,6 +86,9 @@ class Shape:
 
 class Run:
     """Consecutive rows of a table that have one shape, with their cells stored end to end.
+
+    `Table.replace` can give one of these rows' numbers to another `Run`. So to visit a table's
+    entries, use `graph.stretches`, and not `first` and `count`.
 
     Attributes:
         first: The number of the first row, once the run is in a table.
@@ -118,7 +121,7 @@ class Run:
         return self.start(number + 1)
 
     def static_cell(self, number: i64) -> i64:
-        """Return the index of a node's context or a leaf's payload, which follows the children."""
+        """Return the index in `cells` of the data that a plugin stored beside the children."""
         return self.end(number) - STATIC_FROM_END
 
     def attributes_cell(self, number: i64) -> i64:
@@ -140,7 +143,7 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return this run with its references remapped by `targets`, copying it if any change."""
+        """Return these rows with each reference to a key of `targets` replaced by its value."""
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -152,19 +155,19 @@ class Run:
         return run
 
     def value_count(self) -> int:
-        """Count the run's rows and their children, as the limit `max_nodes` counts values."""
+        """Count these containers plus their children, for the `max_nodes` limit."""
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
 
 
 def no_refs(cells: int) -> vec[i64]:
-    """Return a `refs` vector for a row of `cells` cells in which none refers to an entry."""
+    """Return a vector of the given length in which every item is `NO_REF`."""
     return vec[i64]([NO_REF] * cells)
 
 
 def of_scalars(shape: Shape, cells: list[Any]) -> Run:
-    """Return a run of one row that has no references."""
+    """Wrap one value's list of scalars in a `Run`, ready to be appended to a table."""
     return Run(shape, 1, cells, vec[i64]())
 
 
@@ -228,7 +231,7 @@ class Table:
         return run.first
 
     def replace(self, number: int, row: Run) -> None:
-        """Replace the entry `number` with `row`, which is a run of a single row."""
+        """Replace the value at table index `number` with the single value in `row`."""
         row.first = number
         self._own_runs()[number] = row
         self.has_links = self.has_links or any(ref >= number for ref in row.refs)

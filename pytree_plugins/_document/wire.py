@@ -19,7 +19,8 @@ CLASS: Final = 10
 OMITTED: Final = 11
 ATTRIBUTED: Final = 12
 
-# The kinds of entry that only a file has.
+# The kinds of entry that only a file has. A parsed `LINK` stays in the table, but nothing refers
+# to it there.
 PLAIN: Final = 0
 PART: Final = 1
 INTEGER: Final = 7

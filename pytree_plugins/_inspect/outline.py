@@ -75,7 +75,7 @@ def key_of(item: Item) -> Key | None:
 
 
 def shown_bytes(item: Item) -> int:
-    """Return the size to show for an item: that of its arrays, long strings and long bytes."""
+    """Return the size to print for an item, which counts its arrays and its long strings."""
     return item.nbytes + item._text_bytes
 
 
@@ -142,7 +142,7 @@ class _Outliner:
             item._text_bytes += len(data)
 
     def _add_own_arrays(self, item: Item, stored: Entry, first: Item) -> None:
-        """Add to an item the sizes of the arrays in its payload, context, keys and attributes."""
+        """Add to an item's size the arrays that it holds but does not list as children."""
         own: list[Any] = [stored]
         if is_container(stored):
             own = [stored.static, stored.attributes]
@@ -153,7 +153,7 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        # `search` skipped this array, because an earlier leaf holds it too.
+        # An array that was already seen elsewhere is missing from the search's result, so add it.
         if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:

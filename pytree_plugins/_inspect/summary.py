@@ -71,7 +71,7 @@ class Summary:
 
     @cached_property
     def plugins(self) -> dict[str, list[str]]:
-        """The types that a load needs, under the distribution and version that wrote them."""
+        """The plugins that a load needs, as a dict from each package to its type names."""
         plugins: dict[str, list[str]] = {}
         for stored in self._document.types:
             is_own = stored.name in BUILTIN_OF_NAME or stored.name in CORE_CLASS_OF_NAME
@@ -139,7 +139,7 @@ def inspect(
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> Summary:
-    """Describe a file or a sharded checkpoint, without reading arrays or importing a plugin.
+    """Describe what a checkpoint contains, without loading its arrays or running any code.
 
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.

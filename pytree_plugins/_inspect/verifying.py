@@ -27,7 +27,7 @@ def verify(
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> None:
-    """Check every byte of a file or a sharded checkpoint, without a plugin, in little memory.
+    """Check every byte of a checkpoint against its checksums, using little memory.
 
     As it needs no declaration, `registry` changes nothing here.
 

@@ -151,7 +151,8 @@ class _Builder:
             return self._value(run, start)
         if kind == wire.OMITTED:
             return Placeholder("omitted", run.cells[start])
-        # Other arrays are built already. This is a sharded array, returned as its description.
+        # An array that reaches this point is sharded and was not read, so return its
+        # `ShardedArray`.
         if kind == wire.ARRAY:
             return run.cells[start].sharded
         return run.cells[start]
@@ -233,7 +234,7 @@ class _Builder:
             set_attributes(self._constructor(run.shape).declaration, value, attributes)
             return
         array = Entry(self._table, number).static
-        # Any other kind of entry here is the caller's own array, which keeps its own attributes.
+        # Skip an array that belongs to the caller, as in `load_into`: it keeps its own attributes.
         if array.kind == wire.ARRAY:
             if array.value.layout.type is None:
                 raise invalid("an array without a type has attributes")

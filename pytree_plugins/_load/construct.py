@@ -63,7 +63,7 @@ class Constructor:
             )
 
     def node(self, keys: Any, children: list[Any], context: Any) -> Any:
-        """Build a node from its plain keys, children and context.
+        """Build a container by calling its plugin's unflatten function.
 
         It may keep the `children` list.
         """
@@ -90,7 +90,7 @@ class Constructor:
             raise self._failure(error)
 
     def leaves(self, payloads: list[Any]) -> list[Any] | None:
-        """Build many leaves with one `decode_many` call, or return `None` if the type cannot."""
+        """Decode many values with one call of the plugin's `decode_many`, if it has one."""
         many = getattr(self.declaration, "decode_many", None)
         if many is None or self._upgrades or self._device is not None:
             return None
@@ -102,7 +102,7 @@ class Constructor:
         return list(values) if values is not None and len(values) == len(payloads) else None
 
     def empty(self, arguments: dict[Any, Any]) -> Any:
-        """Create an empty value for a cycle to refer to.
+        """Create an empty container or object, to be filled later because it is in a cycle.
 
         `arguments` are an object's constructor's.
         """

@@ -162,7 +162,8 @@ def _checked_fills(
         except PytreeError as error:
             report.add_line(path, str(error))
             continue
-        # The array has no address, so it counts as overlapping only itself.
+        # This array does not expose its address, so detect sharing by the object's identity
+        # instead.
         if one.memory is not None and one.memory.address is None:
             one.memory.shared = spaces.setdefault(id(given), {})
         yield one
@@ -183,7 +184,7 @@ def _fill_of(
         )
     try:
         copy_in = declaration.filler(given)
-        # Check early that the framework supports the file's dtype, which the cast starts from.
+        # Fail now, before anything is changed, if the framework cannot represent the file's dtype.
         if casts:
             declaration.from_array(Array(casts[0], (0,), memoryview(bytearray())), "cpu")
     except Exception as error:
@@ -234,7 +235,7 @@ def _strides(array: Any) -> tuple[int, ...]:
 def _overwritten(
     group: list[Any], extents: list[Extent], starts: list[int], tree: Subtree, pipeline: Pipeline
 ) -> list[_Fill]:
-    """Fill a scratch copy of overlapping arrays, and return those that others overwrite."""
+    """Simulate loading arrays that share memory, and list those that end up with wrong values."""
     low = min(extent.start for extent in extents)
     scratch = allocate(max(extent.end for extent in extents) - low)
     offsets = {id(one): start - low for one, start in zip(group, starts, strict=True)}

@@ -35,11 +35,11 @@ class Lookup:
         self._reads, self._target = self.pipeline.deferred(), Target(request.arrays, request.device)
 
     def is_current(self) -> bool:
-        """Tell whether this lookup is still valid, as no type has been declared since."""
+        """Tell whether no new type has been registered since this object was created."""
         return catalog_of(self._registry) is self._catalog
 
     def keys(self, path: Any) -> list[Any]:
-        """Return the plain keys of the stored container at `path`."""
+        """List the dict keys, indices or attribute names of the stored container at `path`."""
         tree = self.pipeline.select_to_view(as_path(path))
         if not is_container(tree.root):
             problem = f"there are no keys, because this is a leaf: {description(tree.root)}"

@@ -91,7 +91,7 @@ class Request(NamedTuple):
     lazy: bool = False
 
     def is_plain(self) -> bool:
-        """Tell whether no option applies that would change or track the reading of one array."""
+        """Tell whether the load has no template, renaming, cast, `mmap` or progress callback."""
         shapes_it = self.like is not None or self.rename or self.cast or self.skip_mismatch
         return not (shapes_it or self.mmap or self.progress)
 

@@ -114,7 +114,10 @@ class Pipeline:
         return tree
 
     def select_until_outdated(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
-        """Follow a path until a node needs an upgrade; return that node, and the steps left."""
+        """Follow a path into the file, stopping at a value saved by an older version of its type.
+
+        The results are the subtree that was reached, and the keys that remain.
+        """
         root = Subtree(self.file.document.table, self.file.document.tree)
         return select(root, steps, self.file_keys, self.resolver.is_outdated)
 

@@ -15,7 +15,7 @@ class ProgressReporter:
         self._progress, self._done, self._total = progress, 0, total
 
     def expect(self, tree: Subtree, document: Document) -> None:
-        """Set the total to the bytes of a stored tree's arrays, and report zero progress."""
+        """Compute how many bytes the load will read, and report that none are done yet."""
         if self._progress is not None:
             parts = [entry.value for entry in entries_in(tree.root, ARRAY, BYTES)]
             buffers = {part.buffer for part in parts if isinstance(part, StoredArray)}

@@ -15,7 +15,7 @@ from .subtree import Subtree
 
 
 def with_dicts_of_ranks(index: Document, arrays: Mapping[StoredShards, int]) -> Document:
-    """Replace each array that differed between ranks with a dict `{rank: array}` in an index."""
+    """Turn each tensor that differed between the saving ranks into a dict `{rank: tensor}`."""
     tree, dicts = Subtree(index.table, index.tree).forked(), {}
     for array, number in arrays.items():
         if ranks := range(len(array.sharded.rank_copies)):

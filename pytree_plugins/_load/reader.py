@@ -74,7 +74,7 @@ class Reader:
 
     @interruptible
     def keys(self, path: Any = ()) -> list[Any]:
-        """Return the plain keys of the container at a path: mapping keys, positions or names."""
+        """List the dict keys, indices or attribute names of the container at `path`."""
         with self._file.in_use:
             return self._lookup().keys(path)
 

@@ -25,7 +25,7 @@ class Subtree(NamedTuple):
         return self._replace(root=stored_at(self.table, root.number) if is_entry else root)
 
     def forked(self) -> "Subtree":
-        """Return the same tree in a table that a stage may change."""
+        """Return this tree with a private copy of its table, which is safe to modify."""
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
@@ -36,7 +36,7 @@ class Subtree(NamedTuple):
         return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
 
     def located(self, error: PytreeError, number: int) -> PytreeError:
-        """Add the path of the entry `number` to an error, and return the error."""
+        """Add a stored value's path to an error. `number` is the value's index in the table."""
         if self.paths is not None:
             return error.at(self.paths[number])
         return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))

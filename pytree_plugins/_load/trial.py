@@ -49,7 +49,9 @@ class Trial(NamedTuple):
 
 
 def trial_of(planned: Plan, roots: list[int], copies: Mapping[int, Copy]) -> Trial | None:
-    """Plan the trial build of a `load_into`, or return `None` if the real plan can serve as one.
+    """Plan a dry run for `load_into` that keeps the caller's objects away from any class's code.
+
+    The result is `None` if the real plan is already safe to use for the dry run.
 
     The real plan can serve if it hands none of the caller's live values to any object's code.
 

@@ -79,7 +79,7 @@ class Allowlist:
 
 
 def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
-    """Return the modules through which an allowlist covers `name`; empty if it does not cover it.
+    """Check whether an allowlist includes `name`, and list the modules that it is listed under.
 
     Only modules that the allowlist mentions are imported.
     """

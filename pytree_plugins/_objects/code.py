@@ -64,7 +64,7 @@ def describe_omitted(value: Any) -> str:
 
 
 def is_other_code(omitted: str, given: Any) -> bool:
-    """Tell whether the callable in a `like=` template clearly differs from the omitted one.
+    """Tell whether a template's function differs from the function that the save left out.
 
     `omitted` is the description from the file, and `given` is the template's callable.
     """

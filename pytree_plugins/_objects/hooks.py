@@ -62,7 +62,7 @@ def has_setstate(cls: type) -> bool:
 
 
 def written_hooks(cls: type) -> list[str]:
-    """List the pickling methods, such as `__getstate__`, that a record class's author wrote.
+    """List the pickling methods, such as `__getstate__`, that were hand-written for a dataclass.
 
     The methods that dataclasses and attrs generate for a class with slots are left out.
     """
@@ -77,7 +77,7 @@ def written_hooks(cls: type) -> list[str]:
 
 
 def is_built_in(cls: type) -> bool:
-    """Tell whether this very class is written in C, and so holds more than its attributes."""
+    """Tell whether a class is itself implemented in C, as opposed to inheriting from one."""
     return cls is not object and isinstance(vars(cls).get("__new__"), BuiltinFunctionType)
 
 

@@ -40,7 +40,8 @@ def are_alike(
             continue
         seen.add((id(a), id(b)))
         if type(a) is not type(b):
-            # The two classes may still be equivalent, so have `parts` compare them as values.
+            # The classes differ, but one may be a redefinition of the other, so compare the classes
+            # too.
             pending.append((type(a), type(b)))
         ours, theirs = parts(a), parts(b)
         if ours is None or theirs is None:

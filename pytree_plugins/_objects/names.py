@@ -20,7 +20,7 @@ class Name(NamedTuple):
 
     @classmethod
     def of_class(cls, named: type) -> "Name":
-        """Return a class's `__module__` and `__qualname__`, whether or not they import it."""
+        """Build a `Name` from a class's `__module__` and `__qualname__`."""
         return cls(parents_name(str(named.__module__)), named.__qualname__)
 
     @classmethod
@@ -94,7 +94,8 @@ def look_up(name: Name) -> Any:
 
 def name_of(value: Any) -> Name | None:
     """Return the importable name of a class or a function, or `None` if no name leads to it."""
-    # An unbound class method has no name: looking up `Class.method` would give the bound method.
+    # A raw C classmethod descriptor cannot be imported, because `Class.method` gives a bound method
+    # instead.
     if not callable(value) or type(value) is ClassMethodDescriptorType:
         return None
     if type(value) is MethodType:

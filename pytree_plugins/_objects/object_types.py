@@ -51,7 +51,7 @@ class TrustRequirement(NamedTuple):
 
 
 def is_by_trust(stored: StoredType) -> bool:
-    """Tell whether a stored type needs `trust=`: an ordinary object's, or an importable name."""
+    """Tell whether a type in a file was saved through `trust=`, and not by a plugin."""
     return stored.name in _TYPE_NAMES and stored.qualname is not None
 
 

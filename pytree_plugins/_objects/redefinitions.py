@@ -59,7 +59,7 @@ def newer_definition(value: Any) -> Any:
 
 
 def current(value: Any) -> Any:
-    """Return the latest definition of a class or function that was redefined without change.
+    """If a class or a function was defined again with the same code, return the new definition.
 
     Any other value is returned as it is.
     """

@@ -83,7 +83,7 @@ class Reduction(NamedTuple):
 
     @property
     def key_of_whole_state(self) -> str:
-        """The child's key for the state dict, if that dict must be stored whole as it is shared."""
+        """The name, `__state__` or `__dict__`, under which a shared state dict is stored."""
         is_subclass = getattr(stored_type_of(self.stored), "name", None) == types.SUBCLASS
         has_hook = self.cls is not None and hooks.has_setstate(self.cls)
         return types.STATE if has_hook and not is_subclass else types.DICT
@@ -165,7 +165,7 @@ def _named(name: Name, value: Any) -> Reduction:
 
 
 def _findable(cls: type) -> Name:
-    """Return a class's name, or raise if it is a standard library class that no name imports.
+    """Return a class's name. Raise for a standard library class that cannot be imported.
 
     Any other class needs no importable name, because a load can be given it in `trust=`.
     """
@@ -363,7 +363,7 @@ def _is_shared(own: Any, value: Any, shared_states: Container[int]) -> bool:
 def _state(
     value: Any, cls: type, state: Any, setter: Any, shared_states: Container[int]
 ) -> tuple[dict[str, Any], Any]:
-    """Turn an object's pickling state into named children.
+    """Convert the result of an object's `__getstate__` into a dict of attributes to store.
 
     The second result is the state dict, if its items became separate children.
     """
@@ -394,7 +394,7 @@ def _is_whole(state: dict[Any, Any], own: dict[Any, Any]) -> bool:
 def _state_beside_base(
     value: Any, base: type, state: Any, shared_states: Container[int]
 ) -> tuple[dict[str, Any], Any]:
-    """Turn the state of a subclass of a standard type, such as `deque`, into named children.
+    """Return the attributes to store for a subclass of a standard type, such as `deque`.
 
     The children are all the instance's attributes, and any further state that the base class
     reports.

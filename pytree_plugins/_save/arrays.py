@@ -55,7 +55,7 @@ class ArrayRows:
         return (self._with_attributes, [live, attributes]) if attributes else (self.group, [live])
 
     def live_array(self, array: Any, stored_type: Any, value: Any) -> LiveArray:
-        """Pair an array with its checked layout. Raise if a load would refuse that layout."""
+        """Validate an array's dtype, shape and strides, and wrap the array in a `LiveArray`."""
         try:
             info = array.info
             info = msgpack.packb(info, strict_types=True) if info else None
@@ -106,10 +106,12 @@ def array_in_metadata() -> UnsupportedTypeError:
 def place_arrays(
     packer: Packer, declarations: Mapping[StoredType, Any], limits: Limits
 ) -> tuple[dict[str, Any], Placement]:
-    """Assign each array to a buffer; return the document's array tables and that assignment."""
+    """Decide where in the file each array's bytes go, and return header fields that say so."""
     layouts = [live.layout for live in packer.arrays]
     placement = Placement([live.array for live in packer.arrays], layouts)
-    copied = {  # The layouts of frameworks that have no views. A load must copy these arrays.
+    # Find the arrays that a load must copy, because their framework cannot share memory between
+    # arrays.
+    copied = {
         layout
         for layout in set(layouts)
         if layout.type is not None and not getattr(declarations.get(layout.type), "views", True)

@@ -37,7 +37,7 @@ class DeclaredTypes:
     def declared(
         self, cls: type, *, with_fallbacks: bool = False
     ) -> tuple[TypeDeclaration, StoredType] | None:
-        """Return a class's declaration and stored type, if it has one. Raise if it is refused."""
+        """Look up how a plugin saves a class. Raise if a plugin forbids saving the class."""
         if not is_hashable(cls) or issubclass(cls, Placeholder):
             return None
         if (claim := claim_of(cls, self._walker)) is None:

@@ -90,7 +90,7 @@ def encode(
 
 @contextmanager
 def walking(walk: Walk) -> Iterator[None]:
-    """Within the block, let `is_ancestor` see this walk, and call each `__reduce__` only once."""
+    """Set up the per-save state that `pt.is_ancestor` and the cache of `__reduce__` calls use."""
     token = OPEN_IDS.set(walk)
     try:
         with each_hook_once():
@@ -100,7 +100,7 @@ def walking(walk: Walk) -> Iterator[None]:
 
 
 def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[Any]:
-    """Walk the tree and its metadata into `table`, and return the stored value of each."""
+    """Add every value of the tree and of its metadata to `table`, and return the two roots."""
     walk, states = handlers.walk, handlers.objects.states
     with walking(walk):
         walk.in_metadata = True
@@ -126,7 +126,7 @@ def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[An
 def _check_callables(
     handlers: Handlers, table: Table, roots: list[Any], everything: list[Stretch]
 ) -> list[str]:
-    """Report each untrusted callable that a load could call, as the load would refuse it.
+    """Report functions and classes that a load could call, but that `trust=` does not cover.
 
     Return the names of the declared callable types that a load will have to trust.
     """

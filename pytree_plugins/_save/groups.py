@@ -64,11 +64,14 @@ class Groups:
         self._runs = [RunBuilder(Shape(0))]
         self._heights = vec[i64]([-1])
         self._link_targets = vec[i64]()
-        # For each run, the table number of its first row. `move_to` fills this in.
+        # For each group of rows, the final index of its first row. `move_to` computes these.
         self._firsts = vec[i64]()
 
     def height_of(self, handle: int) -> int:
-        """Return the length of the longest chain of rows below a row. A link has the height -1."""
+        """Return a saved value's height, which is how many levels of containers lie below it.
+
+        A stand-in handle from `new_link` has the height -1.
+        """
         return self._heights[handle >> _ROW_BITS]
 
     def new_link(self) -> int:
@@ -86,7 +89,7 @@ class Groups:
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Add a finished row to its group, and return the row's handle.
+        """Store a value whose children have all been stored, and return a temporary id for it.
 
         `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
         scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a
@@ -100,7 +103,7 @@ class Groups:
             self._heights = append(self._heights, height)
         run = self._runs[index]
         handle = (index << _ROW_BITS) + run.count
-        # A tuple that holds a NaN equals no other tuple, so it is never merged.
+        # Equal tuples are stored only once, except those with a NaN, which equal no other tuple.
         if group.merges and not has_nan(cells):
             earlier = self._equal_row(group, cells, refs, handle, key)
             if earlier != handle:

@@ -72,7 +72,7 @@ class Handlers:
             return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
-        # An array with instance attributes has a row whose first cell is the bare `LiveArray`.
+        # This is the array part of a value that is an array with instance attributes.
         if cls is LiveArray:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
@@ -163,7 +163,7 @@ class Handlers:
     # Integers, strings and bytes that are too long to store inline.
 
     def long_scalar(self, value: Any) -> Row:
-        """Return a row that stores a long integer, string or bytes value inside the document."""
+        """Prepare a long integer, string or bytes value for storing in the file's header."""
         return self._group(wire.SCALAR), [value]
 
     def _long_bytes(self, value: bytes) -> Row:
@@ -244,7 +244,7 @@ class Handlers:
         return PlainObjectHandler(cls, rows, owners, Handler(self.by_protocol))
 
     def by_protocol(self, value: Any, refusal: str | None = None) -> Row:
-        """Return the row of an ordinary object, taken apart by `__reduce__`, or of a named value.
+        """Take apart a value that no plugin handles, using `__reduce__` or its importable name.
 
         `refusal` is the reason for which a plugin refused the value. The error quotes it if the
         value is not trusted.
@@ -261,7 +261,7 @@ class Handlers:
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Return the row that stores a placeholder's contents as its original file had them."""
+        """Prepare a `Placeholder` for saving, so that it is stored just as it was read."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]

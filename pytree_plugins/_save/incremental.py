@@ -80,7 +80,7 @@ class IncrementalWriter:
     def _store_large_segments(
         self, segments: list[Segment], progress: Progress | None
     ) -> list[str | None]:
-        """Give each large segment a file.
+        """Write each large array to its own file, or link to an identical older file.
 
         Return each segment's file name, or `None` for a small one.
         """

@@ -43,7 +43,7 @@ class Objects:
         self.untrusted_callables: dict[StoredType, TrustRequirement] = {}
         self.states = SharedStates()
         self._lacks: dict[StoredType, list[TrustRequirement]] = {}
-        # The class that each maker really returns, keyed by the object's class and the maker's id.
+        # Caches the class of the object that each `__reduce__` function really creates.
         self._classes_made: dict[object, type] = {}
         self._refused: dict[type, bool] = {}
         # The constructor calls whose arguments have already been checked against the signature.
@@ -54,7 +54,7 @@ class Objects:
         return self.policy.trusts(cls)
 
     def takes_over(self, cls: type) -> bool:
-        """Tell whether a class must be saved as an ordinary object, despite a claim on it.
+        """Tell whether a class needs `trust=` to be saved, even though a plugin knows it.
 
         That holds for a class that a plugin refuses unless it is trusted, such as a torch module,
         and for an undeclared dataclass that has its own pickling methods.
@@ -68,7 +68,9 @@ class Objects:
     def describe(
         self, value: Any, in_order: Callable[[list[Any]], list[Any]], *, in_context: bool
     ) -> tuple[Placeholder, list[TrustRequirement]]:
-        """Take an object apart, and list the trust that it lacks. Raise if no trust would help.
+        """Take an object apart with `__reduce__`, and list the names missing from `trust=`.
+
+        It is an error if the object could not be stored with any trust.
 
         A context that may hold code stores its data whether or not that is trusted. `in_order`
         sorts the items of a set.
@@ -79,7 +81,8 @@ class Objects:
         try:
             reduction = reduce(value)
             state = id(reduction.spread)
-            # Another object shares this state dict, so store the dict whole.
+            # Another object has the same state dict, so store the dict as one shared value, and not
+            # item by item.
             if self.states.owners.get(state, id(value)) != id(value):
                 reduction = reduce(value, {state})
             _sort_items_of_a_set(value, reduction, in_order)
@@ -165,7 +168,7 @@ class Objects:
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
-        """Put the class that a `__reduce__` function really returns into an object's stored type.
+        """Find out which class an object's `__reduce__` function creates, and record that class.
 
         A load sets the state on whatever the function returns, so that class is the one to trust.
 
@@ -262,7 +265,7 @@ def _sort_items_of_a_set(
 
 
 def _class_made(maker: Any, reduction: Reduction) -> type:
-    """Call an object's maker as a load would, and return the class of the result."""
+    """Call the function that an object's `__reduce__` named, and return its result's class."""
     try:
         return type(maker(*reduction.arguments, **reduction.keywords))
     except Exception as error:
@@ -270,7 +273,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Tell whether an untrusted value inside a context that may hold code is stored as data.
+    """Tell whether an untrusted value in a JAX node's static data is stored, or else omitted.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

@@ -47,7 +47,7 @@ class PreparedSave:
             warn(warning)
 
     def document(self) -> Document:
-        """Return the document as a load would parse it."""
+        """Parse the encoded description of the tree, exactly as a load of the file would."""
         return parse(self._encoded.document, self._files.limits)
 
     def snapshot(self) -> None:
@@ -75,7 +75,7 @@ class PreparedSave:
             self._files.write(place, *self._encoded[:3], self._progress, commit)
 
     def write_incrementally(self, writer: IncrementalWriter, commit: Commit) -> None:
-        """Write the encoded tree as an incremental step, which links to the last step's files."""
+        """Write the tree as a folder that hard-links unchanged arrays from the last checkpoint."""
         with self._array_paths_in_errors():
             writer.write(self._encoded, self._files, self._progress, commit)
 

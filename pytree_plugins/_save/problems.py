@@ -49,7 +49,7 @@ class Problems:
         *,
         is_listed: bool = True,
     ) -> None:
-        """Record a value that lacks trust.
+        """Record an object that cannot be saved because `trust=` does not list its class.
 
         The walk never stops for these, however many there are.
         """
@@ -59,7 +59,7 @@ class Problems:
             self._first_untrusted = self._first_untrusted or (self.errors[-1], lacks)
 
     def advise_trust(self, policy: TrustPolicy) -> None:
-        """Rewrite the first error's `trust=` advice, so that it lists all that the tree needs."""
+        """Edit the first error's message to list all the names that are missing from `trust=`."""
         if self._first_untrusted is not None:
             error, own = self._first_untrusted
             advice = trust_advice(own, policy), trust_advice(self._lacking, policy)

@@ -21,7 +21,7 @@ from .._types.registry import Registry, broken_plugins_note, catalog_of
 def unsupported(
     value: Any, registry: Registry, advice: str | None = None, reason: str | None = None
 ) -> UnsupportedTypeError:
-    """Return the error for a value that no trust would save, for the `reason` given."""
+    """Return the error for a value that cannot be saved, whatever is added to `trust=`."""
     omit = _omit_advice(value)
     if refusal := catalog_of(registry).refusal_of(type(value), fallback=True):
         advice = refusal.advice
@@ -71,7 +71,7 @@ def untrusted(
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for a callable that a load could call, so its exact name needs trust."""
+    """Return the error for a function that `trust=` must list by name, as a load may call it."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"

@@ -124,7 +124,7 @@ class LongScalarHandler(Handler):
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Return a row whose only cell is the long integer or string."""
+        """Prepare a big integer or a long string for storing as an entry of its own."""
         return self._group, [value]
 
 
@@ -225,7 +225,7 @@ class ArrayHandler(Handler):
 
 
 def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
-    """Describe many arrays at once, calling `to_array` only once for neighbours of equal layout."""
+    """Convert many arrays to `Array` objects, with one `to_array` call for each similar group."""
     located = declaration.locate_many(values)
     if located is None:
         return None

@@ -33,7 +33,7 @@ class SharedStates:
         self._shared: list[tuple[int, int, int]] = []
 
     def add(self, owner: Any, state: dict[str, Any], key: str) -> None:
-        """Record an object's state dict, and the key that it would get if it were stored whole."""
+        """Remember an object's state dict, in case the tree refers to that dict elsewhere too."""
         self.owners.put(id(state), id(owner))
         self._states[id(state)] = state, key
 

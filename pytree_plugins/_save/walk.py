@@ -65,7 +65,7 @@ class Handler:
         self._function = function
 
     def take_apart(self, value: Any) -> Row:
-        """Take a value apart, and return its group and its cells."""
+        """Split a value into the parts that will be stored for it."""
         row: Row = self._function(value)
         return row
 
@@ -144,7 +144,8 @@ class Walk:
         # The memo maps a finished value's id to its handle, and an unfinished value's id to minus
         # its depth. The rows keep the values alive, so no id can be reused.
         self._memo = IntMap()
-        # The second memo, for restricted rows; the module's docstring explains it.
+        # Like `_memo`, but for values that hold untrusted data or omitted functions. See the
+        # module's docstring.
         self._restricted_memo = IntMap()
         self._hashed_keys = HashedKeys()
         self._roots: list[Any] = []
@@ -160,7 +161,9 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Walk the tree `root`, and return it with its handle. A scalar's handle is `NO_REF`.
+        """Store a whole tree, and return its root with the root's temporary id.
+
+        If the root is a scalar, the id is `NO_REF`.
 
         `path` is put in front of the paths in errors.
         """
@@ -181,7 +184,10 @@ class Walk:
                 return top.cells[0], top.refs[0] if len(top.refs) else NO_REF
 
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
-        """Visit `value`, the current cell of `holder`, and return the frame to continue with."""
+        """Store one child of a container, or push the child on the stack if it is a container.
+
+        The result is the frame with which the walk continues.
+        """
         known = self._memo.get(id(value), UNSEEN)
         if known == UNSEEN and self._restricted_memo.size and holder.flags_of_cell() & _LENIENT:
             known = self._restricted_memo.get(id(value), UNSEEN)
@@ -205,7 +211,8 @@ class Walk:
             return self._enter(_Frame(value, group, cells, at, holder.flags_of_cell()))
         key = value if group is self._tuples or shape.kind == wire.SCALAR else None
         handle = self.groups.add(group, cells, vec[i64](), 0, key)
-        # Equal tuples are merged by value, so a short one of scalars needs no place in the memo.
+        # Do not remember the id of a short tuple of scalars, since equal tuples are stored only
+        # once anyway.
         if group is not self._tuples or len(cells) > _MOST_CELLS_UNMEMOIZED or has_nan(cells):
             self._memo.put(id(value), handle)
         self._refer(holder, handle)
@@ -251,12 +258,13 @@ class Walk:
         return frame
 
     def _check_not_endless(self, depth: int) -> None:
-        """Raise if the walk is far deeper than the process has objects.
+        """Raise `LimitError` if the tree's depth exceeds the number of objects in the process.
 
         That means that a flatten or `__reduce__` function creates a new value each time, without
         end.
         """
-        # `getallocatedblocks` returns 0 if Python's own allocator is not in use.
+        # Fall back to `max_nodes` if `getallocatedblocks` returns 0, as it does under another
+        # allocator.
         if not self._most_depth:
             self._most_depth = _LEVELS_PER_OBJECT * sys.getallocatedblocks() or self._most_values
         if depth > self._most_depth:
@@ -268,7 +276,7 @@ class Walk:
             )
 
     def _leave(self) -> _Frame:
-        """Store the row of the container on top of the stack, and return its parent's frame."""
+        """Pop a finished container off the stack and store it. Return its parent's stack frame."""
         frame = self._stack.pop()
         holder = self._stack[-1]
         handle: i64 = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
@@ -282,7 +290,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Point the current cell of `holder` at the row `handle`, and advance to the next cell."""
+        """Record the temporary id of a container's current child, and move to the next child."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle
@@ -297,7 +305,7 @@ class Walk:
             holder.is_restricted = True
 
     def _link_to(self, depth: int, holder: _Frame) -> i64:
-        """Return a handle for the unfinished ancestor at `depth`, to which a cycle leads back."""
+        """Return a forward reference to an ancestor that a cycle leads back to."""
         ancestor = self._stack[depth]
         if holder.flags_of_cell() & MAY_BE_CODE:
             # The context refers to its own node, so store a note of omission there instead of a
@@ -319,16 +327,19 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """Return `(handle, id)`, sorted, for each id in `identities` that the walk has finished."""
+        """For each Python `id` in `identities` that has been stored, return `(handle, id)`."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
     def handle_of(self, identity: int) -> i64:
-        """Return the handle of the finished value with a given id, or else `UNSEEN`."""
+        """Return the temporary id of an already stored object, given its Python `id`.
+
+        The result is `UNSEEN` if the walk has not met the object.
+        """
         return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
-        """Clear both memos, so that the next tree shares no rows with earlier trees."""
+        """Forget which objects have been stored, so that they are stored again if met again."""
         self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
@@ -350,7 +361,10 @@ class Walk:
         return self._stack[-1].flags_of_cell()
 
     def is_at_a_plugins_container(self) -> bool:
-        """Tell whether the current value is a leaf's whole payload, or a dict of attributes."""
+        """Tell whether the current value is a container that a plugin made to hold its data.
+
+        Such a container is a leaf's whole payload, or a dict of instance attributes.
+        """
         frame = self._stack[-1]
         shape = frame.group.shape
         is_at_attributes = shape.tail > 0 and frame.at == len(frame.cells) - ATTRIBUTES_FROM_END
@@ -394,7 +408,7 @@ class Walk:
         return found
 
     def cells_left(self) -> int:
-        """Count the unvisited cells of the current container, including the current cell."""
+        """Count the current container's children that have not been stored yet."""
         frame = self._stack[-1]
         return len(frame.cells) - frame.at
 

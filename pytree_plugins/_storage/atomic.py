@@ -53,7 +53,10 @@ def target_of_temp(name: str) -> str | None:
 
 @contextmanager
 def replacing(path: str, size: int, *, fsync: bool, commit: Commit) -> Iterator[Sink]:
-    """Yield a sink for up to `size` bytes, which replace the file `path` if the block succeeds."""
+    """Write a temp file, and rename it over `path` if the `with` block succeeds.
+
+    `size` is an upper bound on the bytes that will be written.
+    """
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -142,7 +145,7 @@ def remove(path: str, *, wait: bool) -> bool:
 
 
 def past_a_deletion(action: Callable[[], Result]) -> Result:
-    """Call `action`, which uses a folder that another writer may be deleting as empty.
+    """Call `action`, retrying on Windows in case another process is deleting its folder.
 
     Windows denies all access to a folder in the instant of its deletion, so the action is tried
     again there. Other systems either still have the folder or say that it is missing.
@@ -153,7 +156,7 @@ def past_a_deletion(action: Callable[[], Result]) -> Result:
 
 
 def make_directory(path: str, *, fsync: bool) -> None:
-    """Create a folder and its missing parents. With `fsync`, they survive a power failure."""
+    """Create a folder and its missing parents, and with `fsync` sync them to the disk."""
     _, *parents = _make_folders(path)
     for parent in parents if fsync else ():
         _sync_folder(parent)

@@ -47,7 +47,7 @@ def map_bytes(segment_sizes: Iterable[int]) -> int:
 
 
 def check_expansion(size: int, stored: int, limits: Limits) -> None:
-    """Raise `LimitError` if `stored` compressed bytes would expand to far too large a `size`.
+    """Raise `LimitError` if compressed data would expand to far more than its own size.
 
     Expansion to twice the stored size never counts towards the limit.
     """

@@ -62,7 +62,7 @@ class BlockReader:
         keep: bool = True,
         on_read: OnRead = None,
     ) -> Segments:
-        """Read or memory-map the wanted blocks. Without `keep`, only verify their checksums."""
+        """Read parts of the file and verify their checksums. With `keep=False`, only verify."""
         decoder = self._decoder
         check_expansion(self._array_bytes, self._stored_bytes, self._limits)
         windows: dict[int, Window] = {}

@@ -29,7 +29,7 @@ class Planes(NamedTuple):
 
     @classmethod
     def of(cls, dtype: str, itemsize: int) -> "Planes":
-        """Choose the byte planes that compress best for an array's dtype."""
+        """Choose how to split an array's elements into bytes so that they compress best."""
         width = itemsize // 2 if dtype.startswith("complex") else itemsize
         # Rotating the sign bit to the other end gives the 8-bit exponent a byte of its own.
         rotation = int(dtype in _FLOATS_WITH_A_BYTE_OF_EXPONENT)
@@ -73,7 +73,7 @@ class Compressor:
         return size
 
     def expand_whole(self, frame: bytes | bytearray | memoryview, size: int) -> bytes:
-        """Decompress a zstd frame that must hold exactly `size` bytes, using no more memory."""
+        """Decompress a zstd frame, after checking that it declares exactly `size` bytes."""
         if self.size_of(frame) != size:
             raise invalid("a zstd frame has another size than its place needs")
         try:

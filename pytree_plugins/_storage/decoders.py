@@ -51,7 +51,10 @@ class PlainDecoder:
         return block, framing.checksum(stored, self._seed)
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:
-        """Return the blocks whose checksums differ from the file's. A stream is read to its end."""
+        """Compare computed checksums with the stored ones, and return the blocks that differ.
+
+        A stream has to be read to its end for this.
+        """
         is_due = doubts or self._source.size is None or not self.map.table_bytes
         table = self._checksum_table() if is_due else b""
         size = framing.CHECKSUM_BYTES

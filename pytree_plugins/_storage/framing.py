@@ -50,7 +50,7 @@ def checksum(parts: Iterable[bytes | bytearray | memoryview], seed: int = 0) -> 
 
 
 def packed_checksum(*parts: bytes | bytearray | memoryview, seed: int = 0) -> bytes:
-    """Return the checksum of the concatenated `parts`, packed as a msgpack `bin`."""
+    """Compute the checksum of some bytes, and wrap it in a msgpack `bin` header."""
     return b"\xc4\x08" + checksum(parts, seed)
 
 
@@ -170,7 +170,7 @@ class FileMap:
 
 
 def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], int]:
-    """Return a file's header, document and document checksum, and the seed for block checksums."""
+    """Return the bytes that come before the arrays in a file, and a seed for their checksums."""
     checksum = packed_checksum(document)
     return [pack_marker(len(document), features), document, checksum], seed_of(checksum)
 

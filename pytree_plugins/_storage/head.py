@@ -30,7 +30,10 @@ class Head(NamedTuple):
 
 
 def read_head(source: Source, limits: Limits, stack: ExitStack) -> tuple[Head, bytes | bytearray]:
-    """Read and verify a file's header and document. `stack` takes any temp file to close later."""
+    """Read and verify the start of a file, which describes the tree.
+
+    Any temp file that this needs is added to `stack`, to be closed later.
+    """
     data = source.read(0, framing.MOST_MARKER_BYTES)
     check_magic(bytes(data))
     start, size, is_compressed = framing.unpack_marker(bytes(data))

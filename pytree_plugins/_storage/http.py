@@ -128,7 +128,7 @@ class _Response:
             after = self._response.headers.get("Retry-After", "")
             seconds = int(after) if re.fullmatch(r"[0-9]{1,9}", after) else 0
             raise _TemporaryError(http_error(status, self._name), seconds)
-        # Status 416 is accepted, because a server answers so to any range of an empty file.
+        # Accept status 416, which is what a server returns for any range request on an empty file.
         if status not in (200, 206, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
             raise http_error(status, self._name)
         earlier = (self.status, self.version()) if self._position else None

@@ -85,7 +85,7 @@ class _HugePages:
         self._slow_until = 0.0
 
     def ask_for(self, memory: mmap.mmap) -> None:
-        """Request huge pages for new memory, and time the first, unless one was slow just now."""
+        """Ask Linux to back new memory with huge pages, unless they have been slow lately."""
         if (started := time.monotonic()) < self._slow_until:
             return
         memory.madvise(mmap.MADV_HUGEPAGE)
@@ -93,7 +93,10 @@ class _HugePages:
         self.note_time(memory, started)
 
     def note_time(self, memory: mmap.mmap, started: float) -> None:
-        """Switch `memory` to small pages if the page that was requested at `started` was slow."""
+        """Stop using huge pages for a while, if the last one took too long to allocate.
+
+        `started` is the time at which that page of `memory` was requested.
+        """
         if started >= self._slow_until and time.monotonic() - started > _SECONDS_FOR_SMALL_PAGES:
             self._slow_until = started + _SECONDS_BETWEEN_TRIALS
             with suppress(AttributeError, OSError):

@@ -35,7 +35,10 @@ class Place:
     def writing(
         self, size: int, *, fsync: bool, commit: Commit = operator.call
     ) -> AbstractContextManager[Sink]:
-        """Return a context manager with a sink for up to `size` bytes, which commits on success."""
+        """Open the file for writing. The new contents take effect if the `with` block succeeds.
+
+        `size` is an upper bound on the bytes that will be written.
+        """
         raise NotImplementedError
 
     def write_bytes(self, data: bytes) -> None:
@@ -44,7 +47,7 @@ class Place:
             sink.write(data)
 
     def own_errors(self) -> AbstractContextManager[None]:
-        """Return a context manager that puts this place's user-facing name into errors."""
+        """Return a context manager that makes errors name this file as the user wrote it."""
         return nullcontext()
 
     def identity(self) -> object:
@@ -108,7 +111,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def overwrite(self, data: bytes) -> None:
-        """Write a small file in the cheapest way, which need be neither atomic nor durable."""
+        """Write a small file quickly, without promising that the write is atomic or synced."""
         self.write_bytes(data)
 
     def make_directory(self, *, fsync: bool) -> None:

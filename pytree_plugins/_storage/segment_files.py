@@ -17,7 +17,7 @@ from .places import NamedPlace, Place
 
 
 def segment_document(name: str, size: int) -> bytes:
-    """Return the document for an array file of an incremental step. It records the file's name."""
+    """Build the header for a file that holds a single array of an incremental checkpoint."""
     fields = {
         "types": [],
         "layouts": [[None, "uint8", 1, [size], None, None, None]],
@@ -35,7 +35,7 @@ def segment_document(name: str, size: int) -> bytes:
 def open_segment(
     directory: NamedPlace, name: str, size: int, limits: Limits
 ) -> Iterator[BlockReader]:
-    """Open an array file of an incremental step, and check its name and size against the index."""
+    """Open one array's file in an incremental checkpoint, and check that it is the right file."""
     place = directory.child(name)
     with ExitStack() as stack:
         try:
@@ -58,7 +58,7 @@ class Expansion:
         self._size = self._stored = 0
 
     def add(self, name: str, size: int, stored: int) -> None:
-        """Count one file towards the limit, given its expanded `size` and its `stored` size."""
+        """Add one file's compressed and expanded sizes to the totals, and raise past the limit."""
         if name not in self._counted and size > 2 * stored:
             check_expansion(self._size + size, self._stored + stored, self._limits)
             self._counted.add(name)

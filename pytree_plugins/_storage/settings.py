@@ -26,7 +26,7 @@ class FileSettings(NamedTuple):
         progress: Progress | None = None,
         commit: Commit = operator.call,
     ) -> None:
-        """Write a document and its array segments to `place`, as one file."""
+        """Write an encoded tree and the bytes of its arrays as one file."""
         parts = document, segments, features
         writer = CompressingWriter(*parts, self.limits) if self.compress else FileWriter(*parts)
         with place.writing(writer.size, fsync=self.fsync, commit=commit) as sink:

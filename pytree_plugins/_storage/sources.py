@@ -209,7 +209,7 @@ class DiskSource(Source):
         return os.preadv(self._file.fileno(), [target], position)
 
     def map(self, start: int, end: int) -> memoryview:
-        """Memory-map a range of the file. The mapping stays valid after closing or deleting it."""
+        """Memory-map part of the file. The memory stays valid after the file is closed."""
         return map_file(self._file.fileno(), start, end - start)
 
 

@@ -55,7 +55,7 @@ class Helper(Generic[Work, Result]):
 
     @property
     def has_result(self) -> bool:
-        """Whether the thread has finished a job that has not been taken."""
+        """Whether a finished job's result is waiting, so that `take` would not block."""
         return not self._outcomes.empty()
 
     def give(self, job: Work) -> None:

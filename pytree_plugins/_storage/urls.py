@@ -49,7 +49,8 @@ class UrlPlace(NamedPlace):
         self.storage_options = storage_options
         self._connect = partial(_connect, url, storage_options)
         filesystem, self._path = self._connect()
-        # The file system of each process, by pid. The places derived from this one share the dict.
+        # One fsspec file system for each process id. Copies made by `child` and `parent` share this
+        # dict.
         self._filesystems = {os.getpid(): filesystem}
 
     @property

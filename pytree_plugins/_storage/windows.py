@@ -84,7 +84,10 @@ def process_exists(pid: int) -> bool:
 
 
 def replace(new: str, path: str, aside: str) -> None:
-    """Rename `new` over `path`. If `path` stays open elsewhere, first rename it to `aside`."""
+    """Replace the file `path` with the file `new`, even if a reader has `path` open.
+
+    An open file is first renamed to the temporary name `aside`.
+    """
     with suppress(PermissionError):
         return patiently(partial(os.replace, new, path), SECONDS_FOR_OUR_OWN)
     patiently(partial(_replace_in_two_steps, new, path, aside))
@@ -105,7 +108,7 @@ def _replace_in_two_steps(new: str, path: str, aside: str) -> None:
 
 
 def remove(path: str, aside: str) -> None:
-    """Delete a file. It is renamed first, as its name may otherwise stay until it is closed."""
+    """Delete a file, renaming it first, because Windows keeps an open file's name in use."""
     os.rename(path, aside)
     with suppress(OSError):  # Deleting fails while a reader has the file memory-mapped.
         os.unlink(aside)

@@ -26,7 +26,7 @@ _STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, obj
 
 
 def core_claim(cls: type, walker: Walker) -> Registration:
-    """Return the declaration of one of the library's own classes, such as `TreeSpec`."""
+    """Return how to save one of this library's own classes, such as `TreeSpec`."""
     encode, decode = (
         (_encode_spec, partial(_decode_spec, walker)) if cls is TreeSpec else (bare, cls)
     )
@@ -37,7 +37,7 @@ def core_claim(cls: type, walker: Walker) -> Registration:
 
 
 def claim_of(cls: type, walker: Walker) -> Registration | Refusal | None:
-    """Return the declaration or refusal for saving a class, the library's own classes included."""
+    """Look up how a class is saved, whether it is a plugin's or this library's own."""
     return core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
 
 

@@ -250,7 +250,8 @@ class Comparison:
         if common != sorted(common) and not node.is_unordered:
             verdict = self._differ("the keys are in another order", a, b)
         contexts = [node.context, other.context]
-        # Ignore a placeholder's stored type, which names the release that wrote it.
+        # Do not compare which plugin version wrote each placeholder, as that is not part of its
+        # value.
         if node.cls is NodePlaceholder:
             contexts = [(context, attributes) for _, context, attributes in contexts]
         if not (yield self.agree(*contexts)):
@@ -335,7 +336,7 @@ class Comparison:
 
 
 def _stored_names(*arrays: LazyArray) -> list[str]:
-    """Return each lazy array's stored type, or just the frameworks if one has no stored type."""
+    """Return each lazy array's class name. If any name is unknown, return their frameworks."""
     types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
     return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 

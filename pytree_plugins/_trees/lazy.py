@@ -32,7 +32,7 @@ class ArraySource:
         raise NotImplementedError
 
     def array(self, walker: Walker) -> Array:
-        """Return an `Array` for a save, whose `data` is fetched only when the save asks for it."""
+        """Return an `Array` whose bytes are read only when a save asks for them."""
         raise NotImplementedError
 
     def _with_data(self, data: Any) -> Array:
@@ -108,7 +108,7 @@ def _elements(array: Array) -> tuple[object, ...]:
 
 
 def dtype_info(array: Array) -> dict[str, Any] | None:
-    """Return the `info` that describes an unusual dtype, or `None` for a common dtype."""
+    """Return the extra details needed for a dtype such as a structured one, or else `None`."""
     return None if array.dtype in ITEMSIZES else array.info
 
 

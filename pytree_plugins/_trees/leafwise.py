@@ -38,7 +38,7 @@ class Leafwise:
         self._registry = registry
 
     def _line_up(self, other: Any) -> tuple[list[Any], list[Any], TreeSpec]:
-        """Return this tree's leaves, each leaf's operand from `other`, and the structure."""
+        """Pair each leaf of this tree with its operand from `other`, for a binary operator."""
         walker = TreeWalker(self._registry)
         other = other.tree if isinstance(other, Leafwise) else other
         is_tree = walker.open(other) is not None

@@ -62,7 +62,9 @@ def tree_map_only(
     is_leaf: IsLeaf = None,
     registry: Registry | None = None,
 ) -> Any:
-    """Call `fn` on the leaves of some types, or that a predicate accepts, and keep the others.
+    """Apply `fn` to the leaves that `which` selects, and keep the other leaves unchanged.
+
+    `which` is a type, a tuple or a union of types, or a predicate.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -129,7 +131,7 @@ def tree_transpose(
 def tree_broadcast(
     prefix: Any, tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> Any:
-    """Return a tree shaped like `tree`, each leaf being the leaf of `prefix` that covers it.
+    """Expand the tree `prefix` to the structure of `tree`, by repeating each of its leaves.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -143,7 +145,8 @@ def tree_broadcast(
     for number, subtree in enumerate(covered):
         leaves, spec = flatten(subtree, is_leaf, walker)
         subtrees.append(tree_unflatten([number] * len(leaves), spec))
-    # `numbers` has the prefix's key order, which may differ, so match it with `tree` by key again.
+    # The dicts in `prefix` may have another key order than those in `tree`, so match the leaves by
+    # key.
     numbers = tree_unflatten(subtrees, prefix_spec)
     (_, covering), spec = line_up(tree, [numbers], is_leaf, walker)
     return tree_unflatten([values[number] for number in covering], spec)

@@ -94,12 +94,12 @@ class Walker:
 
     @cached_property
     def inside(self) -> "Walker":
-        """A walker with the same registry that also opens opaque nodes, such as data frames."""
+        """A similar `Walker` that also looks inside containers such as data frames."""
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:
         """Return the `Registration` or `Refusal` that applies to a class, or else `None`."""
-        # An unhashable class cannot be a key in the registry, so it has no declaration.
+        # An unhashable class cannot be a dict key, so no plugin can have registered it.
         if not is_hashable(cls):
             return None
         if cls not in self._claims:
@@ -111,7 +111,7 @@ class Walker:
         return is_hashable(type(value)) and type(value) in self.leaf_classes
 
     def declaration(self, cls: type) -> TypeDeclaration | None:
-        """Return a class's declaration, if it has one."""
+        """Return the `NodeType`, `LeafType` or `ArrayType` registered for a class, if any."""
         if cls is NodePlaceholder:
             return UNKNOWN_NODE
         claim = self.claim(cls)
@@ -131,7 +131,7 @@ class Walker:
         return Node(cls, declaration, keys, context, attributes_of(declaration, value)), children
 
     def parts(self, value: Any) -> Iterable[Any]:
-        """List a container's children, plain keys, context and attributes, in no set order."""
+        """List everything that a container holds, including its keys and its attributes."""
         cls = type(value)
         if cls is dict or cls is list or cls is tuple:
             return [*value, *value.values()] if cls is dict else value
@@ -158,7 +158,7 @@ class Walker:
 
 
 def is_ordinary(cls: type, walker: Walker) -> bool:
-    """Tell whether a class is *ordinary*: undeclared, so only `__reduce__` can take it apart."""
+    """Tell whether no plugin handles a class, so that only `__reduce__` can take it apart."""
     if (
         not is_hashable(cls)
         or cls in _OWN_CLASSES
@@ -170,7 +170,7 @@ def is_ordinary(cls: type, walker: Walker) -> bool:
 
 
 def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] | None:
-    """Return the instance attributes that a value's declaration asks to save, or `None`."""
+    """Return the instance attributes that a value's plugin saves along with it, or `None`."""
     if declaration.attributes is None:
         return None
     try:
@@ -180,7 +180,7 @@ def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] |
 
 
 def contents_of(leaf: Any, declaration: object) -> Any:
-    """Return a leaf's `Array` or payload, or the leaf itself if it cannot be encoded."""
+    """Return what a leaf's plugin would store for it, or the leaf itself if that fails."""
     if isinstance(leaf, Placeholder):
         return leaf.context
     try:  # A plain `try` is used for speed: sorting a set calls this function for each item.
@@ -194,7 +194,10 @@ def contents_of(leaf: Any, declaration: object) -> Any:
 
 
 def close(node: Node, children: list[Any]) -> Any:
-    """Build the container that `node` describes. It may keep the `children` list."""
+    """Rebuild a container from its `Node` and its children.
+
+    The container may reuse the list `children`, so the caller must not change that list afterwards.
+    """
     cls, declaration, keys, context, attributes = node
     if declaration is None:
         if cls is dict:

@@ -75,9 +75,10 @@ class Ordering:
         self._is_trusted: Callable[[type], bool] = is_trusted or _trust_all
         self._pack: Any = msgpack.Packer(buf_size=256).pack
         self._facts: dict[int, _ClassFacts] = {}
-        # After a cycle has been met, digests cover only a fixed number of levels below each item.
+        # How many levels of an item its sort key covers. This becomes finite once a cycle has been
+        # found.
         self._levels = _ALL_LEVELS
-        # For each number of levels that a digest covers, the digests by their values' ids.
+        # Caches the hash of each value's contents, as `{levels covered: {id of the value: hash}}`.
         self._digests: dict[int, dict[int, bytes]] = {}
         # Keeps digested values alive, so that their ids in the cache stay valid.
         self._alive: list[Any] = []
@@ -93,7 +94,7 @@ class Ordering:
         return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__)]
 
     def sort_keys(self, items: list[Any]) -> list[bytes]:
-        """Return a sort key for each item. Items that a save would store alike get equal keys."""
+        """Compute a sort key for each item, which depends only on the item's contents."""
         try:
             return [self._packed(item) or run(self._digest(item, 0)) for item in items]
         except _CycleError:
@@ -103,7 +104,7 @@ class Ordering:
     def in_order_of_keys(
         self, kinds: str, keys: tuple[Any, ...], children: list[Any]
     ) -> tuple[str, tuple[Any, ...], list[Any]]:
-        """Sort an unordered node's children by key, and return its key kinds, keys and children."""
+        """Sort the keys of a hash table or the like, and reorder its children to match."""
         ranks = {id(key): rank for rank, key in enumerate(self.sorted(list(keys)))}
         order = sorted(range(len(keys)), key=lambda position: ranks[id(keys[position])])
         kinds = kinds if len(kinds) == 1 else "".join([kinds[n] for n in order])
@@ -195,7 +196,7 @@ class Ordering:
 
 
 def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
-    """Return the parts of a long scalar, a class or a placeholder; `None` for any other value."""
+    """List what identifies a long string, big integer, class or `Placeholder`; else `None`."""
     if type(value) is int or type(value) is str or type(value) is bytes:
         text: Any = hex(value) if type(value) is int else value
         data = text.encode(errors="surrogatepass") if type(text) is str else text

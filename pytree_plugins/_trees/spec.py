@@ -72,7 +72,7 @@ class TreeSpec:
         return children
 
     def flatten_up_to(self, tree: Any) -> list[Any]:
-        """Return what `tree` holds at each of this structure's leaves, which may be a subtree."""
+        """Flatten `tree` only as deep as this structure goes, and return the subtrees there."""
         return values_at_leaves(self._nodes, tree, TreeWalker(self._registry))
 
     def __eq__(self, other: object) -> bool:

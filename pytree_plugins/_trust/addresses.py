@@ -23,14 +23,15 @@ PROBLEM = "an item called __array_interface__ would act as an attribute, which n
 
 
 def entry_with_an_address(table: Table, stretches: list[Stretch], class_of: ClassOf) -> int | None:
-    """Find a container that maps `__array_interface__` to an address, and return its number."""
+    """Search a stored tree for a dict that could pass a raw memory address to NumPy."""
 
     @cache
     def is_suspect(stored: Any) -> bool:
         cls = class_of(stored) if stored is not None else None
         if cls is None or Name.of_class(cls).is_standard:
             return False
-        # A `dict` subclass is suspect too, because it may use itself as its own `__dict__`.
+        # A `dict` subclass may expose its items as attributes too, by using itself as its
+        # `__dict__`.
         has_getattr = class_attribute(cls, "__getattr__") is not None
         has_own_lookup = not hasattr(class_attribute(cls, "__getattribute__"), "__objclass__")
         return has_getattr or has_own_lookup or issubclass(cls, dict)

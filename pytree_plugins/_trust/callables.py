@@ -46,7 +46,7 @@ ClassOf = Callable[[StoredType], type | None]
 def callables_given_to_code(
     table: Table, stretches: list[Stretch], class_of: ClassOf, is_object: Callable[..., bool]
 ) -> dict[StoredType, list[int]]:
-    """Find the declared callables that an object's code could call during a load.
+    """Find callable values that a file would hand to a `__setstate__` or a constructor.
 
     The result maps each such type, which needs trust, to the numbers of its entries.
 
@@ -81,14 +81,14 @@ def callables_given_to_code(
 def declared_callables_given_to_code(
     table: Table, stretches: list[Stretch], declarations: Mapping[StoredType, Any]
 ) -> dict[StoredType, list[int]]:
-    """Find the declared callables that objects' code could call, given all the declarations."""
+    """Find callable values that a save or a load would hand to some object's own code."""
     found = callables_given_to_code(
         table,
         stretches,
         partial(declared_class, declarations),
         lambda stored: isinstance(declarations.get(stored), ObjectType),
     )
-    # A type that has no declaration becomes a placeholder, which cannot be called.
+    # Skip unknown types, because they load as a `Placeholder`, which cannot be called.
     return {stored: numbers for stored, numbers in found.items() if stored in declarations}
 
 
@@ -98,19 +98,20 @@ def declared_class(declarations: Mapping[StoredType, Any], stored: StoredType) -
 
 
 def requirement_for(stored: StoredType) -> TrustRequirement:
-    """Return the trust that a declared callable type needs, under its name in the file."""
+    """Return the name that `trust=` must list before a load may call values of this type."""
     module, _, last = stored.label.rpartition(".")
     return TrustRequirement(Name(module, last))
 
 
 def _is_harmless(stored: StoredType) -> bool:
-    # Do not match a family's member by its module and class name, because a file can forge those.
+    # Match only names that a plugin chose, because a file can put any module and class name on a
+    # dataclass.
     is_own_name = stored.qualname is None or stored.name == "stdlib.builtin_class"
     return is_own_name and _HARMLESS.fullmatch(stored.label) is not None
 
 
 def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range) -> list[int]:
-    """Return the parts of the given objects that their class's own code can see during a load."""
+    """List the stored values that these objects' `__setstate__` or constructors would receive."""
     assert shape.type is not None
     is_subclass = shape.type.name == object_types.SUBCLASS
     if cls is None or shape.type.maker or shape.type.setter or _has_code(cls, is_subclass):

@@ -26,7 +26,7 @@ DeclarationOf = Callable[[StoredType], object]
 
 
 def call_need(stored: StoredType, declaration: object) -> TrustRequirement | None:
-    """Return the trust needed to call a stored type's values; `None` if they are not callable."""
+    """Return the name that `trust=` needs for calling a stored value; `None` if not callable."""
     if not is_by_trust(stored) or stored.name == object_types.RESULT:
         return None
     is_callable = stored.name == object_types.METHOD or (
@@ -67,7 +67,7 @@ def _calls_payload(declaration: object) -> bool:
 
 
 def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iterable[Any]:
-    """Return the parts of a stored value that its `__setstate__` or its plugin may read."""
+    """List the parts of a stored value that user code or plugin code may read during a load."""
     declaration = declaration_of(part)
     if part.kind == LEAF:
         return () if _calls_payload(declaration) else [part.static]
@@ -86,7 +86,7 @@ def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iter
 
 
 def _called_when_read(part: Entry, declaration: object) -> Iterator[Any]:
-    """Yield what an entry calls when it is read, such as a `defaultdict`'s default factory."""
+    """Yield functions that merely reading a value would call, like a `defaultdict`'s factory."""
     if _calls_payload(declaration) and part.kind == LEAF:
         yield part.static
     elif isinstance(declaration, ObjectType) and part.kind == NODE:

@@ -76,7 +76,10 @@ class ClassFinder:
         return name in self._stored_names.get(name.last, ())
 
     def offer(self, stored: StoredType, cls: object) -> bool:
-        """Use a template's class for a stored class of the same short name, if it qualifies."""
+        """Let a class from the `like=` template stand in for a saved class of the same name.
+
+        The result says whether the class was accepted.
+        """
         name = name_in(stored)
         if not isinstance(cls, type) or cls.__name__ != name.last:
             return False
@@ -86,7 +89,7 @@ class ClassFinder:
         return True
 
     def _templates_like(self, name: Name) -> list[type]:
-        """Return the template's classes that have the same short name as `name`.
+        """List the classes in the `like=` template whose name, without its module, matches.
 
         The search stops early at a class that has exactly that full name.
         """

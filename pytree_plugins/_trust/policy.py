@@ -53,7 +53,7 @@ class TrustPolicy:
         return TrustPolicy(self._registry, Trust(self.given, names))
 
     def _catalog_for(self, name: Name) -> Catalog:
-        """Load the plugin for a name's package, which may declare trust, and return the catalog."""
+        """Load the plugin for a name's package, because that plugin may add trusted names."""
         catalog = catalog_of(self._registry, str(name))
         if catalog is not self._catalog:
             self._catalog, self._entries = catalog, self.given.names | catalog.trust.names
@@ -100,7 +100,7 @@ class TrustPolicy:
         return is_under_an_entry and self._allowlists(name) is None
 
     def allows(self, need: TrustRequirement) -> bool:
-        """Tell whether the trust covers a requirement, judging by names alone."""
+        """Tell whether `trust=` allows a file to use a given class or function name."""
         # Cache only positive answers, because a later import may turn a refusal into an approval.
         if need not in self._allowed and self._works_out_as_allowed(need):
             self._allowed.add(need)
@@ -127,7 +127,7 @@ class TrustPolicy:
         return is_own and is_class(found := look_up(cls)) and reduces_to(found, function.last)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether a declared class is trusted, by its stored name or by its own."""
+        """Tell whether `trust=` lists a class, by its serialized name or by its import path."""
         return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
@@ -144,7 +144,10 @@ class TrustPolicy:
         return refusal is not None and not refusal.unless_trusted
 
     def check_state(self, cls: type, state: Any) -> None:
-        """Run the allowlist's `check_state` on a state, if only that list trusts the class."""
+        """Validate an object's state with its library's `Allowlist.check_state`, if that applies.
+
+        The check does not apply to a class that `trust=` lists by its exact name.
+        """
         if not self._listed.get(name := Name.of_class(cls)):
             return
         if name not in self._lists_that_check:
@@ -155,7 +158,7 @@ class TrustPolicy:
                 allowlist.check_state(cls, state)
 
     def lacks_behind(self, need: TrustRequirement, value: Any) -> TrustRequirement | None:
-        """Check that the object behind a trusted name is trusted, and not merely imported there.
+        """Check that a trusted name does not lead to something imported from an untrusted module.
 
         The result is the missing requirement, or `None` if nothing is missing.
 
@@ -181,7 +184,7 @@ class TrustPolicy:
         # The trusted name has moved within its package since the save, which is allowed.
         if real.package == asked.package and self.is_named(asked):
             return None
-        # Trusting an alias does not trust its target, so check the name under which it is defined.
+        # The trusted name is only an alias, so check that the object's real name is trusted too.
         is_trusted = (
             self.is_named(real, besides=str(asked))
             or (need.use == "name" and self._is_in_whole_package(real))
@@ -190,7 +193,7 @@ class TrustPolicy:
         return None if is_trusted else need._replace(name=real)
 
     def advised_names(self, needs: Iterable[TrustRequirement]) -> list[str]:
-        """Return the names to suggest for `trust=`: exact ones, or packages that have allowlists.
+        """Return the names that an error message should suggest adding to `trust=`.
 
         A package that has no list is never advised, as all that it defines may include a way to
         run any code.

@@ -30,7 +30,10 @@ class _RefusedError(Exception):
 
 
 def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> Unknown | None:
-    """Return an `Unknown` with a stored type's untrusted names, or `None`. Nothing is imported."""
+    """Check a stored type's names against `trust=`, and explain any that are missing.
+
+    The result is `None` if all the names are trusted. Nothing is imported.
+    """
     lacks = [need for need in policy.lacks(stored) if not has_moved(need, policy, finder)]
     if not lacks:
         return None
@@ -52,7 +55,7 @@ def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) 
 def resolve_trusted(
     stored: StoredType, policy: TrustPolicy, finder: ClassFinder
 ) -> ObjectType | NamedValue | Unknown:
-    """Import what a type needs, if all of it is trusted, and return how to build its values."""
+    """Import the trusted class or function that a file names, and prepare to build objects."""
     if stored.version > 1:
         return Unknown(f"it is stored in version {stored.version}; upgrade pytree-plugins", True)
     if (unknown := untrusted(stored, policy, finder)) is not None:

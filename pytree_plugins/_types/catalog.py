@@ -39,7 +39,7 @@ class Registration(NamedTuple):
 
     @property
     def is_undeclared_record(self) -> bool:
-        """Whether the class has no declaration of its own, and a family stores its fields."""
+        """Whether this is a dataclass or the like that is saved without being registered."""
         return self.family is not None and type(self.declaration) is RecordNode
 
     def stored_type(self) -> StoredType:
@@ -107,7 +107,7 @@ class Catalog:
                 self._claims.setdefault(("framework", declaration.framework), []).append(claim)
 
     def _sole(self, key: object, fallback: bool) -> Registration | FamilyRegistration | None:
-        """Return the declaration that claims a class, name or framework. Raise if several do."""
+        """Look up the one registration for a class, a name or a framework. Raise on a conflict."""
         claims = [c for c in self._claims.get(key, ()) if c.declaration.fallback == fallback]
         if len(claims) > 1:
             what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)
@@ -130,7 +130,7 @@ class Catalog:
         return claim if isinstance(claim, Registration) else None
 
     def by_class(self, cls: type) -> Registration | Refusal | None:
-        """Find what applies to a class: its own declaration, a `Refusal`, a `Family`, or `None`."""
+        """Look up how a class is saved, or why it is refused; `None` if no plugin knows it."""
         claim = self._own(cls, False) or self._of_other_run(cls) or self.refusal_of(cls)
         claim = claim or self._by_family(cls, False)
         if claim is None:
@@ -144,14 +144,14 @@ class Catalog:
         return claim
 
     def _of_other_run(self, cls: type) -> Registration | None:
-        """Find the declaration of an identical class, as when a notebook's cell was run again."""
+        """Find the registration of an identical copy of a class, as after rerunning a notebook."""
         for other in self.classes_called(class_name(cls)):
             if other is not cls and is_same_class(cls, other):
                 return self._own(other, False) or self._own(other, True)
         return None
 
     def _check_not_redefined(self, cls: type) -> None:
-        """Raise if `cls` is a changed redefinition of a declared container, or its old version.
+        """Raise if a registered container class has been redefined with different code.
 
         Tree operations would otherwise silently treat its values as leaves.
         """
@@ -167,7 +167,8 @@ class Catalog:
     def _own(self, cls: type, fallback: bool) -> Registration | None:
         if not isinstance(claim := self._sole(cls, fallback), Registration):
             return None
-        # Called to raise if two plugins claim this name, as the saved file would not load.
+        # Raise now if two plugins use this serialized name, because a load could not choose between
+        # them.
         self._sole(claim.declaration.names[0], fallback)
         return claim
 
@@ -187,7 +188,7 @@ class Catalog:
         )
 
     def by_stored_type(self, stored: StoredType) -> Registration | FamilyRegistration | None:
-        """Return the declaration that reads a type that a file names, or else `None`.
+        """Find the plugin's registration for a type name in a file, or return `None`.
 
         If a fallback plugin wrote this type, it also reads it, even if another now has the name.
         """
@@ -207,7 +208,7 @@ class Catalog:
         return next(covering, None)
 
     def is_constant(self, cls: type) -> bool:
-        """Tell whether a `Constants` declaration covers a class, whose values have no leaves."""
+        """Tell whether a plugin has marked a class as constant, so that `tree_map` skips it."""
         try:
             return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
         except Exception as error:
@@ -235,7 +236,7 @@ class Catalog:
         return names
 
     def is_member(self, family: FamilyRegistration, cls: type) -> bool:
-        """Tell whether a `Family` claims a class. An error in its predicate counts as no."""
+        """Call a `Family`'s predicate on a class. An exception counts as false."""
         try:
             return bool(family.declaration.claims(cls))
         except Exception as error:
@@ -243,7 +244,7 @@ class Catalog:
             return False
 
     def member(self, family: FamilyRegistration, cls: type) -> Registration | Refusal:
-        """Return the declaration that a `Family` creates for one of its member classes."""
+        """Ask a `Family` how to save one of the classes that its predicate accepted."""
         key = (family.declaration, cls)
         member = self._members.get(key)
         if member is None:

@@ -31,7 +31,7 @@ class Codec:
         self.only_sets_attributes = only_sets_attributes
 
     def split(self, value: Any) -> Parts:
-        """Flatten a node into its keys' kinds, its plain keys, its children and its context."""
+        """Take a container apart into `(types of keys, keys, children, context)`."""
         raise NotImplementedError
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
@@ -39,7 +39,7 @@ class Codec:
         raise NotImplementedError
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
-        """Put keys, children and context into a node that was created empty, for a cycle."""
+        """Fill a container that was created empty because it is part of a cycle."""
         raise NotImplementedError
 
     def functions(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class _PluginCodec(Codec):
 
 
 def codec_of(declaration: Any) -> Codec:
-    """Return the `Codec` for a `NodeType`: its built-in one, or one that calls its functions."""
+    """Return a `Codec` that flattens and rebuilds the values of a `NodeType`."""
     own = getattr(declaration.flatten_with_keys, "__self__", None)
     if isinstance(own, Codec) and all(
         getattr(declaration, name) == function for name, function in own.functions().items()
@@ -92,12 +92,12 @@ def codec_of(declaration: Any) -> Codec:
 
 
 def as_pairs(kinds: str, keys: Any, children: list[Any]) -> Pairs:
-    """Combine plain keys and children into the `(key, child)` pairs that plugins work with."""
+    """Build the list of `(key, child)` pairs that a plugin's unflatten function takes."""
     return list(zip(wrap_keys(kinds, keys), children, strict=True))
 
 
 def as_parts(pairs: Any, context: Any, owner: Any = None) -> Parts:
-    """Split a plugin's `(key, child)` pairs into the keys' kinds, plain keys and children.
+    """Split the `(key, child)` pairs from a plugin into separate lists of keys and children.
 
     `owner` is the class whose flatten function returned the pairs, for the error message.
     """

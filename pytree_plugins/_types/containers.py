@@ -148,11 +148,11 @@ class _Container(Codec):
         return {"attributes": self._attributes if has_state else None, **options}
 
     def items(self, value: Any) -> _Items:
-        """Return a container's plain keys and its children."""
+        """Return a container's keys, and a list of its values."""
         raise NotImplementedError
 
     def make(self, keys: Sequence[Any], children: list[Any]) -> Any:
-        """Build a container from plain keys and children, using the declaration's `build`."""
+        """Build a new container from keys and values, by calling the plugin's `build`."""
         raise NotImplementedError
 
     def checked_items(self, value: Any) -> _Items:
@@ -187,7 +187,7 @@ class _Container(Codec):
         return all(map(is_, children, others)) or are_alike(children, others)
 
     def _have_same_contents(self, value: Any, built: Any) -> bool:
-        """Compare the C-level contents of a container and its rebuilt copy, beyond their items."""
+        """Check that a rebuilt container has lost no state that is hidden from `items()`."""
         ours, theirs = compiled_contents(value), compiled_contents(built)
         # The class cannot be pickled, so its contents cannot be compared. Accept it.
         if ours is None or theirs is None:
@@ -236,7 +236,10 @@ class _Container(Codec):
         return kept
 
     def _is_table(self, name: str, attribute: Any) -> bool:
-        """Tell whether an attribute holds the container's items, by setting it on an empty one."""
+        """Tell whether an attribute is where the container keeps its items.
+
+        The test is to set the attribute on an empty container, and see whether that now has items.
+        """
         if not self._shows_its_storage and not self._holds_the_items.get(name):
             with suppress(Exception):
                 set_state(probe := self.make((), []), name, attribute)

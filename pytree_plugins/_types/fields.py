@@ -33,7 +33,7 @@ class AttributeWriter:
             self._set = object.__setattr__
 
     def write(self, value: Any, children: list[Any]) -> None:
-        """Set the writer's attribute names on `value`, each to the child at the same position."""
+        """Set an object's attributes, taking their values from `children` in order."""
         for position, name in enumerate(self._names):
             if self._set is None:
                 setattr(value, name, children[position])
@@ -60,7 +60,8 @@ class _Fields(Codec):
         self.names: tuple[str, ...] = tuple(defaults)
         self.slots = slots_of(cls)
         self.has_dict = bool(cls.__dictoffset__)
-        # Caches the last matching tuple of keys, since all rows of a `Run` pass the same tuple.
+        # Caches the last tuple of keys that matched, because many objects in a row pass the same
+        # tuple.
         self._own_keys: Any = self.names
 
     def are_own(self, keys: Any) -> bool:
@@ -206,7 +207,7 @@ class PlainObjects(Codec):
         return writer
 
     def split(self, value: Any) -> Parts:
-        """Delegate flattening to the general codec, as `PlainObjects` only speeds up rebuilding."""
+        """Take an object apart by calling the general-purpose codec."""
         return self._general.split(value)
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:

@@ -41,7 +41,10 @@ class HookedRecord(ObjectType):
 
 
 def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
-    """Declare an ordinary class as a node. `named` has its serialized name, version and so on."""
+    """Implement `pt.record` for a class that is not a dataclass, namedtuple or enum.
+
+    `named` has the serialized name, the version and so on.
+    """
     if hooks.has_own_reduce(cls) or any(map(hooks.is_built_in, cls.__mro__)):
         raise UnsupportedTypeError(
             f"{class_name(cls)} has a __reduce__ or a built-in base, so its attributes are not all "
@@ -73,7 +76,7 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
 
 
 def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
-    """Declare a dataclass or the like that has pickling methods, which decide what is stored."""
+    """Implement `pt.record` for a dataclass that has its own `__getstate__` or `__reduce__`."""
     protocol = _CopyProtocol(cls := by_fields.cls)
     unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
     assert unflatten_fields is not None
@@ -177,7 +180,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Remove the list of declared attributes from a record's context, after an upgrade.
+    """Remove the old version's list of attribute names from an upgraded object's stored data.
 
     The upgrade function has chosen the new attributes, so the old list no longer applies.
     """

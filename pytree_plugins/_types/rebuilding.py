@@ -36,7 +36,7 @@ class ObjectType(NodeType):
 
 
 def is_argument(name: object) -> bool:
-    """Tell whether a child, such as `__args__`, is needed to create its object, not to fill it."""
+    """Tell whether a stored field, such as `__args__`, is an argument for the constructor."""
     return name in _ARGUMENT_NAMES
 
 
@@ -84,7 +84,7 @@ class Rebuilder(Codec):
         raise TypeError("tree operations see an ordinary object as one leaf")
 
     def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: Any) -> Any:
-        """Create an ordinary object from its stored children, and then set its state."""
+        """Create an object from its stored constructor arguments, and then set its state."""
         value = self.create(named_children(kinds, keys, children))
         self.fill(value, kinds, keys, children, context)
         return value

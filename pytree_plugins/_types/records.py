@@ -93,7 +93,7 @@ def _has_fields(cls: type) -> bool:
 
 
 def upgrade_fields(step: Callable[[Any], Any], pairs: Pairs, context: Any) -> tuple[Pairs, Any]:
-    """Apply a record's upgrade function, which works on a dict of fields, to a node's pairs."""
+    """Call a `pt.record` upgrade function, converting `(key, child)` pairs to a dict and back."""
     fields = step({bare(key): child for key, child in pairs})
     return [(GetAttrKey(name), child) for name, child in fields.items()], without_declared_names(
         context

@@ -35,7 +35,7 @@ class _Cached(NamedTuple):
     prefixes: tuple[str, ...]
 
     def serves(self, registry: "Registry", type_name: str) -> bool:
-        """Tell whether the cached catalog is still valid, and no other plugin needs loading."""
+        """Tell whether this cached index of plugins is up to date for looking up `type_name`."""
         is_current = self.settled == len(registry._settled) and self.script is registry._script
         is_needed = type_name.startswith(self.prefixes)
         return is_current and not is_needed and sys.modules.keys().isdisjoint(self.awaited)
@@ -62,7 +62,7 @@ class Registry:
         self._settled: dict[PluginInfo, PluginInfo] = {}
         self._script = _SCRIPT
         self._cached: _Cached | None = None
-        # The declarations in `_script`, indexed by the classes and names that they claim.
+        # Everything passed to `register`, indexed by class and by serialized name.
         self._registered: dict[object, Declaration] = {}
         self._registering = Lock()
 
@@ -114,7 +114,10 @@ class Registry:
 
 
 def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = False) -> Catalog:
-    """Load the plugins whose packages are imported or that `type_name` needs; return the catalog.
+    """Load any plugins that are now needed, and return an index of all registered types.
+
+    A plugin is needed once its package is imported, or if `type_name` starts with that package's
+    name.
 
     With `only_names`, the catalog is only used to look up `type_name`, so unrelated bundled plugins
     are not loaded.

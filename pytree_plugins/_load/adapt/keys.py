@@ -38,7 +38,7 @@ class KeyFinder:
         self._live_indexes: dict[int, dict[Any, int]] = {}
 
     def live_keys(self, container: Entry) -> Sequence[Any]:
-        """Build a container's keys, so that they can be compared with a user's.
+        """Turn a stored container's keys into real Python objects, for looking up a key.
 
         A key that is compared by identity, such as an array, can equal no key of a user's, so it
         stays an `Entry`.

@@ -43,7 +43,9 @@ def moves_of_leaves(
     keys: KeyFinder,
     limits: Limits,
 ) -> tuple[Any, list[Move]]:
-    """Call a `rename=` function on each leaf's path, and return the new root and the moves.
+    """Apply a `rename=` function to every leaf's path, and list the resulting renames.
+
+    The first result is the tree's new root.
 
     The root changes if the function strips the same first keys from every path.
 
@@ -81,9 +83,12 @@ def moves_of_leaves(
 
 
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
-    """List the moves. A container moves whole if no other leaf is renamed into its new path."""
+    """List the renames, using one rename for a whole container wherever that is possible.
+
+    That is possible if no leaf from elsewhere is renamed into the container's new path.
+    """
     moves = []
-    # Each pending item is a value, and the path that it would have if only its ancestors moved.
+    # A stack of values, each with the path that it gets when its parent container is renamed.
     pending = [(child, child.old[-1:]) for child in reversed(top.children)]
     while pending:
         wish, carried_to = pending.pop()

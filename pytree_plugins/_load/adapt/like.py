@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
     borrowed: Sequence[Borrowed]
 
     def check_leaves(self, built: Any) -> None:
-        """Check the shapes of the leaves, such as sparse arrays, that had to be built first."""
+        """Compare loaded sparse arrays and the like with the shapes in the `like=` template."""
         report = MismatchReport("template", lines=list(self.unchecked))
         for path, number, spec in self.later:
             found = spec_of(built[number], self.resolver.walker)
@@ -62,11 +62,12 @@ class Fitted(NamedTuple):
 
 
 def fit(tree: Subtree, request: Request, resolver: Resolver, keys: KeyFinder) -> Fitted:
-    """Match a stored tree with the `like=` template, or raise an error lists all mismatches."""
+    """Check a stored tree against the `like=` template, and raise if they do not match."""
     matcher = _TemplateMatcher(tree, request, resolver, keys)
     fitted = matcher.tree.at(matcher.match(request.like))
     matcher.report.raise_or_warn()
-    # Redirect each cycle to the changed entries, or it would lead back to the old ones.
+    # Containers in a cycle were replaced by edited copies, so point the cycle's references at the
+    # copies.
     if matcher.changed:
         cyclic = graph.on_cycles(tree.table, tree.root.number)
         fitted = fitted.redirected({n: new for n, new in matcher.changed.items() if n in cyclic})
@@ -94,7 +95,7 @@ class _TemplateMatcher(Matcher):
         return (yield from super().fit_other(stored, template, is_node))
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """Tell whether a stored mapping may keep its keys because the template's mapping is empty.
+        """Tell whether the template has an empty mapping here, which accepts any stored keys.
 
         An empty mapping can be in a template just to supply code, such as a `defaultdict`'s
         factory.
@@ -126,7 +127,7 @@ class _TemplateMatcher(Matcher):
         return stored
 
     def _placed(self, stored: Entry, target: Target) -> Entry:
-        """Record the framework, device and dtype that the template asks for an array.
+        """Record the framework, device and dtype in which the template wants this array.
 
         A shared array is duplicated only if the template asks for it in two different forms.
         """

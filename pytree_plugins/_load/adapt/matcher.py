@@ -125,11 +125,11 @@ class Matcher:
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
-        """Tell whether a stored container and the template's can be matched child by child."""
+        """Tell whether the file and the template have the same type of container here."""
         return is_same_class(self.class_of(stored), type(template)) or self.is_object(stored)
 
     def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
-        """Report a mismatch, as the stored value and the template's are of different kinds.
+        """Report that the file and the template have different types of value at this path.
 
         `is_node` says whether the template's value is a container.
         """
@@ -142,7 +142,7 @@ class Matcher:
         yield
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """Tell whether a stored container may keep its keys even if the template's keys differ."""
+        """Tell whether the file's keys are accepted here even if the template has other keys."""
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
@@ -211,7 +211,7 @@ class Matcher:
         keys, matches = self._pair_keys(stored, node)
         are_same = matches is None or (stored.size == len(wanted) and None not in matches)
         keeps_keys = are_same or fill_only or self.keys_may_differ(stored, template)
-        # If two sequences differ in length, do not compare their items; only supply omitted values.
+        # If two lists differ in length, their items cannot be paired, so skip comparing them.
         is_unaligned = keeps_keys and not are_same and stored.key_kinds == "i"
         pairing = _Pairing(stored, keys, list(wanted), matches, keeps_keys)
         changed = yield from self._fit_children(pairing, fill_only or is_unaligned)
@@ -297,7 +297,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Take the omitted values in a leaf's payload or instance attributes from the template."""
+        """Replace each omitted function inside a stored leaf with the template's function."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -352,13 +352,16 @@ class Matcher:
         return is_typed and self.resolver.is_opaque(stored.type)
 
     def _is_lacking(self, shape: Any) -> bool:
-        """Tell whether entries of this shape are omitted code or untrusted data."""
+        """Tell whether a stored type cannot be loaded without a `like=` template.
+
+        That is so for an omitted value, and for an object whose class is not trusted.
+        """
         if self.resolver.has_objects and shape.kind in (wire.NODE, wire.CLASS):
             return self._is_untrusted(shape.type) is not None
         return bool(shape.kind == wire.OMITTED)
 
     def needs_template(self, stored: Any) -> bool:
-        """Tell whether a stored value holds anything, like omitted code, that `like=` supplies."""
+        """Tell whether a stored value holds a function or object that only `like=` can supply."""
         return isinstance(stored, Entry) and stored.number in self._incomplete
 
 
@@ -382,7 +385,7 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """Pair each omitted item of a stored set with the template's item of that description."""
+    """For each function omitted from a stored set, find the template's function of that name."""
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

@@ -65,7 +65,7 @@ class MismatchReport:
     def add_array(
         self, verdict: Verdict, path: _Path, dtype: str, shape: Sequence[int], spec: ArraySpec
     ) -> None:
-        """Record an array whose shape or dtype is not the template's, as skipped or an error."""
+        """Report an array whose shape or dtype differs from what the template expects."""
         found, expected = describe(dtype, shape), describe(spec.dtype, spec.shape)
         if verdict is Verdict.SKIP:
             self.skipped.append(f"{where(path)} ({found} against {expected})")

@@ -45,7 +45,8 @@ def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtr
     for index in sorted(range(len(moves)), key=lambda index: len(moves[index].new)):
         mover.put(moves[index].new, values[index], *sources[index])
     root = run(mover.finished(mover.root))
-    # Redirect each cycle to the changed containers, or it would lead back to the old ones.
+    # Containers in a cycle were replaced by edited copies, so point the cycle's references at the
+    # copies.
     return tree.at(root).redirected({n: new for n, new in mover.changed.items() if n in cyclic})
 
 

@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Allow skipping later entries of `shape` wherever the template has this node's class.
+        """Remember that a stored type matched the template's class, to skip further instances.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.
@@ -75,7 +75,9 @@ class ScalarRows:
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
-        """Return the position of the next child that the matcher must visit, or the size if none.
+        """Find the next child that needs a full comparison with the template.
+
+        The result is that child's position, or the container's size if there is none.
 
         Args:
             stored: The stored container.

@@ -78,7 +78,10 @@ def _child(stored: Any, step: Any, keys: KeyFinder) -> tuple[Key, Any] | None:
 
 
 def _path_in_text(stored: Any, text: str, keys: KeyFinder) -> tuple[Any, ...] | None:
-    """Return the path that a user means by `a.1`, `a/1` or `['a'][1]`, if the tree has it."""
+    """Return the path that a user means by `a.1`, `a/1` or `['a'][1]`, if the tree has it.
+
+    `select=` does not accept such a text. The result only serves as a hint in the error.
+    """
     if not text:
         return ()
     for step, rest in _first_steps(text) if len(text) <= _LONGEST_PATH_TEXT else ():

@@ -25,7 +25,7 @@ class Verdict(enum.Enum):
 
 
 def is_array_like(declaration: object) -> bool:
-    """Tell whether the values of a declaration have a shape and a dtype."""
+    """Tell whether a plugin's type has a shape and a dtype, as dense and sparse arrays do."""
     return isinstance(declaration, ArrayType) or (
         isinstance(declaration, LeafType) and declaration.array_spec is not None
     )
@@ -51,7 +51,7 @@ def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
 
 
 def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request) -> Verdict:
-    """Compare a stored dtype and shape with a template's, allowing `cast=` and `skip_mismatch=`."""
+    """Decide whether to load, cast, skip or reject an array, given the template's array."""
     if not _has_shape(spec, shape):
         return Verdict.SKIP if request.skip_mismatch else Verdict.MISMATCH
     if spec.dtype in (None, dtype):

@@ -102,7 +102,10 @@ class StateMatcher(Matcher):
         self._holds_arrays = graph.holders_of(self.table, self.marks, arrays, self._children_of)
 
     def result(self, state: Any) -> Subtree:
-        """Match the state, and return the stored tree with the state's own arrays put into it."""
+        """Compare the file with the caller's state, and return the tree that is to be built.
+
+        In that tree, the state's own arrays take the places of the stored arrays.
+        """
         root = self.match(state)
         is_filled = isinstance(root, Entry) and (root.number in self.into or self.pairs)
         if not (is_filled or self.report.lines or self._is_rebuilt(root)):
@@ -130,7 +133,7 @@ class StateMatcher(Matcher):
         return self._array_spec(value)
 
     def stored_spec(self, stored: Any) -> ArraySpec | None:
-        """Return a stored array's shape and dtype, or `None` if only building it would tell."""
+        """Return the shape and dtype of a stored dense array, or `None` for any other value."""
         if (array := array_of(stored)) is not None:
             return ArraySpec(array.layout.shape, array.layout.dtype)
         if kind_of(stored) != wire.LIVE_VALUE:
@@ -225,7 +228,8 @@ class StateMatcher(Matcher):
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        # The state's container already receives another stored value, so this one is built anew.
+        # The state uses this container at two paths, where the file has two containers. So build a
+        # new one here.
         if id(template) in self._entered:
             return fitted
         kind, tail = stored.kind, [fitted.static, fitted.attributes]
@@ -255,7 +259,7 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Let the matcher skip later containers of this shape and class that hold only scalars."""
+        """Let the comparison skip further containers of this type, if they hold only scalars."""
         # Whether a node can be filled depends on its keys, so skip only nodes whose shape fixes the
         # keys.
         has_known_keys = stored.kind != wire.NODE or stored.shape.keys is not None
@@ -263,7 +267,7 @@ class StateMatcher(Matcher):
             self._fillings[stored.shape] = filling
 
     def _enter_as_stored(self, containers: Containers) -> bool:
-        """Mark small containers of the state to be refilled from their unchanged stored entries.
+        """Arrange for small containers in the state to be refilled with the file's contents.
 
         If one is shared, in the file or in the state, return false, and leave them all to `fit`.
         """
@@ -280,7 +284,7 @@ class StateMatcher(Matcher):
         for number, template in containers:
             filling = self._fillings[runs[number].shape]
             if filling.is_entered:
-                # Record the entry as its own result, so that no later match replaces it.
+                # Mark this stored container as handled, so that it is not matched a second time.
                 self.changed[number] = number
                 self._entered[id(template)] = template
                 self.into[number] = partial(_emptied, template, filling.has_items, [])

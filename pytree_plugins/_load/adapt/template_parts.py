@@ -37,14 +37,15 @@ def classes_in(template: Any, walker: Walker) -> Iterator[type]:
 
 
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
-    """Take a template's ordinary object apart; `None` unless its class has the stored name."""
+    """Split a template's object into its attributes, if its class is the one that was saved."""
     try:
         reduction = reduce(template)
         node, state = reduction.stored, reduction.spread
         names = named_children(stored.key_kinds, stored.keys, stored.children)
         whole = [GetAttrKey(key) for key in (DICT, STATE) if key in names]
         if state is not None and any(key not in node.keys for key in whole):
-            # The saved object's state dict was shared and stored whole, so keep this one whole too.
+            # The file stores this object's `__dict__` as one value, so treat the template's object
+            # likewise.
             node = reduce(template, {id(state)}).stored
     except UnsupportedTypeError:
         return None

@@ -142,7 +142,7 @@ def _piece(
 
 
 def _slabs(whole: _Piece, to_strides: Sequence[int], itemsize: int) -> Iterator[_Piece]:
-    """Split a strided read into parts that each span a few blocks and skip none of them."""
+    """Split a strided read into smaller reads, so that unneeded parts of the file are skipped."""
     pending = [whole]
     while pending:
         piece = pending.pop()

@@ -18,7 +18,7 @@ _ALIGNMENT = 64
 
 
 def in_batches(file: OpenFile, arrays: list[Any]) -> list[list[Any]]:
-    """Group the arrays to be read into batches of a few megabytes, or of one large segment."""
+    """Group arrays into batches of a few megabytes, so that each batch can be read at once."""
     if file.is_stream:  # A stream is verified only at its end, so all its arrays form one batch.
         return [arrays]
     document = file.document
@@ -74,7 +74,7 @@ def read_buffers(
 def _ranges_by_segment(
     file: OpenFile, arrays: Sequence[StoredArray]
 ) -> dict[int, dict[int, list[tuple[int, int]]]]:
-    """Return the start and the end of each array within its segment, by segment and buffer."""
+    """Return the byte ranges of some arrays, as `{segment: {buffer: [(start, end), ...]}}`."""
     ranges: dict[int, dict[int, list[tuple[int, int]]]] = {}
     for array in arrays:
         segment, start, end = file.document.range_of(array)

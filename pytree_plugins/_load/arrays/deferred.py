@@ -47,7 +47,7 @@ class DeferredReads:
         return lazy_array(_InFile(self, stored, target, locate, shared))
 
     def conversion(self, layout: ArrayLayout, target: Target, locate: Locate) -> Conversion:
-        """Return how to build arrays of a layout.
+        """Return the `Conversion` that turns an array's bytes into the requested array type.
 
         An unknown array type is an error, unless the load has `unknown="keep"`.
         """
@@ -64,7 +64,7 @@ class DeferredReads:
         return conversion
 
     def ordinary(self, conversion: Conversion) -> Conversion:
-        """Change a conversion to build a plain array, as a slice of a `Parameter` is a tensor."""
+        """Make a `Conversion` produce a plain array, such as a `Tensor` and not a `Parameter`."""
         if conversion.declaration is None or conversion.declaration.default:
             return conversion
         declaration = self._resolver.array_type(conversion.declaration.framework)
@@ -149,7 +149,7 @@ class _InFile(ArraySource):
         return make_array(array, self._stored.layout, conversion, self._locate)
 
     def array(self, walker: Walker) -> Array:
-        """Describe the array for a save, which copies the file's bytes unless it must convert."""
+        """Return an `Array` through which a save can fetch this lazy array's bytes."""
         if isinstance(self._stored, StoredArray) and self._target.dtype is None:
             return self._with_data(self._reads.buffer(self._stored.buffer))
         return self._with_data(self._row_major)

@@ -129,7 +129,10 @@ def _share_buffers(
 
 
 def _tied_to(cast: Array, original: Array) -> Array:
-    """Return an array that shares the memory of `cast`, with the device and info of `original`."""
+    """Return a new `Array` on an already converted array's memory, so that the two stay tied.
+
+    The new array has the device and the flags of `original`.
+    """
     if cast.shared is None:
         cast.data, cast.shared = memoryview(cast.data).cast("B"), {}
     return Array(

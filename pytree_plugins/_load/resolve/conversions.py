@@ -22,7 +22,7 @@ class Target(NamedTuple):
     dtype: str | None = None
 
     def changes_framework(self, layout: ArrayLayout) -> bool:
-        """Tell whether this target's framework differs from the one that saved the array."""
+        """Tell whether an array is being loaded into a different framework than saved it."""
         return self.framework not in (None, layout.type and layout.type.framework)
 
 
@@ -79,7 +79,7 @@ class Conversion(NamedTuple):
 
     @property
     def changes_framework(self) -> bool:
-        """Whether the arrays go to another framework, and so lose their `info` and attributes."""
+        """Whether the arrays are loaded into a different framework than the one that saved them."""
         return self.declaration is not None and self.saved_as is None
 
     @property
@@ -94,7 +94,7 @@ class Conversion(NamedTuple):
         return is_as_saved and self.declaration is not None and self.declaration.unstack is not None
 
     def prepare(self, array: Array) -> Array:
-        """Upgrade and cast a loaded array."""
+        """Convert a loaded array to its type's current version, and to the requested dtype."""
         for upgrade in self.upgrades:
             array = upgrade(array)
         if self.dtype is not None and self.declaration and self.declaration.cast:
@@ -111,7 +111,10 @@ class Conversion(NamedTuple):
 def conversion_for(
     layout: ArrayLayout, target: Target, resolver: Resolver
 ) -> tuple[Conversion, Unknown | None]:
-    """Return how to build arrays of a layout, and an `Unknown` if their type is not available."""
+    """Work out which array type, dtype and device a stored array should be loaded as.
+
+    The second result is an `Unknown` if the array's type is not available.
+    """
     saved_as, unknown, upgrades = layout.type, None, []
     declaration: Any = None
     if target.framework is not None and target.changes_framework(layout):

@@ -40,14 +40,14 @@ class Missing:
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:
-        """Record an omitted value that no template has supplied."""
+        """Record a function that the save left out and that no `like=` template has supplied."""
         advice = Unknown("supply it with like=, or pass unknown='keep'")
         label = f"the omitted {description}"
         self.unmet.setdefault(label, _Unmet(advice, [])).users.append(number)
 
     @property
     def is_only_code(self) -> bool:
-        """Whether only omitted values are missing, and no types."""
+        """Whether the only problem is functions that the save left out, and no unknown types."""
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:
@@ -83,5 +83,5 @@ class Missing:
 
 
 def other_kind(declaration: object, kind: str) -> PluginError:
-    """Return the error for a type that was stored as one kind, and is declared as another."""
+    """Return the error for a type that was saved as a container but is now a leaf, or the like."""
     return PluginError(f"the file holds {kind} of a type that is now {declaration!r}")

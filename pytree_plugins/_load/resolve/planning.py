@@ -81,7 +81,9 @@ def plan(
     are_keys: bool = False,
     keep_unknown: bool,
 ) -> Plan:
-    """Plan how to build a tree, or only its entries `roots`. Raise if any type is unknown.
+    """Find the class for each stored value, and the order in which to build the values.
+
+    If `roots` is given, only those entries and their contents are planned.
 
     With `keep_unknown`, unknown values become placeholders instead. `targets` has what a template
     asks of each array, by its number. With `are_keys`, the caller is going to hash the roots.
@@ -132,7 +134,7 @@ def plan(
 
 
 def _have_one_target(targets: Mapping[int, Target], start: int, end: int) -> bool:
-    """Tell whether a range of arrays all have the same target, so that they can be stacked.
+    """Tell whether some arrays are all to be loaded with the same framework, device and dtype.
 
     A device that is more than a name may be a sharding, which is about the axes of one array.
     """
@@ -172,7 +174,7 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Treat an untrusted callable type as unknown if an object's code could call it."""
+        """Refuse to build an untrusted callable that some object's `__setstate__` could call."""
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -196,7 +198,10 @@ class _Planner:
             self.arrays.append(PlannedArray(number, array, self._conversion(number, array.layout)))
 
     def add_lazy_arrays(self, of_arrays: list[Stretch], stretches: list[Stretch]) -> None:
-        """Plan arrays as lazy, except those that a plugin needs and any tied to those."""
+        """Decide which arrays of a lazy load stay unread, and which must be read at once.
+
+        An array must be read if a plugin needs it, or if it shares memory with such an array.
+        """
         needed = self._needed_by_plugins(stretches)
         arrays = [
             (number, run.cells[run.start(number)])
@@ -284,12 +289,14 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Mark the entries inside payloads, contexts and keys, where `arrays=` does not apply."""
+    """Return a bitmap of the stored values that are inside dict keys or a plugin's own data."""
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 
 def _stripped(tree: Subtree, marks: Marks, target_of: Callable[[int], Target]) -> dict[int, int]:
-    """Map each array with attributes that changes framework to the bare array.
+    """Find the arrays that lose their instance attributes by changing framework.
+
+    The result maps the number of each such entry to the number of the array without attributes.
 
     The attributes belong to the framework that saved the array, and stay behind with it.
     """

@@ -58,7 +58,7 @@ class Resolver:
         self._declared_class = cache(partial(_declared_class, walker.registry))
 
     def copy(self) -> "Resolver":
-        """Return a copy of this resolver, to which template classes can be offered separately."""
+        """Return an independent copy of this resolver, which a template match can modify."""
         twin = copy.copy(self)
         twin._finder, twin._answers = copy.copy(self._finder), dict(self._answers)
         twin._finder.offered = dict(self._finder.offered)
@@ -96,7 +96,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Add the declarations of live values that got table entries, as after an upgrade."""
+        """Add type declarations for values that come from memory, and not from the file."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -108,13 +108,16 @@ class Resolver:
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
-        """Return the trust that a stored type lacks, or `None`. Nothing is imported."""
+        """List the names that `trust=` lacks for a stored type, or return `None` if none.
+
+        Nothing is imported.
+        """
         if not is_by_trust(stored) or self._declared_class(stored) is not None:
             return None
         return untrusted(stored, self._policy, self._finder)
 
     def offer(self, stored: StoredType, cls: object) -> None:
-        """Propose a template's class for the stored type of the same name at the same path."""
+        """Use a class from the `like=` template for a stored class that has the same name."""
         if self._finder.offer(stored, cls):
             self._answers.pop(stored, None)
 
@@ -208,7 +211,8 @@ class Resolver:
             and type(getattr(declared.declaration, "by_fields", declared.declaration))
             is type(member.declaration)
         ):
-            # Prefer the class's own declaration: it stores the same fields, and may have upgrades.
+            # The class has been registered since the save, so use that registration, which may have
+            # upgrades.
             return declared
         return member
 
@@ -276,7 +280,7 @@ def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Calla
 
 
 def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
-    """Return the `record` declaration for a class that was saved as a trusted object, if any."""
+    """Find the `pt.record` registration, if any, of a class that was saved through `trust=`."""
     if stored.name != NEW or stored.maker or stored.setter:
         return None
     catalog = catalog_of(registry, stored.label)
@@ -291,7 +295,8 @@ def _declared_class(registry: Registry, stored: StoredType) -> Registration | No
 @deferring
 def _own_claim(stored: StoredType, walker: Walker) -> Registration | None:
     """Return the declaration of one of the library's own types, such as `TreeSpec`."""
-    # Few files have one, and importing the tree operations would add 7 ms to every first load.
+    # Imported late, because few files hold a `TreeSpec`, and the import would add 7 ms to a first
+    # load.
     from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
 
     cls = CORE_CLASS_OF_NAME.get(stored.name)
