@@ -33,7 +33,7 @@ class StoredType(NamedTuple):
 
     @property
     def origin(self) -> str:
-        """Describe the distribution that declared this type, for messages."""
+        """Name the package and the version that wrote this type, for error messages."""
         if self.distribution is None:
             return "a script"
         return f"{self.distribution} {self.distribution_version or '(unknown version)'}"

@@ -66,7 +66,7 @@ class ShardedArray:
 def from_table(
     dtype: str, shape: tuple[int, ...], table: ShardTable, framework: str | None, info: Any
 ) -> ShardedArray:
-    """Make a `ShardedArray` from a validated table, without creating a `Shard` for each row."""
+    """Make a `ShardedArray` from a `ShardTable`, without creating an object for each shard."""
     array = object.__new__(ShardedArray)
     vars(array).update(dtype=dtype, shape=shape, framework=framework, info=info)
     _set_table(array, table)
@@ -87,7 +87,7 @@ def table_of(array: ShardedArray) -> ShardTable:
 
 
 def shard_at(array: ShardedArray, row: int) -> Shard:
-    """Return the `Shard` in the given row of a sharded array's table."""
+    """Return the shard at a given position in a sharded array's list of shards."""
     files, keys, axes = table_of(array)
     start = tuple(0 if axis is None else axis.starts[row] for axis in axes)
     shape = tuple(n if a is None else a.sizes[row] for a, n in zip(axes, array.shape, strict=True))

@@ -60,22 +60,23 @@ class Lease:
         self._ended: SimpleQueue[object] = SimpleQueue()
 
     def take(self) -> None:
-        """Create the lease's file, and start a thread that renews the lease until it ends."""
+        """Create the lock file, and start a thread that keeps the file's timestamp fresh."""
         _held[self.name] = self
         try:
             self._file.overwrite(_now())
-        # Another writer has just deleted the empty folder of leases, so try again.
+        # Another writer has just deleted the empty folder for lock files, so try again.
         except FileNotFoundError:
             if not self._file.parent().parent().is_directory():
                 raise
             return self.take()
-        # No thread can start while the interpreter exits. The lease then goes without renewal.
+        # No thread can start while the interpreter exits, so the lock file's timestamp is not
+        # refreshed.
         with suppress(RuntimeError):
             freed = weakref.ref(self, self._ended.put)
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def take_over(self, file: LocalPlace) -> None:
-        """Create this lock file by renaming a dead writer's, which needs no disk space."""
+        """Create this lock file by renaming a stale lock file, which needs no disk space."""
         _held[self.name] = self
         os.rename(file.path, file.parent().child(self.name).path)
 
@@ -84,7 +85,7 @@ class Lease:
         os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:
-        """Mark the lease as abandoned, so that the next writer clears the step's leftover files.
+        """Mark the lock file as stale, so that the next writer deletes this save's leftovers.
 
         Returns:
             Whether the lease was held until now.
@@ -102,7 +103,7 @@ class Lease:
         return True
 
     def release(self) -> None:
-        """Give the lease up, and delete its file. This may be called more than once."""
+        """Delete the lock file. Calling this method again does nothing."""
         if self._is_held():
             # Try twice, because other processes would honour a leftover lease file until it
             # expires.
@@ -113,7 +114,7 @@ class Lease:
             self._end()
 
     def _is_held(self) -> bool:
-        # A forked child does not hold its parent's leases.
+        # A forked child does not own its parent's lock files.
         return self.name in _held and os.getpid() == self._pid
 
     def _end(self) -> None:
@@ -122,7 +123,7 @@ class Lease:
 
 
 def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
-    """Write the current time into a lease's file every few seconds, until the lease ends.
+    """Write the current time into a lock file every few seconds, until the lock is released.
 
     `freed` is a weak reference that ends this loop if the `Lease` is garbage collected.
     """
@@ -132,7 +133,7 @@ def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
             return
         with suppress(Exception):
             file.overwrite(_now())
-            # The lease ended during the renewal, so delete the file that the renewal has recreated.
+            # The lock was released while we were refreshing its file, so delete the file again.
             if not ended.empty():
                 file.remove()
 
@@ -226,7 +227,7 @@ def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Ac
             lock.give_back(file)
             return False
         make_room(writers._replace(abandoned=[abandoned, *writers.abandoned]))
-    except FileNotFoundError:  # Another writer has renamed the abandoned lease's file first.
+    except FileNotFoundError:  # Another writer has taken over the stale lock file before us.
         return False
     finally:
         lock.release()
@@ -266,7 +267,7 @@ def _is_abandoned(parts: re.Match[str], file: NamedPlace) -> bool:
             return True
     if time.time() - int(parts["nanoseconds"]) / 1e9 < _EXPIRY_SECONDS:
         return False
-    # A lease's file is empty for an instant while it is renewed, so read it twice.
+    # A lock file is empty for an instant while its timestamp is rewritten, so read it twice.
     for _ in range(2):
         with suppress(FileNotFoundError, ValueError):
             return time.time() - float(file.read_bytes()) >= _EXPIRY_SECONDS

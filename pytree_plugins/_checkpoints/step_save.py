@@ -49,7 +49,7 @@ class StepSave:
         self.is_committed = False
 
     def begin(self, metadata: Any) -> None:
-        """Clear leftovers, check that this save is allowed, and take a lease on the step."""
+        """Check that this step may be saved, and tell other writers that the save has begun."""
 
         def take_lease(listing: RunListing, writers: Writers) -> None:
             self.listing, (_, self.policy) = listing, self._run.policies(listing)

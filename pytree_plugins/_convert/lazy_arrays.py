@@ -94,7 +94,7 @@ class LazyArrays:
 
         The result is `None` for any value but a dense array.
         """
-        # A leaf's payload may hold a bare `Array`, as an ONNX weight's payload does.
+        # A plugin may store a value's data as a `pt.Array`, as the ONNX plugin does for weights.
         if type(value) is Array:
             return lazy_array(self._source(copy.copy(value), "numpy"))
         claim = walker.claim(type(value))

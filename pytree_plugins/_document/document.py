@@ -48,7 +48,7 @@ class Document(NamedTuple):
     may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
-        """Locate an array's bytes in the file, as `(segment number, start, end)`."""
+        """Locate an array's bytes: return its section of the file, and its start and end there."""
         first, layout = self.buffers.starts[array.buffer] + array.offset, array.layout
         return self.buffers.segments[array.buffer], first + layout.low, first + layout.high
 

@@ -61,7 +61,7 @@ class Entry:
 
     @property
     def children(self) -> list[Any]:
-        """The children of this entry. Each is a scalar or an `Entry`."""
+        """The values in this stored container. Each is a scalar or an `Entry`."""
         return self._cells(self._first_child, self._first_child + self.size)
 
     def key(self, position: int) -> Any:
@@ -94,7 +94,7 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The object that a childless entry stands for, such as an array's description."""
+        """The Python object behind a stored value that has no children, such as an array."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
@@ -158,7 +158,7 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Append an entry that stands for a live Python object, which the load returns unchanged."""
+    """Add an existing Python object to a stored tree, for the load to return unchanged."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
@@ -182,7 +182,7 @@ def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]
 def search(
     roots: Iterable[Any], parts_of: Callable[[Entry], Iterable[Any]], seen: set[Entry] | None = None
 ) -> list[Entry]:
-    """List the entries that can be reached from `roots` by following `parts_of`, roots included.
+    """List the stored values that can be reached from `roots` by calling `parts_of` repeatedly.
 
     The entries in `seen` are passed over, and those that are listed are added to it.
     """

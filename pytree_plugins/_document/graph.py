@@ -102,7 +102,7 @@ def holders_of(
     for run, start, end in stretches(table, marks) if found else []:
         for number in range(start, end if run.has_refs else start):
             for ref in refs_of(number):
-                # An entry that has no references cannot lead to a target, so it is skipped.
+                # A value that holds only scalars cannot contain a target, so skip it.
                 if ref in found or table.runs[ref].has_refs:
                     holders.setdefault(ref, []).append(number)
     while pending:
@@ -119,7 +119,7 @@ class _Visit:
     def __init__(self, number: int, order: int, left_before: int, refs: list[int]) -> None:
         self.number = number
         self.order = order
-        # Tarjan's low-link: the earliest unfinished entry that this entry is known to reach.
+        # Tarjan's low-link: the earliest unfinished vertex that this vertex is known to reach.
         self.lowest = order
         self.left_before = left_before
         self.refs = refs
@@ -129,7 +129,7 @@ class _Visit:
 def components(
     roots: list[int], refs_of: Callable[[int], list[int]], within: Marks | None = None
 ) -> list[list[int]]:
-    """List the strongly connected components of the entries, each after those that it refers to.
+    """List the strongly connected components of a stored tree's graph, children first.
 
     A group is in the order in which a depth-first search leaves its entries. This is Tarjan's
     algorithm. It visits only the entries `within`, if that is given.
@@ -166,12 +166,12 @@ def components(
 
 
 def is_cycle(table: Table, group: list[int]) -> bool:
-    """Tell whether a strongly connected component is a cycle, and not a single acyclic entry."""
+    """Tell whether a strongly connected component is a cycle, and not just a single value."""
     return len(group) > 1 or group[0] in table.refs_of(group[0])
 
 
 def on_cycles(table: Table, root: int) -> set[int]:
-    """Return the numbers of the entries under `root` that lie on a cycle."""
+    """Return the indices of the stored values under `root` that are part of a reference cycle."""
     if not table.has_links:
         return set()
     groups = components([root], table.refs_of, linked(table, reachable(table, [root])))
@@ -179,7 +179,7 @@ def on_cycles(table: Table, root: int) -> set[int]:
 
 
 def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tuple[int, int]]:
-    """Search breadth first from the entry `root` until all entries in `targets` are found.
+    """Search a stored tree breadth first, from `root` until all of the `targets` are found.
 
     Return, for each entry but the root, its parent and the position of the cell that refers to it.
     """

@@ -81,7 +81,7 @@ class Hashing:
         return facts
 
     def visited_by_hash(self, number: int) -> list[int]:
-        """Return the entries that an entry's hash may visit directly."""
+        """List the stored values that Python would hash directly in order to hash this value."""
         facts = self.facts(number)
         # Hashing a frozenset visits no items, because it has stored their hashes.
         if not facts.by_value or facts.is_set:
@@ -92,7 +92,7 @@ class Hashing:
         return numbers_of(entry.child(n) for n in range(entry.size) if entry.key(n) in facts.fields)
 
     def keys_in(self, number: int) -> list[int]:
-        """Return the entries that are hashed to build an entry: a dict's keys, or a set's items."""
+        """List the stored values that a load must hash for a container: its keys or set items."""
         run = self.table.runs[number]
         if run.shape.tail and self.facts(number).is_set:
             entry = Entry(self.table, number)
@@ -112,7 +112,7 @@ class Hashing:
         located: Callable[[PytreeError, int], PytreeError],
         keys: list[int],
     ) -> None:
-        """Raise `LimitError` if building the given entries would hash too deeply or too much.
+        """Raise `LimitError` if loading these values would need too much or too deep hashing.
 
         `keys` lists further entries that the load will hash.
         """
@@ -153,7 +153,7 @@ class Hashing:
         return self.visited_by_hash(number)
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
-        """Return how deep the hash of an entry recurses, and how many values it visits."""
+        """Return how deeply hashing a stored value would recurse, and how many values it reads."""
         # Shortcut for the common case of a value that holds only scalars.
         if not self.table.runs[root].has_refs:
             return self._sum_of_parts(root, is_read, most)

@@ -100,7 +100,7 @@ def description(stored: Any) -> str:
 
 
 def paths_to(root: Any, targets: Iterable[int]) -> dict[int, tuple[Any, ...]]:
-    """Return the shortest key path from `root` to each entry in `targets`, by entry number."""
+    """Return the shortest path of keys from `root` to each of the stored values in `targets`."""
     if not numbers_of([root]):
         return {}
     targets = list(targets)

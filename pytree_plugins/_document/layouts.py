@@ -98,7 +98,7 @@ def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Li
 
 
 def read_layout(row: Any, types: Sequence[StoredType]) -> ArrayLayout:
-    """Validate one row of a document's `layouts`, and return it as an `ArrayLayout`."""
+    """Validate an array's dtype, shape and strides from a file, and return an `ArrayLayout`."""
     number, dtype, itemsize, shape, strides, device, info = row
     require(number is None or are_counts([number]), "a layout has no valid type")
     require(is_name(dtype) and are_counts([itemsize]), "a layout has no valid dtype")

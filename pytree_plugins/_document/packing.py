@@ -305,7 +305,7 @@ def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
 
 
 def _fits_columns(run: Run, start: int, end: int) -> bool:
-    """Tell whether rows all have the same keys, so that each key's values can form one column."""
+    """Tell whether some containers all have the same keys, and so can be stored by columns."""
     first, cells = run.start(start), run.cells
     size = run.end(start) - first
     if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:

@@ -47,7 +47,7 @@ class Parser:
         self._typed_runs: list[Run] = []
 
     def read(self, entries: list[Any], roots: list[Any]) -> list[Any]:
-        """Parse a file's entries into the table, and return the stored value for each of `roots`.
+        """Parse all the values that a file lists, and return the tree's and the metadata's roots.
 
         The list `entries` is cleared as it is read, to free its memory.
         """
@@ -107,7 +107,7 @@ class Parser:
             self._read_atom(kind, fields)
 
     def _read_atom(self, kind: Any, fields: list[Any]) -> None:
-        """Parse an entry without children, such as a class or an omitted value."""
+        """Parse a stored value that has no children, such as a class or a sharded array."""
         if kind == wire.SHARDED or kind == wire.SHARD_TABLE:
             files = None if kind == wire.SHARDED else self._shard_files
             self._add_atom(wire.ARRAY, read_shards(fields, files, self._types, self._counter))
@@ -153,7 +153,7 @@ class Parser:
         self._numbers = append(self._numbers, numbers[id(value)])
 
     def _read_link(self, number: Any) -> None:
-        """Parse a forward reference, which a file uses for a cycle, and add a temporary entry.
+        """Parse a reference to a value that comes later in the file, which only a cycle needs.
 
         Once all entries are read, references to that temporary entry are redirected to the link's
         target.
@@ -238,7 +238,7 @@ class Parser:
 
 
 def _long_scalar(entry: list[Any]) -> Any:
-    """Return the integer, the string or the bytes that an entry holds; `None` for other entries."""
+    """Decode a big integer, a long string or long bytes; return `None` for any other value."""
     if len(entry) != 2 or type(entry[0]) is not int or type(entry[1]) is not bytes:
         return None
     kind: int = entry[0]

@@ -23,14 +23,15 @@ _MISFIT = "a run's columns do not fit its rows"
 def read_run(
     fields: list[Any], read: Callable[[Any], Column], type_of: Callable[[Any], StoredType]
 ) -> list[Run]:
-    """Parse a batch of containers that the file stores column by column, into table rows.
+    """Parse a batch of containers that the file stores column by column.
 
     The result is a single `Run`, unless the containers' keys are of different kinds.
     """
     kind, count, children, lengths, keys, kinds, type_number, static, attributes = fields
     is_sound = are_counts([kind, count]) and LIST <= kind <= LEAF and count > 0
     require(is_sound and type(children) is list, "a run is malformed")
-    # Require each row to take at least one byte, so that a tiny file cannot claim millions of rows.
+    # Require at least one byte for each container, so that a tiny file cannot claim to hold
+    # millions.
     if kind == LEAF:
         is_sound = static is not None and not children and lengths is None and keys is None
     elif kind == NODE:

@@ -335,7 +335,7 @@ class _CycleOrder:
             needs.extend([item * STAGES + _HASHABLE for item in self._hashing.keys_in(number)])
 
     def _add_hashed(self, number: int, needs: list[int]) -> None:
-        """Add to `needs` the tasks that must finish before the entry `number` can be hashed."""
+        """Add to `needs` the build steps that must finish before a given value can be hashed."""
         if not self._hash_groups:
             for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))

@@ -76,11 +76,11 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Return how many keys a row of this shape holds, given the row's length."""
+        """Return how many of a container's `cells` slots hold keys."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
-        """Return how many cells are children, in a row of this shape that has `cells` cells."""
+        """Return how many of a container's `cells` slots hold children."""
         return cells - self.tail - self.key_cells(cells) if self.is_container else 0
 
 
@@ -112,28 +112,28 @@ class Run:
         self.starts = vec[i64]()
 
     def start(self, number: i64) -> i64:
-        """Return the index in `cells` of an entry's first cell."""
+        """Return where a value's contents start in `self.cells`, given its table index."""
         row = number - self.first
         return self.starts[row] if len(self.starts) else row * self.width
 
     def end(self, number: i64) -> i64:
-        """Return the index just past an entry's last cell."""
+        """Return where a value's contents end in `self.cells`, given its table index."""
         return self.start(number + 1)
 
     def static_cell(self, number: i64) -> i64:
-        """Return the index in `cells` of the data that a plugin stored beside the children."""
+        """Return the position in `self.cells` of the extra data that a value's plugin stored."""
         return self.end(number) - STATIC_FROM_END
 
     def attributes_cell(self, number: i64) -> i64:
-        """Return the index of the cell that holds a node's or a leaf's instance attributes."""
+        """Return the position in `self.cells` of a value's instance attributes."""
         return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
-        """Return the number of the entry that the cell at `index` refers to, or `NO_REF`."""
+        """Return the table index that `self.cells[index]` points to; `NO_REF` for a scalar."""
         return self.refs[index] if self.has_refs else NO_REF
 
     def refs_between(self, start: i64, end: i64) -> list[int]:
-        """Return the numbers of the entries that the cells from `start` to `end` refer to."""
+        """List the table indices that `self.cells[start:end]` point to, skipping scalars."""
         found: list[int] = []
         if self.has_refs:
             refs = self.refs
@@ -143,7 +143,7 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return these rows with each reference to a key of `targets` replaced by its value."""
+        """Return a version of this `Run` whose references are remapped through `targets`."""
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -182,7 +182,7 @@ class RunBuilder:
         self.starts = vec[i64]([0])
 
     def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
-        """Append a row's cells. `refs` is empty if none of the cells refers to another entry."""
+        """Append one container's contents. `refs` is empty if the contents are all scalars."""
         if len(refs) and not len(self.refs):
             self.refs = extend(no_refs(len(self.cells)), refs)
         elif len(self.refs):
@@ -192,7 +192,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Return the collected rows as a `Run`, and release the builder's list of cells."""
+        """Return everything that has been appended as a `Run`, and clear the builder."""
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):
@@ -225,7 +225,7 @@ class Table:
         return self.runs
 
     def append(self, run: Run) -> int:
-        """Append a run's rows to the table, and return the number of its first row."""
+        """Append the values in a `Run` to the table, and return the index of the first one."""
         run.first = len(self.runs)
         self._own_runs().extend([run] * run.count)
         return run.first
@@ -252,7 +252,7 @@ class Table:
                 runs[number] = copies[run]
 
     def refs_of(self, number: int) -> list[int]:
-        """Return the numbers of the entries that the entry `number` refers to directly."""
+        """List the table indices of the non-scalar values that a given value directly holds."""
         run = self.runs[number]
         return run.refs_between(run.start(number), run.end(number))
 

@@ -48,7 +48,7 @@ MOST_DIMENSIONS: Final = 64
 
 
 def buffer_starts(sizes: Sequence[int]) -> tuple[list[int], int]:
-    """Return where each buffer of a segment starts, and the size of the segment."""
+    """Lay out buffers end to end with alignment, and return their offsets and total size."""
     starts, end = [], 0
     for size in sizes:
         end += -end % (64 if size >= 64 else 16)

@@ -26,7 +26,9 @@ _BATCH_FROM: Final = 16
 def build(
     plan: Plan, arrays: Iterable[tuple[int, Any]], into: dict[int, Callable[[], Any]] | None = None
 ) -> Any:
-    """Build every entry in a plan, given its finished arrays, and return the values by number.
+    """Build all the Python objects of a load, once its arrays have been read.
+
+    The result gives each value by its number in the table.
 
     For `load_into`, `into` maps an entry to a function that empties and returns the caller's
     container, which is then filled.
@@ -100,7 +102,7 @@ class _Builder:
         return constructor
 
     def build_stretch(self, run: Run, start: int, end: int) -> None:
-        """Build the entries from `start` to `end`.
+        """Build the Python objects for the stored values with indices from `start` to `end`.
 
         For `load_into`, refill the caller's containers.
         """
@@ -241,7 +243,7 @@ class _Builder:
             set_attributes(self._declarations.get(array.value.layout.type), value, attributes)
 
     def _holds_placeholder(self, run: Run, number: int) -> bool:
-        """Tell whether an entry's contents include a `Placeholder`, which a plugin may reject.
+        """Tell whether a stored value contains a `Placeholder`, which a plugin may reject.
 
         If such an entry fails to build, it becomes a placeholder too.
         """
@@ -260,7 +262,7 @@ class _Builder:
         return False
 
     def build_cycle(self, tasks: Cycle) -> None:
-        """Build the entries of a cycle, by running its `MAKE` and `FILL` tasks in order.
+        """Build the objects of a reference cycle, by creating them empty and then filling them.
 
         If an entry that holds a placeholder fails to build, its type is treated as unknown, and the
         whole cycle is built again.

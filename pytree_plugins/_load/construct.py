@@ -77,7 +77,7 @@ class Constructor:
             raise self._failure(error, keys)
 
     def leaf(self, payload: Any) -> Any:
-        """Build a leaf from its payload, after applying any upgrades."""
+        """Call a plugin's `decode` on stored data, after upgrading the data if it is old."""
         if self.declaration is None:
             return Placeholder("leaf", self._type, payload)
         try:
@@ -117,7 +117,7 @@ class Constructor:
             raise self._failure(error)
 
     def fill(self, value: Any, keys: Any, children: list[Any], static: Any) -> None:
-        """Fill a value that `empty` created. `static` is a node's context or a leaf's payload."""
+        """Put the stored contents into a container that `empty` created for a cycle."""
         if self.declaration is None:
             value.keys, value.children = type(value.keys)(wrap_keys(self._kinds, keys)), children
             value.context = static

@@ -259,7 +259,7 @@ def _overwritten(
 def _loaded(fills: list[_Fill], tree: Subtree, pipeline: Pipeline) -> Iterator[tuple[_Fill, Any]]:
     """Read and verify the arrays a few at a time, and yield each `_Fill` with its loaded array."""
     tree = tree.forked()
-    # A stored array gets one entry for each framework, device and dtype in which it is wanted.
+    # Read an array once for each combination of framework, device and dtype in which it is wanted.
     sources: dict[tuple[AnyArray, Target], Entry] = {}
     fills_of: dict[int, list[_Fill]] = {}
     for one in fills:

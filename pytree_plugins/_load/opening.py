@@ -160,7 +160,7 @@ class OpenFile:
         return windows
 
     def read_range(self, segment: int, start: int, end: int, verify: bool) -> memoryview:
-        """Return a range of a segment's bytes.
+        """Read and verify a range of array bytes from the file, through a cache.
 
         The result may view the cache, so copy it to keep it.
         """
@@ -176,7 +176,7 @@ class OpenFile:
         return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
 
     def read_copy(self, segment: int, start: int, end: int, verify: bool) -> memoryview:
-        """Return a range of a segment's bytes in new memory, which the caller may keep."""
+        """Read and verify a range of array bytes into new memory, which the caller may keep."""
         if end - start < min(BLOCK_BYTES, self.document.buffers.segment_sizes[segment] or 1):
             return memoryview(bytearray(self.read_range(segment, start, end, verify)))
         indices = range(start // BLOCK_BYTES, block_count(end))

@@ -133,7 +133,7 @@ class Pipeline:
         return plan(tree, resolver, self.destination, targets, roots=roots, keep_unknown=keep)
 
     def read_and_build(self, planned: Plan) -> Any:
-        """Read a plan's arrays and build its entries. Return the live values by entry number."""
+        """Read the arrays and build the objects of a planned load. Return them by table index."""
         arrays = read_arrays(self.file, planned, self.request, self.reporter)
         return build(planned, chain(arrays, self._lazy_arrays(planned)) if planned.lazy else arrays)
 
@@ -152,13 +152,13 @@ class Pipeline:
         return DeferredReads(self.file, self.request, self.resolver, self.reporter.advance)
 
     def build_lazily(self, tree: Subtree) -> Any:
-        """Build a stored value with lazy arrays, and with placeholders for unknown types."""
+        """Build a stored value without reading its arrays, and without failing on unknown types."""
         destination = self.destination._replace(assembling=True, lazy=True)
         planned = plan(tree, self.resolver, destination, keep_unknown=True)
         return value_of(planned.tree.root, self.read_and_build(planned))
 
     def build_aside(self, tree: Subtree) -> Any:
-        """Build an untrusted stored value with placeholders, only to compare it with a template.
+        """Build an untrusted value without running its code, only to compare it with `like=`.
 
         Arrays in it are refused if the source is a stream, which can be read only once.
         """
@@ -170,7 +170,7 @@ class Pipeline:
         return value_of(tree.root, built)
 
     def _build_for_upgrades(self, tree: Subtree, roots: list[int]) -> Any:
-        """Build the nodes that need upgrading. Values of unknown types become placeholders."""
+        """Build values that an older version of their plugin saved, which upgrades them."""
         # An upgrade gets arrays of the framework that saved them, if that is already imported, and
         # otherwise those of `arrays=`. They are converted and moved afterwards.
         savers = {stored.framework for stored in self.file.document.types if stored.framework}

@@ -91,7 +91,7 @@ def trial_of(planned: Plan, roots: list[int], copies: Mapping[int, Copy]) -> Tri
 
 
 def _runs_code(shape: Shape, declarations: Mapping[StoredType, Any]) -> bool:
-    """Tell whether building or dropping a value can run code that is not the standard library's."""
+    """Tell whether creating or deleting a value can run code outside the standard library."""
     stored = shape.type
     if shape.kind not in (wire.NODE, wire.LEAF) or stored is None or stored not in declarations:
         return False

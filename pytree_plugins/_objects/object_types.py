@@ -66,12 +66,12 @@ def object_type(
 
 
 def name_in(stored: StoredType) -> Name:
-    """Return the importable name in a stored type: an object's class, a function or a constant."""
+    """Return the import path of the class, function or constant that a `StoredType` names."""
     return Name(parents_name(str(stored.module)), str(stored.qualname))
 
 
 def needs_of(stored: StoredType) -> list[TrustRequirement]:
-    """List the names that a load has to trust before it can build a value of a stored type."""
+    """List the names that `trust=` must cover before a load can build a value of this type."""
     if not is_by_trust(stored):
         return []
     functions = map(Name.parse, filter(None, (stored.maker, stored.setter)))

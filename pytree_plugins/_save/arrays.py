@@ -42,7 +42,7 @@ class ArrayRows:
         self._with_attributes = Group(Shape(wire.ATTRIBUTED))
 
     def row(self, stored_type: Any, value: Any, array: Any, attributes: Any) -> Row:
-        """Return the table row for an array.
+        """Prepare an array for saving, by checking its dtype, shape and strides.
 
         In metadata, a 0-d array is stored as a Python number.
         """

@@ -74,7 +74,7 @@ class Placement:
         self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
 
     def segments(self) -> list[Segment]:
-        """Return the file's segments, each a group of buffers. No array's bytes are read yet."""
+        """Return the sections of array data to be written. No array's bytes are read yet."""
         segments = []
         for owners, sizes in zip(self._members, self.sizes, strict=True):
             starts, size = buffer_starts(sizes)
@@ -134,7 +134,7 @@ class Placement:
         return (_only_elements(self._sizes[owner], [(array, self.offsets[owner])]),)
 
     def _side_by_side(self, owners: list[int], starts: list[int]) -> memoryview:
-        """Concatenate the small buffers of one segment, each at its offset in `starts`."""
+        """Copy several small arrays into one piece of memory, each at its offset in `starts`."""
         pieces: list[Any] = []
         end = 0
         for position, owner in enumerate(owners):

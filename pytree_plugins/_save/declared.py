@@ -79,7 +79,7 @@ class DeclaredTypes:
         self.warnings.append(f"at {where(self._path())}: {problem}")
 
     def of_class_value(self, cls: type, *, with_fallbacks: bool = False) -> StoredType | None:
-        """Return the stored type for a class that is itself a value in the tree, or `None`."""
+        """Return how a file names a class that is itself a value in the tree, or else `None`."""
         if not is_hashable(cls):
             return None
         if cls in CORE_TYPES:
@@ -90,7 +90,7 @@ class DeclaredTypes:
         return None if declared is None else declared[1]
 
     def of_framework(self, framework: str) -> StoredType:
-        """Return the stored type of a framework's usual array class, such as `torch.Tensor`."""
+        """Return how a file names a framework's usual array class, such as `torch.Tensor`."""
         claim = catalog_of(self._walker.registry, framework + ".").by_framework(framework)
         if claim is None:
             raise UnsupportedTypeError(

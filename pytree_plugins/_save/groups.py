@@ -64,7 +64,8 @@ class Groups:
         self._runs = [RunBuilder(Shape(0))]
         self._heights = vec[i64]([-1])
         self._link_targets = vec[i64]()
-        # For each group of rows, the final index of its first row. `move_to` computes these.
+        # For each group of similar values, the table index of the first one. `move_to` computes
+        # these.
         self._firsts = vec[i64]()
 
     def height_of(self, handle: int) -> int:
@@ -75,7 +76,7 @@ class Groups:
         return self._heights[handle >> _ROW_BITS]
 
     def new_link(self) -> int:
-        """Return a stand-in handle for an unfinished value.
+        """Return a temporary id for a container that a cycle reaches before it is stored.
 
         `close_link` later gives its real row.
         """
@@ -83,7 +84,7 @@ class Groups:
         return len(self._link_targets) - 1
 
     def close_link(self, link: int, handle: int) -> None:
-        """Record the finished row that a stand-in handle from `new_link` refers to."""
+        """Resolve a temporary id from `new_link`, now that its container has been stored."""
         self._link_targets[link] = handle
 
     def add(
@@ -131,7 +132,7 @@ class Groups:
         return handle
 
     def move_to(self, table: Table) -> None:
-        """Append all rows to a table, in order of height."""
+        """Append all the stored values to a table, with children before their parents."""
         by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
         self._firsts = vec[i64]([0] * len(self._runs))
         for index in by_height:
@@ -144,14 +145,14 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Return the final table number of the row with a given handle, after `move_to`."""
+        """Convert a value's temporary id into its index in the table. Call `move_to` first."""
         if not handle >> _ROW_BITS:
             handle = self._link_targets[handle]
         return self._firsts[handle >> _ROW_BITS] + (handle & _ROW_MASK)
 
 
 def has_nan(cells: list[Any]) -> bool:
-    """Tell whether any of the cells is a float NaN."""
+    """Tell whether a list of values includes a float NaN."""
     return any(isinstance(cell, float) and isnan(cell) for cell in cells)
 
 

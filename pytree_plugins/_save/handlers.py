@@ -139,7 +139,7 @@ class Handlers:
         return handler_of(type(other)).take_apart(other)
 
     def instead_of(self, value: Any, error: PytreeError | None) -> Row:
-        """Return a stand-in row for a value that cannot be saved, and record the error.
+        """Record why a value cannot be saved, and return a dummy to store in its place.
 
         No error is recorded for a function inside a context that may hold code. That function is
         omitted, and a load takes it from the template.
@@ -167,7 +167,7 @@ class Handlers:
         return self._group(wire.SCALAR), [value]
 
     def _long_bytes(self, value: bytes) -> Row:
-        """Return the row for a long `bytes` value.
+        """Decide where a long `bytes` value is stored: in the header, or among the arrays.
 
         The first megabyte of such values stays in the document. The rest are stored like arrays.
         """

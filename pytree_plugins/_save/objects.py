@@ -118,7 +118,7 @@ class Objects:
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
-        """Return the stored type of a trusted class that has no pickling methods, or `None`."""
+        """Return how a file names a trusted class that has no pickling methods, or `None`."""
         # Exclude callables: one may have to be stored by name, which only `reduce` can determine.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
@@ -143,7 +143,7 @@ class Objects:
     def _lacks_of(
         self, stored_type: StoredType, cls: type | None, owner: Any
     ) -> list[TrustRequirement] | str:
-        """Run a load's trust check on a stored type, and return the requirements that are not met.
+        """Check a class against `trust=` as a load would, and return the missing names.
 
         If no trust would help, the result is instead a string that gives the reason.
 

@@ -33,7 +33,7 @@ class Problems:
         return self._every or len(self.errors) <= _MOST_LISTED
 
     def add(self, error: PytreeError, *, is_listed: bool = True) -> None:
-        """Record an error about the value now being walked. Raise if the walk should stop."""
+        """Record an error about the value that is being saved. Raise if the save should stop."""
         if isinstance(error, LimitError):
             raise error
         if is_listed and self._has_room():

@@ -43,7 +43,7 @@ class NodeRows:
         return Group(shape, False, self._holds_code, self._is_untrusted)
 
     def row(self, kinds: str, keys: Any, children: list[Any], context: Any, attributes: Any) -> Row:
-        """Return a node's table row.
+        """Assemble a container's keys, children and attributes in the order that a file uses.
 
         The list `children` is modified, and becomes the row's cells.
         """
@@ -85,7 +85,7 @@ class NodeHandler(Handler):
         self._rows = NodeRows(stored_type, bool(declaration.context_holds_code))
 
     def take_apart(self, value: Any) -> Row:
-        """Flatten a node with its declaration, and return its table row."""
+        """Take a container apart by calling its plugin's flatten function."""
         try:
             kinds, keys, children, context = self._codec.split(value)
         except Exception as error:
@@ -124,7 +124,7 @@ class LongScalarHandler(Handler):
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Prepare a big integer or a long string for storing as an entry of its own."""
+        """Prepare a big integer or a long string for saving."""
         return self._group, [value]
 
 
@@ -187,7 +187,7 @@ class LeafHandler(Handler):
         self._group = Group(Shape(wire.LEAF, stored_type))
 
     def take_apart(self, value: Any) -> Row:
-        """Encode a leaf with its declaration, and return its table row."""
+        """Take a value apart by calling its plugin's `encode` function."""
         payload = self._payloads.result_for(value)
         if self._ordering is not None:
             payload = self._ordering.sorted(list(payload))
@@ -217,7 +217,7 @@ class ArrayHandler(Handler):
         self._other = other
 
     def take_apart(self, value: Any) -> Row:
-        """Describe an array with its declaration's `to_array`, and return its table row."""
+        """Get an array's dtype, shape and memory by calling its plugin's `to_array` function."""
         array = self._arrays.result_for(value)
         if array is None:
             return self._other.take_apart(value)
@@ -263,7 +263,7 @@ class PlainObjectHandler(Handler):
         self._names: tuple[Any, ...] = ()
 
     def take_apart(self, value: Any) -> Row:
-        """Return an object's table row, whose children are its attributes."""
+        """Take an object apart into its instance attributes."""
         own: dict[Any, Any] = value.__dict__ if self._has_dict else {}
         state = state_of(value, self._slots) if self._has_slots else own
         children = _values_if_named(state, self._names)

@@ -38,13 +38,13 @@ class SharedStates:
         self._states[id(state)] = state, key
 
     def find_shared(self, walk: Walk) -> None:
-        """Find the state dicts that also appear in the tree as values, using the walk's memo."""
+        """Find objects whose `__dict__` also appears elsewhere in the tree that was saved."""
         for handle, identity in walk.handles_of(self.owners):
             if (owner := walk.handle_of(self.owners.get(identity, 0))) != UNSEEN:
                 self._shared.append((identity, owner, handle))
 
     def store_whole(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
-        """Rewrite the row of each object whose state dict is shared, to refer to that dict."""
+        """Store each shared `__dict__` once, and make its object refer to that copy."""
         for identity, owner, handle in dict.fromkeys(self._shared):
             entry, whole = (Entry(table, walk.groups.number_of(each)) for each in (owner, handle))
             state, key = self._states.get(identity) or (dict.fromkeys(whole.keys), DICT)

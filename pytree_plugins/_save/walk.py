@@ -327,7 +327,7 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """For each Python `id` in `identities` that has been stored, return `(handle, id)`."""
+        """Look up which of some Python `id`s have been stored, with each one's temporary id."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 

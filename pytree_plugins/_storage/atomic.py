@@ -339,7 +339,7 @@ def _write_at(file: BinaryIO, data: bytes | memoryview, position: int) -> None:
 
 
 def _make_folders(folder: str) -> list[str]:
-    """Create a folder and its parents, and list the folders whose entries have to be synced."""
+    """Create a folder and its parents, and list the folders that must be synced afterwards."""
     changed = [folder]
     while not os.path.exists(changed[-1]) and os.path.dirname(changed[-1]) != changed[-1]:
         changed.append(os.path.dirname(changed[-1]))

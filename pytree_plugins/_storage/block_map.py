@@ -83,7 +83,7 @@ class BlockMap:
                 raise invalid("a block is larger than what it holds")
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield a segment's blocks: all of them, or those at `indices` within it."""
+        """Yield the checksum blocks of one section of the file: all, or those at `indices`."""
         size = self.sizes[segment]
         for index in range(block_count(size)) if indices is None else indices:
             start, number = index * BLOCK_BYTES, self._first_blocks[segment] + index

@@ -33,7 +33,7 @@ class Window(NamedTuple):
     start: int
 
     def part(self, start: int, end: int) -> memoryview:
-        """Return the bytes from `start` to `end`, which are positions in the segment or file."""
+        """Return the bytes between two positions, which count from the start of the section."""
         return self.memory[start - self.start : end - self.start]
 
 
@@ -73,7 +73,8 @@ class BlockReader:
 
         def blocks() -> Iterator[Block]:
             for segment in sorted(unread):
-                # Allocate each segment's memory only when the segment is about to be read.
+                # Allocate memory for each section of the file only when that section is about to be
+                # read.
                 if keep:
                     start, end = self._span(wanted, segment)
                     windows[segment] = Window(allocate(end - start), start)
@@ -98,7 +99,7 @@ class BlockReader:
         return Segments(windows, sorted(decoder.damaged(doubts)))
 
     def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
-        """Tell whether a stored segment equals the bytes in `parts`. Raise if it is damaged.
+        """Tell whether a section of the file equals the bytes in `parts`. Raise if it is damaged.
 
         `scratch` keeps a block of memory for each thread from call to call, because allocating
         fresh memory is slow.
@@ -133,7 +134,7 @@ class BlockReader:
     def _map_segments(
         self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead
     ) -> tuple[dict[int, Window], list[Doubt]]:
-        """Memory-map the part of the file that holds the wanted segments, and hash their blocks."""
+        """Memory-map the part of the file that holds the wanted arrays, and compute checksums."""
         file_map = decoder.map
         first = next(file_map.blocks(min(wanted))).position
         first -= first % ALLOCATIONGRANULARITY
@@ -156,7 +157,7 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the start of the first wanted block of a segment, and the end of the last."""
+        """Return the byte range that covers all the wanted blocks in one section of the file."""
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size

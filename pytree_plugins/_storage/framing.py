@@ -121,7 +121,7 @@ class Block(NamedTuple):
 
 
 def block_count(segment_bytes: int) -> int:
-    """Return how many checksum blocks a segment of the given size has. The least is one."""
+    """Return how many 2 MiB checksum blocks some array data needs. The minimum is one."""
     return max(1, -(-segment_bytes // BLOCK_BYTES))
 
 
@@ -149,11 +149,11 @@ class FileMap:
             raise invalid("it declares more than a pebibyte of arrays")
 
     def is_contiguous(self, segment: int) -> bool:
-        """Tell whether a segment is stored in one piece, which holds for segments under 4 GiB."""
+        """Tell whether a section of array data is stored in one piece, as it is under 4 GiB."""
         return self.sizes[segment] <= PIECE_BYTES
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield a segment's blocks: all of them, or those at `indices` within it."""
+        """Yield the checksum blocks of one section of the file: all, or those at `indices`."""
         size, payload = self.sizes[segment], self.payload_positions[segment]
         for index in range(block_count(size)) if indices is None else indices:
             start = index * BLOCK_BYTES

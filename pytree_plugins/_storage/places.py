@@ -163,7 +163,7 @@ class LocalPlace(NamedPlace):
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
-        """Within the block, make each `OSError` name the user's path, not a temp file's."""
+        """Within the block, make each `OSError` name the user's path instead of a temp file."""
         try:
             yield
         except OSError as error:

@@ -143,7 +143,7 @@ class FileWriter:
 def cut(
     blocks: Iterable[Block], parts: Iterator[memoryview]
 ) -> Iterator[tuple[Block, list[bytes | memoryview]]]:
-    """Split a segment's bytes at the block boundaries, and yield each block with its slices."""
+    """Split array data at the boundaries of checksum blocks, and yield each block's bytes."""
     part = memoryview(b"")
     for block in blocks:
         views: list[bytes | memoryview] = [block.frame] if block.frame else []

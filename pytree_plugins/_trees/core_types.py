@@ -37,7 +37,7 @@ def core_claim(cls: type, walker: Walker) -> Registration:
 
 
 def claim_of(cls: type, walker: Walker) -> Registration | Refusal | None:
-    """Look up how a class is saved, whether it is a plugin's or this library's own."""
+    """Look up how a class is saved, among both the plugins' types and this library's types."""
     return core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
 
 

@@ -56,7 +56,7 @@ def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: T
         return leaf
 
     finished = apply(finish, columns, spec)
-    # Views that partly overlap can be checked for conflicting values only after all are written.
+    # Now that every array is updated, check that overlapping views did not overwrite each other.
     for position in firsts.values():
         if written[position].view is not None and not _has_values(
             leaves[position], results[position], walker

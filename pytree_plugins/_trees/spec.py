@@ -85,7 +85,8 @@ class TreeSpec:
         )
 
     def __hash__(self) -> int:
-        # Hash only class names and sizes, because contexts and keys may be unhashable or be NaN.
+        # Hash only class names and sizes, because dict keys and plugins' data may be unhashable or
+        # be NaN.
         return hash(tuple(node and (node.cls.__name__, len(node.keys)) for node in self._nodes))
 
     def __copy__(self) -> "TreeSpec":
@@ -102,7 +103,7 @@ class TreeSpec:
         return TreeSpec(copy.deepcopy(self._nodes, memo), self._registry)
 
     def __getstate__(self) -> list[Any]:
-        # Pickle each declaration by its name, because its functions may be lambdas.
+        # Pickle each registered type by its name, because its functions may be lambdas.
         return [node and tuple(node._replace(declaration=_name_of(node))) for node in self._nodes]
 
     def __setstate__(self, state: list[Any]) -> None:

@@ -93,7 +93,7 @@ def declared_callables_given_to_code(
 
 
 def declared_class(declarations: Mapping[StoredType, Any], stored: StoredType) -> type | None:
-    """Return the class that `declarations` has for a stored type, or else `None`."""
+    """Return the Python class for a type that a file names, or `None` if it is unknown."""
     return getattr(declarations.get(stored), "cls", None)
 
 

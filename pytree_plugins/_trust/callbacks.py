@@ -39,7 +39,7 @@ def call_need(stored: StoredType, declaration: object) -> TrustRequirement | Non
 
 
 def called_during_load(roots: list[Any], declaration_of: DeclarationOf) -> dict[StoredType, Entry]:
-    """Find the stored types used as default factories or as attributes that hide a method.
+    """Find callables that a file uses as default factories, or to override objects' methods.
 
     The result maps each such type to one entry of that type, for the error's path.
     """

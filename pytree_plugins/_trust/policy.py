@@ -131,7 +131,7 @@ class TrustPolicy:
         return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
-        """Return the trust requirements of a stored type that this policy does not meet."""
+        """List the names that `trust=` would have to add for a type in a file to be loaded."""
         return [need for need in needs_of(stored) if not self.allows(need)]
 
     def trusts(self, cls: type) -> bool:

@@ -30,7 +30,7 @@ class _RefusedError(Exception):
 
 
 def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> Unknown | None:
-    """Check a stored type's names against `trust=`, and explain any that are missing.
+    """Check the names that a type in a file uses against `trust=`, and explain any missing.
 
     The result is `None` if all the names are trusted. Nothing is imported.
     """

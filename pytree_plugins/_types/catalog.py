@@ -43,7 +43,7 @@ class Registration(NamedTuple):
         return self.family is not None and type(self.declaration) is RecordNode
 
     def stored_type(self) -> StoredType:
-        """Return the `StoredType` that a file records for this declaration."""
+        """Return the name, version and package that a file records for this type."""
         declaration, cls = self.declaration, self.declaration.cls
         return StoredType(
             declaration.serialized_type_name,
@@ -121,7 +121,7 @@ class Catalog:
     def by_name(
         self, name: str, *, only_fallback: bool = False
     ) -> Registration | FamilyRegistration | None:
-        """Return the declaration that has a given serialized name or alias, or else `None`."""
+        """Find the registered type that has a given serialized name or alias, or else `None`."""
         return (None if only_fallback else self._sole(name, False)) or self._sole(name, True)
 
     def by_framework(self, framework: str) -> Registration | None:
@@ -215,7 +215,7 @@ class Catalog:
             raise from_plugin(error, "tell whether constants include", class_name(cls))
 
     def classes_called(self, label: str) -> list[type]:
-        """Return the declared classes whose dotted name, `module.Class`, is `label`."""
+        """List the registered classes whose `module.Class` name equals `label`."""
         return self._classes_by_name.get(label, [])
 
     @cached_property

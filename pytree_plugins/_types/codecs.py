@@ -31,7 +31,7 @@ class Codec:
         self.only_sets_attributes = only_sets_attributes
 
     def split(self, value: Any) -> Parts:
-        """Take a container apart into `(types of keys, keys, children, context)`."""
+        """Take a container apart into its keys, its children and any further data."""
         raise NotImplementedError
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:

@@ -76,7 +76,8 @@ class ClassDeclaration(Named, Generic[T]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.cls, type):  # `brief` is too slow to call for every declaration.
+        # Format the message only on failure, because `brief` is slow.
+        if not isinstance(self.cls, type):
             self._require(False, f"{brief(self.cls)} is not a class")
         self._require(self.cls not in CORE_TYPES, f"{class_name(self.cls)} belongs to the core")
         self._require_functions(optional=["attributes"])
@@ -98,7 +99,7 @@ class NodeType(ClassDeclaration[T]):
         unflatten_with_keys: `([(key, child), ...], context) -> value`, instead of `unflatten`, for
             a type whose keys are not fixed by its context.
         attributes: `value -> {name: value}`, often `vars`: instance attributes to carry along.
-        version: The version of the flattened layout. Raise it when the layout changes.
+        version: The version of the flattened layout. Increase it when the layout changes.
         upgrades: `{version: function}`. Each function takes `([(key, child), ...], context)` as two
             arguments, and returns the same pair for the next version.
         aliases: The type's earlier serialized names, which a load also accepts.

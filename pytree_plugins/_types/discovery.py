@@ -158,7 +158,7 @@ def validate(declarations: object) -> tuple[Declaration, ...]:
 
 
 def claims_of(declaration: Declaration) -> list[str | type]:
-    """List the type names and the class in a declaration, which no other plugin may reuse."""
+    """List the type names and the class that one plugin entry reserves for itself."""
     claims: list[str | type] = list(declaration.names) if isinstance(declaration, Named) else []
     return [*claims, declaration.cls] if isinstance(declaration, ClassDeclaration) else claims
 

@@ -175,7 +175,7 @@ def _identity(declaration: Declaration) -> str:
 
 
 def _claims(declaration: Declaration) -> Sequence[object]:
-    """Return the keys by which a later `register` call recognizes and replaces this declaration.
+    """Return the keys by which a later `register` call finds and replaces this registration.
 
     A class's qualified name is used only for a declaration that has no serialized name, because
     classes from one factory share a qualified name.

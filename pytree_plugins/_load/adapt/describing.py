@@ -26,7 +26,7 @@ def describe(
     trusted_ids: Container[int] = (),
     only_containers: bool = False,
 ) -> list[int]:
-    """Append table entries that describe the live `values`, and return their numbers.
+    """Describe in-memory values as if they were being saved, and append them to `table`.
 
     A value that a save would refuse gets a `LIVE_VALUE` entry, which the load returns unchanged.
 

@@ -96,9 +96,10 @@ class Matcher:
         # Caches the result for each pair of entry and template value. It keeps the template value
         # alive, so that its id stays valid.
         self._matched: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
-        # Equal results reuse one entry, so that values that were shared in the file stay shared.
+        # Caches results, so that a value that the file shares between two paths stays shared.
         self._results: dict[object, Entry] = {}
-        # The numbers of the entries between the root and the current value, to detect cycles.
+        # The table indices of the containers between the root and the current value, to detect
+        # cycles.
         self._on_path: set[int] = set()
         self.scalar_rows = ScalarRows(self.table)
         self._is_untrusted = cache(resolver.untrusted)
@@ -146,7 +147,7 @@ class Matcher:
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Return the final entry for a matched container. `fitted` has its matched children."""
+        """Return the final form of a stored container, after its children have been matched."""
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
@@ -317,7 +318,7 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Return an entry like the leaf `entry`, but with the given payload and attributes."""
+        """Return a copy of a stored leaf that has other encoded data or other attributes."""
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -326,13 +327,13 @@ class Matcher:
         return self._results[key]
 
     def note_change(self, stored: Entry, result: Entry) -> Entry:
-        """Record that the entry `stored` has been replaced by `result`, and return `result`."""
+        """Remember that a stored value was replaced by `result`, and return `result`."""
         if result != stored:
             self.changed.setdefault(stored.number, result.number)
         return result
 
     def live(self, value: Any) -> Entry:
-        """Return an entry that makes the load use the template's own object `value`."""
+        """Wrap an object from the template, so that the load puts that object in its result."""
         if id(value) not in self._results:
             self._results[id(value)] = add_live_value(self.table, value)
         return self._results[id(value)]
@@ -366,7 +367,7 @@ class Matcher:
 
 
 def _is_placement(shape: Any) -> bool:
-    """Tell whether a leaf records an array's sharding, as a flax variable's annotation does.
+    """Tell whether a stored value says how an array is sharded, as flax's annotations do.
 
     A template decides where each array goes, so such a leaf must come from the template too.
     """

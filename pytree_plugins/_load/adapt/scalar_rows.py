@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Remember that a stored type matched the template's class, to skip further instances.
+        """Remember that a class in the file matched the template's class, to skip its repeats.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.
@@ -103,7 +103,9 @@ class ScalarRows:
         return position
 
     def _room_after(self, ref: int, template: Any, room: int) -> int:
-        """Check that a small stored container matches the template's and holds only scalars.
+        """Try to skip a small container that holds only scalars, within a budget of `room` items.
+
+        The container can be skipped if the template has a container of the same class and keys.
 
         The result is `room` minus the cells that were checked, or negative if the matcher has to
         visit the container.
@@ -120,7 +122,8 @@ class ScalarRows:
             return -1
         try:
             kinds, keys, children, _ = codec.split(template)
-        # Leave the value to the matcher, which will raise this error again with the right path.
+        # Do not skip this value. The full comparison will raise the error again, with the right
+        # path.
         except Exception:
             return -1
         is_alike = len(children) == run.shape.child_cells(end - start)

@@ -125,7 +125,7 @@ class StateMatcher(Matcher):
         return [] if self._is_opaque_leaf(entry) else numbers_of(entry.children)
 
     def _is_opaque_leaf(self, stored: Any) -> bool:
-        """Tell whether an entry is an opaque node, like a data frame, which is replaced whole."""
+        """Tell whether a stored value, such as a data frame, is replaced whole and not filled."""
         is_node = kind_of(stored) == wire.NODE and not self.is_object(stored)
         return is_node and self.resolver.is_opaque(stored.type)
 

@@ -49,10 +49,10 @@ class _WithPlaceholders(Comparison):
         self._known: dict[int, tuple[Any, Any]] = {}
 
     def compare(self, a: Any, b: Any) -> Recursion[bool]:
-        """Compare a file's value, which may be a placeholder, with a live one."""
+        """Compare a value from the file, perhaps a `Placeholder`, with the template's value."""
         if isinstance(a, Placeholder) and not isinstance(b, Placeholder):
             if (stored_type := stored_type_of(a)) is None:
-                # The placeholder stands for an omitted value, so there is nothing to compare.
+                # The save left this value out, so there is nothing to compare.
                 return True
             if is_by_trust(stored_type):
                 b = self._reduced(b)

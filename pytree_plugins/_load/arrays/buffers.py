@@ -48,7 +48,7 @@ def read_buffers(
     segments, starts = document.buffers.segments, document.buffers.starts
     wanted: dict[int, Sequence[int] | None] = {}
     if len(arrays) == document.array_count > 1 and len({a.buffer for a in arrays}) == len(starts):
-        # Every buffer of the file is wanted, as in most loads, so read all segments whole.
+        # All the arrays in the file are wanted, as in most loads, so read everything.
         wanted = dict.fromkeys(segments)
     else:
         for segment, ranges in _ranges_by_segment(file, arrays).items():
@@ -74,7 +74,7 @@ def read_buffers(
 def _ranges_by_segment(
     file: OpenFile, arrays: Sequence[StoredArray]
 ) -> dict[int, dict[int, list[tuple[int, int]]]]:
-    """Return the byte ranges of some arrays, as `{segment: {buffer: [(start, end), ...]}}`."""
+    """Group the byte ranges of some arrays by their section of the file, and by buffer."""
     ranges: dict[int, dict[int, list[tuple[int, int]]]] = {}
     for array in arrays:
         segment, start, end = file.document.range_of(array)
@@ -92,7 +92,7 @@ def _span(ranges: list[tuple[int, int]]) -> tuple[int, int]:
 
 
 def _are_worth_copying(spans: dict[int, tuple[int, int]], segment_bytes: int, mmap: bool) -> bool:
-    """Tell whether to copy small buffers out of a segment, so that the rest can be freed."""
+    """Tell whether to copy small arrays out of a large read, so that the rest can be freed."""
     sizes = [end - start for start, end in spans.values()]
     most = _MAPPED_FROM if mmap else _MOST_COPIED_BYTES
     return 2 * sum(sizes) < segment_bytes and max(sizes) < most

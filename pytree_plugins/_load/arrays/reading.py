@@ -27,7 +27,7 @@ def read_arrays(
     *,
     briefly: bool = False,
 ) -> Iterator[tuple[int, Any]]:
-    """Read and build each array in a plan, and yield its entry's number with the live array.
+    """Read each array that a load needs, and yield it together with its table index.
 
     If the arrays will not stay in the memory that they are read into, as on a device, or are
     wanted only `briefly`, a few are read at a time.

@@ -94,7 +94,7 @@ class Conversion(NamedTuple):
         return is_as_saved and self.declaration is not None and self.declaration.unstack is not None
 
     def prepare(self, array: Array) -> Array:
-        """Convert a loaded array to its type's current version, and to the requested dtype."""
+        """Apply the plugin's upgrades to a loaded array, and cast it if that was requested."""
         for upgrade in self.upgrades:
             array = upgrade(array)
         if self.dtype is not None and self.declaration and self.declaration.cast:

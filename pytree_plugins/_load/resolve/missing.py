@@ -36,7 +36,7 @@ class Missing:
         self.unmet: dict[StoredType | str, _Unmet] = {}
 
     def add_type(self, stored_type: StoredType, unknown: Unknown, users: Iterable[int]) -> None:
-        """Record that a stored type cannot be built, and which entries use it."""
+        """Record that a type in the file cannot be loaded, and which values have that type."""
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:

@@ -217,7 +217,7 @@ class _Planner:
                 self.lazy.append((number, array, self._target_of(number)))
 
     def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
-        """Mark the entries that a lazy load must build at once, because a plugin reads them.
+        """Find the stored values that even a lazy load must read, because a plugin uses them.
 
         Those are the contents of keys, contexts, payloads, opaque nodes and nodes that need an
         upgrade.

@@ -65,7 +65,7 @@ class Resolver:
         return twin
 
     def resolve(self, stored: StoredType) -> TypeDeclaration | Unknown:
-        """Return the declaration for a stored type, or an `Unknown` that says why there is none.
+        """Find out how to build a type that the file names, or return an `Unknown` with the reason.
 
         For a trusted name, the result is a `NamedValue`, which only holds the class, function or
         constant.
@@ -96,7 +96,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Add type declarations for values that come from memory, and not from the file."""
+        """Register the types of values that come from memory, and not from the file."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -104,7 +104,7 @@ class Resolver:
         return self._policy.trusts(cls)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether a declared callable class is trusted, so that a load may call it."""
+        """Tell whether `trust=` covers a plugin's callable class, so that a load may call it."""
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
@@ -122,14 +122,14 @@ class Resolver:
             self._answers.pop(stored, None)
 
     def is_opaque(self, stored: StoredType) -> bool:
-        """Tell whether tree operations treat a stored type as a leaf, like a data frame."""
+        """Tell whether `tree_map` treats a type in the file as one leaf, like a data frame."""
         if is_by_trust(stored):
             return self._declared_class(stored) is None
         declaration = self.resolve(stored)
         return isinstance(declaration, NodeType) and declaration.opaque
 
     def is_outdated(self, stored: StoredType) -> bool:
-        """Tell whether a stored type is older than its declaration, and so needs upgrades.
+        """Tell whether a type was saved by an older version of its plugin, and needs upgrading.
 
         If the installed plugin is the release that wrote the file, the answer is no, and the plugin
         is not imported.
@@ -149,7 +149,7 @@ class Resolver:
         return not isinstance(declaration, Unknown) and stored.version < declaration.version
 
     def array_type(self, framework: str) -> ArrayType:
-        """Return the declaration of a framework's default array type, for `arrays=`."""
+        """Return the `ArrayType` of a framework's usual array class, for the option `arrays=`."""
         return default_array_type(framework, self.walker.registry)
 
     def _claim(self, stored: StoredType) -> Registration | Unknown:
@@ -294,7 +294,7 @@ def _declared_class(registry: Registry, stored: StoredType) -> Registration | No
 
 @deferring
 def _own_claim(stored: StoredType, walker: Walker) -> Registration | None:
-    """Return the declaration of one of the library's own types, such as `TreeSpec`."""
+    """Return how to load one of this library's own types, such as `TreeSpec`."""
     # Imported late, because few files hold a `TreeSpec`, and the import would add 7 ms to a first
     # load.
     from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
