@@ -90,7 +90,7 @@ def copy_mutable_vars(structure: Any, *, registry: Registry | None = None) -> An
 def padding_to_same_structure(
     nest1: Any, nest2: Any, obj: Any = None, *, registry: Registry | None = None
 ) -> tuple[Any, Any]:
-    """Return both structures with `obj` in place of each `None`."""
+    """Replace every `None` leaf in two nested structures with `obj`, and return both."""
     padded = tree_map(lambda leaf: obj if leaf is None else leaf, (nest1, nest2), registry=registry)
     return padded[0], padded[1]
 

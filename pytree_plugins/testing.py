@@ -244,7 +244,7 @@ class _Checker:
             raise AssertionError(f"{name} does not come back exactly: {fault}")
 
     def _state_difference(self, example: Any, copy: Any) -> str | None:
-        """Compare a value and its copy by their real attributes, to find what a plugin forgot."""
+        """Compare a value and its copy attribute by attribute, to find what a plugin forgot."""
         seen: set[tuple[int, int]] = set()
         pending = [("", example, copy)]
         for path, a, b in pending:

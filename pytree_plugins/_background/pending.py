@@ -45,7 +45,7 @@ class PendingSave:
         self.work: list[Callable[[], object] | None] = [None]
 
     def wait_for_memory(self) -> None:
-        """Wait until fewer than `MOST_PENDING` earlier saves hold a snapshot in memory."""
+        """Wait until fewer than `MOST_PENDING` earlier saves hold a copy of their arrays."""
         _holding_memory.append(self)
         # Saves on this same thread are not counted: a signal handler that waited for the save that
         # it has interrupted would hang.
@@ -87,7 +87,8 @@ unseen_failures: list[Failure] = []
 def wait_for_target(target: object) -> None:
     """Wait for the saves to one target that have taken their snapshots."""
     saves = {save for save in _writing[:] if save.target == target}
-    # A `progress=` callback runs on the writer's thread, and must not wait for its own save.
+    # Do not wait if this call comes from a `progress=` callback, since the save would then wait for
+    # itself.
     if all(save.thread != threading.get_ident() for save in saves):
         _wait_for(saves)
 

@@ -8,7 +8,7 @@ OPEN_IDS: ContextVar[Container[int]] = ContextVar("open_ids", default=())
 
 
 def is_ancestor(value: object) -> bool:
-    """Tell whether `value` contains the value that a plugin is now flattening or encoding.
+    """Tell whether `value` is a parent, at any level, of the object now being saved.
 
     Call this from a flatten or an encode function. An object that refers to its parent can then
     store that reference only when the parent is being saved anyway. The result is true only during

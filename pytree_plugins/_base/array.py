@@ -228,7 +228,7 @@ def in_memory(array: Array) -> Array:
 
 
 def describe(dtype: str | None, shape: Sequence[int]) -> str:
-    """Write a dtype and a shape as `float32[2, 3]`."""
+    """Format a dtype and a shape for a message, as in `float32[2, 3]`."""
     return f"{dtype or 'array'}{list(shape)}"
 
 

@@ -19,7 +19,7 @@ class HashedKeys:
         self._holders: dict[int, dict[Any, None]] = {}
 
     def put(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:
-        """Set `mapping[key] = value`, reusing the stored hash if the key is a large tuple."""
+        """Set `mapping[key] = value`, without hashing a large tuple key a second time."""
         if type(key) is not tuple or len(key) < _LARGE_FROM:
             mapping[key] = value
             return
@@ -28,7 +28,7 @@ class HashedKeys:
         mapping.update(dict.fromkeys(self._holders[id(key)], value))
 
     def count_distinct(self, keys: list[Any]) -> int:
-        """Return `len(set(keys))`, reusing the stored hashes of large tuples."""
+        """Return `len(set(keys))`, without hashing any large tuple a second time."""
         distinct: dict[Any, Any] = {}
         for key in keys:
             self.put(distinct, key, None)

@@ -49,7 +49,7 @@ class Part(str):
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return a path step such as `<in Decimal>`, for an error inside a plugin's stored data."""
+        """Return a label such as `<in Decimal>`, which an error's path shows in place of a key."""
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:

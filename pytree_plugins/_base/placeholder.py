@@ -115,5 +115,5 @@ class NodePlaceholder(Placeholder):
 
 
 def stored_type_of(placeholder: Placeholder) -> StoredType | None:
-    """Return the type that a file recorded for a `Placeholder`, or `None` for an omitted value."""
+    """Return the saved type behind a `Placeholder`, or `None` if `omit=` left the value out."""
     return placeholder._stored_type

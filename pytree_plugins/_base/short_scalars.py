@@ -15,7 +15,7 @@ def is_short_scalar(value: object) -> bool:
     if cls is float or value is None or cls is bool:
         return True
     if cls is int and isinstance(value, int):
-        # The first comparison settles most integers, and is far quicker when compiled.
+        # Test a narrower range first, because mypyc compiles that test to quick machine arithmetic.
         return -(1 << 60) < value < (1 << 60) or -(1 << 63) <= value < (1 << 64)
     if cls is str and isinstance(value, str):
         return len(value) < LONG and (value.isascii() or _is_unicode(value))

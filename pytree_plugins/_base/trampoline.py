@@ -10,7 +10,7 @@ Recursion: TypeAlias = Generator[Any, Any, T]
 
 
 def run(call: Recursion[T]) -> T:
-    """Run a recursive generator to its result, on a stack of our own.
+    """Run a generator that recurses by yielding, without using Python's call stack.
 
     An exception in an inner call leaves `run` directly. The outer calls cannot catch it.
     """

@@ -9,7 +9,7 @@ _PASSED_OVER = ("pytree_plugins.", "contextlib")
 
 
 def warn(message: str) -> None:
-    """Issue a `UserWarning` from the first caller outside this package."""
+    """Issue a `UserWarning` that points at the user's line of code, outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_PASSED_OVER):

@@ -16,7 +16,7 @@ _ARRAY_FILE = rf"shard-\d+-[0-9a-f]{{16}}\.pytree|{SEGMENT_NAME}"
 
 
 def array_files_of(index: Document) -> set[str]:
-    """Return the names of the shard files and array files to which an index refers."""
+    """Return the names of the data files that a checkpoint's `index.pytree` refers to."""
     arrays = sharded_arrays_in(index)
     copies = {copy.file for array in arrays for copy in array.sharded.rank_copies}
     return copies.union(

@@ -104,7 +104,9 @@ class Checkpoints:
 
     @interruptible
     def save(self, step: int, tree: Any, **options: Unpack[SaveOptions]) -> None:
-        """Save a step, then delete the steps that are no longer kept. Options are as for `save`.
+        """Save a numbered checkpoint, and delete the old ones that `keep=` does not cover.
+
+        The options are those of `pt.save`.
 
         After a `load` of an earlier step, a save at or below a step that is there is a rollback:
         the steps above the loaded one are set aside, as by `rewind`.
@@ -122,7 +124,7 @@ class Checkpoints:
 
     @interruptible
     def save_async(self, step: int, tree: Any, **options: Unpack[SaveOptions]) -> "Future[None]":
-        """Take a snapshot of a tree, and save it as a step on another thread.
+        """Copy a tree's arrays, and write the numbered checkpoint on a background thread.
 
         This first waits for the run's previous background save, as that save decides which steps
         the run has. A tree that cannot be saved and a `StepExistsError` are raised at once; a later
@@ -166,7 +168,7 @@ class Checkpoints:
         )
 
     def _incremental_folder(self, step: int, policy: Policy) -> LocalPlace | None:
-        """Return the step's folder if `incremental=True` applies to it, or else `None`.
+        """Return the folder in which to save an incremental checkpoint, or `None` for a file.
 
         An object store has no hard links. And a symbolic link leads to a folder that is not the
         run's, so a save replaces the link rather than write into that folder.
@@ -177,7 +179,7 @@ class Checkpoints:
         return None
 
     def _previous(self, listing: RunListing, step: int) -> Previous | None:
-        """Find the latest readable step up to `step`, whose array files a new step can link to."""
+        """Find the latest readable checkpoint, so that a new one can hard-link to its files."""
         for _, place in listing.descending(below=step + 1):
             assert isinstance(place, LocalPlace)
             limits = self._run.reader.limits
@@ -187,7 +189,7 @@ class Checkpoints:
 
     @interruptible
     def report(self, step: int, numbers: Mapping[str, Any]) -> None:
-        """Record numbers for a saved step, such as a validation loss, without rewriting the step.
+        """Record metrics, such as a validation loss, for a checkpoint that is already saved.
 
         Any process may report, such as a separate evaluator. In every process, a reported number
         counts for `best=` in place of the same key in the step's metadata.
@@ -208,7 +210,7 @@ class Checkpoints:
         self._run.report(step, numbers)
 
     def wait(self) -> None:
-        """Wait for this run's background saves, and raise any error that nobody has seen."""
+        """Wait for the background saves, and raise if one failed without being noticed."""
         self._queue.finish()
 
     @interruptible
@@ -249,7 +251,7 @@ class Checkpoints:
     ) -> Template: ...
     @interruptible
     def load(self, step: int | None = None, **options: Unpack[LoadOptions]) -> Any:
-        """Load a step, by default the latest undamaged one. The options are those of `load`.
+        """Load a checkpoint, by default the latest undamaged one, with `pt.load`'s options.
 
         Raises:
             FileNotFoundError: If there is no such step, or none at all.

@@ -103,7 +103,7 @@ def listed_files(folder: NamedPlace, limits: Limits | None) -> set[str] | None:
 
 
 def remove_index(folder: NamedPlace) -> None:
-    """Delete a step folder's index, so that it stops being a step. A symlink is just unlinked."""
+    """Invalidate a checkpoint's folder by deleting `index.pytree`, or unlink a symlinked folder."""
     (folder if folder.is_link() else folder.child(INDEX_NAME)).remove()
 
 

@@ -80,7 +80,8 @@ class ShardedDirectory:
         if INDEX_NAME in names:
             self._check_shards(document)
         if (step_save := open_save_of(self._directory)) is not None:
-            # This directory is a step of a run, whose rules say what may be deleted.
+            # This directory is one checkpoint of a training run, so let the run's code decide what
+            # to delete.
             prepared.write(index, partial(step_save.commit, array_files=used))
         else:
             prepared.write(index)
@@ -96,7 +97,7 @@ class ShardedDirectory:
             raise
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
-        """Load the committed tree without reading its `ShardedArray`s.
+        """Load the checkpoint's tree, with an unread `ShardedArray` in place of each array.
 
         Options are as for `load`.
         """

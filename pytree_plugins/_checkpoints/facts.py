@@ -61,7 +61,8 @@ class FactReader(NamedTuple):
                         facts = facts._replace(is_whole=_has_its_arrays(file, place, report))
         except (*DAMAGE, FileNotFoundError, NoIndexError):
             facts = StepFacts(is_whole=False)
-        # The step is too new or too large to read here, so it is not counted as damaged.
+        # The checkpoint is from a newer release or exceeds our limits, which does not make it
+        # damaged.
         except (FormatError, LimitError):
             facts = StepFacts(is_opaque=True)
         return facts._replace(reports=listing.reports.get(step))

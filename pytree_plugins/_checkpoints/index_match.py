@@ -71,5 +71,5 @@ class Match:
         build(tried, ())
 
     def apply(self) -> None:
-        """Copy everything except the arrays from the loaded index into the state."""
+        """Update the caller's state with the checkpoint's values, except for the arrays."""
         build(self._plan, (), self._into)

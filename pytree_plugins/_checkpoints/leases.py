@@ -154,7 +154,7 @@ Action: TypeAlias = Callable[[Writers], object]
 
 
 def while_locked(run: NamedPlace, action: Action, make_room: Action) -> None:
-    """Call `action` while no other thread, process or signal handler changes the run.
+    """Call `action` while holding the lock on a training run's directory.
 
     This is Lamport's one-bit algorithm. A writer takes a lease on the run, and then lists the
     leases. If it finds no other lease on the run, it has the lock: of two writers, at least one

@@ -27,7 +27,7 @@ MARKER = r"set-aside-([0-9]+)\.above-(-?[0-9]+)\.unfinished"
 
 
 def step_folder(run: NamedPlace, step: int) -> NamedPlace:
-    """Return the folder that holds a run's step if the step is sharded or incremental."""
+    """Return the path `step-NNNNNNNN/`, which a sharded or incremental checkpoint uses."""
     return run.child(f"step-{step:08d}")
 
 
@@ -167,7 +167,7 @@ def steps_in(place: NamedPlace) -> dict[int, NamedPlace]:
 
 
 def unfinished_steps(run: NamedPlace) -> list[NamedPlace]:
-    """Return the step folders of a run that no load would use, such as those without an index."""
+    """List the checkpoint folders in a run's directory whose save never finished."""
     listing = RunListing(run)
     return [step_folder(run, n) for n in sorted(listing.folder_steps) if not listing.find(n)]
 

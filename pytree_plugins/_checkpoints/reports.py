@@ -74,6 +74,6 @@ def add_report(listing: RunListing, step: int, report: Report, name: str | None 
 
 
 def remove_reports(run: NamedPlace, names: Iterable[str]) -> None:
-    """Delete a step's metric files, oldest first, so that a crash cannot revive an old value."""
+    """Delete a checkpoint's metric files, oldest first, so a crash leaves only the newer ones."""
     for name in names:
         run.child(name).remove()

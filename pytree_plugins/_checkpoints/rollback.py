@@ -49,7 +49,9 @@ class Rollback:
             raise
 
     def undo(self, *, is_only_a_copy: bool = False) -> None:
-        """Move the set-aside steps back into the run. A step that fails to move stays set aside.
+        """Undo a rollback, by moving the checkpoints back from the backup folder.
+
+        A checkpoint that fails to move stays whole in the backup folder.
 
         Args:
             is_only_a_copy: Whether a step that is in both places is sure to be the same step. It
@@ -105,7 +107,7 @@ class Rollback:
             _remove(place, is_folder)
 
     def _copy_from_busy_folder(self, folder: NamedPlace) -> bool:
-        """Copy an old checkpoint to the backup folder, while a new save writes into its folder.
+        """Back up an old checkpoint whose folder is also being written by a new save.
 
         That save is often the one that causes this rollback. Its new files must stay, so only the
         old index is deleted. The save clears the old array files when it ends.
@@ -120,7 +122,7 @@ class Rollback:
 
 
 def _is_complete(directory: NamedPlace, name: str, is_folder: bool) -> bool:
-    """Tell whether `directory` has the file `name`, or a folder `name` that has its index."""
+    """Tell whether `name` exists in `directory`; a folder must also have its `index.pytree`."""
     if is_folder:
         directory, name = directory.child(name), INDEX_NAME
     return name in directory.listing().files
@@ -138,7 +140,7 @@ def _rename_or_copy(source: NamedPlace, target: NamedPlace, is_folder: bool) -> 
 
 
 def _copy_folder(source: NamedPlace, target: NamedPlace, leaving_out: Collection[str] = ()) -> None:
-    """Copy a step's folder, the index last, so that a partial copy never counts as a step.
+    """Copy a checkpoint's folder, with `index.pytree` last, so that a partial copy never loads.
 
     Files that an interrupted call has already copied are kept.
     """

@@ -106,7 +106,7 @@ class RunDirectory:
         return (stored_policy(self.place) or Policy()).updated(self._given)
 
     def retention(self, policy: Policy) -> Retention:
-        """Return the `Retention` for a policy.
+        """Return the object that decides which checkpoints to delete under the given settings.
 
         It is reused between saves, as it caches step facts.
         """
@@ -148,7 +148,7 @@ class RunDirectory:
         )
 
     def new_ticket(self) -> int:
-        """Return the next number in a sequence that orders this object's saves by their start."""
+        """Return an increasing sequence number, which tells which of two saves began later."""
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:
@@ -245,7 +245,8 @@ class RunDirectory:
                     raise
                 warn(f"step {number} is damaged, so an earlier one is loaded: {error}")
             else:
-                # The step loaded, so it is intact, perhaps because the user has restored it.
+                # The checkpoint has loaded, so forget any earlier damage: the user may have
+                # repaired the file.
                 self.damaged.discard(number)
                 self._loaded = number
                 return number, tree
@@ -257,7 +258,8 @@ class RunDirectory:
             found = _highest_in(listing, math.inf if wanted is None else wanted + 1)
             if found is not None and wanted in (None, found[0]):
                 return found
-            # Another process may have saved a step and pruned the listed ones meanwhile.
+            # List the directory again, because another process may have replaced the checkpoints
+            # meanwhile.
             before, listing = listing, RunListing(self.place)
             if before.numbers() == listing.numbers():
                 raise _no_such_step(listing, wanted)

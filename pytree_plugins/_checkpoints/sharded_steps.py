@@ -90,7 +90,7 @@ class ShardedCheckpoints(ABC):
 
     @interruptible
     def rewind(self, step: int) -> None:
-        """Move every step above `step` out of the run, as `Checkpoints.rewind` does."""
+        """Move all checkpoints above `step` into a backup folder, like `Checkpoints.rewind`."""
         self.on_leader(partial(self._run.rewind, step))
 
     @interruptible

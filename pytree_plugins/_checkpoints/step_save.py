@@ -74,7 +74,7 @@ class StepSave:
         array_files: set[str] | None = None,
         damaged_files: Collection[str] = (),
     ) -> None:
-        """Make the step visible, and prune old steps; or raise, and leave the run as it was.
+        """Publish the new checkpoint and delete old ones. On failure, change nothing.
 
         Args:
             publish: Makes the step's file, or its index, visible in one operation.
@@ -107,7 +107,7 @@ class StepSave:
         self._run.change(commit_and_prune)
 
     def adopt(self, array_files: set[str]) -> None:
-        """Commit a step whose index another process has already made visible."""
+        """Finish a save whose `index.pytree` was written by another process."""
         # It is too late to roll back: that would move the new checkpoint away together with the old
         # ones.
         if self._rolls_back_to is not None:
@@ -139,7 +139,7 @@ class StepSave:
         return above if any(map(listing.find, old)) else None
 
     def _prepare_reports(self, listing: RunListing, key: str | None, undo: ExitStack) -> None:
-        """When a step is saved again without its `best=` metric, keep the metric's old value."""
+        """When a checkpoint is overwritten without a metric for `best=`, keep its old metric."""
         step = self.step
         # Delete reports left from an earlier step of this number, so that they do not apply to the
         # new one.
@@ -160,7 +160,7 @@ class StepSave:
         rolled_back_to: int | None,
         undo: ExitStack,
     ) -> None:
-        """Make the step visible by calling `publish`, after which the save is never undone."""
+        """Call `publish` to put the new checkpoint in place. Nothing is undone after that."""
         folder = step_folder(listing.run, self.step)
         # A folder with an index takes priority over a file of the same step, so the old index must
         # be deleted.
@@ -209,7 +209,7 @@ class StepSave:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """When a step is saved again, delete reported metrics that its new metadata overrides."""
+        """When a checkpoint is overwritten, drop metrics from `report` that its metadata sets."""
         if names := listing.reports.get(self.step, [])[:]:
             # Ignore a metrics file that cannot be parsed. Its only effect is that this checkpoint
             # is not deleted.
@@ -229,7 +229,7 @@ def _try_to(action: Callable[[], object]) -> None:
 
 
 def _report_damage(listing: RunListing, names: Collection[str]) -> None:
-    """Write a damage report for each step that holds one of the given damaged array files."""
+    """Mark every checkpoint that shares one of the given damaged files as damaged."""
     steps = []
     for step in sorted(listing.folder_steps):
         held = step_folder(listing.run, step).listing().files

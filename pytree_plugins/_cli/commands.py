@@ -172,7 +172,8 @@ def _verify_one(place: NamedPlace, options: Namespace) -> int:
 
 def diff(options: Namespace) -> int:
     """Print where two files differ, in their trees or their metadata."""
-    # Load plugins only if `--trust` was given, because a trusted object's code expects real arrays.
+    # Load plugins only with `--trust`: a trusted class's `__setstate__` needs its framework's
+    # arrays.
     registry = Registry(discover=bool(options.trust))
     chosen = {"trust": options.trust, "registry": registry, "limits": options.limits}
     compare = partial(tree_diff, rtol=options.rtol, atol=options.atol, registry=registry)

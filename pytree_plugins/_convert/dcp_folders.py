@@ -137,7 +137,7 @@ class _Planner:
         return self.value[tuple(slice(start, start + size) for start, size in box)]
 
     def commit_tensor(self, item: Any, tensor: Any) -> None:
-        """Do nothing, as the reader has copied the shard into `value` itself."""
+        """Do nothing, because DCP has already copied the shard into the destination tensor."""
 
     def load_bytes(self, item: Any, pickled: io.BytesIO) -> None:
         self.value = pickled

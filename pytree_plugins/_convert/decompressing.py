@@ -38,7 +38,7 @@ def decompressed(path: str, kind: str) -> Iterator[str]:
 
 
 def _extract(file: IO[bytes], kind: str, target: IO[bytes]) -> None:
-    """Extract the only member of a zip or tar archive, such as pandas writes for `.pkl.zip`."""
+    """Extract the single file in a zip or tar archive, such as a `.pkl.zip` from pandas."""
     archive: Any
     with zipfile.ZipFile(file) if kind == "zip" else tarfile.open(fileobj=file) as archive:
         names = archive.namelist() if kind == "zip" else archive.getnames()

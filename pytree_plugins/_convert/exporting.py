@@ -79,7 +79,7 @@ class Export(NamedTuple):
             return [f"not kept: {loss}" for loss in self._write_other(tree, metadata, walker)]
 
     def _needs_neutral_copy(self, tree: Any, walker: Walker) -> bool:
-        """Tell whether a tree has arrays inside objects, which only a full save can extract.
+        """Tell whether a tree must be saved to a temp file first, to get arrays out of objects.
 
         That save also refuses an object that is not trusted, such as a torch module, whose weights
         would otherwise be left out.

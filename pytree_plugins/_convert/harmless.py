@@ -88,7 +88,8 @@ def find(module: str, name: str) -> Any:
         torch = importlib.import_module("torch")
         if isinstance(vars(torch).get(name), torch.dtype):
             return vars(torch)[name]
-    # The earliest files of torch name these classes, but only to tell an array's dtype.
+    # Very old torch files refer to classes such as `FloatTensor`, but only to give an array's
+    # dtype.
     if module in ("torch", "torch.cuda") and (old := re.fullmatch(_OLD_TORCH_CLASS, name)):
         return importlib.import_module("torch.serialization").StorageType(f"{old[1]}Storage")
     layout, _, kind = name.partition("_")

@@ -38,7 +38,7 @@ _READABLE = "pickle, joblib, torch, safetensors, .npy, .npz, msgpack and pytree-
 def opened(
     source: NamedPlace, run_pickle: bool, select: Any = (), **options: Any
 ) -> Iterator[Contents]:
-    """Open a file or a directory of any format that is known.
+    """Open a checkpoint file or directory, detecting its format from its content.
 
     `options` are those of a `Reader`. Without a `registry=` among them, a file of our own is opened
     with no plugin. Of the options, the other formats need only `arrays=`, `trust=` and `limits=`.
@@ -90,7 +90,7 @@ class _Importer:
         self._shards: set[str] = set()
 
     def directory(self, folder: NamedPlace) -> Contents:
-        """Open a sharded checkpoint, a run's last step, or a directory of another library."""
+        """Open a checkpoint that is a directory: one of ours, DCP's, orbax's or Hugging Face's."""
         if is_our_own(folder):
             return self._ours(latest_step(folder))
         kind = str(directory_format(folder))

@@ -94,7 +94,7 @@ class LazyArrays:
 
         The result is `None` for any value but a dense array.
         """
-        # A plugin may store a value's data as a `pt.Array`, as the ONNX plugin does for weights.
+        # The ONNX plugin, for one, holds a weight as a bare `pt.Array`.
         if type(value) is Array:
             return lazy_array(self._source(copy.copy(value), "numpy"))
         claim = walker.claim(type(value))

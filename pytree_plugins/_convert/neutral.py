@@ -24,7 +24,7 @@ def opened(source: Location, select: Any = (), **options: Any) -> Iterator[Conte
 
 
 def saved_to_temp_file(tree: Any, stack: ExitStack, **options: Any) -> Any:
-    """Save a tree with `save`'s options, and return the open file, which `stack` will delete."""
+    """Save a tree to a temp file, and return that file. Closing `stack` deletes it."""
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (The stack closes it.)
     save(tree, file, **options)
     file.seek(0)

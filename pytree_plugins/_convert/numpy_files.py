@@ -32,7 +32,7 @@ def read_npy(path: str, opening: Opening) -> Contents:
             yield file
 
     array = _array(from_the_start, opening)
-    # A lazy array has read only the header, so skip its data to see what follows.
+    # Only the header has been read, so skip the array's bytes, to check for trailing data.
     if type(array) is LazyArray:
         file.seek(source_of(array).layout.nbytes, io.SEEK_CUR)
         if file.peek(6).startswith(b"\x93NUMPY"):
@@ -56,7 +56,7 @@ def read_npz(path: str, opening: Opening) -> Contents:
 
 
 def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], opening: Opening) -> Any:
-    """Return a lazy array for `.npy` data. Arrays of objects and unusual headers are read now."""
+    """Open `.npy` data as a lazy array if possible, and otherwise read it now."""
     npy, plugin = need("numpy.lib.format"), need("pytree_plugins_numpy", "numpy")
 
     def read() -> Any:

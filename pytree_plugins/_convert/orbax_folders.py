@@ -25,7 +25,7 @@ _FILES_OF_JSON = ("metadata", "metrics", "data.json")
 
 
 def read_orbax(folder: NamedPlace, opening: Opening) -> Contents:
-    """Read one tree, a step with several items, or the latest step of a `CheckpointManager`."""
+    """Read an orbax checkpoint. For a `CheckpointManager`'s directory, read the latest one."""
     files, folders = folder.listing()
     is_step = _STEP_METADATA in files or not _FILES_OF_A_TREE.isdisjoint(files)
     if not is_step and (steps := numbered_folders(folders)):
@@ -61,7 +61,7 @@ def read_orbax(folder: NamedPlace, opening: Opening) -> Contents:
 
 
 def _is_finished(step: NamedPlace) -> bool:
-    """Tell whether orbax has finished writing a step's folder, or an item's folder within it."""
+    """Tell whether orbax has finished writing the checkpoint that a folder belongs to."""
     if ORBAX_TEMP_MARK in step.location:
         return False
     for folder in (step, step.parent()):

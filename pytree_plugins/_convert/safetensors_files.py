@@ -77,7 +77,9 @@ def read_safetensors(place: NamedPlace, opening: Opening) -> Contents:
 
 @contextmanager
 def _header_alone(source: Source, header_end: int) -> Iterator[Any]:
-    """Let the safetensors library validate a header, using a sparse temp file of the same size.
+    """Have the safetensors library validate a file's header, without giving it the data.
+
+    The library gets a sparse temp file that has the real file's header and size.
 
     The library takes only a path. The real file may lie behind a URL, or have been replaced.
     """

@@ -196,7 +196,7 @@ class _Export:
                     raise
 
     def _clear_leftovers(self, writers: Writers) -> None:
-        """Delete temporary shard files that earlier exports left, unless a model uses them."""
+        """Delete temporary shard files from earlier exports, unless an index file lists them."""
         indexes = [name for name in self._folder.listing().files if name.endswith(".index.json")]
         listed = {path for name in indexes for path in _listed_by(self._folder.child(name))}
         running = {str(number) for number in writers.busy.values()}

@@ -24,7 +24,8 @@ def is_torchs_tar(path: str) -> bool:
 
 def read_zip(path: str, opening: Opening) -> Any:
     """Read a file of torch 1.6 or later, with lazy tensors that are memory-mapped if possible."""
-    # Mapping needs a path, but torch would treat a path that ends in `.safetensors` as that format.
+    # Memory-mapping needs a path, but torch would read a path that ends in `.safetensors` as
+    # safetensors.
     if not path.endswith(".safetensors") and _is_uncompressed(path):
         return with_lazy_arrays(_load(path, opening.run_pickle, mmap=True), opening.lazy)
     with open(path, "rb") as file:

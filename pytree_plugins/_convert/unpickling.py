@@ -46,7 +46,7 @@ class Reading:
         self._unpickler: Any = type("Unpickler", (_Unpickler,), {"reading": self})
 
     def run(self, read: Callable[[Any], Any], file: IO[bytes] | str) -> Any:
-        """Return `read(file)`, or raise an error that lists the file's refused globals."""
+        """Return `read(file)`, or raise an error that lists the unsafe names in the pickle."""
         try:
             value = read(file)
         except harmless.NotHarmlessError as error:

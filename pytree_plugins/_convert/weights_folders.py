@@ -40,7 +40,7 @@ def weights_file_in(folder: NamedPlace) -> NamedPlace:
         return folder.child(chosen)
     usual = next((name for name in _USUAL_NAMES if name in files), None)
     shards = [name for name in files if re.fullmatch(_SHARD, name)]
-    # If shards lack their index, do not silently read a PEFT adapter beside them instead.
+    # If the folder has shards without an index, do not fall back to a PEFT adapter's weights.
     if usual is not None and not (shards and usual.startswith("adapter")):
         return folder.child(usual)
     for pattern in _OTHER_NAMES[:1] if shards else _OTHER_NAMES:

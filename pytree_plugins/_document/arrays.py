@@ -36,7 +36,7 @@ class Buffers:
 def read_arrays(
     fields: dict[str, Any], types: list[StoredType], buffers: Buffers, counter: LimitCounter
 ) -> list[Run]:
-    """Validate the list of arrays in a file's header, and group similar arrays into `Run`s.
+    """Validate the descriptions of a file's arrays, and turn them into `StoredArray` objects.
 
     The arrays of a run are alike and evenly spaced, so they can be read as one with a further axis.
     """
@@ -51,7 +51,7 @@ def read_arrays(
         users[buffer] += 1
     shape = Shape(ARRAY)
     runs: list[RunBuilder] = []
-    # An array can join the previous group only if it lies in the buffer with this number.
+    # Arrays in consecutive buffers are grouped, so remember which buffer would come next.
     next_in_run = -1
     for index, buffer in enumerate(in_buffer):
         layout, size, offset = layouts[numbers[index]], buffers.sizes[buffer], offsets[index]

@@ -22,7 +22,7 @@ def is_name(text: Any) -> bool:
 
 
 def as_list(value: Any) -> list[Any]:
-    """Return a value from a document unchanged, or raise `ValueError` if it is not a list."""
+    """Return a value that was parsed from a file, or raise `ValueError` if it is not a list."""
     if type(value) is not list:
         raise ValueError(f"{brief(value)} stands where a list should")
     return value

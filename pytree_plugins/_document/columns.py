@@ -72,12 +72,12 @@ def differences_of(scalars: list[Any]) -> list[int]:
 
 
 def _are_texts(scalars: list[Any]) -> bool:
-    """Tell whether all scalars are strings, bytes or `None`, so that equal ones can be merged."""
+    """Tell whether a list holds only strings, bytes and `None`, which are safe to deduplicate."""
     return all(type(scalar) is str or type(scalar) is bytes or scalar is None for scalar in scalars)
 
 
 def _with_repeats_picked(scalars: list[Any]) -> dict[str, Any]:
-    """Return the file's fields for a list of scalars, storing often repeated strings only once."""
+    """Encode a list of scalars for the file, storing often repeated strings only once."""
     sample = scalars[:: len(scalars) // _SAMPLE + 1]
     if _are_texts(sample):
         known = set(sample)
@@ -122,7 +122,7 @@ def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
 
 
 def table_number(number: int, entries: vec[i64], array_count: int) -> int:
-    """Translate a value's id as the file stores it into that value's index in memory.
+    """Convert a reference from the numbering in the file to the numbering in memory.
 
     A file refers to its arrays by negative numbers. In the table the arrays come first.
     """

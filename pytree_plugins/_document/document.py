@@ -54,7 +54,7 @@ class Document(NamedTuple):
 
 
 def parse(data: bytes | bytearray, limits: Limits) -> Document:
-    """Parse a document, or raise the library's own error for whatever is wrong with it."""
+    """Parse a file's description of its tree, or raise an error that says what is wrong."""
     try:
         document = _parse(unpack(data, limits), limits)
         return document._replace(may_name_an_address=may_name_an_address(data))
@@ -68,7 +68,7 @@ def parse(data: bytes | bytearray, limits: Limits) -> Document:
 
 
 def may_name_an_address(document: bytes | bytearray) -> bool:
-    """Tell whether a packed document mentions `__array_interface__`, or CUDA's form of it."""
+    """Tell whether a file's header bytes mention NumPy's or CUDA's `__array_interface__`."""
     return b"array_interface__" in document
 
 
@@ -101,7 +101,7 @@ def _segment_files(fields: dict[str, Any], segments: int) -> dict[int, str]:
 
 
 def with_segment_files(document: bytes, names: list[str | None]) -> bytes:
-    """Add the `segment_files` key to a document that is already packed.
+    """Add the list `segment_files` to a file's header, which is already msgpack bytes.
 
     The document is a msgpack `fixmap`, so its first byte holds the number of keys.
     """

@@ -61,7 +61,7 @@ class Entry:
 
     @property
     def children(self) -> list[Any]:
-        """The values in this stored container. Each is a scalar or an `Entry`."""
+        """This container's children, not yet built. Each is a scalar or an `Entry`."""
         return self._cells(self._first_child, self._first_child + self.size)
 
     def key(self, position: int) -> Any:
@@ -80,7 +80,7 @@ class Entry:
 
     @property
     def static(self) -> Any:
-        """The data that a plugin stored for this value, apart from its children.
+        """The extra data that a plugin saved for this value, such as a deque's `maxlen`.
 
         That is a node's context or a leaf's payload. For an array with instance attributes, it is
         the entry of the array itself.
@@ -94,16 +94,16 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The Python object behind a stored value that has no children, such as an array."""
+        """The object that describes this value, if the value is an array or has no parts."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
-        """List the non-scalar values that this stored value directly contains."""
+        """List this value's direct children and other parts, leaving out the scalars."""
         return [Entry(self.table, ref) for ref in self._run.refs_between(self._start, self._end)]
 
 
 def stored_at(table: Table, number: int) -> Any:
-    """Return the stored value at index `number`: an `Entry`, or a long string or integer."""
+    """Return item `number` of a table, as an `Entry` unless the item is a scalar."""
     entry = Entry(table, number)
     return entry.value if entry.kind == SCALAR else entry
 
@@ -114,7 +114,7 @@ def kind_of(stored: object) -> int:
 
 
 def is_container(stored: object) -> bool:
-    """Tell whether a stored value is a list, a tuple, a dict or a node."""
+    """Tell whether a value in a file is a list, a tuple, a dict or a plugin's container."""
     return isinstance(stored, Entry) and stored.shape.is_container
 
 
@@ -126,12 +126,12 @@ def array_of(stored: Any) -> AnyArray | None:
 
 
 def numbers_of(values: Iterable[Any]) -> list[int]:
-    """Return the table number of each `Entry` among `values`, skipping the scalars."""
+    """Return the `number` attribute of each `Entry` in `values`, skipping the scalars."""
     return [value.number for value in values if isinstance(value, Entry)]
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Append one stored value to a table, given its contents as scalars and `Entry` objects."""
+    """Append a new `Entry` to a `Table`, and return it. `cells` are the entry's contents."""
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -147,7 +147,7 @@ def add_container(
     tail: Sequence[Any] = (),
     is_renamed: bool = False,
 ) -> Entry:
-    """Append a list, tuple, dict or node to a table.
+    """Append a list, a tuple, a dict or a plugin's container to a `Table`.
 
     A node's `tail` is its context and attributes.
     """
@@ -158,7 +158,7 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Add an existing Python object to a stored tree, for the load to return unchanged."""
+    """Wrap a Python object in an `Entry`, so that `load` returns that very object."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
@@ -170,7 +170,7 @@ def entries_in(root: Any, *kinds: int) -> list[Entry]:
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """List the table's values that are flagged in `marks` and whose kind is one of `kinds`."""
+    """List each `Entry` whose bit is set in `marks`, and whose `kind` is one of `kinds`."""
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)

@@ -49,7 +49,7 @@ def check_every(count: int) -> None:
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """Turn a bitmap of table indices into ranges of consecutive values of the same type.
+    """Split a bitmap of a `Table`'s items into index ranges that each share one `Run`.
 
     Each range lies within one `Run`.
     """
@@ -70,7 +70,7 @@ def stretches(table: Table, marks: Marks) -> list[Stretch]:
 
 
 def linked(table: Table, marks: Marks) -> Marks:
-    """Return a bitmap of the values that refer forward in the table, as values in cycles do.
+    """Return a bitmap of the values that lie on a reference cycle or contain one.
 
     Only the entries in `marks` are considered.
 
@@ -200,7 +200,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """List the table indices of values that are dict keys, or data that a plugin will decode."""
+    """List the values that serve as dict keys, or as input to a plugin's `decode`."""
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape

@@ -72,7 +72,7 @@ class Hashing:
         self._sizes: list[dict[int, tuple[int, int]]] = [{}, {}]
 
     def facts(self, number: int) -> TypeFacts:
-        """Return how the type of the value at table index `number` is built and hashed."""
+        """Return the `TypeFacts` for a value, which say what its `__hash__` would read."""
         shape = self.table.runs[number].shape
         facts = self._facts.get(shape)
         if facts is None:
@@ -81,7 +81,7 @@ class Hashing:
         return facts
 
     def visited_by_hash(self, number: int) -> list[int]:
-        """List the stored values that Python would hash directly in order to hash this value."""
+        """List the parts of a value that its `__hash__` would hash in turn."""
         facts = self.facts(number)
         # Hashing a frozenset visits no items, because it has stored their hashes.
         if not facts.by_value or facts.is_set:
@@ -112,7 +112,7 @@ class Hashing:
         located: Callable[[PytreeError, int], PytreeError],
         keys: list[int],
     ) -> None:
-        """Raise `LimitError` if loading these values would need too much or too deep hashing.
+        """Raise `LimitError` if hashing the keys in a file would take too long or overflow.
 
         `keys` lists further entries that the load will hash.
         """

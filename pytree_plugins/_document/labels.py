@@ -24,7 +24,7 @@ class _StandIn(str):
 
 
 def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int = _MOST_SHOWN_VALUES) -> Any:
-    """Convert a stored key into a value for printing, without calling any plugin.
+    """Return a printable stand-in for a dict key in a file, without calling any plugin.
 
     A value that only a plugin could build is shown as `<type>`.
     """
@@ -50,12 +50,12 @@ def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int = _MOST_SHOW
 
 
 def shown_keys(container: Entry) -> list[Key]:
-    """Return the keys of a stored container as key objects that are fit for printing."""
+    """Return printable versions of all the keys of a container in a file."""
     return wrap_keys(container.key_kinds, list(map(shown, container.keys)))
 
 
 def shown_key(container: Entry, position: int) -> Key:
-    """Return the key of a stored container's child, as a key object that is fit for printing."""
+    """Return a printable version of one key of a container in a file."""
     return wrap_keys(container.key_kind(position), [shown(container.key(position))])[0]
 
 
@@ -93,7 +93,7 @@ def type_label(stored: Any) -> str:
 
 
 def description(stored: Any) -> str:
-    """Say what a stored value is, for a message."""
+    """Describe a value in a file for an error message, as in `float32[2, 3]` or `dict`."""
     if (array := array_of(stored)) is not None:
         return describe(array.layout.dtype, array.layout.shape)
     return type_label(stored) if isinstance(stored, Entry) else brief(stored)
@@ -117,7 +117,7 @@ def paths_to(root: Any, targets: Iterable[int]) -> dict[int, tuple[Any, ...]]:
 
 
 def _path_along(route: list[tuple[Entry, int]]) -> tuple[Any, ...]:
-    """Turn a chain of containers, each with the position of the next, into a path of keys."""
+    """Convert a list of `(container, position of child)` pairs into a path of keys."""
     path: list[Any] = []
     are_attributes = False
     for holder, cell in route:

@@ -53,7 +53,7 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        # Maps the table index of each target of a cycle to the index of its forward reference.
+        # For each value that is referred to before it is written, the id of its forward reference.
         self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
@@ -64,7 +64,7 @@ class Packer:
         self._numbers = self._file_numbers()
 
     def _add_links(self) -> None:
-        """Create a forward reference for each value that a cycle uses before it is written."""
+        """Create the forward references that a file needs in order to express cycles."""
         for run, start, end in self._stretches:
             for ref in run.refs_between(run.start(start), run.start(end)):
                 if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
@@ -106,7 +106,10 @@ class Packer:
         return None if stored_type is None else self.types.setdefault(stored_type, len(self.types))
 
     def document(self, array_fields: dict[str, Any], tree: Any, metadata: Any) -> bytes:
-        """Pack the whole document. `array_fields` are the fields that say where the arrays lie."""
+        """Serialize the description of the whole tree to msgpack bytes.
+
+        `array_fields` are the fields that say where the arrays lie.
+        """
         if self._link_targets:
             self.features.add(wire.CYCLES)
             self._add([[wire.LINK, self._numbers[target]] for target in self._link_targets])
@@ -273,7 +276,7 @@ def _array_number(array: LiveArray) -> int:
 
 
 def _are_arrays(run: Run) -> bool:
-    """Tell whether a group of values are in-memory arrays, which a file lists separately."""
+    """Tell whether a `Run` holds in-memory arrays."""
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
 
 

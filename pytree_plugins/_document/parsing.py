@@ -40,7 +40,7 @@ class Parser:
         # The table number of each file entry read so far. A reference must be one of these, so none
         # can dangle.
         self._numbers = vec[i64]()
-        # Maps the table index of each forward reference to the id, in the file, of its target.
+        # The forward references that still have to be resolved, each with its target's id.
         self._links: dict[int, int] = {}
         self._plain: dict[int, tuple[Any, dict[int, int]]] = {}
         self._shapes: dict[object, Shape] = {}
@@ -107,7 +107,7 @@ class Parser:
             self._read_atom(kind, fields)
 
     def _read_atom(self, kind: Any, fields: list[Any]) -> None:
-        """Parse a stored value that has no children, such as a class or a sharded array."""
+        """Parse a class, an omitted value, long bytes or a sharded array from a file."""
         if kind == wire.SHARDED or kind == wire.SHARD_TABLE:
             files = None if kind == wire.SHARDED else self._shard_files
             self._add_atom(wire.ARRAY, read_shards(fields, files, self._types, self._counter))
@@ -121,7 +121,7 @@ class Parser:
         elif kind == wire.BYTES:
             layout = (array := self._array(field)).layout
             require(layout.type is None and layout.strides is None, "bytes need a plain array")
-            # Do not count this value twice towards `max_nodes`, as its array was counted already.
+            # Long bytes are stored as an array, which was already counted towards `max_nodes`.
             self._counter.add(-1)
             self._add_atom(wire.BYTES, array)
         else:

@@ -118,7 +118,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split a batch of containers into single containers, as their key types differ."""
+    """Split a `Run` whose containers have different types of key into one `Run` for each."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

@@ -78,7 +78,7 @@ Located: TypeAlias = Callable[[PytreeError, int], PytreeError]
 def schedule(
     hashing: Hashing, roots: list[int], marks: Marks, located: Located, *, is_saving: bool = False
 ) -> list[Stretch | Cycle]:
-    """Return the order in which a load must build the values that are flagged in `marks`."""
+    """Choose an order for creating a tree's objects in which even cycles can be rebuilt."""
     table = hashing.table
     if not table.has_links:
         return list(graph.stretches(table, marks))
@@ -211,7 +211,7 @@ class _CycleOrder:
             task = pending.pop()
 
     def _is_due(self, task: int) -> bool:
-        """Return true if a ready task should run at once; otherwise queue the task by its rank."""
+        """Tell whether a build task can run immediately. If not, queue it by its priority."""
         rank = self._rank(self._members[task // STAGES], task % STAGES)
         if rank != _AT_ONCE:
             heapq.heappush(self._ready, rank * len(self._unmet) + task)
@@ -259,7 +259,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return the priority of one step in building a cycle. Lower numbers run first.
+        """Return the priority of a task in rebuilding a reference cycle. Low numbers run first.
 
         The more of a class's own code a task runs, the later it goes.
         """

@@ -143,7 +143,7 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return a version of this `Run` whose references are remapped through `targets`."""
+        """Return a copy in which each reference `n` is replaced by `targets[n]`, if that exists."""
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -155,7 +155,7 @@ class Run:
         return run
 
     def value_count(self) -> int:
-        """Count these containers plus their children, for the `max_nodes` limit."""
+        """Return how many values this `Run` adds to the count that `max_nodes` limits."""
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
@@ -167,7 +167,7 @@ def no_refs(cells: int) -> vec[i64]:
 
 
 def of_scalars(shape: Shape, cells: list[Any]) -> Run:
-    """Wrap one value's list of scalars in a `Run`, ready to be appended to a table."""
+    """Return a `Run` that holds a single container, whose contents are all scalars."""
     return Run(shape, 1, cells, vec[i64]())
 
 
@@ -192,7 +192,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Return everything that has been appended as a `Run`, and clear the builder."""
+        """Build a `Run` from the appended containers, and clear the builder."""
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):
@@ -265,7 +265,7 @@ class LimitCounter:
         self._room: int = limits.max_nodes
 
     def count(self) -> int:
-        """Return how many values have been counted."""
+        """Return how many of the tree's values have been seen so far."""
         most: int = self.limits.max_nodes
         return most - self._room
 

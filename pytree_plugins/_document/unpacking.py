@@ -12,7 +12,7 @@ _CONTAINERS_OF_AN_EMPTY_DOCUMENT = 1000
 
 
 def needs_counting(document: bytes | bytearray, limits: Limits) -> bool:
-    """Tell whether a document might hold more containers than `max_nodes`, from a scan of bytes."""
+    """Estimate cheaply whether some msgpack bytes could hold over `max_nodes` containers."""
     return (
         len(document) > limits.max_nodes
         and len(document.translate(None, _STARTS_NO_CONTAINER)) > limits.max_nodes
@@ -20,7 +20,7 @@ def needs_counting(document: bytes | bytearray, limits: Limits) -> bool:
 
 
 def unpack(document: bytes | bytearray, limits: Limits) -> Any:
-    """Parse a document's msgpack."""
+    """Unpack untrusted msgpack bytes into Python lists and dicts, within the limits."""
     remaining = limits.max_nodes + _CONTAINERS_OF_AN_EMPTY_DOCUMENT
 
     def count(container: Any) -> Any:

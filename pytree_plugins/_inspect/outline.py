@@ -62,7 +62,7 @@ class Item:
 
     @property
     def shared_with(self) -> KeyPath | None:
-        """The path of an earlier item that is the same object, or that overlaps this one."""
+        """The path of an earlier value that is the same object as this, or shares its memory."""
         return None if self._same is None else self._same.path
 
     def __repr__(self) -> str:
@@ -75,12 +75,12 @@ def key_of(item: Item) -> Key | None:
 
 
 def shown_bytes(item: Item) -> int:
-    """Return the size to print for an item, which counts its arrays and its long strings."""
+    """Return the size in bytes that `inspect` prints for a value: arrays plus long strings."""
     return item.nbytes + item._text_bytes
 
 
 def outline(document: Document) -> list[Item]:
-    """List a document's values as items in preorder. A shared container is expanded only once."""
+    """Return an `Item` for each value in a file, parents first. Shared ones appear once."""
     outliner = _Outliner(document)
     items: list[Item] = []
     stack: list[Iterator[tuple[Item | None, Key | None, Any]]] = [
@@ -108,7 +108,7 @@ class _Outliner:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._first: dict[Entry, Item] = {}
-        # For each buffer, the first item that uses it, which is where its bytes are counted.
+        # The first `Item` to use each buffer. Shared bytes are counted only for that one.
         self._owners: dict[int, Item] = {}
         self._seen: set[Entry] = set()
         self._texts: set[int] = set()  # The ids of the long strings that have been counted.
@@ -142,7 +142,7 @@ class _Outliner:
             item._text_bytes += len(data)
 
     def _add_own_arrays(self, item: Item, stored: Entry, first: Item) -> None:
-        """Add to an item's size the arrays that it holds but does not list as children."""
+        """Count the bytes of arrays that a value holds internally, as a sparse tensor does."""
         own: list[Any] = [stored]
         if is_container(stored):
             own = [stored.static, stored.attributes]
@@ -153,7 +153,7 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        # An array that was already seen elsewhere is missing from the search's result, so add it.
+        # `search` omits an array that it has seen before, but this value must still show the array.
         if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:

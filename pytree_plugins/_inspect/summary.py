@@ -71,7 +71,7 @@ class Summary:
 
     @cached_property
     def plugins(self) -> dict[str, list[str]]:
-        """The plugins that a load needs, as a dict from each package to its type names."""
+        """The plugins that a load needs, as `{"distribution version": [type name, ...]}`."""
         plugins: dict[str, list[str]] = {}
         for stored in self._document.types:
             is_own = stored.name in BUILTIN_OF_NAME or stored.name in CORE_CLASS_OF_NAME

@@ -208,7 +208,7 @@ class _Builder:
             self.put(number, value)
 
     def _construct(self, constructor: Constructor, run: Run, number: int) -> Any:
-        """Build a node or a leaf from its built children.
+        """Build one value through its plugin, from parts that have been built already.
 
         Instance attributes are set separately.
         """

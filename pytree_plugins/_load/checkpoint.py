@@ -65,7 +65,7 @@ class OpenCheckpoint(OpenFile):
 
 
 def sharded_arrays_in(index: Document) -> dict[StoredShards, int]:
-    """Map each array that lies in shard files to its index in the checkpoint's table."""
+    """Find a checkpoint's sharded arrays, and return each with its `Entry` number."""
     arrays = entries_in(index.tree, ARRAY)
     return {entry.value: entry.number for entry in arrays if type(entry.value) is StoredShards}
 

@@ -157,7 +157,7 @@ class Constructor:
 
 
 def check_distinct(kinds: str, keys: Sequence[Any]) -> None:
-    """Raise if a loaded node has two equal keys, or a key that cannot be hashed."""
+    """Raise if a loaded container has two equal keys, or a key that cannot be hashed."""
     try:
         count = len(set(keys if len(kinds) == 1 else zip(kinds, keys, strict=True)))
     except Exception as error:

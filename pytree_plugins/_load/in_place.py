@@ -200,7 +200,7 @@ def _fill_of(
 def _check_overlaps(
     fills: list[Any], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> None:
-    """Report arrays that share memory in the state but have conflicting values in the file."""
+    """Report tied arrays of the caller's that the file would fill with different values."""
     memories = [one.memory for one in fills]
     layouts = [ArrayLayout(None, m.dtype, m.itemsize, m.shape, m.strides) for m in memories]
     for extents in overlapping(memories, layouts):

@@ -35,7 +35,7 @@ class Lookup:
         self._reads, self._target = self.pipeline.deferred(), Target(request.arrays, request.device)
 
     def is_current(self) -> bool:
-        """Tell whether no new type has been registered since this object was created."""
+        """Tell whether the registered types are the same as when this object was created."""
         return catalog_of(self._registry) is self._catalog
 
     def keys(self, path: Any) -> list[Any]:

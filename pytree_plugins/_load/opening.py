@@ -151,7 +151,7 @@ class OpenFile:
         keep: bool = True,
         on_read: Callable[[int], object] | None = None,
     ) -> dict[int, Window]:
-        """Read the wanted blocks of the file, or raise an error with the damaged arrays' paths."""
+        """Read and verify parts of the file, or raise an error that names the damaged arrays."""
         windows, damaged = self._blocks.read(
             wanted, mmap=mmap, verify=verify, keep=keep, on_read=on_read
         )

@@ -89,7 +89,10 @@ class Pipeline:
         return value_of(planned.tree.root, built)
 
     def select_and_rename(self, *, by_key: bool) -> Subtree:
-        """Run the stages for `select=` and `rename=`, upgrading old nodes first where necessary.
+        """Apply the options `select=` and `rename=` to the file's tree.
+
+        Values that an older version of their plugin saved are upgraded first, where that is
+        necessary.
 
         `by_key` says that the caller will match keys afterwards, so all nodes must be upgraded now.
         """
@@ -106,7 +109,10 @@ class Pipeline:
         return stages.rename(tree, request.rename, self.keys, file.limits)
 
     def select_to_view(self, steps: tuple[Any, ...]) -> Subtree:
-        """Find the stored value at a path without building it, upgrading old nodes on the way."""
+        """Find the value at a path in the file, without loading it.
+
+        Values on the path that an older version of their plugin saved are upgraded first.
+        """
         tree, rest = self.select_until_outdated(steps)
         if kind_of(tree.root) == NODE and self.resolver.is_outdated(tree.root.type):
             tree = stages.upgrade(tree, self.resolver, self._build_for_upgrades, whole=False)
@@ -158,7 +164,7 @@ class Pipeline:
         return value_of(planned.tree.root, self.read_and_build(planned))
 
     def build_aside(self, tree: Subtree) -> Any:
-        """Build an untrusted value without running its code, only to compare it with `like=`.
+        """Load an untrusted object as a `Placeholder`, only to compare it with the template.
 
         Arrays in it are refused if the source is a stream, which can be read only once.
         """
@@ -170,7 +176,7 @@ class Pipeline:
         return value_of(tree.root, built)
 
     def _build_for_upgrades(self, tree: Subtree, roots: list[int]) -> Any:
-        """Build values that an older version of their plugin saved, which upgrades them."""
+        """Build values that an older plugin version saved, running their upgrade functions."""
         # An upgrade gets arrays of the framework that saved them, if that is already imported, and
         # otherwise those of `arrays=`. They are converted and moved afterwards.
         savers = {stored.framework for stored in self.file.document.types if stored.framework}

@@ -69,7 +69,7 @@ class ShardFiles:
     def _open(self, name: str) -> _OpenShard:
         place = self.directory.child(name)
         try:
-            # A thousand shard files may be open at once, so each caches only one block.
+            # A thousand shard files may be open at once, so give each a cache of only 2 MiB.
             file = OpenFile(place, self._limits, random_access=True, cache_bytes=BLOCK_BYTES)
         except FileNotFoundError:
             raise MissingFileError(f"the shard file {place.name} is missing") from None

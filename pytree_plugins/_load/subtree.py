@@ -20,12 +20,12 @@ class Subtree(NamedTuple):
     paths: dict[int, tuple[Any, ...]] | None = None
 
     def at(self, root: Any) -> "Subtree":
-        """Return a `Subtree` with the same table and path, but with another root."""
+        """Return a copy of this `Subtree` that has another root."""
         is_entry = isinstance(root, Entry)
         return self._replace(root=stored_at(self.table, root.number) if is_entry else root)
 
     def forked(self) -> "Subtree":
-        """Return this tree with a private copy of its table, which is safe to modify."""
+        """Return a copy of this `Subtree` that can be modified without affecting other loads."""
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
@@ -36,7 +36,7 @@ class Subtree(NamedTuple):
         return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
 
     def located(self, error: PytreeError, number: int) -> PytreeError:
-        """Add a stored value's path to an error. `number` is the value's index in the table."""
+        """Add the path of the value with the `Entry` number `number` to an error."""
         if self.paths is not None:
             return error.at(self.paths[number])
         return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))

@@ -20,7 +20,10 @@ _MOST_VALUES_SEEN = 10_000
 
 
 def is_code(value: Any) -> bool:
-    """Tell whether a value is a callable that holds no data. `omit=callable` omits these values."""
+    """Tell whether a value is a function or similar, as opposed to a callable with state.
+
+    `omit=callable` omits these values.
+    """
     if not callable(value):
         return False
     if is_class(value) or type(value).__module__ == "operator":
@@ -36,7 +39,7 @@ def is_code(value: Any) -> bool:
 
 
 def holds_no_data(value: Any) -> bool:
-    """Tell whether a value is code, a module, a sentinel or a lock."""
+    """Tell whether a value is a function, a class, a module, a sentinel or a lock."""
     is_empty = type(value) is object or type(value).__module__ == "_thread"
     return is_empty or isinstance(value, ModuleType) or is_code(value)
 
@@ -64,11 +67,12 @@ def describe_omitted(value: Any) -> str:
 
 
 def is_other_code(omitted: str, given: Any) -> bool:
-    """Tell whether a template's function differs from the function that the save left out.
+    """Tell whether the function passed in `like=` differs from the one left out at the save.
 
     `omitted` is the description from the file, and `given` is the template's callable.
     """
-    # Skip each description's first word, the callable's type, which `jit` or an upgrade may change.
+    # Ignore the first word of each text, the callable's type, because wrapping it in `jit` changes
+    # that.
     old, new = omitted.split(" ")[1:], describe_omitted(given).split(" ")[1:]
     if old and not new:
         return True
@@ -78,7 +82,7 @@ def is_other_code(omitted: str, given: Any) -> bool:
 
 
 def _has_only_moved(old_qualname: str, given: Any) -> bool:
-    """Tell whether `given` is the omitted local function, moved into another enclosing function.
+    """Tell whether a local function is the saved one, with its enclosing function renamed.
 
     The two count as the same if the old enclosing function still defines identical code, or if the
     old enclosing function is gone from the package, as after a renaming. Otherwise the two differ,
@@ -138,7 +142,7 @@ def _settings(value: Any) -> Any:
 
 
 def _is_setting(value: Any) -> bool:
-    """Tell whether a value is a path, an enum's member, a dtype, a date or the like."""
+    """Tell whether a value is a simple setting, such as a path, an enum member or a dtype."""
     cls = type(value)
     if isinstance(value, os.PathLike | enum.Enum | numbers.Number):
         return True

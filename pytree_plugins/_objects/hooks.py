@@ -77,7 +77,7 @@ def written_hooks(cls: type) -> list[str]:
 
 
 def is_built_in(cls: type) -> bool:
-    """Tell whether a class is itself implemented in C, as opposed to inheriting from one."""
+    """Tell whether a class is implemented in C. A Python subclass of such a class is not."""
     return cls is not object and isinstance(vars(cls).get("__new__"), BuiltinFunctionType)
 
 

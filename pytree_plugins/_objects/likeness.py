@@ -30,7 +30,7 @@ _STORAGE: tuple[Any, ...] = (OrderedDict, dict, list, tuple)
 def are_alike(
     first: Any, second: Any, presumed: Iterable[tuple[Any, Any]] = (), parts: PartsOf | None = None
 ) -> bool:
-    """Compare two objects and all that they hold. The pairs in `presumed` count as alike."""
+    """Compare two objects deeply. The pairs in `presumed` are assumed to be equal."""
     parts = parts or parts_of
     # The list also keeps each compared part alive, so that its id cannot be reused.
     pending = [(first, second)]
@@ -107,7 +107,8 @@ def storage_of(cls: type) -> Any:
             # the first item.
             spare = _POINTER_BYTES if base is tuple else 0
             is_all = _compiled_bytes(cls) <= _compiled_bytes(base) + spare
-            # A structure sequence, such as `time.struct_time`, hides fields behind its items.
+            # A class such as `time.struct_time` has extra fields that are not among its tuple
+            # items.
             has_hidden = class_attribute(cls, "n_fields") != class_attribute(
                 cls, "n_sequence_fields"
             )

@@ -41,7 +41,7 @@ class Name(NamedTuple):
 
     @property
     def owner(self) -> "Name":
-        """The name of the class that defines this name, if this is the name of a method."""
+        """For a method's name, such as `module.Class.method`, the name `module.Class`."""
         return Name(self.module, self.qualname.rpartition(".")[0])
 
     @property
@@ -72,7 +72,7 @@ def namespace_of(holder: object) -> Any:
 
 
 def is_class(value: object) -> TypeGuard[type]:
-    """Tell whether a value is a class. `isinstance` would ask a proxy for its `__class__`."""
+    """Tell whether a value is a class, without being fooled by a proxy's `__class__`."""
     return issubclass(type(value), type)
 
 

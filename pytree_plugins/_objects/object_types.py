@@ -51,7 +51,7 @@ class TrustRequirement(NamedTuple):
 
 
 def is_by_trust(stored: StoredType) -> bool:
-    """Tell whether a type in a file was saved through `trust=`, and not by a plugin."""
+    """Tell whether a type in a file has no plugin, so that loading it needs `trust=`."""
     return stored.name in _TYPE_NAMES and stored.qualname is not None
 
 
@@ -66,7 +66,7 @@ def object_type(
 
 
 def name_in(stored: StoredType) -> Name:
-    """Return the import path of the class, function or constant that a `StoredType` names."""
+    """Return the import path of the class, function or singleton that a `StoredType` names."""
     return Name(parents_name(str(stored.module)), str(stored.qualname))
 
 

@@ -83,7 +83,7 @@ class Reduction(NamedTuple):
 
     @property
     def key_of_whole_state(self) -> str:
-        """The name, `__state__` or `__dict__`, under which a shared state dict is stored."""
+        """The field, `__state__` or `__dict__`, for storing an object's state as one value."""
         is_subclass = getattr(stored_type_of(self.stored), "name", None) == types.SUBCLASS
         has_hook = self.cls is not None and hooks.has_setstate(self.cls)
         return types.STATE if has_hook and not is_subclass else types.DICT
@@ -260,7 +260,7 @@ def _object(value: Any, protocol: _Protocol, shared_states: Container[int]) -> R
 
 
 def forbidden_attribute(state: Any) -> str | None:
-    """Return the name of an attribute in a state that no file may set, or else `None`.
+    """Return a forbidden key in an object's pickled state, such as `__class__`, or `None`.
 
     `__class__` would change the object's class, and `__array_interface__` names a memory address.
     """

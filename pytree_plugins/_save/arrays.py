@@ -86,7 +86,7 @@ class ArrayRows:
         return self._checked(stored_type, fields, info, array)
 
     def _checked(self, stored_type: Any, fields: Any, info: Any, array: object) -> ArrayLayout:
-        """Validate an array's layout as a load would, while the array's path is still known."""
+        """Validate an array's dtype, shape and strides now, so that an error can give its path."""
         try:
             row = [0, *msgpack.unpackb(msgpack.packb(fields)), info and unpack(info, self._limits)]
             return read_layout(row, [stored_type])

@@ -54,7 +54,7 @@ class DeclaredTypes:
         return claim.declaration, stored
 
     def substitute_for(self, cls: type) -> Callable[[Any], Any] | None:
-        """Return the function, if any, that converts an instance of a refused class for saving."""
+        """Return a plugin's converter for an unsaveable class, such as memmap to array, if any."""
         catalog = catalog_of(self._walker.registry)
         refusal = catalog.refusal_of(cls, fallback=True) if is_hashable(cls) else None
         return refusal.substitute if refusal is not None and refusal.cls is cls else None

@@ -56,7 +56,9 @@ def encode(
     every_problem: bool = False,
     will_compress: bool = False,
 ) -> Encoded | Problems:
-    """Encode a tree, or return the problems that prevent that. No array's bytes are read yet.
+    """Encode a tree for saving, or return the reasons why it cannot be saved.
+
+    No array's bytes are read yet.
 
     With `every_problem`, as for `check`, the walk goes on however many problems it has found.
     """
@@ -90,7 +92,7 @@ def encode(
 
 @contextmanager
 def walking(walk: Walk) -> Iterator[None]:
-    """Set up the per-save state that `pt.is_ancestor` and the cache of `__reduce__` calls use."""
+    """Set up context variables for one save: the current path, and a cache for `__reduce__`."""
     token = OPEN_IDS.set(walk)
     try:
         with each_hook_once():
@@ -100,7 +102,7 @@ def walking(walk: Walk) -> Iterator[None]:
 
 
 def _walk(handlers: Handlers, table: Table, tree: Any, metadata: Any) -> list[Any]:
-    """Add every value of the tree and of its metadata to `table`, and return the two roots."""
+    """Flatten the tree and the metadata into `table`, and return the root of each."""
     walk, states = handlers.walk, handlers.objects.states
     with walking(walk):
         walk.in_metadata = True

@@ -132,7 +132,7 @@ class Groups:
         return handle
 
     def move_to(self, table: Table) -> None:
-        """Append all the stored values to a table, with children before their parents."""
+        """Append all the collected values to a `Table`, with children before their parents."""
         by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
         self._firsts = vec[i64]([0] * len(self._runs))
         for index in by_height:
@@ -145,7 +145,7 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Convert a value's temporary id into its index in the table. Call `move_to` first."""
+        """Convert a value's temporary id into its final one. Call `move_to` first."""
         if not handle >> _ROW_BITS:
             handle = self._link_targets[handle]
         return self._firsts[handle >> _ROW_BITS] + (handle & _ROW_MASK)

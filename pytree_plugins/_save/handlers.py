@@ -67,12 +67,12 @@ class Handlers:
         self._node_rows = cache(NodeRows)
 
     def handler_of(self, cls: type) -> Handler:
-        """Return the handler that takes a class's values apart. Raise if the class is refused."""
+        """Return the `Handler` that saves instances of a class, or raise if there can be none."""
         if cls is int or cls is str:
             return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
-        # This is the array part of a value that is an array with instance attributes.
+        # An array that has instance attributes is saved in two parts, and this is the array itself.
         if cls is LiveArray:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
@@ -93,7 +93,7 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """Return a handler that applies `omit=callable`, and otherwise defers to `get()`.
+        """Return a handler that drops functions for `omit=callable`, and saves other values.
 
         `omit=callable` thus takes priority over trust, and over a declaration that has
         `fallback=True`.
@@ -163,7 +163,7 @@ class Handlers:
     # Integers, strings and bytes that are too long to store inline.
 
     def long_scalar(self, value: Any) -> Row:
-        """Prepare a long integer, string or bytes value for storing in the file's header."""
+        """Store an integer, string or bytes value that is too large to be written inline."""
         return self._group(wire.SCALAR), [value]
 
     def _long_bytes(self, value: bytes) -> Row:
@@ -261,7 +261,7 @@ class Handlers:
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Prepare a `Placeholder` for saving, so that it is stored just as it was read."""
+        """Save a `Placeholder` with the same type and contents that its original file had."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]

@@ -62,7 +62,7 @@ class IncrementalWriter:
     def write(
         self, encoded: Encoded, files: FileSettings, progress: Progress | None, commit: Commit
     ) -> None:
-        """Write a step's array files, and then its index, which `commit` makes visible."""
+        """Write a checkpoint's array files, and then its `index.pytree`, through `commit`."""
         self._files = files
         self._folder.make_directory(fsync=files.fsync)
         names = self._store_large_segments(encoded.segments, progress)
@@ -109,7 +109,7 @@ class IncrementalWriter:
         )
 
     def _store(self, segment: Segment) -> str:
-        """Hard-link the previous step's identical file, or else write a new one.
+        """Hard-link an identical file of the previous checkpoint, or else write a new file.
 
         Return its name.
         """
@@ -135,7 +135,7 @@ class IncrementalWriter:
         return name
 
     def _is_same(self, name: str, size: int, parts: list[memoryview]) -> bool:
-        """Tell whether the previous step's file `name` is intact and holds exactly `parts`.
+        """Tell whether a file of the previous checkpoint is intact and equals the bytes `parts`.
 
         The bytes themselves are compared, so that a new step never inherits a damaged file.
         """

@@ -43,7 +43,8 @@ class Objects:
         self.untrusted_callables: dict[StoredType, TrustRequirement] = {}
         self.states = SharedStates()
         self._lacks: dict[StoredType, list[TrustRequirement]] = {}
-        # Caches the class of the object that each `__reduce__` function really creates.
+        # Caches, for each function that `__reduce__` has named, the class of the objects that it
+        # returns.
         self._classes_made: dict[object, type] = {}
         self._refused: dict[type, bool] = {}
         # The constructor calls whose arguments have already been checked against the signature.
@@ -54,7 +55,7 @@ class Objects:
         return self.policy.trusts(cls)
 
     def takes_over(self, cls: type) -> bool:
-        """Tell whether a class needs `trust=` to be saved, even though a plugin knows it.
+        """Tell whether a class needs `trust=` although it has a plugin, as torch modules do.
 
         That holds for a class that a plugin refuses unless it is trusted, such as a torch module,
         and for an undeclared dataclass that has its own pickling methods.
@@ -119,7 +120,7 @@ class Objects:
 
     def plain_type(self, cls: type) -> StoredType | None:
         """Return how a file names a trusted class that has no pickling methods, or `None`."""
-        # Exclude callables: one may have to be stored by name, which only `reduce` can determine.
+        # Leave callable objects to `reduce`, which checks whether they should be saved by name.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
             return None
@@ -168,7 +169,7 @@ class Objects:
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
-        """Find out which class an object's `__reduce__` function creates, and record that class.
+        """Record the class of the object that a load will get from the `__reduce__` callable.
 
         A load sets the state on whatever the function returns, so that class is the one to trust.
 
@@ -273,7 +274,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Tell whether an untrusted value in a JAX node's static data is stored, or else omitted.
+    """Decide whether to save an untrusted value in a JAX node's static data, or to omit it.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

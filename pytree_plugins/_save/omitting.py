@@ -56,7 +56,7 @@ def is_picked(omit: Callable[[Any], bool], walker: Walker, walk: Walk, value: An
 
 
 def _is_declared(cls: type, walker: Walker) -> bool:
-    """Tell whether a plugin declares or refuses a class, as the torch plugin refuses modules.
+    """Tell whether some plugin either saves a class, or explicitly forbids saving it.
 
     A fallback does not count, as its class could be omitted before a plugin covered it.
     """

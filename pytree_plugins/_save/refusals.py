@@ -71,7 +71,7 @@ def untrusted(
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for a function that `trust=` must list by name, as a load may call it."""
+    """Return the error for a function that a load may call, so `trust=` must name it exactly."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"
@@ -98,7 +98,7 @@ def _refused(value: Any, registry: Registry, advice: str) -> UnsupportedTypeErro
 
 
 def check_dict_keys(keys: list[Any], hashed: HashedKeys) -> None:
-    """Raise unless a load could put these keys into a dict again."""
+    """Raise if a dict's keys have become unhashable or equal since they were inserted."""
     try:
         problem = None if hashed.count_distinct(keys) == len(keys) else "two of its keys are equal"
     except Exception as error:
@@ -123,6 +123,6 @@ def check_node_keys(kinds: str, keys: Sequence[Any]) -> None:
 def saveable_attributes(
     declaration: TypeDeclaration, attributes: dict[Any, Any]
 ) -> dict[str, Any] | None:
-    """Return a value's instance attributes, if it has any. Raise if a file may not hold them."""
+    """Return a value's instance attributes, or `None`. Raise if a name is not allowed."""
     check_attributes(declaration, attributes)
     return attributes or None

@@ -124,7 +124,7 @@ class LongScalarHandler(Handler):
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Prepare a big integer or a long string for saving."""
+        """Store a big integer or a long string separately from its container."""
         return self._group, [value]
 
 
@@ -225,7 +225,7 @@ class ArrayHandler(Handler):
 
 
 def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
-    """Convert many arrays to `Array` objects, with one `to_array` call for each similar group."""
+    """Convert many arrays to `Array` objects, reusing the work for arrays of equal shape."""
     located = declaration.locate_many(values)
     if located is None:
         return None

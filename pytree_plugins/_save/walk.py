@@ -161,7 +161,7 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Store a whole tree, and return its root with the root's temporary id.
+        """Flatten a whole tree into `self.groups`, and return the root and a reference to it.
 
         If the root is a scalar, the id is `NO_REF`.
 
@@ -184,7 +184,7 @@ class Walk:
                 return top.cells[0], top.refs[0] if len(top.refs) else NO_REF
 
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
-        """Store one child of a container, or push the child on the stack if it is a container.
+        """Flatten one child value. A child that is a container is pushed on the stack instead.
 
         The result is the frame with which the walk continues.
         """
@@ -258,7 +258,7 @@ class Walk:
         return frame
 
     def _check_not_endless(self, depth: int) -> None:
-        """Raise `LimitError` if the tree's depth exceeds the number of objects in the process.
+        """Raise `LimitError` if the tree is impossibly deep, which means that it never ends.
 
         That means that a flatten or `__reduce__` function creates a new value each time, without
         end.
@@ -327,19 +327,19 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """Look up which of some Python `id`s have been stored, with each one's temporary id."""
+        """Return `(reference, id)` for each of the given objects that has been flattened."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
     def handle_of(self, identity: int) -> i64:
-        """Return the temporary id of an already stored object, given its Python `id`.
+        """Return the reference to an object that was already flattened, given its `id`.
 
         The result is `UNSEEN` if the walk has not met the object.
         """
         return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
-        """Forget which objects have been stored, so that they are stored again if met again."""
+        """Forget which objects have been seen, so that later trees share nothing with them."""
         self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
@@ -357,7 +357,7 @@ class Walk:
     # Methods through which a handler asks about the value now being walked.
 
     def flags(self) -> int:
-        """Return the flags, such as `IN_KEY`, that the current value has from its ancestors."""
+        """Return bit flags that say where the current value is, such as inside a dict's key."""
         return self._stack[-1].flags_of_cell()
 
     def is_at_a_plugins_container(self) -> bool:
@@ -393,7 +393,7 @@ class Walk:
         return [frame.value for frame in self._stack[1:]]
 
     def siblings_like(self, value: Any) -> list[Any]:
-        """Return `value`, and the unvisited values of its class later in the same container."""
+        """Return `value`, followed by its later siblings that have the same class."""
         frame, cls = self._stack[-1], type(value)
         found: list[Any] = []
         seen = IntMap()
@@ -408,7 +408,7 @@ class Walk:
         return found
 
     def cells_left(self) -> int:
-        """Count the current container's children that have not been stored yet."""
+        """Count the current container's children that have not been visited yet."""
         frame = self._stack[-1]
         return len(frame.cells) - frame.at
 

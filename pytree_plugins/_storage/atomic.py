@@ -46,7 +46,7 @@ def temp_name(name: str) -> str:
 
 
 def target_of_temp(name: str) -> str | None:
-    """Return the (possibly shortened) final name of a temp file; `None` if it is no temp file."""
+    """Recover the target's name, cut to 50 characters, from a temp file's name; else `None`."""
     match = re.fullmatch(_TEMP_NAME, name, re.DOTALL)
     return match[1] if match else None
 
@@ -145,7 +145,7 @@ def remove(path: str, *, wait: bool) -> bool:
 
 
 def past_a_deletion(action: Callable[[], Result]) -> Result:
-    """Call `action`, retrying on Windows in case another process is deleting its folder.
+    """Call `action`, retrying on Windows while a folder that it uses is being deleted.
 
     Windows denies all access to a folder in the instant of its deletion, so the action is tried
     again there. Other systems either still have the folder or say that it is missing.
@@ -163,7 +163,9 @@ def make_directory(path: str, *, fsync: bool) -> None:
 
 
 def rename(source: str, target: str) -> bool:
-    """Rename a file or a folder atomically and durably. A relative symlink keeps its target.
+    """Rename a file or a folder atomically and durably.
+
+    A relative symbolic link is rewritten, so that it still points to the same place.
 
     Returns:
         False for a folder that cannot be renamed. gcsfuse cannot rename any folder that has files,
@@ -218,7 +220,8 @@ def link(source: str, target: str, *, fsync: bool) -> bool:
     # Another save has created `target`. Accept it only if it is the same file, as a copy may be
     # damaged.
     except FileExistsError:
-        with suppress(FileNotFoundError):  # Another save has deleted the step that held `source`.
+        # Another save may have deleted `source` along with an old checkpoint.
+        with suppress(FileNotFoundError):
             return os.path.samefile(source, target)
         return False
     # The file system has no hard links, or the file has too many, or `target` is on another file
@@ -363,7 +366,8 @@ def _sync(descriptor: int) -> None:
 def _sync_folder(folder: str) -> None:
     opened: list[int] = []
     try:
-        # Open and record the descriptor in one step, so that Ctrl-C cannot leak it.
+        # Open the folder and append its descriptor in one step, so that Ctrl-C cannot leak the
+        # descriptor.
         opened.extend(map(os.open, [folder], [os.O_RDONLY]))
         _sync(opened[0])
     # The folder cannot be opened for syncing: this is Windows, or the folder is not readable.

@@ -25,7 +25,7 @@ _ROW = struct.Struct(">IIQ")
 
 
 def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
-    """Wrap a block's bytes in a msgpack `bin` header and a checksum.
+    """Wrap a compressed chunk of array data in a msgpack `bin` header and a checksum.
 
     The checksum is seeded with the block's number, so that a block in the wrong place is detected.
     """
@@ -34,7 +34,7 @@ def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
 
 
 def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
-    """Strip a stored block's header and checksum, or return `None` if the checksum fails."""
+    """Unwrap a compressed chunk of array data, or return `None` if its checksum fails."""
     content = stored[BIN_HEADER_BYTES:-PACKED_CHECKSUM_BYTES]
     header, _, checksum = framed([content], seed, number)
     is_whole = stored[:BIN_HEADER_BYTES] == header and stored[-PACKED_CHECKSUM_BYTES:] == checksum
@@ -42,7 +42,7 @@ def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
 
 
 def map_bytes(segment_sizes: Iterable[int]) -> int:
-    """Return the size in bytes of the block map that ends a compressed file."""
+    """Return the size of the table of chunk positions at the end of a compressed file."""
     return _ROW.size * sum(map(block_count, segment_sizes)) + FRAME_BYTES
 
 
@@ -57,7 +57,7 @@ def check_expansion(size: int, stored: int, limits: Limits) -> None:
 
 
 def pack_map(head_bytes: int, stored_sizes: Sequence[int]) -> bytes:
-    """Return the block map for consecutive blocks with the given stored sizes."""
+    """Build the table of chunk positions for a compressed file, from the chunks' sizes."""
     positions = accumulate((size + FRAME_BYTES for size in stored_sizes), initial=head_bytes)
     return b"".join(_ROW.pack(0, *row) for row in zip(stored_sizes, positions, strict=False))
 
@@ -83,7 +83,7 @@ class BlockMap:
                 raise invalid("a block is larger than what it holds")
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield the checksum blocks of one section of the file: all, or those at `indices`."""
+        """Yield the position of each 2 MiB chunk in a range of array data, or of some chunks."""
         size = self.sizes[segment]
         for index in range(block_count(size)) if indices is None else indices:
             start, number = index * BLOCK_BYTES, self._first_blocks[segment] + index

@@ -33,7 +33,7 @@ class Window(NamedTuple):
     start: int
 
     def part(self, start: int, end: int) -> memoryview:
-        """Return the bytes between two positions, which count from the start of the section."""
+        """Return a slice of this memory, where positions are counted as they are in the file."""
         return self.memory[start - self.start : end - self.start]
 
 
@@ -99,7 +99,7 @@ class BlockReader:
         return Segments(windows, sorted(decoder.damaged(doubts)))
 
     def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
-        """Tell whether a section of the file equals the bytes in `parts`. Raise if it is damaged.
+        """Tell whether some array data in the file equals `parts`. Raise if it is damaged.
 
         `scratch` keeps a block of memory for each thread from call to call, because allocating
         fresh memory is slow.
@@ -157,7 +157,7 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the byte range that covers all the wanted blocks in one section of the file."""
+        """Return the byte range from the first to the last wanted chunk of some array data."""
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size

@@ -82,7 +82,7 @@ class Compressor:
             raise invalid(f"a zstd frame is malformed ({error})") from None
 
     def compress(self, data: bytes | memoryview, planes: Planes) -> list[bytes]:
-        """Compress a block, and return its stored form in pieces.
+        """Compress a chunk of array data, and return the result as a list of byte strings.
 
         A block that would grow stays raw.
         """
@@ -112,7 +112,7 @@ class Compressor:
         return self._for_repeats if with_repeats < 0.95 * without else self._for_noise
 
     def expand(self, stored: memoryview, target: memoryview) -> None:
-        """Decompress a stored block into `target`, which has the block's original size."""
+        """Decompress a chunk of array data into `target`, which must be exactly the right size."""
         if len(stored) == len(target):
             target[:] = stored
             return

@@ -60,7 +60,7 @@ def bin_header(size: int) -> bytes:
 
 
 def pack_marker(document_bytes: int, features: Sequence[str]) -> bytes:
-    """Return the bytes that start a file: magic, version, features, document size and checksum."""
+    """Return the first bytes of a file, which give its format, version and header size."""
     marker = MAGIC + b"".join(map(msgpack.packb, (VERSION, sorted(features), document_bytes)))
     return marker + packed_checksum(marker)
 
@@ -121,7 +121,7 @@ class Block(NamedTuple):
 
 
 def block_count(segment_bytes: int) -> int:
-    """Return how many 2 MiB checksum blocks some array data needs. The minimum is one."""
+    """Return into how many 2 MiB chunks some array data is divided. The minimum is one."""
     return max(1, -(-segment_bytes // BLOCK_BYTES))
 
 
@@ -149,11 +149,11 @@ class FileMap:
             raise invalid("it declares more than a pebibyte of arrays")
 
     def is_contiguous(self, segment: int) -> bool:
-        """Tell whether a section of array data is stored in one piece, as it is under 4 GiB."""
+        """Tell whether some array data fits in one msgpack `bin`, whose limit is 4 GiB."""
         return self.sizes[segment] <= PIECE_BYTES
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield the checksum blocks of one section of the file: all, or those at `indices`."""
+        """Yield the position of each 2 MiB chunk in a range of array data, or of some chunks."""
         size, payload = self.sizes[segment], self.payload_positions[segment]
         for index in range(block_count(size)) if indices is None else indices:
             start = index * BLOCK_BYTES
@@ -176,5 +176,5 @@ def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], in
 
 
 def seed_of(checksum: bytes | bytearray) -> int:
-    """Return a packed document checksum as an integer, which seeds the checksums of the blocks."""
+    """Convert the header's checksum to an integer, which seeds the arrays' checksums."""
     return int.from_bytes(checksum[2:])

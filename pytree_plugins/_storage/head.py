@@ -37,7 +37,8 @@ def read_head(source: Source, limits: Limits, stack: ExitStack) -> tuple[Head, b
     data = source.read(0, framing.MOST_MARKER_BYTES)
     check_magic(bytes(data))
     start, size, is_compressed = framing.unpack_marker(bytes(data))
-    # A compressed file has its block map at the end, so copy a stream into a temp file.
+    # A compressed file must be read from its end first, so copy an unseekable stream to a temp
+    # file.
     if is_compressed and source.size is None:
         source = stack.enter_context(with_random_access(Replay(source, data.copy(), 0)))
     end = start + size + framing.PACKED_CHECKSUM_BYTES
@@ -66,7 +67,7 @@ def _check_size(size: int, limits: Limits) -> None:
 
 def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
     frame = memoryview(stored)[framing.BIN_HEADER_BYTES :]
-    # The document is stored uncompressed, because compressing it saved nothing.
+    # The header was written uncompressed, because compressing it saved nothing.
     if not stored.startswith(framing.bin_header(len(frame))):
         return stored
     codec = Compressor()

@@ -33,7 +33,7 @@ class HttpPlace(UrlPlace):
 
     @contextmanager
     def reading(self) -> Iterator[Source]:
-        """Open the URL by requesting its first bytes, as a signed URL allows GET but not HEAD."""
+        """Open the URL with a GET for its first bytes, because signed URLs do not allow HEAD."""
         with self._get(0, READ_AHEAD_BYTES) as response:
             if response.status == HTTPStatus.OK:
                 yield FileObjectSource(response)

@@ -27,7 +27,7 @@ _MADV_POPULATE_WRITE = 23
 
 
 def allocate(size: int) -> memoryview:
-    """Return writable, zeroed memory. Large memory costs nothing until it is touched."""
+    """Return writable, zeroed memory. A large allocation uses no RAM until it is written."""
     if size < _MAPPED_FROM:
         return memoryview(bytearray(size))
     try:

@@ -47,7 +47,7 @@ class Place:
             sink.write(data)
 
     def own_errors(self) -> AbstractContextManager[None]:
-        """Return a context manager that makes errors name this file as the user wrote it."""
+        """Return a context manager that puts the user's own path or URL into error messages."""
         return nullcontext()
 
     def identity(self) -> object:
@@ -79,15 +79,15 @@ class NamedPlace(Place):
         return os.path.splitext(self.base_name)[1].lower()
 
     def current_location(self) -> str:
-        """Return a path or URL for this place that is valid even after a `chdir`."""
+        """Return a path or URL for this file that stays valid after a `chdir`."""
         return self.location
 
     def child(self, name: str) -> "NamedPlace":
-        """Return the place of the file or folder `name` within this directory."""
+        """Return the location of the file or folder `name` within this directory."""
         raise NotImplementedError
 
     def parent(self) -> "NamedPlace":
-        """Return the place of the directory that contains this place."""
+        """Return the location of the parent directory."""
         raise NotImplementedError
 
     def is_directory(self) -> bool:
@@ -192,11 +192,11 @@ class LocalPlace(NamedPlace):
         return os.path.realpath(self.path)
 
     def child(self, name: str) -> "LocalPlace":
-        """Return the place of the file or folder `name` within this local directory."""
+        """Return the path of the file or folder `name` within this directory."""
         return LocalPlace(os.path.join(self.name, name), os.path.join(self.path, name))
 
     def parent(self) -> "LocalPlace":
-        """Return the place of the local directory that contains this path."""
+        """Return the path of the parent directory."""
         return LocalPlace(os.path.dirname(self.name) or os.curdir, os.path.dirname(self.path))
 
     def is_directory(self) -> bool:

@@ -98,7 +98,7 @@ class SegmentReader:
         self._expansion = Expansion(limits)
 
     def read(self, wanted: Wanted, *, on_read: OnRead = None, **options: bool) -> Segments:
-        """Read and verify the wanted blocks, whether they lie in this file or in separate ones."""
+        """Read and verify array data, which may lie in this file or in files beside it."""
         elsewhere = sorted(self._names.keys() & wanted.keys())
         # A segment in another file leaves an empty segment in this file. Verify that too when the
         # whole segment is wanted.

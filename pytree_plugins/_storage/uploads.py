@@ -100,7 +100,7 @@ def _in_pieces(size: int, send: Callable[[bytearray], object]) -> Iterator[Write
 def _uploading_to_s3(
     filesystem: Any, path: str, part_bytes: int, commit: Commit
 ) -> Iterator[Write]:
-    """Upload to S3 in several parts at a time. s3fs's own file objects send one part at a time."""
+    """Do a multipart upload to S3 with parallel requests, which s3fs's files cannot do."""
     bucket, key, _ = filesystem.split_path(path)
     upload = filesystem.call_s3("create_multipart_upload", Bucket=bucket, Key=key)["UploadId"]
     call = partial(filesystem.call_s3, Bucket=bucket, Key=key, UploadId=upload)
@@ -145,7 +145,7 @@ def _uploading(filesystem: Any, path: str, part_bytes: int, commit: Commit) -> I
             "cost the old one; use a regional bucket, or accept that risk by passing a file object",
             path,
         )
-    # Without `autocommit=False`, closing or collecting the file would publish half of it.
+    # Pass `autocommit=False`, or garbage-collecting the file object would commit a partial upload.
     file = filesystem.open(path, "wb", block_size=part_bytes, autocommit=False)
     with _discarded_on_failure(file):
         # Take the file out of fsspec's transaction, which would otherwise keep it in memory
@@ -170,7 +170,7 @@ def _committing_to_the_hub(filesystem: Any, path: str, commit: Commit) -> Iterat
 
 @contextmanager
 def _discarded_on_failure(file: Any) -> Iterator[None]:
-    """Make sure that a file of fsspec is never published if the block fails."""
+    """Discard an unfinished fsspec upload if the `with` block raises an exception."""
     try:
         yield
     except BaseException:
@@ -181,7 +181,7 @@ def _discarded_on_failure(file: Any) -> Iterator[None]:
 
 
 def _writes_in_place(filesystem: Any, path: str) -> bool:
-    """Tell whether gcsfs would overwrite the object as it writes, as in a zonal bucket.
+    """Tell whether gcsfs would overwrite an object non-atomically, as in a zonal bucket.
 
     gcsfs has no public way to ask, so this uses its private attributes.
     """

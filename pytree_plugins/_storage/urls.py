@@ -31,7 +31,7 @@ class NoFileSystemError(PytreeError, ImportError):  # type: ignore[misc]
 
 
 def without_secrets(text: str) -> str:
-    """Remove the user, the password and the query, such as a signature, from each URL in a text."""
+    """Remove the credentials and the query string from every URL in a text."""
     return _QUERY.sub("?...", _PASSWORD.sub("", text)) if "://" in text else text
 
 
@@ -62,7 +62,7 @@ class UrlPlace(NamedPlace):
 
     @property
     def _store(self) -> Any:
-        """The file system under any of fsspec's caches, for all operations but reading files."""
+        """The real remote file system, bypassing any fsspec cache such as `simplecache::`."""
         return caches.beneath(self.filesystem)
 
     def as_local(self) -> LocalPlace | None:
@@ -157,11 +157,11 @@ class UrlPlace(NamedPlace):
         return self.filesystem.unstrip_protocol(self._path)
 
     def child(self, name: str) -> Self:
-        """Return the place of the file or folder `name` under this URL."""
+        """Return the URL of the file or folder `name` within this remote directory."""
         return self._moved(lambda path: posixpath.join(path, name))
 
     def parent(self) -> Self:
-        """Return the place of the directory that contains this URL."""
+        """Return the URL of the parent directory."""
         return self._moved(posixpath.dirname)
 
     def _moved(self, change: Callable[[str], str]) -> Self:

@@ -49,7 +49,7 @@ def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: T
             return change(leaf, operand)
         if position not in written:
             return results[position]
-        # The leaf is not an array but occurs at several paths, so change it only once.
+        # The same mutable object may occur at several paths, so apply the operator to it only once.
         if written[position].view is None:
             return change(leaf, operand) if firsts[written[position]] == position else leaf
         leaf[...] = results[position]

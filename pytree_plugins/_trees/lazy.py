@@ -28,7 +28,7 @@ class ArraySource:
     stored_type: StoredType | None
 
     def read(self, index: Any) -> Any:
-        """Return `array[index]` as a live array of the source's framework."""
+        """Read `array[index]`, and return it as a real NumPy array, torch tensor or the like."""
         raise NotImplementedError
 
     def array(self, walker: Walker) -> Array:
@@ -258,7 +258,7 @@ def replace_source(lazy: LazyArray, source: ArraySource) -> None:
 
 
 def cast_layout(layout: Array, dtype: str) -> Array:
-    """Return an array's layout after a cast to `dtype`. Tied arrays stay tied."""
+    """Describe an array as it will be after a cast to `dtype`, keeping tied weights tied."""
     tie = layout.offset, layout.shape, layout.strides, layout.dtype, dtype
     shared = None if layout.shared is None else layout.shared.setdefault(tie, {})
     return Array(dtype, layout.shape, None, device=layout.device, info=layout.info, shared=shared)

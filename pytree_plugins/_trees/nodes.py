@@ -94,7 +94,7 @@ class Walker:
 
     @cached_property
     def inside(self) -> "Walker":
-        """A similar `Walker` that also looks inside containers such as data frames."""
+        """A `Walker` that, unlike this one, also looks inside opaque values like data frames."""
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:

@@ -162,7 +162,7 @@ class Ordering:
         return digest
 
     def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
-        """Return the parts that a save would store of a value, and whether their order matters."""
+        """List a value's contents for its sort key, and say whether their order matters."""
         if facts.may_be_omitted and self._omit is not None and self._omit(value):
             return [], True
         if facts.is_plain:

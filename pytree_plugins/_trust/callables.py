@@ -81,7 +81,7 @@ def callables_given_to_code(
 def declared_callables_given_to_code(
     table: Table, stretches: list[Stretch], declarations: Mapping[StoredType, Any]
 ) -> dict[StoredType, list[int]]:
-    """Find callable values that a save or a load would hand to some object's own code."""
+    """Find callables that a load would pass to a `__setstate__`, for a save's or load's check."""
     found = callables_given_to_code(
         table,
         stretches,

@@ -26,7 +26,7 @@ DeclarationOf = Callable[[StoredType], object]
 
 
 def call_need(stored: StoredType, declaration: object) -> TrustRequirement | None:
-    """Return the name that `trust=` needs for calling a stored value; `None` if not callable."""
+    """If a value in the file is callable, return the name that `trust=` must list to call it."""
     if not is_by_trust(stored) or stored.name == object_types.RESULT:
         return None
     is_callable = stored.name == object_types.METHOD or (

@@ -144,7 +144,7 @@ class TrustPolicy:
         return refusal is not None and not refusal.unless_trusted
 
     def check_state(self, cls: type, state: Any) -> None:
-        """Validate an object's state with its library's `Allowlist.check_state`, if that applies.
+        """Run a library's own check on an object's state, if its `Allowlist` defines one.
 
         The check does not apply to a class that `trust=` lists by its exact name.
         """
@@ -167,7 +167,8 @@ class TrustPolicy:
         """
         asked = need.name
         home = Name(module_of(value), asked.qualname)
-        # Judge a constant by the module of its class, before running any of the constant's code.
+        # For a global that is not callable, such as a singleton, require trust in the module of its
+        # class.
         if not callable(value) and not self.allows(TrustRequirement(home)):
             return TrustRequirement(home)
         if (real := defined_name(value)) is None:

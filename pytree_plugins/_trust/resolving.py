@@ -30,7 +30,7 @@ class _RefusedError(Exception):
 
 
 def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> Unknown | None:
-    """Check the names that a type in a file uses against `trust=`, and explain any missing.
+    """Explain which of a type's class and function names are missing from `trust=`, if any.
 
     The result is `None` if all the names are trusted. Nothing is imported.
     """
@@ -55,7 +55,7 @@ def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) 
 def resolve_trusted(
     stored: StoredType, policy: TrustPolicy, finder: ClassFinder
 ) -> ObjectType | NamedValue | Unknown:
-    """Import the trusted class or function that a file names, and prepare to build objects."""
+    """Import a trusted class or function that a file names, and return how to rebuild it."""
     if stored.version > 1:
         return Unknown(f"it is stored in version {stored.version}; upgrade pytree-plugins", True)
     if (unknown := untrusted(stored, policy, finder)) is not None:

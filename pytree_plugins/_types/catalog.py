@@ -144,7 +144,7 @@ class Catalog:
         return claim
 
     def _of_other_run(self, cls: type) -> Registration | None:
-        """Find the registration of an identical copy of a class, as after rerunning a notebook."""
+        """Find a registration for the same class from an earlier run of a notebook's cell."""
         for other in self.classes_called(class_name(cls)):
             if other is not cls and is_same_class(cls, other):
                 return self._own(other, False) or self._own(other, True)
@@ -208,7 +208,7 @@ class Catalog:
         return next(covering, None)
 
     def is_constant(self, cls: type) -> bool:
-        """Tell whether a plugin has marked a class as constant, so that `tree_map` skips it."""
+        """Tell whether `pt.Constants` covers a class, so that `tree_map` skips its instances."""
         try:
             return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
         except Exception as error:

@@ -102,7 +102,9 @@ def _identity(distribution: Any) -> tuple[str | None, str | None]:
 
 @deferring
 def load(plugin: PluginInfo) -> PluginInfo | None:
-    """Import a plugin and return its new state, or `None` if its import is still in progress.
+    """Import a plugin, and return a `PluginInfo` that says whether that worked.
+
+    The result is `None` if the plugin's import is still in progress.
 
     No lock of ours is held here: Python's own import locks order the threads, and detect the
     deadlocks that a plugin which calls the library during its import could cause.

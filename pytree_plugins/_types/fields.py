@@ -42,7 +42,7 @@ class AttributeWriter:
 
 
 def _is_intercepted(cls: type, name: str) -> bool:
-    """Tell whether a descriptor other than a slot, such as a property, would get an assignment."""
+    """Tell whether a property or a similar descriptor would intercept setting an attribute."""
     member = class_attribute(cls, name)
     if type(member) is MemberDescriptorType and name in slots_of(cls):
         return False
@@ -207,7 +207,7 @@ class PlainObjects(Codec):
         return writer
 
     def split(self, value: Any) -> Parts:
-        """Take an object apart by calling the general-purpose codec."""
+        """Take an object apart. This fast path has no code for that, so it delegates."""
         return self._general.split(value)
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:

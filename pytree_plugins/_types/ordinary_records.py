@@ -180,7 +180,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Remove the old version's list of attribute names from an upgraded object's stored data.
+    """Drop the saved list of attribute names from an object that has just been upgraded.
 
     The upgrade function has chosen the new attributes, so the old list no longer applies.
     """

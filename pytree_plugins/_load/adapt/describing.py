@@ -26,7 +26,7 @@ def describe(
     trusted_ids: Container[int] = (),
     only_containers: bool = False,
 ) -> list[int]:
-    """Describe in-memory values as if they were being saved, and append them to `table`.
+    """Flatten in-memory values as a save would, and append the results to `table`.
 
     A value that a save would refuse gets a `LIVE_VALUE` entry, which the load returns unchanged.
 

@@ -60,7 +60,7 @@ class KeyFinder:
         return live
 
     def _is_worth_building(self, key: Entry) -> bool:
-        """Tell whether a stored key could equal a user's key, and so is worth building.
+        """Tell whether a key in a file is simple enough that a user could pass an equal key.
 
         A key that holds an array, or a large graph of objects, is taken to be compared by identity.
         """

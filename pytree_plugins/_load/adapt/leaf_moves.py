@@ -88,7 +88,8 @@ def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
     That is possible if no leaf from elsewhere is renamed into the container's new path.
     """
     moves = []
-    # A stack of values, each with the path that it gets when its parent container is renamed.
+    # A stack of values to visit. Each comes with its new path, assuming that only its parents are
+    # renamed.
     pending = [(child, child.old[-1:]) for child in reversed(top.children)]
     while pending:
         wish, carried_to = pending.pop()

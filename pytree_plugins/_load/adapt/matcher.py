@@ -122,7 +122,7 @@ class Matcher:
     # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Match a stored leaf with the template's leaf, and return the value to build."""
+        """Check a leaf in the file against the template's leaf, and return what to load."""
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
@@ -147,7 +147,7 @@ class Matcher:
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Return the final form of a stored container, after its children have been matched."""
+        """Return what to load for a container, once its children have been checked."""
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
@@ -157,7 +157,7 @@ class Matcher:
     # The walk.
 
     def fit(self, stored: Any, template: Any, fill_only: bool = False) -> Recursion[Any]:
-        """Match a stored value with the template's value, and return the adapted stored value.
+        """Check a value in the file against the template's value, and return what to load.
 
         With `fill_only`, as within a context, only supply what the file lacks, and check nothing.
         """
@@ -196,7 +196,7 @@ class Matcher:
         return stored if fill_only else (yield self.fit_other(stored, template, opened is not None))
 
     def open_template(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Flatten a template's value into its node and children, or return `None` for a leaf.
+        """Split a template's container into its structure and children; `None` for a leaf.
 
         An opaque node is opened only if the stored value is opaque too.
         """
@@ -249,7 +249,7 @@ class Matcher:
         return keys, match_template_keys(ours, keys_of(node), self.walker)
 
     def _fit_children(self, pairing: _Pairing, fill_only: bool) -> Recursion[dict[int, Any]]:
-        """Match each child of a container, and return the children that changed, by position."""
+        """Check a container's children against the template, and return any replacements."""
         stored, keys, wanted, matches, keeps_keys = pairing
         changed = {}
         next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
@@ -298,7 +298,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Replace each omitted function inside a stored leaf with the template's function."""
+        """Fill in, from the template, any functions that the save left out of a leaf's data."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -318,7 +318,7 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Return a copy of a stored leaf that has other encoded data or other attributes."""
+        """Copy a leaf's `Entry`, replacing its encoded data and its instance attributes."""
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -348,7 +348,7 @@ class Matcher:
         return _BUILTIN_CLASSES.get(stored.kind, object)
 
     def is_object(self, stored: Any) -> bool:
-        """Tell whether a stored value is an ordinary object, which no plugin declares."""
+        """Tell whether a value in the file is an object that needs `trust=`, having no plugin."""
         is_typed = kind_of(stored) in (wire.NODE, wire.LEAF) and is_by_trust(stored.type)
         return is_typed and self.resolver.is_opaque(stored.type)
 

@@ -21,7 +21,7 @@ from .selecting import as_path, select
 
 
 def rename(tree: Subtree, how: Rename, keys: KeyFinder, limits: Limits) -> Subtree:
-    """Return a tree with parts moved from old paths to new ones."""
+    """Apply `rename=` to a tree in a file, and return the renamed tree."""
     tree = tree.forked()
     cyclic = on_cycles(tree.table, tree.root.number) if isinstance(tree.root, Entry) else set()
     if isinstance(how, Mapping):

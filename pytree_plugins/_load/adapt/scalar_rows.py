@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Remember that a class in the file matched the template's class, to skip its repeats.
+        """Remember that a class matched the template, so that its other instances need no check.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.
@@ -103,7 +103,9 @@ class ScalarRows:
         return position
 
     def _room_after(self, ref: int, template: Any, room: int) -> int:
-        """Try to skip a small container that holds only scalars, within a budget of `room` items.
+        """Quickly check that a small container of scalars matches the template's container.
+
+        At most `room` items are examined.
 
         The container can be skipped if the template has a container of the same class and keys.
 

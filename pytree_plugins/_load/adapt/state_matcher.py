@@ -89,7 +89,8 @@ class StateMatcher(Matcher):
         self._array_spec = array_spec
         self.pairs: list[ArrayPair] = []
         self.into: dict[int, Callable[[], Any]] = {}
-        self._entered: dict[int, Any] = {}  # The state's containers that will be refilled, by id.
+        # The caller's containers that `load_into` will empty and fill, by their `id`.
+        self._entered: dict[int, Any] = {}
         # The parts of the state that are known to hold no array, by id.
         self._array_free: dict[int, Any] = {}
         self._objects_open = 0
@@ -125,7 +126,7 @@ class StateMatcher(Matcher):
         return [] if self._is_opaque_leaf(entry) else numbers_of(entry.children)
 
     def _is_opaque_leaf(self, stored: Any) -> bool:
-        """Tell whether a stored value, such as a data frame, is replaced whole and not filled."""
+        """Tell whether a value is like a data frame, which `load_into` replaces and never fills."""
         is_node = kind_of(stored) == wire.NODE and not self.is_object(stored)
         return is_node and self.resolver.is_opaque(stored.type)
 
@@ -201,7 +202,7 @@ class StateMatcher(Matcher):
         return self.report.strict and self._comes_as_saved(stored, template)
 
     def _comes_as_saved(self, stored: Any, template: Any) -> bool:
-        """Tell whether a value has no arrays to fill, so that the file's value replaces it."""
+        """Tell whether `load_into` should simply replace a value, because it holds no arrays."""
         is_root = len(self.path) == len(self.tree.path)
         return (not is_root or self.is_object(stored)) and self._is_array_free(stored, template)
 
@@ -259,7 +260,7 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Let the comparison skip further containers of this type, if they hold only scalars."""
+        """Speed up `load_into` for later containers of the same class that hold only scalars."""
         # Whether a node can be filled depends on its keys, so skip only nodes whose shape fixes the
         # keys.
         has_known_keys = stored.kind != wire.NODE or stored.shape.keys is not None

@@ -26,7 +26,7 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Raise unless each value taken from the template equals the untrusted one in the file.
+    """Check that untrusted objects in the file equal the template's objects that replace them.
 
     `build` builds the file's value with placeholders, so that no untrusted code runs.
     """

@@ -31,7 +31,7 @@ from .describing import describe
 def upgrade(
     tree: Subtree, resolver: Resolver, build: Callable[[Subtree, list[int]], Any], *, whole: bool
 ) -> Subtree:
-    """Return the stored tree with each node of an older version upgraded.
+    """Run plugins' upgrade functions on values that were saved in an older version.
 
     With `whole`, all arrays are read now, as a stream can be read only once.
     """

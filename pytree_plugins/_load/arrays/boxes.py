@@ -150,7 +150,7 @@ def _slabs(whole: _Piece, to_strides: Sequence[int], itemsize: int) -> Iterator[
         low, high = extent(shape, strides, itemsize)
         axes = [axis for axis, size in enumerate(shape) if size > 1]
         axis = max(axes, key=lambda axis: abs(strides[axis]), default=None)
-        # Stop splitting once the part is small and no stride is long enough to skip a whole block.
+        # Stop splitting once the read is small and has no gap large enough to be worth skipping.
         if axis is None or (high - low <= _MOST_SLAB_BYTES and abs(strides[axis]) <= BLOCK_BYTES):
             yield piece
             continue

@@ -71,7 +71,7 @@ class DeferredReads:
         return conversion._replace(declaration=declaration, saved_as=None)
 
     def box(self, stored: AnyArray, box: Box) -> Array:
-        """Read the index ranges `box` of a stored array, as an `Array` without its `info`."""
+        """Read a slice of an array from the file. `box` has one range of indices for each axis."""
         with self._open():
             array = read_box(self._file, stored, box, self._request.verify)
         self._on_read(array.nbytes)
@@ -141,7 +141,7 @@ class _InFile(ArraySource):
             self.layout = cast_layout(self.layout, target.dtype)
 
     def read(self, index: Any) -> Any:
-        """Read `array[index]`, fetching and verifying only the blocks that hold that part."""
+        """Read `array[index]`, fetching only the part of the file that holds those elements."""
         box, shape = box_of(index, self.layout.shape)
         array = self._reads.box(self._stored, box)
         array.shape = shape

@@ -111,7 +111,7 @@ def _from_buffers(
 def _share_buffers(
     file: OpenCheckpoint, batch: Sequence[Any], memories: Memories
 ) -> dict[int, dict[Any, Any]]:
-    """Create the `Array.shared` dict of each buffer that several arrays view.
+    """Find the arrays that share memory, and give each such group one `Array.shared` dict.
 
     Each such buffer's entry in `memories` is also trimmed to exactly that buffer.
     """
@@ -129,7 +129,7 @@ def _share_buffers(
 
 
 def _tied_to(cast: Array, original: Array) -> Array:
-    """Return a new `Array` on an already converted array's memory, so that the two stay tied.
+    """Return an `Array` that shares memory with a converted array, to keep tied weights tied.
 
     The new array has the device and the flags of `original`.
     """

@@ -45,7 +45,7 @@ class Destination(NamedTuple):
     lazy: bool = False
 
     def overrule(self, target: Target, pinned: bool) -> Target:
-        """Combine the load's `arrays=` and `device=` with what a template asks for one array.
+        """Choose an array's framework and device; `arrays=` and `device=` beat the template.
 
         `pinned` means that the array is inside a plugin's payload or context, where `arrays=` does
         not apply.
@@ -94,7 +94,7 @@ class Conversion(NamedTuple):
         return is_as_saved and self.declaration is not None and self.declaration.unstack is not None
 
     def prepare(self, array: Array) -> Array:
-        """Apply the plugin's upgrades to a loaded array, and cast it if that was requested."""
+        """Update an array that an older plugin version saved, and apply any requested cast."""
         for upgrade in self.upgrades:
             array = upgrade(array)
         if self.dtype is not None and self.declaration and self.declaration.cast:

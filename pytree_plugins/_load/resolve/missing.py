@@ -47,7 +47,7 @@ class Missing:
 
     @property
     def is_only_code(self) -> bool:
-        """Whether the only problem is functions that the save left out, and no unknown types."""
+        """Whether every missing item is a function that the save left out with `omit=`."""
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:

@@ -174,7 +174,7 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Refuse to build an untrusted callable that some object's `__setstate__` could call."""
+        """Reject untrusted callables that the file would pass to some object's `__setstate__`."""
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -233,7 +233,7 @@ class _Planner:
         return graph.reachable(self._tree.table, roots)
 
     def _stack(self, arrays: Sequence[StoredArray]) -> StoredArray:
-        """Describe evenly spaced arrays of one layout as one array with an extra first axis."""
+        """View similar arrays that lie at regular intervals in the file as one stacked array."""
         row, starts = arrays[0].layout, self._resolver.document.buffers.starts
         step = starts[arrays[1].buffer] - starts[arrays[0].buffer]
         shape, strides = (len(arrays), *row.shape), (step, *c_strides(row.shape, row.itemsize))
@@ -289,7 +289,7 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Return a bitmap of the stored values that are inside dict keys or a plugin's own data."""
+    """Return a bitmap of the values that lie inside dict keys or a plugin's `encode` result."""
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 

@@ -58,7 +58,7 @@ class Resolver:
         self._declared_class = cache(partial(_declared_class, walker.registry))
 
     def copy(self) -> "Resolver":
-        """Return an independent copy of this resolver, which a template match can modify."""
+        """Return a copy of this resolver that can be modified without affecting the original."""
         twin = copy.copy(self)
         twin._finder, twin._answers = copy.copy(self._finder), dict(self._answers)
         twin._finder.offered = dict(self._finder.offered)
@@ -78,7 +78,7 @@ class Resolver:
         return answer  # type: ignore[no-any-return]
 
     def _by_itself(self, stored: StoredType) -> Any:
-        """Resolve a type, skipping the check for default factories and hidden methods."""
+        """Look up a type that the file names, without the extra trust check for callables."""
         if stored not in self._answers:
             claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
             if claim is None:
@@ -235,7 +235,7 @@ class Resolver:
         return problem if found is None else found
 
     def _imported(self, stored: StoredType) -> type | Unknown:
-        """Find a class of a `Family`, such as a dataclass, in its module.
+        """Find an unregistered class, such as a dataclass, by its module and its name.
 
         Only trust allows an import.
         """
@@ -280,7 +280,7 @@ def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Calla
 
 
 def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
-    """Find the `pt.record` registration, if any, of a class that was saved through `trust=`."""
+    """Check whether a class that was saved as a plain object has since been registered."""
     if stored.name != NEW or stored.maker or stored.setter:
         return None
     catalog = catalog_of(registry, stored.label)
