@@ -197,6 +197,7 @@ class Trial:
         ours, theirs = Pipe()
         if not (pid := os.fork()):
             try:
+                ours.close()  # Otherwise a writer would wait forever if the test itself is killed.
                 Writer(theirs, self.root, self.location, self.store, form, self.policy)
             finally:
                 os._exit(1)

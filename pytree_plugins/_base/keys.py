@@ -79,20 +79,30 @@ def shortest_kinds(kinds: str) -> str:
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Unwrap key objects: `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`."""
+    """Convert key objects to plain keys, plus a letter for each key's kind.
+
+    For example, `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`: an attribute, then an
+    index.
+    """
     kinds = shortest_kinds("".join(map(_KIND_OF_CLASS.__getitem__, map(type, keys))))
     return kinds, tuple(map(_BARE_OF_KIND.get(kinds, bare), keys))
 
 
 def wrap_keys(kinds: str, keys: Iterable[Any]) -> list[Key]:
-    """Wrap raw keys in key objects: `("ai", ["x", 0])` gives `[GetAttrKey("x"), ...]`."""
+    """Convert plain keys to key objects, such as `GetAttrKey("x")`.
+
+    `kinds` has a letter for each key, so `("ai", ["x", 0])` is an attribute, then an index.
+    """
     if len(kinds) == 1:
         return list(map(_CLASS_OF_KIND[kinds], keys))
     return [_CLASS_OF_KIND[kind](key) for kind, key in zip(kinds, keys, strict=True)]
 
 
 def check_kinds(kinds: Any, count: int) -> None:
-    """Raise `ValueError` unless `kinds` has 1 or `count` letters, each `i`, `k` or `a`."""
+    """Validate the string that marks each key as an index, a dict key or an attribute.
+
+    The letters are `i`, `k` and `a`. There is one for each of `count` keys, or one for all.
+    """
     if type(kinds) is not str or len(kinds) not in (1, count) or kinds.strip("ika"):
         raise ValueError("the kinds of a node's keys are invalid")
 

@@ -107,7 +107,7 @@ def _as_table(shards: Sequence[Shard], shape: Sequence[int]) -> ShardTable:
 
 
 def check_box(start: Sequence[int], shape: Sequence[int], whole: Sequence[int]) -> None:
-    """Raise unless the block of size `shape` at `start` lies within an array of shape `whole`."""
+    """Raise an error if a slice of an array, given by `start` and `shape`, is out of bounds."""
     if not (
         len(start) == len(shape) == len(whole)
         and all(type(number) is int and number >= 0 for number in (*start, *shape, *whole))

@@ -98,7 +98,7 @@ class Checkpoints:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._queue.wait()
-        # If the block raised, let that error through. A failed background save is then only logged.
+        # The `with` body raised, so log a failed save rather than hide that error.
         if error is None:
             self._queue.raise_failure()
 

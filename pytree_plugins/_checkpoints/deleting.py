@@ -50,9 +50,9 @@ def clear_leftovers(listing: RunListing, writers: Writers, limits: Limits | None
 
 
 def clear_unfinished_folders(listing: RunListing, up_to: int, busy: Iterable[int]) -> None:
-    """Delete unfinished step folders that no save is writing, from step `up_to` downwards.
+    """Delete the folders of half-written checkpoints, unless a save is still writing them.
 
-    The search stops at the first complete step.
+    The search goes downwards from the step `up_to`, and stops at the first complete step.
 
     Release 0.2.0 left such folders when it was killed, and a power failure can lose a lease.
     """
@@ -108,7 +108,10 @@ def remove_index(folder: NamedPlace) -> None:
 
 
 def prune_step(listing: RunListing, step: int) -> None:
-    """Delete a step. If another program has it open on Windows, leave it for a later save."""
+    """Delete an old checkpoint, unless Windows refuses because its file is open.
+
+    A later save then tries again.
+    """
     folder = step_folder(listing.run, step)
     if step in listing.file_steps:
         if not step_file(listing.run, step).remove_unless_in_use():

@@ -113,7 +113,7 @@ class ShardedDirectory:
 
     @interruptible
     def read(self, array: ShardedArray, start: Sequence[int], shape: Sequence[int]) -> Array:
-        """Read the block of size `shape` at `start` from a sharded array, and verify its bytes."""
+        """Read one rectangular slice of a sharded array, and verify its checksums."""
         check_box(start, shape, array.shape)
         box = [range(first, first + size) for first, size in zip(start, shape, strict=True)]
         return read_sharded_box(self._files, array, box, verify=True)
@@ -126,7 +126,9 @@ class ShardedDirectory:
         *,
         registry: Registry | None = None,
     ) -> Match:
-        """Compare one process's state with the tree from `index()`, without changing the state.
+        """Check that this process's model state has the structure of the saved checkpoint.
+
+        The saved tree is the one that `index()` returns.
 
         Nothing is changed. Once every process has found its `pairs`, `mismatches`, `missing` and
         `extra` acceptable, each calls `apply()` on the result, and fills its arrays with `read`.

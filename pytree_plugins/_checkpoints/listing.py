@@ -27,12 +27,15 @@ MARKER = r"set-aside-([0-9]+)\.above-(-?[0-9]+)\.unfinished"
 
 
 def step_folder(run: NamedPlace, step: int) -> NamedPlace:
-    """Return the path `step-NNNNNNNN/`, which a sharded or incremental checkpoint uses."""
+    """Return the path of a checkpoint that is stored as a folder, `step-NNNNNNNN/`.
+
+    Sharded and incremental checkpoints are folders.
+    """
     return run.child(f"step-{step:08d}")
 
 
 def step_file(run: NamedPlace, step: int) -> NamedPlace:
-    """Return the file that holds a run's step if the step is saved as a single file."""
+    """Return the path of a checkpoint that is stored as a single file."""
     return run.child(f"step-{step:08d}.pytree")
 
 
@@ -49,7 +52,7 @@ class Marker(NamedTuple):
 
     @property
     def folder_name(self) -> str:
-        """The name of the folder, such as `set-aside-001`, into which the rollback moves steps."""
+        """The name of the backup folder, such as `set-aside-001`, for rolled-back steps."""
         return f"set-aside-{self.number:03d}"
 
     @property
@@ -115,7 +118,7 @@ class RunListing:
         return [n for n in numbers if not self._is_hidden(n)] if self.markers else numbers
 
     def find(self, step: int) -> NamedPlace | None:
-        """Return a step's file or folder, or `None` if the run has no such step."""
+        """Return the file or folder of one checkpoint, or `None` if it does not exist."""
         if self._is_hidden(step):
             return None
         folder = step_folder(self.run, step)
@@ -173,5 +176,5 @@ def unfinished_steps(run: NamedPlace) -> list[NamedPlace]:
 
 
 def latest_step(place: NamedPlace) -> NamedPlace:
-    """Return a run's latest step, or `place` itself if it is not a run's directory."""
+    """Return the latest checkpoint in a directory of checkpoints, or any other path as it is."""
     return [place, *steps_in(place).values()][-1]

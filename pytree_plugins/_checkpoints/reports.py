@@ -60,7 +60,10 @@ def read_reports(listing: RunListing, step: int) -> Report:
 
 
 def next_report_name(listing: RunListing, step: int) -> str:
-    """Return the file name for a step's next report, which sorts after its earlier reports."""
+    """Return the name for the next JSON file of metrics that is added to a checkpoint.
+
+    The name sorts after those of the step's earlier reports.
+    """
     earlier = listing.reports.get(step)
     last = re.fullmatch(REPORT, earlier[-1]) if earlier else None
     return f"report-{step:08d}-{int(last[2]) + 1 if last else 1}-{os.urandom(4).hex()}.json"

@@ -78,7 +78,7 @@ class Retention:
         }
 
     def _counts_as_kept(self, step: int, *, look_again: bool) -> bool:
-        """Tell whether a step counts towards `keep`. A step known to be damaged does not."""
+        """Tell whether a checkpoint counts towards the `keep=` limit, as it does unless damaged."""
         facts = self._known.get(step)
         if facts is None:
             # Assume that a single file without reports is intact, because opening every file would

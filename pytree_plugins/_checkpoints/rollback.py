@@ -38,7 +38,7 @@ class Rollback:
         self._moved: list[tuple[str, bool]] = []
 
     def carry_out(self) -> None:
-        """Move the steps into the set-aside folder. On failure, move them back and raise."""
+        """Move the rolled-back checkpoints into a backup folder, undoing the moves on failure."""
         try:
             self._marker_file.write_bytes(b"The next save finishes this rollback.\n")
             self._move_steps()

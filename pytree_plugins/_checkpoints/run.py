@@ -131,9 +131,9 @@ class RunDirectory:
         while_locked(self.place, recover_and_act, make_room)
 
     def admit(self, listing: RunListing, writers: Writers, step: int) -> int | None:
-        """Raise if `step` may not be saved.
+        """Raise `StepExistsError` if saving this step would conflict with existing checkpoints.
 
-        Return the step to roll back to first, or else `None`.
+        The result is the step to roll back to before saving, or `None` if there is no need to.
         """
         clear_unfinished_folders(listing, step, writers.busy.values())
         highest, _ = next(listing.descending(), (-1, None))
@@ -152,7 +152,7 @@ class RunDirectory:
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:
-        """Remember that this object has saved `step`, so that it may overwrite that step later."""
+        """Record the step just saved, which this object is then allowed to save again."""
         # Keep the save that began last: a signal handler's save ends before the save that it
         # interrupted.
         self._saved = max(self._saved, (ticket, step))

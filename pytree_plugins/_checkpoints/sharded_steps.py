@@ -103,7 +103,9 @@ class ShardedCheckpoints(ABC):
 
     @interruptible
     def save_with(self, save: Callable[..., Any], step: int, **options: Any) -> Any:
-        """Save a step by calling `save(directory, tidy, **options)`, and return that call's result.
+        """Save a sharded checkpoint through a framework's own `save` function.
+
+        The call is `save(directory, tidy, **options)`, and its result is returned.
 
         `save` has every process write its shards into `directory`. It then has the leader call
         `ShardedDirectory.commit`, and after that `tidy()`, which ends the save. To go on in the
@@ -138,7 +140,9 @@ class ShardedCheckpoints(ABC):
 
     @interruptible
     def load_with(self, load: Callable[..., Any], step: int | None, **options: Any) -> Any:
-        """Return `load(directory, **options)` for a step, by default the latest undamaged one.
+        """Load a sharded checkpoint through a framework's own `load` function.
+
+        The call is `load(directory, **options)`, for `step` or else the latest undamaged step.
 
         If `load` fails in one process, it must raise the same class of error in all.
         """

@@ -62,7 +62,7 @@ class Export(NamedTuple):
         )
 
     def write(self, tree: Any, metadata: Any, *, is_neutral: bool = False) -> list[str]:
-        """Write the tree to the target, and return messages about what the format left out.
+        """Write the tree to the target file, and list whatever the file format could not hold.
 
         A tree that `is_neutral` has just been opened without plugins, and may be changed.
         """

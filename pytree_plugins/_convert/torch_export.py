@@ -117,7 +117,8 @@ class _PlainCopy:
             self.losses[_OTHER_CONTAINERS].append(where(path))
         is_sequence = keys and all(type(key) is SequenceKey for key in keys)
         if is_sequence or node.cls in (list, tuple):
-            # `None` stands for an item that is left out, so that the others keep their positions.
+            # Put `None` in the place of an item that cannot be exported, so that later items keep
+            # their indices.
             items = [None if item is _LEFT_OUT else item for item in copies]
             return tuple(items) if issubclass(node.cls, tuple) else items
         result: Any = node.cls() if node.cls in (OrderedDict, Counter) else {}

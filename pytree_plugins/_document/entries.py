@@ -103,7 +103,7 @@ class Entry:
 
 
 def stored_at(table: Table, number: int) -> Any:
-    """Return item `number` of a table, as an `Entry` unless the item is a scalar."""
+    """Return the value at index `number` of a parsed file: a scalar, or an `Entry` object."""
     entry = Entry(table, number)
     return entry.value if entry.kind == SCALAR else entry
 
@@ -119,7 +119,7 @@ def is_container(stored: object) -> bool:
 
 
 def array_of(stored: Any) -> AnyArray | None:
-    """Return the description of a stored array, or `None` if the stored value is no array."""
+    """Return the dtype, shape and location of an array in a file; `None` for other values."""
     if kind_of(stored) == ATTRIBUTED:
         stored = stored.static
     return stored.value if kind_of(stored) == ARRAY else None
@@ -131,7 +131,7 @@ def numbers_of(values: Iterable[Any]) -> list[int]:
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Append a new `Entry` to a `Table`, and return it. `cells` are the entry's contents."""
+    """Append a new `Entry` with the contents `cells` to a `Table`, and return the entry."""
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -163,7 +163,7 @@ def add_live_value(table: Table, value: Any) -> Entry:
 
 
 def entries_in(root: Any, *kinds: int) -> list[Entry]:
-    """List the values in a stored tree whose kind, such as `ARRAY`, is one of `kinds`."""
+    """List the values of certain kinds, such as arrays, in a tree that was read from a file."""
     if not isinstance(root, Entry):
         return []
     return marked_entries(root.table, graph.reachable(root.table, [root.number]), *kinds)

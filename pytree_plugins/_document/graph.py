@@ -20,7 +20,7 @@ _FINISHED: Final = 1 << 60
 
 
 def reachable(table: Table, roots: Iterable[int]) -> Marks:
-    """Return a bitmap of all values in the table that can be reached from the `roots`."""
+    """Return a bitmap that marks the `roots` and every value that is nested inside them."""
     runs, pending = table.runs, vec[i64](roots)
     marks = bytearray(len(runs))
     for root in pending:
@@ -49,9 +49,9 @@ def check_every(count: int) -> None:
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """Split a bitmap of a `Table`'s items into index ranges that each share one `Run`.
+    """Convert a bitmap of selected table entries into `(run, start, end)` index ranges.
 
-    Each range lies within one `Run`.
+    Each range lies within one `Run`, so its entries all have the same shape.
     """
     found: list[Stretch] = []
     runs = table.runs

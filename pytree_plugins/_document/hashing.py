@@ -153,7 +153,7 @@ class Hashing:
         return self.visited_by_hash(number)
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
-        """Return how deeply hashing a stored value would recurse, and how many values it reads."""
+        """Estimate the cost of hashing a value from a file, as its depth and its size."""
         # Shortcut for the common case of a value that holds only scalars.
         if not self.table.runs[root].has_refs:
             return self._sum_of_parts(root, is_read, most)

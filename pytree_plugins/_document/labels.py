@@ -60,7 +60,7 @@ def shown_key(container: Entry, position: int) -> Key:
 
 
 def preview(stored: Any, levels: int = _PREVIEW_LEVELS) -> str:
-    """Return a short text for any stored value, however much it holds."""
+    """Return a short preview of a value from a file, even if the value is huge."""
     if kind_of(stored) in (LIST, DICT):
         return brief(_start_of(stored, min(levels, _PREVIEW_LEVELS)))
     return brief(shown(stored, min(levels, _PREVIEW_LEVELS), _PREVIEW_WIDTH))
@@ -77,7 +77,7 @@ def _start_of(stored: Any, levels: int) -> Any:
 
 
 def type_label(stored: Any) -> str:
-    """Name the type of a stored value."""
+    """Return the name of the type of a value from a file, for display."""
     if (array := array_of(stored)) is not None:
         if array.layout.type is not None:
             return array.layout.type.label

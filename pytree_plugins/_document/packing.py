@@ -281,7 +281,7 @@ def _are_arrays(run: Run) -> bool:
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Return `run.cells[low:high:step]`, together with the matching items of `run.refs`."""
+    """Slice the list `run.cells` and the parallel list `run.refs` by `[low:high:step]`."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 

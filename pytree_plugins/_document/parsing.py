@@ -107,7 +107,10 @@ class Parser:
             self._read_atom(kind, fields)
 
     def _read_atom(self, kind: Any, fields: list[Any]) -> None:
-        """Parse a class, an omitted value, long bytes or a sharded array from a file."""
+        """Parse a value that has no children, such as a class or a long byte string.
+
+        The other two kinds are a value that `omit=` left out, and a sharded array.
+        """
         if kind == wire.SHARDED or kind == wire.SHARD_TABLE:
             files = None if kind == wire.SHARDED else self._shard_files
             self._add_atom(wire.ARRAY, read_shards(fields, files, self._types, self._counter))

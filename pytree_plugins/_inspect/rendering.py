@@ -28,7 +28,7 @@ def size(nbytes: int) -> str:
 
 
 def omission(path: tuple[Any, ...], what: str) -> str:
-    """Format the path and the description of an omitted value, as one line."""
+    """Format one line that names a value which `omit=` left out, with its path."""
     return f"{where(path)}: {what}"
 
 

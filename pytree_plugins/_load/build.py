@@ -208,7 +208,7 @@ class _Builder:
             self.put(number, value)
 
     def _construct(self, constructor: Constructor, run: Run, number: int) -> Any:
-        """Build one value through its plugin, from parts that have been built already.
+        """Build one Python object by passing its already loaded children to its plugin.
 
         Instance attributes are set separately.
         """
@@ -243,7 +243,7 @@ class _Builder:
             set_attributes(self._declarations.get(array.value.layout.type), value, attributes)
 
     def _holds_placeholder(self, run: Run, number: int) -> bool:
-        """Tell whether a stored value contains a `Placeholder`, which a plugin may reject.
+        """Tell whether a value in the file contains a `Placeholder`, which a plugin may reject.
 
         If such an entry fails to build, it becomes a placeholder too.
         """

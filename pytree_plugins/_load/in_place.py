@@ -83,7 +83,7 @@ class _Fill(NamedTuple):
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
-    """Carry out `load_into`. A mismatch raises before anything in the state has changed."""
+    """Overwrite the caller's objects for `load_into`, but only if they all match the file."""
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
     tree, report = pipeline.select_and_rename(by_key=True), MismatchReport("state", request.strict)
@@ -125,7 +125,7 @@ def _try(
     pipeline: Pipeline,
     resolver: Resolver,
 ) -> None:
-    """Build the tree once on throwaway containers, so that a failure leaves the state unchanged."""
+    """Do a dry run on temporary containers, so that a failure leaves the caller's unchanged."""
     if trial is not None:
         planned = pipeline.plan(trial.tree, resolver, trial.targets, trial.roots)
         unread = planned._replace(arrays=[a for a in planned.arrays if a.number in trial.targets])
@@ -144,7 +144,7 @@ def _checked_fills(
         source: Any = array_of(stored)
         if type(source) is StoredShards and pipeline.file.shards is None:
             raise StructureError("the arrays lie in shard files; open their directory instead")
-        # The stored value is not a dense array. Build it, as only its plugin can tell its shape.
+        # A sparse tensor, for example. Load it, because only its plugin can tell its shape.
         if source is None:
             planned = pipeline.plan(Subtree(stored.table, stored, path), pipeline.resolver)
             source = pipeline.read_and_build(planned)[stored.number]
@@ -217,7 +217,10 @@ def _check_overlaps(
 
 
 def _overlap_alike_in_the_file(group: list[Any], starts: list[int]) -> bool:
-    """Tell from layouts alone whether arrays that overlap in the state also do so in the file."""
+    """Tell whether arrays that share memory in the caller's tree also share it in the file.
+
+    Only offsets and strides are compared, so no array is read.
+    """
     copies, shifts = set(), set()
     for one, start in zip(group, starts, strict=True):
         source, layout, strides = one.source, one.source.layout, _strides(one.memory)

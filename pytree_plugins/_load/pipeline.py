@@ -158,7 +158,7 @@ class Pipeline:
         return DeferredReads(self.file, self.request, self.resolver, self.reporter.advance)
 
     def build_lazily(self, tree: Subtree) -> Any:
-        """Build a stored value without reading its arrays, and without failing on unknown types."""
+        """Load a subtree without reading its arrays, and without failing on unknown types."""
         destination = self.destination._replace(assembling=True, lazy=True)
         planned = plan(tree, self.resolver, destination, keep_unknown=True)
         return value_of(planned.tree.root, self.read_and_build(planned))

@@ -43,5 +43,5 @@ class Subtree(NamedTuple):
 
 
 def value_of(stored: Any, built: Any) -> Any:
-    """Return the Python object that a load built for a stored value. Scalars pass unchanged."""
+    """Return the Python object that was loaded for a table entry. Scalars pass unchanged."""
     return built[stored.number] if isinstance(stored, Entry) else stored

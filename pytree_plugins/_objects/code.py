@@ -45,7 +45,7 @@ def holds_no_data(value: Any) -> bool:
 
 
 def describe_omitted(value: Any) -> str:
-    """Return the description that a file stores in the place of an omitted value.
+    """Describe a value that `omit=` leaves out. The file stores this text instead.
 
     Code is described as `kind name (package)`. A partial's name includes a hash of its arguments.
     """
@@ -67,7 +67,7 @@ def describe_omitted(value: Any) -> str:
 
 
 def is_other_code(omitted: str, given: Any) -> bool:
-    """Tell whether the function passed in `like=` differs from the one left out at the save.
+    """Tell whether a function in the `like=` template differs from the one in the saved tree.
 
     `omitted` is the description from the file, and `given` is the template's callable.
     """

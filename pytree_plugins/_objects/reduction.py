@@ -128,7 +128,7 @@ def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
 
 @contextmanager
 def each_hook_once() -> Iterator[None]:
-    """Within the block, cache each object's `__reduce__`, so that it is called only once.
+    """Call each object's `__reduce__` at most once inside the `with` block, by caching it.
 
     A save takes the items of a set apart twice, first to sort them and then to store them. But a
     `__getstate__` may have side effects, such as draining a queue.

@@ -184,7 +184,7 @@ def check(
     limits: Limits | None = None,
     registry: Registry | None = None,
 ) -> list[PytreeError]:
-    """Return an error, with its `path`, for each value that a save with these options would refuse.
+    """List the errors that saving a tree would raise, each with the path of its value.
 
     No array's bytes are read. A `LimitError` ends the list, because the rest of the tree was not
     examined.

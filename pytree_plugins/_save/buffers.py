@@ -43,7 +43,7 @@ class Placement:
         self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
-        # Each buffer is identified by the index of one array that lies in it, called its owner.
+        # Arrays may share a buffer, so each buffer is named by the index of one of its arrays.
         self._sizes = [layout.nbytes for layout in layouts]
         self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
         owners = list(range(len(arrays)))
@@ -90,7 +90,7 @@ class Placement:
     def _share(self, group: list[Extent], owner: int) -> None:
         arrays, layouts = self._arrays, self._layouts
         if len({(low, high, *_geometry(arrays[index])) for low, high, index in group}) == 1:
-            # All these arrays view exactly the same elements, so the owner's buffer serves for all.
+            # All these arrays view exactly the same elements, so one array's buffer serves for all.
             return
         start = group[0].start
         lead = _lead(group, layouts)

@@ -274,7 +274,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Decide whether to save an untrusted value in a JAX node's static data, or to omit it.
+    """Decide whether to save or skip an untrusted object in a JAX container's auxiliary data.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

@@ -81,7 +81,7 @@ class PreparedSave:
 
     @contextmanager
     def _array_paths_in_errors(self) -> Iterator[None]:
-        """Within the block, add the array's path in the tree to any failure to read its bytes."""
+        """Add the array's path to any error raised by reading an array inside the `with` block."""
         try:
             yield
         except ArrayReadError as failure:

@@ -39,7 +39,7 @@ def unsupported(
 
 
 def _omit_advice(value: Any) -> str:
-    """Return the `omit=` advice that would leave out values of this kind, for an error message."""
+    """Return an error message's hint on how to skip values like this one with `omit=`."""
     test = (
         "callable" if is_code(value) else f"lambda v: type(v).__name__ == {type(value).__name__!r}"
     )

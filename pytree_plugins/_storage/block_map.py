@@ -25,7 +25,7 @@ _ROW = struct.Struct(">IIQ")
 
 
 def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
-    """Wrap a compressed chunk of array data in a msgpack `bin` header and a checksum.
+    """Wrap a compressed block of array data in a msgpack `bin` header and a checksum.
 
     The checksum is seeded with the block's number, so that a block in the wrong place is detected.
     """
@@ -34,7 +34,7 @@ def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
 
 
 def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
-    """Unwrap a compressed chunk of array data, or return `None` if its checksum fails."""
+    """Unwrap a compressed block of array data, or return `None` if its checksum fails."""
     content = stored[BIN_HEADER_BYTES:-PACKED_CHECKSUM_BYTES]
     header, _, checksum = framed([content], seed, number)
     is_whole = stored[:BIN_HEADER_BYTES] == header and stored[-PACKED_CHECKSUM_BYTES:] == checksum
@@ -42,7 +42,7 @@ def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
 
 
 def map_bytes(segment_sizes: Iterable[int]) -> int:
-    """Return the size of the table of chunk positions at the end of a compressed file."""
+    """Return the size of the index, at the end of a compressed file, that locates each block."""
     return _ROW.size * sum(map(block_count, segment_sizes)) + FRAME_BYTES
 
 
@@ -57,7 +57,7 @@ def check_expansion(size: int, stored: int, limits: Limits) -> None:
 
 
 def pack_map(head_bytes: int, stored_sizes: Sequence[int]) -> bytes:
-    """Build the table of chunk positions for a compressed file, from the chunks' sizes."""
+    """Build the index that locates each block of a compressed file, from the blocks' sizes."""
     positions = accumulate((size + FRAME_BYTES for size in stored_sizes), initial=head_bytes)
     return b"".join(_ROW.pack(0, *row) for row in zip(stored_sizes, positions, strict=False))
 
@@ -83,7 +83,10 @@ class BlockMap:
                 raise invalid("a block is larger than what it holds")
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield the position of each 2 MiB chunk in a range of array data, or of some chunks."""
+        """Yield where each 2 MiB block of array data lies in a compressed file.
+
+        The blocks are those of `segment` that `indices` names, or all of them by default.
+        """
         size = self.sizes[segment]
         for index in range(block_count(size)) if indices is None else indices:
             start, number = index * BLOCK_BYTES, self._first_blocks[segment] + index

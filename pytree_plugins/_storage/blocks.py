@@ -157,7 +157,7 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the byte range from the first to the last wanted chunk of some array data."""
+        """Return the smallest byte range that covers all the blocks that a load has to read."""
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size
@@ -168,7 +168,7 @@ class BlockReader:
         return min(self._decoder.threads, size // BLOCK_BYTES)
 
     def _requests(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
-        """Group neighbouring blocks into single reads."""
+        """Group blocks that lie close together in the file, so that one read fetches each group."""
         source, request, held = self._source, list[Block](), 0
         for block in blocks:
             if request and (

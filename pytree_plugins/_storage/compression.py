@@ -82,7 +82,7 @@ class Compressor:
             raise invalid(f"a zstd frame is malformed ({error})") from None
 
     def compress(self, data: bytes | memoryview, planes: Planes) -> list[bytes]:
-        """Compress a chunk of array data, and return the result as a list of byte strings.
+        """Compress a block of array data, and return the result as a list of byte strings.
 
         A block that would grow stays raw.
         """
@@ -112,7 +112,7 @@ class Compressor:
         return self._for_repeats if with_repeats < 0.95 * without else self._for_noise
 
     def expand(self, stored: memoryview, target: memoryview) -> None:
-        """Decompress a chunk of array data into `target`, which must be exactly the right size."""
+        """Decompress a block of array data into `target`, which must be exactly the right size."""
         if len(stored) == len(target):
             target[:] = stored
             return
@@ -132,7 +132,10 @@ class Compressor:
 
 
 def _pieces(stored: memoryview, size: int) -> tuple[Planes, list[memoryview]]:
-    """Validate a compressed block's header, and return its byte planes, still compressed."""
+    """Validate a compressed block's header, and split the block into its compressed streams.
+
+    Each stream is one byte plane, such as the first byte of every float.
+    """
     planes = Planes(*stored[:2])
     start = 2 + 4 * planes.width
     if (

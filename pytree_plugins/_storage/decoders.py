@@ -47,7 +47,7 @@ class PlainDecoder:
         return list(map(self.doubt, blocks, frames, targets)) if verify else []
 
     def doubt(self, block: Block, *stored: memoryview) -> Doubt:
-        """Compute the checksum of a chunk of the file. It is compared with the stored one later."""
+        """Compute a block's checksum, to be compared with the file's own checksum later."""
         return block, framing.checksum(stored, self._seed)
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:
@@ -104,7 +104,7 @@ class CompressedDecoder:
         self.threads = usable_cores()
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Read and decompress adjacent chunks of the file. Their checksums are always verified."""
+        """Read, verify and decompress adjacent blocks of array data."""
         first, codec = blocks[0].position, Compressor()
         data = memoryview(bytearray(blocks[-1].end - first))
         with self._source.exclusive():

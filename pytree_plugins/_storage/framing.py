@@ -121,7 +121,7 @@ class Block(NamedTuple):
 
 
 def block_count(segment_bytes: int) -> int:
-    """Return into how many 2 MiB chunks some array data is divided. The minimum is one."""
+    """Return the number of 2 MiB blocks that some array data takes, which is at least one."""
     return max(1, -(-segment_bytes // BLOCK_BYTES))
 
 
@@ -153,7 +153,10 @@ class FileMap:
         return self.sizes[segment] <= PIECE_BYTES
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield the position of each 2 MiB chunk in a range of array data, or of some chunks."""
+        """Yield where each 2 MiB block of array data lies in an uncompressed file.
+
+        The blocks are those of `segment` that `indices` names, or all of them by default.
+        """
         size, payload = self.sizes[segment], self.payload_positions[segment]
         for index in range(block_count(size)) if indices is None else indices:
             start = index * BLOCK_BYTES

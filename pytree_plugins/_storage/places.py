@@ -163,7 +163,7 @@ class LocalPlace(NamedPlace):
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
-        """Within the block, make each `OSError` name the user's path instead of a temp file."""
+        """Make each `OSError` in the `with` block name the user's path instead of a temp file."""
         try:
             yield
         except OSError as error:
@@ -180,7 +180,7 @@ class LocalPlace(NamedPlace):
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
-        """Yield a sink that writes a temp file, which is renamed over this path on success."""
+        """Open a temp file for writing, and rename it over this path if the writing succeeds."""
         with (
             self.own_errors(),
             atomic.replacing(self.path, size, fsync=fsync, commit=commit) as sink,
@@ -286,7 +286,7 @@ class FileObjectPlace(Place):
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
-        """Yield a sink that writes at the file object's current position, and flush at the end."""
+        """Write at the file object's current position, and flush it when the `with` block ends."""
         if isinstance(self._file, io.TextIOBase):
             raise TypeError("the target is open in text mode; open it with 'wb'")
         yield Sink(self._write)

@@ -143,7 +143,7 @@ class FileObjectSource(Source):
 
 @contextmanager
 def _damage_as_ours() -> Iterator[None]:
-    """Within the block, turn errors of `gzip.open` and the like into `CorruptFileError`."""
+    """Convert a decompression error in the `with` block, as from gzip, to `CorruptFileError`."""
     try:
         yield
     except EOFError as error:

@@ -25,7 +25,7 @@ _COPY_POLL_SECONDS = (0, 0.1, 1, 5, *[10] * 60)
 def replacing(
     filesystem: Any, path: str, size: int, commit: Commit
 ) -> AbstractContextManager[Write]:
-    """Open a remote file for writing, so that it is replaced only if the block succeeds."""
+    """Open a remote file for writing. The old file stays if the `with` block raises."""
     if _is_hugging_face_hub(filesystem):
         return _committing_to_the_hub(filesystem, path, commit)
     if not is_object_store(filesystem):

@@ -74,7 +74,7 @@ class UrlPlace(NamedPlace):
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
-        """Within the block, replace any error whose text would reveal a URL's credentials."""
+        """Remove a URL's credentials from the text of any error raised in the `with` block."""
         try:
             yield
         except Exception as error:
@@ -142,7 +142,10 @@ class UrlPlace(NamedPlace):
 
     @contextmanager
     def writing(self, size: int, *, fsync: bool, commit: Commit = operator.call) -> Iterator[Sink]:
-        """Yield a sink that uploads the file, which replaces the old one only when complete."""
+        """Open an upload for writing.
+
+        The remote file is replaced only when the upload is complete.
+        """
         try:
             with (
                 self.own_errors(),

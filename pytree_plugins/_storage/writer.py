@@ -75,7 +75,7 @@ class FileWriter:
         self.size = self._map.file_bytes
 
     def write_to(self, sink: Sink, progress: Progress | None) -> None:
-        """Write the whole file to `sink`: the header, the arrays and their checksums."""
+        """Write the whole file: the header, the arrays and their checksums."""
         write_at = sink.write_at or (lambda data, position: sink.write(data))
         table, done = bytearray(self._map.table_bytes), 0
         for part in self._head:
@@ -127,7 +127,7 @@ class FileWriter:
             yield batch
 
     def _copy(self, batch: _Batch, memory: memoryview) -> tuple[memoryview, bytes]:
-        """Copy several chunks of array data into `memory`, and compute each chunk's checksum."""
+        """Copy several blocks of array data into `memory`, and compute each block's checksum."""
         end, checksums = 0, []
         for views in batch.blocks:
             start = end
@@ -143,7 +143,7 @@ class FileWriter:
 def cut(
     blocks: Iterable[Block], parts: Iterator[memoryview]
 ) -> Iterator[tuple[Block, list[bytes | memoryview]]]:
-    """Split array data into the 2 MiB chunks that each get a checksum."""
+    """Split array data into the 2 MiB blocks that each get a checksum."""
     part = memoryview(b"")
     for block in blocks:
         views: list[bytes | memoryview] = [block.frame] if block.frame else []

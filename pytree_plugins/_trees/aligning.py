@@ -18,7 +18,7 @@ def values_at_leaves(
     walker: Walker,
     stops: Callable[[int, Any], bool] = lambda leaf, value: True,
 ) -> list[Any]:
-    """Return the value that the tree `other` holds at each leaf of the structure `nodes`.
+    """Flatten the tree `other` only as deep as a given structure, like JAX's `flatten_up_to`.
 
     A container at a leaf's position is an error, unless `stops(leaf's number, value)` is true.
     """

@@ -258,7 +258,10 @@ def replace_source(lazy: LazyArray, source: ArraySource) -> None:
 
 
 def cast_layout(layout: Array, dtype: str) -> Array:
-    """Describe an array as it will be after a cast to `dtype`, keeping tied weights tied."""
+    """Return the description that an array will have after a cast to `dtype`.
+
+    Tied weights stay tied.
+    """
     tie = layout.offset, layout.shape, layout.strides, layout.dtype, dtype
     shared = None if layout.shared is None else layout.shared.setdefault(tie, {})
     return Array(dtype, layout.shape, None, device=layout.device, info=layout.info, shared=shared)

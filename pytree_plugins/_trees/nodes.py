@@ -45,7 +45,7 @@ class Node(NamedTuple):
 
     @property
     def is_unordered(self) -> bool:
-        """Whether the order of this node's children carries no meaning, as in a hash table."""
+        """Whether the order of this container's children has no meaning, as in a hash table."""
         return self.declaration is not None and self.declaration.unordered
 
 
@@ -98,7 +98,10 @@ class Walker:
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:
-        """Return the `Registration` or `Refusal` that applies to a class, or else `None`."""
+        """Look up the plugin declaration for a class, or return `None` if no plugin knows it.
+
+        The result is a `Refusal` if a plugin forbids saving the class.
+        """
         # An unhashable class cannot be a dict key, so no plugin can have registered it.
         if not is_hashable(cls):
             return None
@@ -118,7 +121,7 @@ class Walker:
         return claim.declaration if isinstance(claim, Registration) else None
 
     def open(self, value: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Return a container's node and children, or `None` for a leaf."""
+        """Split a container into its structure and its children, or return `None` for a leaf."""
         cls = type(value)
         if cls is dict:
             return make_node(Node, (dict, None, tuple(value), None, None)), list(value.values())
@@ -194,7 +197,7 @@ def contents_of(leaf: Any, declaration: object) -> Any:
 
 
 def close(node: Node, children: list[Any]) -> Any:
-    """Rebuild a container from its `Node` and its children.
+    """Rebuild a container from its structure and its children.
 
     The container may reuse the list `children`, so the caller must not change that list afterwards.
     """
@@ -222,7 +225,7 @@ def check_attributes(declaration: ClassDeclaration, attributes: Mapping[Any, Any
 
 
 def keys_of(node: Node) -> Sequence[Key]:
-    """Return the keys of a node's children as key objects, such as `MappingKey`."""
+    """Return the keys of a container's children as key objects, such as `MappingKey`."""
     cls, declaration, keys, _, _ = node
     if declaration is not None:
         return keys

@@ -24,5 +24,5 @@ def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node |
 
 
 def path_after(nodes: Sequence[Node | None]) -> KeyPath:
-    """Return the path of the value that comes next after `nodes` in a preorder walk."""
+    """Return the path of the next value to visit, given the part of a tree flattened so far."""
     return next(tuple(path) for path, _ in islice(with_paths([*nodes, None]), len(nodes), None))

@@ -67,7 +67,7 @@ def _calls_payload(declaration: object) -> bool:
 
 
 def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iterable[Any]:
-    """List the parts of a stored value that user code or plugin code may read during a load."""
+    """List the parts of a value in the file that user or plugin code may read during a load."""
     declaration = declaration_of(part)
     if part.kind == LEAF:
         return () if _calls_payload(declaration) else [part.static]

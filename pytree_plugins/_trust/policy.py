@@ -101,7 +101,7 @@ class TrustPolicy:
 
     def allows(self, need: TrustRequirement) -> bool:
         """Tell whether `trust=` allows a file to use a given class or function name."""
-        # Cache only positive answers, because a later import may turn a refusal into an approval.
+        # Cache only "trusted", because a later import may make an untrusted name trusted.
         if need not in self._allowed and self._works_out_as_allowed(need):
             self._allowed.add(need)
         return need in self._allowed

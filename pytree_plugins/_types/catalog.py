@@ -200,9 +200,9 @@ class Catalog:
         return claim
 
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
-        """Return the `Refusal` for a class or a base class.
+        """Return a plugin's declaration that forbids saving a class or a base class, if any.
 
-        `fallback` selects fallback refusals.
+        Only refusals whose `fallback` flag equals the argument `fallback` are considered.
         """
         covering = (r for r in self._refusals if r.fallback == fallback and r.cls in cls.__mro__)
         return next(covering, None)
@@ -244,7 +244,7 @@ class Catalog:
             return False
 
     def member(self, family: FamilyRegistration, cls: type) -> Registration | Refusal:
-        """Ask a `Family` how to save one of the classes that its predicate accepted."""
+        """Return the declaration for one class from a plugin that handles a `Family` of classes."""
         key = (family.declaration, cls)
         member = self._members.get(key)
         if member is None:

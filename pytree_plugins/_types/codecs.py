@@ -35,7 +35,10 @@ class Codec:
         raise NotImplementedError
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
-        """Rebuild a node from what `split` returned. The node may keep the `children` list."""
+        """Rebuild a container from its keys, its children and its context.
+
+        The arguments are what `split` returned. The container may keep the `children` list.
+        """
         raise NotImplementedError
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:

@@ -202,7 +202,10 @@ class _Container(Codec):
         return self._are_alike(ours, theirs, value, built)
 
     def _are_alike(self, ours: Any, theirs: Any, value: Any, built: Any) -> bool:
-        """Compare `ours`, a part of `value`, with `theirs`, the same part of the rebuilt copy."""
+        """Check that one part of a container is unchanged after a flatten and an unflatten.
+
+        `ours` is a part of the original `value`, and `theirs` is the same part of the copy `built`.
+        """
         parts = _parts_in_any_order if self._unordered else None
         return are_alike(ours, theirs, [(value, built)], parts)
 

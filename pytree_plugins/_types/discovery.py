@@ -166,5 +166,5 @@ def claims_of(declaration: Declaration) -> list[str | type]:
 
 
 def describe_claim(claim: object) -> str:
-    """Describe a claimed class or serialized name, for an error message."""
+    """Format a class or a serialized type name for an error message about a conflict."""
     return f"the class {class_name(claim)}" if isinstance(claim, type) else f"the name {claim!r}"

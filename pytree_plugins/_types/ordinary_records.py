@@ -180,7 +180,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Drop the saved list of attribute names from an object that has just been upgraded.
+    """Remove the old attribute names from an object's metadata, when migrating an old file.
 
     The upgrade function has chosen the new attributes, so the old list no longer applies.
     """

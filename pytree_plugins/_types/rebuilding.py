@@ -169,7 +169,7 @@ class _Unnamed:
 
 
 def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
-    """Return, as a dict, the children of a node whose keys are attribute names."""
+    """Return the children of a container that are attributes, as a dict by attribute name."""
     return {key: child for kind, key, child in zip(cycle(kinds), keys, children) if kind == "a"}
 
 

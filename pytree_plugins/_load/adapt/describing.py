@@ -26,7 +26,9 @@ def describe(
     trusted_ids: Container[int] = (),
     only_containers: bool = False,
 ) -> list[int]:
-    """Flatten in-memory values as a save would, and append the results to `table`.
+    """Convert Python values to the form that a parsed file has, and append them to `table`.
+
+    The values are flattened as a save would flatten them.
 
     A value that a save would refuse gets a `LIVE_VALUE` entry, which the load returns unchanged.
 

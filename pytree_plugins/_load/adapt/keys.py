@@ -16,7 +16,7 @@ _MOST_PARTS_OF_A_KEY = 200
 
 
 def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
-    """Build a stored value that holds no arrays, such as a file's metadata."""
+    """Build a Python object from a part of the file that holds no arrays, such as metadata."""
     if not isinstance(root, Entry):
         return root
     planned = plan(Subtree(root.table, root), resolver, keep_unknown=keep_unknown)

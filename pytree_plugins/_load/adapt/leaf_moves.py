@@ -113,7 +113,7 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
 
 
 def _count(stored: Any, cyclic: set[int], counts: dict[int, int]) -> Recursion[int]:
-    """Count the paths below a stored value, visiting a shared container only once."""
+    """Count the paths below a value in a file, visiting a shared container only once."""
     if not is_container(stored):
         return 1
     if stored.number in counts:

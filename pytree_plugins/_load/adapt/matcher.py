@@ -298,7 +298,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Fill in, from the template, any functions that the save left out of a leaf's data."""
+        """Restore the functions that `omit=` left out of a leaf, taking them from the template."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -327,7 +327,7 @@ class Matcher:
         return self._results[key]
 
     def note_change(self, stored: Entry, result: Entry) -> Entry:
-        """Remember that a stored value was replaced by `result`, and return `result`."""
+        """Record that matching the template has changed a value from the file into `result`."""
         if result != stored:
             self.changed.setdefault(stored.number, result.number)
         return result
@@ -339,7 +339,7 @@ class Matcher:
         return self._results[id(value)]
 
     def class_of(self, stored: Any) -> type | None:
-        """Return the class that a stored value will load as, or `None` if its type is unknown."""
+        """Return the class that a value in the file will load as, or `None` if that is unknown."""
         if not isinstance(stored, Entry):
             return type(stored)
         if stored.kind in (wire.NODE, wire.LEAF) and not self.is_object(stored):
@@ -362,12 +362,12 @@ class Matcher:
         return bool(shape.kind == wire.OMITTED)
 
     def needs_template(self, stored: Any) -> bool:
-        """Tell whether a stored value holds a function or object that only `like=` can supply."""
+        """Tell whether a value in the file has a missing part, which only `like=` can supply."""
         return isinstance(stored, Entry) and stored.number in self._incomplete
 
 
 def _is_placement(shape: Any) -> bool:
-    """Tell whether a stored value says how an array is sharded, as flax's annotations do.
+    """Tell whether a value in the file is sharding metadata, such as a flax annotation.
 
     A template decides where each array goes, so such a leaf must come from the template too.
     """
@@ -375,7 +375,7 @@ def _is_placement(shape: Any) -> bool:
 
 
 def _identities(values: list[Any]) -> list[object]:
-    """Return a hashable identity for each stored value.
+    """Return a hashable identity for each of some values from the file.
 
     Integers are identified by value, because iterating over a `range` creates new ones each time.
     """
@@ -386,7 +386,7 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """For each function omitted from a stored set, find the template's function of that name."""
+    """Match by name the template's functions to those that `omit=` left out of a saved set."""
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

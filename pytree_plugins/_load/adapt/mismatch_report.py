@@ -81,7 +81,7 @@ class MismatchReport:
                 self.options.add("cast=True converts a dtype.")
 
     def compare_code(self, path: _Path, omitted: str, given: Any) -> None:
-        """Record a mismatch if the template's function is not the one that the save omitted."""
+        """Report a mismatch if the template has a different function than the saved tree had."""
         if not (callable(given) and is_other_code(omitted, given)):
             return
         saved, now = printable(omitted), describe_omitted(given)

@@ -34,9 +34,9 @@ def select(
     keys: KeyFinder,
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
-    """Follow the keys `steps` into a stored tree, and return the subtree and the unused steps.
+    """Look up a path of keys in a file's tree, and return the subtree and any leftover keys.
 
-    Steps are left unused only if the path meets a node whose type `stops` accepts.
+    Keys are left over only if the path meets a node whose type `stops` accepts.
     """
     stored, path = tree.root, tree.path
     for taken, step in enumerate(steps):
@@ -48,7 +48,7 @@ def select(
 
 
 def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tuple[Key, Any]:
-    """Return the key and the child that `step` names, or raise an error that lists the keys."""
+    """Look up one key of a path in a container, or raise an error that lists the valid keys."""
     if (found := _child(stored, step, keys)) is not None:
         return found
     attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None
@@ -68,7 +68,7 @@ def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tup
 
 
 def _child(stored: Any, step: Any, keys: KeyFinder) -> tuple[Key, Any] | None:
-    """Find `step` among a stored value's children or instance attributes; else return `None`."""
+    """Look up one key of a path among a container's children or attributes; else `None`."""
     if is_container(stored) and (position := keys.position(stored, step)) is not None:
         return shown_key(stored, position), stored.child(position)
     attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None

@@ -91,7 +91,7 @@ class StateMatcher(Matcher):
         self.into: dict[int, Callable[[], Any]] = {}
         # The caller's containers that `load_into` will empty and fill, by their `id`.
         self._entered: dict[int, Any] = {}
-        # The parts of the state that are known to hold no array, by id.
+        # The ids of the caller's containers that are known to hold no array.
         self._array_free: dict[int, Any] = {}
         self._objects_open = 0
         self._fillings: dict[Shape, _Filling] = {}
@@ -268,9 +268,9 @@ class StateMatcher(Matcher):
             self._fillings[stored.shape] = filling
 
     def _enter_as_stored(self, containers: Containers) -> bool:
-        """Arrange for small containers in the state to be refilled with the file's contents.
+        """Plan to overwrite the contents of the caller's small containers with those in the file.
 
-        If one is shared, in the file or in the state, return false, and leave them all to `fit`.
+        If a container is shared, on either side, return false and leave them all to `fit`.
         """
         runs = self.table.runs
         for position, (number, template) in enumerate(containers):
@@ -292,7 +292,7 @@ class StateMatcher(Matcher):
         return True
 
     def _can_fill(self, stored: Entry, template: Any, node: Node) -> bool:
-        """Tell whether the state's container can be refilled in place with the stored contents."""
+        """Tell whether the caller's container can be overwritten in place from the file."""
         if stored.kind != wire.NODE:
             return stored.kind != wire.TUPLE and self.class_of(stored) is type(template)
         declaration = self.resolver.resolve(stored.type)
@@ -320,7 +320,10 @@ def _is_frozen(value: Any) -> bool:
 
 
 def _stale_attributes(stored: Entry, node: Node) -> list[str]:
-    """List the attributes that the state's object has and the file lacks, to be deleted."""
+    """List the attributes that the caller's object has but the file lacks.
+
+    `load_into` deletes these attributes.
+    """
     own = [bare(key) for key in keys_of(node) if type(key) is GetAttrKey]
     kept = {*stored.keys, *(stored.attributes.keys if stored.attributes else ())}
     return [name for name in (*own, *(node.attributes or ())) if name not in kept]

@@ -26,7 +26,7 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Check that untrusted objects in the file equal the template's objects that replace them.
+    """Check that an untrusted object in the file equals the `like=` object used in its place.
 
     `build` builds the file's value with placeholders, so that no untrusted code runs.
     """

@@ -40,7 +40,7 @@ class Missing:
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:
-        """Record a function that the save left out and that no `like=` template has supplied."""
+        """Record, for the error message, a function that is in neither the file nor `like=`."""
         advice = Unknown("supply it with like=, or pass unknown='keep'")
         label = f"the omitted {description}"
         self.unmet.setdefault(label, _Unmet(advice, [])).users.append(number)

@@ -81,7 +81,7 @@ def plan(
     are_keys: bool = False,
     keep_unknown: bool,
 ) -> Plan:
-    """Find the class for each stored value, and the order in which to build the values.
+    """Find the class for each value in the file, and the order in which to build the values.
 
     If `roots` is given, only those entries and their contents are planned.
 
@@ -217,7 +217,7 @@ class _Planner:
                 self.lazy.append((number, array, self._target_of(number)))
 
     def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
-        """Find the stored values that even a lazy load must read, because a plugin uses them.
+        """Find the values that even a lazy load must read, because a plugin needs their contents.
 
         Those are the contents of keys, contexts, payloads, opaque nodes and nodes that need an
         upgrade.
