@@ -193,7 +193,7 @@ class _Checker:
             )
 
     def check_batches(self) -> None:
-        """Round-trip long lists of the examples, to test functions such as `encode_many`."""
+        """Round-trip long lists of example values, to test `encode_many` and the like."""
         for owner in self._declarations:
             values = self._values.get(owner, [])[:_MOST_VALUES_BATCHED]
             batched = [v for v in values if _has_batches(self.walker.declaration(type(v)))]
@@ -207,7 +207,7 @@ class _Checker:
                     self._compare(f"{name}, saved and loaded,", repeated, copies)
 
     def _copy(self, value: Any) -> Any:
-        # Ignore warnings about classes that a load cannot find, since `types=` supplies them.
+        # The save warns of classes that are hard to find by name, but our load passes `types=`.
         with warnings.catch_warnings(action="ignore"):
             data = dumps(value, registry=self._registry)
         return loads(data, types=list(classes_in(value, self.walker)), registry=self._registry)
@@ -295,7 +295,7 @@ def _built_in_state(value: Any) -> dict[str, Any]:
         return state
     _, arguments, own_state, items, pairs = reduction
     found = [*arguments, own_state if has_setstate(cls) else None, *items, *pairs]
-    # Leave out parts that compare by identity, which would differ between any two copies.
+    # Leave out contents that compare by identity, which would differ between any two copies.
     return state | {"<contents>": [part for part in found if _is_comparable(part)]}
 
 

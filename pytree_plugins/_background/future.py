@@ -27,7 +27,9 @@ class SaveFuture(Future[None]):
         self.set_running_or_notify_cancel()
 
     def note_failure(self, error: BaseException, handled_before: BaseException | None) -> None:
-        """Record the save's error, which `settle` will later set on the future.
+        """Record why a background save failed, without yet marking its future as done.
+
+        `settle` later sets the error on the future.
 
         `handled_before` is the exception that the caller was handling when it started the save, if
         any. That exception belongs to the caller, so its traceback is left alone.

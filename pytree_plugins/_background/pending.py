@@ -53,7 +53,10 @@ class PendingSave:
         _wait_until(lambda: len(ahead.intersection(_holding_memory[:])) < MOST_PENDING)
 
     def join_writers(self) -> None:
-        """Queue this save for writing, now that its snapshot has been taken."""
+        """Add this background save to the list of saves that other code can wait for.
+
+        This is called once the save has copied its tree.
+        """
         self.thread = None
         _writing.append(self)
 
@@ -85,7 +88,7 @@ unseen_failures: list[Failure] = []
 
 
 def wait_for_target(target: object) -> None:
-    """Wait for the saves to one target that have taken their snapshots."""
+    """Wait for the background saves that are writing to one file or directory."""
     saves = {save for save in _writing[:] if save.target == target}
     # Do not wait if this call comes from a `progress=` callback, since the save would then wait for
     # itself.
@@ -94,7 +97,7 @@ def wait_for_target(target: object) -> None:
 
 
 def wait_for_all() -> None:
-    """Wait for all background saves that have taken their snapshots, whatever their target."""
+    """Wait for all background saves that are writing, to any file or directory."""
     _wait_for(set(_writing[:]))
 
 

@@ -46,7 +46,7 @@ class SaveQueue:
             raise
 
     def finish(self) -> None:
-        """Wait for the submitted saves, and raise if one failed and its error was never raised."""
+        """Wait for the queued saves, and raise any error that the user has not yet seen."""
         self.wait()
         self.raise_failure()
 

@@ -121,14 +121,14 @@ class Array:
         return prod(self.shape) * self.itemsize
 
     def bounds(self) -> tuple[int, int]:
-        """Return the start and the end of the bytes of `data` that the array touches."""
+        """Return the range of bytes in the underlying buffer that this array's elements span."""
         if self.strides is None:
             return self.offset, self.offset + prod(self.shape) * self.itemsize
         low, high = extent(self.shape, self.strides, self.itemsize)
         return self.offset + low, self.offset + high
 
     def span(self) -> memoryview:
-        """Return the bytes of `data` within `bounds()`, without copying them."""
+        """Return a view of the part of the underlying buffer that this array's elements span."""
         start, end = self.bounds()
         if start == end:
             return memoryview(bytearray())
@@ -168,7 +168,8 @@ class Array:
             # The target has a stride of 0 along this axis, so copying one element is enough.
             if not to_steps[axis] and shape[axis]:
                 shape[axis] = 1
-            if to_steps[axis] < 0:  # `copy_elements` writes forwards, so start at the far end.
+            # Flip an axis whose target stride is negative, as `copy_elements` only writes forwards.
+            if to_steps[axis] < 0:
                 to, start = (
                     to + (shape[axis] - 1) * to_steps[axis],
                     start + (shape[axis] - 1) * step,
@@ -208,7 +209,7 @@ class ArraySpec:
 
 
 def pieces_of(array: Array, skipped: int = 0) -> Iterator[memoryview]:
-    """Yield the bytes of `array.span()`, leaving out the first `skipped` bytes.
+    """Yield an array's underlying bytes in pieces, leaving out the first `skipped` bytes.
 
     An array that is still in a file is read a few megabytes at a time.
     """

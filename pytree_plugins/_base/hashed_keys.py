@@ -19,7 +19,7 @@ class HashedKeys:
         self._holders: dict[int, dict[Any, None]] = {}
 
     def put(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:
-        """Set `mapping[key] = value`, without hashing a large tuple key a second time."""
+        """Set `mapping[key] = value`, caching the hash of `key` if it is a large tuple."""
         if type(key) is not tuple or len(key) < _LARGE_FROM:
             mapping[key] = value
             return

@@ -43,7 +43,8 @@ class IntMap:
         if slots[index] == _FREE:
             slots[index] = key
             self.size += 1
-            if self.size * 4 > len(slots):  # More than half of the slots are taken.
+            # Grow once the map is half full. Each entry takes two items of `slots`.
+            if self.size * 4 > len(slots):
                 self._grow()
 
     def keys(self) -> vec[i64]:

@@ -49,7 +49,7 @@ class Part(str):
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return a label such as `<in Decimal>`, which an error's path shows in place of a key."""
+        """Return a label such as `<in Decimal>`, for an error's path into a leaf's contents."""
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:
@@ -79,7 +79,7 @@ def shortest_kinds(kinds: str) -> str:
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Convert key objects to plain keys, plus a letter for each key's kind.
+    """Convert keys such as `GetAttrKey("x")` into a string of kinds and a tuple of plain keys.
 
     For example, `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`: an attribute, then an
     index.
@@ -141,7 +141,7 @@ def where(path: Iterable[object]) -> str:
 
 
 def bare(key: object) -> Any:
-    """Unwrap a key object to its index, mapping key or name. Other values pass unchanged."""
+    """Unwrap a key, so that `GetAttrKey("x")` gives `"x"`. Other values pass unchanged."""
     if type(key) is MappingKey:
         return key.key
     if type(key) is GetAttrKey:

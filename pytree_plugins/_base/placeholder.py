@@ -115,5 +115,5 @@ class NodePlaceholder(Placeholder):
 
 
 def stored_type_of(placeholder: Placeholder) -> StoredType | None:
-    """Return the saved type behind a `Placeholder`, or `None` if `omit=` left the value out."""
+    """Return the type that a `Placeholder` stands in for, or `None` for an omitted value."""
     return placeholder._stored_type

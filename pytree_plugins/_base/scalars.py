@@ -7,5 +7,5 @@ BUILTIN_OF_NAME = {f"builtins.{cls.__name__}": cls for cls in CORE_TYPES}
 
 
 def is_hashable(cls: type) -> bool:
-    """Tell whether a class can be a dict's key, which a metaclass's `__eq__` may prevent."""
+    """Tell whether the class object itself is hashable. A custom metaclass may prevent that."""
     return type(cls).__hash__ is not None

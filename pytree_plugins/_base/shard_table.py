@@ -105,7 +105,7 @@ def _is_a_grid(split: list[tuple[Axis, int]], count: int) -> bool:
 
 
 def _corners_cancel(split: list[tuple[Axis, int]], count: int) -> bool:
-    """Tell whether shards of any layout cover an array exactly once.
+    """Tell whether shards cover an array exactly once, even if they do not form a grid.
 
     Give each corner of each shard a sign, by inclusion and exclusion. The shards tile the array
     exactly when all signs cancel, except at the corners of the array itself.

@@ -41,7 +41,7 @@ def listing(items: list[str], most: int = 20) -> str:
 
 
 def what_is(value: object) -> str:
-    """Describe a value by its type and name, without anything that varies, such as an address."""
+    """Describe a value by its type, and a function also by its name, never by its address."""
     name = None
     # In older releases of NumPy a ufunc has a `__name__` but no `__qualname__`.
     if callable(value):

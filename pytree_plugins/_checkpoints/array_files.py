@@ -25,7 +25,7 @@ def array_files_of(index: Document) -> set[str]:
 
 
 def check_array_files(directory: NamedPlace, names: set[str]) -> None:
-    """Raise unless a directory has all the files that a new index is about to list."""
+    """Raise `FileNotFoundError` if any of a new checkpoint's files is missing from `directory`."""
     if missing := sorted(names.difference(directory.listing().files)):
         raise FileNotFoundError(
             f"{directory.name} lacks {listing(missing)}, so nothing was committed; all writers "

@@ -98,7 +98,7 @@ class Checkpoints:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._queue.wait()
-        # The `with` body raised, so log a failed save rather than hide that error.
+        # Raise a background save's error only if the `with` body has raised no error of its own.
         if error is None:
             self._queue.raise_failure()
 
@@ -168,7 +168,7 @@ class Checkpoints:
         )
 
     def _incremental_folder(self, step: int, policy: Policy) -> LocalPlace | None:
-        """Return the folder in which to save an incremental checkpoint, or `None` for a file.
+        """Return the folder for an incremental checkpoint, or `None` to save a single file.
 
         An object store has no hard links. And a symbolic link leads to a folder that is not the
         run's, so a save replaces the link rather than write into that folder.

@@ -96,7 +96,7 @@ def clear_step(
 
 
 def listed_files(folder: NamedPlace, limits: Limits | None) -> set[str] | None:
-    """Return the array files that a step's index lists, or `None` if the index is unreadable."""
+    """List the data files of the checkpoint in `folder`, or return `None` if it is unreadable."""
     with suppress(PytreeError), open_checkpoint(folder, limits) as index:
         return array_files_of(index.document)
     return None

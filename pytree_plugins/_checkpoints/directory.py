@@ -57,7 +57,7 @@ class ShardedDirectory:
         self._files = ShardFiles(self._directory, limits_or_default(limits))
 
     def write_shards(self, writer: int, arrays: Mapping[Any, Any]) -> str:
-        """Save one writer's arrays, each under a str or int key; return the new file's name.
+        """Save one process's arrays, keyed by strings or integers, and return the file's name.
 
         The new file has a unique name, so the committed checkpoint stays whole meanwhile.
         """
@@ -97,7 +97,9 @@ class ShardedDirectory:
             raise
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
-        """Load the checkpoint's tree, with an unread `ShardedArray` in place of each array.
+        """Load the checkpoint's structure, with a description in the place of each array.
+
+        Each description is a `ShardedArray`, and no array's bytes are read.
 
         Options are as for `load`.
         """

@@ -87,7 +87,7 @@ class FactReader(NamedTuple):
 
 
 def _has_its_arrays(index: OpenCheckpoint, folder: NamedPlace, report: Report) -> bool:
-    """Tell whether all the array files of a checkpoint's folder exist and are undamaged.
+    """Tell whether all the data files in a checkpoint's folder exist and are undamaged.
 
     A file that was reported as damaged is verified again, as it may have been restored since.
     """

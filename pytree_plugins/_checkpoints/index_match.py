@@ -71,5 +71,5 @@ class Match:
         build(tried, ())
 
     def apply(self) -> None:
-        """Update the caller's state with the checkpoint's values, except for the arrays."""
+        """Copy the checkpoint's non-array values, such as step counts, into the user's tree."""
         build(self._plan, (), self._into)

@@ -76,12 +76,12 @@ class Lease:
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def take_over(self, file: LocalPlace) -> None:
-        """Create this lock file by renaming a stale lock file, which needs no disk space."""
+        """Take the lock by renaming a dead writer's lock file. This works on a full disk."""
         _held[self.name] = self
         os.rename(file.path, file.parent().child(self.name).path)
 
     def give_back(self, file: LocalPlace) -> None:
-        """Undo `take_over`, by renaming this lock file back to its former name."""
+        """Release a lock that was taken by renaming `file`, by restoring that file's name."""
         os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:
@@ -133,7 +133,8 @@ def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
             return
         with suppress(Exception):
             file.overwrite(_now())
-            # The lock was released while we were refreshing its file, so delete the file again.
+            # If the lock was released meanwhile, our write has recreated its file, so delete the
+            # file.
             if not ended.empty():
                 file.remove()
 
@@ -194,7 +195,10 @@ def _try_locked(run: NamedPlace, action: Action, make_room: Action) -> bool:
 
 
 def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
-    """Create the run's lock file. Return false if the disk is full and another writer is active."""
+    """Create the lock file for a directory of checkpoints; return false if we must retry.
+
+    A retry is needed if the disk is full and another writer gets in the way of freeing space.
+    """
     try:
         lock.take()
     except OSError as error:
@@ -208,7 +212,7 @@ def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
 
 
 def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Action) -> bool:
-    """Free disk space by calling `make_room`, while holding the directory's lock.
+    """Lock the checkpoint directory `run`, and free disk space by calling `make_room`.
 
     The disk is full, so the lock is taken without creating a new file.
 

@@ -57,7 +57,7 @@ class Marker(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The name of the file that marks this rollback as unfinished."""
+        """The name of the marker file that exists while checkpoints are being rolled back."""
         return f"{self.folder_name}.above-{self.above}.unfinished"
 
 
@@ -84,7 +84,7 @@ class RunListing:
 
     @cached_property
     def folder_steps(self) -> set[int]:
-        """The numbers of the steps that have a folder, even an unfinished one without an index."""
+        """The numbers of the checkpoints that are folders, including half-written ones."""
         return set(map(int, re.findall(f"/step-{_NUMBER}(?=/)", self._folders)))
 
     @cached_property
@@ -97,7 +97,7 @@ class RunListing:
 
     @cached_property
     def markers(self) -> list[Marker]:
-        """The rollbacks that have started and not finished, as their marker files show."""
+        """List the interrupted or ongoing attempts to roll back to an earlier checkpoint."""
         return [Marker(int(number), int(above)) for number, above in self._files_like(MARKER)]
 
     def set_aside_numbers(self) -> list[int]:
@@ -105,7 +105,7 @@ class RunListing:
         return list(map(int, re.findall(r"/set-aside-([0-9]+)", self._folders)))
 
     def hidden_files(self) -> list[str]:
-        """Return the run's file names that start with a dot, which include all temp files."""
+        """Return the names of the directory's hidden files. All temp files are hidden."""
         return self._files_like(r"(\.[^/]*)")
 
     def has_file(self, name: str) -> bool:
@@ -160,7 +160,7 @@ def step_number(step: Any, lowest: int = 0) -> int:
 
 
 def steps_in(place: NamedPlace) -> dict[int, NamedPlace]:
-    """Map each step number in a run's directory to its file or folder; `{}` for other paths."""
+    """Map each step number to its checkpoint, or return `{}` if `place` holds no steps."""
     try:
         is_run = place.is_directory() and INDEX_NAME not in place.listing().files
     # The path cannot be listed. The caller will try to open it next, and get a clearer error then.
@@ -176,5 +176,5 @@ def unfinished_steps(run: NamedPlace) -> list[NamedPlace]:
 
 
 def latest_step(place: NamedPlace) -> NamedPlace:
-    """Return the latest checkpoint in a directory of checkpoints, or any other path as it is."""
+    """If `place` is a directory of checkpoints, return the latest one. Else return `place`."""
     return [place, *steps_in(place).values()][-1]

@@ -41,7 +41,10 @@ class Policy:
             raise ValueError(f"mode must be 'min' or 'max', not {self.mode!r}")
 
     def updated(self, given: dict[str, Any]) -> "Policy":
-        """Return this policy with the caller's arguments applied, and with `mode` filled in."""
+        """Return these retention settings, such as `keep`, updated with the user's arguments.
+
+        The default of `mode` is filled in.
+        """
         policy = replace(self, **given)
         if given.get("keep_best") and policy.best is None:
             raise ValueError("keep_best= needs best=, the key of the number that ranks the steps")
@@ -69,7 +72,7 @@ def implies_min(key: str) -> bool:
 
 
 def stored_policy(directory: NamedPlace) -> Policy | None:
-    """Return the policy in a run's `pytree-run.json`, or `None` if there is no such file."""
+    """Read the retention settings from `pytree-run.json`, or return `None` if it is missing."""
     place = directory.child(POLICY_NAME)
     try:
         fields = {**json.loads(place.read_bytes())}

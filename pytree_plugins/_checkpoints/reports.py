@@ -45,7 +45,7 @@ def checked_number(value: Any, name: str) -> float:
 
 
 def read_reports(listing: RunListing, step: int) -> Report:
-    """Read and merge all the report files of a step. Later reports override earlier ones."""
+    """Read all the metrics that were reported for a checkpoint. Later values win."""
     merged = Report({}, [])
     for place in map(listing.run.child, listing.reports.get(step, ())):
         try:
@@ -60,7 +60,7 @@ def read_reports(listing: RunListing, step: int) -> Report:
 
 
 def next_report_name(listing: RunListing, step: int) -> str:
-    """Return the name for the next JSON file of metrics that is added to a checkpoint.
+    """Choose the file name under which to store a checkpoint's newly reported metrics.
 
     The name sorts after those of the step's earlier reports.
     """
@@ -70,7 +70,7 @@ def next_report_name(listing: RunListing, step: int) -> str:
 
 
 def add_report(listing: RunListing, step: int, report: Report, name: str | None = None) -> None:
-    """Write a JSON file with new metrics for a step. The caller must hold the run's lock."""
+    """Write a JSON file with new metrics for a step. The directory must already be locked."""
     name = name or next_report_name(listing, step)
     listing.run.child(name).write_bytes(json.dumps(report._asdict()).encode() + b"\n")
     listing.reports[step] = [*listing.reports.get(step, ()), name]

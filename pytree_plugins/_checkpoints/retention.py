@@ -78,7 +78,7 @@ class Retention:
         }
 
     def _counts_as_kept(self, step: int, *, look_again: bool) -> bool:
-        """Tell whether a checkpoint counts towards the `keep=` limit, as it does unless damaged."""
+        """Tell whether a checkpoint counts towards `keep=`. Only damaged ones do not."""
         facts = self._known.get(step)
         if facts is None:
             # Assume that a single file without reports is intact, because opening every file would
@@ -100,7 +100,9 @@ class Retention:
                 self._read(step)
 
     def _best_beside(self, candidates: list[int], older: list[int]) -> list[int]:
-        """Find the checkpoints with the best metrics, reading as few checkpoints as possible.
+        """Find the best-scoring checkpoints, to tell which `candidates` are safe to delete.
+
+        As few of the `older` checkpoints as possible are read.
 
         The search stops once none of the `candidates` for deletion is among the best.
         """

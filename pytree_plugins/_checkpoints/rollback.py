@@ -71,7 +71,10 @@ class Rollback:
             self._marker_file.remove()
 
     def finish(self) -> None:
-        """Finish a rollback that a killed process began. If that fails, warn and cancel it."""
+        """Finish moving the checkpoints that a killed process was rolling back.
+
+        If the move fails, a warning is given and the rollback is cancelled.
+        """
         try:
             self._move_steps()
         except Exception as error:
@@ -82,7 +85,9 @@ class Rollback:
         self._marker_file.remove()
 
     def _move_steps(self) -> None:
-        """Move the rolled-back steps, the highest first, so that the run never has a gap.
+        """Move the discarded checkpoints into the backup folder, from the latest downwards.
+
+        That order means that the remaining steps never have a gap.
 
         In an object store, which cannot rename, every step is copied before any is deleted. A
         failed copy, which is the likely failure, then leaves nothing to be copied back.
@@ -107,7 +112,7 @@ class Rollback:
             _remove(place, is_folder)
 
     def _copy_from_busy_folder(self, folder: NamedPlace) -> bool:
-        """Back up an old checkpoint whose folder is also being written by a new save.
+        """Back up an old checkpoint while a new save of the same step writes into its folder.
 
         That save is often the one that causes this rollback. Its new files must stay, so only the
         old index is deleted. The save clears the old array files when it ends.
@@ -129,7 +134,7 @@ def _is_complete(directory: NamedPlace, name: str, is_folder: bool) -> bool:
 
 
 def _rename_or_copy(source: NamedPlace, target: NamedPlace, is_folder: bool) -> bool:
-    """Rename a file or a folder and return true; if renaming is impossible, copy it instead."""
+    """Rename a file or a folder, or else copy it. Return whether it could be renamed."""
     if source.rename_to(target):
         return True
     if is_folder:

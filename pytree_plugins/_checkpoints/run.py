@@ -97,7 +97,10 @@ class RunDirectory:
         self._loaded: int | None = None
 
     def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
-        """Return the run's stored policy, and that policy overridden by the caller's arguments."""
+        """Return the directory's saved retention settings, and the settings to use now.
+
+        The settings to use are the saved ones, overridden by the user's arguments.
+        """
         stored = stored_policy(self.place) if listing.has_file(POLICY_NAME) else None
         return stored, (stored or Policy()).updated(self._given)
 
@@ -152,7 +155,7 @@ class RunDirectory:
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:
-        """Record the step just saved, which this object is then allowed to save again."""
+        """Remember the step just saved, so that saving it again is not an overwrite error."""
         # Keep the save that began last: a signal handler's save ends before the save that it
         # interrupted.
         self._saved = max(self._saved, (ticket, step))
@@ -194,7 +197,7 @@ class RunDirectory:
         self.forget_above(step)
 
     def report(self, step: int, numbers: Any) -> None:
-        """Record metrics for a saved step in a report file, or raise if there is no such step."""
+        """Record metrics for a saved step, or raise an error if there is no such step."""
         step, report = step_number(step), Report(checked_numbers(numbers), [])
 
         def add(listing: RunListing, writers: Writers) -> None:

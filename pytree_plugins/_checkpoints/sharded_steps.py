@@ -140,7 +140,7 @@ class ShardedCheckpoints(ABC):
 
     @interruptible
     def load_with(self, load: Callable[..., Any], step: int | None, **options: Any) -> Any:
-        """Load a sharded checkpoint through a framework's own `load` function.
+        """Load a sharded checkpoint by calling the `load` function that the caller passes.
 
         The call is `load(directory, **options)`, for `step` or else the latest undamaged step.
 

@@ -107,7 +107,7 @@ class StepSave:
         self._run.change(commit_and_prune)
 
     def adopt(self, array_files: set[str]) -> None:
-        """Finish a save whose `index.pytree` was written by another process."""
+        """Register a checkpoint that another process has finished writing, and prune old ones."""
         # It is too late to roll back: that would move the new checkpoint away together with the old
         # ones.
         if self._rolls_back_to is not None:
@@ -125,7 +125,9 @@ class StepSave:
         policy.store(place)
 
     def _rollback_still_due(self, listing: RunListing) -> int | None:
-        """Return the step to roll back to, or `None` if no rollback is needed any more.
+        """Check under the lock whether later checkpoints must still be discarded for this save.
+
+        The result is the step to roll back to, or else `None`.
 
         Another rank, or a signal handler, may have set the same steps aside and saved a new one.
         That new step belongs to the history that this save continues, so it must stay.
@@ -139,7 +141,7 @@ class StepSave:
         return above if any(map(listing.find, old)) else None
 
     def _prepare_reports(self, listing: RunListing, key: str | None, undo: ExitStack) -> None:
-        """When a checkpoint is overwritten without a metric for `best=`, keep its old metric."""
+        """Carry a checkpoint's old score over when the checkpoint is overwritten without one."""
         step = self.step
         # Delete reports left from an earlier step of this number, so that they do not apply to the
         # new one.
@@ -160,7 +162,7 @@ class StepSave:
         rolled_back_to: int | None,
         undo: ExitStack,
     ) -> None:
-        """Call `publish` to put the new checkpoint in place. Nothing is undone after that."""
+        """Call `publish` to put the new checkpoint in place. This is the point of no return."""
         folder = step_folder(listing.run, self.step)
         # A folder with an index takes priority over a file of the same step, so the old index must
         # be deleted.
@@ -199,7 +201,7 @@ class StepSave:
         self._lease.release()
         if damaged_files:
             _report_damage(listing, damaged_files)
-        # Delete no old steps: the new step might not survive a power failure.
+        # If `fsync` failed, the new step might not survive a power failure, so delete no old steps.
         if self._sync_error is not None:
             raise OSError(f"the directory could not be synced ({self._sync_error})")
         # `ExitStack` runs every deletion, even if one of them fails.
@@ -209,7 +211,7 @@ class StepSave:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """When a checkpoint is overwritten, drop metrics from `report` that its metadata sets."""
+        """After overwriting a checkpoint, discard old metrics that the new metadata replaces."""
         if names := listing.reports.get(self.step, [])[:]:
             # Ignore a metrics file that cannot be parsed. Its only effect is that this checkpoint
             # is not deleted.

@@ -12,7 +12,7 @@ from .flattening import array_in
 
 
 def _unread(leaf: Any) -> Array | None:
-    """Return the array that a leaf is or wraps, as an `Array` whose bytes have not been read."""
+    """Return a leaf's dense array without reading its bytes, or `None` if it has none."""
     if isinstance(leaf, Array):
         return leaf
     lazy = array_in(leaf, Walker(Registry(discover=False)))

@@ -79,7 +79,9 @@ class Export(NamedTuple):
             return [f"not kept: {loss}" for loss in self._write_other(tree, metadata, walker)]
 
     def _needs_neutral_copy(self, tree: Any, walker: Walker) -> bool:
-        """Tell whether a tree must be saved to a temp file first, to get arrays out of objects.
+        """Tell whether exporting a tree needs a temporary copy of it in our own file format.
+
+        The copy is a way to reach the arrays inside objects such as torch modules.
 
         That save also refuses an object that is not trusted, such as a torch module, whose weights
         would otherwise be left out.

@@ -74,7 +74,7 @@ def is_our_own(source: NamedPlace) -> bool:
 
 def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
     """Raise if `source` is a sharded checkpoint's index file, which lacks the arrays."""
-    # Check only files with the index's name, to avoid parsing every other file twice.
+    # Check the file's name first, so that ordinary files are not parsed an extra time.
     if source.name.endswith(INDEX_NAME):
         with open_checkpoint(source, limits) as file:
             if file.is_index_alone():
@@ -107,7 +107,7 @@ class _Importer:
         return contents._replace(unread=tuple(unread), unread_weights=tuple(weights))
 
     def file(self, place: NamedPlace) -> Contents:
-        """Open a file, or the shards that an index lists."""
+        """Open a checkpoint file. For a JSON index of shards, open all the shards."""
         kind = _kind_of(place)
         if kind != "json":
             return self._of_kind(place, kind)

@@ -77,7 +77,7 @@ class LazyArrays:
         return lazy_array(self._source(layout, framework, None, check))
 
     def fetched_whole(self, layout: Array, fetch: Callable[[], Array], framework: str) -> LazyArray:
-        """Return a lazy array whose bytes another library can only read all at once, by `fetch`."""
+        """Wrap `fetch`, a function that reads a whole array at once, as a lazy array."""
 
         def data() -> memoryview:
             with self.reading():
@@ -94,7 +94,7 @@ class LazyArrays:
 
         The result is `None` for any value but a dense array.
         """
-        # The ONNX plugin, for one, holds a weight as a bare `pt.Array`.
+        # Some plugins, such as ONNX's, hold weights as `pt.Array` and not as a framework's array.
         if type(value) is Array:
             return lazy_array(self._source(copy.copy(value), "numpy"))
         claim = walker.claim(type(value))

@@ -35,7 +35,7 @@ class Output:
     def writing(
         self, size: int, place: NamedPlace | None = None, commit: Commit = operator.call
     ) -> Iterator[Write]:
-        """Yield a write function for a file of about `size` bytes, by default the export's target.
+        """Yield a function that writes about `size` bytes to `place`, or to the output file.
 
         The file takes the place of an earlier one only if the block ends well.
         """

@@ -215,7 +215,7 @@ class _Export:
         return re.fullmatch(pattern, name) is not None
 
     def _shards_in_folder(self) -> set[str]:
-        """Return the file names of earlier exports' shards, including those that an index lists."""
+        """List the shard files that earlier exports have left in the folder."""
         numbered = rf"{re.escape(self._stem)}.*-[0-9]+-of-[0-9]+{re.escape(self._suffix)}"
         listed = {n for n in self._listed() if is_plain_name(n) and re.fullmatch(numbered, n)}
         return listed | set(filter(self._is_named_as_shard, self._folder.listing().files))
@@ -226,7 +226,7 @@ class _Export:
 
 
 def _listed_by(index: NamedPlace) -> set[str]:
-    """Return the files that an index lists: none if it is absent or is no valid index."""
+    """List the shard files named in a Hugging Face `index.json`, if it exists and is valid."""
     try:
         return set(map(str, json.loads(index.read_bytes())["weight_map"].values()))
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):

@@ -40,7 +40,7 @@ def weights_file_in(folder: NamedPlace) -> NamedPlace:
         return folder.child(chosen)
     usual = next((name for name in _USUAL_NAMES if name in files), None)
     shards = [name for name in files if re.fullmatch(_SHARD, name)]
-    # If the folder has shards without an index, do not fall back to a PEFT adapter's weights.
+    # Shards without an index are a broken model, so do not pick a PEFT adapter's file instead.
     if usual is not None and not (shards and usual.startswith("adapter")):
         return folder.child(usual)
     for pattern in _OTHER_NAMES[:1] if shards else _OTHER_NAMES:
@@ -69,7 +69,7 @@ def _named_in_config(folder: NamedPlace) -> str | None:
 
 
 def _within_folder(name: Any, named_by: str) -> str:
-    # Also accept a file in the staging folder, which the index of a killed export may list.
+    # An interrupted export may have left shards in its temp subfolder, so allow that folder too.
     if type(name) is not str or not is_plain_name(name.removeprefix(f"{STAGING_FOLDER}/")):
         raise ConversionError(f"{named_by} names {brief(name)}, which is outside its directory")
     return name

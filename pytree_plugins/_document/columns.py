@@ -122,7 +122,7 @@ def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
 
 
 def table_number(number: int, entries: vec[i64], array_count: int) -> int:
-    """Convert a reference from the numbering in the file to the numbering in memory.
+    """Convert a value's id in the file into its index in the parsed list of values.
 
     A file refers to its arrays by negative numbers. In the table the arrays come first.
     """

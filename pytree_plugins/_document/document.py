@@ -48,7 +48,7 @@ class Document(NamedTuple):
     may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
-        """Locate an array's bytes: return its section of the file, and its start and end there."""
+        """Return which segment of the file holds an array, and the array's byte range in it."""
         first, layout = self.buffers.starts[array.buffer] + array.offset, array.layout
         return self.buffers.segments[array.buffer], first + layout.low, first + layout.high
 
@@ -101,7 +101,7 @@ def _segment_files(fields: dict[str, Any], segments: int) -> dict[int, str]:
 
 
 def with_segment_files(document: bytes, names: list[str | None]) -> bytes:
-    """Add the list `segment_files` to a file's header, which is already msgpack bytes.
+    """Add the names of a checkpoint's separate data files to its packed msgpack header.
 
     The document is a msgpack `fixmap`, so its first byte holds the number of keys.
     """

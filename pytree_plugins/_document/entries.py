@@ -89,16 +89,16 @@ class Entry:
 
     @property
     def attributes(self) -> Any:
-        """The dict of instance attributes, or `None`."""
+        """This value's instance attributes, as a dict, or `None` if it has none."""
         return self._cell(self._end - ATTRIBUTES_FROM_END) if self.shape.tail else None
 
     @property
     def value(self) -> Any:
-        """The object that describes this value, if the value is an array or has no parts."""
+        """The single item that this entry wraps, such as the description of an array."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
-        """List this value's direct children and other parts, leaving out the scalars."""
+        """List the non-scalar values that this value directly holds, including its keys."""
         return [Entry(self.table, ref) for ref in self._run.refs_between(self._start, self._end)]
 
 
@@ -109,7 +109,7 @@ def stored_at(table: Table, number: int) -> Any:
 
 
 def kind_of(stored: object) -> int:
-    """Return the kind of a scalar or an `Entry`, as one of the constants in `wire`."""
+    """Tell what sort of value a file holds, by returning a constant such as `wire.LIST`."""
     return stored.kind if isinstance(stored, Entry) else SCALAR
 
 
@@ -119,14 +119,14 @@ def is_container(stored: object) -> bool:
 
 
 def array_of(stored: Any) -> AnyArray | None:
-    """Return the dtype, shape and location of an array in a file; `None` for other values."""
+    """If a value from a file is an array, return its dtype, shape and location; else `None`."""
     if kind_of(stored) == ATTRIBUTED:
         stored = stored.static
     return stored.value if kind_of(stored) == ARRAY else None
 
 
 def numbers_of(values: Iterable[Any]) -> list[int]:
-    """Return the `number` attribute of each `Entry` in `values`, skipping the scalars."""
+    """Return the index of each non-scalar value in the parsed file's list of values."""
     return [value.number for value in values if isinstance(value, Entry)]
 
 
@@ -158,19 +158,19 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Wrap a Python object in an `Entry`, so that `load` returns that very object."""
+    """Insert a ready-made Python object among a file's values, for the load to return as is."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
 def entries_in(root: Any, *kinds: int) -> list[Entry]:
-    """List the values of certain kinds, such as arrays, in a tree that was read from a file."""
+    """Find the values below `root` whose kind, such as `wire.ARRAY`, is one of those given."""
     if not isinstance(root, Entry):
         return []
     return marked_entries(root.table, graph.reachable(root.table, [root.number]), *kinds)
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """List each `Entry` whose bit is set in `marks`, and whose `kind` is one of `kinds`."""
+    """List the values of the given kinds among those that the bitmap `marks` selects."""
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)

@@ -49,7 +49,9 @@ def check_every(count: int) -> None:
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """Convert a bitmap of selected table entries into `(run, start, end)` index ranges.
+    """Group the values that the bitmap `marks` selects into ranges of same-typed neighbours.
+
+    Each range is `(run, start, end)`.
 
     Each range lies within one `Run`, so its entries all have the same shape.
     """
@@ -92,7 +94,7 @@ def linked(table: Table, marks: Marks) -> Marks:
 def holders_of(
     table: Table, marks: Marks, targets: Iterable[int], refs_of: Callable[[int], list[int]]
 ) -> set[int]:
-    """Return the table indices of the `targets`, and of all their ancestors in the tree.
+    """Return the indices of the values in `targets`, and of all their ancestors in the tree.
 
     Only ancestors that are set in `marks` are considered.
     """
@@ -102,7 +104,7 @@ def holders_of(
     for run, start, end in stretches(table, marks) if found else []:
         for number in range(start, end if run.has_refs else start):
             for ref in refs_of(number):
-                # A value that holds only scalars cannot contain a target, so skip it.
+                # Skip a container of scalars, since none of the wanted values can be inside it.
                 if ref in found or table.runs[ref].has_refs:
                     holders.setdefault(ref, []).append(number)
     while pending:
@@ -200,7 +202,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """List the values that serve as dict keys, or as input to a plugin's `decode`."""
+    """List the dict keys, and the data that plugins stored, of the given containers and leaves."""
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape

@@ -81,9 +81,9 @@ class Hashing:
         return facts
 
     def visited_by_hash(self, number: int) -> list[int]:
-        """List the parts of a value that its `__hash__` would hash in turn."""
+        """List the values that Python hashes recursively when it hashes the value `number`."""
         facts = self.facts(number)
-        # Hashing a frozenset visits no items, because it has stored their hashes.
+        # A frozenset caches its items' hashes, so hashing the set does not hash the items again.
         if not facts.by_value or facts.is_set:
             return []
         if facts.fields is None:
@@ -112,7 +112,7 @@ class Hashing:
         located: Callable[[PytreeError, int], PytreeError],
         keys: list[int],
     ) -> None:
-        """Raise `LimitError` if hashing the keys in a file would take too long or overflow.
+        """Raise `LimitError` if a key is nested too deeply, or is too large, to hash safely.
 
         `keys` lists further entries that the load will hash.
         """
@@ -153,7 +153,7 @@ class Hashing:
         return self.visited_by_hash(number)
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
-        """Estimate the cost of hashing a value from a file, as its depth and its size."""
+        """Return the nesting depth and the size of a value, which decide the cost of hashing it."""
         # Shortcut for the common case of a value that holds only scalars.
         if not self.table.runs[root].has_refs:
             return self._sum_of_parts(root, is_read, most)

@@ -53,7 +53,7 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        # For each value that is referred to before it is written, the id of its forward reference.
+        # Maps each value that closes a reference cycle to the id of its forward reference.
         self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
@@ -64,7 +64,7 @@ class Packer:
         self._numbers = self._file_numbers()
 
     def _add_links(self) -> None:
-        """Create the forward references that a file needs in order to express cycles."""
+        """Create a forward reference, called a link, for each value that closes a cycle."""
         for run, start, end in self._stretches:
             for ref in run.refs_between(run.start(start), run.start(end)):
                 if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
@@ -72,7 +72,7 @@ class Packer:
                     self._link_targets.append(ref)
 
     def _arrays_in_order(self) -> list[LiveArray]:
-        """List the arrays in the tree's order, but with small arrays of one layout together."""
+        """List the arrays in tree order, but group small arrays of equal dtype and shape."""
         arrays: list[LiveArray] = []
         for run, _, _ in self._stretches:
             if run.shape.kind in (wire.ARRAY, wire.BYTES) and type(run.cells[0]) is LiveArray:
@@ -276,30 +276,30 @@ def _array_number(array: LiveArray) -> int:
 
 
 def _are_arrays(run: Run) -> bool:
-    """Tell whether a `Run` holds in-memory arrays."""
+    """Tell whether a batch of same-typed values consists of the user's arrays."""
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Slice the list `run.cells` and the parallel list `run.refs` by `[low:high:step]`."""
+    """Take the slice `[low:high:step]` of a batch's contents, both scalars and references."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
 def _at(run: Run, indices: vec[i64]) -> Column:
-    """Return the items of `run.cells` and of `run.refs` at the given indices."""
+    """Pick the items at `indices` from a batch's contents, both scalars and references."""
     cells, refs = run.cells, run.refs
     taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
     return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
-    """Collect `row[-back]` from each of the rows numbered `start` to `end`."""
+    """From each container numbered `start` to `end`, take the item `back` from the end."""
     return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
-    """Tell whether `row[-back]` is `None` in each of the rows numbered `start` to `end`."""
+    """Tell whether item `-back` is `None` in each of the containers `start` to `end`."""
     for number in range(start, end):
         index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:
@@ -326,7 +326,7 @@ def _fits_columns(run: Run, start: int, end: int) -> bool:
 
 
 def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
-    """Concatenate the children of several containers, or their keys if `of_keys` is true."""
+    """Concatenate the children of consecutive containers, or their keys if `of_keys` is true."""
     indices = vec[i64]()
     for row, length in enumerate(lengths):
         first = run.start(start + row) + (length if run.shape.has_own_keys and not of_keys else 0)

@@ -47,7 +47,7 @@ class Parser:
         self._typed_runs: list[Run] = []
 
     def read(self, entries: list[Any], roots: list[Any]) -> list[Any]:
-        """Parse all the values that a file lists, and return the tree's and the metadata's roots.
+        """Parse all of a file's values, and return two of them: the tree and the metadata.
 
         The list `entries` is cleared as it is read, to free its memory.
         """
@@ -124,7 +124,7 @@ class Parser:
         elif kind == wire.BYTES:
             layout = (array := self._array(field)).layout
             require(layout.type is None and layout.strides is None, "bytes need a plain array")
-            # Long bytes are stored as an array, which was already counted towards `max_nodes`.
+            # A long `bytes` value is stored as an array. Do not count it twice towards `max_nodes`.
             self._counter.add(-1)
             self._add_atom(wire.BYTES, array)
         else:

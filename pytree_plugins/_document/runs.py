@@ -23,7 +23,7 @@ _MISFIT = "a run's columns do not fit its rows"
 def read_run(
     fields: list[Any], read: Callable[[Any], Column], type_of: Callable[[Any], StoredType]
 ) -> list[Run]:
-    """Parse a batch of containers that the file stores column by column.
+    """Parse many containers of one type, which the file stores with one column for each field.
 
     The result is a single `Run`, unless the containers' keys are of different kinds.
     """
@@ -85,7 +85,7 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Rebuild containers of different lengths from their concatenated keys and children."""
+    """Split one long list of keys and one of children into containers of the given `lengths`."""
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
     starts = vec[i64]([0] * (len(lengths) + 1))
@@ -118,7 +118,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split a `Run` whose containers have different types of key into one `Run` for each."""
+    """Split a batch of containers whose keys differ in kind into one batch for each container."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

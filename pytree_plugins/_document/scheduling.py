@@ -90,7 +90,8 @@ def schedule(
             steps.append((table.runs[group[0]], group[0], group[0] + 1))
             continue
         order = _CycleOrder(hashing, group, True)
-        # Release 0.1 saved some cycles that today's rules reject, so try again with looser rules.
+        # Files from release 0.1 may hold cycles that the strict ordering rejects, so retry
+        # leniently.
         if order.stuck is not None and not is_saving:
             order = _CycleOrder(hashing, group, False)
         if order.stuck is not None:
@@ -174,7 +175,8 @@ class _CycleOrder:
         # entry's number. `_unmet` counts the tasks that each task still waits for.
         self._unmet = vec[i64]([_UNSEEN] * (len(members) * STAGES))
         self._waiting: dict[int, list[int]] = {}
-        self._ready: list[int] = []  # The tasks that are ready, as a heap that is ordered by rank.
+        # A priority queue of the construction steps whose prerequisites are done.
+        self._ready: list[int] = []
         self._pending: list[int] = []
         self._due: list[int] = []
         self._made = 0
@@ -192,7 +194,7 @@ class _CycleOrder:
                     self.stuck = number
 
     def _add(self, task: int) -> None:
-        """Add a task to the dependency graph, together with all the tasks that it depends on."""
+        """Add a step of constructing an object, with its prerequisites, to the dependencies."""
         pending = self._pending
         while True:
             if self._unmet[task] == _UNSEEN:
@@ -211,7 +213,7 @@ class _CycleOrder:
             task = pending.pop()
 
     def _is_due(self, task: int) -> bool:
-        """Tell whether a build task can run immediately. If not, queue it by its priority."""
+        """Tell whether a step of constructing an object can run now. If not, queue the step."""
         rank = self._rank(self._members[task // STAGES], task % STAGES)
         if rank != _AT_ONCE:
             heapq.heappush(self._ready, rank * len(self._unmet) + task)
@@ -246,7 +248,7 @@ class _CycleOrder:
         return rules
 
     def _special_children(self, number: int) -> dict[str, Any]:
-        """Return an object's children that are not attributes, such as its arguments."""
+        """Return what an object stores besides attributes, such as its constructor's arguments."""
         entry = Entry(self._table, number)
         return {
             key: entry.child(position)
@@ -259,7 +261,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return the priority of a task in rebuilding a reference cycle. Low numbers run first.
+        """Return the priority of one step in rebuilding a cycle of objects. Low numbers go first.
 
         The more of a class's own code a task runs, the later it goes.
         """
@@ -335,7 +337,7 @@ class _CycleOrder:
             needs.extend([item * STAGES + _HASHABLE for item in self._hashing.keys_in(number)])
 
     def _add_hashed(self, number: int, needs: list[int]) -> None:
-        """Add to `needs` the build steps that must finish before a given value can be hashed."""
+        """Add to `needs` whatever must be constructed before the value `number` can be hashed."""
         if not self._hash_groups:
             for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))

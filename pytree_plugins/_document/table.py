@@ -76,11 +76,11 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Return how many of a container's `cells` slots hold keys."""
+        """Return how many of a container's stored items are keys, given their total, `cells`."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
-        """Return how many of a container's `cells` slots hold children."""
+        """Return how many of a container's `cells` stored items are children."""
         return cells - self.tail - self.key_cells(cells) if self.is_container else 0
 
 
@@ -112,28 +112,28 @@ class Run:
         self.starts = vec[i64]()
 
     def start(self, number: i64) -> i64:
-        """Return where a value's contents start in `self.cells`, given its table index."""
+        """Return the offset in this batch's flat list at which the value `number` starts."""
         row = number - self.first
         return self.starts[row] if len(self.starts) else row * self.width
 
     def end(self, number: i64) -> i64:
-        """Return where a value's contents end in `self.cells`, given its table index."""
+        """Return the offset in this batch's flat list at which the value `number` ends."""
         return self.start(number + 1)
 
     def static_cell(self, number: i64) -> i64:
-        """Return the position in `self.cells` of the extra data that a value's plugin stored."""
+        """Return the offset in this batch's flat list of a value's context or encoded payload."""
         return self.end(number) - STATIC_FROM_END
 
     def attributes_cell(self, number: i64) -> i64:
-        """Return the position in `self.cells` of a value's instance attributes."""
+        """Return the offset in this batch's flat list of a value's instance attributes."""
         return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
-        """Return the table index that `self.cells[index]` points to; `NO_REF` for a scalar."""
+        """Return the id of the value that item `index` refers to, or `NO_REF` for a scalar."""
         return self.refs[index] if self.has_refs else NO_REF
 
     def refs_between(self, start: i64, end: i64) -> list[int]:
-        """List the table indices that `self.cells[start:end]` point to, skipping scalars."""
+        """List the ids of the values that the items from `start` to `end` refer to."""
         found: list[int] = []
         if self.has_refs:
             refs = self.refs
@@ -143,7 +143,7 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return a copy in which each reference `n` is replaced by `targets[n]`, if that exists."""
+        """Return a copy of this batch of values, with its references remapped through `targets`."""
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -155,19 +155,19 @@ class Run:
         return run
 
     def value_count(self) -> int:
-        """Return how many values this `Run` adds to the count that `max_nodes` limits."""
+        """Count the containers and children in this batch, for the `max_nodes` limit."""
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
 
 
 def no_refs(cells: int) -> vec[i64]:
-    """Return a vector of the given length in which every item is `NO_REF`."""
+    """Return the references for a list of `cells` scalars: each is the null value `NO_REF`."""
     return vec[i64]([NO_REF] * cells)
 
 
 def of_scalars(shape: Shape, cells: list[Any]) -> Run:
-    """Return a `Run` that holds a single container, whose contents are all scalars."""
+    """Make a batch with only one container, whose contents, `cells`, are all scalars."""
     return Run(shape, 1, cells, vec[i64]())
 
 
@@ -182,7 +182,11 @@ class RunBuilder:
         self.starts = vec[i64]([0])
 
     def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
-        """Append one container's contents. `refs` is empty if the contents are all scalars."""
+        """Add one container to the batch that is being built.
+
+        `cells` are its contents, and `refs` their references to other values. `refs` is empty if
+        the contents are all scalars.
+        """
         if len(refs) and not len(self.refs):
             self.refs = extend(no_refs(len(self.cells)), refs)
         elif len(self.refs):
@@ -192,7 +196,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Build a `Run` from the appended containers, and clear the builder."""
+        """Return the containers that have been added as one batch, and reset this builder."""
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):
@@ -225,19 +229,19 @@ class Table:
         return self.runs
 
     def append(self, run: Run) -> int:
-        """Append the values in a `Run` to the table, and return the index of the first one."""
+        """Add a batch of same-typed values to the list of all values; return the first one's id."""
         run.first = len(self.runs)
         self._own_runs().extend([run] * run.count)
         return run.first
 
     def replace(self, number: int, row: Run) -> None:
-        """Replace the value at table index `number` with the single value in `row`."""
+        """Replace the value whose id is `number` with a new one, given as a batch of one."""
         row.first = number
         self._own_runs()[number] = row
         self.has_links = self.has_links or any(ref >= number for ref in row.refs)
 
     def redirect(self, targets: dict[int, int]) -> None:
-        """Make every reference to a key of `targets` refer to the corresponding value instead."""
+        """Rewrite all references between values, using the mapping `{old id: new id}`."""
         if not targets:
             return
         runs, self.has_links = self._own_runs(), True
@@ -252,7 +256,7 @@ class Table:
                 runs[number] = copies[run]
 
     def refs_of(self, number: int) -> list[int]:
-        """List the table indices of the non-scalar values that a given value directly holds."""
+        """List the ids of the non-scalar values that the value `number` directly holds."""
         run = self.runs[number]
         return run.refs_between(run.start(number), run.end(number))
 
@@ -270,7 +274,7 @@ class LimitCounter:
         return most - self._room
 
     def add(self, values: int) -> None:
-        """Add to the count of values, and raise `LimitError` if the count exceeds `max_nodes`."""
+        """Count `values` more values in the tree, and raise `LimitError` if there are too many."""
         self._room -= values
         if self._room < 0:
             raise past_limit(self.limits, "max_nodes", "the tree has too many values")

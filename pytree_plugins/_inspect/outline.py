@@ -62,7 +62,7 @@ class Item:
 
     @property
     def shared_with(self) -> KeyPath | None:
-        """The path of an earlier value that is the same object as this, or shares its memory."""
+        """If this value is, or shares memory with, one listed earlier, that value's path."""
         return None if self._same is None else self._same.path
 
     def __repr__(self) -> str:
@@ -111,7 +111,8 @@ class _Outliner:
         # The first `Item` to use each buffer. Shared bytes are counted only for that one.
         self._owners: dict[int, Item] = {}
         self._seen: set[Entry] = set()
-        self._texts: set[int] = set()  # The ids of the long strings that have been counted.
+        # The ids of the long strings whose sizes are already in the totals.
+        self._texts: set[int] = set()
 
     def visit(
         self, parent: Item | None, key: Key | None, stored: Any
@@ -134,7 +135,7 @@ class _Outliner:
         return item, [(item, *pair) for pair in pairs]
 
     def _add_long_text(self, item: Item, scalar: Any) -> None:
-        """Add a long string's size to an item, unless an earlier item holds the same string."""
+        """Add a long string's size to a row of the outline, unless it was counted before."""
         is_long = type(scalar) in (str, bytes) and len(scalar) >= _COUNTED_TEXT_FROM
         if is_long and id(scalar) not in self._texts:
             self._texts.add(id(scalar))
@@ -153,7 +154,7 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        # `search` omits an array that it has seen before, but this value must still show the array.
+        # List a shared array under each of its names, although `search` finds it only once.
         if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:

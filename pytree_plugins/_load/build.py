@@ -102,7 +102,7 @@ class _Builder:
         return constructor
 
     def build_stretch(self, run: Run, start: int, end: int) -> None:
-        """Build the Python objects for the stored values with indices from `start` to `end`.
+        """Construct the Python objects for the file's values with ids from `start` to `end`.
 
         For `load_into`, refill the caller's containers.
         """
@@ -236,14 +236,14 @@ class _Builder:
             set_attributes(self._constructor(run.shape).declaration, value, attributes)
             return
         array = Entry(self._table, number).static
-        # Skip an array that belongs to the caller, as in `load_into`: it keeps its own attributes.
+        # `load_into` fills the user's own arrays, and must not change their attributes.
         if array.kind == wire.ARRAY:
             if array.value.layout.type is None:
                 raise invalid("an array without a type has attributes")
             set_attributes(self._declarations.get(array.value.layout.type), value, attributes)
 
     def _holds_placeholder(self, run: Run, number: int) -> bool:
-        """Tell whether a value in the file contains a `Placeholder`, which a plugin may reject.
+        """Tell whether a value contains a stand-in for something that could not be loaded.
 
         If such an entry fails to build, it becomes a placeholder too.
         """

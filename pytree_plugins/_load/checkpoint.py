@@ -65,7 +65,7 @@ class OpenCheckpoint(OpenFile):
 
 
 def sharded_arrays_in(index: Document) -> dict[StoredShards, int]:
-    """Find a checkpoint's sharded arrays, and return each with its `Entry` number."""
+    """Find a checkpoint's sharded arrays, and map each one to its id in the file."""
     arrays = entries_in(index.tree, ARRAY)
     return {entry.value: entry.number for entry in arrays if type(entry.value) is StoredShards}
 
@@ -96,7 +96,7 @@ def open_checkpoint(
 
 
 def _what_is_there(directory: NamedPlace) -> str:
-    """Explain why a directory without an index cannot be loaded."""
+    """Explain why a directory that has no `index.pytree` file cannot be loaded."""
     if (kind := directory_format(directory)) is not None:
         return f"{directory.name}: {advice_on(kind)}"
     names = sorted(name for names in directory.listing() for name in names)

@@ -117,7 +117,7 @@ class Constructor:
             raise self._failure(error)
 
     def fill(self, value: Any, keys: Any, children: list[Any], static: Any) -> None:
-        """Put the stored contents into a container that `empty` created for a cycle."""
+        """Fill a container that had to be created empty because it is part of a cycle."""
         if self.declaration is None:
             value.keys, value.children = type(value.keys)(wrap_keys(self._kinds, keys)), children
             value.context = static

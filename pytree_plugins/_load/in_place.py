@@ -83,7 +83,7 @@ class _Fill(NamedTuple):
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
-    """Overwrite the caller's objects for `load_into`, but only if they all match the file."""
+    """Carry out `load_into`, changing nothing unless all keys, shapes and dtypes match."""
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
     tree, report = pipeline.select_and_rename(by_key=True), MismatchReport("state", request.strict)
@@ -137,14 +137,14 @@ def _try(
 def _checked_fills(
     pairs: list[ArrayPair], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> Iterator[_Fill]:
-    """Yield a `_Fill` for each array that can be filled, and add the others to the report."""
+    """Yield a copy job for each array that matches the file, and report every mismatch."""
     walker = pipeline.resolver.walker
     spaces: dict[int, dict[Any, Any]] = {}
     for path, given, spec, stored in pairs:
         source: Any = array_of(stored)
         if type(source) is StoredShards and pipeline.file.shards is None:
             raise StructureError("the arrays lie in shard files; open their directory instead")
-        # A sparse tensor, for example. Load it, because only its plugin can tell its shape.
+        # If the value is no dense array, as with a sparse tensor, load it to learn its shape.
         if source is None:
             planned = pipeline.plan(Subtree(stored.table, stored, path), pipeline.resolver)
             source = pipeline.read_and_build(planned)[stored.number]
@@ -200,7 +200,7 @@ def _fill_of(
 def _check_overlaps(
     fills: list[Any], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> None:
-    """Report tied arrays of the caller's that the file would fill with different values."""
+    """Report a mismatch if two of the user's arrays share memory but differ in the file."""
     memories = [one.memory for one in fills]
     layouts = [ArrayLayout(None, m.dtype, m.itemsize, m.shape, m.strides) for m in memories]
     for extents in overlapping(memories, layouts):
@@ -260,9 +260,9 @@ def _overwritten(
 
 
 def _loaded(fills: list[_Fill], tree: Subtree, pipeline: Pipeline) -> Iterator[tuple[_Fill, Any]]:
-    """Read and verify the arrays a few at a time, and yield each `_Fill` with its loaded array."""
+    """Read and verify the arrays a few at a time, and yield each with its destination."""
     tree = tree.forked()
-    # Read an array once for each combination of framework, device and dtype in which it is wanted.
+    # Destinations with the same framework, device and dtype share one read of an array.
     sources: dict[tuple[AnyArray, Target], Entry] = {}
     fills_of: dict[int, list[_Fill]] = {}
     for one in fills:

@@ -91,12 +91,12 @@ class Request(NamedTuple):
     lazy: bool = False
 
     def is_plain(self) -> bool:
-        """Tell whether the load has no template, renaming, cast, `mmap` or progress callback."""
+        """Tell whether the load uses none of `like=`, `rename=`, `cast=`, `mmap=` and the like."""
         shapes_it = self.like is not None or self.rename or self.cast or self.skip_mismatch
         return not (shapes_it or self.mmap or self.progress)
 
     def changed(self, options: Mapping[str, Any]) -> "Request":
-        """Validate a user's options, and return a copy of this request with those options set."""
+        """Validate a user's load options, and return these settings updated with them."""
         if not TreeOptions.__optional_keys__.issuperset(options):
             unknown = sorted(options.keys() - TreeOptions.__optional_keys__)
             raise TypeError(f"{unknown} are not options of a load from an open file")

@@ -68,7 +68,7 @@ class Pipeline:
             self.resolver.array_type(request.arrays)
 
     def load(self) -> Any:
-        """Run every stage of the load, and return the live tree."""
+        """Run every stage of the load, and return the loaded tree."""
         request = self.request
         if request.like is None and (request.cast or request.skip_mismatch):
             raise ValueError("cast= and skip_mismatch= go by a template, so they need like=")
@@ -139,7 +139,7 @@ class Pipeline:
         return plan(tree, resolver, self.destination, targets, roots=roots, keep_unknown=keep)
 
     def read_and_build(self, planned: Plan) -> Any:
-        """Read the arrays and build the objects of a planned load. Return them by table index."""
+        """Read the arrays and construct the objects, and return them all in a list by id."""
         arrays = read_arrays(self.file, planned, self.request, self.reporter)
         return build(planned, chain(arrays, self._lazy_arrays(planned)) if planned.lazy else arrays)
 
@@ -164,7 +164,7 @@ class Pipeline:
         return value_of(planned.tree.root, self.read_and_build(planned))
 
     def build_aside(self, tree: Subtree) -> Any:
-        """Load an untrusted object as a `Placeholder`, only to compare it with the template.
+        """Load a subtree without running untrusted code, in order to compare it with `like=`.
 
         Arrays in it are refused if the source is a stream, which can be read only once.
         """
@@ -176,7 +176,7 @@ class Pipeline:
         return value_of(tree.root, built)
 
     def _build_for_upgrades(self, tree: Subtree, roots: list[int]) -> Any:
-        """Build values that an older plugin version saved, running their upgrade functions."""
+        """Load values that an older version of a plugin saved, and migrate them to the new one."""
         # An upgrade gets arrays of the framework that saved them, if that is already imported, and
         # otherwise those of `arrays=`. They are converted and moved afterwards.
         savers = {stored.framework for stored in self.file.document.types if stored.framework}

@@ -20,7 +20,7 @@ class Subtree(NamedTuple):
     paths: dict[int, tuple[Any, ...]] | None = None
 
     def at(self, root: Any) -> "Subtree":
-        """Return a copy of this `Subtree` that has another root."""
+        """Return the subtree of the same file that starts at `root`."""
         is_entry = isinstance(root, Entry)
         return self._replace(root=stored_at(self.table, root.number) if is_entry else root)
 
@@ -29,19 +29,19 @@ class Subtree(NamedTuple):
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
-        """Redirect all references, and the root, from the keys of `targets` to their values."""
+        """Replace values throughout this subtree, using the mapping `{old id: new id}`."""
         self.table.redirect(targets)
         if not isinstance(self.root, Entry):
             return self
         return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
 
     def located(self, error: PytreeError, number: int) -> PytreeError:
-        """Add the path of the value with the `Entry` number `number` to an error."""
+        """Add to an error the path of the value whose id is `number`."""
         if self.paths is not None:
             return error.at(self.paths[number])
         return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))
 
 
 def value_of(stored: Any, built: Any) -> Any:
-    """Return the Python object that was loaded for a table entry. Scalars pass unchanged."""
+    """Return the Python object that was loaded for a value in the file."""
     return built[stored.number] if isinstance(stored, Entry) else stored

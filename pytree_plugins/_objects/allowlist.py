@@ -79,7 +79,7 @@ class Allowlist:
 
 
 def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
-    """Check whether an allowlist includes `name`, and list the modules that it is listed under.
+    """List the modules under which an allowlist includes `name`; `[]` if it does not.
 
     Only modules that the allowlist mentions are imported.
     """

@@ -41,7 +41,7 @@ def state_of(value: object, slots: Mapping[str, MemberDescriptorType]) -> dict[s
             state[name] = member.__get__(value)
         except AttributeError:  # The slot has no value in this instance.
             continue
-        # `slots` came from a redefinition of the class, as in a notebook, so look them up again.
+        # `slots` belongs to another definition of this class, as after rerunning a notebook cell.
         except TypeError:
             return state_of(value, slots_of(type(value)))
     return state

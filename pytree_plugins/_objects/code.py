@@ -67,7 +67,7 @@ def describe_omitted(value: Any) -> str:
 
 
 def is_other_code(omitted: str, given: Any) -> bool:
-    """Tell whether a function in the `like=` template differs from the one in the saved tree.
+    """Tell whether the function `given` differs from the one that a file says was omitted.
 
     `omitted` is the description from the file, and `given` is the template's callable.
     """
@@ -82,7 +82,7 @@ def is_other_code(omitted: str, given: Any) -> bool:
 
 
 def _has_only_moved(old_qualname: str, given: Any) -> bool:
-    """Tell whether a local function is the saved one, with its enclosing function renamed.
+    """Tell whether `given` is an omitted nested function whose outer function was renamed.
 
     The two count as the same if the old enclosing function still defines identical code, or if the
     old enclosing function is gone from the package, as after a renaming. Otherwise the two differ,
@@ -117,7 +117,9 @@ def _state(value: Any) -> dict[str, Any]:
 
 
 def _settings(value: Any) -> Any:
-    """Convert a `functools.partial`, or one of its arguments, into plain data that can be hashed.
+    """Reduce a `functools.partial` to plain data, from which a fingerprint can be computed.
+
+    The function calls itself for each of the partial's arguments.
 
     The result is `None` if the value holds real data, such as an array.
     """
@@ -136,7 +138,7 @@ def _settings(value: Any) -> Any:
         return [str(value)] if _is_setting(value) else None
     try:
         inner = list(map(_settings, parts))
-    except RecursionError:  # The arguments include a list that contains itself.
+    except RecursionError:  # The partial's arguments include a list that contains itself.
         return None
     return None if None in inner else inner
 

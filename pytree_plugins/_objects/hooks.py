@@ -100,7 +100,10 @@ def standard_base(cls: type) -> type | None:
 
 
 def base_that_copies(cls: type) -> type | None:
-    """Return the standard library base of `cls`, unless `cls` overrides its pickling methods."""
+    """Return the built-in base class, such as `dict`, whose pickling `cls` inherits unchanged.
+
+    The result is `None` if there is no such base, or if `cls` overrides its pickling methods.
+    """
     base = standard_base(cls)
     if base is None or cls in copyreg.dispatch_table:
         return None

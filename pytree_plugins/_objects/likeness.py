@@ -32,7 +32,7 @@ def are_alike(
 ) -> bool:
     """Compare two objects deeply. The pairs in `presumed` are assumed to be equal."""
     parts = parts or parts_of
-    # The list also keeps each compared part alive, so that its id cannot be reused.
+    # Pairs are never removed from this list, so that their ids cannot be reused meanwhile.
     pending = [(first, second)]
     seen = {(id(a), id(b)) for a, b in presumed}
     for a, b in pending:
@@ -100,7 +100,10 @@ def reduction_of(value: Any) -> list[Any] | None:
 
 @lru_cache(maxsize=1024)
 def storage_of(cls: type) -> Any:
-    """Return the `dict`, `list` or `tuple` base of a class that adds no C-level state to it."""
+    """If `cls` is a plain subclass of `dict`, `list` or `tuple`, return that base class.
+
+    A subclass that adds state in C does not count as plain.
+    """
     for base in _STORAGE:
         if issubclass(cls, base):
             # The `__basicsize__` of a C struct that embeds a tuple, such as `torch.Size`, includes

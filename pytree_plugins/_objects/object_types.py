@@ -58,7 +58,10 @@ def is_by_trust(stored: StoredType) -> bool:
 def object_type(
     how: str, name: Name, maker: Name | None = None, setter: Name | None = None
 ) -> StoredType:
-    """Build the `StoredType` of an ordinary object. `how` is a constant such as `NEW` or `CALL`."""
+    """Describe, for the file, which class an object has and how a load must construct it.
+
+    `how` is a constant such as `NEW` or `CALL`.
+    """
     maker_text, setter_text = (function and ":".join(function) for function in (maker, setter))
     return StoredType(
         how, 1, module=name.module, qualname=name.qualname, maker=maker_text, setter=setter_text
@@ -66,7 +69,7 @@ def object_type(
 
 
 def name_in(stored: StoredType) -> Name:
-    """Return the import path of the class, function or singleton that a `StoredType` names."""
+    """Return the import path that a file has recorded for a class, function or singleton."""
     return Name(parents_name(str(stored.module)), str(stored.qualname))
 
 
@@ -82,5 +85,5 @@ def needs_of(stored: StoredType) -> list[TrustRequirement]:
 
 
 def exact_names(needs: Iterable[TrustRequirement]) -> list[str]:
-    """Return the sorted dotted names that `trust=` must list to meet the given requirements."""
+    """Return the sorted dotted names that a user must add to `trust=` to allow `needs`."""
     return sorted({str(need.name) for need in needs})

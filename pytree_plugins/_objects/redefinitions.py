@@ -114,7 +114,7 @@ def _of_class(cls: type) -> list[Any]:
         for name, member in vars(cls).items()
         if name in _DEFINING or isinstance(member, _METHODS) or not _is_bookkeeping(name)
     }
-    # Python 3.14 adds this function. The annotations that it returns are compared instead.
+    # Ignore Python 3.14's `__annotate_func__`, because the annotations themselves are compared.
     members.pop("__annotate_func__", None)
     with suppress(Exception):
         members["__annotations__"] = cls.__annotations__

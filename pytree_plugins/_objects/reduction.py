@@ -83,7 +83,10 @@ class Reduction(NamedTuple):
 
     @property
     def key_of_whole_state(self) -> str:
-        """The field, `__state__` or `__dict__`, for storing an object's state as one value."""
+        """Return the key under which an object's whole state is stored as a single value.
+
+        The key is `__state__` or `__dict__`.
+        """
         is_subclass = getattr(stored_type_of(self.stored), "name", None) == types.SUBCLASS
         has_hook = self.cls is not None and hooks.has_setstate(self.cls)
         return types.STATE if has_hook and not is_subclass else types.DICT
@@ -141,7 +144,10 @@ def each_hook_once() -> Iterator[None]:
 
 
 def _once(ask: Callable[[Any], T], subject: Any) -> T:
-    """Return `ask(subject)`. Within `each_hook_once`, the first answer is cached and reused."""
+    """Call a pickling function `ask` on `subject`, reusing the result if caching is on.
+
+    Caching is on within `each_hook_once`.
+    """
     if (answers := _ANSWERS.get()) is None:
         return ask(subject)
     if (key := (ask, id(subject))) not in answers:
@@ -165,7 +171,7 @@ def _named(name: Name, value: Any) -> Reduction:
 
 
 def _findable(cls: type) -> Name:
-    """Return a class's name. Raise for a standard library class that cannot be imported.
+    """Return a class's import path. Raise for a built-in class that has no such path.
 
     Any other class needs no importable name, because a load can be given it in `trust=`.
     """
@@ -204,7 +210,7 @@ def _method(method: Any) -> Reduction:
 def _binds_to(definition: Any, method: Any) -> bool:
     try:
         return bool(bind(definition, method.__self__) == method)
-    # The definition cannot be bound to this kind of owner, as with a class method and an instance.
+    # Python refuses to bind this descriptor to the method's object, so it is another method.
     except TypeError:
         return False
 
@@ -276,7 +282,7 @@ def forbidden_attribute(state: Any) -> str | None:
 def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:
     """Tell whether a class's `__new__` returns this very object again, as interning classes do."""
     cls: Any = type(value)
-    with suppress(Exception):  # The subclass's `__new__` may not accept the arguments of its base.
+    with suppress(Exception):  # Assume no interning if `__new__` rejects these arguments.
         return type(cls.__new__) is FunctionType and cls.__new__(cls, *arguments) is value
     return False
 

@@ -55,7 +55,7 @@ class ArrayRows:
         return (self._with_attributes, [live, attributes]) if attributes else (self.group, [live])
 
     def live_array(self, array: Any, stored_type: Any, value: Any) -> LiveArray:
-        """Validate an array's dtype, shape and strides, and wrap the array in a `LiveArray`."""
+        """Validate a user's array, and return a record of its dtype, shape, strides and memory."""
         try:
             info = array.info
             info = msgpack.packb(info, strict_types=True) if info else None
@@ -73,7 +73,7 @@ class ArrayRows:
         return LiveArray(layout, array, value)
 
     def of_sharded(self, array: ShardedArray, stored_type: StoredType | None) -> ArrayLayout:
-        """Return the checked layout of a `ShardedArray`.
+        """Return the dtype, shape and other metadata that a file stores for a sharded array.
 
         Raise if a load would refuse that layout.
         """
@@ -106,7 +106,7 @@ def array_in_metadata() -> UnsupportedTypeError:
 def place_arrays(
     packer: Packer, declarations: Mapping[StoredType, Any], limits: Limits
 ) -> tuple[dict[str, Any], Placement]:
-    """Decide where in the file each array's bytes go, and return header fields that say so."""
+    """Choose a position in the file for each array, and return the positions for the header."""
     layouts = [live.layout for live in packer.arrays]
     placement = Placement([live.array for live in packer.arrays], layouts)
     # Find the arrays that a load must copy, because their framework cannot share memory between

@@ -43,7 +43,7 @@ class Placement:
         self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
-        # Arrays may share a buffer, so each buffer is named by the index of one of its arrays.
+        # The size of each array's buffer. A shared buffer is listed under just one of its arrays.
         self._sizes = [layout.nbytes for layout in layouts]
         self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
         owners = list(range(len(arrays)))
@@ -74,7 +74,7 @@ class Placement:
         self.sizes = [list(map(self._sizes.__getitem__, members)) for members in self._members]
 
     def segments(self) -> list[Segment]:
-        """Return the sections of array data to be written. No array's bytes are read yet."""
+        """Return the pieces of array data to write, in order. No array's bytes are read yet."""
         segments = []
         for owners, sizes in zip(self._members, self.sizes, strict=True):
             starts, size = buffer_starts(sizes)
@@ -164,7 +164,7 @@ class Placement:
 
 
 def _only_elements(size: int, arrays_at: list[tuple[Array, int]]) -> memoryview:
-    """Copy overlapping arrays into a zeroed buffer, so that no data in their gaps is saved."""
+    """Copy strided views of one buffer into zeroed memory, leaving out what lies between them."""
     memory = allocate(size)
     for array, offset in arrays_at:
         array.copy_to((memory, offset, array.strides or c_strides(array.shape, array.itemsize)))

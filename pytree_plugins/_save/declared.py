@@ -54,7 +54,10 @@ class DeclaredTypes:
         return claim.declaration, stored
 
     def substitute_for(self, cls: type) -> Callable[[Any], Any] | None:
-        """Return a plugin's converter for an unsaveable class, such as memmap to array, if any."""
+        """Return a plugin's function that makes instances of `cls` saveable, if there is one.
+
+        For example, such a function turns a `memmap` into an array.
+        """
         catalog = catalog_of(self._walker.registry)
         refusal = catalog.refusal_of(cls, fallback=True) if is_hashable(cls) else None
         return refusal.substitute if refusal is not None and refusal.cls is cls else None
@@ -79,7 +82,7 @@ class DeclaredTypes:
         self.warnings.append(f"at {where(self._path())}: {problem}")
 
     def of_class_value(self, cls: type, *, with_fallbacks: bool = False) -> StoredType | None:
-        """Return how a file names a class that is itself a value in the tree, or else `None`."""
+        """Return the name under which to store a class object, or `None` if no plugin knows it."""
         if not is_hashable(cls):
             return None
         if cls in CORE_TYPES:
@@ -90,7 +93,7 @@ class DeclaredTypes:
         return None if declared is None else declared[1]
 
     def of_framework(self, framework: str) -> StoredType:
-        """Return how a file names a framework's usual array class, such as `torch.Tensor`."""
+        """Return the serialized type of a framework's usual array class, such as `torch.Tensor`."""
         claim = catalog_of(self._walker.registry, framework + ".").by_framework(framework)
         if claim is None:
             raise UnsupportedTypeError(

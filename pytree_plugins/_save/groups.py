@@ -90,7 +90,7 @@ class Groups:
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Store a value whose children have all been stored, and return a temporary id for it.
+        """Collect a value once its children are done, and return an id that lasts until numbering.
 
         `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
         scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a
@@ -132,7 +132,7 @@ class Groups:
         return handle
 
     def move_to(self, table: Table) -> None:
-        """Append all the collected values to a `Table`, with children before their parents."""
+        """Move the values that the save has gathered into `table`, children before parents."""
         by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
         self._firsts = vec[i64]([0] * len(self._runs))
         for index in by_height:
@@ -145,7 +145,10 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Convert a value's temporary id into its final one. Call `move_to` first."""
+        """Convert the provisional id that `add` returned into the value's id in the file.
+
+        Call `move_to` first.
+        """
         if not handle >> _ROW_BITS:
             handle = self._link_targets[handle]
         return self._firsts[handle >> _ROW_BITS] + (handle & _ROW_MASK)

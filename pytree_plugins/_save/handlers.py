@@ -72,7 +72,7 @@ class Handlers:
             return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
-        # An array that has instance attributes is saved in two parts, and this is the array itself.
+        # The save splits an array from its instance attributes. A `LiveArray` is the array part.
         if cls is LiveArray:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
@@ -93,7 +93,7 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """Return a handler that drops functions for `omit=callable`, and saves other values.
+        """Wrap a class's save function, so that values which `omit=callable` picks are left out.
 
         `omit=callable` thus takes priority over trust, and over a declaration that has
         `fallback=True`.

@@ -62,7 +62,10 @@ class IncrementalWriter:
     def write(
         self, encoded: Encoded, files: FileSettings, progress: Progress | None, commit: Commit
     ) -> None:
-        """Write a checkpoint's array files, and then its `index.pytree`, through `commit`."""
+        """Write a checkpoint's data files, and then publish it by writing its `index.pytree`.
+
+        `commit` is applied to the write of the index only.
+        """
         self._files = files
         self._folder.make_directory(fsync=files.fsync)
         names = self._store_large_segments(encoded.segments, progress)
@@ -135,7 +138,7 @@ class IncrementalWriter:
         return name
 
     def _is_same(self, name: str, size: int, parts: list[memoryview]) -> bool:
-        """Tell whether a file of the previous checkpoint is intact and equals the bytes `parts`.
+        """Tell whether a file of the previous checkpoint is intact and has the given contents.
 
         The bytes themselves are compared, so that a new step never inherits a damaged file.
         """
@@ -152,7 +155,10 @@ class IncrementalWriter:
 
 
 def _total(segments: list[Segment]) -> int:
-    """Return the total bytes for `progress=`, with one extra byte that stands for the index."""
+    """Return the total for `progress=`, plus 1 so that it is not reached until the very end.
+
+    The extra byte stands for the checkpoint's index file, which is written last.
+    """
     return sum(segment.size for segment in segments) + 1
 
 

@@ -55,7 +55,7 @@ class Objects:
         return self.policy.trusts(cls)
 
     def takes_over(self, cls: type) -> bool:
-        """Tell whether a class needs `trust=` although it has a plugin, as torch modules do.
+        """Tell whether instances of `cls` are saved the way pickle would, and so need `trust=`.
 
         That holds for a class that a plugin refuses unless it is trusted, such as a torch module,
         and for an undeclared dataclass that has its own pickling methods.
@@ -69,7 +69,7 @@ class Objects:
     def describe(
         self, value: Any, in_order: Callable[[list[Any]], list[Any]], *, in_context: bool
     ) -> tuple[Placeholder, list[TrustRequirement]]:
-        """Take an object apart with `__reduce__`, and list the names missing from `trust=`.
+        """Take an object apart with `__reduce__`, and list the classes that `trust=` lacks.
 
         It is an error if the object could not be stored with any trust.
 
@@ -114,13 +114,13 @@ class Objects:
     def untrusted(
         self, value: Any, lacks: list[TrustRequirement], refusal: str | None = None
     ) -> PytreeError:
-        """Return the error for an object that cannot be saved until more names are trusted."""
+        """Return the error for an object that needs a class or function added to `trust=`."""
         advice = refusal or self._advice(type(value))
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
-        """Return how a file names a trusted class that has no pickling methods, or `None`."""
-        # Leave callable objects to `reduce`, which checks whether they should be saved by name.
+        """Return the serialized type for a trusted class that only has attributes; else `None`."""
+        # Callable objects take the slow path, which checks whether to save them by name.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
             return None
@@ -144,7 +144,7 @@ class Objects:
     def _lacks_of(
         self, stored_type: StoredType, cls: type | None, owner: Any
     ) -> list[TrustRequirement] | str:
-        """Check a class against `trust=` as a load would, and return the missing names.
+        """Return the classes and functions that a load of this type needs and `trust=` lacks.
 
         If no trust would help, the result is instead a string that gives the reason.
 
@@ -169,7 +169,7 @@ class Objects:
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
-        """Record the class of the object that a load will get from the `__reduce__` callable.
+        """Find out which class an object's `__reduce__` function returns, and record that class.
 
         A load sets the state on whatever the function returns, so that class is the one to trust.
 
@@ -193,7 +193,7 @@ class Objects:
         return reduction._replace(stored=NodePlaceholder("node", stored_type, *parts), cls=cls)
 
     def _check_class_gives_itself(self, value: Any, reduction: Reduction) -> None:
-        """Raise if calling an object's class returns an instance of another, untrusted class.
+        """Raise if a class's constructor returns an instance of some other, untrusted class.
 
         `np.dtype` is such a class. A load would then set state on a class that the file does not
         name.
@@ -274,7 +274,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Decide whether to save or skip an untrusted object in a JAX container's auxiliary data.
+    """Tell whether an object in a JAX container's static data is saved even without `trust=`.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

@@ -21,7 +21,10 @@ _OWN_ARRAYS = (Array, LazyArray, ShardedArray)
 
 
 def is_left_out_as_code(is_trusted: Callable[[type], bool], value: Any) -> bool:
-    """Tell whether `omit=callable` leaves a value out. A trusted object's bound method is kept."""
+    """Tell whether a value is code, such as a function, that `omit=callable` should leave out.
+
+    A bound method of a trusted object is kept.
+    """
     if is_code(value):
         return not (is_bound(value) and is_trusted(type(value.__self__)))
     if type(value) is functools.partial and is_left_out_as_code(is_trusted, value.func):
@@ -77,7 +80,7 @@ def _holds_arrays(root: Any, walker: Walker) -> bool:
         parts = list(walker.parts(value))
         if not parts and declaration is not None:
             parts = [contents_of(value, declaration), attributes_of(declaration, value)]
-        # The value is an ordinary object with an array among its attributes.
+        # No plugin can take this object apart, so search its attributes for arrays.
         elif not parts and holds_array(value):
             return True
         for part in parts:

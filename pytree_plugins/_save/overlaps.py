@@ -78,7 +78,7 @@ def _chains(extents: list[Extent]) -> list[list[Extent]]:
 
 
 def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
-    """Separate arrays whose address ranges overlap but whose elements do not, like columns.
+    """Split a group of interleaved arrays, such as a matrix's columns, that share no bytes.
 
     Take all addresses modulo one stride, such as the length of a row. Arrays whose ranges of
     remainders do not intersect cannot share any byte.

@@ -33,7 +33,7 @@ class Problems:
         return self._every or len(self.errors) <= _MOST_LISTED
 
     def add(self, error: PytreeError, *, is_listed: bool = True) -> None:
-        """Record an error about the value that is being saved. Raise if the save should stop."""
+        """Record an error about the current value, but raise a `LimitError` at once."""
         if isinstance(error, LimitError):
             raise error
         if is_listed and self._has_room():
@@ -59,7 +59,7 @@ class Problems:
             self._first_untrusted = self._first_untrusted or (self.errors[-1], lacks)
 
     def advise_trust(self, policy: TrustPolicy) -> None:
-        """Edit the first error's message to list all the names that are missing from `trust=`."""
+        """Make the save's first error about `trust=` list every name that the whole tree needs."""
         if self._first_untrusted is not None:
             error, own = self._first_untrusted
             advice = trust_advice(own, policy), trust_advice(self._lacking, policy)

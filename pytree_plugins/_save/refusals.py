@@ -21,7 +21,7 @@ from .._types.registry import Registry, broken_plugins_note, catalog_of
 def unsupported(
     value: Any, registry: Registry, advice: str | None = None, reason: str | None = None
 ) -> UnsupportedTypeError:
-    """Return the error for a value that cannot be saved, whatever is added to `trust=`."""
+    """Return the error for a value that cannot be saved even with `trust=`."""
     omit = _omit_advice(value)
     if refusal := catalog_of(registry).refusal_of(type(value), fallback=True):
         advice = refusal.advice
@@ -71,7 +71,7 @@ def untrusted(
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for a function that a load may call, so `trust=` must name it exactly."""
+    """Return the error for a function that a load could call and that `trust=` does not name."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"
@@ -87,7 +87,7 @@ def given_to_code(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTyp
 
 
 def trust_advice(lacks: Iterable[TrustRequirement], policy: TrustPolicy) -> str:
-    """Return the advice `add trust=[...]` that would meet the unmet requirements."""
+    """Return the text `add trust=[...]` for an error message, listing the missing names."""
     return f"add trust={policy.advised_names(lacks)}"
 
 

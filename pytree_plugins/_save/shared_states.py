@@ -38,13 +38,13 @@ class SharedStates:
         self._states[id(state)] = state, key
 
     def find_shared(self, walk: Walk) -> None:
-        """Find objects whose `__dict__` also appears elsewhere in the tree that was saved."""
+        """Find objects whose `__dict__` the tree also holds directly, as with `vars(args)`."""
         for handle, identity in walk.handles_of(self.owners):
             if (owner := walk.handle_of(self.owners.get(identity, 0))) != UNSEEN:
                 self._shared.append((identity, owner, handle))
 
     def store_whole(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
-        """Store each shared `__dict__` once, and make its object refer to that copy."""
+        """Where the tree holds both an object and its `__dict__`, store that dict only once."""
         for identity, owner, handle in dict.fromkeys(self._shared):
             entry, whole = (Entry(table, walk.groups.number_of(each)) for each in (owner, handle))
             state, key = self._states.get(identity) or (dict.fromkeys(whole.keys), DICT)
@@ -72,7 +72,7 @@ def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int
 
 
 def _other_children(entry: Entry, state: dict[str, Any], key: str) -> Iterator[int]:
-    """Yield the indices of an object's stored children that are not instance attributes."""
+    """Yield the positions of an object's non-attribute parts, such as constructor arguments."""
     for position, name in enumerate(entry.keys):
         if entry.key_kind(position) != "a" or (name not in state and name != key):
             yield position

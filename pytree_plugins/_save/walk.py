@@ -161,7 +161,7 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Flatten a whole tree into `self.groups`, and return the root and a reference to it.
+        """Flatten a whole tree, and return its root together with the root's provisional id.
 
         If the root is a scalar, the id is `NO_REF`.
 
@@ -184,7 +184,7 @@ class Walk:
                 return top.cells[0], top.refs[0] if len(top.refs) else NO_REF
 
     def _visit(self, holder: _Frame, value: Any) -> _Frame:
-        """Flatten one child value. A child that is a container is pushed on the stack instead.
+        """Process one child. For a container, push it on the stack of containers to traverse.
 
         The result is the frame with which the walk continues.
         """
@@ -268,7 +268,8 @@ class Walk:
         if not self._most_depth:
             self._most_depth = _LEVELS_PER_OBJECT * sys.getallocatedblocks() or self._most_values
         if depth > self._most_depth:
-            # Shorten the stack, so that the path in the error stays readable.
+            # The error's path lists all the open containers, so drop most of them to keep it
+            # readable.
             del self._stack[_WATCHED_FROM_DEPTH // 100 :]
             raise LimitError(
                 "this value never ends: taking one part apart gives a new part, again and again; "
@@ -290,7 +291,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Record the temporary id of a container's current child, and move to the next child."""
+        """Make the child that is being visited refer to the value `handle`, and advance."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle
@@ -327,7 +328,7 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """Return `(reference, id)` for each of the given objects that has been flattened."""
+        """For each object `id` that the save has visited, return `(provisional id, object id)`."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
@@ -339,7 +340,7 @@ class Walk:
         return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
-        """Forget which objects have been seen, so that later trees share nothing with them."""
+        """Forget the visited objects, so that the next tree stores its own copies of them."""
         self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
@@ -357,11 +358,11 @@ class Walk:
     # Methods through which a handler asks about the value now being walked.
 
     def flags(self) -> int:
-        """Return bit flags that say where the current value is, such as inside a dict's key."""
+        """Return bit flags that say where the value being saved lies, such as in a dict's key."""
         return self._stack[-1].flags_of_cell()
 
     def is_at_a_plugins_container(self) -> bool:
-        """Tell whether the current value is a container that a plugin made to hold its data.
+        """Tell whether the value being saved is a temporary list or dict that a plugin returned.
 
         Such a container is a leaf's whole payload, or a dict of instance attributes.
         """
@@ -393,7 +394,7 @@ class Walk:
         return [frame.value for frame in self._stack[1:]]
 
     def siblings_like(self, value: Any) -> list[Any]:
-        """Return `value`, followed by its later siblings that have the same class."""
+        """Return `value` and the later children of the same parent that have the same class."""
         frame, cls = self._stack[-1], type(value)
         found: list[Any] = []
         seen = IntMap()

@@ -34,7 +34,7 @@ def framed(pieces: Sequence[Any], seed: int, number: int) -> list[Any]:
 
 
 def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
-    """Unwrap a compressed block of array data, or return `None` if its checksum fails."""
+    """Strip the header and checksum from a compressed block; `None` if the checksum fails."""
     content = stored[BIN_HEADER_BYTES:-PACKED_CHECKSUM_BYTES]
     header, _, checksum = framed([content], seed, number)
     is_whole = stored[:BIN_HEADER_BYTES] == header and stored[-PACKED_CHECKSUM_BYTES:] == checksum

@@ -33,7 +33,7 @@ class Window(NamedTuple):
     start: int
 
     def part(self, start: int, end: int) -> memoryview:
-        """Return a slice of this memory, where positions are counted as they are in the file."""
+        """Return the bytes from `start` to `end`, which are offsets in the file's array data."""
         return self.memory[start - self.start : end - self.start]
 
 
@@ -99,7 +99,7 @@ class BlockReader:
         return Segments(windows, sorted(decoder.damaged(doubts)))
 
     def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
-        """Tell whether some array data in the file equals `parts`. Raise if it is damaged.
+        """Compare one array's bytes in the file with `parts`. Raise if the file is damaged.
 
         `scratch` keeps a block of memory for each thread from call to call, because allocating
         fresh memory is slow.
@@ -134,7 +134,7 @@ class BlockReader:
     def _map_segments(
         self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead
     ) -> tuple[dict[int, Window], list[Doubt]]:
-        """Memory-map the part of the file that holds the wanted arrays, and compute checksums."""
+        """Memory-map the part of the file that holds the wanted arrays, hashing it if `verify`."""
         file_map = decoder.map
         first = next(file_map.blocks(min(wanted))).position
         first -= first % ALLOCATIONGRANULARITY
@@ -157,7 +157,7 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the smallest byte range that covers all the blocks that a load has to read."""
+        """Return the smallest byte range that covers all the data that a load has to read."""
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size

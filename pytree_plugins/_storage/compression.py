@@ -29,7 +29,7 @@ class Planes(NamedTuple):
 
     @classmethod
     def of(cls, dtype: str, itemsize: int) -> "Planes":
-        """Choose how to split an array's elements into bytes so that they compress best."""
+        """Choose the byte shuffle that makes arrays of this dtype compress best."""
         width = itemsize // 2 if dtype.startswith("complex") else itemsize
         # Rotating the sign bit to the other end gives the 8-bit exponent a byte of its own.
         rotation = int(dtype in _FLOATS_WITH_A_BYTE_OF_EXPONENT)
@@ -59,7 +59,7 @@ class Compressor:
         self._expander = zstandard.ZstdDecompressor()
 
     def compress_whole(self, data: bytes) -> bytes:
-        """Compress `data` into a single zstd frame, without splitting it into byte planes."""
+        """Compress `data` into a single zstd frame, without shuffling its bytes first."""
         return self._zstd.ZstdCompressor(level=3).compress(data)
 
     def size_of(self, frame: bytes | bytearray | memoryview) -> int:
@@ -132,7 +132,7 @@ class Compressor:
 
 
 def _pieces(stored: memoryview, size: int) -> tuple[Planes, list[memoryview]]:
-    """Validate a compressed block's header, and split the block into its compressed streams.
+    """Validate the header of some compressed array data, and return its zstd frames.
 
     Each stream is one byte plane, such as the first byte of every float.
     """

@@ -36,7 +36,10 @@ class PlainDecoder:
             raise self._trailing(self._source.read(self.map.file_bytes, len(framing.MAGIC)))
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Read adjacent blocks into `targets`, and hash them while they are in the CPU's cache."""
+        """Read consecutive blocks of array data into the buffers `targets`, and hash each block.
+
+        Hashing at once is quick, because the block is still in the CPU's cache.
+        """
         frames = [allocate(len(block.frame)) for block in blocks]
         pieces, position = [], blocks[0].position
         for block, frame, target in zip(blocks, frames, targets, strict=True):
@@ -47,7 +50,7 @@ class PlainDecoder:
         return list(map(self.doubt, blocks, frames, targets)) if verify else []
 
     def doubt(self, block: Block, *stored: memoryview) -> Doubt:
-        """Compute a block's checksum, to be compared with the file's own checksum later."""
+        """Hash one block of array data, to be compared later with the block's stored checksum."""
         return block, framing.checksum(stored, self._seed)
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:

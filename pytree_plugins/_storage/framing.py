@@ -149,11 +149,11 @@ class FileMap:
             raise invalid("it declares more than a pebibyte of arrays")
 
     def is_contiguous(self, segment: int) -> bool:
-        """Tell whether some array data fits in one msgpack `bin`, whose limit is 4 GiB."""
+        """Tell whether the given array data fits in one msgpack `bin`, whose limit is 4 GiB."""
         return self.sizes[segment] <= PIECE_BYTES
 
     def blocks(self, segment: int, indices: Iterable[int] | None = None) -> Iterator[Block]:
-        """Yield where each 2 MiB block of array data lies in an uncompressed file.
+        """Yield the file position of each 2 MiB block of array data, in an uncompressed file.
 
         The blocks are those of `segment` that `indices` names, or all of them by default.
         """
@@ -173,7 +173,7 @@ class FileMap:
 
 
 def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], int]:
-    """Return the bytes that come before the arrays in a file, and a seed for their checksums."""
+    """Return the bytes of a file's header, and the seed for the arrays' checksums."""
     checksum = packed_checksum(document)
     return [pack_marker(len(document), features), document, checksum], seed_of(checksum)
 

@@ -19,7 +19,7 @@ _MANGLED_URL = (
 
 
 def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
-    """Return the `Place` for a user's path, URL or file object."""
+    """Wrap a user's path, URL or file object in a common interface for reading and writing."""
     if isinstance(location, Place):
         return location
     if isinstance(location, str | os.PathLike) or _is_universal_path(location):
@@ -34,7 +34,7 @@ def place_of(location: Any, storage_options: Mapping[str, Any] | None) -> Place:
 
 
 def named_place(location: Any, storage_options: Mapping[str, Any] | None) -> NamedPlace:
-    """Return the `NamedPlace` for a user's path or URL."""
+    """Wrap a user's path or URL in a common interface for file operations."""
     if isinstance(location, NamedPlace):
         return location
     if not isinstance(storage_options, Mapping | None):
@@ -56,7 +56,7 @@ def named_place(location: Any, storage_options: Mapping[str, Any] | None) -> Nam
 
 
 def directory_place(location: Any, storage_options: Mapping[str, Any] | None) -> NamedPlace:
-    """Return the `NamedPlace` for a user's path or URL of a directory."""
+    """Wrap the path or URL of a directory in a common interface for file operations."""
     place = named_place(location, storage_options)
     # Add a slash, or gcsfs would take `gs://bucket/run#1` for version 1 of the object `run`.
     if not isinstance(place, LocalPlace) and re.search(r"#[0-9]+\Z", place.location):

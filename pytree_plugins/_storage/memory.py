@@ -111,7 +111,7 @@ def map_file(descriptor: int, start: int, size: int) -> memoryview:
     if sys.platform == "win32":
         try:
             return memoryview(mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY, offset=start))
-        # The mapping can run out of memory, because Windows reserves room for a copy of every page.
+        # Windows reserves memory for a whole copy-on-write mapping, so this may run out of memory.
         except OSError as error:
             _raise_if_out_of_memory(error, size)
             raise

@@ -91,7 +91,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def is_directory(self) -> bool:
-        """Tell whether this place is an existing directory."""
+        """Tell whether this path or URL is an existing directory."""
         raise NotImplementedError
 
     def is_link(self) -> bool:
@@ -154,7 +154,7 @@ class LocalPlace(NamedPlace):
             self.path = os.path.join(os.getcwd(), self.path)
 
     def current_location(self) -> str:
-        """Return the path as the user wrote it if that is still valid, or the absolute path."""
+        """Return the path as the user wrote it, or an absolute path after a change of directory."""
         # `os.getcwd` raises if the working directory has been deleted.
         with suppress(FileNotFoundError):
             if "://" in self.name or LocalPlace(self.name).path == self.path:
@@ -318,5 +318,5 @@ class MemoryPlace(Place):
         self._source = MemorySource(data)
 
     def reading(self) -> AbstractContextManager[Source]:
-        """Return a `Source` that reads from the bytes in memory."""
+        """Open this in-memory file for reading."""
         return nullcontext(self._source)

@@ -17,7 +17,7 @@ from .places import NamedPlace, Place
 
 
 def segment_document(name: str, size: int) -> bytes:
-    """Build the header for a file that holds a single array of an incremental checkpoint."""
+    """Build the msgpack header of a data file that holds just one array's bytes."""
     fields = {
         "types": [],
         "layouts": [[None, "uint8", 1, [size], None, None, None]],

@@ -26,7 +26,7 @@ class FileSettings(NamedTuple):
         progress: Progress | None = None,
         commit: Commit = operator.call,
     ) -> None:
-        """Write an encoded tree and the bytes of its arrays as one file."""
+        """Write one file, made of a tree's msgpack description followed by its arrays' bytes."""
         parts = document, segments, features
         writer = CompressingWriter(*parts, self.limits) if self.compress else FileWriter(*parts)
         with place.writing(writer.size, fsync=self.fsync, commit=commit) as sink:

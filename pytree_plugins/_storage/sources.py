@@ -41,7 +41,7 @@ class Source:
     gap_bytes = 0
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """Return a context manager that keeps other threads from reading, if that is needed."""
+        """Return a lock that serializes reads, or a no-op if threads can read this file at once."""
         return nullcontext()
 
     def read_some(self, position: int, target: memoryview) -> int:
@@ -116,7 +116,7 @@ class FileObjectSource(Source):
         return self._lock.held
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Read from `position` into `target`. A stream that cannot seek skips forwards instead."""
+        """Read from `position` into `target`. An unseekable stream is read up to that position."""
         with _damage_as_ours():
             # Seek before every read, because an interrupted read leaves the position unknown.
             if self._start is not None:
@@ -178,7 +178,7 @@ class RangeSource(Source):
         return data[start:end] if len(data) == self.size else data
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Read into `target` from the cached start of the object, or else with a range request."""
+        """Read part of a remote file into `target`, from the cache or with a range request."""
         data = self._start[position : position + len(target)] or self._fetch(position, len(target))
         target[: len(data)] = data
         return len(data)

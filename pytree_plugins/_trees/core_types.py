@@ -26,7 +26,7 @@ _STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, obj
 
 
 def core_claim(cls: type, walker: Walker) -> Registration:
-    """Return how to save one of this library's own classes, such as `TreeSpec`."""
+    """Return the built-in declaration for one of this library's classes, such as `TreeSpec`."""
     encode, decode = (
         (_encode_spec, partial(_decode_spec, walker)) if cls is TreeSpec else (bare, cls)
     )
@@ -37,7 +37,7 @@ def core_claim(cls: type, walker: Walker) -> Registration:
 
 
 def claim_of(cls: type, walker: Walker) -> Registration | Refusal | None:
-    """Look up how a class is saved, among both the plugins' types and this library's types."""
+    """Find the declaration that says how to save a class, whether built in or from a plugin."""
     return core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
 
 

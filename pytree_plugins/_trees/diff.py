@@ -227,7 +227,7 @@ class Comparison:
         keys, other_keys = keys_of(node), keys_of(other)
         matches = yield self.match_keys(keys, other_keys)
         verdict, rows = True, list(zip(keys, children, matches, strict=True))
-        # Compare scalars first, since they most quickly tell two objects of a graph apart.
+        # If only a yes or no is needed, compare scalars first, as they reveal a difference soonest.
         if self._quiet:
             rows.sort(key=lambda row: not isinstance(row[1], str | int | float))
         for key, child, match in rows:
@@ -336,7 +336,7 @@ class Comparison:
 
 
 def _stored_names(*arrays: LazyArray) -> list[str]:
-    """Return each lazy array's class name. If any name is unknown, return their frameworks."""
+    """Return the class names of the given lazy arrays, or else the names of their frameworks."""
     types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
     return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 

@@ -24,7 +24,7 @@ class _Memory(NamedTuple):
 
 
 def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: TreeSpec) -> Any:
-    """Apply an operator such as `__iadd__` to each leaf, as if no leaves shared memory."""
+    """Apply an operator such as `__iadd__` to each leaf, updating tied leaves only once."""
     change, walker = getattr(operator, method), Walker(registry_of(spec))
     mutable = [n for n, leaf in enumerate(leaves) if hasattr(type(leaf), method)]
     written = {n: _memory_of(leaves[n], walker) for n in mutable}
@@ -49,7 +49,7 @@ def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: T
             return change(leaf, operand)
         if position not in written:
             return results[position]
-        # The same mutable object may occur at several paths, so apply the operator to it only once.
+        # A non-array object may occur at several paths, so update it only at the first path.
         if written[position].view is None:
             return change(leaf, operand) if firsts[written[position]] == position else leaf
         leaf[...] = results[position]
@@ -74,7 +74,7 @@ def _memory_of(value: Any, walker: Walker) -> _Memory:
 
 
 def _sharing_memory(written: dict[int, _Memory], read: dict[int, _Memory]) -> set[int]:
-    """Return the positions of leaves or operands whose memory another leaf's update may change."""
+    """Find the arrays whose memory overlaps another array that is updated in place."""
     spans = [
         (*m[:3], n, memories is written)
         for memories in (written, read)

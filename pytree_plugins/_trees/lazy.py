@@ -60,7 +60,7 @@ class Computed(ArraySource):
         return value if index is ... else value[index]
 
     def array(self, walker: Walker) -> Array:
-        """Return an `Array` that is computed when a save asks for its bytes.
+        """Describe this lazy array to a save. Its function runs when the save needs the bytes.
 
         An empty array is computed now, as a check, because a save never asks for its bytes.
         """
@@ -226,7 +226,7 @@ class LazyArray:
 
 
 def _layout(shape: Sequence[int], dtype: Any, like: Array | None = None) -> Array:
-    """Validate a user's shape and dtype, and return them as an `Array` without data.
+    """Validate a user's shape and dtype, and return a description of such an array.
 
     An unusual dtype is accepted only if it is the dtype of `like`.
     """

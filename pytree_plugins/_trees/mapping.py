@@ -155,7 +155,7 @@ def tree_broadcast(
 def line_up(
     tree: Any, rest: Sequence[Any], is_leaf: IsLeaf, walker: Walker
 ) -> tuple[list[list[Any]], TreeSpec]:
-    """Return the leaves of `tree` and of each of `rest`, matched by path, and the structure."""
+    """Flatten several trees so that their leaves line up, and return the first's structure too."""
     leaves, spec = flatten(tree, is_leaf, walker)
 
     def stops(leaf: int, other: Any) -> bool:

@@ -94,11 +94,11 @@ class Walker:
 
     @cached_property
     def inside(self) -> "Walker":
-        """A `Walker` that, unlike this one, also looks inside opaque values like data frames."""
+        """A variant of this flattener that also looks inside values such as data frames."""
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:
-        """Look up the plugin declaration for a class, or return `None` if no plugin knows it.
+        """Look up which plugin handles a class, and how. Return `None` if no plugin does.
 
         The result is a `Refusal` if a plugin forbids saving the class.
         """
@@ -183,7 +183,7 @@ def attributes_of(declaration: ClassDeclaration, value: Any) -> dict[str, Any] |
 
 
 def contents_of(leaf: Any, declaration: object) -> Any:
-    """Return what a leaf's plugin would store for it, or the leaf itself if that fails."""
+    """Return the result of a plugin's `encode` for a leaf, or the leaf if encoding fails."""
     if isinstance(leaf, Placeholder):
         return leaf.context
     try:  # A plain `try` is used for speed: sorting a set calls this function for each item.

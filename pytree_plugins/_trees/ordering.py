@@ -48,7 +48,7 @@ class _ClassFacts:
     """
 
     def __init__(self, value: Any, walker: Walker, is_trusted: Callable[[type], bool]) -> None:
-        # Keep the class alive, because these facts are cached by its id.
+        # Keep the class alive, because this object is cached under the class's id.
         self.cls: Any = type(value)
         cls = self.cls
         self.name: str | None = None if callable(value) else what_is(value)
@@ -78,9 +78,10 @@ class Ordering:
         # How many levels of an item its sort key covers. This becomes finite once a cycle has been
         # found.
         self._levels = _ALL_LEVELS
-        # Caches the hash of each value's contents, as `{levels covered: {id of the value: hash}}`.
+        # Caches each value's hash, as `{nesting depth that the hash covers: {id of the value:
+        # hash}}`.
         self._digests: dict[int, dict[int, bytes]] = {}
-        # Keeps digested values alive, so that their ids in the cache stay valid.
+        # Keeps the hashed values alive, so that their ids in `_digests` stay valid.
         self._alive: list[Any] = []
 
     def sorted(self, items: list[Any]) -> list[Any]:
@@ -104,7 +105,7 @@ class Ordering:
     def in_order_of_keys(
         self, kinds: str, keys: tuple[Any, ...], children: list[Any]
     ) -> tuple[str, tuple[Any, ...], list[Any]]:
-        """Sort the keys of a hash table or the like, and reorder its children to match."""
+        """Sort the items of an unordered mapping by key, so that it always saves the same way."""
         ranks = {id(key): rank for rank, key in enumerate(self.sorted(list(keys)))}
         order = sorted(range(len(keys)), key=lambda position: ranks[id(keys[position])])
         kinds = kinds if len(kinds) == 1 else "".join([kinds[n] for n in order])
@@ -152,7 +153,8 @@ class Ordering:
         except PytreeError:
             parts, is_ordered = [], True
         for position, part in enumerate(parts):
-            # Wrap the digest in a list, so that it differs from a part that is itself `bytes`.
+            # Replace a nested value with `[its hash]`. The list tells the hash apart from real
+            # `bytes`.
             if not is_short_scalar(part):
                 parts[position] = [(yield self._digest(part, depth + 1))]
         if not is_ordered:
@@ -162,7 +164,7 @@ class Ordering:
         return digest
 
     def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
-        """List a value's contents for its sort key, and say whether their order matters."""
+        """List what a value contains, to sort a set by contents, and say if the order matters."""
         if facts.may_be_omitted and self._omit is not None and self._omit(value):
             return [], True
         if facts.is_plain:
@@ -196,7 +198,10 @@ class Ordering:
 
 
 def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
-    """List what identifies a long string, big integer, class or `Placeholder`; else `None`."""
+    """List the data by which to sort a long string, a big integer, a class or a placeholder.
+
+    The result is `None` for any other value.
+    """
     if type(value) is int or type(value) is str or type(value) is bytes:
         text: Any = hex(value) if type(value) is int else value
         data = text.encode(errors="surrogatepass") if type(text) is str else text

@@ -87,7 +87,7 @@ def put_together(leaves: list[Any], nodes: list[Any]) -> Any:
 
 
 def map_into(results: list[Any], fn: Any, columns: list[list[Any]]) -> None:
-    """Append `fn(*row)` to `results` for each row of `columns`.
+    """Append `fn(*args)` to `results` for each `args` in `zip(*columns)`.
 
     The built-in `map` is avoided, because it would swallow a `StopIteration` from `fn`.
     """

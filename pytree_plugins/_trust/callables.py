@@ -81,7 +81,7 @@ def callables_given_to_code(
 def declared_callables_given_to_code(
     table: Table, stretches: list[Stretch], declarations: Mapping[StoredType, Any]
 ) -> dict[StoredType, list[int]]:
-    """Find callables that a load would pass to a `__setstate__`, for a save's or load's check."""
+    """Find the callables that a load would hand to an object's code, such as `__setstate__`."""
     found = callables_given_to_code(
         table,
         stretches,
@@ -93,7 +93,7 @@ def declared_callables_given_to_code(
 
 
 def declared_class(declarations: Mapping[StoredType, Any], stored: StoredType) -> type | None:
-    """Return the Python class for a type that a file names, or `None` if it is unknown."""
+    """Return the Python class for a serialized type, or `None` if no class was found for it."""
     return getattr(declarations.get(stored), "cls", None)
 
 
@@ -111,7 +111,7 @@ def _is_harmless(stored: StoredType) -> bool:
 
 
 def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range) -> list[int]:
-    """List the stored values that these objects' `__setstate__` or constructors would receive."""
+    """List what the values `numbers` would receive in their constructors or `__setstate__`."""
     assert shape.type is not None
     is_subclass = shape.type.name == object_types.SUBCLASS
     if cls is None or shape.type.maker or shape.type.setter or _has_code(cls, is_subclass):

@@ -26,7 +26,7 @@ DeclarationOf = Callable[[StoredType], object]
 
 
 def call_need(stored: StoredType, declaration: object) -> TrustRequirement | None:
-    """If a value in the file is callable, return the name that `trust=` must list to call it."""
+    """For a callable value in the file, return the name that must be in `trust=`; else `None`."""
     if not is_by_trust(stored) or stored.name == object_types.RESULT:
         return None
     is_callable = stored.name == object_types.METHOD or (
@@ -39,7 +39,7 @@ def call_need(stored: StoredType, declaration: object) -> TrustRequirement | Non
 
 
 def called_during_load(roots: list[Any], declaration_of: DeclarationOf) -> dict[StoredType, Entry]:
-    """Find callables that a file uses as default factories, or to override objects' methods.
+    """Find the callables in a file that the load itself might call, like a default factory.
 
     The result maps each such type to one entry of that type, for the error's path.
     """
@@ -67,14 +67,14 @@ def _calls_payload(declaration: object) -> bool:
 
 
 def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iterable[Any]:
-    """List the parts of a value in the file that user or plugin code may read during a load."""
+    """List the contents of a saved value that would be passed to user or plugin code."""
     declaration = declaration_of(part)
     if part.kind == LEAF:
         return () if _calls_payload(declaration) else [part.static]
     if not isinstance(declaration, NodeType):
         return ()
     if isinstance(declaration, ObjectType):
-        # The object is rebuilt by its standard base class, so none of its own code runs.
+        # A plain subclass of a built-in like `dict` is rebuilt without running the subclass's code.
         if part.type.name == object_types.SUBCLASS:
             return ()
         is_plain = part.type.name == object_types.NEW and not part.type.setter
@@ -98,7 +98,7 @@ def _called_when_read(part: Entry, declaration: object) -> Iterator[Any]:
 
 
 def _hiding_methods(part: Entry, declaration_of: Callable[[Any], object]) -> Iterator[Any]:
-    """Yield the values in an object's state that would hide one of the object's methods."""
+    """Yield the saved attributes of an object that have the same name as one of its methods."""
     declaration = declaration_of(part)
     if not (isinstance(declaration, ObjectType) and part.kind == NODE):
         return

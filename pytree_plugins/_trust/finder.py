@@ -24,7 +24,7 @@ class Unknown(NamedTuple):
 
 @deferring
 def import_trusted(module: str) -> Unknown | None:
-    """Import a trusted module. Return `None` on success, or an `Unknown` with the cause."""
+    """Import a trusted module. Return `None` on success, or else the reason for the failure."""
     parts = module.split(".")
     if "__main__" in parts or not all(parts):
         return Unknown(f"a load never imports {printable(module)}; define the name first")
@@ -64,7 +64,7 @@ class ClassFinder:
 
     @cached_property
     def _stored_names(self) -> dict[str, set[Name]]:
-        """The names of the file's classes and functions, grouped by their last part."""
+        """The import paths that the checkpoint mentions, grouped by the name after the last dot."""
         names: dict[str, set[Name]] = {}
         makers = (need.name for stored in self._stored_types for need in needs_of(stored))
         for name in (*map(name_in, self._stored_types), *makers):
@@ -151,7 +151,7 @@ class ClassFinder:
 
 
 def own_name(value: Any) -> Name:
-    """Return the name that a class or a function gives itself, even if no import leads to it."""
+    """Return a class's or a function's `__module__` and `__qualname__`, even if not importable."""
     if is_class(value):
         return Name.of_class(value)
     return name_of_function(value) or Name("", value.__name__)

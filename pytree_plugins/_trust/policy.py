@@ -79,13 +79,13 @@ class TrustPolicy:
         return bool(module)
 
     def is_named(self, name: Name, *, besides: str = "") -> bool:
-        """Tell whether `trust=` lists this exact name, perhaps by an alias such as `numpy.tanh`."""
+        """Tell whether `trust=` lists this class or function itself, under any of its names."""
         self._catalog_for(name)
         spellings = [entry for entry in self._by_last_part.get(name.last, ()) if entry != besides]
         return str(name) in spellings or name in map(_defined_name_of, spellings)
 
     def is_listed(self, name: Name) -> bool:
-        """Tell whether a name is on the allowlist of a package or a module that `trust=` lists."""
+        """Tell whether a trusted package's list of reviewed classes and functions has this name."""
         self._catalog_for(name)
         if name not in self._listed:
             is_near = any(is_within(entry, name.package) for entry in self._entries)
@@ -119,7 +119,7 @@ class TrustPolicy:
         return self.is_listed(name) and (rebuilt is None or self._rebuilds(name, rebuilt))
 
     def _rebuilds(self, function: Name, cls: Name) -> bool:
-        """Tell whether `cls` is an allowlisted class whose `__reduce__` uses `function`.
+        """Tell whether `cls` is a reviewed class, and its `__reduce__` returns `function`.
 
         Only then may a file have the load call a listed function, with arguments of its choice.
         """
@@ -127,7 +127,7 @@ class TrustPolicy:
         return is_own and is_class(found := look_up(cls)) and reduces_to(found, function.last)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether `trust=` lists a class, by its serialized name or by its import path."""
+        """Tell whether `trust=` lists a class, by its import path or by its name in files."""
         return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
@@ -144,7 +144,7 @@ class TrustPolicy:
         return refusal is not None and not refusal.unless_trusted
 
     def check_state(self, cls: type, state: Any) -> None:
-        """Run a library's own check on an object's state, if its `Allowlist` defines one.
+        """Validate an object's saved state with the check that its library's plugin provides.
 
         The check does not apply to a class that `trust=` lists by its exact name.
         """
@@ -158,7 +158,7 @@ class TrustPolicy:
                 allowlist.check_state(cls, state)
 
     def lacks_behind(self, need: TrustRequirement, value: Any) -> TrustRequirement | None:
-        """Check that a trusted name does not lead to something imported from an untrusted module.
+        """Reject a name in a trusted module that is really an import from an untrusted module.
 
         The result is the missing requirement, or `None` if nothing is missing.
 
@@ -182,10 +182,10 @@ class TrustPolicy:
                 if is_inherited and not self.allows(TrustRequirement(home))
                 else None
             )
-        # The trusted name has moved within its package since the save, which is allowed.
+        # Allow a class or function that has moved to another module of the same package.
         if real.package == asked.package and self.is_named(asked):
             return None
-        # The trusted name is only an alias, so check that the object's real name is trusted too.
+        # The name in the file is an alias, so the object's real name must be trusted too.
         is_trusted = (
             self.is_named(real, besides=str(asked))
             or (need.use == "name" and self._is_in_whole_package(real))

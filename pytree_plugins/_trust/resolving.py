@@ -30,7 +30,7 @@ class _RefusedError(Exception):
 
 
 def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> Unknown | None:
-    """Explain which of a type's class and function names are missing from `trust=`, if any.
+    """Explain what is missing from `trust=` for a load to construct values of this type.
 
     The result is `None` if all the names are trusted. Nothing is imported.
     """
@@ -43,7 +43,7 @@ def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> U
 
 
 def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) -> bool:
-    """Tell whether the caller passed a trusted class or function that replaces a stored name."""
+    """Tell whether `trust=` holds a class or function that has moved since the file was saved."""
 
     def is_allowed(value: Any) -> bool:
         return policy.allows(need._replace(name=own_name(value)))
@@ -87,7 +87,8 @@ class _Importer:
         if maker is None:
             cls = self._class()
         elif how in (object_types.CALL, object_types.RESULT):
-            # The class is not called here. It is looked up only to learn how its instances hash.
+            # Look the class up only to learn how costly its instances are to hash. It is never
+            # called.
             cls = imported_class(*self._name) or object
         else:
             raise _RefusedError("its type is invalid")
@@ -121,7 +122,7 @@ class _Importer:
         return value
 
     def _found(self, need: TrustRequirement) -> Any:
-        """Return the class or function for a stored name, from the caller or by an import."""
+        """Find a class or function that the file names, in `trust=` or by importing it."""
         name, failures, imported = need.name, [], []
 
         def is_allowed(value: Any) -> bool:

@@ -39,7 +39,7 @@ class Registration(NamedTuple):
 
     @property
     def is_undeclared_record(self) -> bool:
-        """Whether this is a dataclass or the like that is saved without being registered."""
+        """Whether the class is a dataclass, namedtuple or the like that nobody registered."""
         return self.family is not None and type(self.declaration) is RecordNode
 
     def stored_type(self) -> StoredType:
@@ -125,7 +125,7 @@ class Catalog:
         return (None if only_fallback else self._sole(name, False)) or self._sole(name, True)
 
     def by_framework(self, framework: str) -> Registration | None:
-        """Return a framework's default array type."""
+        """Return the registration of a framework's usual array class, such as `torch.Tensor`."""
         claim = self._sole(("framework", framework), False)
         return claim if isinstance(claim, Registration) else None
 
@@ -151,7 +151,7 @@ class Catalog:
         return None
 
     def _check_not_redefined(self, cls: type) -> None:
-        """Raise if a registered container class has been redefined with different code.
+        """Raise if a registered container class was edited and defined again, as in a notebook.
 
         Tree operations would otherwise silently treat its values as leaves.
         """
@@ -200,7 +200,7 @@ class Catalog:
         return claim
 
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
-        """Return a plugin's declaration that forbids saving a class or a base class, if any.
+        """Return a plugin's ban on saving instances of `cls` or of one of its bases, if any.
 
         Only refusals whose `fallback` flag equals the argument `fallback` are considered.
         """
@@ -208,7 +208,7 @@ class Catalog:
         return next(covering, None)
 
     def is_constant(self, cls: type) -> bool:
-        """Tell whether `pt.Constants` covers a class, so that `tree_map` skips its instances."""
+        """Tell whether a plugin marks a class's instances as constants, which `tree_map` skips."""
         try:
             return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
         except Exception as error:
@@ -244,7 +244,7 @@ class Catalog:
             return False
 
     def member(self, family: FamilyRegistration, cls: type) -> Registration | Refusal:
-        """Return the declaration for one class from a plugin that handles a `Family` of classes."""
+        """Ask a plugin that handles many classes, such as all dataclasses, how to save `cls`."""
         key = (family.declaration, cls)
         member = self._members.get(key)
         if member is None:

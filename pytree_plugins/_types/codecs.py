@@ -31,7 +31,7 @@ class Codec:
         self.only_sets_attributes = only_sets_attributes
 
     def split(self, value: Any) -> Parts:
-        """Take a container apart into its keys, its children and any further data."""
+        """Take a container apart into its keys, its children and its auxiliary data."""
         raise NotImplementedError
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
@@ -46,7 +46,7 @@ class Codec:
         raise NotImplementedError
 
     def functions(self) -> dict[str, Any]:
-        """Return the flatten, unflatten and fill arguments for a `NodeType` with this codec."""
+        """Return this object's flatten and unflatten methods, as arguments for `NodeType`."""
         return {
             "flatten_with_keys": self._flatten,
             "unflatten_with_keys": self._unflatten,

@@ -46,7 +46,7 @@ def mapping(
     empty: Callable[[], T] | None = None,
     **options: Unpack[ContainerOptions],
 ) -> NodeType[T]:
-    """Declare a class that has `items()`. Its values are its children.
+    """Make a dict-like class saveable, and let tree operations map over its values.
 
     A save rebuilds each value, and fails if anything that the value holds would be lost.
 
@@ -189,7 +189,7 @@ class _Container(Codec):
     def _have_same_contents(self, value: Any, built: Any) -> bool:
         """Check that a rebuilt container has lost no state that is hidden from `items()`."""
         ours, theirs = compiled_contents(value), compiled_contents(built)
-        # The class cannot be pickled, so its contents cannot be compared. Accept it.
+        # The comparison relies on the pickled state, so skip it for a class that cannot be pickled.
         if ours is None or theirs is None:
             return True
         if self._storage is not None and issubclass(self._storage, dict):
@@ -202,7 +202,7 @@ class _Container(Codec):
         return self._are_alike(ours, theirs, value, built)
 
     def _are_alike(self, ours: Any, theirs: Any, value: Any, built: Any) -> bool:
-        """Check that one part of a container is unchanged after a flatten and an unflatten.
+        """Check that a child or an attribute is the same after its container has been rebuilt.
 
         `ours` is a part of the original `value`, and `theirs` is the same part of the copy `built`.
         """
@@ -216,7 +216,7 @@ class _Container(Codec):
         )
 
     def _attributes(self, value: Any) -> dict[str, Any]:
-        """Return the instance attributes to save: those that `build` would not restore."""
+        """Return the instance attributes that a rebuild from the items alone would lose."""
         if not (state := state_of(value, self._slots)):
             return state
         rebuilt = self.make(*self.items(value))
@@ -269,14 +269,14 @@ def _is_built_plainly(cls: type) -> bool:
 
 
 def _parts_in_any_order(value: Any) -> list[Any] | None:
-    """List an object's parts for comparison, with a dict's items sorted by their keys' hashes."""
+    """List an object's contents for a comparison that ignores the order of a dict's items."""
     if type(value) is dict:
         return [*chain.from_iterable(sorted(value.items(), key=lambda item: hash(item[0])))]
     return parts_of(value)
 
 
 def _is_cached_hash(attribute: Any, owner: Any) -> bool:
-    """Tell whether an attribute is its owner's hash, which differs in another process."""
+    """Tell whether an attribute only caches `hash(owner)`, which differs in another process."""
     with suppress(TypeError):
         return type(attribute) is int and hashes_by_value(type(owner)) and attribute == hash(owner)
     return False
@@ -335,7 +335,7 @@ class _Sequence(_Container):
         value.extend(children)
 
     def functions(self) -> dict[str, Any]:
-        """Return the `NodeType` arguments for a sequence, which is rebuilt by position."""
+        """Return the flatten and unflatten functions for a sequence, which ignore the keys."""
         return super().functions() | {"unflatten_with_keys": None, "unflatten": self._by_position}
 
     def _by_position(self, children: list[Any], context: None) -> Any:

@@ -51,7 +51,7 @@ class Named:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The serialized name, followed by its aliases."""
+        """The name under which files store this type, followed by its older names."""
         return (self.serialized_type_name, *self.aliases)
 
     def _require(self, condition: object, complaint: str) -> None:

@@ -160,11 +160,11 @@ def validate(declarations: object) -> tuple[Declaration, ...]:
 
 
 def claims_of(declaration: Declaration) -> list[str | type]:
-    """List the type names and the class that one plugin entry reserves for itself."""
+    """List the serialized names and the class that a plugin's declaration registers."""
     claims: list[str | type] = list(declaration.names) if isinstance(declaration, Named) else []
     return [*claims, declaration.cls] if isinstance(declaration, ClassDeclaration) else claims
 
 
 def describe_claim(claim: object) -> str:
-    """Format a class or a serialized type name for an error message about a conflict."""
+    """Format a class or a serialized name for the error that two plugins both register it."""
     return f"the class {class_name(claim)}" if isinstance(claim, type) else f"the name {claim!r}"

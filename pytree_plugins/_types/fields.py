@@ -25,7 +25,7 @@ class AttributeWriter:
 
     def __init__(self, cls: type, names: Any) -> None:
         self._names: list[str] = [intern(name) for name in names]
-        # `None` means that the built-in `setattr` is safe, which is the quickest way.
+        # Leave this `None` to use the fast built-in `setattr`, unless the class intercepts it.
         self._set: Any = None
         if any(_is_intercepted(cls, name) for name in names):
             self._set = set_state
@@ -207,7 +207,7 @@ class PlainObjects(Codec):
         return writer
 
     def split(self, value: Any) -> Parts:
-        """Take an object apart. This fast path has no code for that, so it delegates."""
+        """Take an object apart into its attributes, by calling the general implementation."""
         return self._general.split(value)
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:
@@ -220,7 +220,7 @@ class PlainObjects(Codec):
         return value
 
     def fill(self, value: Any, kinds: str, keys: Any, children: list[Any], context: Any) -> None:
-        """Set the stored attributes on an instance that was created empty."""
+        """Set the saved attributes on an instance that was made with `__new__` alone."""
         writer = self._writer(kinds, keys)
         if writer is None:
             self._general.fill(value, kinds, keys, children, context)

@@ -41,7 +41,7 @@ class HookedRecord(ObjectType):
 
 
 def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
-    """Implement `pt.record` for a class that is not a dataclass, namedtuple or enum.
+    """Make a plain class saveable by its attributes, under a stable name, for `pt.record`.
 
     `named` has the serialized name, the version and so on.
     """
@@ -76,7 +76,7 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
 
 
 def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
-    """Implement `pt.record` for a dataclass that has its own `__getstate__` or `__reduce__`."""
+    """Make a dataclass with its own `__getstate__` or `__reduce__` saveable, for `pt.record`."""
     protocol = _CopyProtocol(cls := by_fields.cls)
     unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
     assert unflatten_fields is not None
@@ -180,7 +180,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Remove the old attribute names from an object's metadata, when migrating an old file.
+    """Drop the list of attribute names that was saved with an object, once it is migrated.
 
     The upgrade function has chosen the new attributes, so the old list no longer applies.
     """

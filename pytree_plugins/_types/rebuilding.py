@@ -36,7 +36,7 @@ class ObjectType(NodeType):
 
 
 def is_argument(name: object) -> bool:
-    """Tell whether a stored field, such as `__args__`, is an argument for the constructor."""
+    """Tell whether a key of a saved object holds constructor arguments, not an attribute."""
     return name in _ARGUMENT_NAMES
 
 
@@ -66,7 +66,7 @@ class Rebuilder(Codec):
         self.may_fill, self.check_state = may_fill, check_state
 
     def declaration(self) -> ObjectType:
-        """Return a `NodeType` that rebuilds objects with this rebuilder."""
+        """Wrap this object's methods in a `NodeType`, so that the load can use it like a plugin."""
         codec: Codec = self
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):
@@ -80,7 +80,7 @@ class Rebuilder(Codec):
         )
 
     def split(self, value: Any) -> Parts:
-        """Raise an error, because a `Rebuilder` only loads. A save uses `reduction.reduce`."""
+        """Always raise, because this class is used only for loading, never for saving."""
         raise TypeError("tree operations see an ordinary object as one leaf")
 
     def join(self, kinds: str, keys: Sequence[Any], children: list[Any], context: Any) -> Any:
@@ -169,7 +169,7 @@ class _Unnamed:
 
 
 def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
-    """Return the children of a container that are attributes, as a dict by attribute name."""
+    """Collect a container's attribute-keyed children into a dict by attribute name."""
     return {key: child for kind, key, child in zip(cycle(kinds), keys, children) if kind == "a"}
 
 

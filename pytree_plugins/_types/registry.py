@@ -35,7 +35,11 @@ class _Cached(NamedTuple):
     prefixes: tuple[str, ...]
 
     def serves(self, registry: "Registry", type_name: str) -> bool:
-        """Tell whether this cached index of plugins is up to date for looking up `type_name`."""
+        """Tell whether this cached list of plugins can be used to look up `type_name`.
+
+        The cache cannot be used if the name belongs to an on-demand plugin that has not been
+        loaded.
+        """
         is_current = self.settled == len(registry._settled) and self.script is registry._script
         is_needed = type_name.startswith(self.prefixes)
         return is_current and not is_needed and sys.modules.keys().isdisjoint(self.awaited)
@@ -58,7 +62,7 @@ class Registry:
     def __init__(self, *, discover: bool = True, exclude: Iterable[str] = ()) -> None:
         self._exclude = {exclude} if isinstance(exclude, str) else set(exclude)
         self._installed: list[PluginInfo] | None = None if discover else []
-        # Lookups take no lock: this dict only grows, and the other fields are replaced whole.
+        # Reading needs no lock: this dict only grows, and other attributes are swapped atomically.
         self._settled: dict[PluginInfo, PluginInfo] = {}
         self._script = _SCRIPT
         self._cached: _Cached | None = None
@@ -175,7 +179,7 @@ def _identity(declaration: Declaration) -> str:
 
 
 def _claims(declaration: Declaration) -> Sequence[object]:
-    """Return the keys by which a later `register` call finds and replaces this registration.
+    """Return the names and the class by which a later `register` call replaces `declaration`.
 
     A class's qualified name is used only for a declaration that has no serialized name, because
     classes from one factory share a qualified name.

@@ -26,7 +26,7 @@ def describe(
     trusted_ids: Container[int] = (),
     only_containers: bool = False,
 ) -> list[int]:
-    """Convert Python values to the form that a parsed file has, and append them to `table`.
+    """Add Python values to a parsed file's `table`, as if they had been read from the file.
 
     The values are flattened as a save would flatten them.
 

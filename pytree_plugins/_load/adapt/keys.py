@@ -60,7 +60,7 @@ class KeyFinder:
         return live
 
     def _is_worth_building(self, key: Entry) -> bool:
-        """Tell whether a key in a file is simple enough that a user could pass an equal key.
+        """Tell whether a dict key in the file is simple enough to be named in `select=`.
 
         A key that holds an array, or a large graph of objects, is taken to be compared by identity.
         """

@@ -51,14 +51,15 @@ def moves_of_leaves(
 
     A container in `cyclic` is entered only once, and counts as a leaf wherever it occurs again.
     """
-    arrivals: Counter[tuple[Any, ...]] = Counter()  # How many leaves go to each path, or below it.
+    # For each new path, the number of leaves that are renamed to it or to a path below it.
+    arrivals: Counter[tuple[Any, ...]] = Counter()
     entered: set[int] = set()
     if run(_count(root, cyclic, {})) > limits.max_nodes:
         what = "rename= with a function would visit too many paths of shared containers"
         raise past_limit(limits, "max_nodes", what)
 
     def wish_of(stored: Any, old: tuple[Any, ...]) -> Recursion[_Wish]:
-        # An empty container is renamed as if it were a leaf.
+        # Pass an empty container to the `rename=` function, just like a leaf.
         is_open = is_container(stored) and stored.size > 0
         if is_open and stored.number in cyclic:
             is_open = stored.number not in entered
@@ -83,7 +84,7 @@ def moves_of_leaves(
 
 
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
-    """List the renames, using one rename for a whole container wherever that is possible.
+    """Merge the renames of single leaves into renames of whole containers where possible.
 
     That is possible if no leaf from elsewhere is renamed into the container's new path.
     """
@@ -113,7 +114,7 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
 
 
 def _count(stored: Any, cyclic: set[int], counts: dict[int, int]) -> Recursion[int]:
-    """Count the paths below a value in a file, visiting a shared container only once."""
+    """Count the paths that `rename=` would visit below a value, caching shared containers."""
     if not is_container(stored):
         return 1
     if stored.number in counts:

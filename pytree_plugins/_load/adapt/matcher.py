@@ -113,7 +113,7 @@ class Matcher:
         self._incomplete = graph.holders_of(self.table, self.marks, lacking, self.table.refs_of)
 
     def match(self, template: Any) -> Any:
-        """Match the whole stored tree with a template, and return the adapted root."""
+        """Compare the file's whole tree with the `like=` template, and return the tree to load."""
         try:
             return trampoline.run(self.fit(self.tree.root, template))
         except PytreeError as error:
@@ -122,7 +122,7 @@ class Matcher:
     # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Check a leaf in the file against the template's leaf, and return what to load."""
+        """Compare a leaf in the file with the `like=` leaf, and return the leaf to load."""
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
@@ -143,11 +143,11 @@ class Matcher:
         yield
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """Tell whether the file's keys are accepted here even if the template has other keys."""
+        """Tell whether a container may have different keys in the file and in the template."""
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Return what to load for a container, once its children have been checked."""
+        """Post-process a container after its children have been compared with the template's."""
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
@@ -157,7 +157,7 @@ class Matcher:
     # The walk.
 
     def fit(self, stored: Any, template: Any, fill_only: bool = False) -> Recursion[Any]:
-        """Check a value in the file against the template's value, and return what to load.
+        """Compare a value in the file with its `like=` counterpart; return the value to load.
 
         With `fill_only`, as within a context, only supply what the file lacks, and check nothing.
         """
@@ -249,7 +249,7 @@ class Matcher:
         return keys, match_template_keys(ours, keys_of(node), self.walker)
 
     def _fit_children(self, pairing: _Pairing, fill_only: bool) -> Recursion[dict[int, Any]]:
-        """Check a container's children against the template, and return any replacements."""
+        """Compare a container's children with the template's; return those that change."""
         stored, keys, wanted, matches, keeps_keys = pairing
         changed = {}
         next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
@@ -298,7 +298,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Restore the functions that `omit=` left out of a leaf, taking them from the template."""
+        """Fill in a leaf's omitted functions, as in a set of callbacks, from the template."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -318,7 +318,7 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Copy a leaf's `Entry`, replacing its encoded data and its instance attributes."""
+        """Copy the record of a saved leaf, giving it a new payload and new instance attributes."""
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -327,13 +327,13 @@ class Matcher:
         return self._results[key]
 
     def note_change(self, stored: Entry, result: Entry) -> Entry:
-        """Record that matching the template has changed a value from the file into `result`."""
+        """Remember that the load is to use `result` in the place of the file's value `stored`."""
         if result != stored:
             self.changed.setdefault(stored.number, result.number)
         return result
 
     def live(self, value: Any) -> Entry:
-        """Wrap an object from the template, so that the load puts that object in its result."""
+        """Mark one of the user's own objects to be included, unchanged, in the loaded tree."""
         if id(value) not in self._results:
             self._results[id(value)] = add_live_value(self.table, value)
         return self._results[id(value)]
@@ -348,12 +348,12 @@ class Matcher:
         return _BUILTIN_CLASSES.get(stored.kind, object)
 
     def is_object(self, stored: Any) -> bool:
-        """Tell whether a value in the file is an object that needs `trust=`, having no plugin."""
+        """Tell whether a value in the file was saved through `trust=` and not by a plugin."""
         is_typed = kind_of(stored) in (wire.NODE, wire.LEAF) and is_by_trust(stored.type)
         return is_typed and self.resolver.is_opaque(stored.type)
 
     def _is_lacking(self, shape: Any) -> bool:
-        """Tell whether a stored type cannot be loaded without a `like=` template.
+        """Tell whether values of this type must be taken from `like=` instead of the file.
 
         That is so for an omitted value, and for an object whose class is not trusted.
         """
@@ -362,7 +362,7 @@ class Matcher:
         return bool(shape.kind == wire.OMITTED)
 
     def needs_template(self, stored: Any) -> bool:
-        """Tell whether a value in the file has a missing part, which only `like=` can supply."""
+        """Tell whether `like=` must supply a part of this value, such as an omitted function."""
         return isinstance(stored, Entry) and stored.number in self._incomplete
 
 
@@ -375,7 +375,7 @@ def _is_placement(shape: Any) -> bool:
 
 
 def _identities(values: list[Any]) -> list[object]:
-    """Return a hashable identity for each of some values from the file.
+    """Return a key for each value, such that keys are equal only for the very same object.
 
     Integers are identified by value, because iterating over a `range` creates new ones each time.
     """
@@ -386,7 +386,7 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """Match by name the template's functions to those that `omit=` left out of a saved set."""
+    """For a saved set whose functions were omitted, find each one by name in the template's set."""
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

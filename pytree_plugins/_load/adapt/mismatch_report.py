@@ -107,7 +107,7 @@ class MismatchReport:
             self.extra.append(tuple(path))
 
     def raise_or_warn(self) -> None:
-        """Raise one error that lists all mismatches.
+        """Raise one error that lists all mismatches, or warn if keys were only skipped.
 
         If there are none, warn of the skipped keys.
         """

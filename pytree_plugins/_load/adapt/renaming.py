@@ -124,9 +124,9 @@ class _Mover:
         self._tree, self._keys, self._drops_any = tree, keys, drops_any
         self.root = self._draft(tree.root, ())
         self.changed: dict[int, int] = {}
-        # Caches the results of `_descend`, by path.
+        # Caches the container that was found at each path.
         self._found: dict[tuple[Any, ...], _Draft] = {}
-        # Caches `is_emptied`. It is filled only after all moves are made.
+        # Caches whether renaming has left each container empty. Valid only after the last rename.
         self._emptied: dict[_Draft, bool] = {}
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:
@@ -137,7 +137,10 @@ class _Mover:
         return _Draft(stored, self._keys)
 
     def _descend(self, path: tuple[Any, ...]) -> _Draft:
-        """Return the editable copy of the container at `path`, creating dicts for missing keys."""
+        """Return the container at `path`, ready for editing.
+
+        Missing parents are created as dicts.
+        """
         # Start from the cached parent if there is one, or renaming a deep chain would take
         # quadratic time.
         parent = self._found.get(path[:-1]) if path else None
@@ -153,7 +156,7 @@ class _Mover:
         return draft
 
     def forget_paths(self) -> None:
-        """Clear the cache of paths, which is out of date once values have been taken out."""
+        """Clear the cache of containers by path, because a rename has moved some of them."""
         self._found.clear()
 
     def locate(self, path: tuple[Any, ...]) -> tuple[_Draft, int]:

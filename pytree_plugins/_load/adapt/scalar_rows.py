@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Remember that a class matched the template, so that its other instances need no check.
+        """Remember that one container matched the template, to skip later ones of the same shape.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.
@@ -75,7 +75,7 @@ class ScalarRows:
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
-        """Find the next child that needs a full comparison with the template.
+        """Skip the children that trivially match the template, and find the next one that may not.
 
         The result is that child's position, or the container's size if there is none.
 

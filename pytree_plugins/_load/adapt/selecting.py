@@ -34,7 +34,7 @@ def select(
     keys: KeyFinder,
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
-    """Look up a path of keys in a file's tree, and return the subtree and any leftover keys.
+    """Follow the keys in `steps` down a file's tree; return the subtree and the unused keys.
 
     Keys are left over only if the path meets a node whose type `stops` accepts.
     """
@@ -68,7 +68,7 @@ def _find(stored: Any, step: Any, keys: KeyFinder, path: tuple[Any, ...]) -> tup
 
 
 def _child(stored: Any, step: Any, keys: KeyFinder) -> tuple[Key, Any] | None:
-    """Look up one key of a path among a container's children or attributes; else `None`."""
+    """Find the child or the attribute that the key `step` names, or return `None`."""
     if is_container(stored) and (position := keys.position(stored, step)) is not None:
         return shown_key(stored, position), stored.child(position)
     attributes = stored.attributes if isinstance(stored, Entry) and type(step) is str else None

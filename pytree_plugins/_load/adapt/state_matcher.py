@@ -103,7 +103,7 @@ class StateMatcher(Matcher):
         self._holds_arrays = graph.holders_of(self.table, self.marks, arrays, self._children_of)
 
     def result(self, state: Any) -> Subtree:
-        """Compare the file with the caller's state, and return the tree that is to be built.
+        """Compare the file with the tree passed to `load_into`, and return the tree to load.
 
         In that tree, the state's own arrays take the places of the stored arrays.
         """
@@ -126,7 +126,7 @@ class StateMatcher(Matcher):
         return [] if self._is_opaque_leaf(entry) else numbers_of(entry.children)
 
     def _is_opaque_leaf(self, stored: Any) -> bool:
-        """Tell whether a value is like a data frame, which `load_into` replaces and never fills."""
+        """Tell whether `load_into` must replace a value whole, as it does a data frame."""
         is_node = kind_of(stored) == wire.NODE and not self.is_object(stored)
         return is_node and self.resolver.is_opaque(stored.type)
 
@@ -202,7 +202,7 @@ class StateMatcher(Matcher):
         return self.report.strict and self._comes_as_saved(stored, template)
 
     def _comes_as_saved(self, stored: Any, template: Any) -> bool:
-        """Tell whether `load_into` should simply replace a value, because it holds no arrays."""
+        """Tell whether `load_into` can use the file's value as it is, as it has no arrays."""
         is_root = len(self.path) == len(self.tree.path)
         return (not is_root or self.is_object(stored)) and self._is_array_free(stored, template)
 
@@ -260,7 +260,10 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Speed up `load_into` for later containers of the same class that hold only scalars."""
+        """Let `load_into` skip its checks for further containers that look just like this one.
+
+        This applies only to containers of the same class that hold only scalars.
+        """
         # Whether a node can be filled depends on its keys, so skip only nodes whose shape fixes the
         # keys.
         has_known_keys = stored.kind != wire.NODE or stored.shape.keys is not None
@@ -268,7 +271,7 @@ class StateMatcher(Matcher):
             self._fillings[stored.shape] = filling
 
     def _enter_as_stored(self, containers: Containers) -> bool:
-        """Plan to overwrite the contents of the caller's small containers with those in the file.
+        """Schedule the user's array-free containers to be overwritten with the file's contents.
 
         If a container is shared, on either side, return false and leave them all to `fit`.
         """

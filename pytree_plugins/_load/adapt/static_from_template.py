@@ -26,7 +26,7 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Check that an untrusted object in the file equals the `like=` object used in its place.
+    """Check that each object taken from `like=`, for lack of trust, equals the saved object.
 
     `build` builds the file's value with placeholders, so that no untrusted code runs.
     """
@@ -45,7 +45,7 @@ def check_borrowed(
 class _WithPlaceholders(Comparison):
     def __init__(self, walker: Walker) -> None:
         super().__init__(walker.inside, opens_objects=True)
-        # Each object is taken apart only once, so that the comparison can recognize a cycle.
+        # Caches each object's parts, so that comparing objects in a cycle comes to an end.
         self._known: dict[int, tuple[Any, Any]] = {}
 
     def compare(self, a: Any, b: Any) -> Recursion[bool]:

@@ -19,7 +19,7 @@ from ..._types.rebuilding import named_children
 
 
 def classes_in(template: Any, walker: Walker) -> Iterator[type]:
-    """Yield every class that a template holds, or holds an instance of; the outermost first."""
+    """Yield the classes that occur in a `like=` tree, as values or as types, outermost first."""
     classes = set(CORE_TYPES)
     seen: set[int] = set()
     pending = [template]
@@ -37,7 +37,7 @@ def classes_in(template: Any, walker: Walker) -> Iterator[type]:
 
 
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
-    """Split a template's object into its attributes, if its class is the one that was saved."""
+    """Return the attributes of a `like=` object, if it has the same class as the saved object."""
     try:
         reduction = reduce(template)
         node, state = reduction.stored, reduction.spread
@@ -60,7 +60,10 @@ def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | No
 def match_template_keys(
     ours: Sequence[Key], theirs: Sequence[Key], walker: Walker
 ) -> list[int | None]:
-    """Pair stored keys with a template's keys. Keys compared by identity are paired in order."""
+    """For each key of a dict in the file, find the matching key in the `like=` dict.
+
+    Keys that compare by identity are paired in order.
+    """
     matches = match_keys(ours, theirs, walker)
     if None not in matches:
         return matches

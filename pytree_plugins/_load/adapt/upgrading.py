@@ -63,7 +63,7 @@ def upgrade(
 
 
 def _overlapping_arrays(tree: Subtree, roots: list[int]) -> list[int]:
-    """List the arrays that share a buffer with an array under `roots`.
+    """List the arrays that share memory with any array inside the values `roots`.
 
     They must be built together, or they would no longer share memory.
     """

@@ -119,7 +119,7 @@ def _copy(piece: _Piece, data: memoryview, first: int, result: Array) -> None:
 
 
 def _within(wanted: range, start: int, size: int) -> range:
-    """Return the positions within `wanted` whose indices lie in `range(start, start + size)`."""
+    """Return the slice of the range `wanted` that falls between `start` and `start + size`."""
     near, far = (start, start + size) if wanted.step > 0 else (start + size - 1, start - 1)
     first, end = (len(range(wanted.start, bound, wanted.step)) for bound in (near, far))
     return range(first, min(end, len(wanted)))
@@ -128,7 +128,7 @@ def _within(wanted: range, start: int, size: int) -> range:
 def _piece(
     layout: ArrayLayout, first: int, origin: Sequence[int], box: Box, result: Array
 ) -> _Piece:
-    """Work out which elements of a stored array fall within `box`, and where they go."""
+    """Intersect a stored array with the requested slice `box`, and work out what to copy."""
     goes_to, shape, strides = 0, [], []
     to_strides = c_strides(result.shape, result.itemsize)
     own_strides = layout.strides or c_strides(layout.shape, layout.itemsize)

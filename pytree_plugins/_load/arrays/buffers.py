@@ -43,7 +43,7 @@ def read_buffers(
     verify: bool,
     reporter: ProgressReporter,
 ) -> Memories:
-    """Read and verify the bytes of the given arrays, and return the memory of each buffer."""
+    """Read and verify the bytes of the given arrays, and return the buffers that hold them."""
     document, memories = file.document, {}
     segments, starts = document.buffers.segments, document.buffers.starts
     wanted: dict[int, Sequence[int] | None] = {}
@@ -62,7 +62,7 @@ def read_buffers(
                 memory = memoryview(bytearray(file.read_range(segment, start, end, verify)))
                 memories[buffer] = memory, starts[buffer] - start
                 reporter.advance(end - start)
-    # Call `read` even if no array is wanted, because that also checks the end of the file.
+    # Call `read` even if no array is wanted, because `read` also detects a truncated file.
     if wanted or not memories:
         windows = file.read(wanted, mmap=mmap, verify=verify, on_read=reporter.advance)
         for array in arrays:
@@ -74,7 +74,7 @@ def read_buffers(
 def _ranges_by_segment(
     file: OpenFile, arrays: Sequence[StoredArray]
 ) -> dict[int, dict[int, list[tuple[int, int]]]]:
-    """Group the byte ranges of some arrays by their section of the file, and by buffer."""
+    """Work out which byte ranges of the file must be read for the given arrays."""
     ranges: dict[int, dict[int, list[tuple[int, int]]]] = {}
     for array in arrays:
         segment, start, end = file.document.range_of(array)

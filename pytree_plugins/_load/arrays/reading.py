@@ -27,7 +27,7 @@ def read_arrays(
     *,
     briefly: bool = False,
 ) -> Iterator[tuple[int, Any]]:
-    """Read each array that a load needs, and yield it together with its table index.
+    """Read each array that a load needs, and yield it together with its id in the file.
 
     If the arrays will not stay in the memory that they are read into, as on a device, or are
     wanted only `briefly`, a few are read at a time.
@@ -111,7 +111,7 @@ def _from_buffers(
 def _share_buffers(
     file: OpenCheckpoint, batch: Sequence[Any], memories: Memories
 ) -> dict[int, dict[Any, Any]]:
-    """Find the arrays that share memory, and give each such group one `Array.shared` dict.
+    """Find the arrays that share memory, and mark them so that they stay tied after the load.
 
     Each such buffer's entry in `memories` is also trimmed to exactly that buffer.
     """
@@ -129,7 +129,7 @@ def _share_buffers(
 
 
 def _tied_to(cast: Array, original: Array) -> Array:
-    """Return an `Array` that shares memory with a converted array, to keep tied weights tied.
+    """Reuse the already cast array `cast` for `original`, so that tied weights stay tied.
 
     The new array has the device and the flags of `original`.
     """

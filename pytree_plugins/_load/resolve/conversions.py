@@ -22,7 +22,7 @@ class Target(NamedTuple):
     dtype: str | None = None
 
     def changes_framework(self, layout: ArrayLayout) -> bool:
-        """Tell whether an array is being loaded into a different framework than saved it."""
+        """Tell whether the load converts an array to another framework, as from torch to JAX."""
         return self.framework not in (None, layout.type and layout.type.framework)
 
 
@@ -84,7 +84,7 @@ class Conversion(NamedTuple):
 
     @property
     def copies(self) -> bool:
-        """Whether each array is copied into its own memory, even if it overlaps or is broadcast."""
+        """Whether the load must give each array its own memory, instead of making views."""
         return self.dtype is not None or not (self.declaration is None or self.declaration.views)
 
     @property
@@ -94,7 +94,7 @@ class Conversion(NamedTuple):
         return is_as_saved and self.declaration is not None and self.declaration.unstack is not None
 
     def prepare(self, array: Array) -> Array:
-        """Update an array that an older plugin version saved, and apply any requested cast."""
+        """Migrate an array that an older plugin version saved, and apply any requested cast."""
         for upgrade in self.upgrades:
             array = upgrade(array)
         if self.dtype is not None and self.declaration and self.declaration.cast:
@@ -102,7 +102,7 @@ class Conversion(NamedTuple):
         return array
 
     def finish(self, array: Array) -> Any:
-        """Turn an `Array` that `prepare` has returned into the framework's own array type."""
+        """Convert raw array data, after any cast, into the framework's own array type."""
         if self.declaration is not None:
             return self.declaration.from_array(array, self.device)
         return array if self.saved_as is None else Placeholder("array", self.saved_as, array)

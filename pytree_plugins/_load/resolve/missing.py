@@ -40,14 +40,14 @@ class Missing:
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:
-        """Record, for the error message, a function that is in neither the file nor `like=`."""
+        """Note that a function was omitted at the save and that `like=` does not supply it."""
         advice = Unknown("supply it with like=, or pass unknown='keep'")
         label = f"the omitted {description}"
         self.unmet.setdefault(label, _Unmet(advice, [])).users.append(number)
 
     @property
     def is_only_code(self) -> bool:
-        """Whether every missing item is a function that the save left out with `omit=`."""
+        """Whether the only things that the load lacks are functions that `omit=` left out."""
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:
@@ -83,5 +83,5 @@ class Missing:
 
 
 def other_kind(declaration: object, kind: str) -> PluginError:
-    """Return the error for a type that was saved as a container but is now a leaf, or the like."""
+    """Return the error for a type whose plugin changed its kind, as from container to leaf."""
     return PluginError(f"the file holds {kind} of a type that is now {declaration!r}")

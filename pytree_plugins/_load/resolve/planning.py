@@ -174,7 +174,7 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Reject untrusted callables that the file would pass to some object's `__setstate__`."""
+        """Mark as unloadable the untrusted callables that an object's own code would receive."""
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -217,7 +217,7 @@ class _Planner:
                 self.lazy.append((number, array, self._target_of(number)))
 
     def _needed_by_plugins(self, stretches: list[Stretch]) -> Marks:
-        """Find the values that even a lazy load must read, because a plugin needs their contents.
+        """Find the values that a lazy load cannot put off reading, since a plugin needs them.
 
         Those are the contents of keys, contexts, payloads, opaque nodes and nodes that need an
         upgrade.
@@ -289,12 +289,12 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Return a bitmap of the values that lie inside dict keys or a plugin's `encode` result."""
+    """Flag, by id, each value that is inside a dict key or inside a plugin's encoded data."""
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 
 def _stripped(tree: Subtree, marks: Marks, target_of: Callable[[int], Target]) -> dict[int, int]:
-    """Find the arrays that lose their instance attributes by changing framework.
+    """Find the arrays that `arrays=` converts, and that so lose their instance attributes.
 
     The result maps the number of each such entry to the number of the array without attributes.
 

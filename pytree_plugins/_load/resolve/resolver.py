@@ -78,7 +78,10 @@ class Resolver:
         return answer  # type: ignore[no-any-return]
 
     def _by_itself(self, stored: StoredType) -> Any:
-        """Look up a type that the file names, without the extra trust check for callables."""
+        """Look up a type that the file names, regardless of where in the tree it is used.
+
+        The check for callables that lie inside an object's state is left to the caller.
+        """
         if stored not in self._answers:
             claim = self._declared_class(stored) if is_by_trust(stored) else self._claim(stored)
             if claim is None:
@@ -96,7 +99,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Register the types of values that come from memory, and not from the file."""
+        """Remember the types of the user's own values that are mixed in with the file's values."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -104,7 +107,7 @@ class Resolver:
         return self._policy.trusts(cls)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether `trust=` covers a plugin's callable class, so that a load may call it."""
+        """Tell whether `trust=` covers a class that a plugin handles and a load might call."""
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
@@ -149,7 +152,7 @@ class Resolver:
         return not isinstance(declaration, Unknown) and stored.version < declaration.version
 
     def array_type(self, framework: str) -> ArrayType:
-        """Return the `ArrayType` of a framework's usual array class, for the option `arrays=`."""
+        """Return the plugin's description of a framework's array class, for `arrays=`."""
         return default_array_type(framework, self.walker.registry)
 
     def _claim(self, stored: StoredType) -> Registration | Unknown:
@@ -249,7 +252,7 @@ class Resolver:
                 return answer.value
             if isinstance(answer, Unknown) and not is_unimportable(name):
                 return answer
-        # Checking the allowlist has imported the class's module, so look for the class again.
+        # The allowlist lookup imported the class's module as a side effect, so try the class again.
         elif cls is None and imported_class(*name):
             return self._imported(stored)
         if self._request.registered_only:
@@ -280,7 +283,7 @@ def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Calla
 
 
 def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
-    """Check whether a class that was saved as a plain object has since been registered."""
+    """Find a plugin that now handles a class which the file stored through `trust=`."""
     if stored.name != NEW or stored.maker or stored.setter:
         return None
     catalog = catalog_of(registry, stored.label)
@@ -294,7 +297,7 @@ def _declared_class(registry: Registry, stored: StoredType) -> Registration | No
 
 @deferring
 def _own_claim(stored: StoredType, walker: Walker) -> Registration | None:
-    """Return how to load one of this library's own types, such as `TreeSpec`."""
+    """Return the built-in declaration for one of this library's types, such as `TreeSpec`."""
     # Imported late, because few files hold a `TreeSpec`, and the import would add 7 ms to a first
     # load.
     from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
