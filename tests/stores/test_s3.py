@@ -128,7 +128,9 @@ def test_transfers_stream_in_bounded_memory(s3, url):
         print(peak_growth(lambda: pt.load(url, **options)) - tree.nbytes)
     """
     growths = list(map(int, run_python(code, url, json.dumps(s3)).stdout.split()))
-    assert max(growths) < 100 << 20
+    # An upload's buffers take 85 to 110 MiB, depending on the threads' timing. A transfer that did
+    # not stream would take a further 300 MiB.
+    assert max(growths) < 150 << 20
 
 
 def test_checkpoints_and_a_sharded_directory(s3, url, store):
@@ -150,7 +152,7 @@ def test_the_command(s3, url, path):
     pt.save({"w": np.ones(3)}, path)
     options = ["--storage-options", json.dumps(s3)]
     command("convert", path, f"{url}.npz", *options)
-    command("convert", f"{url}.npz", url, *options)
+    command("convert", f"{url}.npz", url, "--to", "pytree", *options)
     assert "float64[3]" in command("show", url, *options).stdout
     assert "intact" in command("verify", url, *options).stdout
     assert command("diff", url, path, *options).stdout == ""
