@@ -207,7 +207,7 @@ class _Checker:
                     self._compare(f"{name}, saved and loaded,", repeated, copies)
 
     def _copy(self, value: Any) -> Any:
-        # The save warns of classes that are hard to find by name, but our load passes `types=`.
+        # Silence the warning about local classes, since the load below is given every class.
         with warnings.catch_warnings(action="ignore"):
             data = dumps(value, registry=self._registry)
         return loads(data, types=list(classes_in(value, self.walker)), registry=self._registry)
@@ -295,7 +295,7 @@ def _built_in_state(value: Any) -> dict[str, Any]:
         return state
     _, arguments, own_state, items, pairs = reduction
     found = [*arguments, own_state if has_setstate(cls) else None, *items, *pairs]
-    # Leave out contents that compare by identity, which would differ between any two copies.
+    # Leave out state that compares by identity, which would differ between any two copies.
     return state | {"<contents>": [part for part in found if _is_comparable(part)]}
 
 

@@ -50,7 +50,7 @@ def _fail_exit_if_unseen() -> None:
         return
     for future in unseen_failures[:]:
         future.log()
-    # A `multiprocessing` worker sets its own exit status, so force the status to be 1.
+    # A `multiprocessing` worker would report success, so exit here with a failure status.
     if _is_forked_worker():
         for stream in filter(None, (sys.stdout, sys.stderr)):
             stream.flush()

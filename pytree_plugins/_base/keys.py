@@ -49,7 +49,7 @@ class Part(str):
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return a label such as `<in Decimal>`, for an error's path into a leaf's contents."""
+        """Return a label such as `<in Decimal>`, which shows that an error lies inside a leaf."""
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:
@@ -79,7 +79,7 @@ def shortest_kinds(kinds: str) -> str:
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Convert keys such as `GetAttrKey("x")` into a string of kinds and a tuple of plain keys.
+    """Convert a list of key objects to a compact form: a code string and the bare keys.
 
     For example, `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`: an attribute, then an
     index.
@@ -108,7 +108,10 @@ def check_kinds(kinds: Any, count: int) -> None:
 
 
 def check_keys(kinds: str, keys: Iterable[Any]) -> None:
-    """Raise `ValueError` unless each index (`i`) is an `int` and each attribute (`a`) a `str`."""
+    """Raise `ValueError` if an index key is not an `int`, or an attribute key not a `str`.
+
+    `kinds` marks each index key with the letter `i`, and each attribute key with `a`.
+    """
     for kind, cls in () if kinds == "k" else set(zip(cycle(kinds), map(type, keys))):
         if kind != "k" and cls is not (int if kind == "i" else str):
             raise ValueError("a position must be an int, and an attribute's name a str")

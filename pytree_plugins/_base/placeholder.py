@@ -115,5 +115,5 @@ class NodePlaceholder(Placeholder):
 
 
 def stored_type_of(placeholder: Placeholder) -> StoredType | None:
-    """Return the type that a `Placeholder` stands in for, or `None` for an omitted value."""
+    """Return the original type of a value that could not be loaded; `None` if it was omitted."""
     return placeholder._stored_type

@@ -67,7 +67,7 @@ def is_file_name(name: object) -> bool:
 
 
 def _are_keys(keys: list[Any]) -> bool:
-    """Tell whether the keys of shards are all values that msgpack can store unchanged."""
+    """Tell whether all `keys` are strings or integers that msgpack can store unchanged."""
     return set(map(type, keys)) <= {str, int} and all(
         -(1 << 63) <= key < 1 << 64
         if type(key) is int

@@ -66,7 +66,7 @@ class ShardedArray:
 def from_table(
     dtype: str, shape: tuple[int, ...], table: ShardTable, framework: str | None, info: Any
 ) -> ShardedArray:
-    """Make a `ShardedArray` from columns of shard positions, with no object for each shard."""
+    """Make a `ShardedArray` quickly, without creating a Python object for each shard."""
     array = object.__new__(ShardedArray)
     vars(array).update(dtype=dtype, shape=shape, framework=framework, info=info)
     _set_table(array, table)

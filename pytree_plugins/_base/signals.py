@@ -52,7 +52,8 @@ class _Call:
         else:
             try:
                 handler(number, frame)
-            # A second signal arrived during this handler, and its exception is already recorded.
+            # The handler was itself interrupted by a second signal, whose exception is already
+            # recorded.
             except _Interrupt:
                 raise
             except BaseException as error:

@@ -97,7 +97,7 @@ class ShardedDirectory:
             raise
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
-        """Load the checkpoint's structure, with a description in the place of each array.
+        """Load the checkpoint's tree, but only the shapes and locations of its arrays.
 
         Each description is a `ShardedArray`, and no array's bytes are read.
 

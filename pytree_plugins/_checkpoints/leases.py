@@ -81,7 +81,7 @@ class Lease:
         os.rename(file.path, file.parent().child(self.name).path)
 
     def give_back(self, file: LocalPlace) -> None:
-        """Release a lock that was taken by renaming `file`, by restoring that file's name."""
+        """Release the lock by renaming the lock file back to its original name, `file`."""
         os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:

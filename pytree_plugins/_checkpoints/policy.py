@@ -62,7 +62,7 @@ class Policy:
         return replace(policy, mode="min")
 
     def store(self, directory: NamedPlace) -> None:
-        """Write the policy into a run's directory, as `pytree-run.json`."""
+        """Write the retention settings, such as `keep`, to `pytree-run.json` in `directory`."""
         directory.child(POLICY_NAME).write_bytes(json.dumps(asdict(self)).encode() + b"\n")
 
 

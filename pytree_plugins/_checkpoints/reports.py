@@ -77,6 +77,6 @@ def add_report(listing: RunListing, step: int, report: Report, name: str | None 
 
 
 def remove_reports(run: NamedPlace, names: Iterable[str]) -> None:
-    """Delete a checkpoint's metric files, oldest first, so a crash leaves only the newer ones."""
+    """Delete the given JSON files of metrics, oldest first, so a crash leaves the newest."""
     for name in names:
         run.child(name).remove()

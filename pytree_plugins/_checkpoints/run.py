@@ -71,7 +71,7 @@ class RunDirectory:
         given = Policy(**self._given)  # Constructing a `Policy` validates the caller's arguments.
         needs_mode = given.best is not None and not (given.mode or implies_min(given.best))
         if needs_mode or (self._given.get("keep_best") and given.best is None):
-            # Called so that a missing `mode=` or `best=` raises now, not after hours of training.
+            # Validate the retention settings now, and not at the first save, hours into training.
             self.current_policy()
 
         options = dict(options)
@@ -105,7 +105,7 @@ class RunDirectory:
         return stored, (stored or Policy()).updated(self._given)
 
     def current_policy(self) -> Policy:
-        """Return the run's stored policy, overridden by the caller's arguments."""
+        """Return the retention settings to use: the stored ones, plus the user's arguments."""
         return (stored_policy(self.place) or Policy()).updated(self._given)
 
     def retention(self, policy: Policy) -> Retention:
@@ -222,7 +222,7 @@ class RunDirectory:
     def load(
         self, step: Any, load: Callable[[NamedPlace], Any], ask: Callable[[Callable[[], Any]], Any]
     ) -> tuple[int, Any]:
-        """Load a step, by default the latest undamaged one, and return its number and its tree.
+        """Load a checkpoint, by default the latest undamaged one; return its number and tree.
 
         `ask` calls a function and returns its result. For a sharded run, it calls the function in
         one process and gives all the same result, so that all load the same step.

@@ -12,7 +12,7 @@ from .flattening import array_in
 
 
 def _unread(leaf: Any) -> Array | None:
-    """Return a leaf's dense array without reading its bytes, or `None` if it has none."""
+    """If `leaf` is a dense array, return it in a form whose bytes are not yet read."""
     if isinstance(leaf, Array):
         return leaf
     lazy = array_in(leaf, Walker(Registry(discover=False)))

@@ -118,7 +118,7 @@ class Export(NamedTuple):
             return losses + lost_metadata
         items = metadata.items() if isinstance(metadata, dict) else ()
         texts = {key: value for key, value in items if type(key) is type(value) is str}
-        # Some releases of transformers refuse a safetensors file that lacks this metadata.
+        # Some releases of transformers refuse a safetensors file without `"format": "pt"`.
         if has_torch:
             texts = {"format": "pt"} | texts
         write_safetensors(arrays, texts, self.max_shard_size, output)

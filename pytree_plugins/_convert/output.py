@@ -35,7 +35,9 @@ class Output:
     def writing(
         self, size: int, place: NamedPlace | None = None, commit: Commit = operator.call
     ) -> Iterator[Write]:
-        """Yield a function that writes about `size` bytes to `place`, or to the output file.
+        """Open an output file of about `size` bytes, and yield a function that writes to it.
+
+        The file is `place` if that is given, and otherwise the export's target.
 
         The file takes the place of an earlier one only if the block ends well.
         """

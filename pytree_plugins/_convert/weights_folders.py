@@ -40,7 +40,7 @@ def weights_file_in(folder: NamedPlace) -> NamedPlace:
         return folder.child(chosen)
     usual = next((name for name in _USUAL_NAMES if name in files), None)
     shards = [name for name in files if re.fullmatch(_SHARD, name)]
-    # Shards without an index are a broken model, so do not pick a PEFT adapter's file instead.
+    # If there are also shard files, a PEFT adapter's file is not the folder's main model.
     if usual is not None and not (shards and usual.startswith("adapter")):
         return folder.child(usual)
     for pattern in _OTHER_NAMES[:1] if shards else _OTHER_NAMES:

@@ -26,7 +26,7 @@ def is_scalar(value: object) -> bool:
 
 
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
-    """Encode a list of values for the file, and also return the total length of its strings.
+    """Encode a list of values as msgpack, and also return how long the strings are in total.
 
     `numbers` has the file's number for each cell that refers to an entry.
     """
@@ -122,7 +122,7 @@ def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
 
 
 def table_number(number: int, entries: vec[i64], array_count: int) -> int:
-    """Convert a value's id in the file into its index in the parsed list of values.
+    """Translate a reference from the numbering used on disk to the one used in memory.
 
     A file refers to its arrays by negative numbers. In the table the arrays come first.
     """

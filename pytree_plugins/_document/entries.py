@@ -94,7 +94,7 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The single item that this entry wraps, such as the description of an array."""
+        """The content of a value that has no children, such as an array's shape and location."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
@@ -126,12 +126,12 @@ def array_of(stored: Any) -> AnyArray | None:
 
 
 def numbers_of(values: Iterable[Any]) -> list[int]:
-    """Return the index of each non-scalar value in the parsed file's list of values."""
+    """Return the position in the parsed file of each of `values`, skipping scalars."""
     return [value.number for value in values if isinstance(value, Entry)]
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Append a new `Entry` with the contents `cells` to a `Table`, and return the entry."""
+    """Append one value, given as its list of contents, to the in-memory form of a file."""
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -158,19 +158,19 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Insert a ready-made Python object among a file's values, for the load to return as is."""
+    """Add an existing Python object to the load's plan, to be returned without rebuilding."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
 def entries_in(root: Any, *kinds: int) -> list[Entry]:
-    """Find the values below `root` whose kind, such as `wire.ARRAY`, is one of those given."""
+    """Search the tree below `root` for values of the given `*kinds`, such as arrays."""
     if not isinstance(root, Entry):
         return []
     return marked_entries(root.table, graph.reachable(root.table, [root.number]), *kinds)
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """List the values of the given kinds among those that the bitmap `marks` selects."""
+    """List the values that are selected in the bitmap `marks` and are of the given `*kinds`."""
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)

@@ -49,7 +49,7 @@ def check_every(count: int) -> None:
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """Group the values that the bitmap `marks` selects into ranges of same-typed neighbours.
+    """Turn the bitmap `marks` into index ranges, each of which holds values of one type.
 
     Each range is `(run, start, end)`.
 
@@ -94,7 +94,7 @@ def linked(table: Table, marks: Marks) -> Marks:
 def holders_of(
     table: Table, marks: Marks, targets: Iterable[int], refs_of: Callable[[int], list[int]]
 ) -> set[int]:
-    """Return the indices of the values in `targets`, and of all their ancestors in the tree.
+    """Return the given `targets` together with every container that holds one, at any depth.
 
     Only ancestors that are set in `marks` are considered.
     """
@@ -202,7 +202,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """List the dict keys, and the data that plugins stored, of the given containers and leaves."""
+    """List the non-child parts of some values: dict keys, and data that a plugin encoded."""
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape

@@ -53,7 +53,7 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        # Maps each value that closes a reference cycle to the id of its forward reference.
+        # Cycles need forward references. This maps each value that needs one to that reference.
         self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
@@ -72,7 +72,10 @@ class Packer:
                     self._link_targets.append(ref)
 
     def _arrays_in_order(self) -> list[LiveArray]:
-        """List the arrays in tree order, but group small arrays of equal dtype and shape."""
+        """Choose the order in which to write the arrays. Small arrays that are alike go together.
+
+        Arrays are alike if they have the same dtype and shape. Otherwise the order is the tree's.
+        """
         arrays: list[LiveArray] = []
         for run, _, _ in self._stretches:
             if run.shape.kind in (wire.ARRAY, wire.BYTES) and type(run.cells[0]) is LiveArray:
@@ -88,7 +91,7 @@ class Packer:
         return [array for group in groups.values() for array in group]
 
     def _file_numbers(self) -> vec[i64]:
-        """Assign each value in the table the id by which the file will refer to it.
+        """Number the values in the order in which the file will list them.
 
         Links get the first numbers, and arrays get negative numbers.
         """
@@ -276,30 +279,30 @@ def _array_number(array: LiveArray) -> int:
 
 
 def _are_arrays(run: Run) -> bool:
-    """Tell whether a batch of same-typed values consists of the user's arrays."""
+    """Tell whether the values in `run` are arrays whose bytes the save has to write."""
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Take the slice `[low:high:step]` of a batch's contents, both scalars and references."""
+    """Extract one field of consecutive records, as the strided slice `[low:high:step]`."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
 def _at(run: Run, indices: vec[i64]) -> Column:
-    """Pick the items at `indices` from a batch's contents, both scalars and references."""
+    """Gather the items at the given positions in a flat list of containers' contents."""
     cells, refs = run.cells, run.refs
     taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
     return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
-    """From each container numbered `start` to `end`, take the item `back` from the end."""
+    """Extract one trailing field, `contents[-back]`, from each of a range of containers."""
     return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
-    """Tell whether item `-back` is `None` in each of the containers `start` to `end`."""
+    """Tell whether the trailing field `contents[-back]` is `None` in a range of containers."""
     for number in range(start, end):
         index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:

@@ -51,7 +51,7 @@ class Parser:
 
         The list `entries` is cleared as it is read, to free its memory.
         """
-        # Collect consecutive long strings and big integers, to add them to the table in one batch.
+        # Buffer consecutive long strings and big integers, because adding them at once is faster.
         scalars: list[Any] = []
         for index, entry in enumerate(entries):
             check_every(index)
@@ -132,7 +132,7 @@ class Parser:
             raise ValueError("an entry is of no known kind")
 
     def _add_scalars(self, scalars: list[Any]) -> None:
-        """Add the collected long strings and big integers to the table, and clear the list."""
+        """Flush the buffer `scalars` of long strings and big integers into the parsed values."""
         if scalars:
             self._add(Run(self._shape(wire.SCALAR), len(scalars), scalars, vec[i64]()))
             scalars.clear()

@@ -11,7 +11,7 @@ from .wire import DICT, LIST
 
 
 def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
-    """Convert nested lists and dicts of scalars into batches of rows, deepest level first.
+    """Flatten nested lists and dicts of scalars level by level, the deepest level first.
 
     The second result maps the `id` of each list and dict to its number in the table.
 

@@ -85,7 +85,7 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Split one long list of keys and one of children into containers of the given `lengths`."""
+    """Rebuild many containers from their concatenated keys and children, given their lengths."""
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
     starts = vec[i64]([0] * (len(lengths) + 1))
@@ -118,7 +118,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split a batch of containers whose keys differ in kind into one batch for each container."""
+    """Split containers that were stored together into separate groups of one container each."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

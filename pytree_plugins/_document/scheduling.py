@@ -194,7 +194,7 @@ class _CycleOrder:
                     self.stuck = number
 
     def _add(self, task: int) -> None:
-        """Add a step of constructing an object, with its prerequisites, to the dependencies."""
+        """Schedule `task`, one step in building an object, along with the steps that it needs."""
         pending = self._pending
         while True:
             if self._unmet[task] == _UNSEEN:

@@ -76,11 +76,11 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Return how many of a container's stored items are keys, given their total, `cells`."""
+        """Return how many keys a container stores, if it takes `cells` slots in all."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
-        """Return how many of a container's `cells` stored items are children."""
+        """Return how many children a container has, if it takes `cells` slots in all."""
         return cells - self.tail - self.key_cells(cells) if self.is_container else 0
 
 
@@ -112,28 +112,31 @@ class Run:
         self.starts = vec[i64]()
 
     def start(self, number: i64) -> i64:
-        """Return the offset in this batch's flat list at which the value `number` starts."""
+        """Return the offset at which one value's contents start, given the value's index.
+
+        The offset is into `self.cells`, and `number` is the value's index in the table.
+        """
         row = number - self.first
         return self.starts[row] if len(self.starts) else row * self.width
 
     def end(self, number: i64) -> i64:
-        """Return the offset in this batch's flat list at which the value `number` ends."""
+        """Return the offset at which one value's contents end, given the value's index."""
         return self.start(number + 1)
 
     def static_cell(self, number: i64) -> i64:
-        """Return the offset in this batch's flat list of a value's context or encoded payload."""
+        """Return the offset of the data that a plugin encoded for a value, given its index."""
         return self.end(number) - STATIC_FROM_END
 
     def attributes_cell(self, number: i64) -> i64:
-        """Return the offset in this batch's flat list of a value's instance attributes."""
+        """Return the offset of a value's instance attributes, given the value's index."""
         return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
-        """Return the id of the value that item `index` refers to, or `NO_REF` for a scalar."""
+        """Follow the reference at offset `index`. Return `NO_REF` if a scalar is there."""
         return self.refs[index] if self.has_refs else NO_REF
 
     def refs_between(self, start: i64, end: i64) -> list[int]:
-        """List the ids of the values that the items from `start` to `end` refer to."""
+        """Follow all the references between the offsets `start` and `end`, skipping scalars."""
         found: list[int] = []
         if self.has_refs:
             refs = self.refs
@@ -143,7 +146,7 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return a copy of this batch of values, with its references remapped through `targets`."""
+        """Return a copy in which references are remapped by `targets`, `{old: new}`."""
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -155,19 +158,19 @@ class Run:
         return run
 
     def value_count(self) -> int:
-        """Count the containers and children in this batch, for the `max_nodes` limit."""
+        """Return how many values this object adds towards the limit on a tree's size."""
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
 
 
 def no_refs(cells: int) -> vec[i64]:
-    """Return the references for a list of `cells` scalars: each is the null value `NO_REF`."""
+    """Return a vector of `cells` null references, for a container that has only scalars."""
     return vec[i64]([NO_REF] * cells)
 
 
 def of_scalars(shape: Shape, cells: list[Any]) -> Run:
-    """Make a batch with only one container, whose contents, `cells`, are all scalars."""
+    """Build the in-memory record for a single container that holds only scalars."""
     return Run(shape, 1, cells, vec[i64]())
 
 
@@ -182,7 +185,7 @@ class RunBuilder:
         self.starts = vec[i64]([0])
 
     def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
-        """Add one container to the batch that is being built.
+        """Add one container to the group of same-typed containers that is being built.
 
         `cells` are its contents, and `refs` their references to other values. `refs` is empty if
         the contents are all scalars.
@@ -196,7 +199,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Return the containers that have been added as one batch, and reset this builder."""
+        """Return everything that was added to this builder, and reset the builder."""
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):
@@ -229,19 +232,19 @@ class Table:
         return self.runs
 
     def append(self, run: Run) -> int:
-        """Add a batch of same-typed values to the list of all values; return the first one's id."""
+        """Append several values to this table, and return the index of the first one."""
         run.first = len(self.runs)
         self._own_runs().extend([run] * run.count)
         return run.first
 
     def replace(self, number: int, row: Run) -> None:
-        """Replace the value whose id is `number` with a new one, given as a batch of one."""
+        """Overwrite the value at index `number` of this table with a new value."""
         row.first = number
         self._own_runs()[number] = row
         self.has_links = self.has_links or any(ref >= number for ref in row.refs)
 
     def redirect(self, targets: dict[int, int]) -> None:
-        """Rewrite all references between values, using the mapping `{old id: new id}`."""
+        """Rewrite all references between values, by the mapping `{old index: new index}`."""
         if not targets:
             return
         runs, self.has_links = self._own_runs(), True
@@ -256,7 +259,7 @@ class Table:
                 runs[number] = copies[run]
 
     def refs_of(self, number: int) -> list[int]:
-        """List the ids of the non-scalar values that the value `number` directly holds."""
+        """List the indices of the non-scalar values that the value at `number` holds."""
         run = self.runs[number]
         return run.refs_between(run.start(number), run.end(number))
 
@@ -269,12 +272,12 @@ class LimitCounter:
         self._room: int = limits.max_nodes
 
     def count(self) -> int:
-        """Return how many of the tree's values have been seen so far."""
+        """Return how many values this save or load has counted towards its size limit."""
         most: int = self.limits.max_nodes
         return most - self._room
 
     def add(self, values: int) -> None:
-        """Count `values` more values in the tree, and raise `LimitError` if there are too many."""
+        """Increase the count of the tree's values, and raise `LimitError` if it is too high."""
         self._room -= values
         if self._room < 0:
             raise past_limit(self.limits, "max_nodes", "the tree has too many values")

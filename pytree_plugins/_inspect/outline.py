@@ -62,7 +62,7 @@ class Item:
 
     @property
     def shared_with(self) -> KeyPath | None:
-        """If this value is, or shares memory with, one listed earlier, that value's path."""
+        """The path of an earlier value that shares this value's identity or memory, if any."""
         return None if self._same is None else self._same.path
 
     def __repr__(self) -> str:
@@ -135,7 +135,7 @@ class _Outliner:
         return item, [(item, *pair) for pair in pairs]
 
     def _add_long_text(self, item: Item, scalar: Any) -> None:
-        """Add a long string's size to a row of the outline, unless it was counted before."""
+        """Add a long string's size to the size shown for `item`, counting each string once."""
         is_long = type(scalar) in (str, bytes) and len(scalar) >= _COUNTED_TEXT_FROM
         if is_long and id(scalar) not in self._texts:
             self._texts.add(id(scalar))
@@ -154,7 +154,7 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        # List a shared array under each of its names, although `search` finds it only once.
+        # An array that occurs at several paths must be shown at each, so add it if it is missing.
         if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:

@@ -102,7 +102,7 @@ class _Builder:
         return constructor
 
     def build_stretch(self, run: Run, start: int, end: int) -> None:
-        """Construct the Python objects for the file's values with ids from `start` to `end`.
+        """Construct Python objects for the file's values at the indices `start` to `end`.
 
         For `load_into`, refill the caller's containers.
         """

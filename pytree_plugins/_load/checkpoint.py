@@ -65,7 +65,7 @@ class OpenCheckpoint(OpenFile):
 
 
 def sharded_arrays_in(index: Document) -> dict[StoredShards, int]:
-    """Find a checkpoint's sharded arrays, and map each one to its id in the file."""
+    """Find all the sharded arrays that a checkpoint's index file describes."""
     arrays = entries_in(index.tree, ARRAY)
     return {entry.value: entry.number for entry in arrays if type(entry.value) is StoredShards}
 

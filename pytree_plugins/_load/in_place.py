@@ -125,7 +125,7 @@ def _try(
     pipeline: Pipeline,
     resolver: Resolver,
 ) -> None:
-    """Do a dry run on temporary containers, so that a failure leaves the caller's unchanged."""
+    """Do a dry run on temporary containers, so that a failure leaves the user's data intact."""
     if trial is not None:
         planned = pipeline.plan(trial.tree, resolver, trial.targets, trial.roots)
         unread = planned._replace(arrays=[a for a in planned.arrays if a.number in trial.targets])
@@ -137,14 +137,14 @@ def _try(
 def _checked_fills(
     pairs: list[ArrayPair], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> Iterator[_Fill]:
-    """Yield a copy job for each array that matches the file, and report every mismatch."""
+    """Check each of the user's arrays against the file, and yield those that can be filled."""
     walker = pipeline.resolver.walker
     spaces: dict[int, dict[Any, Any]] = {}
     for path, given, spec, stored in pairs:
         source: Any = array_of(stored)
         if type(source) is StoredShards and pipeline.file.shards is None:
             raise StructureError("the arrays lie in shard files; open their directory instead")
-        # If the value is no dense array, as with a sparse tensor, load it to learn its shape.
+        # A sparse tensor or the like must be loaded before its shape is known.
         if source is None:
             planned = pipeline.plan(Subtree(stored.table, stored, path), pipeline.resolver)
             source = pipeline.read_and_build(planned)[stored.number]
@@ -262,7 +262,7 @@ def _overwritten(
 def _loaded(fills: list[_Fill], tree: Subtree, pipeline: Pipeline) -> Iterator[tuple[_Fill, Any]]:
     """Read and verify the arrays a few at a time, and yield each with its destination."""
     tree = tree.forked()
-    # Destinations with the same framework, device and dtype share one read of an array.
+    # Read an array only once for all the user's arrays with one framework, device and dtype.
     sources: dict[tuple[AnyArray, Target], Entry] = {}
     fills_of: dict[int, list[_Fill]] = {}
     for one in fills:

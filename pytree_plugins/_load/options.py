@@ -96,7 +96,7 @@ class Request(NamedTuple):
         return not (shapes_it or self.mmap or self.progress)
 
     def changed(self, options: Mapping[str, Any]) -> "Request":
-        """Validate a user's load options, and return these settings updated with them."""
+        """Validate `options`, and return a copy of the load's settings that includes them."""
         if not TreeOptions.__optional_keys__.issuperset(options):
             unknown = sorted(options.keys() - TreeOptions.__optional_keys__)
             raise TypeError(f"{unknown} are not options of a load from an open file")

@@ -139,7 +139,7 @@ class Pipeline:
         return plan(tree, resolver, self.destination, targets, roots=roots, keep_unknown=keep)
 
     def read_and_build(self, planned: Plan) -> Any:
-        """Read the arrays and construct the objects, and return them all in a list by id."""
+        """Read the arrays and construct the objects. Return a list of every loaded value."""
         arrays = read_arrays(self.file, planned, self.request, self.reporter)
         return build(planned, chain(arrays, self._lazy_arrays(planned)) if planned.lazy else arrays)
 

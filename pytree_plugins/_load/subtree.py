@@ -29,14 +29,14 @@ class Subtree(NamedTuple):
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
-        """Replace values throughout this subtree, using the mapping `{old id: new id}`."""
+        """Replace values throughout this subtree, by the mapping `{old index: new index}`."""
         self.table.redirect(targets)
         if not isinstance(self.root, Entry):
             return self
         return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
 
     def located(self, error: PytreeError, number: int) -> PytreeError:
-        """Add to an error the path of the value whose id is `number`."""
+        """Add to `error` the path, within the tree, of the value that caused it."""
         if self.paths is not None:
             return error.at(self.paths[number])
         return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))

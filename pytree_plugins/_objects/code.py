@@ -39,7 +39,10 @@ def is_code(value: Any) -> bool:
 
 
 def holds_no_data(value: Any) -> bool:
-    """Tell whether a value is a function, a class, a module, a sentinel or a lock."""
+    """Tell whether a value holds no data worth saving, as a function or a lock does not.
+
+    Classes, modules and a bare `object()` count too.
+    """
     is_empty = type(value) is object or type(value).__module__ == "_thread"
     return is_empty or isinstance(value, ModuleType) or is_code(value)
 
@@ -82,7 +85,7 @@ def is_other_code(omitted: str, given: Any) -> bool:
 
 
 def _has_only_moved(old_qualname: str, given: Any) -> bool:
-    """Tell whether `given` is an omitted nested function whose outer function was renamed.
+    """Tell whether a nested function is the saved one, though its outer function was renamed.
 
     The two count as the same if the old enclosing function still defines identical code, or if the
     old enclosing function is gone from the package, as after a renaming. Otherwise the two differ,
@@ -144,7 +147,7 @@ def _settings(value: Any) -> Any:
 
 
 def _is_setting(value: Any) -> bool:
-    """Tell whether a value is a simple setting, such as a path, an enum member or a dtype."""
+    """Tell whether a value is a small constant, such as a path, an enum member or a dtype."""
     cls = type(value)
     if isinstance(value, os.PathLike | enum.Enum | numbers.Number):
         return True

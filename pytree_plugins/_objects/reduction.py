@@ -210,7 +210,7 @@ def _method(method: Any) -> Reduction:
 def _binds_to(definition: Any, method: Any) -> bool:
     try:
         return bool(bind(definition, method.__self__) == method)
-    # Python refuses to bind this descriptor to the method's object, so it is another method.
+    # A descriptor that cannot be bound to the method's `__self__` is not the method's definition.
     except TypeError:
         return False
 

@@ -188,7 +188,7 @@ def _geometry(array: Array) -> tuple[object, ...]:
 
 
 def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:
-    """Return how many bytes of padding keep a group of overlapping arrays aligned after a load.
+    """Return the padding to put before overlapping arrays, so that each is aligned on load.
 
     A framework copies an array that is not aligned, and the copy overlaps nothing.
     """

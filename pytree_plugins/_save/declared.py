@@ -93,7 +93,7 @@ class DeclaredTypes:
         return None if declared is None else declared[1]
 
     def of_framework(self, framework: str) -> StoredType:
-        """Return the serialized type of a framework's usual array class, such as `torch.Tensor`."""
+        """Return the type name that files use for a framework's arrays, such as `torch.Tensor`."""
         claim = catalog_of(self._walker.registry, framework + ".").by_framework(framework)
         if claim is None:
             raise UnsupportedTypeError(

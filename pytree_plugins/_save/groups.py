@@ -76,7 +76,7 @@ class Groups:
         return self._heights[handle >> _ROW_BITS]
 
     def new_link(self) -> int:
-        """Return a temporary id for a container that a cycle reaches before it is stored.
+        """Create a forward reference to a container that is still being saved, for a cycle.
 
         `close_link` later gives its real row.
         """
@@ -84,13 +84,13 @@ class Groups:
         return len(self._link_targets) - 1
 
     def close_link(self, link: int, handle: int) -> None:
-        """Resolve a temporary id from `new_link`, now that its container has been stored."""
+        """Point the forward reference `link` at its container, which has now been saved."""
         self._link_targets[link] = handle
 
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Collect a value once its children are done, and return an id that lasts until numbering.
+        """Record one fully flattened value of the tree, and return a handle that refers to it.
 
         `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
         scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a
@@ -145,7 +145,7 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Convert the provisional id that `add` returned into the value's id in the file.
+        """Convert a value's provisional number, from `add`, into its final index in the file.
 
         Call `move_to` first.
         """

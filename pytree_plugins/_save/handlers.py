@@ -93,7 +93,7 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """Wrap a class's save function, so that values which `omit=callable` picks are left out.
+        """Wrap a class's save function, so that it skips any value that `omit=callable` matches.
 
         `omit=callable` thus takes priority over trust, and over a declaration that has
         `fallback=True`.
@@ -261,7 +261,7 @@ class Handlers:
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Save a `Placeholder` with the same type and contents that its original file had."""
+        """Save a `Placeholder`, so that an unknown value is copied unchanged to the new file."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]

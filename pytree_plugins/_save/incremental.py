@@ -155,7 +155,7 @@ class IncrementalWriter:
 
 
 def _total(segments: list[Segment]) -> int:
-    """Return the total for `progress=`, plus 1 so that it is not reached until the very end.
+    """Return the total bytes to report to `progress=`, counting the index file as one byte.
 
     The extra byte stands for the checkpoint's index file, which is written last.
     """

@@ -69,7 +69,7 @@ class Objects:
     def describe(
         self, value: Any, in_order: Callable[[list[Any]], list[Any]], *, in_context: bool
     ) -> tuple[Placeholder, list[TrustRequirement]]:
-        """Take an object apart with `__reduce__`, and list the classes that `trust=` lacks.
+        """Take an object apart with `__reduce__`, and check the result against `trust=`.
 
         It is an error if the object could not be stored with any trust.
 
@@ -119,7 +119,7 @@ class Objects:
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
-        """Return the serialized type for a trusted class that only has attributes; else `None`."""
+        """If `cls` can be saved as just its `__dict__` and slots, return its type description."""
         # Callable objects take the slow path, which checks whether to save them by name.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
@@ -169,7 +169,7 @@ class Objects:
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
-        """Find out which class an object's `__reduce__` function returns, and record that class.
+        """Work out which class the callable from `__reduce__` constructs, so it can be checked.
 
         A load sets the state on whatever the function returns, so that class is the one to trust.
 
@@ -274,7 +274,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Tell whether an object in a JAX container's static data is saved even without `trust=`.
+    """Tell whether to save an object that JAX treats as static, although it is not trusted.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

@@ -78,7 +78,9 @@ def _chains(extents: list[Extent]) -> list[list[Extent]]:
 
 
 def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
-    """Split a group of interleaved arrays, such as a matrix's columns, that share no bytes.
+    """Regroup arrays whose address ranges overlap, by whether they really share any bytes.
+
+    For example, the columns of a matrix overlap in range, but share no bytes.
 
     Take all addresses modulo one stride, such as the length of a row. Arrays whose ranges of
     remainders do not intersect cannot share any byte.

@@ -33,7 +33,7 @@ class Problems:
         return self._every or len(self.errors) <= _MOST_LISTED
 
     def add(self, error: PytreeError, *, is_listed: bool = True) -> None:
-        """Record an error about the current value, but raise a `LimitError` at once."""
+        """Collect an error to be reported when the save ends. A `LimitError` is raised instead."""
         if isinstance(error, LimitError):
             raise error
         if is_listed and self._has_room():

@@ -124,7 +124,7 @@ class LongScalarHandler(Handler):
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Store a big integer or a long string as a value of its own, so that it can be shared."""
+        """Store a big integer or a long string separately, so that repeats are stored once."""
         return self._group, [value]
 
 
@@ -225,7 +225,7 @@ class ArrayHandler(Handler):
 
 
 def _located(declaration: Any, values: list[Any]) -> list[Any] | None:
-    """Describe many arrays at once, computing the metadata only once for each dtype and shape."""
+    """Get the dtype, shape and memory address of many arrays with one call to their plugin."""
     located = declaration.locate_many(values)
     if located is None:
         return None

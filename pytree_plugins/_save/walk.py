@@ -161,7 +161,7 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Flatten a whole tree, and return its root together with the root's provisional id.
+        """Flatten a whole tree for saving. Return `root` and a handle that refers to it.
 
         If the root is a scalar, the id is `NO_REF`.
 
@@ -291,7 +291,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Make the child that is being visited refer to the value `handle`, and advance."""
+        """Store `handle` as the current child of the container `holder`, and move to the next."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle
@@ -306,7 +306,7 @@ class Walk:
             holder.is_restricted = True
 
     def _link_to(self, depth: int, holder: _Frame) -> i64:
-        """Return a forward reference to an ancestor that a cycle leads back to."""
+        """Return a reference to an enclosing container, for a child that forms a cycle."""
         ancestor = self._stack[depth]
         if holder.flags_of_cell() & MAY_BE_CODE:
             # The context refers to its own node, so store a note of omission there instead of a
@@ -328,7 +328,7 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """For each object `id` that the save has visited, return `(provisional id, object id)`."""
+        """Look up which of the objects with the given `id`s have been saved, and their handles."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
@@ -340,7 +340,7 @@ class Walk:
         return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
-        """Forget the visited objects, so that the next tree stores its own copies of them."""
+        """Forget which objects have been saved, so that a later tree does not refer to them."""
         self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:

@@ -99,7 +99,9 @@ class BlockReader:
         return Segments(windows, sorted(decoder.damaged(doubts)))
 
     def holds(self, segment: int, parts: Iterable[memoryview], scratch: list[bytearray]) -> bool:
-        """Compare one array's bytes in the file with `parts`. Raise if the file is damaged.
+        """Tell whether an array's bytes in the file equal the concatenation of `parts`.
+
+        Damage in the file raises an error.
 
         `scratch` keeps a block of memory for each thread from call to call, because allocating
         fresh memory is slow.

@@ -67,7 +67,7 @@ def _check_size(size: int, limits: Limits) -> None:
 
 def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
     frame = memoryview(stored)[framing.BIN_HEADER_BYTES :]
-    # If compression saved nothing, the header was written as it is, without this prefix.
+    # A header that did not shrink was written uncompressed, and has no msgpack `bin` prefix.
     if not stored.startswith(framing.bin_header(len(frame))):
         return stored
     codec = Compressor()

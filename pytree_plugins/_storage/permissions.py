@@ -15,7 +15,10 @@ _NOT_POSSIBLE = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENOTSUP, errno.E
 
 
 def check_writable(path: str, status: os.stat_result) -> None:
-    """Raise if a file is write-protected, even for root. A rename would replace it regardless."""
+    """Refuse to save over a write-protected file, which an atomic rename would not respect.
+
+    The file is refused even if the user is root.
+    """
     effective = os.access in os.supports_effective_ids
     if not status.st_mode & 0o222 or not os.access(path, os.W_OK, effective_ids=effective):
         raise PermissionError(
@@ -45,7 +48,7 @@ def copy_permissions(old: str, status: os.stat_result, new: str) -> None:
 
 
 def _copy_attributes(old: str, new: str) -> bool:
-    """Copy the extended attributes. Return whether the files now have the same ACL, or none."""
+    """Copy a file's extended attributes, and return whether its ACL was preserved."""
     if sys.platform != "linux":
         return True
     try:

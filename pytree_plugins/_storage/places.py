@@ -47,7 +47,7 @@ class Place:
             sink.write(data)
 
     def own_errors(self) -> AbstractContextManager[None]:
-        """Return a context manager that puts the user's own path or URL into error messages."""
+        """Return a context manager that makes errors name the user's path, not a temp file."""
         return nullcontext()
 
     def identity(self) -> object:

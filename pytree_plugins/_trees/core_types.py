@@ -26,7 +26,7 @@ _STORED_NODE: Any = tuple[object, tuple[object, ...], int, object, dict[str, obj
 
 
 def core_claim(cls: type, walker: Walker) -> Registration:
-    """Return the built-in declaration for one of this library's classes, such as `TreeSpec`."""
+    """Return the saving functions for one of this library's own classes, such as `TreeSpec`."""
     encode, decode = (
         (_encode_spec, partial(_decode_spec, walker)) if cls is TreeSpec else (bare, cls)
     )

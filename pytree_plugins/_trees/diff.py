@@ -227,7 +227,8 @@ class Comparison:
         keys, other_keys = keys_of(node), keys_of(other)
         matches = yield self.match_keys(keys, other_keys)
         verdict, rows = True, list(zip(keys, children, matches, strict=True))
-        # If only a yes or no is needed, compare scalars first, as they reveal a difference soonest.
+        # When only testing for equality, compare scalars first, as they reveal a difference
+        # soonest.
         if self._quiet:
             rows.sort(key=lambda row: not isinstance(row[1], str | int | float))
         for key, child, match in rows:
@@ -336,7 +337,7 @@ class Comparison:
 
 
 def _stored_names(*arrays: LazyArray) -> list[str]:
-    """Return the class names of the given lazy arrays, or else the names of their frameworks."""
+    """Name the types of some lazy arrays, using framework names if any class is unknown."""
     types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
     return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 

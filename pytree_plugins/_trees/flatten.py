@@ -85,7 +85,7 @@ def tree_structure(
 
 
 def flatten(tree: Any, is_leaf: IsLeaf, walker: Walker) -> tuple[list[Any], TreeSpec]:
-    """Return a tree's leaves and its `TreeSpec`, using an existing `Walker`."""
+    """Return a tree's leaves and its `TreeSpec`, reusing the type lookups cached in `walker`."""
     leaves, nodes = take_apart(tree, is_leaf, walker, lambda: _Audit(is_leaf, walker).check(tree))
     return leaves, TreeSpec(nodes, walker.registry)
 

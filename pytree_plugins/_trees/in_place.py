@@ -74,7 +74,7 @@ def _memory_of(value: Any, walker: Walker) -> _Memory:
 
 
 def _sharing_memory(written: dict[int, _Memory], read: dict[int, _Memory]) -> set[int]:
-    """Find the arrays whose memory overlaps another array that is updated in place."""
+    """Find the leaves and operands that share memory with a leaf that is being overwritten."""
     spans = [
         (*m[:3], n, memories is written)
         for memories in (written, read)

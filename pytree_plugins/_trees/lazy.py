@@ -60,7 +60,7 @@ class Computed(ArraySource):
         return value if index is ... else value[index]
 
     def array(self, walker: Walker) -> Array:
-        """Describe this lazy array to a save. Its function runs when the save needs the bytes.
+        """Return this array's dtype and shape, with bytes that are computed only on demand.
 
         An empty array is computed now, as a check, because a save never asks for its bytes.
         """
@@ -187,7 +187,9 @@ class LazyArray:
         shape: Sequence[int] | None = None,
         dtype: Any = None,
     ) -> "LazyArray":
-        """Return a lazy array that computes `fn(self[...], *others)` when it is read.
+        """Return a lazy array that applies `fn` to this array's data when it is read.
+
+        The call is `fn(self[...], *others)`.
 
         Any lazy array in `others` is read before `fn` is called.
 

@@ -112,7 +112,7 @@ class Ordering:
         return kinds, tuple([keys[n] for n in order]), [children[n] for n in order]
 
     def _packed(self, item: Any) -> bytes:
-        """Pack a scalar, or a tuple or frozenset of scalars, as a sort key.
+        """Serialize a scalar, or a tuple or frozenset of scalars, to bytes for use as a sort key.
 
         Otherwise return `b""`.
         """
@@ -164,7 +164,7 @@ class Ordering:
         return digest
 
     def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
-        """List what a value contains, to sort a set by contents, and say if the order matters."""
+        """Return the contents that make up a value's sort key, and whether they are ordered."""
         if facts.may_be_omitted and self._omit is not None and self._omit(value):
             return [], True
         if facts.is_plain:
@@ -198,7 +198,9 @@ class Ordering:
 
 
 def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
-    """List the data by which to sort a long string, a big integer, a class or a placeholder.
+    """Return the sort key's contents for a value that needs no plugin, such as a long string.
+
+    Big integers, classes and placeholders are the other such values.
 
     The result is `None` for any other value.
     """

@@ -8,7 +8,7 @@ from .nodes import Node, keys_of
 
 
 def with_paths(nodes: Iterable[Node | None]) -> Iterator[tuple[list[Key], Node | None]]:
-    """Yield each node of a flattened tree with its path, in a list that is mutated each time."""
+    """Yield `(path, node)` for a flattened tree. The path is one list, updated in place."""
     path: list[Key] = []
     pending: list[Iterator[Key]] = []
     for node in nodes:

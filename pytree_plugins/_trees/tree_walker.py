@@ -40,7 +40,7 @@ class TreeWalker(Walker):
         self._declarations: dict[type, TypeDeclaration | None] = dict.fromkeys(self.leaf_classes)
 
     def declaration(self, cls: type) -> TypeDeclaration | None:
-        """Look up how `tree_map` and the like flatten a class. Constants have no leaves."""
+        """Look up how `tree_map` and the like flatten instances of a class."""
         if not is_hashable(cls):
             return None
         if cls not in self._declarations:

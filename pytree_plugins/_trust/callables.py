@@ -46,7 +46,7 @@ ClassOf = Callable[[StoredType], type | None]
 def callables_given_to_code(
     table: Table, stretches: list[Stretch], class_of: ClassOf, is_object: Callable[..., bool]
 ) -> dict[StoredType, list[int]]:
-    """Find callable values that a file would hand to a `__setstate__` or a constructor.
+    """Find callables in a file that a load would pass to a `__setstate__` or a constructor.
 
     The result maps each such type, which needs trust, to the numbers of its entries.
 
@@ -111,7 +111,7 @@ def _is_harmless(stored: StoredType) -> bool:
 
 
 def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range) -> list[int]:
-    """List what the values `numbers` would receive in their constructors or `__setstate__`."""
+    """List the arguments that some objects' constructors or `__setstate__` would receive."""
     assert shape.type is not None
     is_subclass = shape.type.name == object_types.SUBCLASS
     if cls is None or shape.type.maker or shape.type.setter or _has_code(cls, is_subclass):

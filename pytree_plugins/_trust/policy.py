@@ -53,7 +53,7 @@ class TrustPolicy:
         return TrustPolicy(self._registry, Trust(self.given, names))
 
     def _catalog_for(self, name: Name) -> Catalog:
-        """Load the plugin for a name's package, because that plugin may add trusted names."""
+        """Load the plugin for the package of a class or function, as it may extend `trust=`."""
         catalog = catalog_of(self._registry, str(name))
         if catalog is not self._catalog:
             self._catalog, self._entries = catalog, self.given.names | catalog.trust.names
@@ -63,7 +63,7 @@ class TrustPolicy:
         return catalog
 
     def _allowlists(self, name: Name) -> list[Allowlist] | None:
-        """Return the allowlists for a name's package, or `None` if that package has none.
+        """Return the lists of a package's safe classes and functions; `None` if it has none.
 
         Neither leaving a plugin out of the registry nor breaking it may widen what is trusted.
         """
@@ -85,7 +85,7 @@ class TrustPolicy:
         return str(name) in spellings or name in map(_defined_name_of, spellings)
 
     def is_listed(self, name: Name) -> bool:
-        """Tell whether a trusted package's list of reviewed classes and functions has this name."""
+        """Tell whether a class or function is on the safe list of a package named in `trust=`."""
         self._catalog_for(name)
         if name not in self._listed:
             is_near = any(is_within(entry, name.package) for entry in self._entries)
@@ -119,7 +119,7 @@ class TrustPolicy:
         return self.is_listed(name) and (rebuilt is None or self._rebuilds(name, rebuilt))
 
     def _rebuilds(self, function: Name, cls: Name) -> bool:
-        """Tell whether `cls` is a reviewed class, and its `__reduce__` returns `function`.
+        """Tell whether `cls` is on a package's safe list, and is pickled through `function`.
 
         Only then may a file have the load call a listed function, with arguments of its choice.
         """
@@ -127,7 +127,7 @@ class TrustPolicy:
         return is_own and is_class(found := look_up(cls)) and reduces_to(found, function.last)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether `trust=` lists a class, by its import path or by its name in files."""
+        """Tell whether `trust=` lists a class, by its import path or by its serialized name."""
         return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
@@ -182,7 +182,7 @@ class TrustPolicy:
                 if is_inherited and not self.allows(TrustRequirement(home))
                 else None
             )
-        # Allow a class or function that has moved to another module of the same package.
+        # A trusted class or function stays trusted after it moves within its own package.
         if real.package == asked.package and self.is_named(asked):
             return None
         # The name in the file is an alias, so the object's real name must be trusted too.

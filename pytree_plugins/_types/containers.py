@@ -89,7 +89,7 @@ def sequence(
     empty: Callable[[], T] | None = None,
     **options: Unpack[ContainerOptions],
 ) -> NodeType[T]:
-    """Declare a class that can be iterated over. Its items are its children.
+    """Make a list-like class saveable, and let tree operations map over its items.
 
     A save rebuilds each value, and fails if anything that the value holds would be lost.
 
@@ -262,7 +262,7 @@ def _inherits(cls: type, base: type, *names: str) -> bool:
 
 
 def _is_built_plainly(cls: type) -> bool:
-    """Tell whether calling a class with some items runs only the standard library's code."""
+    """Tell whether the call `cls(items)` runs only the standard library's code."""
     standard = next(base for base in cls.__mro__ if Name.of_class(base).is_standard)
     names = "__new__", "__init__", "__setitem__", "update"
     return type(cls) is type and _inherits(cls, standard, *names)
@@ -335,7 +335,7 @@ class _Sequence(_Container):
         value.extend(children)
 
     def functions(self) -> dict[str, Any]:
-        """Return the flatten and unflatten functions for a sequence, which ignore the keys."""
+        """Return the flatten and unflatten functions for a list-like class."""
         return super().functions() | {"unflatten_with_keys": None, "unflatten": self._by_position}
 
     def _by_position(self, children: list[Any], context: None) -> Any:

@@ -166,5 +166,5 @@ def claims_of(declaration: Declaration) -> list[str | type]:
 
 
 def describe_claim(claim: object) -> str:
-    """Format a class or a serialized name for the error that two plugins both register it."""
+    """Format a class or a serialized type name for use in an error message."""
     return f"the class {class_name(claim)}" if isinstance(claim, type) else f"the name {claim!r}"

@@ -25,7 +25,7 @@ class AttributeWriter:
 
     def __init__(self, cls: type, names: Any) -> None:
         self._names: list[str] = [intern(name) for name in names]
-        # Leave this `None` to use the fast built-in `setattr`, unless the class intercepts it.
+        # `None` means that attributes are set with the built-in `setattr`, which is fastest.
         self._set: Any = None
         if any(_is_intercepted(cls, name) for name in names):
             self._set = set_state
@@ -207,7 +207,7 @@ class PlainObjects(Codec):
         return writer
 
     def split(self, value: Any) -> Parts:
-        """Take an object apart into its attributes, by calling the general implementation."""
+        """Take an object apart into its attributes."""
         return self._general.split(value)
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:

@@ -180,7 +180,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Drop the list of attribute names that was saved with an object, once it is migrated.
+    """After an upgrade function has run, forget which attributes the old object had.
 
     The upgrade function has chosen the new attributes, so the old list no longer applies.
     """

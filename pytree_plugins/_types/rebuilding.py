@@ -66,7 +66,7 @@ class Rebuilder(Codec):
         self.may_fill, self.check_state = may_fill, check_state
 
     def declaration(self) -> ObjectType:
-        """Wrap this object's methods in a `NodeType`, so that the load can use it like a plugin."""
+        """Return a `NodeType` that lets a load rebuild this class as if it had a plugin."""
         codec: Codec = self
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):
@@ -169,7 +169,7 @@ class _Unnamed:
 
 
 def named_children(kinds: str, keys: Sequence[Any], children: list[Any]) -> dict[Any, Any]:
-    """Collect a container's attribute-keyed children into a dict by attribute name."""
+    """Return the children whose keys are attribute names, as a dict."""
     return {key: child for kind, key, child in zip(cycle(kinds), keys, children) if kind == "a"}
 
 

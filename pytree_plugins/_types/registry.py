@@ -71,7 +71,7 @@ class Registry:
         self._registering = Lock()
 
     def register(self, *declarations: Declaration) -> None:
-        """Add all the declarations, or none if one is invalid.
+        """Register the given types. If any of them is invalid, register none.
 
         A redefined class replaces its old one.
         """
@@ -179,7 +179,7 @@ def _identity(declaration: Declaration) -> str:
 
 
 def _claims(declaration: Declaration) -> Sequence[object]:
-    """Return the names and the class by which a later `register` call replaces `declaration`.
+    """Return the lookup keys under which a type is registered: its names and its class.
 
     A class's qualified name is used only for a declaration that has no serialized name, because
     classes from one factory share a qualified name.

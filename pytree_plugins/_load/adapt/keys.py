@@ -93,5 +93,5 @@ class KeyFinder:
 
 
 def _positions(keys: Sequence[Any]) -> dict[Any, int]:
-    """Return the first position of each key. A file may repeat one."""
+    """Map each key to the position where it first occurs, since a file may repeat a key."""
     return dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))

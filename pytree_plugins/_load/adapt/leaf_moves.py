@@ -59,7 +59,7 @@ def moves_of_leaves(
         raise past_limit(limits, "max_nodes", what)
 
     def wish_of(stored: Any, old: tuple[Any, ...]) -> Recursion[_Wish]:
-        # Pass an empty container to the `rename=` function, just like a leaf.
+        # An empty container counts as a leaf, so that `rename=` can move it too.
         is_open = is_container(stored) and stored.size > 0
         if is_open and stored.number in cyclic:
             is_open = stored.number not in entered
@@ -114,7 +114,7 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
 
 
 def _count(stored: Any, cyclic: set[int], counts: dict[int, int]) -> Recursion[int]:
-    """Count the paths that `rename=` would visit below a value, caching shared containers."""
+    """Count the paths below a value, in time that stays linear when containers are shared."""
     if not is_container(stored):
         return 1
     if stored.number in counts:

@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
     borrowed: Sequence[Borrowed]
 
     def check_leaves(self, built: Any) -> None:
-        """Compare the shapes of sparse arrays with the template's, once the arrays are loaded."""
+        """Check the shapes of sparse arrays against `like=`, after they have been loaded."""
         report = MismatchReport("template", lines=list(self.unchecked))
         for path, number, spec in self.later:
             found = spec_of(built[number], self.resolver.walker)

@@ -122,11 +122,11 @@ class Matcher:
     # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Compare a leaf in the file with the `like=` leaf, and return the leaf to load."""
+        """Check a leaf in the file against the `like=` leaf, and adapt it, as by a cast."""
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
-        """Tell whether the file and the template have the same type of container here."""
+        """Tell whether a container in the file has the same class as its `like=` counterpart."""
         return is_same_class(self.class_of(stored), type(template)) or self.is_object(stored)
 
     def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
@@ -147,7 +147,7 @@ class Matcher:
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Post-process a container after its children have been compared with the template's."""
+        """Let a subclass adjust a container after its children were checked against `like=`."""
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
@@ -249,7 +249,7 @@ class Matcher:
         return keys, match_template_keys(ours, keys_of(node), self.walker)
 
     def _fit_children(self, pairing: _Pairing, fill_only: bool) -> Recursion[dict[int, Any]]:
-        """Compare a container's children with the template's; return those that change."""
+        """Check each child against `like=`, and return the children that had to be adapted."""
         stored, keys, wanted, matches, keeps_keys = pairing
         changed = {}
         next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
@@ -267,7 +267,7 @@ class Matcher:
         return changed
 
     def _children(self, pairing: _Pairing, node: Node, changed: dict[int, Any]) -> list[_Child]:
-        """List the children of a matched container, and report the keys that the file lacks."""
+        """List a container's children to load, and report `like=` keys that the file lacks."""
         stored, _, wanted, matches, keeps_keys = pairing
         positions = range(stored.size) if matches is None else matches
         triples = zip(positions, stored.keys, stored.children, strict=True)
@@ -298,7 +298,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Fill in a leaf's omitted functions, as in a set of callbacks, from the template."""
+        """Take from `like=` any functions that `omit=` dropped from inside a set or the like."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -318,7 +318,7 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Copy the record of a saved leaf, giving it a new payload and new instance attributes."""
+        """Copy a saved leaf, replacing its encoded data and its instance attributes."""
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -353,7 +353,7 @@ class Matcher:
         return is_typed and self.resolver.is_opaque(stored.type)
 
     def _is_lacking(self, shape: Any) -> bool:
-        """Tell whether values of this type must be taken from `like=` instead of the file.
+        """Tell whether the file alone cannot supply a value, as with an omitted function.
 
         That is so for an omitted value, and for an object whose class is not trusted.
         """
@@ -386,7 +386,7 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """For a saved set whose functions were omitted, find each one by name in the template's set."""
+    """Pair the functions that `omit=` dropped from a set with those in `like=`, by name."""
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

@@ -126,7 +126,7 @@ class _Mover:
         self.changed: dict[int, int] = {}
         # Caches the container that was found at each path.
         self._found: dict[tuple[Any, ...], _Draft] = {}
-        # Caches whether renaming has left each container empty. Valid only after the last rename.
+        # Caches, for each container, whether `rename=` has moved all its children out.
         self._emptied: dict[_Draft, bool] = {}
 
     def _draft(self, stored: Any, path: Sequence[Any]) -> _Draft:

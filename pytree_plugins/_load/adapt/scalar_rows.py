@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Remember that one container matched the template, to skip later ones of the same shape.
+        """Remember that a container matched `like=`, so that others of its type need no check.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.
@@ -75,7 +75,7 @@ class ScalarRows:
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
-        """Skip the children that trivially match the template, and find the next one that may not.
+        """Find the next child that needs a detailed comparison with the `like=` tree.
 
         The result is that child's position, or the container's size if there is none.
 
@@ -103,7 +103,7 @@ class ScalarRows:
         return position
 
     def _room_after(self, ref: int, template: Any, room: int) -> int:
-        """Quickly check that a small container of scalars matches the template's container.
+        """Check cheaply whether a small container of scalars matches its `like=` counterpart.
 
         At most `room` items are examined.
 

@@ -89,7 +89,7 @@ class StateMatcher(Matcher):
         self._array_spec = array_spec
         self.pairs: list[ArrayPair] = []
         self.into: dict[int, Callable[[], Any]] = {}
-        # The caller's containers that `load_into` will empty and fill, by their `id`.
+        # Maps `id(container)` to each of the user's containers that `load_into` will refill.
         self._entered: dict[int, Any] = {}
         # The ids of the caller's containers that are known to hold no array.
         self._array_free: dict[int, Any] = {}
@@ -202,7 +202,7 @@ class StateMatcher(Matcher):
         return self.report.strict and self._comes_as_saved(stored, template)
 
     def _comes_as_saved(self, stored: Any, template: Any) -> bool:
-        """Tell whether `load_into` can use the file's value as it is, as it has no arrays."""
+        """Tell whether a value holds no arrays, so that `load_into` can simply replace it."""
         is_root = len(self.path) == len(self.tree.path)
         return (not is_root or self.is_object(stored)) and self._is_array_free(stored, template)
 
@@ -260,7 +260,7 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Let `load_into` skip its checks for further containers that look just like this one.
+        """Speed up `load_into` by not comparing later containers of this class with the file.
 
         This applies only to containers of the same class that hold only scalars.
         """
@@ -288,7 +288,8 @@ class StateMatcher(Matcher):
         for number, template in containers:
             filling = self._fillings[runs[number].shape]
             if filling.is_entered:
-                # Mark this stored container as handled, so that it is not matched a second time.
+                # Mark the file's container as handled, so that it is not compared with the user's
+                # again.
                 self.changed[number] = number
                 self._entered[id(template)] = template
                 self.into[number] = partial(_emptied, template, filling.has_items, [])

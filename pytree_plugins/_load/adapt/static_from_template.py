@@ -26,7 +26,7 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Check that each object taken from `like=`, for lack of trust, equals the saved object.
+    """Check the `like=` objects that stand in for untrusted objects against what was saved.
 
     `build` builds the file's value with placeholders, so that no untrusted code runs.
     """
@@ -45,11 +45,11 @@ def check_borrowed(
 class _WithPlaceholders(Comparison):
     def __init__(self, walker: Walker) -> None:
         super().__init__(walker.inside, opens_objects=True)
-        # Caches each object's parts, so that comparing objects in a cycle comes to an end.
+        # Caches each object's attributes. Detecting cycles relies on their ids staying the same.
         self._known: dict[int, tuple[Any, Any]] = {}
 
     def compare(self, a: Any, b: Any) -> Recursion[bool]:
-        """Compare a value from the file, perhaps a `Placeholder`, with the template's value."""
+        """Compare a value from the file with the `like=` value, without running untrusted code."""
         if isinstance(a, Placeholder) and not isinstance(b, Placeholder):
             if (stored_type := stored_type_of(a)) is None:
                 # The save left this value out, so there is nothing to compare.

@@ -64,7 +64,7 @@ class DeferredReads:
         return conversion
 
     def ordinary(self, conversion: Conversion) -> Conversion:
-        """Make a load produce a framework's plain array type, such as `Tensor` for `Parameter`."""
+        """Make a load produce a basic array type, such as `Tensor` instead of `Parameter`."""
         if conversion.declaration is None or conversion.declaration.default:
             return conversion
         declaration = self._resolver.array_type(conversion.declaration.framework)
@@ -149,7 +149,7 @@ class _InFile(ArraySource):
         return make_array(array, self._stored.layout, conversion, self._locate)
 
     def array(self, walker: Walker) -> Array:
-        """Describe this lazy array to a save, which will read the bytes when it needs them."""
+        """Return this array's dtype and shape, with bytes that are read only on demand."""
         if isinstance(self._stored, StoredArray) and self._target.dtype is None:
             return self._with_data(self._reads.buffer(self._stored.buffer))
         return self._with_data(self._row_major)

@@ -27,7 +27,7 @@ def read_arrays(
     *,
     briefly: bool = False,
 ) -> Iterator[tuple[int, Any]]:
-    """Read each array that a load needs, and yield it together with its id in the file.
+    """Read each array that a load needs, and yield it with its index among the file's values.
 
     If the arrays will not stay in the memory that they are read into, as on a device, or are
     wanted only `briefly`, a few are read at a time.
@@ -129,7 +129,7 @@ def _share_buffers(
 
 
 def _tied_to(cast: Array, original: Array) -> Array:
-    """Reuse the already cast array `cast` for `original`, so that tied weights stay tied.
+    """Return a second view of a cast array's memory, so that tied weights stay tied.
 
     The new array has the device and the flags of `original`.
     """

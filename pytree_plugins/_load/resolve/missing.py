@@ -47,7 +47,7 @@ class Missing:
 
     @property
     def is_only_code(self) -> bool:
-        """Whether the only things that the load lacks are functions that `omit=` left out."""
+        """Whether the load failed only because of functions that `omit=` left out at the save."""
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:

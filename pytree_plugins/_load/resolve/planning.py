@@ -174,7 +174,7 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Mark as unloadable the untrusted callables that an object's own code would receive."""
+        """Refuse to load an untrusted callable that would be passed to some `__setstate__`."""
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -289,12 +289,12 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Flag, by id, each value that is inside a dict key or inside a plugin's encoded data."""
+    """Flag each of a file's values that lies inside a dict key or a plugin's encoded data."""
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 
 def _stripped(tree: Subtree, marks: Marks, target_of: Callable[[int], Target]) -> dict[int, int]:
-    """Find the arrays that `arrays=` converts, and that so lose their instance attributes.
+    """Find the arrays that lose their attributes because `arrays=` changes their framework.
 
     The result maps the number of each such entry to the number of the array without attributes.
 

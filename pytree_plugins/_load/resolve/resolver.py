@@ -99,7 +99,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Remember the types of the user's own values that are mixed in with the file's values."""
+        """Remember how to handle the types of values that were taken from the `like=` tree."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -107,11 +107,11 @@ class Resolver:
         return self._policy.trusts(cls)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether `trust=` covers a class that a plugin handles and a load might call."""
+        """Tell whether `trust=` allows the load to call the class `cls`."""
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
-        """List the names that `trust=` lacks for a stored type, or return `None` if none.
+        """Explain what `trust=` is missing to load this type, or return `None` if nothing is.
 
         Nothing is imported.
         """
@@ -252,7 +252,7 @@ class Resolver:
                 return answer.value
             if isinstance(answer, Unknown) and not is_unimportable(name):
                 return answer
-        # The allowlist lookup imported the class's module as a side effect, so try the class again.
+        # Checking `trust=` imported the class's module as a side effect, so repeat the lookup.
         elif cls is None and imported_class(*name):
             return self._imported(stored)
         if self._request.registered_only:
@@ -297,7 +297,7 @@ def _declared_class(registry: Registry, stored: StoredType) -> Registration | No
 
 @deferring
 def _own_claim(stored: StoredType, walker: Walker) -> Registration | None:
-    """Return the built-in declaration for one of this library's types, such as `TreeSpec`."""
+    """Return the loading functions for one of this library's own types, such as `TreeSpec`."""
     # Imported late, because few files hold a `TreeSpec`, and the import would add 7 ms to a first
     # load.
     from ..._trees.core_types import CORE_CLASS_OF_NAME, core_claim
