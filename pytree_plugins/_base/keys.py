@@ -49,7 +49,7 @@ class Part(str):
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return a label such as `<in Decimal>`, which shows that an error lies inside a leaf."""
+        """Return a label such as `<in Decimal>`, for an error in data that a plugin encoded."""
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:

@@ -167,7 +167,7 @@ def _with_wrapped(handlers: dict[int, Any], function: Callable[[], T]) -> T:
     except BaseException:
         if call.error is None:
             raise
-    # Re-raise a signal handler's exception, even if a bare `except` has swallowed it.
+    # Re-raise a signal handler's exception, even if a finalizer or a bare `except` swallowed it.
     if call.error is not None:
         raise call.error
     return result

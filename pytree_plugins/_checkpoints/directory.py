@@ -99,7 +99,7 @@ class ShardedDirectory:
     def index(self, **options: Unpack[LoadOptions]) -> Any:
         """Load the checkpoint's tree, but only the shapes and locations of its arrays.
 
-        Each description is a `ShardedArray`, and no array's bytes are read.
+        A `ShardedArray` stands in for each array, and no array's bytes are read.
 
         Options are as for `load`.
         """

@@ -45,7 +45,10 @@ def checked_number(value: Any, name: str) -> float:
 
 
 def read_reports(listing: RunListing, step: int) -> Report:
-    """Read all the metrics that were reported for a checkpoint. Later values win."""
+    """Read and merge the metrics and the damage that were reported for a checkpoint.
+
+    If a metric was reported twice, the later value wins.
+    """
     merged = Report({}, [])
     for place in map(listing.run.child, listing.reports.get(step, ())):
         try:

@@ -140,7 +140,7 @@ def _version(folder: Path) -> object:
 
 
 def _on_a_thread(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Run a coroutine on a new thread, because the caller's may already run an event loop."""
+    """Run a coroutine on a new thread, in case this thread already has a running event loop."""
     with Helper[Any, Any](asyncio.run) as helper:
         helper.give(coroutine)
         return helper.take()

@@ -26,7 +26,7 @@ def is_scalar(value: object) -> bool:
 
 
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
-    """Encode a list of values as msgpack, and also return how long the strings are in total.
+    """Encode a list of values for msgpack, and also return the total length of the strings.
 
     `numbers` has the file's number for each cell that refers to an entry.
     """

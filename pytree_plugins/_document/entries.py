@@ -158,7 +158,7 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Add an existing Python object to the load's plan, to be returned without rebuilding."""
+    """Add an existing Python object to `table`, so that the load returns that same object."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 

@@ -51,9 +51,7 @@ def check_every(count: int) -> None:
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
     """Turn the bitmap `marks` into index ranges, each of which holds values of one type.
 
-    Each range is `(run, start, end)`.
-
-    Each range lies within one `Run`, so its entries all have the same shape.
+    Each range is `(run, start, end)`, and lies within that one `Run`.
     """
     found: list[Stretch] = []
     runs = table.runs

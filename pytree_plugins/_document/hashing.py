@@ -112,7 +112,7 @@ class Hashing:
         located: Callable[[PytreeError, int], PytreeError],
         keys: list[int],
     ) -> None:
-        """Raise `LimitError` if a key is nested too deeply, or is too large, to hash safely.
+        """Raise `LimitError` if a key is nested too deeply, or the keys take too long to hash.
 
         `keys` lists further entries that the load will hash.
         """

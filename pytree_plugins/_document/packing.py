@@ -74,7 +74,8 @@ class Packer:
     def _arrays_in_order(self) -> list[LiveArray]:
         """Choose the order in which to write the arrays. Small arrays that are alike go together.
 
-        Arrays are alike if they have the same dtype and shape. Otherwise the order is the tree's.
+        Arrays are alike if they have the same type, dtype, shape, strides, device and flags.
+        Otherwise the order is the tree's.
         """
         arrays: list[LiveArray] = []
         for run, _, _ in self._stretches:

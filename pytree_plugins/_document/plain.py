@@ -15,7 +15,7 @@ def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
 
     The second result maps the `id` of each list and dict to its number in the table.
 
-    The runs are to get the numbers from `first` on. They go level by level, the deepest first.
+    The runs are to get the numbers from `first` on.
     """
     levels: list[list[Any]] = [[value]]
     while levels[-1]:

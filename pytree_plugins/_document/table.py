@@ -199,7 +199,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Return everything that was added to this builder, and reset the builder."""
+        """Return everything that was added to this builder, which cannot be used again."""
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):

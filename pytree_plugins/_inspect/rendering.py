@@ -28,7 +28,7 @@ def size(nbytes: int) -> str:
 
 
 def omission(path: tuple[Any, ...], what: str) -> str:
-    """Format one line that names a value which `omit=` left out, with its path."""
+    """Format one line that gives the path and the description of a value that was not saved."""
     return f"{where(path)}: {what}"
 
 

@@ -92,7 +92,7 @@ class Summary:
 
     @cached_property
     def placeholders(self) -> list[tuple[tuple[Any, ...], str]]:
-        """The path and the description of each value that `omit=` left out of the file."""
+        """The path and the description of each value that the save left out of the file."""
         tree = self._document.tree
         omitted = {entry.number: entry.value for entry in entries_in(tree, OMITTED)}
         return [(path, omitted[number]) for number, path in paths_to(tree, omitted).items()]

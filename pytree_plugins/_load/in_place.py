@@ -83,7 +83,7 @@ class _Fill(NamedTuple):
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
-    """Carry out `load_into`, changing nothing unless all keys, shapes and dtypes match."""
+    """Carry out `load_into`. Any mismatch error is raised before the user's data is changed."""
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
     tree, report = pipeline.select_and_rename(by_key=True), MismatchReport("state", request.strict)

@@ -139,7 +139,10 @@ class Pipeline:
         return plan(tree, resolver, self.destination, targets, roots=roots, keep_unknown=keep)
 
     def read_and_build(self, planned: Plan) -> Any:
-        """Read the arrays and construct the objects. Return a list of every loaded value."""
+        """Read the arrays and construct the objects that a load needs, and return them all.
+
+        The result is a list or a dict, in which each value lies under its index in the table.
+        """
         arrays = read_arrays(self.file, planned, self.request, self.reporter)
         return build(planned, chain(arrays, self._lazy_arrays(planned)) if planned.lazy else arrays)
 

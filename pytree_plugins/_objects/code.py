@@ -48,7 +48,7 @@ def holds_no_data(value: Any) -> bool:
 
 
 def describe_omitted(value: Any) -> str:
-    """Describe a value that `omit=` leaves out. The file stores this text instead.
+    """Describe a value that the save leaves out. The file stores this text instead.
 
     Code is described as `kind name (package)`. A partial's name includes a hash of its arguments.
     """

@@ -50,7 +50,7 @@ def has_own_reduce(cls: type) -> bool:
 
 
 def reduces_to(cls: type, function_name: str) -> bool:
-    """Tell whether the bytecode of a class's `__reduce__` uses the name `function_name`."""
+    """Tell whether the bytecode of a class's or its bases' `__reduce__` uses `function_name`."""
     reducers = [vars(base).get(hook) for base in cls.__mro__ for hook in _REDUCERS]
     reducers.append(copyreg.dispatch_table.get(cls))
     return any(type(r) is FunctionType and function_name in r.__code__.co_names for r in reducers)
@@ -100,7 +100,7 @@ def standard_base(cls: type) -> type | None:
 
 
 def base_that_copies(cls: type) -> type | None:
-    """Return the built-in base class, such as `dict`, whose pickling `cls` inherits unchanged.
+    """Return the standard library base, such as `dict`, whose pickling `cls` inherits as is.
 
     The result is `None` if there is no such base, or if `cls` overrides its pickling methods.
     """

@@ -171,7 +171,7 @@ def _named(name: Name, value: Any) -> Reduction:
 
 
 def _findable(cls: type) -> Name:
-    """Return a class's import path. Raise for a built-in class that has no such path.
+    """Return a class's import path. Raise for a standard library class that has none.
 
     Any other class needs no importable name, because a load can be given it in `trust=`.
     """

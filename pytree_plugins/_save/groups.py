@@ -145,7 +145,7 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Convert a value's provisional number, from `add`, into its final index in the file.
+        """Convert a handle that `add` returned into the value's final index.
 
         Call `move_to` first.
         """

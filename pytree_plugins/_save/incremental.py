@@ -157,7 +157,7 @@ class IncrementalWriter:
 def _total(segments: list[Segment]) -> int:
     """Return the total bytes to report to `progress=`, counting the index file as one byte.
 
-    The extra byte stands for the checkpoint's index file, which is written last.
+    The index is written last, so the progress stays below 100% until then.
     """
     return sum(segment.size for segment in segments) + 1
 

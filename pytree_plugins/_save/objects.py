@@ -69,7 +69,7 @@ class Objects:
     def describe(
         self, value: Any, in_order: Callable[[list[Any]], list[Any]], *, in_context: bool
     ) -> tuple[Placeholder, list[TrustRequirement]]:
-        """Take an object apart with `__reduce__`, and check the result against `trust=`.
+        """Take an object apart with `__reduce__`, and list what must be added to `trust=`.
 
         It is an error if the object could not be stored with any trust.
 
@@ -274,7 +274,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Tell whether to save an object that JAX treats as static, although it is not trusted.
+    """Tell whether an untrusted object is saved anyway, if it is static data for JAX.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

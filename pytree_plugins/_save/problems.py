@@ -33,7 +33,10 @@ class Problems:
         return self._every or len(self.errors) <= _MOST_LISTED
 
     def add(self, error: PytreeError, *, is_listed: bool = True) -> None:
-        """Collect an error to be reported when the save ends. A `LimitError` is raised instead."""
+        """Collect an error to be reported when the save ends.
+
+        A `LimitError`, or having collected enough errors, stops the save at once.
+        """
         if isinstance(error, LimitError):
             raise error
         if is_listed and self._has_room():

@@ -163,7 +163,7 @@ class Walk:
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
         """Flatten a whole tree for saving. Return `root` and a handle that refers to it.
 
-        If the root is a scalar, the id is `NO_REF`.
+        If the root is a scalar, the handle is `NO_REF`.
 
         `path` is put in front of the paths in errors.
         """

@@ -33,7 +33,7 @@ class Window(NamedTuple):
     start: int
 
     def part(self, start: int, end: int) -> memoryview:
-        """Return the bytes from `start` to `end`, which are offsets in the file's array data."""
+        """Return the bytes from `start` to `end`, where the first byte is at `self.start`."""
         return self.memory[start - self.start : end - self.start]
 
 
@@ -159,7 +159,7 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the smallest byte range that covers all the data that a load has to read."""
+        """Return the smallest byte range that covers the wanted parts of one array's data."""
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size

@@ -132,9 +132,9 @@ class Compressor:
 
 
 def _pieces(stored: memoryview, size: int) -> tuple[Planes, list[memoryview]]:
-    """Validate the header of some compressed array data, and return its zstd frames.
+    """Validate the header of a compressed block, and split the rest into its byte planes.
 
-    Each stream is one byte plane, such as the first byte of every float.
+    A plane holds one byte of every element. It is a zstd frame, or raw if it did not shrink.
     """
     planes = Planes(*stored[:2])
     start = 2 + 4 * planes.width

@@ -107,7 +107,7 @@ class CompressedDecoder:
         self.threads = usable_cores()
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Read, verify and decompress adjacent blocks of array data."""
+        """Read and decompress adjacent blocks, checking their checksums even without `verify`."""
         first, codec = blocks[0].position, Compressor()
         data = memoryview(bytearray(blocks[-1].end - first))
         with self._source.exclusive():

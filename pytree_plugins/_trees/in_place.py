@@ -24,7 +24,10 @@ class _Memory(NamedTuple):
 
 
 def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: TreeSpec) -> Any:
-    """Apply an operator such as `__iadd__` to each leaf, updating tied leaves only once."""
+    """Apply an operator such as `__iadd__` to each leaf, correctly even for shared memory.
+
+    The results are those that the leaves would get if none of them shared memory.
+    """
     change, walker = getattr(operator, method), Walker(registry_of(spec))
     mutable = [n for n, leaf in enumerate(leaves) if hasattr(type(leaf), method)]
     written = {n: _memory_of(leaves[n], walker) for n in mutable}

@@ -43,7 +43,7 @@ def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> U
 
 
 def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) -> bool:
-    """Tell whether `trust=` holds a class or function that has moved since the file was saved."""
+    """Tell whether the user passed the load a trusted class or function that has moved."""
 
     def is_allowed(value: Any) -> bool:
         return policy.allows(need._replace(name=own_name(value)))
@@ -87,8 +87,7 @@ class _Importer:
         if maker is None:
             cls = self._class()
         elif how in (object_types.CALL, object_types.RESULT):
-            # Look the class up only to learn how costly its instances are to hash. It is never
-            # called.
+            # Look the class up, without calling it, to learn how its instances are hashed.
             cls = imported_class(*self._name) or object
         else:
             raise _RefusedError("its type is invalid")
@@ -122,7 +121,7 @@ class _Importer:
         return value
 
     def _found(self, need: TrustRequirement) -> Any:
-        """Find a class or function that the file names, in `trust=` or by importing it."""
+        """Find a class or function that the file names, in the load's options or by import."""
         name, failures, imported = need.name, [], []
 
         def is_allowed(value: Any) -> bool:

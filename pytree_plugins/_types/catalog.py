@@ -107,7 +107,7 @@ class Catalog:
                 self._claims.setdefault(("framework", declaration.framework), []).append(claim)
 
     def _sole(self, key: object, fallback: bool) -> Registration | FamilyRegistration | None:
-        """Find the plugin entry for a class or a serialized name. Raise if two plugins have one."""
+        """Look up a class, a type name or a framework. Raise if two plugins have registered it."""
         claims = [c for c in self._claims.get(key, ()) if c.declaration.fallback == fallback]
         if len(claims) > 1:
             what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)

@@ -35,7 +35,7 @@ class _Cached(NamedTuple):
     prefixes: tuple[str, ...]
 
     def serves(self, registry: "Registry", type_name: str) -> bool:
-        """Tell whether this cached list of plugins can be used to look up `type_name`.
+        """Tell whether this cached list of plugins is current and can look up `type_name`.
 
         The cache cannot be used if the name belongs to an on-demand plugin that has not been
         loaded.
@@ -179,7 +179,9 @@ def _identity(declaration: Declaration) -> str:
 
 
 def _claims(declaration: Declaration) -> Sequence[object]:
-    """Return the lookup keys under which a type is registered: its names and its class.
+    """Return the keys that identify a registered type: its serialized names and its class.
+
+    A later `register` call with one of those keys replaces the registration.
 
     A class's qualified name is used only for a declaration that has no serialized name, because
     classes from one factory share a qualified name.

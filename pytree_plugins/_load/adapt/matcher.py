@@ -122,7 +122,7 @@ class Matcher:
     # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Check a leaf in the file against the `like=` leaf, and adapt it, as by a cast."""
+        """Check a leaf in the file against the user's leaf, and return it, cast if need be."""
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
@@ -147,7 +147,10 @@ class Matcher:
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Let a subclass adjust a container after its children were checked against `like=`."""
+        """Let a subclass replace a container, once its children have been checked.
+
+        The result is the value to load.
+        """
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
@@ -298,7 +301,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Take from `like=` any functions that `omit=` dropped from inside a set or the like."""
+        """Take from `like=` any functions that the save dropped from inside a set or the like."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -348,7 +351,7 @@ class Matcher:
         return _BUILTIN_CLASSES.get(stored.kind, object)
 
     def is_object(self, stored: Any) -> bool:
-        """Tell whether a value in the file was saved through `trust=` and not by a plugin."""
+        """Tell whether a value in the file was saved through `trust=` and has no plugin."""
         is_typed = kind_of(stored) in (wire.NODE, wire.LEAF) and is_by_trust(stored.type)
         return is_typed and self.resolver.is_opaque(stored.type)
 
@@ -386,7 +389,7 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """Pair the functions that `omit=` dropped from a set with those in `like=`, by name."""
+    """Pair the functions that the save dropped from a set with those in `like=`, by name."""
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

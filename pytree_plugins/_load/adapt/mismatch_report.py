@@ -81,7 +81,7 @@ class MismatchReport:
                 self.options.add("cast=True converts a dtype.")
 
     def compare_code(self, path: _Path, omitted: str, given: Any) -> None:
-        """Report a mismatch if `like=` supplies a different function than `omit=` left out."""
+        """Report a mismatch if `like=` supplies a different function than the save left out."""
         if not (callable(given) and is_other_code(omitted, given)):
             return
         saved, now = printable(omitted), describe_omitted(given)
@@ -107,7 +107,7 @@ class MismatchReport:
             self.extra.append(tuple(path))
 
     def raise_or_warn(self) -> None:
-        """Raise one error that lists all mismatches. Otherwise warn of any ignored keys.
+        """Raise one error that lists all mismatches, if there are any.
 
         If there are none, warn of the skipped keys.
         """

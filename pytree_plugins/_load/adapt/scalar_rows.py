@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Remember that a container matched `like=`, so that others of its type need no check.
+        """Remember that a container matched `like=`, so others of its type get a quick check.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.

@@ -260,9 +260,9 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Speed up `load_into` by not comparing later containers of this class with the file.
+        """Speed up `load_into` by giving later containers of this class only a quick check.
 
-        This applies only to containers of the same class that hold only scalars.
+        This applies only to containers that hold only scalars.
         """
         # Whether a node can be filled depends on its keys, so skip only nodes whose shape fixes the
         # keys.

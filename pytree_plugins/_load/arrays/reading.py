@@ -27,7 +27,9 @@ def read_arrays(
     *,
     briefly: bool = False,
 ) -> Iterator[tuple[int, Any]]:
-    """Read each array that a load needs, and yield it with its index among the file's values.
+    """Read each array that a load needs, and yield the arrays as they become ready.
+
+    Each array is yielded together with its index in the table.
 
     If the arrays will not stay in the memory that they are read into, as on a device, or are
     wanted only `briefly`, a few are read at a time.

@@ -294,7 +294,7 @@ def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
 
 
 def _stripped(tree: Subtree, marks: Marks, target_of: Callable[[int], Target]) -> dict[int, int]:
-    """Find the arrays that lose their attributes because `arrays=` changes their framework.
+    """Find the arrays that lose their attributes because they load into another framework.
 
     The result maps the number of each such entry to the number of the array without attributes.
 

@@ -99,7 +99,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Remember how to handle the types of values that were taken from the `like=` tree."""
+        """Remember how to handle the types of already built values, such as upgraded ones."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -107,7 +107,7 @@ class Resolver:
         return self._policy.trusts(cls)
 
     def allows_callable(self, stored: StoredType, cls: type) -> bool:
-        """Tell whether `trust=` allows the load to call the class `cls`."""
+        """Tell whether `trust=` allows the load to call the class `cls` or its instances."""
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
