@@ -72,7 +72,10 @@ def pack_sequence_as(
 def map_structure(
     func: Callable[..., Any], *structure: Any, registry: Registry | None = None
 ) -> Any:
-    """Call `func` on matching leaves, in `flatten`'s order; build a structure like the first."""
+    """Apply `func` to the corresponding leaves of nested structures, and nest the results.
+
+    The leaves are visited in `flatten`'s order, and the result has the first structure's shape.
+    """
     if not structure:
         raise TypeError("map_structure needs at least one structure")
     for other in structure[1:]:

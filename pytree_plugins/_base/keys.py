@@ -79,7 +79,7 @@ def shortest_kinds(kinds: str) -> str:
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Convert a list of key objects to a compact form: a code string and the bare keys.
+    """Split keys such as `GetAttrKey("x")` into type letters (`"a"`) and values (`"x"`).
 
     For example, `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`: an attribute, then an
     index.

@@ -33,7 +33,7 @@ class StoredType(NamedTuple):
 
     @property
     def origin(self) -> str:
-        """Name the package and the version that wrote this type, for error messages."""
+        """Name the package that provided this type at the save, with its version, for errors."""
         if self.distribution is None:
             return "a script"
         return f"{self.distribution} {self.distribution_version or '(unknown version)'}"
@@ -115,5 +115,5 @@ class NodePlaceholder(Placeholder):
 
 
 def stored_type_of(placeholder: Placeholder) -> StoredType | None:
-    """Return the original type of a value that could not be loaded; `None` if it was omitted."""
+    """Return the type that a placeholder stands in for, or `None` if the save stored no type."""
     return placeholder._stored_type

@@ -39,7 +39,7 @@ def is_array_file(name: str) -> bool:
 
 
 def remove_array_files(directory: NamedPlace, names: Iterable[str]) -> None:
-    """Delete those of `names` that are our array files or temp files, and leave any others."""
+    """Delete those of `names` that a save has written, and leave the user's own files."""
     for name in names:
         if is_array_file(name):
             directory.child(name).remove_unless_in_use()

@@ -97,7 +97,7 @@ class ShardedDirectory:
             raise
 
     def index(self, **options: Unpack[LoadOptions]) -> Any:
-        """Load the checkpoint's tree, but only the shapes and locations of its arrays.
+        """Load the checkpoint's tree without reading any array's bytes.
 
         A `ShardedArray` stands in for each array, and no array's bytes are read.
 

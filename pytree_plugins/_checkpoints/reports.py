@@ -45,7 +45,7 @@ def checked_number(value: Any, name: str) -> float:
 
 
 def read_reports(listing: RunListing, step: int) -> Report:
-    """Read and merge the metrics and the damage that were reported for a checkpoint.
+    """Read what was noted about a checkpoint after its save: metrics and damaged files.
 
     If a metric was reported twice, the later value wins.
     """

@@ -100,7 +100,9 @@ class Retention:
                 self._read(step)
 
     def _best_beside(self, candidates: list[int], older: list[int]) -> list[int]:
-        """Find the best-scoring checkpoints, to tell which `candidates` are safe to delete.
+        """Return the checkpoints with the best metrics, which must not be deleted.
+
+        The result decides which of the `candidates` for deletion have to stay.
 
         As few of the `older` checkpoints as possible are read.
 

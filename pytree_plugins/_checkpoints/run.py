@@ -93,7 +93,7 @@ class RunDirectory:
         self._tickets = count()
         # The sequence number of this object's latest save, and the step that it saved.
         self._saved: tuple[int, int | None] = (-1, None)
-        # The step that was last loaded, or `None` if a different step has been saved since.
+        # The step that this object last loaded. Saving any other step resets it to `None`.
         self._loaded: int | None = None
 
     def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
@@ -118,7 +118,7 @@ class RunDirectory:
         return self._retention
 
     def change(self, action: Callable[[RunListing, Writers], object]) -> None:
-        """Lock the run, clean up after any killed writers, and then call `action`."""
+        """Lock the checkpoint directory, clean up after killed writers, and call `action`."""
 
         def recover_and_act(writers: Writers) -> None:
             listing = RunListing(self.place)

@@ -125,7 +125,9 @@ class StepSave:
         policy.store(place)
 
     def _rollback_still_due(self, listing: RunListing) -> int | None:
-        """Check that no other writer has already done the rollback that this save planned.
+        """Tell whether this save must still discard newer checkpoints, as it planned to.
+
+        A save discards them when the user has resumed from an older checkpoint.
 
         The result is the step to roll back to, or else `None`.
 
@@ -141,7 +143,7 @@ class StepSave:
         return above if any(map(listing.find, old)) else None
 
     def _prepare_reports(self, listing: RunListing, key: str | None, undo: ExitStack) -> None:
-        """When overwriting a checkpoint, keep its old `best=` metric if the new save has none."""
+        """Keep a checkpoint's old value of the metric `key`, if its replacement has none."""
         step = self.step
         # Delete reports left from an earlier step of this number, so that they do not apply to the
         # new one.
@@ -211,7 +213,7 @@ class StepSave:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """After overwriting a checkpoint, drop reported metrics that the save has updated."""
+        """Let the metadata of an overwritten checkpoint override metrics reported earlier."""
         if names := listing.reports.get(self.step, [])[:]:
             # Ignore a metrics file that cannot be parsed. Its only effect is that this checkpoint
             # is not deleted.
@@ -231,7 +233,7 @@ def _try_to(action: Callable[[], object]) -> None:
 
 
 def _report_damage(listing: RunListing, names: Collection[str]) -> None:
-    """Record damage in every checkpoint that uses one of the files `names`."""
+    """Flag as damaged each checkpoint that uses one of the damaged files `names`."""
     steps = []
     for step in sorted(listing.folder_steps):
         held = step_folder(listing.run, step).listing().files

@@ -202,7 +202,7 @@ def _opened(name: str, options: Namespace, **chosen: Any) -> AbstractContextMana
 
 
 def _by_name(side: Contents) -> dict[str, Array]:
-    """Return a checkpoint's arrays by dotted name, to compare it with a flat format's arrays."""
+    """Return a checkpoint's arrays under dotted names, as a safetensors file has them."""
     if not side.is_neutral:
         raise ConversionError(f"convert the {side.kind} file before you compare it")
     return dict(sorted(flat_arrays(side.tree, Walker(Registry(discover=False))).arrays.items()))

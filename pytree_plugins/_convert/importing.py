@@ -74,7 +74,7 @@ def is_our_own(source: NamedPlace) -> bool:
 
 def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
     """Raise if `source` is a sharded checkpoint's index file, which lacks the arrays."""
-    # Check the file's name first, so that ordinary files are not parsed an extra time.
+    # Only a file named `index.pytree` can be such an index, so do not open any other.
     if source.name.endswith(INDEX_NAME):
         with open_checkpoint(source, limits) as file:
             if file.is_index_alone():
@@ -111,7 +111,7 @@ class _Importer:
         kind = _kind_of(place)
         if kind != "json":
             return self._of_kind(place, kind)
-        self._select = ()  # Open each shard whole, because `select=` applies to the merged model.
+        self._select = ()  # Apply `select=` later, to the whole model, and not to each shard file.
         with library_errors(f"{place.name} is not a readable index of shards"):
             contents, self._shards = weights_folders.read_shards(place, self._shard)
         return contents._replace(kind="shards")

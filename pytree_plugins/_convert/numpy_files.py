@@ -32,7 +32,7 @@ def read_npy(path: str, opening: Opening) -> Contents:
             yield file
 
     array = _array(from_the_start, opening)
-    # Only the header has been read, so skip the array's bytes, to check for trailing data.
+    # Seek past the array's bytes, to see whether the file holds a second array after it.
     if type(array) is LazyArray:
         file.seek(source_of(array).layout.nbytes, io.SEEK_CUR)
         if file.peek(6).startswith(b"\x93NUMPY"):

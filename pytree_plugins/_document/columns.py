@@ -26,7 +26,9 @@ def is_scalar(value: object) -> bool:
 
 
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
-    """Encode a list of values for msgpack, and also return the total length of the strings.
+    """Encode a list of values for msgpack, and measure how much text the list holds.
+
+    The second result is the total length of the list's strings.
 
     `numbers` has the file's number for each cell that refers to an entry.
     """

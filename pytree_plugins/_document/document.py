@@ -48,7 +48,7 @@ class Document(NamedTuple):
     may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
-        """Return which segment of the file holds an array, and the array's byte range in it."""
+        """Return where an array's bytes lie, as `(data section of the file, start, end)`."""
         first, layout = self.buffers.starts[array.buffer] + array.offset, array.layout
         return self.buffers.segments[array.buffer], first + layout.low, first + layout.high
 

@@ -94,7 +94,7 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The content of a value that has no children, such as an array's shape and location."""
+        """For an array or another childless value, the object that describes that value."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
@@ -126,12 +126,12 @@ def array_of(stored: Any) -> AnyArray | None:
 
 
 def numbers_of(values: Iterable[Any]) -> list[int]:
-    """Return the position in the parsed file of each of `values`, skipping scalars."""
+    """Return the index that each non-scalar in `values` has in the file's list of values."""
     return [value.number for value in values if isinstance(value, Entry)]
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Append one value, given as its list of contents, to the in-memory form of a file."""
+    """Append a new value to `table`. `shape` gives its type, and `cells` its contents."""
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -170,7 +170,7 @@ def entries_in(root: Any, *kinds: int) -> list[Entry]:
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """List the values that are selected in the bitmap `marks` and are of the given `*kinds`."""
+    """List the values in `table` that `marks` selects, filtered by kind (array, dict, ...)."""
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)

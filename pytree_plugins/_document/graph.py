@@ -200,7 +200,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """List the non-child parts of some values: dict keys, and data that a plugin encoded."""
+    """List the values that are used as dict keys or that a plugin's `encode` returned."""
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape

@@ -72,7 +72,7 @@ class Hashing:
         self._sizes: list[dict[int, tuple[int, int]]] = [{}, {}]
 
     def facts(self, number: int) -> TypeFacts:
-        """Return the `TypeFacts` for a value, which say what its `__hash__` would read."""
+        """Return what the `__hash__` of a value's class reads. `number` is the value's index."""
         shape = self.table.runs[number].shape
         facts = self._facts.get(shape)
         if facts is None:
@@ -153,7 +153,7 @@ class Hashing:
         return self.visited_by_hash(number)
 
     def _size(self, root: int, is_read: bool, most: int) -> tuple[int, int]:
-        """Return the nesting depth and the size of a value, which decide the cost of hashing it."""
+        """Return a value's nesting depth and item count, to estimate the cost of hashing it."""
         # Shortcut for the common case of a value that holds only scalars.
         if not self.table.runs[root].has_refs:
             return self._sum_of_parts(root, is_read, most)

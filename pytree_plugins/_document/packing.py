@@ -53,7 +53,7 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        # Cycles need forward references. This maps each value that needs one to that reference.
+        # For cycles: maps a value that is used before it is written to its forward reference.
         self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
@@ -92,7 +92,7 @@ class Packer:
         return [array for group in groups.values() for array in group]
 
     def _file_numbers(self) -> vec[i64]:
-        """Number the values in the order in which the file will list them.
+        """Give each of the tree's values the number by which the file will refer to it.
 
         Links get the first numbers, and arrays get negative numbers.
         """
@@ -285,25 +285,25 @@ def _are_arrays(run: Run) -> bool:
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Extract one field of consecutive records, as the strided slice `[low:high:step]`."""
+    """Take one column from values that are stored row by row, by slicing `[low:high:step]`."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
 def _at(run: Run, indices: vec[i64]) -> Column:
-    """Gather the items at the given positions in a flat list of containers' contents."""
+    """Pick the given positions from values that are stored row by row in one flat list."""
     cells, refs = run.cells, run.refs
     taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
     return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
-    """Extract one trailing field, `contents[-back]`, from each of a range of containers."""
+    """Take the column `row[-back]` from the rows `start` to `end` of a group of values."""
     return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
-    """Tell whether the trailing field `contents[-back]` is `None` in a range of containers."""
+    """Tell whether the column `row[-back]` is all `None`, for the rows `start` to `end`."""
     for number in range(start, end):
         index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:
@@ -330,7 +330,7 @@ def _fits_columns(run: Run, start: int, end: int) -> bool:
 
 
 def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
-    """Concatenate the children of consecutive containers, or their keys if `of_keys` is true."""
+    """Join the children of several lists or dicts into one list; with `of_keys`, their keys."""
     indices = vec[i64]()
     for row, length in enumerate(lengths):
         first = run.start(start + row) + (length if run.shape.has_own_keys and not of_keys else 0)

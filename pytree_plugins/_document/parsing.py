@@ -51,7 +51,7 @@ class Parser:
 
         The list `entries` is cleared as it is read, to free its memory.
         """
-        # Buffer consecutive long strings and big integers, because adding them at once is faster.
+        # Hold back long strings and big integers, since appending them in bulk is faster.
         scalars: list[Any] = []
         for index, entry in enumerate(entries):
             check_every(index)
@@ -132,7 +132,7 @@ class Parser:
             raise ValueError("an entry is of no known kind")
 
     def _add_scalars(self, scalars: list[Any]) -> None:
-        """Flush the buffer `scalars` of long strings and big integers into the parsed values."""
+        """Append the pending `scalars` to the parser's output, and clear that list."""
         if scalars:
             self._add(Run(self._shape(wire.SCALAR), len(scalars), scalars, vec[i64]()))
             scalars.clear()

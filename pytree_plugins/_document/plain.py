@@ -11,7 +11,7 @@ from .wire import DICT, LIST
 
 
 def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
-    """Flatten nested lists and dicts of scalars level by level, the deepest level first.
+    """Convert nested lists and dicts to flat groups of rows, children before parents.
 
     The second result maps the `id` of each list and dict to its number in the table.
 

@@ -110,7 +110,7 @@ def _by_lengths(
 
 
 def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> None:
-    """Copy `count` values from the column `source` into the column `target`."""
+    """Copy `count` values from `source` at index `start` to `target` at index `to`."""
     for offset in range(count):
         target[0][to + offset] = source[0][start + offset]
         if len(source[1]):
@@ -118,7 +118,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split containers that were stored together into separate groups of one container each."""
+    """Split a group of containers, so that each container forms a group by itself."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

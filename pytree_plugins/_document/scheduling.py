@@ -261,7 +261,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return the priority of one step in rebuilding a cycle of objects. Low numbers go first.
+        """Return the priority of one step in rebuilding a cycle. The lowest priority runs first.
 
         The more of a class's own code a task runs, the later it goes.
         """
@@ -337,7 +337,7 @@ class _CycleOrder:
             needs.extend([item * STAGES + _HASHABLE for item in self._hashing.keys_in(number)])
 
     def _add_hashed(self, number: int, needs: list[int]) -> None:
-        """Add to `needs` whatever must be constructed before the value `number` can be hashed."""
+        """Add to `needs` the steps that must run before the value at index `number` is hashed."""
         if not self._hash_groups:
             for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))

@@ -76,11 +76,11 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Return how many keys a container stores, if it takes `cells` slots in all."""
+        """Given the length `cells` of a container's stored row, return how many keys it has."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
-        """Return how many children a container has, if it takes `cells` slots in all."""
+        """Given the length `cells` of a container's stored row, return its count of children."""
         return cells - self.tail - self.key_cells(cells) if self.is_container else 0
 
 
@@ -120,23 +120,23 @@ class Run:
         return self.starts[row] if len(self.starts) else row * self.width
 
     def end(self, number: i64) -> i64:
-        """Return the offset at which one value's contents end, given the value's index."""
+        """Return the index in the list `self.cells` just after the row of value `number`."""
         return self.start(number + 1)
 
     def static_cell(self, number: i64) -> i64:
-        """Return the offset of the data that a plugin encoded for a value, given its index."""
+        """Return the index in the list `self.cells` of the plugin's data for value `number`."""
         return self.end(number) - STATIC_FROM_END
 
     def attributes_cell(self, number: i64) -> i64:
-        """Return the offset of a value's instance attributes, given the value's index."""
+        """Return the index in the list `self.cells` of the attributes of value `number`."""
         return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
-        """Follow the reference at offset `index`. Return `NO_REF` if a scalar is there."""
+        """Return which value `self.cells[index]` refers to, or `NO_REF` if it is a scalar."""
         return self.refs[index] if self.has_refs else NO_REF
 
     def refs_between(self, start: i64, end: i64) -> list[int]:
-        """Follow all the references between the offsets `start` and `end`, skipping scalars."""
+        """List the values, by index, that the items of `self.cells[start:end]` refer to."""
         found: list[int] = []
         if self.has_refs:
             refs = self.refs
@@ -165,7 +165,7 @@ class Run:
 
 
 def no_refs(cells: int) -> vec[i64]:
-    """Return a vector of `cells` null references, for a container that has only scalars."""
+    """Return `[NO_REF] * cells`, which says that none of `cells` items refers to a value."""
     return vec[i64]([NO_REF] * cells)
 
 
@@ -221,7 +221,7 @@ class Table:
         self._is_borrowed = False
 
     def fork(self) -> "Table":
-        """Return a copy-on-write copy of the table, which one load can change freely."""
+        """Copy this parsed file lazily, so that one load can edit it without affecting others."""
         fork = Table()
         fork.runs, fork.has_links, fork._is_borrowed = self.runs, self.has_links, True
         return fork

@@ -154,7 +154,7 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        # An array that occurs at several paths must be shown at each, so add it if it is missing.
+        # `arrays` lacks an array that was already seen at another path, so add it back.
         if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:

@@ -262,7 +262,7 @@ def _overwritten(
 def _loaded(fills: list[_Fill], tree: Subtree, pipeline: Pipeline) -> Iterator[tuple[_Fill, Any]]:
     """Read and verify the arrays a few at a time, and yield each with its destination."""
     tree = tree.forked()
-    # Read an array only once for all the user's arrays with one framework, device and dtype.
+    # Caches reads, so a saved array is read once for each framework, device and dtype.
     sources: dict[tuple[AnyArray, Target], Entry] = {}
     fills_of: dict[int, list[_Fill]] = {}
     for one in fills:

@@ -91,7 +91,7 @@ class Request(NamedTuple):
     lazy: bool = False
 
     def is_plain(self) -> bool:
-        """Tell whether the load needs no template, renaming, cast, `mmap` or progress report."""
+        """Tell whether `like`, `rename`, `cast`, `skip_mismatch`, `mmap`, `progress` are unset."""
         shapes_it = self.like is not None or self.rename or self.cast or self.skip_mismatch
         return not (shapes_it or self.mmap or self.progress)
 

@@ -120,7 +120,7 @@ class Pipeline:
         return tree
 
     def select_until_outdated(self, steps: tuple[Any, ...]) -> tuple[Subtree, tuple[Any, ...]]:
-        """Follow a path into the file, stopping at a value saved by an older version of its type.
+        """Follow the keys `steps` down the tree, but stop at a value that needs a migration.
 
         The results are the subtree that was reached, and the keys that remain.
         """

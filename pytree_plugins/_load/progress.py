@@ -15,7 +15,7 @@ class ProgressReporter:
         self._progress, self._done, self._total = progress, 0, total
 
     def expect(self, tree: Subtree, document: Document) -> None:
-        """Compute how many bytes the load will read, and call `progress=` with 0 of that total."""
+        """Compute the total bytes that the load will read, and call `progress(0, total)`."""
         if self._progress is not None:
             parts = [entry.value for entry in entries_in(tree.root, ARRAY, BYTES)]
             buffers = {part.buffer for part in parts if isinstance(part, StoredArray)}

@@ -29,7 +29,7 @@ class Subtree(NamedTuple):
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
-        """Replace values throughout this subtree, by the mapping `{old index: new index}`."""
+        """Make every reference to the value `old` point to `targets[old]` instead."""
         self.table.redirect(targets)
         if not isinstance(self.root, Entry):
             return self

@@ -70,7 +70,10 @@ class Allowlist:
         return f"Allowlist({self.package!r})"
 
     def covered(self) -> list[str]:
-        """Import the modules that the allowlist mentions, and list the names that it covers."""
+        """List the dotted names of all the classes and functions that this allowlist allows.
+
+        The modules that the allowlist mentions are imported.
+        """
         values = [_resolved(name) for name in self.names]
         for module in (*self.functions, *_with_submodules(list(self.subclasses), self.excluding)):
             values += namespace_of(_imported(module)).values()
@@ -79,7 +82,7 @@ class Allowlist:
 
 
 def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
-    """List the modules under which an allowlist includes `name`; `[]` if it does not.
+    """Return the modules through which an allowlist allows a class or function; `[]` if none.
 
     Only modules that the allowlist mentions are imported.
     """

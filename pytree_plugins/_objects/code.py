@@ -39,7 +39,7 @@ def is_code(value: Any) -> bool:
 
 
 def holds_no_data(value: Any) -> bool:
-    """Tell whether a value holds no data worth saving, as a function or a lock does not.
+    """Tell whether a value is code or a resource, such as a function or a lock, and not data.
 
     Classes, modules and a bare `object()` count too.
     """
@@ -85,7 +85,7 @@ def is_other_code(omitted: str, given: Any) -> bool:
 
 
 def _has_only_moved(old_qualname: str, given: Any) -> bool:
-    """Tell whether a nested function is the saved one, though its outer function was renamed.
+    """Tell whether the nested function `given` was called `old_qualname` before a renaming.
 
     The two count as the same if the old enclosing function still defines identical code, or if the
     old enclosing function is gone from the package, as after a renaming. Otherwise the two differ,

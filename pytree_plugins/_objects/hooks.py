@@ -50,7 +50,7 @@ def has_own_reduce(cls: type) -> bool:
 
 
 def reduces_to(cls: type, function_name: str) -> bool:
-    """Tell whether the bytecode of a class's or its bases' `__reduce__` uses `function_name`."""
+    """Tell whether a class's `__reduce__`, even an inherited one, refers to `function_name`."""
     reducers = [vars(base).get(hook) for base in cls.__mro__ for hook in _REDUCERS]
     reducers.append(copyreg.dispatch_table.get(cls))
     return any(type(r) is FunctionType and function_name in r.__code__.co_names for r in reducers)

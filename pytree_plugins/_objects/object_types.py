@@ -85,5 +85,5 @@ def needs_of(stored: StoredType) -> list[TrustRequirement]:
 
 
 def exact_names(needs: Iterable[TrustRequirement]) -> list[str]:
-    """Return the sorted dotted names that a user must add to `trust=` to allow `needs`."""
+    """Return the sorted dotted names of the given classes and functions, for use in `trust=`."""
     return sorted({str(need.name) for need in needs})

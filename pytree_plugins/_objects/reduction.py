@@ -83,7 +83,7 @@ class Reduction(NamedTuple):
 
     @property
     def key_of_whole_state(self) -> str:
-        """Return the key under which an object's whole state is stored as a single value.
+        """Return the child name, `__state__` or `__dict__`, for storing an object's state.
 
         The key is `__state__` or `__dict__`.
         """

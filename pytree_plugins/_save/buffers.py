@@ -90,7 +90,7 @@ class Placement:
     def _share(self, group: list[Extent], owner: int) -> None:
         arrays, layouts = self._arrays, self._layouts
         if len({(low, high, *_geometry(arrays[index])) for low, high, index in group}) == 1:
-            # All these arrays view exactly the same elements, so one array's buffer serves for all.
+            # The arrays in `group` cover exactly the same memory, so the file needs only one copy.
             return
         start = group[0].start
         lead = _lead(group, layouts)
@@ -164,7 +164,7 @@ class Placement:
 
 
 def _only_elements(size: int, arrays_at: list[tuple[Array, int]]) -> memoryview:
-    """Copy strided views of one buffer into zeroed memory, leaving out what lies between them."""
+    """Copy the elements of strided arrays into a zeroed buffer, so that the gaps stay zero."""
     memory = allocate(size)
     for array, offset in arrays_at:
         array.copy_to((memory, offset, array.strides or c_strides(array.shape, array.itemsize)))

@@ -152,7 +152,7 @@ def _check_callables(
 def _check_hashes_and_cycles(
     handlers: Handlers, table: Table, roots: list[Any], everything: list[Stretch], limits: Limits
 ) -> None:
-    """Raise at save time if the keys are too costly to hash, or a cycle could never be loaded."""
+    """Raise at save time if a load would refuse the tree's dict keys, set items or cycles."""
     hashing, located = Hashing(table, handlers.types.declarations), partial(_located, roots)
     hashing.check(everything, limits, located, [])
     if table.has_links:

@@ -90,7 +90,7 @@ class Groups:
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Record one fully flattened value of the tree, and return a handle that refers to it.
+        """Store a value once all its children are stored, and return an integer that names it.
 
         `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
         scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a
@@ -104,7 +104,7 @@ class Groups:
             self._heights = append(self._heights, height)
         run = self._runs[index]
         handle = (index << _ROW_BITS) + run.count
-        # Equal tuples are stored only once, except those with a NaN, which equal no other tuple.
+        # Equal tuples are stored only once. A tuple that holds a NaN equals no other tuple.
         if group.merges and not has_nan(cells):
             earlier = self._equal_row(group, cells, refs, handle, key)
             if earlier != handle:
@@ -132,7 +132,7 @@ class Groups:
         return handle
 
     def move_to(self, table: Table) -> None:
-        """Move the values that the save has gathered into `table`, children before parents."""
+        """Append all the tree's stored values to `table`, children before parents."""
         by_height = sorted(range(1, len(self._runs)), key=list(self._heights).__getitem__)
         self._firsts = vec[i64]([0] * len(self._runs))
         for index in by_height:
@@ -145,7 +145,7 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Convert a handle that `add` returned into the value's final index.
+        """Return the index in the finished table of the value for which `add` returned `handle`.
 
         Call `move_to` first.
         """

@@ -72,7 +72,7 @@ class Handlers:
             return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
-        # The save splits an array from its instance attributes. A `LiveArray` is the array part.
+        # An array with instance attributes has its data wrapped in a `LiveArray`. Store that data.
         if cls is LiveArray:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
@@ -93,7 +93,7 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """Wrap a class's save function, so that it skips any value that `omit=callable` matches.
+        """Wrap a class's save function, so that functions are left out if the user asked for it.
 
         `omit=callable` thus takes priority over trust, and over a declaration that has
         `fallback=True`.
@@ -261,7 +261,7 @@ class Handlers:
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Save a `Placeholder`, so that an unknown value is copied unchanged to the new file."""
+        """Save a value that was loaded without its plugin, exactly as the old file stored it."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]

@@ -112,7 +112,7 @@ class IncrementalWriter:
         )
 
     def _store(self, segment: Segment) -> str:
-        """Hard-link an identical file of the previous checkpoint, or else write a new file.
+        """Write one array's data to a file, or hard-link the previous checkpoint's equal file.
 
         Return its name.
         """

@@ -47,7 +47,7 @@ class Objects:
         # returns.
         self._classes_made: dict[object, type] = {}
         self._refused: dict[type, bool] = {}
-        # The constructor calls whose arguments have already been checked against the signature.
+        # Caches which sets of constructor arguments have been checked against a signature.
         self._checked_calls: set[object] = set()
 
     def is_trusted(self, cls: type) -> bool:
@@ -119,7 +119,7 @@ class Objects:
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
-        """If `cls` can be saved as just its `__dict__` and slots, return its type description."""
+        """If instances of `cls` hold nothing but attributes, return how to name `cls` in a file."""
         # Callable objects take the slow path, which checks whether to save them by name.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
@@ -144,7 +144,7 @@ class Objects:
     def _lacks_of(
         self, stored_type: StoredType, cls: type | None, owner: Any
     ) -> list[TrustRequirement] | str:
-        """Return the classes and functions that a load of this type needs and `trust=` lacks.
+        """Return the classes and functions that must be added to `trust=` to load `stored_type`.
 
         If no trust would help, the result is instead a string that gives the reason.
 
@@ -274,7 +274,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Tell whether an untrusted object is saved anyway, if it is static data for JAX.
+    """Tell whether to save, without `trust=`, an object found in a JAX node's static data.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

@@ -51,7 +51,7 @@ class PreparedSave:
         return parse(self._encoded.document, self._files.limits)
 
     def snapshot(self) -> None:
-        """Copy the arrays' bytes, so that the program may change the tree."""
+        """Copy the arrays' bytes, so that training can go on while a background save writes."""
         originals = self._encoded.segments
         memory = allocate(sum(segment.size for segment in originals if not segment.is_copy))
         segments = []

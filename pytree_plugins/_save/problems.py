@@ -62,7 +62,7 @@ class Problems:
             self._first_untrusted = self._first_untrusted or (self.errors[-1], lacks)
 
     def advise_trust(self, policy: TrustPolicy) -> None:
-        """Make the save's first error about `trust=` list every name that the whole tree needs."""
+        """Extend the first `trust=` error, so that it suggests every name that the tree needs."""
         if self._first_untrusted is not None:
             error, own = self._first_untrusted
             advice = trust_advice(own, policy), trust_advice(self._lacking, policy)

@@ -71,7 +71,7 @@ def untrusted(
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for a function that a load could call and that `trust=` does not name."""
+    """Return the error for an untrusted function that loading the file could end up calling."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"

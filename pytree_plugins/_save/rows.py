@@ -43,7 +43,7 @@ class NodeRows:
         return Group(shape, False, self._holds_code, self._is_untrusted)
 
     def row(self, kinds: str, keys: Any, children: list[Any], context: Any, attributes: Any) -> Row:
-        """Assemble a container's keys, children and attributes in the order that a file uses.
+        """Join a container's keys, children and attributes into one flat list for the file.
 
         The list `children` is modified, and becomes the row's cells.
         """
@@ -124,7 +124,7 @@ class LongScalarHandler(Handler):
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Store a big integer or a long string separately, so that repeats are stored once."""
+        """Return a big integer or a long string as a one-item row, so repeats can be merged."""
         return self._group, [value]
 
 

@@ -72,7 +72,7 @@ def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int
 
 
 def _other_children(entry: Entry, state: dict[str, Any], key: str) -> Iterator[int]:
-    """Yield the positions of an object's non-attribute parts, such as constructor arguments."""
+    """Yield the indices of the children of `entry` that are not instance attributes."""
     for position, name in enumerate(entry.keys):
         if entry.key_kind(position) != "a" or (name not in state and name != key):
             yield position

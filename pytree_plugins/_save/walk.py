@@ -161,7 +161,9 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Flatten a whole tree for saving. Return `root` and a handle that refers to it.
+        """Flatten the whole tree `root` for saving, and return a reference to the result.
+
+        The result is the pair of `root` and its handle.
 
         If the root is a scalar, the handle is `NO_REF`.
 
@@ -291,7 +293,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Store `handle` as the current child of the container `holder`, and move to the next."""
+        """Record that the container `holder` has a reference to `handle` as its next child."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle
@@ -328,7 +330,7 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """Look up which of the objects with the given `id`s have been saved, and their handles."""
+        """Given Python `id`s, return a reference to each of those objects that has been saved."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 

@@ -33,7 +33,10 @@ class Window(NamedTuple):
     start: int
 
     def part(self, start: int, end: int) -> memoryview:
-        """Return the bytes from `start` to `end`, where the first byte is at `self.start`."""
+        """Return the bytes from position `start` to position `end`, without copying them.
+
+        Positions are counted so that this window begins at `self.start`.
+        """
         return self.memory[start - self.start : end - self.start]
 
 

@@ -132,9 +132,10 @@ class Compressor:
 
 
 def _pieces(stored: memoryview, size: int) -> tuple[Planes, list[memoryview]]:
-    """Validate the header of a compressed block, and split the rest into its byte planes.
+    """Validate a compressed block's header, and return the pieces of data that follow it.
 
-    A plane holds one byte of every element. It is a zstd frame, or raw if it did not shrink.
+    Each piece is a byte plane, which holds one byte of every element. It is a zstd frame, or raw if
+    it did not shrink.
     """
     planes = Planes(*stored[:2])
     start = 2 + 4 * planes.width

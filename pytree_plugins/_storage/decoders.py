@@ -50,7 +50,7 @@ class PlainDecoder:
         return list(map(self.doubt, blocks, frames, targets)) if verify else []
 
     def doubt(self, block: Block, *stored: memoryview) -> Doubt:
-        """Hash one block of array data, to be compared later with the block's stored checksum."""
+        """Pair a block with its computed checksum, which is compared with the stored one later."""
         return block, framing.checksum(stored, self._seed)
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:
@@ -107,7 +107,7 @@ class CompressedDecoder:
         self.threads = usable_cores()
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Read and decompress adjacent blocks, checking their checksums even without `verify`."""
+        """Read and decompress adjacent blocks. `verify` is ignored: they are always verified."""
         first, codec = blocks[0].position, Compressor()
         data = memoryview(bytearray(blocks[-1].end - first))
         with self._source.exclusive():

@@ -50,7 +50,7 @@ def checksum(parts: Iterable[bytes | bytearray | memoryview], seed: int = 0) -> 
 
 
 def packed_checksum(*parts: bytes | bytearray | memoryview, seed: int = 0) -> bytes:
-    """Compute the checksum of some bytes, and wrap it in a msgpack `bin` header."""
+    """Return the checksum of the concatenated `*parts`, encoded as a msgpack `bin`."""
     return b"\xc4\x08" + checksum(parts, seed)
 
 

@@ -93,7 +93,7 @@ class _HugePages:
         self.note_time(memory, started)
 
     def note_time(self, memory: mmap.mmap, started: float) -> None:
-        """Stop using huge pages for a while, if the last one took too long to allocate.
+        """Stop using huge pages for a while, if allocating one for `memory` took too long.
 
         `started` is the time at which that page of `memory` was requested.
         """

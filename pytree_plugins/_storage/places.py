@@ -95,7 +95,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def is_link(self) -> bool:
-        """Tell whether this place is a symbolic link."""
+        """Tell whether this path is a symbolic link."""
         return False
 
     def read_bytes(self) -> bytes:
@@ -154,7 +154,10 @@ class LocalPlace(NamedPlace):
             self.path = os.path.join(os.getcwd(), self.path)
 
     def current_location(self) -> str:
-        """Return the path as the user wrote it, or an absolute path after a change of directory."""
+        """Return the path as the user wrote it, unless the working directory has changed since.
+
+        In that case the result is the absolute path.
+        """
         # `os.getcwd` raises if the working directory has been deleted.
         with suppress(FileNotFoundError):
             if "://" in self.name or LocalPlace(self.name).path == self.path:

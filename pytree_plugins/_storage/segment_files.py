@@ -17,7 +17,7 @@ from .places import NamedPlace, Place
 
 
 def segment_document(name: str, size: int) -> bytes:
-    """Build the msgpack header of a data file that holds just one array's bytes."""
+    """Build the part of a file that describes its tree, for a file with only one byte array."""
     fields = {
         "types": [],
         "layouts": [[None, "uint8", 1, [size], None, None, None]],
@@ -58,7 +58,7 @@ class Expansion:
         self._size = self._stored = 0
 
     def add(self, name: str, size: int, stored: int) -> None:
-        """Add one file's compressed and expanded sizes to the totals, and raise past the limit."""
+        """Count one more compressed file, and raise if the files together would expand too much."""
         if name not in self._counted and size > 2 * stored:
             check_expansion(self._size + size, self._stored + stored, self._limits)
             self._counted.add(name)

@@ -116,7 +116,7 @@ class FileObjectSource(Source):
         return self._lock.held
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Read from `position` into `target`. An unseekable stream is read up to that position."""
+        """Read from `position` into `target`, discarding earlier bytes if seeking is impossible."""
         with _damage_as_ours():
             # Seek before every read, because an interrupted read leaves the position unknown.
             if self._start is not None:

@@ -337,7 +337,7 @@ class Comparison:
 
 
 def _stored_names(*arrays: LazyArray) -> list[str]:
-    """Name the types of some lazy arrays, using framework names if any class is unknown."""
+    """Return a type name for each lazy array, such as `torch.Tensor` or else just `torch`."""
     types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
     return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 

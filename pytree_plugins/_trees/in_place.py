@@ -52,7 +52,7 @@ def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: T
             return change(leaf, operand)
         if position not in written:
             return results[position]
-        # A non-array object may occur at several paths, so update it only at the first path.
+        # One mutable object may be several leaves of the tree. Change it in place only once.
         if written[position].view is None:
             return change(leaf, operand) if firsts[written[position]] == position else leaf
         leaf[...] = results[position]
@@ -77,7 +77,7 @@ def _memory_of(value: Any, walker: Walker) -> _Memory:
 
 
 def _sharing_memory(written: dict[int, _Memory], read: dict[int, _Memory]) -> set[int]:
-    """Find the leaves and operands that share memory with a leaf that is being overwritten."""
+    """Find the arrays that overlap an array in `written`, which an in-place operator changes."""
     spans = [
         (*m[:3], n, memories is written)
         for memories in (written, read)

@@ -255,7 +255,7 @@ def source_of(lazy: LazyArray) -> ArraySource:
 
 
 def replace_source(lazy: LazyArray, source: ArraySource) -> None:
-    """Give a lazy array a new source in place, which affects every tree that holds the array."""
+    """Change where a lazy array gets its data from. Every tree that holds it is affected."""
     lazy._source = source
 
 

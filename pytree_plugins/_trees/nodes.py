@@ -94,7 +94,7 @@ class Walker:
 
     @cached_property
     def inside(self) -> "Walker":
-        """A variant of this flattener that also looks inside values such as data frames."""
+        """Return a `Walker` that also descends into leaves with inner parts, like data frames."""
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:

@@ -164,7 +164,7 @@ class Ordering:
         return digest
 
     def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
-        """Return the contents that make up a value's sort key, and whether they are ordered."""
+        """List a value's contents, and say whether their order matters when sorting by them."""
         if facts.may_be_omitted and self._omit is not None and self._omit(value):
             return [], True
         if facts.is_plain:
@@ -198,9 +198,9 @@ class Ordering:
 
 
 def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
-    """Return the sort key's contents for a value that needs no plugin, such as a long string.
+    """List what to sort by for a big integer, a long string, a class or a placeholder.
 
-    Big integers, classes and placeholders are the other such values.
+    No plugin handles those values.
 
     The result is `None` for any other value.
     """

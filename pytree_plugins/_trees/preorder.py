@@ -58,7 +58,7 @@ def take_apart(
 
 
 def _open(value: Any, walker: Any) -> tuple[Any, list[Any]]:
-    if type(value) is dict:  # For speed, open a dict here instead of calling `walker.open`.
+    if type(value) is dict:  # For speed, take a dict apart here instead of calling `walker.open`.
         return make_node(Node, (dict, None, tuple(value), None, None)), list(value.values())
     node, children = walker.open(value) or (None, ())
     return node, children if type(children) is list else list(children)

@@ -53,7 +53,7 @@ def entry_with_an_address(table: Table, stretches: list[Stretch], class_of: Clas
 
 
 def _is_the_name(key: Any) -> bool:
-    """Tell whether a stored key equals `__array_interface__`, even as a subclass of `str`."""
+    """Tell whether a saved key is the text `__array_interface__`. A `str` subclass counts."""
     if isinstance(key, Entry) and kind_of(key) in (LEAF, NODE):
         parts = [key.static, *key.children]
         parts += [item for part in parts if kind_of(part) == TUPLE for item in part.children]

@@ -46,7 +46,7 @@ ClassOf = Callable[[StoredType], type | None]
 def callables_given_to_code(
     table: Table, stretches: list[Stretch], class_of: ClassOf, is_object: Callable[..., bool]
 ) -> dict[StoredType, list[int]]:
-    """Find callables in a file that a load would pass to a `__setstate__` or a constructor.
+    """Find the saved callables that a load would pass to a `__setstate__` or a constructor.
 
     The result maps each such type, which needs trust, to the numbers of its entries.
 
@@ -81,7 +81,7 @@ def callables_given_to_code(
 def declared_callables_given_to_code(
     table: Table, stretches: list[Stretch], declarations: Mapping[StoredType, Any]
 ) -> dict[StoredType, list[int]]:
-    """Find the callables that a load would hand to an object's code, such as `__setstate__`."""
+    """Find the saved callables that an object's constructor or `__setstate__` would receive."""
     found = callables_given_to_code(
         table,
         stretches,
@@ -111,7 +111,7 @@ def _is_harmless(stored: StoredType) -> bool:
 
 
 def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range) -> list[int]:
-    """List the arguments that some objects' constructors or `__setstate__` would receive."""
+    """List the values that would be passed to the constructor or `__setstate__` of `cls`."""
     assert shape.type is not None
     is_subclass = shape.type.name == object_types.SUBCLASS
     if cls is None or shape.type.maker or shape.type.setter or _has_code(cls, is_subclass):

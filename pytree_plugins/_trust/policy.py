@@ -53,7 +53,7 @@ class TrustPolicy:
         return TrustPolicy(self._registry, Trust(self.given, names))
 
     def _catalog_for(self, name: Name) -> Catalog:
-        """Load the plugin for the package of a class or function, as it may extend `trust=`."""
+        """Load the plugin for the package that defines `name`, since a plugin can add trust."""
         catalog = catalog_of(self._registry, str(name))
         if catalog is not self._catalog:
             self._catalog, self._entries = catalog, self.given.names | catalog.trust.names
@@ -101,7 +101,7 @@ class TrustPolicy:
 
     def allows(self, need: TrustRequirement) -> bool:
         """Tell whether `trust=` allows a file to use a given class or function name."""
-        # Cache only "trusted", because a later import may make an untrusted name trusted.
+        # Cache only positive answers, because a later import may make an untrusted name trusted.
         if need not in self._allowed and self._works_out_as_allowed(need):
             self._allowed.add(need)
         return need in self._allowed
@@ -119,7 +119,7 @@ class TrustPolicy:
         return self.is_listed(name) and (rebuilt is None or self._rebuilds(name, rebuilt))
 
     def _rebuilds(self, function: Name, cls: Name) -> bool:
-        """Tell whether `cls` is on a package's safe list, and is pickled through `function`.
+        """Tell whether `cls` is on its package's allowlist, and is pickled through `function`.
 
         Only then may a file have the load call a listed function, with arguments of its choice.
         """
@@ -131,7 +131,7 @@ class TrustPolicy:
         return self.allows(requirement_for(stored)) or self.trusts(cls)
 
     def lacks(self, stored: StoredType) -> list[TrustRequirement]:
-        """List the names that `trust=` would have to add for a type in a file to be loaded."""
+        """List the classes and functions that a saved type needs but `trust=` does not allow."""
         return [need for need in needs_of(stored) if not self.allows(need)]
 
     def trusts(self, cls: type) -> bool:
@@ -158,7 +158,7 @@ class TrustPolicy:
                 allowlist.check_state(cls, state)
 
     def lacks_behind(self, need: TrustRequirement, value: Any) -> TrustRequirement | None:
-        """Reject a name in a trusted module that is really an import from an untrusted module.
+        """Check that `value`, found in a trusted module, was not imported from an untrusted one.
 
         The result is the missing requirement, or `None` if nothing is missing.
 
@@ -208,7 +208,10 @@ class TrustPolicy:
         return sorted({need.name.package for need in covered}) + exact_names(needs - covered)
 
     def why_not_covered(self, needs: Iterable[TrustRequirement]) -> str:
-        """Explain why a name is not trusted although its package is, or return an empty string."""
+        """Explain why trusting a whole package did not allow one of its classes or functions.
+
+        The result is empty if there is nothing to explain.
+        """
         for name, _, rebuilt in needs:
             self._catalog_for(name)
             if name.is_standard and not self._entries.isdisjoint((name.module, name.package)):

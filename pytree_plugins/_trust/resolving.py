@@ -43,7 +43,10 @@ def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> U
 
 
 def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) -> bool:
-    """Tell whether the user passed the load a trusted class or function that has moved."""
+    """Tell whether a saved class or function now lives in another module, and is trusted there.
+
+    The user must have passed it to the load.
+    """
 
     def is_allowed(value: Any) -> bool:
         return policy.allows(need._replace(name=own_name(value)))
@@ -55,7 +58,7 @@ def has_moved(need: TrustRequirement, policy: TrustPolicy, finder: ClassFinder) 
 def resolve_trusted(
     stored: StoredType, policy: TrustPolicy, finder: ClassFinder
 ) -> ObjectType | NamedValue | Unknown:
-    """Import a trusted class or function that a file names, and return how to rebuild it."""
+    """Import the trusted class or function that a saved type names, and return a loader for it."""
     if stored.version > 1:
         return Unknown(f"it is stored in version {stored.version}; upgrade pytree-plugins", True)
     if (unknown := untrusted(stored, policy, finder)) is not None:

@@ -83,7 +83,7 @@ class Catalog:
         self._members: dict[tuple[Family, type], Registration | Refusal] = {}
         self.allowlists: dict[str, list[Allowlist]] = {}
         self.faults: dict[str, str] = {}
-        # A declaration that two entry points both list counts once, and is not a conflict.
+        # If two entry points list the very same item, keep it once, and report no conflict.
         owners = {d: plugin for plugin in reversed(plugins) for d in plugin.declarations}
         for declaration in dict.fromkeys(d for plugin in plugins for d in plugin.declarations):
             self._add(declaration, owners[declaration])
@@ -125,7 +125,7 @@ class Catalog:
         return (None if only_fallback else self._sole(name, False)) or self._sole(name, True)
 
     def by_framework(self, framework: str) -> Registration | None:
-        """Return the registration of a framework's usual array class, such as `torch.Tensor`."""
+        """Look up the plugin entry for a framework's usual array class, such as `torch.Tensor`."""
         claim = self._sole(("framework", framework), False)
         return claim if isinstance(claim, Registration) else None
 
@@ -208,7 +208,7 @@ class Catalog:
         return next(covering, None)
 
     def is_constant(self, cls: type) -> bool:
-        """Tell whether a plugin marks a class's instances as constants, which `tree_map` skips."""
+        """Tell whether a plugin wants `tree_map` to keep a class's instances unchanged."""
         try:
             return not self._sole(cls, False) and any(each.claims(cls) for each in self._constants)
         except Exception as error:

@@ -269,7 +269,7 @@ def _is_built_plainly(cls: type) -> bool:
 
 
 def _parts_in_any_order(value: Any) -> list[Any] | None:
-    """List an object's contents for a comparison that ignores the order of a dict's items."""
+    """List a value's contents for comparison. A dict's items are put in a canonical order."""
     if type(value) is dict:
         return [*chain.from_iterable(sorted(value.items(), key=lambda item: hash(item[0])))]
     return parts_of(value)

@@ -145,7 +145,7 @@ def _is_being_imported(module: object) -> bool:
 
 
 def validate(declarations: object) -> tuple[Declaration, ...]:
-    """Check that a plugin is a list of declarations that do not conflict, and return them."""
+    """Check that a plugin's `TYPES` list is well formed and has no duplicates; return it."""
     if not isinstance(declarations, Sequence) or isinstance(declarations, str):
         raise PluginError(f"a plugin is a sequence of declarations, not {brief(declarations)}")
     seen: set[object] = set()

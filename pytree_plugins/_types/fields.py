@@ -207,7 +207,7 @@ class PlainObjects(Codec):
         return writer
 
     def split(self, value: Any) -> Parts:
-        """Raise an error, through the general codec, since this class is only for loading."""
+        """Always raise an error, since this class is used only for loading."""
         return self._general.split(value)
 
     def join(self, kinds: str, keys: Any, children: list[Any], context: Any) -> Any:

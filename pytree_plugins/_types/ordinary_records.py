@@ -76,7 +76,7 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
 
 
 def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
-    """Make a dataclass with its own `__getstate__` or `__reduce__` saveable, for `pt.record`."""
+    """Implement `pt.record` for a dataclass that defines `__getstate__` or `__reduce__`."""
     protocol = _CopyProtocol(cls := by_fields.cls)
     unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
     assert unflatten_fields is not None
@@ -180,9 +180,10 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """After an upgrade function has run, forget which attributes the old object had.
+    """Remove the saved list of an object's attribute names from `context`.
 
-    The upgrade function has chosen the new attributes, so the old list no longer applies.
+    This is done after an upgrade. The upgrade function has chosen the new attributes, so the old
+    list no longer applies.
     """
     if type(context) is tuple and _DECLARED in context:
         return context[: context.index(_DECLARED)] or None

@@ -36,7 +36,7 @@ class ObjectType(NodeType):
 
 
 def is_argument(name: object) -> bool:
-    """Tell whether a key of a saved object holds constructor arguments, not an attribute."""
+    """Tell whether `name` is `__args__` or the like, which holds constructor arguments."""
     return name in _ARGUMENT_NAMES
 
 
@@ -66,7 +66,7 @@ class Rebuilder(Codec):
         self.may_fill, self.check_state = may_fill, check_state
 
     def declaration(self) -> ObjectType:
-        """Return a `NodeType` that lets a load rebuild this class as if it had a plugin."""
+        """Return the functions that rebuild instances of an ordinary class, as a `NodeType`."""
         codec: Codec = self
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):

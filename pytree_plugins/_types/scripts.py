@@ -9,7 +9,7 @@ from .registry import DEFAULT_REGISTRY, Registry
 
 
 def register(*declarations: Declaration, registry: Registry | None = None) -> None:
-    """Register declarations from a script or a notebook, without an entry point.
+    """Make types saveable from a script or a notebook, without installing a plugin.
 
     If one is invalid, none is added. A declaration for a redefined class replaces the earlier one.
 

@@ -16,7 +16,7 @@ _MOST_PARTS_OF_A_KEY = 200
 
 
 def build_without_arrays(root: Any, resolver: Resolver, *, keep_unknown: bool = True) -> Any:
-    """Build a Python object from a part of the file that holds no arrays, such as metadata."""
+    """Load a small array-free part of a file, such as its metadata, as a Python object."""
     if not isinstance(root, Entry):
         return root
     planned = plan(Subtree(root.table, root), resolver, keep_unknown=keep_unknown)

@@ -84,7 +84,7 @@ def moves_of_leaves(
 
 
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
-    """Merge the renames of single leaves into renames of whole containers where possible.
+    """Turn per-leaf renames into fewer, bigger ones, moving a whole container where possible.
 
     That is possible if no leaf from elsewhere is renamed into the container's new path.
     """

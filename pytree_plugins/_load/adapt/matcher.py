@@ -147,7 +147,7 @@ class Matcher:
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
-        """Let a subclass replace a container, once its children have been checked.
+        """A hook for `Matcher` subclasses, called after a container's children are checked.
 
         The result is the value to load.
         """
@@ -199,7 +199,7 @@ class Matcher:
         return stored if fill_only else (yield self.fit_other(stored, template, opened is not None))
 
     def open_template(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Split a template's container into its structure and children; `None` for a leaf.
+        """Split a container of the `like=` tree into structure and children; `None` for a leaf.
 
         An opaque node is opened only if the stored value is opaque too.
         """
@@ -240,7 +240,7 @@ class Matcher:
         )
 
     def _pair_keys(self, stored: Entry, node: Node) -> tuple[Sequence[Any], _Matches]:
-        """Return a stored container's keys, and the position of each among the template's keys.
+        """Return a saved container's keys, and each key's position in the `like=` container.
 
         The positions are `None` if both sides have the same keys in the same order.
         """
@@ -301,7 +301,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Take from `like=` any functions that the save dropped from inside a set or the like."""
+        """Restore, from `like=`, the functions that the save left out of a leaf such as a set."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -321,7 +321,7 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Copy a saved leaf, replacing its encoded data and its instance attributes."""
+        """Copy a saved leaf, with a new payload `static` and new instance `attributes`."""
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -351,12 +351,12 @@ class Matcher:
         return _BUILTIN_CLASSES.get(stored.kind, object)
 
     def is_object(self, stored: Any) -> bool:
-        """Tell whether a value in the file was saved through `trust=` and has no plugin."""
+        """Tell whether a value in the file is an object that no plugin handles."""
         is_typed = kind_of(stored) in (wire.NODE, wire.LEAF) and is_by_trust(stored.type)
         return is_typed and self.resolver.is_opaque(stored.type)
 
     def _is_lacking(self, shape: Any) -> bool:
-        """Tell whether the file alone cannot supply a value, as with an omitted function.
+        """Tell whether saved values of this type can be loaded only with the help of `like=`.
 
         That is so for an omitted value, and for an object whose class is not trusted.
         """
@@ -370,7 +370,7 @@ class Matcher:
 
 
 def _is_placement(shape: Any) -> bool:
-    """Tell whether a value in the file is sharding metadata, such as a flax annotation.
+    """Tell whether `shape` describes a saved JAX placement, which says how to shard an array.
 
     A template decides where each array goes, so such a leaf must come from the template too.
     """
@@ -389,7 +389,7 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """Pair the functions that the save dropped from a set with those in `like=`, by name."""
+    """Match each function that the save left out of a set to a `like=` function of that name."""
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

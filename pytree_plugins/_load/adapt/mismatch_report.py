@@ -107,7 +107,7 @@ class MismatchReport:
             self.extra.append(tuple(path))
 
     def raise_or_warn(self) -> None:
-        """Raise one error that lists all mismatches, if there are any.
+        """Raise one error that lists how the file differs from the user's tree, if it does.
 
         If there are none, warn of the skipped keys.
         """

@@ -75,7 +75,7 @@ class ScalarRows:
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
-        """Find the next child that needs a detailed comparison with the `like=` tree.
+        """Skip a container's children that obviously match `like=`, and find the next to check.
 
         The result is that child's position, or the container's size if there is none.
 

@@ -34,7 +34,9 @@ def select(
     keys: KeyFinder,
     stops: Callable[[StoredType], bool] | None = None,
 ) -> tuple[Subtree, tuple[Any, ...]]:
-    """Follow the keys in `steps` down a file's tree; return the subtree and the unused keys.
+    """Follow the keys in `steps` down a file's tree, and return the subtree that they reach.
+
+    The keys that were not followed are returned too.
 
     Keys are left over only if the path meets a node whose type `stops` accepts.
     """

@@ -51,7 +51,7 @@ def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
 
 
 def compare(spec: ArraySpec, dtype: str, shape: Sequence[int], request: Request) -> Verdict:
-    """Decide whether to load, cast, skip or reject an array, given the template's array."""
+    """Decide whether to load, cast, skip or reject an array, given what `like=` expects."""
     if not _has_shape(spec, shape):
         return Verdict.SKIP if request.skip_mismatch else Verdict.MISMATCH
     if spec.dtype in (None, dtype):

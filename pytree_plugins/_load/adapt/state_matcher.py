@@ -103,7 +103,7 @@ class StateMatcher(Matcher):
         self._holds_arrays = graph.holders_of(self.table, self.marks, arrays, self._children_of)
 
     def result(self, state: Any) -> Subtree:
-        """Compare the file with the tree passed to `load_into`, and return the tree to load.
+        """Check the file's tree against `state`, and return the file's tree, adapted to fit.
 
         In that tree, the state's own arrays take the places of the stored arrays.
         """
@@ -126,7 +126,10 @@ class StateMatcher(Matcher):
         return [] if self._is_opaque_leaf(entry) else numbers_of(entry.children)
 
     def _is_opaque_leaf(self, stored: Any) -> bool:
-        """Tell whether `load_into` must replace a value whole, as it does a data frame."""
+        """Tell whether `load_into` must swap in a new object instead of filling the old one.
+
+        A data frame is such a value.
+        """
         is_node = kind_of(stored) == wire.NODE and not self.is_object(stored)
         return is_node and self.resolver.is_opaque(stored.type)
 
@@ -260,7 +263,7 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Speed up `load_into` by giving later containers of this class only a quick check.
+        """Let further containers of the class of `node` be checked by a faster method.
 
         This applies only to containers that hold only scalars.
         """
@@ -271,7 +274,9 @@ class StateMatcher(Matcher):
             self._fillings[stored.shape] = filling
 
     def _enter_as_stored(self, containers: Containers) -> bool:
-        """Schedule the user's array-free containers to be overwritten with the file's contents.
+        """Note that `load_into` must later copy the file's contents into these `containers`.
+
+        The containers hold no arrays.
 
         If a container is shared, on either side, return false and leave them all to `fit`.
         """

@@ -26,7 +26,7 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Check the `like=` objects that stand in for untrusted objects against what was saved.
+    """Raise if an untrusted object in the file differs from its replacement in `like=`.
 
     `build` builds the file's value with placeholders, so that no untrusted code runs.
     """

@@ -19,7 +19,7 @@ from ..._types.rebuilding import named_children
 
 
 def classes_in(template: Any, walker: Walker) -> Iterator[type]:
-    """Yield the classes that occur in a `like=` tree, as values or as types, outermost first."""
+    """Yield the class of every value in a `like=` tree, and any value that is itself a class."""
     classes = set(CORE_TYPES)
     seen: set[int] = set()
     pending = [template]
@@ -37,7 +37,7 @@ def classes_in(template: Any, walker: Walker) -> Iterator[type]:
 
 
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
-    """Return the attributes of a `like=` object, if it has the same class as the saved object."""
+    """Return the attributes of `template`, if it has the same class as the saved object."""
     try:
         reduction = reduce(template)
         node, state = reduction.stored, reduction.spread

@@ -119,7 +119,7 @@ def _copy(piece: _Piece, data: memoryview, first: int, result: Array) -> None:
 
 
 def _within(wanted: range, start: int, size: int) -> range:
-    """Find which positions of the range `wanted` hold an index from `start` to `start + size`."""
+    """Return the positions in `wanted` whose items lie in `range(start, start + size)`."""
     near, far = (start, start + size) if wanted.step > 0 else (start + size - 1, start - 1)
     first, end = (len(range(wanted.start, bound, wanted.step)) for bound in (near, far))
     return range(first, min(end, len(wanted)))

@@ -64,7 +64,10 @@ class DeferredReads:
         return conversion
 
     def ordinary(self, conversion: Conversion) -> Conversion:
-        """Make a load produce a basic array type, such as `Tensor` instead of `Parameter`."""
+        """Return `conversion`, changed to produce a plain `Tensor` rather than a `Parameter`.
+
+        The same holds for the other frameworks: the result is the framework's default array type.
+        """
         if conversion.declaration is None or conversion.declaration.default:
             return conversion
         declaration = self._resolver.array_type(conversion.declaration.framework)
@@ -104,7 +107,7 @@ class DeferredReads:
 
 
 def make_array(array: Array, layout: ArrayLayout, conversion: Conversion, locate: Locate) -> Any:
-    """Turn an `Array` that has been read into the framework's own array type."""
+    """Convert raw array data from the file to a NumPy array, a torch tensor or the like."""
     array.device = layout.device
     array.info = None if conversion.changes_framework else layout.info
     try:
@@ -149,7 +152,7 @@ class _InFile(ArraySource):
         return make_array(array, self._stored.layout, conversion, self._locate)
 
     def array(self, walker: Walker) -> Array:
-        """Return this array's dtype and shape, with bytes that are read only on demand."""
+        """Return an array object whose bytes are fetched from the file when they are needed."""
         if isinstance(self._stored, StoredArray) and self._target.dtype is None:
             return self._with_data(self._reads.buffer(self._stored.buffer))
         return self._with_data(self._row_major)

@@ -45,7 +45,7 @@ class Destination(NamedTuple):
     lazy: bool = False
 
     def overrule(self, target: Target, pinned: bool) -> Target:
-        """Choose an array's framework and device; `arrays=` and `device=` beat the template.
+        """Choose an array's framework and device. `arrays=` and `device=` override `like=`.
 
         `pinned` means that the array is inside a plugin's payload or context, where `arrays=` does
         not apply.

@@ -174,7 +174,7 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Refuse to load an untrusted callable that would be passed to some `__setstate__`."""
+        """Treat a callable as an unknown type if it is untrusted and a `__setstate__` gets it."""
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -289,7 +289,7 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Flag each of a file's values that lies inside a dict key or a plugin's encoded data."""
+    """Flag the values that lie inside a dict key, or inside what a plugin's `encode` returned."""
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 

@@ -78,7 +78,7 @@ class Resolver:
         return answer  # type: ignore[no-any-return]
 
     def _by_itself(self, stored: StoredType) -> Any:
-        """Look up a type that the file names, regardless of where in the tree it is used.
+        """Find the plugin or the trusted class for a type that the file names, with caching.
 
         The check for callables that lie inside an object's state is left to the caller.
         """
@@ -99,7 +99,7 @@ class Resolver:
         return called_during_load([self.document.tree, self.document.metadata], self._by_itself)
 
     def learn(self, declarations: Mapping[StoredType, TypeDeclaration]) -> None:
-        """Remember how to handle the types of already built values, such as upgraded ones."""
+        """Add `declarations` to the cache that says how to load each type."""
         self._answers = {**declarations, **self._answers}
 
     def trusts(self, cls: type) -> bool:
@@ -283,7 +283,7 @@ def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Calla
 
 
 def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
-    """Find a plugin that now handles a class which the file stored through `trust=`."""
+    """Find the plugin for a class that had none when the file was saved."""
     if stored.name != NEW or stored.maker or stored.setter:
         return None
     catalog = catalog_of(registry, stored.label)
