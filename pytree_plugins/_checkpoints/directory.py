@@ -99,7 +99,7 @@ class ShardedDirectory:
     def index(self, **options: Unpack[LoadOptions]) -> Any:
         """Load the checkpoint's tree without reading any array's bytes.
 
-        A `ShardedArray` stands in for each array, and no array's bytes are read.
+        A `ShardedArray` stands in for each array.
 
         Options are as for `load`.
         """

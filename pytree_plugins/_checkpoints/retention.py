@@ -102,8 +102,6 @@ class Retention:
     def _best_beside(self, candidates: list[int], older: list[int]) -> list[int]:
         """Return the checkpoints with the best metrics, which must not be deleted.
 
-        The result decides which of the `candidates` for deletion have to stay.
-
         As few of the `older` checkpoints as possible are read.
 
         The search stops once none of the `candidates` for deletion is among the best.

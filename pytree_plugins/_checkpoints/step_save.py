@@ -125,9 +125,9 @@ class StepSave:
         policy.store(place)
 
     def _rollback_still_due(self, listing: RunListing) -> int | None:
-        """Tell whether this save must still discard newer checkpoints, as it planned to.
+        """Tell whether this save must still move newer checkpoints to a backup folder.
 
-        A save discards them when the user has resumed from an older checkpoint.
+        A save does that when the user has resumed from an older checkpoint.
 
         The result is the step to roll back to, or else `None`.
 
@@ -213,7 +213,7 @@ class StepSave:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """Let the metadata of an overwritten checkpoint override metrics reported earlier."""
+        """After an overwrite, let the new save's metrics override those reported earlier."""
         if names := listing.reports.get(self.step, [])[:]:
             # Ignore a metrics file that cannot be parsed. Its only effect is that this checkpoint
             # is not deleted.

@@ -94,7 +94,7 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """For an array or another childless value, the object that describes that value."""
+        """The one item stored for a childless value, such as a string or an array's location."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:

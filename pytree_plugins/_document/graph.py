@@ -200,7 +200,10 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """List the values that are used as dict keys or that a plugin's `encode` returned."""
+    """List the values that serve as dict keys, or as a plugin's own data for a value.
+
+    A plugin's own data is a leaf's payload or a node's context.
+    """
     refs: list[int] = []
     for run, start, end in found:
         shape = run.shape

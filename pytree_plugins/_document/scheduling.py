@@ -261,7 +261,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return the priority of one step in rebuilding a cycle. The lowest priority runs first.
+        """Return a sort key that says how early one step of rebuilding a cycle should run.
 
         The more of a class's own code a task runs, the later it goes.
         """

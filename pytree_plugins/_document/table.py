@@ -76,7 +76,7 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Given the length `cells` of a container's stored row, return how many keys it has."""
+        """Given the length `cells` of a container's stored row, count the keys in that row."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:

@@ -261,7 +261,7 @@ class Handlers:
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Save a value that was loaded without its plugin, exactly as the old file stored it."""
+        """Save a `Placeholder`, which holds the type name and the parts of some other value."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]

@@ -112,7 +112,7 @@ class IncrementalWriter:
         )
 
     def _store(self, segment: Segment) -> str:
-        """Write one array's data to a file, or hard-link the previous checkpoint's equal file.
+        """Write some array data to a file, or hard-link the previous checkpoint's equal file.
 
         Return its name.
         """

@@ -162,7 +162,7 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the smallest byte range that covers the wanted parts of one array's data."""
+        """Return the byte range that must be read from one section of the file's array data."""
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size

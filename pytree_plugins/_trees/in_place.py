@@ -26,7 +26,8 @@ class _Memory(NamedTuple):
 def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: TreeSpec) -> Any:
     """Apply an operator such as `__iadd__` to each leaf, correctly even for shared memory.
 
-    The results are those that the leaves would get if none of them shared memory.
+    The results are those that the leaves would get if none of them shared memory. It is an error if
+    leaves that share memory would get different values.
     """
     change, walker = getattr(operator, method), Walker(registry_of(spec))
     mutable = [n for n, leaf in enumerate(leaves) if hasattr(type(leaf), method)]

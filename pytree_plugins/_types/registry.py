@@ -181,7 +181,8 @@ def _identity(declaration: Declaration) -> str:
 def _claims(declaration: Declaration) -> Sequence[object]:
     """Return the keys that identify a registered type: its serialized names and its class.
 
-    A later `register` call with one of those keys replaces the registration.
+    A later `register` call with one of those keys replaces the registration if it is for a class of
+    the same name, and otherwise raises.
 
     A class's qualified name is used only for a declaration that has no serialized name, because
     classes from one factory share a qualified name.

@@ -109,7 +109,7 @@ class MismatchReport:
     def raise_or_warn(self) -> None:
         """Raise one error that lists how the file differs from the user's tree, if it does.
 
-        If there are none, warn of the skipped keys.
+        Otherwise, warn of whatever was skipped or replaced.
         """
         heading = "the file does not match " + ("like=" if self.noun == "template" else "the state")
         if self.lines:

@@ -289,7 +289,10 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Flag the values that lie inside a dict key, or inside what a plugin's `encode` returned."""
+    """Flag the values that lie inside a dict key, or inside a plugin's own data for a value.
+
+    A plugin's own data is a leaf's payload or a node's context.
+    """
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
 
