@@ -179,7 +179,7 @@ class _Checker:
             self._compare(f"{name}, saved and loaded,", example, copy)
 
     def _note_value(self, value: Any) -> bool:
-        """Record each value that a save meets. This is passed as `omit=`, and omits nothing."""
+        """Record each value that a save meets, by posing as an `omit=` predicate."""
         if isinstance(claim := self.walker.claim(type(value)), Registration):
             self._values.setdefault(claim.family or claim.declaration, []).append(value)
         return False

@@ -30,7 +30,10 @@ def box_of(index: Any, whole: tuple[int, ...]) -> tuple[Box, tuple[int, ...]]:
 
 
 def _expanded(items: tuple[Any, ...], shape: tuple[int, ...]) -> list[Any]:
-    """Replace the `...` in an index, or pad its end, with one full slice for each missing axis."""
+    """Expand an index so that it has one item for each axis, by adding full slices.
+
+    The slices take the place of a `...`, or else go at the end.
+    """
     ellipses = [position for position, item in enumerate(items) if item is ...]
     given = sum(item is not None and item is not ... for item in items)
     if len(ellipses) > 1 or given > len(shape):

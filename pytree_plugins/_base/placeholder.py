@@ -33,7 +33,7 @@ class StoredType(NamedTuple):
 
     @property
     def origin(self) -> str:
-        """Name the package that provided this type at the save, with its version, for errors."""
+        """Return the name and version of the package whose plugin saved this type."""
         if self.distribution is None:
             return "a script"
         return f"{self.distribution} {self.distribution_version or '(unknown version)'}"

@@ -41,7 +41,10 @@ def listing(items: list[str], most: int = 20) -> str:
 
 
 def what_is(value: object) -> str:
-    """Describe a value by its type, and a function also by its name, never by its address."""
+    """Describe a value by its type, in a way that is the same in every process.
+
+    A function's name is included, but a memory address never is.
+    """
     name = None
     # In older releases of NumPy a ufunc has a `__name__` but no `__qualname__`.
     if callable(value):

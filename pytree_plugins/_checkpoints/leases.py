@@ -290,7 +290,10 @@ def _now() -> bytes:
 
 @cache
 def _machine() -> str:
-    """Return an id for this machine and pid namespace, within which process ids can be checked."""
+    """Return a string that identifies this machine and its pid namespace.
+
+    A process id can be checked only by a process that has the same string.
+    """
     facts = [platform.node()]
     # Two Linux containers, or two clones of a virtual machine, may have the same host name.
     with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:

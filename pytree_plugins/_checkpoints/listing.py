@@ -113,7 +113,7 @@ class RunListing:
         return f"/{name}/" in self._files
 
     def numbers(self) -> list[int]:
-        """List the step numbers in the directory, in ascending order, even unfinished ones."""
+        """List the step numbers of all checkpoints, including half-written ones, lowest first."""
         numbers = sorted(self.file_steps | self.folder_steps)
         return [n for n in numbers if not self._is_hidden(n)] if self.markers else numbers
 
@@ -176,5 +176,8 @@ def unfinished_steps(run: NamedPlace) -> list[NamedPlace]:
 
 
 def latest_step(place: NamedPlace) -> NamedPlace:
-    """If `place` is a directory of checkpoints, return the latest one. Else return `place`."""
+    """Resolve a directory of numbered checkpoints to its latest checkpoint.
+
+    Any other `place` is returned unchanged.
+    """
     return [place, *steps_in(place).values()][-1]

@@ -37,7 +37,7 @@ def checked_numbers(numbers: Any) -> dict[str, float]:
 
 
 def checked_number(value: Any, name: str) -> float:
-    """Return a metric as a float. `name` says where the user gave it, for the error."""
+    """Validate a metric and return it as a float. `name` is used in the error message."""
     try:
         return float(python_number(value))
     except (TypeError, ValueError, OverflowError):

@@ -115,7 +115,7 @@ class Retention:
         return best
 
     def _best_of(self, steps: Iterable[int]) -> list[int]:
-        """Return the best undamaged checkpoints, best first, and at most `keep_best` of them."""
+        """Return up to `keep_best` undamaged checkpoints, ordered from best to worst."""
         facts = {step: self._facts(step) for step in steps if step not in self._damaged}
         ranked = [step for step, f in facts.items() if f.is_whole and f.metric is not None]
         return heapq.nsmallest(self.policy.keep_best, ranked, key=self._rank)

@@ -91,9 +91,9 @@ class RunDirectory:
         self.damaged: set[int] = set()
         self._retention = Retention(Policy(), self.reader, self.damaged)
         self._tickets = count()
-        # The sequence number of this object's latest save, and the step that it saved.
+        # A pair: a counter that orders this object's saves, and the latest save's step.
         self._saved: tuple[int, int | None] = (-1, None)
-        # The step that this object last loaded. Saving any other step resets it to `None`.
+        # The last step that was loaded, or `None` once a save of another step has followed.
         self._loaded: int | None = None
 
     def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
@@ -151,7 +151,7 @@ class RunDirectory:
         )
 
     def new_ticket(self) -> int:
-        """Return an increasing sequence number, which tells which of two saves began later."""
+        """Return the next value of a counter that records the order in which saves began."""
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:

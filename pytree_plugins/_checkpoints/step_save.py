@@ -74,7 +74,7 @@ class StepSave:
         array_files: set[str] | None = None,
         damaged_files: Collection[str] = (),
     ) -> None:
-        """Publish the new checkpoint and delete old ones. On failure, change nothing.
+        """Publish the new checkpoint, and then delete old ones. A failed publish is undone.
 
         Args:
             publish: Makes the step's file, or its index, visible in one operation.

@@ -20,7 +20,10 @@ def _unread(leaf: Any) -> Array | None:
 
 
 def largest_difference(left: Any, right: Any) -> str:
-    """Return "; largest difference X" for two numeric arrays of one shape, or else ""."""
+    """Format the largest difference between two numeric arrays, to append to a message.
+
+    The result is empty unless both arrays are numeric and have the same shape.
+    """
     arrays = [array for array in map(_unread, (left, right)) if array is not None]
     if len(arrays) < 2 or arrays[0].shape != arrays[1].shape or not arrays[0].nbytes:
         return ""

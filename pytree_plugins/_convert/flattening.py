@@ -114,7 +114,7 @@ def numpy_dtype(array: Array) -> Any:
 
 
 def numpy_values(name: str, array: Array) -> Any:
-    """Read an `Array`'s bytes, and return them as a NumPy array. `name` is for errors."""
+    """Read an array's bytes into a NumPy array. `name` is used in error messages."""
     try:
         return need("pytree_plugins_numpy", "numpy").from_array(in_memory(array))
     except PytreeError as error:

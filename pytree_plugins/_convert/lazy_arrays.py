@@ -34,7 +34,7 @@ class LazyArrays:
         self._storages: dict[object, dict[Any, Any]] = {}
 
     def close(self) -> None:
-        """Make later reads of these lazy arrays raise, as their files are being closed."""
+        """Close these lazy arrays, so that reading one afterwards raises an error."""
         self._is_closed = True
 
     @contextmanager

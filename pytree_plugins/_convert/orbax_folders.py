@@ -25,7 +25,7 @@ _FILES_OF_JSON = ("metadata", "metrics", "data.json")
 
 
 def read_orbax(folder: NamedPlace, opening: Opening) -> Contents:
-    """Read an orbax checkpoint. For a `CheckpointManager`'s directory, read the latest one."""
+    """Read an orbax checkpoint, or the latest step of a `CheckpointManager`'s directory."""
     files, folders = folder.listing()
     is_step = _STEP_METADATA in files or not _FILES_OF_A_TREE.isdisjoint(files)
     if not is_step and (steps := numbered_folders(folders)):

@@ -108,7 +108,7 @@ class JoblibArray:
     """What joblib pickles in an array's place. The array's bytes follow it in the file."""
 
     def read(self, file: IO[bytes], read_pickle: Any) -> Any:
-        """Read one array from a joblib file, where it follows its pickled dtype and shape.
+        """Read the bytes of one array from the current position in a joblib file.
 
         An array of objects is a pickle.
         """

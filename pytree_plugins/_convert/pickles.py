@@ -46,7 +46,7 @@ def _mentions(file: IO[bytes], text: bytes) -> bool:
 
 
 def only(value: Any, file: IO[bytes]) -> Any:
-    """Return `value`, just read from `file`. Raise if more data follows, which would be lost."""
+    """Return `value`, after checking that `file` has no unread data that would be lost."""
     if file.read(1):
         raise ConversionError(
             "more follows the first value in this file, and would be lost; read the values "

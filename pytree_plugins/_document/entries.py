@@ -61,7 +61,7 @@ class Entry:
 
     @property
     def children(self) -> list[Any]:
-        """This container's children, not yet built. Each is a scalar or an `Entry`."""
+        """This container's children as the file describes them, not yet as Python objects."""
         return self._cells(self._first_child, self._first_child + self.size)
 
     def key(self, position: int) -> Any:
@@ -89,7 +89,7 @@ class Entry:
 
     @property
     def attributes(self) -> Any:
-        """This value's instance attributes, as a dict, or `None` if it has none."""
+        """The instance attributes that were saved for this value, or `None` if there are none."""
         return self._cell(self._end - ATTRIBUTES_FROM_END) if self.shape.tail else None
 
     @property

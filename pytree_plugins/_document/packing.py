@@ -330,7 +330,7 @@ def _fits_columns(run: Run, start: int, end: int) -> bool:
 
 
 def _end_to_end(run: Run, start: int, lengths: list[int], of_keys: bool) -> Column:
-    """Join the children of several lists or dicts into one list; with `of_keys`, their keys."""
+    """Concatenate the children of several containers, or their keys if `of_keys` is true."""
     indices = vec[i64]()
     for row, length in enumerate(lengths):
         first = run.start(start + row) + (length if run.shape.has_own_keys and not of_keys else 0)

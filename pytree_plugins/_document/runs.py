@@ -85,7 +85,7 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Rebuild many containers from their concatenated keys and children, given their lengths."""
+    """Split concatenated keys and children back into containers of the given `lengths`."""
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
     starts = vec[i64]([0] * (len(lengths) + 1))

@@ -112,7 +112,7 @@ class Run:
         self.starts = vec[i64]()
 
     def start(self, number: i64) -> i64:
-        """Return the offset at which one value's contents start, given the value's index.
+        """Return the index in the list `self.cells` at which the row of value `number` starts.
 
         The offset is into `self.cells`, and `number` is the value's index in the table.
         """
@@ -199,7 +199,10 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Return everything that was added to this builder, which cannot be used again."""
+        """Finish building, and return all the added rows as one object.
+
+        The builder cannot be used again.
+        """
         run = Run(self.shape, self.count, self.cells, self.refs)
         self.cells = []
         if any(start != row * run.width for row, start in enumerate(self.starts)):

@@ -80,7 +80,7 @@ def shown_bytes(item: Item) -> int:
 
 
 def outline(document: Document) -> list[Item]:
-    """Return an `Item` for each value in a file, parents first. Shared ones appear once."""
+    """List a file's values for display, parents first, with each shared value only once."""
     outliner = _Outliner(document)
     items: list[Item] = []
     stack: list[Iterator[tuple[Item | None, Key | None, Any]]] = [

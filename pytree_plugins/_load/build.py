@@ -208,7 +208,7 @@ class _Builder:
             self.put(number, value)
 
     def _construct(self, constructor: Constructor, run: Run, number: int) -> Any:
-        """Build one Python object by passing its already loaded children to its plugin.
+        """Call a plugin to construct one Python object from its already loaded children.
 
         Instance attributes are set separately.
         """

@@ -44,7 +44,7 @@ class OpenCheckpoint(OpenFile):
         self.key_indexes: dict[int, dict[Any, int]] = {}
 
     def is_index_alone(self) -> bool:
-        """Tell whether this file is a sharded directory's index, opened without its shards."""
+        """Tell whether this file is the `index.pytree` of a sharded checkpoint, opened alone."""
         is_so_named = self.shards is None and self.in_use.place.name.endswith(INDEX_NAME)
         return is_so_named and bool(sharded_arrays_in(self.document))
 
@@ -77,7 +77,7 @@ def open_checkpoint(
     *,
     reusable: bool = False,
 ) -> OpenCheckpoint:
-    """Open a file or a sharded directory. Unless `reusable` is true, it serves only one load."""
+    """Open a file or a sharded directory for one load, or for several if `reusable` is true."""
     place, limits = place_of(source, storage_options), limits_or_default(limits)
     try:
         return OpenCheckpoint(place, limits, None, reusable)

@@ -96,7 +96,7 @@ class Constructor:
             return None
         try:
             values = many(payloads)
-        # Fall back to one leaf at a time, which raises the error again with the right leaf's path.
+        # Decode the leaves one at a time, so that the error names the path of the bad leaf.
         except Exception:
             return None
         return list(values) if values is not None and len(values) == len(payloads) else None

@@ -35,7 +35,7 @@ class Lookup:
         self._reads, self._target = self.pipeline.deferred(), Target(request.arrays, request.device)
 
     def is_current(self) -> bool:
-        """Tell whether this cache is still valid, which it is until the registered types change."""
+        """Tell whether this cache is still valid. Registering a type invalidates it."""
         return catalog_of(self._registry) is self._catalog
 
     def keys(self, path: Any) -> list[Any]:

@@ -91,7 +91,10 @@ class Request(NamedTuple):
     lazy: bool = False
 
     def is_plain(self) -> bool:
-        """Tell whether `like`, `rename`, `cast`, `skip_mismatch`, `mmap`, `progress` are unset."""
+        """Tell whether the user passed none of the options that need the load's slower path.
+
+        Those are `like`, `rename`, `cast`, `skip_mismatch`, `mmap` and `progress`.
+        """
         shapes_it = self.like is not None or self.rename or self.cast or self.skip_mismatch
         return not (shapes_it or self.mmap or self.progress)
 

@@ -157,7 +157,7 @@ class Pipeline:
             yield number, reads.lazy(array, target, locate, space)
 
     def deferred(self) -> DeferredReads:
-        """Return the object through which lazy arrays later read their bytes from this file."""
+        """Return the reader that lazy arrays will use to fetch their bytes from this file."""
         return DeferredReads(self.file, self.request, self.resolver, self.reporter.advance)
 
     def build_lazily(self, tree: Subtree) -> Any:

@@ -36,7 +36,7 @@ class Subtree(NamedTuple):
         return self.at(Entry(self.table, targets.get(self.root.number, self.root.number)))
 
     def located(self, error: PytreeError, number: int) -> PytreeError:
-        """Add to `error` the path, within the tree, of the value that caused it."""
+        """Add to `error` the tree path of the value that caused the error."""
         if self.paths is not None:
             return error.at(self.paths[number])
         return error.at((*self.path, *paths_to(self.root, [number]).get(number, ())))

@@ -32,7 +32,7 @@ def are_alike(
 ) -> bool:
     """Compare two objects deeply. The pairs in `presumed` are assumed to be equal."""
     parts = parts or parts_of
-    # Pairs are never removed from this list, so that their ids cannot be reused meanwhile.
+    # `pending` also keeps every compared object alive, so that `id()` stays unique.
     pending = [(first, second)]
     seen = {(id(a), id(b)) for a, b in presumed}
     for a, b in pending:

@@ -58,7 +58,7 @@ def is_by_trust(stored: StoredType) -> bool:
 def object_type(
     how: str, name: Name, maker: Name | None = None, setter: Name | None = None
 ) -> StoredType:
-    """Describe, for the file, which class an object has and how a load must construct it.
+    """Build the record that tells a load an object's class and how to construct the object.
 
     `how` is a constant such as `NEW` or `CALL`.
     """

@@ -43,7 +43,7 @@ class Placement:
         self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
-        # The size of each array's buffer. A shared buffer is listed under just one of its arrays.
+        # The size of each array's buffer. Arrays that share a buffer count it only once.
         self._sizes = [layout.nbytes for layout in layouts]
         self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
         owners = list(range(len(arrays)))

@@ -69,7 +69,7 @@ class Groups:
         self._firsts = vec[i64]()
 
     def height_of(self, handle: int) -> int:
-        """Return a saved value's height, which is how many levels of containers lie below it.
+        """Return how many levels of nested containers a saved value has below it.
 
         A stand-in handle from `new_link` has the height -1.
         """
@@ -84,13 +84,13 @@ class Groups:
         return len(self._link_targets) - 1
 
     def close_link(self, link: int, handle: int) -> None:
-        """Point the forward reference `link` at its container, which has now been saved."""
+        """Resolve the forward reference `link`, now that its target has been saved."""
         self._link_targets[link] = handle
 
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Store a value once all its children are stored, and return an integer that names it.
+        """Store a value whose children are already stored, and return an integer id for it.
 
         `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
         scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a

@@ -169,7 +169,7 @@ class Objects:
         return lacks
 
     def _with_class_made(self, reduction: Reduction) -> Reduction:
-        """Work out which class the callable from `__reduce__` constructs, so it can be checked.
+        """Find out the class of the object that the `__reduce__` callable will create.
 
         A load sets the state on whatever the function returns, so that class is the one to trust.
 

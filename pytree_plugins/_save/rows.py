@@ -282,7 +282,7 @@ class PlainObjectHandler(Handler):
 
 
 def _values_if_named(state: dict[Any, Any], names: tuple[Any, ...]) -> list[Any] | None:
-    """Return the values of `state` if its keys are exactly `names`, in order; otherwise `None`."""
+    """Return the values of the dict `state`, or `None` unless its keys are exactly `names`."""
     values: list[Any] = []
     try:
         for name, value in state.items():

@@ -46,7 +46,10 @@ def temp_name(name: str) -> str:
 
 
 def target_of_temp(name: str) -> str | None:
-    """Recover the target's name, cut to 50 characters, from a temp file's name; else `None`."""
+    """Return the name of the file that a temp file was meant to replace; `None` if unknown.
+
+    A temp file's name holds only the first 50 characters of the target's name.
+    """
     match = re.fullmatch(_TEMP_NAME, name, re.DOTALL)
     return match[1] if match else None
 

@@ -65,7 +65,7 @@ class BlockReader:
         keep: bool = True,
         on_read: OnRead = None,
     ) -> Segments:
-        """Read parts of the file and verify their checksums. With `keep=False`, only verify."""
+        """Read parts of the file and verify their checksums. `keep=False` discards the data."""
         decoder = self._decoder
         check_expansion(self._array_bytes, self._stored_bytes, self._limits)
         windows: dict[int, Window] = {}

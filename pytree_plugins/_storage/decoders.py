@@ -50,7 +50,10 @@ class PlainDecoder:
         return list(map(self.doubt, blocks, frames, targets)) if verify else []
 
     def doubt(self, block: Block, *stored: memoryview) -> Doubt:
-        """Pair a block with its computed checksum, which is compared with the stored one later."""
+        """Compute a block's checksum, and return the block together with that checksum.
+
+        The checksum is compared with the stored one later.
+        """
         return block, framing.checksum(stored, self._seed)
 
     def damaged(self, doubts: list[Doubt]) -> list[Block]:

@@ -21,7 +21,7 @@ _FILES = {
 
 
 def directory_format(directory: NamedPlace) -> str | None:
-    """Identify a directory's format from its file names, or return `None` if they do not tell."""
+    """Identify a directory's format from the names of its files; `None` if unrecognized."""
     files, folders = directory.listing()
     if (kind := first_that_matches(_FILES, files)) is not None:
         return kind

@@ -121,7 +121,7 @@ class Block(NamedTuple):
 
 
 def block_count(segment_bytes: int) -> int:
-    """Return the number of 2 MiB blocks that some array data takes, which is at least one."""
+    """Return how many 2 MiB blocks hold `segment_bytes` bytes. Empty data takes one block."""
     return max(1, -(-segment_bytes // BLOCK_BYTES))
 
 

@@ -75,7 +75,7 @@ class NamedPlace(Place):
 
     @property
     def suffix(self) -> str:
-        """The end of the file's name from its last dot on, in lower case; empty without a dot."""
+        """The file name's extension in lower case, such as `.npz`, or `""` if there is none."""
         return os.path.splitext(self.base_name)[1].lower()
 
     def current_location(self) -> str:
@@ -122,7 +122,7 @@ class NamedPlace(Place):
         raise NotImplementedError
 
     def copy_to(self, target: Self) -> None:
-        """Copy this file within its file system. The copy never exists half written."""
+        """Copy this file to another name in the same file system, atomically."""
         raise NotImplementedError
 
     def remove(self) -> None:
@@ -310,7 +310,7 @@ class FileObjectPlace(Place):
             rest = rest[count:]
 
     def identity(self) -> object:
-        """Return the file object itself, as it has no name to identify it by."""
+        """Return the file object itself, which serves as the identity of a nameless file."""
         return self._file
 
 

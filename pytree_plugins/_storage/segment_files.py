@@ -17,7 +17,7 @@ from .places import NamedPlace, Place
 
 
 def segment_document(name: str, size: int) -> bytes:
-    """Build the part of a file that describes its tree, for a file with only one byte array."""
+    """Build the msgpack header for a file that holds a single array of raw bytes."""
     fields = {
         "types": [],
         "layouts": [[None, "uint8", 1, [size], None, None, None]],
@@ -35,7 +35,7 @@ def segment_document(name: str, size: int) -> bytes:
 def open_segment(
     directory: NamedPlace, name: str, size: int, limits: Limits
 ) -> Iterator[BlockReader]:
-    """Open one array's file in an incremental checkpoint, and check that it is the right file."""
+    """Open one data file of an incremental checkpoint, and verify its name and its size."""
     place = directory.child(name)
     with ExitStack() as stack:
         try:
@@ -98,7 +98,7 @@ class SegmentReader:
         self._expansion = Expansion(limits)
 
     def read(self, wanted: Wanted, *, on_read: OnRead = None, **options: bool) -> Segments:
-        """Read and verify array data, which may lie in this file or in files beside it."""
+        """Read and verify array data from this file, or from the data files in its folder."""
         elsewhere = sorted(self._names.keys() & wanted.keys())
         # A segment in another file leaves an empty segment in this file. Verify that too when the
         # whole segment is wanted.

@@ -161,7 +161,7 @@ def _uploading(filesystem: Any, path: str, part_bytes: int, commit: Commit) -> I
 
 @contextmanager
 def _committing_to_the_hub(filesystem: Any, path: str, commit: Commit) -> Iterator[Write]:
-    """Write a file of Hugging Face's Hub, which is uploaded as one commit when it is closed."""
+    """Write a file to Hugging Face's Hub. Closing the file uploads it as one commit."""
     file = filesystem.open(path, "wb")
     with _discarded_on_failure(file):
         yield file.write

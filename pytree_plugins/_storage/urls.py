@@ -55,7 +55,7 @@ class UrlPlace(NamedPlace):
 
     @property
     def filesystem(self) -> Any:
-        """The fsspec file system for this URL. A forked process connects again to get its own."""
+        """The fsspec file system for this URL. Each process gets its own connection."""
         if os.getpid() not in self._filesystems:
             self._filesystems[os.getpid()] = self._connect()[0]
         return self._filesystems[os.getpid()]

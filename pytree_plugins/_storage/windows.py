@@ -108,7 +108,10 @@ def _replace_in_two_steps(new: str, path: str, aside: str) -> None:
 
 
 def remove(path: str, aside: str) -> None:
-    """Delete a file. It is renamed first, so that its name is free even if it is still open."""
+    """Delete a file, renaming it first so that the name can be reused at once.
+
+    That matters if the file is still open.
+    """
     os.rename(path, aside)
     with suppress(OSError):  # Deleting fails while a reader has the file memory-mapped.
         os.unlink(aside)

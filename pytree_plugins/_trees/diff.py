@@ -157,7 +157,7 @@ class Comparison:
         """Return the position in `theirs` of each key in `ours`, or `None` for a missing key."""
         positions = {key: position for position, key in enumerate(theirs)}
         matches = [positions.pop(key, None) for key in ours]
-        # Some keys, such as NaN, count as the same although `==` is false. Pair those up in order.
+        # Pair up, in order, the keys that are alike although `==` is false, such as NaN.
         unmatched = (index for index, match in enumerate(matches) if match is None)
         for index, position in zip(unmatched, positions.values(), strict=False):
             mine, other = ours[index], theirs[position]

@@ -177,7 +177,7 @@ class LazyArray:
 
     @interruptible
     def __getitem__(self, index: Any) -> Any:
-        """Read a part, by integers, slices, `...` and `None`. `lazy[...]` is the whole array."""
+        """Read part of the array, using NumPy's basic indexing. `lazy[...]` reads all of it."""
         return self._source.read(index)
 
     def map(
@@ -255,7 +255,7 @@ def source_of(lazy: LazyArray) -> ArraySource:
 
 
 def replace_source(lazy: LazyArray, source: ArraySource) -> None:
-    """Change where a lazy array gets its data from. Every tree that holds it is affected."""
+    """Point a lazy array at a different data source, by changing the array in place."""
     lazy._source = source
 
 

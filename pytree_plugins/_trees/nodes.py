@@ -98,7 +98,7 @@ class Walker:
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:
-        """Look up which plugin handles a class, and how. Return `None` if no plugin does.
+        """Look up the plugin's entry for a class, or return `None` if no plugin handles it.
 
         The result is a `Refusal` if a plugin forbids saving the class.
         """
@@ -219,7 +219,7 @@ def close(node: Node, children: list[Any]) -> Any:
 
 
 def check_attributes(declaration: ClassDeclaration, attributes: Mapping[Any, Any]) -> None:
-    """Raise if an attribute's name is one that files may not set, such as that of a method."""
+    """Raise if a file tries to set a forbidden attribute, such as one that hides a method."""
     for name in attributes:
         check_attribute_name(declaration.cls, name)
 

@@ -92,7 +92,7 @@ def _same_elements(a: Array, b: Array) -> bool:
 
 
 def _same_bytes(a: memoryview, b: memoryview) -> bool:
-    # Convert each chunk to `bytes`, which compare with `memcmp`. Memoryviews compare item by item.
+    # Comparing `bytes` uses `memcmp`, which is much faster than comparing memoryviews.
     return len(a) == len(b) and all(
         bytes(a[start : start + _CHUNK]) == bytes(b[start : start + _CHUNK])
         for start in range(0, len(a), _CHUNK)

@@ -149,7 +149,7 @@ class Ordering:
             self._facts[id(facts.cls)] = facts
         try:
             parts, is_ordered = self._parts(value, facts) if levels else ([], True)
-        # Ignore the error here. The save will reach this value later, and report it with its path.
+        # Ignore the error here, because the save will later raise it again with the value's path.
         except PytreeError:
             parts, is_ordered = [], True
         for position, part in enumerate(parts):
@@ -164,7 +164,7 @@ class Ordering:
         return digest
 
     def _parts(self, value: Any, facts: _ClassFacts) -> tuple[list[Any], bool]:
-        """List a value's contents, and say whether their order matters when sorting by them."""
+        """Return a value's contents, and a flag for whether the order of the contents matters."""
         if facts.may_be_omitted and self._omit is not None and self._omit(value):
             return [], True
         if facts.is_plain:

@@ -89,7 +89,7 @@ class ClassFinder:
         return True
 
     def _templates_like(self, name: Name) -> list[type]:
-        """List the classes in the `like=` template whose name, without its module, matches.
+        """List the classes in the `like=` template that have the same short name as `name`.
 
         The search stops early at a class that has exactly that full name.
         """

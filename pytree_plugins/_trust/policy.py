@@ -79,7 +79,7 @@ class TrustPolicy:
         return bool(module)
 
     def is_named(self, name: Name, *, besides: str = "") -> bool:
-        """Tell whether `trust=` lists this class or function itself, under any of its names."""
+        """Tell whether `trust=` names this very class or function, and not just its package."""
         self._catalog_for(name)
         spellings = [entry for entry in self._by_last_part.get(name.last, ()) if entry != besides]
         return str(name) in spellings or name in map(_defined_name_of, spellings)

@@ -191,7 +191,7 @@ class _Importer:
 
 
 def _renamed(name: Name) -> Any:
-    """Look a name up through its module's `__getattr__`, which often serves deprecated names."""
+    """Resolve a deprecated or moved name through its module's `__getattr__`."""
     first, *rest = name.qualname.split(".")
     if (ask := namespace_of(sys.modules.get(name.module)).get("__getattr__")) is None:
         return None

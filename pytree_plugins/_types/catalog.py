@@ -130,7 +130,7 @@ class Catalog:
         return claim if isinstance(claim, Registration) else None
 
     def by_class(self, cls: type) -> Registration | Refusal | None:
-        """Look up how a class is saved, or why it is refused; `None` if no plugin knows it."""
+        """Return the plugin's entry that saves or forbids a class; `None` if there is none."""
         claim = self._own(cls, False) or self._of_other_run(cls) or self.refusal_of(cls)
         claim = claim or self._by_family(cls, False)
         if claim is None:
@@ -200,7 +200,7 @@ class Catalog:
         return claim
 
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
-        """Return a plugin's ban on saving instances of `cls` or of one of its bases, if any.
+        """Return the `Refusal` by which a plugin forbids saving `cls` or a base class, if any.
 
         Only refusals whose `fallback` flag equals the argument `fallback` are considered.
         """

@@ -17,7 +17,7 @@ def has_finalizer(cls: type) -> bool:
 
 
 def why_not_found(cls: type, *, is_trusted: bool = False) -> str | None:
-    """Explain why a load could not find a class by its name, or return `None` if it could."""
+    """Explain why a load could not find `cls` by name. Return `None` if a load could."""
     if has_finalizer(cls) and not is_trusted:
         return "has a __del__ method"
     if imported_class(*Name.of_class(cls)) is not cls:

@@ -41,7 +41,7 @@ class HookedRecord(ObjectType):
 
 
 def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
-    """Make a plain class saveable by its attributes, under a stable name, for `pt.record`.
+    """Implement `pt.record` for a plain class, which is then saved by its attributes.
 
     `named` has the serialized name, the version and so on.
     """

@@ -51,7 +51,7 @@ def moves_of_leaves(
 
     A container in `cyclic` is entered only once, and counts as a leaf wherever it occurs again.
     """
-    # For each new path, the number of leaves that are renamed to it or to a path below it.
+    # Counts, for each new path, the leaves that `rename=` moves to or below that path.
     arrivals: Counter[tuple[Any, ...]] = Counter()
     entered: set[int] = set()
     if run(_count(root, cyclic, {})) > limits.max_nodes:
@@ -84,7 +84,7 @@ def moves_of_leaves(
 
 
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
-    """Turn per-leaf renames into fewer, bigger ones, moving a whole container where possible.
+    """Replace the renames of all of a container's leaves with one rename of the container.
 
     That is possible if no leaf from elsewhere is renamed into the container's new path.
     """

@@ -122,7 +122,10 @@ class Matcher:
     # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Check a leaf in the file against the user's leaf, and return it, cast if need be."""
+        """Check that a saved leaf fits the user's leaf, and return the saved leaf to be loaded.
+
+        The result may be changed, for example so that an array is cast.
+        """
         raise NotImplementedError
 
     def can_match(self, stored: Entry, template: Any) -> bool:
@@ -336,7 +339,7 @@ class Matcher:
         return result
 
     def live(self, value: Any) -> Entry:
-        """Mark one of the user's own objects to be included, unchanged, in the loaded tree."""
+        """Arrange for the loaded tree to contain the user's own object `value`."""
         if id(value) not in self._results:
             self._results[id(value)] = add_live_value(self.table, value)
         return self._results[id(value)]

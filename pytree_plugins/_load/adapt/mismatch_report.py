@@ -107,7 +107,7 @@ class MismatchReport:
             self.extra.append(tuple(path))
 
     def raise_or_warn(self) -> None:
-        """Raise one error that lists how the file differs from the user's tree, if it does.
+        """Raise a single error that lists every mismatch between the file and the user's tree.
 
         Otherwise, warn of whatever was skipped or replaced.
         """

@@ -80,7 +80,9 @@ def _child(stored: Any, step: Any, keys: KeyFinder) -> tuple[Key, Any] | None:
 
 
 def _path_in_text(stored: Any, text: str, keys: KeyFinder) -> tuple[Any, ...] | None:
-    """Return the path that a user means by `a.1`, `a/1` or `['a'][1]`, if the tree has it.
+    """Parse a path that a user wrote as text, such as `a.1`, `a/1` or `['a'][1]`.
+
+    The path must exist in the tree.
 
     `select=` does not accept such a text. The result only serves as a hint in the error.
     """

@@ -126,9 +126,9 @@ class StateMatcher(Matcher):
         return [] if self._is_opaque_leaf(entry) else numbers_of(entry.children)
 
     def _is_opaque_leaf(self, stored: Any) -> bool:
-        """Tell whether `load_into` treats a container as one unit, as it does a data frame.
+        """Tell whether `load_into` replaces a value whole instead of filling it in place.
 
-        Such a value is replaced, and not filled.
+        This concerns the containers that tree operations treat as leaves, such as data frames.
         """
         is_node = kind_of(stored) == wire.NODE and not self.is_object(stored)
         return is_node and self.resolver.is_opaque(stored.type)

@@ -26,7 +26,9 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Raise if an untrusted object in the file differs from its replacement in `like=`.
+    """Check that objects which a load takes from `like=` equal the ones that were saved.
+
+    A load takes an object from the template when the object's class is not trusted.
 
     `build` builds the file's value with placeholders, so that no untrusted code runs.
     """

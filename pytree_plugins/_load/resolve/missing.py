@@ -36,7 +36,7 @@ class Missing:
         self.unmet: dict[StoredType | str, _Unmet] = {}
 
     def add_type(self, stored_type: StoredType, unknown: Unknown, users: Iterable[int]) -> None:
-        """Record that a type in the file cannot be loaded, and which values have that type."""
+        """Record a type that cannot be loaded, together with the values that use that type."""
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:
@@ -51,7 +51,7 @@ class Missing:
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:
-        """Return one error that lists each missing type, its paths, and how to supply it."""
+        """Return one error that lists every type that could not be loaded, with advice."""
         listed = list(self.unmet.items())[:_MOST_TYPES_LISTED]
         shown = [user for _, (_, users) in listed for user in users[:_MOST_PATHS_LISTED]]
         paths = paths_to(self._tree.root, shown)
