@@ -72,7 +72,7 @@ def pack_sequence_as(
 def map_structure(
     func: Callable[..., Any], *structure: Any, registry: Registry | None = None
 ) -> Any:
-    """Apply `func` to the corresponding leaves of nested structures, and nest the results.
+    """Apply `func` to the corresponding leaves of one or more nested structures.
 
     The leaves are visited in `flatten`'s order, and the result has the first structure's shape.
     """

@@ -179,7 +179,11 @@ class _Checker:
             self._compare(f"{name}, saved and loaded,", example, copy)
 
     def _note_value(self, value: Any) -> bool:
-        """Record each value that a save meets, by posing as an `omit=` predicate."""
+        """Record `value` if a plugin handles its class.
+
+        This method is passed as `omit=` so that it sees every value in a save, and it always
+        returns false.
+        """
         if isinstance(claim := self.walker.claim(type(value)), Registration):
             self._values.setdefault(claim.family or claim.declaration, []).append(value)
         return False
@@ -193,7 +197,7 @@ class _Checker:
             )
 
     def check_batches(self) -> None:
-        """Round-trip long lists of example values, to test `encode_many` and the like."""
+        """Test a plugin's batch functions, such as `encode_many`, by round-tripping long lists."""
         for owner in self._declarations:
             values = self._values.get(owner, [])[:_MOST_VALUES_BATCHED]
             batched = [v for v in values if _has_batches(self.walker.declaration(type(v)))]
@@ -207,7 +211,7 @@ class _Checker:
                     self._compare(f"{name}, saved and loaded,", repeated, copies)
 
     def _copy(self, value: Any) -> Any:
-        # Silence the warning about local classes, since the load below is given every class.
+        # Ignore the warning about local classes, because `loads` gets them through `types=`.
         with warnings.catch_warnings(action="ignore"):
             data = dumps(value, registry=self._registry)
         return loads(data, types=list(classes_in(value, self.walker)), registry=self._registry)

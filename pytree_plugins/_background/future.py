@@ -45,7 +45,10 @@ class SaveFuture(Future[None]):
             timer.start()
 
     def settle(self) -> None:
-        """Set the future's result or its error, which runs its callbacks."""
+        """Complete the future with its result or error.
+
+        Completing the future runs its callbacks.
+        """
         if self._error is None:
             self.set_result(None)
         else:
@@ -85,7 +88,7 @@ class SaveFuture(Future[None]):
 
 
 def _swap_frames_for_text(error: BaseException, stop: BaseException | None) -> None:
-    """Replace the tracebacks of an error and of its causes with notes that hold their text.
+    """Replace each traceback in an exception chain with a plain-text note.
 
     A traceback's frames would keep the save's snapshot of the arrays in memory. The search for
     causes ends at `stop`.

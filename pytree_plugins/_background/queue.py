@@ -66,7 +66,7 @@ class SaveQueue:
 
 @deferring
 def _start(pending: PendingSave, name: str) -> "Future[None]":
-    # These two modules are slow to import, and most programs never need them.
+    # Import `lifetime` and `future` late: they load slowly, and few programs need them.
     from . import lifetime
     from .future import SaveFuture
 

@@ -11,7 +11,9 @@ Box: TypeAlias = Sequence[range]
 
 
 def box_of(index: Any, whole: tuple[int, ...]) -> tuple[Box, tuple[int, ...]]:
-    """Resolve a NumPy-style index into one `range` for each axis, and the result's shape.
+    """Convert a NumPy-style index into one `range` for each axis.
+
+    The shape of the indexed result is returned too.
 
     `whole` is the shape of the array that is indexed.
     """

@@ -49,7 +49,10 @@ class Part(str):
 
     @classmethod
     def inside(cls, type_name: str) -> "Part":
-        """Return a label such as `<in Decimal>`, for an error in data that a plugin encoded."""
+        """Return a label such as `<in Decimal>` for the path in an error message.
+
+        The label means that the error is inside the data that a plugin encoded for that type.
+        """
         return cls(f"in {printable(type_name.rpartition('.')[2])}")
 
     def __str__(self) -> str:
@@ -79,7 +82,7 @@ def shortest_kinds(kinds: str) -> str:
 
 
 def split_keys(keys: Sequence[Key]) -> tuple[str, tuple[Any, ...]]:
-    """Split keys such as `GetAttrKey("x")` into type letters (`"a"`) and values (`"x"`).
+    """Split path keys into a string of one-letter type codes and a tuple of plain values.
 
     For example, `[GetAttrKey("x"), SequenceKey(0)]` gives `("ai", ("x", 0))`: an attribute, then an
     index.
@@ -99,7 +102,7 @@ def wrap_keys(kinds: str, keys: Iterable[Any]) -> list[Key]:
 
 
 def check_kinds(kinds: Any, count: int) -> None:
-    """Validate the string that marks each key as an index, a dict key or an attribute.
+    """Validate a string of one-letter key kinds, such as `"kka"`.
 
     The letters are `i`, `k` and `a`. There is one for each of `count` keys, or one for all.
     """

@@ -115,5 +115,8 @@ class NodePlaceholder(Placeholder):
 
 
 def stored_type_of(placeholder: Placeholder) -> StoredType | None:
-    """Return the type that a placeholder stands in for, or `None` if the save stored no type."""
+    """Return the saved type of the value that a `Placeholder` represents.
+
+    The result is `None` if the file records no type for that value.
+    """
     return placeholder._stored_type

@@ -42,7 +42,7 @@ class ShardTable(NamedTuple):
             raise StructureError(f"the shards of an array of shape {shape} overlap or leave a gap")
 
     def rows_near(self, box: Sequence[range]) -> Sequence[int]:
-        """List the row numbers of the shards that may overlap a slice of the array.
+        """Return the indices of the shards that may overlap a slice of the array.
 
         `box` gives the slice, as one range of indices for each axis.
         """

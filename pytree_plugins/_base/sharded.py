@@ -46,7 +46,8 @@ class ShardedArray:
 
     def __post_init__(self) -> None:
         for rank in range(len(self.rank_copies)):
-            self.of_rank(rank)  # Called only to validate that rank's shard.
+            # Discard the result: the call raises if this rank's shard is invalid.
+            self.of_rank(rank)
         for name in {shard.file if type(shard.file) is str else None for shard in self.shards}:
             if not is_file_name(name):
                 raise StructureError(f"a shard needs a plain file name, not {name!r}")

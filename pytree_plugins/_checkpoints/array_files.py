@@ -34,12 +34,15 @@ def check_array_files(directory: NamedPlace, names: set[str]) -> None:
 
 
 def is_array_file(name: str) -> bool:
-    """Tell whether a file name looks like `shard-*.pytree` or `array-*.pytree`, as ours do."""
+    """Tell whether a file name has the form `shard-*.pytree` or `array-*.pytree`."""
     return re.fullmatch(_ARRAY_FILE, name) is not None
 
 
 def remove_array_files(directory: NamedPlace, names: Iterable[str]) -> None:
-    """Delete those of `names` that a save has written, and leave the user's own files."""
+    """Delete the listed files, but only array files and a save's abandoned temp files.
+
+    The user's own files are left alone.
+    """
     for name in names:
         if is_array_file(name):
             directory.child(name).remove_unless_in_use()

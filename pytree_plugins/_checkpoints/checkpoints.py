@@ -152,7 +152,7 @@ class Checkpoints:
 
     def _begin(self, step_save: StepSave, tree: Any, given: Mapping[str, Any]) -> PreparedSave:
         options = {**self._run.save_options, **given}
-        # The run's directory was opened with its own `storage_options`.
+        # Drop `storage_options`, which was applied when the checkpoint directory was opened.
         options.pop("storage_options", None)
         prepared = PreparedSave(tree, **options)
         step_save.begin(options.get("metadata"))
@@ -210,7 +210,7 @@ class Checkpoints:
         self._run.report(step, numbers)
 
     def wait(self) -> None:
-        """Wait for the background saves, and raise if one failed without being noticed."""
+        """Wait for the background saves, and raise any save error not yet reported."""
         self._queue.finish()
 
     @interruptible

@@ -83,7 +83,7 @@ def clear_step(
         # The checkpoint exists both as a folder and as a single file. Loads use the folder, so
         # delete the file.
         step_file(listing.run, step).remove_unless_in_use()
-    # Never clear a symbolic link's target, which does not belong to this run.
+    # Skip a symlinked folder, whose files do not belong to this checkpoint directory.
     if step in listing.folder_steps and not folder.is_link():
         if listed is None:
             listed = listed_files(folder, limits) if INDEX_NAME in names else set()
@@ -103,7 +103,10 @@ def listed_files(folder: NamedPlace, limits: Limits | None) -> set[str] | None:
 
 
 def remove_index(folder: NamedPlace) -> None:
-    """Invalidate a checkpoint's folder by deleting `index.pytree`, or unlink a symlinked folder."""
+    """Delete a checkpoint's `index.pytree`, so that the checkpoint no longer loads.
+
+    If `folder` is a symbolic link, only the link is deleted.
+    """
     (folder if folder.is_link() else folder.child(INDEX_NAME)).remove()
 
 

@@ -68,7 +68,7 @@ class ShardedDirectory:
 
     @interruptible
     def commit(self, tree: Any, *, metadata: Any = None) -> None:
-        """Write `index.pytree`, and then delete every shard file that it does not refer to."""
+        """Write the index file `index.pytree`, and delete the shard files that are now unused."""
         index = self._directory.child(INDEX_NAME)
         prepared = PreparedSave(tree, metadata=metadata, **self._writing, **self._options)
         document = prepared.document()

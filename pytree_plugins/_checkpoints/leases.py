@@ -76,7 +76,10 @@ class Lease:
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def take_over(self, file: LocalPlace) -> None:
-        """Take the lock by renaming a dead writer's lock file. This works on a full disk."""
+        """Take over a dead process's lock by renaming its lock file.
+
+        Renaming works even on a full disk.
+        """
         _held[self.name] = self
         os.rename(file.path, file.parent().child(self.name).path)
 

@@ -84,7 +84,10 @@ class RunListing:
 
     @cached_property
     def folder_steps(self) -> set[int]:
-        """The numbers of the checkpoints that are folders, including half-written ones."""
+        """The step numbers of the checkpoints that are stored as folders.
+
+        Half-written checkpoints are included.
+        """
         return set(map(int, re.findall(f"/step-{_NUMBER}(?=/)", self._folders)))
 
     @cached_property

@@ -45,7 +45,7 @@ def checked_number(value: Any, name: str) -> float:
 
 
 def read_reports(listing: RunListing, step: int) -> Report:
-    """Read what was noted about a checkpoint after its save: metrics and damaged files.
+    """Read the metrics and the names of damaged files that were recorded for a saved step.
 
     If a metric was reported twice, the later value wins.
     """

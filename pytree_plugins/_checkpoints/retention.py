@@ -78,7 +78,7 @@ class Retention:
         }
 
     def _counts_as_kept(self, step: int, *, look_again: bool) -> bool:
-        """Tell whether a checkpoint counts towards `keep=`. Only damaged ones do not."""
+        """Tell whether a checkpoint counts towards `keep=`, which ignores damaged checkpoints."""
         facts = self._known.get(step)
         if facts is None:
             # Assume that a single file without reports is intact, because opening every file would

@@ -71,7 +71,9 @@ class Rollback:
             self._marker_file.remove()
 
     def finish(self) -> None:
-        """Finish moving the checkpoints that a killed process was rolling back.
+        """Finish a rollback that was interrupted when its process was killed.
+
+        A rollback moves aside every checkpoint that is later than a given step.
 
         If the move fails, a warning is given and the rollback is cancelled.
         """
@@ -85,7 +87,7 @@ class Rollback:
         self._marker_file.remove()
 
     def _move_steps(self) -> None:
-        """Move the discarded checkpoints into the backup folder, from the latest downwards.
+        """Move the checkpoints being rolled back into the backup folder, highest step first.
 
         That order means that the remaining steps never have a gap.
 
@@ -112,7 +114,9 @@ class Rollback:
             _remove(place, is_folder)
 
     def _copy_from_busy_folder(self, folder: NamedPlace) -> bool:
-        """Back up an old checkpoint while a new save of the same step writes into its folder.
+        """Back up an old checkpoint from a folder that a new save is writing into.
+
+        The new save is for the same step.
 
         That save is often the one that causes this rollback. Its new files must stay, so only the
         old index is deleted. The save clears the old array files when it ends.
@@ -134,7 +138,10 @@ def _is_complete(directory: NamedPlace, name: str, is_folder: bool) -> bool:
 
 
 def _rename_or_copy(source: NamedPlace, target: NamedPlace, is_folder: bool) -> bool:
-    """Rename a file or a folder, or else copy it. Return whether it could be renamed."""
+    """Rename `source` to `target`, or fall back to copying.
+
+    The result is true if the rename worked.
+    """
     if source.rename_to(target):
         return True
     if is_folder:

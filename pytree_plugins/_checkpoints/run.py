@@ -91,9 +91,9 @@ class RunDirectory:
         self.damaged: set[int] = set()
         self._retention = Retention(Policy(), self.reader, self.damaged)
         self._tickets = count()
-        # A pair: a counter that orders this object's saves, and the latest save's step.
+        # The most recently started save that has finished, as `(sequence number, step)`.
         self._saved: tuple[int, int | None] = (-1, None)
-        # The last step that was loaded, or `None` once a save of another step has followed.
+        # The most recently loaded step. Saving a different step resets this to `None`.
         self._loaded: int | None = None
 
     def policies(self, listing: RunListing) -> tuple[Policy | None, Policy]:
@@ -155,7 +155,10 @@ class RunDirectory:
         return next(self._tickets)
 
     def note_saved(self, step: int, ticket: int) -> None:
-        """Remember the step just saved, so that saving it again is not an overwrite error."""
+        """Record `step` as the most recently saved step.
+
+        That step may then be saved again without an overwrite error.
+        """
         # Keep the save that began last: a signal handler's save ends before the save that it
         # interrupted.
         self._saved = max(self._saved, (ticket, step))

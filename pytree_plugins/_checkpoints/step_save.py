@@ -74,7 +74,9 @@ class StepSave:
         array_files: set[str] | None = None,
         damaged_files: Collection[str] = (),
     ) -> None:
-        """Publish the new checkpoint, and then delete old ones. A failed publish is undone.
+        """Make the new checkpoint visible to readers, and then delete old checkpoints.
+
+        If `publish` fails, the changes made so far are undone.
 
         Args:
             publish: Makes the step's file, or its index, visible in one operation.
@@ -125,11 +127,10 @@ class StepSave:
         policy.store(place)
 
     def _rollback_still_due(self, listing: RunListing) -> int | None:
-        """Tell whether this save must still move newer checkpoints to a backup folder.
+        """Return the step that this save must still roll back to, or `None`.
 
-        A save does that when the user has resumed from an older checkpoint.
-
-        The result is the step to roll back to, or else `None`.
+        A save rolls back, by moving newer checkpoints to a backup folder, when the user has resumed
+        from an older checkpoint.
 
         Another rank, or a signal handler, may have set the same steps aside and saved a new one.
         That new step belongs to the history that this save continues, so it must stay.
@@ -143,7 +144,7 @@ class StepSave:
         return above if any(map(listing.find, old)) else None
 
     def _prepare_reports(self, listing: RunListing, key: str | None, undo: ExitStack) -> None:
-        """Keep a checkpoint's old value of the metric `key`, if its replacement has none."""
+        """When overwriting a checkpoint, keep the metric `key` unless the new save supplies it."""
         step = self.step
         # Delete reports left from an earlier step of this number, so that they do not apply to the
         # new one.
@@ -191,7 +192,11 @@ class StepSave:
         array_files: set[str] | None,
         damaged_files: Collection[str],
     ) -> None:
-        """Delete what the new step has replaced, and the steps that are no longer kept."""
+        """Clean up after a save, by deleting outdated files and checkpoints.
+
+        These are the files that the save replaced, and the steps that the retention policy no
+        longer keeps.
+        """
         assert self._lease is not None
         self._drop_outdated_reports(listing)
         writers.busy.pop(self._lease.name, None)
@@ -213,7 +218,10 @@ class StepSave:
                     deletions.callback(prune_step, listing, step)
 
     def _drop_outdated_reports(self, listing: RunListing) -> None:
-        """After an overwrite, let the new save's metrics override those reported earlier."""
+        """Delete the previously reported metrics that the new save supplies again.
+
+        This applies when a save overwrites an existing step.
+        """
         if names := listing.reports.get(self.step, [])[:]:
             # Ignore a metrics file that cannot be parsed. Its only effect is that this checkpoint
             # is not deleted.

@@ -73,7 +73,7 @@ def _is_pipe(place: NamedPlace) -> bool:
 
 
 def _summary_of_other_format(place: NamedPlace, options: Namespace) -> Summary:
-    """Summarize a checkpoint of another format through `open_tree`, without reading its arrays."""
+    """Summarize a checkpoint that another library wrote, without reading its arrays."""
     with importing.opened(place, False, limits=options.limits) as contents:
         chosen = {"metadata": contents.metadata, "trust": options.trust, "limits": options.limits}
         document = PreparedSave(contents.tree, **chosen).document()

@@ -172,7 +172,7 @@ def convert(
             contents.metadata if metadata is None else metadata,
             is_neutral=contents.is_neutral and not needs_plugins,
         )
-    # Put files that may hold weights at the front, because the message shows only 20 names.
+    # List unconverted weight files first, because the message shows only 20 names.
     unread = listing(list(dict.fromkeys([*contents.unread_weights, *contents.unread])), 20)
     note = f"not converted, as only the weights of a directory are: {unread}"
     return [note, *losses] if unread else losses

@@ -40,7 +40,10 @@ _METADATA_CLASSES = {f"{_DCP}.filesystem._StorageInfo"} | {
 
 
 def read_dcp(folder: NamedPlace, opening: Opening) -> Contents:
-    """Read a DCP directory as the nested dict that `dcp_to_torch_save` gives, with lazy tensors."""
+    """Read a PyTorch Distributed Checkpoint (DCP) as a nested dict of lazy tensors.
+
+    The dict has the same structure that `dcp_to_torch_save` gives.
+    """
     files = folder.listing().files
     if "__0.metadata" in files and ".metadata" not in files:
         raise ConversionError(

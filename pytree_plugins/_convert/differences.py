@@ -12,7 +12,10 @@ from .flattening import array_in
 
 
 def _unread(leaf: Any) -> Array | None:
-    """If `leaf` is a dense array, return it in a form whose bytes are not yet read."""
+    """Return `leaf` as an `Array` without reading any array data.
+
+    The result is `None` if `leaf` is not a dense array.
+    """
     if isinstance(leaf, Array):
         return leaf
     lazy = array_in(leaf, Walker(Registry(discover=False)))

@@ -52,7 +52,7 @@ def float_dtype(dtype: Any) -> str:
 
 
 def cast_floats(tree: Any, dtype: str, walker: Walker) -> None:
-    """Change each lazy array of floats in a tree, so that it is cast when it is read."""
+    """Make a tree's lazy float arrays convert their data to `dtype` when read."""
     for lazy in leaves_once(tree, walker):
         if type(lazy) is LazyArray and lazy.dtype in _FLOATS and lazy.dtype != dtype:
             old = source_of(lazy)

@@ -47,7 +47,11 @@ class Export(NamedTuple):
     progress: Progress | None
 
     def checked(self) -> "Export":
-        """Fill in the export's format, and raise if an option cannot be used with that format."""
+        """Return a validated copy of these export options.
+
+        A missing format is inferred from the target. An option that the format does not support
+        raises an error.
+        """
         format = _format_of(self.target, self.format)
         if self.compress and format != "pytree":
             raise ConversionError("only the pytree-plugins format can be compressed")
@@ -79,9 +83,9 @@ class Export(NamedTuple):
             return [f"not kept: {loss}" for loss in self._write_other(tree, metadata, walker)]
 
     def _needs_neutral_copy(self, tree: Any, walker: Walker) -> bool:
-        """Tell whether exporting a tree needs a temporary copy of it in our own file format.
+        """Tell whether a tree must be saved as a temporary checkpoint before being exported.
 
-        The copy is a way to reach the arrays inside objects such as torch modules.
+        The temporary checkpoint is a way to reach the arrays inside objects such as torch modules.
 
         That save also refuses an object that is not trusted, such as a torch module, whose weights
         would otherwise be left out.

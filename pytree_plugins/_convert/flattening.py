@@ -75,7 +75,9 @@ def flat_arrays(tree: Any, walker: Walker, dtype: str | None = None) -> Flat:
 
 
 def array_in(leaf: Any, walker: Walker) -> Any:
-    """Unwrap a leaf, such as an ONNX weight, that holds exactly one array.
+    """Return the single array inside a leaf, or `None` if there is not exactly one.
+
+    An ONNX weight is an example of such a leaf.
 
     A leaf that is itself an array is returned unchanged.
     """

@@ -117,7 +117,7 @@ def _encode(text: str, encoding: str) -> bytes:
 
 
 def _getattr(owner: Any, name: str) -> Any:
-    """Replace `getattr` in a pickle, allowing only the lookup of `ZoneInfo._unpickle`."""
+    """Act as a `getattr` that lets a pickle look up only `ZoneInfo._unpickle`."""
     zone = find("zoneinfo", "ZoneInfo")
     if owner is not zone or name != "_unpickle":
         raise NotHarmlessError("builtins.getattr")

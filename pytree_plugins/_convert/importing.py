@@ -74,7 +74,7 @@ def is_our_own(source: NamedPlace) -> bool:
 
 def check_not_an_index(source: NamedPlace, limits: Limits | None) -> None:
     """Raise if `source` is a sharded checkpoint's index file, which lacks the arrays."""
-    # Only a file named `index.pytree` can be such an index, so do not open any other.
+    # Open the file only if its name ends in `index.pytree`, as a shard index's name does.
     if source.name.endswith(INDEX_NAME):
         with open_checkpoint(source, limits) as file:
             if file.is_index_alone():
@@ -90,7 +90,7 @@ class _Importer:
         self._shards: set[str] = set()
 
     def directory(self, folder: NamedPlace) -> Contents:
-        """Open a checkpoint that is a directory: one of ours, DCP's, orbax's or Hugging Face's."""
+        """Open a checkpoint directory written by this library, DCP, orbax or Hugging Face."""
         if is_our_own(folder):
             return self._ours(latest_step(folder))
         kind = str(directory_format(folder))
@@ -124,7 +124,7 @@ class _Importer:
 
     def _of_kind(self, place: NamedPlace, kind: str) -> Contents:
         with library_errors(f"{place.name} is not a readable {kind} file"):
-            # Our own files and safetensors are read in place. Any other format needs a local copy.
+            # Make a local copy, since only `.pytree` and safetensors files can be read remotely.
             if kind not in ("pytree", "safetensors"):
                 path, kind = self._unwrapped(self._enter(local_copy(place)), kind)
                 place = LocalPlace(place.name, path)

@@ -24,7 +24,9 @@ def need(module: str, package: str | None = None) -> Any:
 
 @contextmanager
 def library_errors(problem: str) -> Iterator[None]:
-    """Turn whatever another library raises for a bad file into an error that starts with `problem`.
+    """Re-raise another library's exceptions as `ConversionError`.
+
+    The message starts with `problem`.
 
     Errors of the system, such as a full disk, pass unchanged.
     """

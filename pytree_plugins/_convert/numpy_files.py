@@ -81,7 +81,7 @@ def _array(opened: Callable[[], AbstractContextManager[IO[bytes]]], opening: Ope
 
 
 def layout_of(shape: tuple[int, ...], is_fortran: bool, dtype: Any) -> Array:
-    """Return an `Array` without data that has the given NumPy shape, memory order and dtype."""
+    """Describe a NumPy array's shape, memory order and dtype as an `Array` with no data."""
     layout: Array = need("pytree_plugins_numpy", "numpy").to_array(need("numpy").empty(0, dtype))
     strides = c_strides(shape[::-1], layout.itemsize)[::-1] if is_fortran else None
     rest: Any = {"itemsize": layout.itemsize, "info": layout.info, "fields": layout.fields}

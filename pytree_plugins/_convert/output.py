@@ -46,7 +46,10 @@ class Output:
 
     @contextmanager
     def file(self, size: int) -> Iterator[Any]:
-        """Yield the export's target as an unseekable file, for another library to write to."""
+        """Yield a file object through which another library can write the exported file.
+
+        The file object is not seekable.
+        """
         with self.writing(size) as write:
             file = _File(self, write)
             try:

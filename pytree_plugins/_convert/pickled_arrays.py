@@ -91,7 +91,10 @@ def _scalar(dtype: Any, data: Any) -> Any:
 
 
 def _jax_array(make: Any, arguments: Any, state: Any, properties: Any) -> Any:
-    """Rebuild a pickled JAX array as JAX's own function would, but check its state first."""
+    """Unpickle a JAX array, after validating the pickled data.
+
+    This stands in for JAX's own unpickling function.
+    """
     if make is not _empty:
         raise ValueError("a JAX array is not made of a NumPy array")
     need("jax")

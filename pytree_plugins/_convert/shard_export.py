@@ -122,7 +122,11 @@ class _Export:
         return traces or any(map(self._is_named_as_shard, files))
 
     def write_shards(self, files: list[SafetensorsFile], arrays: dict[str, Array]) -> None:
-        """Stage the shards, move them into place, write the index, and delete the old model."""
+        """Write the shard files and their index, replacing any model exported there before.
+
+        The shards are written to a temporary folder and moved into place before the old model is
+        deleted.
+        """
         names = [
             f"{self._stem}-{number:05d}-of-{len(files):05d}{self._suffix}"
             for number in range(1, len(files) + 1)

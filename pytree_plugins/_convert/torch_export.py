@@ -72,7 +72,10 @@ class _PlainCopy:
         }
 
     def of(self, value: Any, path: tuple[Any, ...]) -> trampoline.Recursion[Any]:
-        """Return a copy of `value` that `weights_only=True` accepts, or else `_LEFT_OUT`."""
+        """Convert `value` to a form that `torch.load(weights_only=True)` can read.
+
+        The result is the sentinel `_LEFT_OUT` if no such form exists.
+        """
         if id(value) not in self._copies:
             if id(value) in self._open:
                 raise cycle(value).at(path)

@@ -54,6 +54,9 @@ def _load(source: IO[bytes] | str, run_pickle: bool, mmap: bool = False) -> Any:
 
 
 def _is_uncompressed(path: str) -> bool:
-    """Tell whether a torch zip file is uncompressed. torch would map compressed tensors wrongly."""
+    """Tell whether every member of a torch zip file is uncompressed.
+
+    torch would memory-map compressed tensors incorrectly.
+    """
     with zipfile.ZipFile(path) as archive:
         return all(member.compress_type == zipfile.ZIP_STORED for member in archive.infolist())

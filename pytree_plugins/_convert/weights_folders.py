@@ -40,7 +40,7 @@ def weights_file_in(folder: NamedPlace) -> NamedPlace:
         return folder.child(chosen)
     usual = next((name for name in _USUAL_NAMES if name in files), None)
     shards = [name for name in files if re.fullmatch(_SHARD, name)]
-    # If there are also shard files, a PEFT adapter's file is not the folder's main model.
+    # Skip a PEFT adapter file if the folder has shards, since those are the main model.
     if usual is not None and not (shards and usual.startswith("adapter")):
         return folder.child(usual)
     for pattern in _OTHER_NAMES[:1] if shards else _OTHER_NAMES:
@@ -69,7 +69,7 @@ def _named_in_config(folder: NamedPlace) -> str | None:
 
 
 def _within_folder(name: Any, named_by: str) -> str:
-    # An interrupted export may have left shards in its temp subfolder, so allow that folder too.
+    # Accept names in the temp subfolder too, where an interrupted export may leave shards.
     if type(name) is not str or not is_plain_name(name.removeprefix(f"{STAGING_FOLDER}/")):
         raise ConversionError(f"{named_by} names {brief(name)}, which is outside its directory")
     return name

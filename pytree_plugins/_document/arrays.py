@@ -51,7 +51,7 @@ def read_arrays(
         users[buffer] += 1
     shape = Shape(ARRAY)
     runs: list[RunBuilder] = []
-    # Arrays in consecutive buffers are parsed as a group. This is the buffer expected next.
+    # The buffer index that the next array must have in order to join the current group.
     next_in_run = -1
     for index, buffer in enumerate(in_buffer):
         layout, size, offset = layouts[numbers[index]], buffers.sizes[buffer], offsets[index]

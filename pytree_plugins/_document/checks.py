@@ -22,7 +22,10 @@ def is_name(text: Any) -> bool:
 
 
 def as_list(value: Any) -> list[Any]:
-    """Return a value that was parsed from a file, or raise `ValueError` if it is not a list."""
+    """Return `value` if it is a list, or else raise `ValueError`.
+
+    The value comes from parsing a file.
+    """
     if type(value) is not list:
         raise ValueError(f"{brief(value)} stands where a list should")
     return value

@@ -20,13 +20,13 @@ _LARGEST_TERM: Final = 1 << 52
 
 
 def is_scalar(value: object) -> bool:
-    """Tell whether what msgpack has unpacked is a scalar."""
+    """Tell whether a decoded msgpack value is an int, float, bool, str, bytes or `None`."""
     cls = type(value)
     return cls is int or cls is str or cls is float or value is None or cls is bool or cls is bytes
 
 
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
-    """Encode a list of values for msgpack, and measure how much text the list holds.
+    """Convert a list of values to the form that is written with msgpack.
 
     The second result is the total length of the list's strings.
 
@@ -124,7 +124,7 @@ def _picked(scalars: list[Any], positions: list[int]) -> list[Any]:
 
 
 def table_number(number: int, entries: vec[i64], array_count: int) -> int:
-    """Translate a reference from the numbering used on disk to the one used in memory.
+    """Convert a value's ID in the file to that value's index in the in-memory table.
 
     A file refers to its arrays by negative numbers. In the table the arrays come first.
     """

@@ -48,13 +48,19 @@ class Document(NamedTuple):
     may_name_an_address: bool = False
 
     def range_of(self, array: StoredArray) -> tuple[int, int, int]:
-        """Return where an array's bytes lie, as `(data section of the file, start, end)`."""
+        """Return the location of an array's bytes as `(section number, start, end)`.
+
+        The offsets are relative to that data section of the file.
+        """
         first, layout = self.buffers.starts[array.buffer] + array.offset, array.layout
         return self.buffers.segments[array.buffer], first + layout.low, first + layout.high
 
 
 def parse(data: bytes | bytearray, limits: Limits) -> Document:
-    """Parse a file's description of its tree, or raise an error that says what is wrong."""
+    """Parse the msgpack bytes that describe a saved tree.
+
+    Invalid bytes raise an error that says what is wrong.
+    """
     try:
         document = _parse(unpack(data, limits), limits)
         return document._replace(may_name_an_address=may_name_an_address(data))

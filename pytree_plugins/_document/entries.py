@@ -61,7 +61,10 @@ class Entry:
 
     @property
     def children(self) -> list[Any]:
-        """This container's children as the file describes them, not yet as Python objects."""
+        """The raw stored form of each child of this container.
+
+        The children are not yet rebuilt as Python objects.
+        """
         return self._cells(self._first_child, self._first_child + self.size)
 
     def key(self, position: int) -> Any:
@@ -94,7 +97,7 @@ class Entry:
 
     @property
     def value(self) -> Any:
-        """The one item stored for a childless value, such as a string or an array's location."""
+        """The stored data of a childless value, such as a string's text or an array's location."""
         return self._run.cells[self._start]
 
     def parts(self) -> list["Entry"]:
@@ -103,7 +106,7 @@ class Entry:
 
 
 def stored_at(table: Table, number: int) -> Any:
-    """Return the value at index `number` of a parsed file: a scalar, or an `Entry` object."""
+    """Return the stored value at index `number`, wrapped in an `Entry` unless it is scalar."""
     entry = Entry(table, number)
     return entry.value if entry.kind == SCALAR else entry
 
@@ -126,12 +129,15 @@ def array_of(stored: Any) -> AnyArray | None:
 
 
 def numbers_of(values: Iterable[Any]) -> list[int]:
-    """Return the index that each non-scalar in `values` has in the file's list of values."""
+    """Return the table index of each `Entry` in `values`, skipping scalars."""
     return [value.number for value in values if isinstance(value, Entry)]
 
 
 def add_entry(table: Table, shape: Shape, cells: list[Any]) -> Entry:
-    """Append a new value to `table`. `shape` gives its type, and `cells` its contents."""
+    """Append a new value to the table of a file's values.
+
+    `shape` gives the value's type, and `cells` gives the value's contents.
+    """
     refs = vec[i64]([cell.number if isinstance(cell, Entry) else NO_REF for cell in cells])
     scalars = [None if isinstance(cell, Entry) else cell for cell in cells]
     return Entry(table, table.append(Run(shape, 1, scalars, refs)))
@@ -158,7 +164,7 @@ def add_container(
 
 
 def add_live_value(table: Table, value: Any) -> Entry:
-    """Add an existing Python object to `table`, so that the load returns that same object."""
+    """Add a table entry that loads as the existing object `value`, not as a copy."""
     return Entry(table, table.append(of_scalars(Shape(LIVE_VALUE), [value])))
 
 
@@ -170,7 +176,10 @@ def entries_in(root: Any, *kinds: int) -> list[Entry]:
 
 
 def marked_entries(table: Table, marks: graph.Marks, *kinds: int) -> list[Entry]:
-    """List the values in `table` that `marks` selects, filtered by kind (array, dict, ...)."""
+    """List the values in `table` that are flagged in `marks` and are of one of the `kinds`.
+
+    A kind is a constant such as `wire.ARRAY`.
+    """
     return [
         Entry(table, number)
         for run, start, end in graph.stretches(table, marks)

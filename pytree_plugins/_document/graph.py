@@ -49,7 +49,7 @@ def check_every(count: int) -> None:
 
 
 def stretches(table: Table, marks: Marks) -> list[Stretch]:
-    """Turn the bitmap `marks` into index ranges, each of which holds values of one type.
+    """Group the indices that are set in `marks` into ranges of values of the same type.
 
     Each range is `(run, start, end)`, and lies within that one `Run`.
     """
@@ -70,7 +70,9 @@ def stretches(table: Table, marks: Marks) -> list[Stretch]:
 
 
 def linked(table: Table, marks: Marks) -> Marks:
-    """Return a bitmap of the values that lie on a reference cycle or contain one.
+    """Return a bitmap of the values from which a reference cycle can be reached.
+
+    This includes the values that are part of a cycle.
 
     Only the entries in `marks` are considered.
 
@@ -92,7 +94,7 @@ def linked(table: Table, marks: Marks) -> Marks:
 def holders_of(
     table: Table, marks: Marks, targets: Iterable[int], refs_of: Callable[[int], list[int]]
 ) -> set[int]:
-    """Return the given `targets` together with every container that holds one, at any depth.
+    """Return `targets` and all of their ancestor containers.
 
     Only ancestors that are set in `marks` are considered.
     """
@@ -200,7 +202,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 
 
 def static_refs(found: list[Stretch]) -> list[int]:
-    """List the values that serve as dict keys, or as a plugin's own data for a value.
+    """List the table indices of the values that are used as dict keys or as plugin data.
 
     A plugin's own data is a leaf's payload or a node's context.
     """

@@ -72,7 +72,10 @@ class Hashing:
         self._sizes: list[dict[int, tuple[int, int]]] = [{}, {}]
 
     def facts(self, number: int) -> TypeFacts:
-        """Return what the `__hash__` of a value's class reads. `number` is the value's index."""
+        """Describe which parts of a saved value affect its hash.
+
+        `number` is the value's index in the table.
+        """
         shape = self.table.runs[number].shape
         facts = self._facts.get(shape)
         if facts is None:
@@ -81,7 +84,7 @@ class Hashing:
         return facts
 
     def visited_by_hash(self, number: int) -> list[int]:
-        """List the values that Python hashes recursively when it hashes the value `number`."""
+        """List the children that Python hashes in order to hash a given value."""
         facts = self.facts(number)
         # A frozenset caches its items' hashes, so hashing the set does not hash the items again.
         if not facts.by_value or facts.is_set:

@@ -28,7 +28,7 @@ def shown(stored: Any, levels: int = _MOST_SHOWN_LEVELS, width: int = _MOST_SHOW
 
     A value that only a plugin could build is shown as `<type>`.
     """
-    # Cap the output, since a tuple that repeats another tuple can have an enormous `repr`.
+    # Limit how many values are shown, since nested tuples can have an enormous `repr`.
     room = _MOST_SHOWN_VALUES
 
     def show(value: Any, levels: int) -> Any:

@@ -86,7 +86,7 @@ AnyArray: TypeAlias = StoredArray | StoredShards | LiveArray
 
 
 def check_copies(copies: list[tuple[int, int]], sizes: Sequence[int], limits: Limits) -> None:
-    """Raise `LimitError` if copying array views would need far more memory than the file's size.
+    """Raise `LimitError` if copying overlapping or broadcast arrays needs too much memory.
 
     Each item of `copies` is an array's size in bytes and the number of its buffer.
     """

@@ -53,7 +53,7 @@ class Packer:
         self._shard_files: dict[str, int] = {}
         self.features: set[str] = set()
         self._stretches = stretches(table, bytearray(b"\1") * len(table.runs))
-        # For cycles: maps a value that is used before it is written to its forward reference.
+        # Maps the index of each value that needs a forward reference to that reference's index.
         self._links = IntMap()
         self._link_targets: list[int] = []
         if table.has_links:
@@ -64,7 +64,10 @@ class Packer:
         self._numbers = self._file_numbers()
 
     def _add_links(self) -> None:
-        """Create a forward reference, called a link, for each value that closes a cycle."""
+        """Create a forward reference for each value that is referred to before it is stored.
+
+        This happens only in a reference cycle, and the code calls such a reference a link.
+        """
         for run, start, end in self._stretches:
             for ref in run.refs_between(run.start(start), run.start(end)):
                 if ref >= start and self._links.get(ref, NO_REF) == NO_REF:
@@ -72,7 +75,7 @@ class Packer:
                     self._link_targets.append(ref)
 
     def _arrays_in_order(self) -> list[LiveArray]:
-        """Choose the order in which to write the arrays. Small arrays that are alike go together.
+        """Return the arrays in writing order, with similar small arrays grouped together.
 
         Arrays are alike if they have the same type, dtype, shape, strides, device and flags.
         Otherwise the order is the tree's.
@@ -280,30 +283,33 @@ def _array_number(array: LiveArray) -> int:
 
 
 def _are_arrays(run: Run) -> bool:
-    """Tell whether the values in `run` are arrays whose bytes the save has to write."""
+    """Tell whether a batch of values consists of arrays whose bytes must still be written."""
     return run.shape.kind == wire.ARRAY and type(run.cells[0]) is LiveArray
 
 
 def _every(run: Run, low: int, high: int, step: int) -> Column:
-    """Take one column from values that are stored row by row, by slicing `[low:high:step]`."""
+    """Extract one column from a flat, row-major table, using the slice `[low:high:step]`."""
     cells, refs = list(run.cells[low:high:step]), run.refs
     return cells, vec[i64]([refs[low + n * step] for n in range(len(cells) if run.has_refs else 0)])
 
 
 def _at(run: Run, indices: vec[i64]) -> Column:
-    """Pick the given positions from values that are stored row by row in one flat list."""
+    """Return the items of the flat lists `run.cells` and `run.refs` at the given `indices`."""
     cells, refs = run.cells, run.refs
     taken = vec[i64]([refs[index] for index in indices]) if run.has_refs else refs
     return [cells[index] for index in indices], taken
 
 
 def _last(run: Run, start: int, end: int, back: int) -> Column:
-    """Take the column `row[-back]` from the rows `start` to `end` of a group of values."""
+    """Return `[row[-back] for row in rows]` as a column, for the rows `start` to `end`.
+
+    Each row holds the contents of one value in `run`.
+    """
     return _at(run, vec[i64]([run.end(number) - back for number in range(start, end)]))
 
 
 def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
-    """Tell whether the column `row[-back]` is all `None`, for the rows `start` to `end`."""
+    """Tell whether `row[-back]` is `None` in every row from `start` up to `end`."""
     for number in range(start, end):
         index = run.end(number) - back
         if run.cells[index] is not None or run.ref(index) != NO_REF:
@@ -312,7 +318,10 @@ def _is_all_none(run: Run, start: int, end: int, back: int) -> bool:
 
 
 def _fits_columns(run: Run, start: int, end: int) -> bool:
-    """Tell whether some containers all have the same keys, and so can be stored by columns."""
+    """Tell whether the containers from `start` to `end` all have the same size and keys.
+
+    Such containers can be stored by columns.
+    """
     first, cells = run.start(start), run.cells
     size = run.end(start) - first
     if run.shape.keys is None and run.shape.child_cells(size) > _MOST_COLUMNS:

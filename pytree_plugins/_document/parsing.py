@@ -47,11 +47,11 @@ class Parser:
         self._typed_runs: list[Run] = []
 
     def read(self, entries: list[Any], roots: list[Any]) -> list[Any]:
-        """Parse all of a file's values, and return two of them: the tree and the metadata.
+        """Parse all of a file's values, and return the tree and the metadata.
 
         The list `entries` is cleared as it is read, to free its memory.
         """
-        # Hold back long strings and big integers, since appending them in bulk is faster.
+        # Collect long strings and big integers here, because adding them in bulk is faster.
         scalars: list[Any] = []
         for index, entry in enumerate(entries):
             check_every(index)

@@ -11,7 +11,9 @@ from .wire import DICT, LIST
 
 
 def plain_runs(value: Any, first: int) -> tuple[list[Run], dict[int, int]]:
-    """Convert nested lists and dicts to flat groups of rows, children before parents.
+    """Flatten nested lists and dicts into table rows, with one row for each container.
+
+    The rows are returned in groups, with children before their parents.
 
     The second result maps the `id` of each list and dict to its number in the table.
 

@@ -23,7 +23,9 @@ _MISFIT = "a run's columns do not fit its rows"
 def read_run(
     fields: list[Any], read: Callable[[Any], Column], type_of: Callable[[Any], StoredType]
 ) -> list[Run]:
-    """Parse many containers of one type, which the file stores with one column for each field.
+    """Parse a batch of same-type containers that the file stores column by column.
+
+    Each field has one column.
 
     The result is a single `Run`, unless the containers' keys are of different kinds.
     """
@@ -85,7 +87,10 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Split concatenated keys and children back into containers of the given `lengths`."""
+    """Split flat lists of keys and children into one group per container.
+
+    `lengths` gives the number of children in each container.
+    """
     long = [column for column in ends_to_ends if column is not None]
     require(all(len(column[0]) == sum(lengths) for column in long), _MISFIT)
     starts = vec[i64]([0] * (len(lengths) + 1))
@@ -118,7 +123,7 @@ def _copy(source: Column, start: i64, count: i64, target: Column, to: i64) -> No
 
 
 def _one_for_each_row(run: Run) -> list[Run]:
-    """Split a group of containers, so that each container forms a group by itself."""
+    """Split a group of N containers into N groups of one container each."""
     rows, first_key = [], 0
     for row in range(run.count):
         start, end = run.start(row), run.end(row)

@@ -78,7 +78,10 @@ Located: TypeAlias = Callable[[PytreeError, int], PytreeError]
 def schedule(
     hashing: Hashing, roots: list[int], marks: Marks, located: Located, *, is_saving: bool = False
 ) -> list[Stretch | Cycle]:
-    """Choose an order for creating a tree's objects in which even cycles can be rebuilt."""
+    """Decide the order in which a load creates a tree's objects.
+
+    The order allows reference cycles to be rebuilt.
+    """
     table = hashing.table
     if not table.has_links:
         return list(graph.stretches(table, marks))
@@ -106,7 +109,10 @@ def schedule(
 
 
 def can_be_empty(declaration: Any) -> bool:
-    """Tell whether a type's values can be created empty and filled later, as a cycle needs."""
+    """Tell whether instances of a type can be created empty and filled in later.
+
+    Rebuilding a reference cycle requires this.
+    """
     is_object = isinstance(declaration, ObjectType)
     return declaration is None or is_object or getattr(declaration, "empty", None) is not None
 
@@ -194,7 +200,10 @@ class _CycleOrder:
                     self.stuck = number
 
     def _add(self, task: int) -> None:
-        """Schedule `task`, one step in building an object, along with the steps that it needs."""
+        """Schedule `task` and all of its prerequisites.
+
+        A task is one step in building an object.
+        """
         pending = self._pending
         while True:
             if self._unmet[task] == _UNSEEN:
@@ -213,7 +222,10 @@ class _CycleOrder:
             task = pending.pop()
 
     def _is_due(self, task: int) -> bool:
-        """Tell whether a step of constructing an object can run now. If not, queue the step."""
+        """Return true if `task` should run immediately, and otherwise queue it for later.
+
+        A task is one step in constructing an object.
+        """
         rank = self._rank(self._members[task // STAGES], task % STAGES)
         if rank != _AT_ONCE:
             heapq.heappush(self._ready, rank * len(self._unmet) + task)
@@ -261,7 +273,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return a sort key that says how early one step of rebuilding a cycle should run.
+        """Return a sort key that orders the tasks that rebuild a reference cycle.
 
         The more of a class's own code a task runs, the later it goes.
         """
@@ -337,7 +349,7 @@ class _CycleOrder:
             needs.extend([item * STAGES + _HASHABLE for item in self._hashing.keys_in(number)])
 
     def _add_hashed(self, number: int, needs: list[int]) -> None:
-        """Add to `needs` the steps that must run before the value at index `number` is hashed."""
+        """Append to `needs` the prerequisites for hashing the value at index `number`."""
         if not self._hash_groups:
             for group in graph.components(self._members, self._visited_by_hash):
                 self._hash_groups.update(dict.fromkeys(group, group))

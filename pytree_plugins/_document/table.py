@@ -76,11 +76,14 @@ class Shape:
         self.tail = TAIL_CELLS if kind in (NODE, LEAF, ATTRIBUTED) else 0
 
     def key_cells(self, cells: int) -> int:
-        """Given the length `cells` of a container's stored row, count the keys in that row."""
+        """Return how many keys are stored in a container's record of length `cells`."""
         return (cells - self.tail) // 2 if self.has_own_keys else 0
 
     def child_cells(self, cells: int) -> int:
-        """Given the length `cells` of a container's stored row, return its count of children."""
+        """Return the number of children in a container that is stored as `cells` list items.
+
+        `cells` also counts any stored keys, plugin data and attributes.
+        """
         return cells - self.tail - self.key_cells(cells) if self.is_container else 0
 
 
@@ -112,31 +115,37 @@ class Run:
         self.starts = vec[i64]()
 
     def start(self, number: i64) -> i64:
-        """Return the index in the list `self.cells` at which the row of value `number` starts.
+        """Return the index in `self.cells` where the data of the `number`-th value starts.
 
-        The offset is into `self.cells`, and `number` is the value's index in the table.
+        `number` is the value's index in the table.
         """
         row = number - self.first
         return self.starts[row] if len(self.starts) else row * self.width
 
     def end(self, number: i64) -> i64:
-        """Return the index in the list `self.cells` just after the row of value `number`."""
+        """Return the index in `self.cells` at which row `number` ends (exclusive)."""
         return self.start(number + 1)
 
     def static_cell(self, number: i64) -> i64:
-        """Return the index in the list `self.cells` of the plugin's data for value `number`."""
+        """Return the index in `self.cells` of the `number`-th value's extra plugin data.
+
+        An example of such data is a deque's `maxlen`.
+        """
         return self.end(number) - STATIC_FROM_END
 
     def attributes_cell(self, number: i64) -> i64:
-        """Return the index in the list `self.cells` of the attributes of value `number`."""
+        """Return the index in `self.cells` where a value's instance attributes are stored.
+
+        `number` is the value's row number.
+        """
         return self.end(number) - ATTRIBUTES_FROM_END
 
     def ref(self, index: i64) -> i64:
-        """Return which value `self.cells[index]` refers to, or `NO_REF` if it is a scalar."""
+        """Return the table index that `self.cells[index]` points to, or `NO_REF` for a scalar."""
         return self.refs[index] if self.has_refs else NO_REF
 
     def refs_between(self, start: i64, end: i64) -> list[int]:
-        """List the values, by index, that the items of `self.cells[start:end]` refer to."""
+        """Return the table indices that the references in `self.cells[start:end]` point to."""
         found: list[int] = []
         if self.has_refs:
             refs = self.refs
@@ -146,7 +155,10 @@ class Run:
         return found
 
     def redirected(self, targets: IntMap) -> "Run":
-        """Return a copy in which references are remapped by `targets`, `{old: new}`."""
+        """Return these rows with each reference to value `n` changed to `targets[n]`, if set.
+
+        The original rows are never modified.
+        """
         run = self
         for index, ref in enumerate(self.refs):
             target = NO_REF if ref == NO_REF else targets.get(ref, NO_REF)
@@ -158,14 +170,14 @@ class Run:
         return run
 
     def value_count(self) -> int:
-        """Return how many values this object adds towards the limit on a tree's size."""
+        """Return the number of values held here, for checking the limit on a tree's size."""
         shape = self.shape
         cells = len(self.cells) - shape.tail * (self.count - 1)
         return self.count + shape.child_cells(cells)
 
 
 def no_refs(cells: int) -> vec[i64]:
-    """Return `[NO_REF] * cells`, which says that none of `cells` items refers to a value."""
+    """Return a vector of `cells` copies of `NO_REF`, the marker for "not a reference"."""
     return vec[i64]([NO_REF] * cells)
 
 
@@ -185,7 +197,9 @@ class RunBuilder:
         self.starts = vec[i64]([0])
 
     def add_row(self, cells: list[Any], refs: vec[i64]) -> None:
-        """Add one container to the group of same-typed containers that is being built.
+        """Append one container's contents as a new row.
+
+        All of the rows hold containers of the same type.
 
         `cells` are its contents, and `refs` their references to other values. `refs` is empty if
         the contents are all scalars.
@@ -199,7 +213,7 @@ class RunBuilder:
         self.count += 1
 
     def finish(self) -> Run:
-        """Finish building, and return all the added rows as one object.
+        """Return a `Run` that holds all the rows added to this builder.
 
         The builder cannot be used again.
         """
@@ -224,7 +238,10 @@ class Table:
         self._is_borrowed = False
 
     def fork(self) -> "Table":
-        """Copy this parsed file lazily, so that one load can edit it without affecting others."""
+        """Return a copy-on-write copy of this table of parsed values.
+
+        One load can then edit the copy without affecting other loads.
+        """
         fork = Table()
         fork.runs, fork.has_links, fork._is_borrowed = self.runs, self.has_links, True
         return fork

@@ -108,7 +108,7 @@ class _Outliner:
     def __init__(self, document: Document) -> None:
         self._document = document
         self._first: dict[Entry, Item] = {}
-        # The first `Item` to use each buffer. Shared bytes are counted only for that one.
+        # Maps each buffer to the first item that uses it, so shared bytes are counted once.
         self._owners: dict[int, Item] = {}
         self._seen: set[Entry] = set()
         # The ids of the long strings whose sizes are already in the totals.
@@ -154,7 +154,7 @@ class _Outliner:
                 self._add_long_text(item, part.value)
         arrays = [part.value for part in parts if part.kind in (wire.ARRAY, wire.BYTES)]
         main: Any = array_of(stored)
-        # `arrays` lacks an array that was already seen at another path, so add it back.
+        # The search skips arrays seen earlier, so make sure this value's own array is listed.
         if main is not None and main not in arrays:
             arrays.append(main)
         if main is None and not is_container(stored) and len(arrays) == 1:

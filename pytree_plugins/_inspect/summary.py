@@ -71,7 +71,10 @@ class Summary:
 
     @cached_property
     def plugins(self) -> dict[str, list[str]]:
-        """The plugins that a load needs, as `{"distribution version": [type name, ...]}`."""
+        """The type names that need a plugin to load, grouped by the plugin's package.
+
+        Each key is the package's name and version, such as `"my-plugin 1.2"`.
+        """
         plugins: dict[str, list[str]] = {}
         for stored in self._document.types:
             is_own = stored.name in BUILTIN_OF_NAME or stored.name in CORE_CLASS_OF_NAME
@@ -81,7 +84,7 @@ class Summary:
 
     @cached_property
     def needs_trust(self) -> list[str]:
-        """The exact dotted names that a load has to trust. `trust=` takes this list."""
+        """The dotted names that must be passed as `trust=` to load this file."""
         document = self._document
         names = exact_names(need for stored in document.types for need in needs_of(stored))
         # Without plugins, only the file's own `callables` list says that a declared type is
@@ -98,7 +101,10 @@ class Summary:
         return [(path, omitted[number]) for number, path in paths_to(tree, omitted).items()]
 
     def render(self, *, depth: int | None = None, width: int = 80) -> str:
-        """Return the outline as text: down to `depth`, or by default cut to a readable size."""
+        """Return an outline of the checkpoint as text.
+
+        The outline shows `depth` levels, or is cut to a readable size if `depth` is `None`.
+        """
         return rendering.as_text(self.items[0], self._facts(), depth, width)
 
     def __repr__(self) -> str:

@@ -58,7 +58,9 @@ def load(
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> Any:
-    """Load a tree. Nothing is unpickled, and nothing is imported but plugins and what is trusted.
+    """Load a tree from a checkpoint.
+
+    Nothing is unpickled. Only plugins and the code that `trust=` allows are imported.
 
     Args:
         source: A path, a URL, a binary file object, or a sharded checkpoint's directory.

@@ -44,7 +44,10 @@ class OpenCheckpoint(OpenFile):
         self.key_indexes: dict[int, dict[Any, int]] = {}
 
     def is_index_alone(self) -> bool:
-        """Tell whether this file is the `index.pytree` of a sharded checkpoint, opened alone."""
+        """Tell whether the user opened a sharded checkpoint's index file instead of its folder.
+
+        The index file is named `index.pytree`.
+        """
         is_so_named = self.shards is None and self.in_use.place.name.endswith(INDEX_NAME)
         return is_so_named and bool(sharded_arrays_in(self.document))
 

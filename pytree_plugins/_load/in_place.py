@@ -83,7 +83,10 @@ class _Fill(NamedTuple):
 
 
 def fill(state: Any, file: OpenCheckpoint, request: Request) -> Any:
-    """Carry out `load_into`. Any mismatch error is raised before the user's data is changed."""
+    """Load a checkpoint into `state` in place, on behalf of `load_into`.
+
+    Any mismatch error is raised before `state` is changed.
+    """
     walker = Walker(request.registry)
     pipeline = Pipeline(file, request, classes_in(state, walker))
     tree, report = pipeline.select_and_rename(by_key=True), MismatchReport("state", request.strict)
@@ -200,7 +203,7 @@ def _fill_of(
 def _check_overlaps(
     fills: list[Any], tree: Subtree, pipeline: Pipeline, report: MismatchReport
 ) -> None:
-    """Report a mismatch if two of the user's arrays share memory but differ in the file."""
+    """Report the user's arrays that share memory but would be loaded with different data."""
     memories = [one.memory for one in fills]
     layouts = [ArrayLayout(None, m.dtype, m.itemsize, m.shape, m.strides) for m in memories]
     for extents in overlapping(memories, layouts):
@@ -217,7 +220,7 @@ def _check_overlaps(
 
 
 def _overlap_alike_in_the_file(group: list[Any], starts: list[int]) -> bool:
-    """Tell whether arrays that share memory in the caller's tree also share it in the file.
+    """Tell whether arrays that overlap in memory overlap in the same way in the file.
 
     Only offsets and strides are compared, so no array is read.
     """

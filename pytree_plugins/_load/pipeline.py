@@ -64,7 +64,8 @@ class Pipeline:
         is_sharded = file.shards is not None
         self.destination = Destination(request.arrays, request.device, is_sharded, request.lazy)
         if request.arrays is not None:
-            # Called to reject an unknown `arrays=` name, even if the file has no arrays.
+            # This call raises if `arrays=` names an unknown library, even for a file with no
+            # arrays.
             self.resolver.array_type(request.arrays)
 
     def load(self) -> Any:
@@ -167,7 +168,9 @@ class Pipeline:
         return value_of(planned.tree.root, self.read_and_build(planned))
 
     def build_aside(self, tree: Subtree) -> Any:
-        """Load a subtree without running untrusted code, in order to compare it with `like=`.
+        """Load a subtree only to compare it with the caller's `like=` tree.
+
+        No untrusted code is run.
 
         Arrays in it are refused if the source is a stream, which can be read only once.
         """
@@ -179,7 +182,7 @@ class Pipeline:
         return value_of(tree.root, built)
 
     def _build_for_upgrades(self, tree: Subtree, roots: list[int]) -> Any:
-        """Load values that an older version of a plugin saved, and migrate them to the new one."""
+        """Load values saved by an older plugin version, and upgrade them to the current format."""
         # An upgrade gets arrays of the framework that saved them, if that is already imported, and
         # otherwise those of `arrays=`. They are converted and moved afterwards.
         savers = {stored.framework for stored in self.file.document.types if stored.framework}

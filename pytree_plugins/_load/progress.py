@@ -30,5 +30,5 @@ class ProgressReporter:
             self._progress(self._done, self._total)
 
     def finish(self) -> None:
-        """Call the `progress=` callback with the full total."""
+        """Report 100% completion to the `progress=` callback."""
         self.advance(self._total)

@@ -118,7 +118,7 @@ class Reader:
 
     @interruptible
     def load_into(self, state: Any, **options: Unpack[ReadOptions]) -> Any:
-        """Fill the arrays of `state` in place, as `load_into` does."""
+        """Load this file into the existing arrays of `state`, like `pytree_plugins.load_into`."""
         if unknown := sorted(options.keys() - ReadOptions.__optional_keys__):
             raise TypeError(f"{unknown} are not options of a load in place")
         unused = {"like": None, "arrays": None, "device": None, "mmap": False}

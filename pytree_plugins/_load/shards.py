@@ -54,7 +54,10 @@ class ShardFiles:
                 self.close()
 
     def locate(self, array: ShardedArray, shard: Shard) -> tuple[OpenFile, StoredArray]:
-        """Open a shard's file, check the shard against the index, and return the file and array."""
+        """Return the open file that holds a shard, together with the shard's stored array.
+
+        Raise if the array is missing, or if its dtype or shape differs from the checkpoint's index.
+        """
         with self._opening.held:
             if shard.file not in self._files:
                 self._files[shard.file] = self._open(shard.file)

@@ -29,7 +29,7 @@ class Subtree(NamedTuple):
         return self._replace(table=self.table.fork()).at(self.root)
 
     def redirected(self, targets: dict[int, int]) -> "Subtree":
-        """Make every reference to the value `old` point to `targets[old]` instead."""
+        """Redirect references by id: `{3: 7}` makes every reference to value 3 point to value 7."""
         self.table.redirect(targets)
         if not isinstance(self.root, Entry):
             return self

@@ -49,7 +49,7 @@ class Trial(NamedTuple):
 
 
 def trial_of(planned: Plan, roots: list[int], copies: Mapping[int, Copy]) -> Trial | None:
-    """Plan a dry run of `load_into` that keeps the user's arrays away from any `__setstate__`.
+    """Plan a dry run of `load_into` in which no `__setstate__` gets the user's arrays.
 
     The result is `None` if the real plan is already safe to use for the dry run.
 

@@ -82,7 +82,9 @@ class Allowlist:
 
 
 def homes_of(allowlist: Allowlist, name: Name) -> list[str]:
-    """Return the modules through which an allowlist allows a class or function; `[]` if none.
+    """List the modules where an allowlisted class or function is defined or exported.
+
+    The list is empty if the allowlist does not allow `name`.
 
     Only modules that the allowlist mentions are imported.
     """

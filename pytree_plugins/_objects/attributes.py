@@ -68,7 +68,7 @@ def is_method(cls: type, name: str) -> bool:
 
 
 def check_attribute_name(cls: type, name: object) -> None:
-    """Raise unless a file may set an attribute of this name on instances of `cls`.
+    """Raise if `name` is an unsafe attribute name to load into an instance of `cls`.
 
     Files may not set special names such as `__reduce__`, nor hide a method.
     """

@@ -32,7 +32,7 @@ def is_code(value: Any) -> bool:
         return _settings(value) is not None
     if is_bound(value):
         return isinstance(value.__self__, type | ModuleType) or not holds_array(value.__self__)
-    # The value is a function, or a wrapper of a function such as `jax.jit` returns.
+    # The value is a function or a wrapped function, such as `jax.jit(f)`.
     if has_own_name(value):
         return hasattr(type(value), "__get__") or not holds_array(value)
     return not _state(value) and not isinstance(value, dict | list | tuple | set)
@@ -70,7 +70,7 @@ def describe_omitted(value: Any) -> str:
 
 
 def is_other_code(omitted: str, given: Any) -> bool:
-    """Tell whether the function `given` differs from the one that a file says was omitted.
+    """Tell whether `given` differs from the function that was left out of the saved file.
 
     `omitted` is the description from the file, and `given` is the template's callable.
     """
@@ -85,7 +85,7 @@ def is_other_code(omitted: str, given: Any) -> bool:
 
 
 def _has_only_moved(old_qualname: str, given: Any) -> bool:
-    """Tell whether the nested function `given` was called `old_qualname` before a renaming.
+    """Tell whether the nested function `given` used to have the name `old_qualname`.
 
     The two count as the same if the old enclosing function still defines identical code, or if the
     old enclosing function is gone from the package, as after a renaming. Otherwise the two differ,

@@ -55,7 +55,10 @@ def are_alike(
 
 
 def parts_of(value: Any) -> list[Any] | None:
-    """List an object's attributes and C-level contents; `None` means to compare it with `==`."""
+    """List the parts by which to compare an object, or return `None` to use `==` instead.
+
+    The parts are the object's attributes and its C-level contents.
+    """
     cls = type(value)
     if not is_hashable(cls) or cls in SCALARS or is_class(value):
         return None

@@ -41,7 +41,7 @@ class Name(NamedTuple):
 
     @property
     def owner(self) -> "Name":
-        """For a method's name, such as `module.Class.method`, the name `module.Class`."""
+        """The class part of a method's name: `module.Class` for `module.Class.method`."""
         return Name(self.module, self.qualname.rpartition(".")[0])
 
     @property
@@ -170,7 +170,10 @@ def _claimed_names(value: Any) -> Iterator[Name]:
 
 
 def _compiled_modules() -> list[str]:
-    """List the extension modules, in which to look for a value without a `__module__`."""
+    """List the names of the imported extension modules, plus `builtins`.
+
+    These modules are searched for a value that has no `__module__`.
+    """
     files = {name: namespace_of(m).get("__file__") for name, m in sys.modules.copy().items()}
     suffixes = tuple(EXTENSION_SUFFIXES)
     return ["builtins", *sorted(n for n, file in files.items() if str(file).endswith(suffixes))]

@@ -58,7 +58,7 @@ def is_by_trust(stored: StoredType) -> bool:
 def object_type(
     how: str, name: Name, maker: Name | None = None, setter: Name | None = None
 ) -> StoredType:
-    """Build the record that tells a load an object's class and how to construct the object.
+    """Return a `StoredType` that records an object's class and how to construct the object.
 
     `how` is a constant such as `NEW` or `CALL`.
     """
@@ -74,7 +74,10 @@ def name_in(stored: StoredType) -> Name:
 
 
 def needs_of(stored: StoredType) -> list[TrustRequirement]:
-    """List the names that `trust=` must cover before a load can build a value of this type."""
+    """List the classes and functions that must be trusted in order to load this type.
+
+    The user trusts them with `trust=`.
+    """
     if not is_by_trust(stored):
         return []
     functions = map(Name.parse, filter(None, (stored.maker, stored.setter)))

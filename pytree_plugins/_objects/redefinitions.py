@@ -46,7 +46,10 @@ _verdicts: "weakref.WeakKeyDictionary[Any, tuple[weakref.ref[Any], bool]]" = (
 
 
 def newer_definition(value: Any) -> Any:
-    """Return the class or function that has replaced `value` under its name, or else `None`."""
+    """Return the new version of a class or function that has been redefined.
+
+    The result is `None` if `value` has not been redefined.
+    """
     if type(value) is FunctionType:
         found = look_up(Name(module_of(value), value.__qualname__))
         is_other = type(found) is FunctionType

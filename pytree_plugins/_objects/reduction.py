@@ -83,7 +83,7 @@ class Reduction(NamedTuple):
 
     @property
     def key_of_whole_state(self) -> str:
-        """Return the child name, `__state__` or `__dict__`, for storing an object's state.
+        """Return the key under which an object's state is saved: `__state__` or `__dict__`.
 
         The name is used when the whole state is stored as one value.
         """
@@ -97,7 +97,9 @@ class CannotReduceError(UnsupportedTypeError):
 
 
 def reduce(value: Any, shared_states: Container[int] = ()) -> Reduction:
-    """Take apart a value that no plugin declares, using Python's copy protocol.
+    """Split an object into saveable parts with `__reduce_ex__`, as `copy` and `pickle` do.
+
+    This is used for values whose type has no plugin.
 
     The items of an object's state dict normally become separate children. A state dict whose id is
     in `shared_states` is also referred to from elsewhere, so it stays one child.
@@ -144,7 +146,9 @@ def each_hook_once() -> Iterator[None]:
 
 
 def _once(ask: Callable[[Any], T], subject: Any) -> T:
-    """Call a pickling function `ask` on `subject`, reusing the result if caching is on.
+    """Return `ask(subject)`, reusing an earlier result if caching is on.
+
+    `ask` is a pickling function.
 
     Caching is on within `each_hook_once`.
     """
@@ -210,7 +214,7 @@ def _method(method: Any) -> Reduction:
 def _binds_to(definition: Any, method: Any) -> bool:
     try:
         return bool(bind(definition, method.__self__) == method)
-    # A descriptor that cannot be bound to the method's `__self__` is not the method's definition.
+    # If binding fails, then `method` did not come from `definition`.
     except TypeError:
         return False
 
@@ -280,7 +284,10 @@ def forbidden_attribute(state: Any) -> str | None:
 
 
 def _is_interned(value: Any, arguments: tuple[Any, ...]) -> bool:
-    """Tell whether a class's `__new__` returns this very object again, as interning classes do."""
+    """Tell whether `cls.__new__(cls, *arguments)` returns the existing object `value`.
+
+    Here `cls` is the class of `value`. Classes that intern their instances behave this way.
+    """
     cls: Any = type(value)
     with suppress(Exception):  # Assume no interning if `__new__` rejects these arguments.
         return type(cls.__new__) is FunctionType and cls.__new__(cls, *arguments) is value

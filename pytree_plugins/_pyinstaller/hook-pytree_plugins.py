@@ -18,7 +18,7 @@ _PACKAGE = Path(pytree_plugins.__file__).parent
 
 
 def hook(api: Any) -> None:
-    """Add the core's modules to a PyInstaller build, with the plugins that the app needs."""
+    """Add this library and the plugins that the app needs to a PyInstaller build."""
     api.add_imports(*collect_submodules(_PACKAGE.name, lambda name: "_pyinstaller" not in name))
     api.add_imports(*_imported_by_binaries())
     api.add_datas(

@@ -52,7 +52,7 @@ def save(
     storage_options: Mapping[str, Any] | None = None,
     registry: Registry | None = None,
 ) -> None:
-    """Save a tree exactly, or fail with the path of what cannot be saved.
+    """Save a tree exactly, or raise an error that names the value that cannot be saved.
 
     A file at `target` is replaced only by a complete new one.
 
@@ -152,7 +152,7 @@ def save_async(
 
 
 def _target(location: Location, storage_options: Mapping[str, Any] | None) -> Place:
-    """Turn a save's target into a `Place`. Refuse the suffixes `.safetensors` and `.npz`."""
+    """Wrap the destination in a file-access object, refusing `.safetensors` and `.npz`."""
     place = place_of(location, storage_options)
     if isinstance(place, NamedPlace) and place.suffix in (".safetensors", ".npz"):
         raise FormatError(

@@ -97,7 +97,7 @@ class ArrayRows:
 
 
 def array_in_metadata() -> UnsupportedTypeError:
-    """Return the error for an array in a save's metadata, which cannot hold arrays."""
+    """Return the error that says "metadata cannot hold an array"."""
     return UnsupportedTypeError(
         "metadata cannot hold an array; use its item() or tolist(), or put it in the tree"
     )

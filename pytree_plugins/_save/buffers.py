@@ -43,7 +43,7 @@ class Placement:
         self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
-        # The size of each array's buffer. Arrays that share a buffer count it only once.
+        # The bytes to store per array. A shared buffer's size is kept at its first array's index.
         self._sizes = [layout.nbytes for layout in layouts]
         self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
         owners = list(range(len(arrays)))
@@ -188,7 +188,7 @@ def _geometry(array: Array) -> tuple[object, ...]:
 
 
 def _lead(group: list[Extent], layouts: Sequence[ArrayLayout]) -> int:
-    """Return the padding to put before overlapping arrays, so that each is aligned on load.
+    """Return how many padding bytes keep a group of overlapping arrays aligned on load.
 
     A framework copies an array that is not aligned, and the copy overlaps nothing.
     """

@@ -54,7 +54,9 @@ class DeclaredTypes:
         return claim.declaration, stored
 
     def substitute_for(self, cls: type) -> Callable[[Any], Any] | None:
-        """Return a plugin's function that makes instances of `cls` saveable, if there is one.
+        """Return a plugin's function for converting a `cls` instance to a saveable value.
+
+        The result is `None` if no plugin has such a function.
 
         For example, such a function turns a `memmap` into an array.
         """

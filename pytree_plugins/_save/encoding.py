@@ -92,7 +92,11 @@ def encode(
 
 @contextmanager
 def walking(walk: Walk) -> Iterator[None]:
-    """Set up context variables for one save: the current path, and a cache for `__reduce__`."""
+    """Set up the context variables that one save needs.
+
+    One tracks the ancestors of the value being saved, and the other caches the results of
+    `__reduce__`.
+    """
     token = OPEN_IDS.set(walk)
     try:
         with each_hook_once():

@@ -76,9 +76,9 @@ class Groups:
         return self._heights[handle >> _ROW_BITS]
 
     def new_link(self) -> int:
-        """Create a forward reference to a container that is still being saved, for a cycle.
+        """Create a forward reference to a container that is still being saved.
 
-        `close_link` later gives its real row.
+        A cycle needs such a reference, and `close_link` resolves it later.
         """
         self._link_targets = append(self._link_targets, NO_REF)
         return len(self._link_targets) - 1
@@ -90,7 +90,9 @@ class Groups:
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Store a value whose children are already stored, and return an integer id for it.
+        """Add a value to the data being saved, and return the value's integer id.
+
+        The value's children must have been added already.
 
         `refs` has a handle for each cell that is not a scalar, and is empty if all cells are
         scalars. `key` is the value itself if that is a tuple or a long scalar, which saves making a
@@ -145,7 +147,7 @@ class Groups:
         table.has_links = table.has_links or len(self._link_targets) > 0
 
     def number_of(self, handle: int) -> int:
-        """Return the index in the finished table of the value for which `add` returned `handle`.
+        """Convert a handle from `add` to an index in the finished table.
 
         Call `move_to` first.
         """

@@ -72,7 +72,7 @@ class Handlers:
             return LongScalarHandler(self._group(wire.SCALAR))
         if cls is bytes:
             return Handler(self._long_bytes)
-        # An array with instance attributes has its data wrapped in a `LiveArray`. Store that data.
+        # A `LiveArray` wraps the data of an array that also has attributes. Store the data.
         if cls is LiveArray:
             return Handler(lambda array: (self._arrays.group, [array]))
         if cls is Array:
@@ -93,7 +93,7 @@ class Handlers:
         return self._unless_omitted(cache(partial(self._fallback_handler, cls)))
 
     def _unless_omitted(self, get: Callable[[], Handler]) -> Handler:
-        """Wrap a class's save function, so that functions are left out if the user asked for it.
+        """Wrap a class's save function so that it skips the values that `omit=` selects.
 
         `omit=callable` thus takes priority over trust, and over a declaration that has
         `fallback=True`.
@@ -237,14 +237,16 @@ class Handlers:
         return self._group(wire.CLASS, stored_type), [None]
 
     def object_handler(self, cls: type) -> Handler:
-        """Return the handler for an ordinary class, which no plugin declares."""
+        """Return the `Handler` that saves instances of a class that has no plugin."""
         if (stored_type := self.objects.plain_type(cls)) is None:
             return Handler(self.by_protocol)
         rows, owners = self._node_rows(stored_type, False, False), self.objects.states.owners
         return PlainObjectHandler(cls, rows, owners, Handler(self.by_protocol))
 
     def by_protocol(self, value: Any, refusal: str | None = None) -> Row:
-        """Take apart a value that no plugin handles, using `__reduce__` or its importable name.
+        """Take apart a value that no plugin handles, the way pickle would.
+
+        This uses the value's `__reduce__` method or importable name.
 
         `refusal` is the reason for which a plugin refused the value. The error quotes it if the
         value is not trusted.
@@ -261,7 +263,7 @@ class Handlers:
         return self.placeholder(described, is_untrusted=bool(lacks))
 
     def placeholder(self, value: Placeholder, is_untrusted: bool = False) -> Row:
-        """Save a `Placeholder`, which holds the type name and the parts of some other value."""
+        """Save a `Placeholder`, which represents an object by its type name and its contents."""
         stored_type, attributes = stored_type_of(value), dict(value.attributes or {}) or None
         if stored_type is None:
             return self._group(wire.OMITTED), [printable(value.type_name)]

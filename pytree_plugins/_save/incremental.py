@@ -112,7 +112,7 @@ class IncrementalWriter:
         )
 
     def _store(self, segment: Segment) -> str:
-        """Write some array data to a file, or hard-link the previous checkpoint's equal file.
+        """Write array data to a new file, or hard-link an identical file from the last save.
 
         Return its name.
         """

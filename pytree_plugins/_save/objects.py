@@ -119,7 +119,11 @@ class Objects:
         return untrusted(value, self._walker.registry, advice, lacks, self.policy)
 
     def plain_type(self, cls: type) -> StoredType | None:
-        """If instances of `cls` hold nothing but attributes, return how to name `cls` in a file."""
+        """Return the `StoredType` for a class whose instances hold only attributes.
+
+        The result is `None` for any other class, and for one that needs further checks, such as a
+        callable or untrusted class.
+        """
         # Callable objects take the slow path, which checks whether to save them by name.
         is_callable = class_attribute(cls, "__call__") is not None
         if self._is_refused(cls) or is_callable or not hooks.holds_only_attributes(cls):
@@ -266,7 +270,7 @@ def _sort_items_of_a_set(
 
 
 def _class_made(maker: Any, reduction: Reduction) -> type:
-    """Call the function that an object's `__reduce__` named, and return its result's class."""
+    """Rebuild an object from its `__reduce__` result, and return the new object's class."""
     try:
         return type(maker(*reduction.arguments, **reduction.keywords))
     except Exception as error:
@@ -274,7 +278,7 @@ def _class_made(maker: Any, reduction: Reduction) -> type:
 
 
 def _is_stored_without_trust(value: Any, stored_type: StoredType) -> bool:
-    """Tell whether to save, without `trust=`, an object found in a JAX node's static data.
+    """Tell whether an untrusted object may be saved as part of a JAX node's `aux_data`.
 
     Functions, classes and sentinels are not stored there, because only a template can supply the
     original object.

@@ -64,7 +64,10 @@ def _all_apart(arrays: list[Any], layouts: list[ArrayLayout]) -> bool:
 
 
 def _chains(extents: list[Extent]) -> list[list[Extent]]:
-    """Group address ranges that intersect, directly or through others. Lone ranges are dropped."""
+    """Group overlapping address ranges: if A overlaps B and B overlaps C, all form a group.
+
+    A range that overlaps no other is left out.
+    """
     extents.sort()
     runs, first, reach = [], 0, -1
     for position, (start, end, _) in enumerate(extents):
@@ -78,7 +81,9 @@ def _chains(extents: list[Extent]) -> list[list[Extent]]:
 
 
 def _untangle(group: list[Extent], arrays: Sequence[Array]) -> list[list[Extent]] | None:
-    """Regroup arrays whose address ranges overlap, by whether they really share any bytes.
+    """Split a group of arrays into smaller groups that share no bytes with each other.
+
+    The given arrays have overlapping address ranges.
 
     For example, the columns of a matrix overlap in range, but share no bytes.
 

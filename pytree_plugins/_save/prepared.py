@@ -47,7 +47,10 @@ class PreparedSave:
             warn(warning)
 
     def document(self) -> Document:
-        """Parse the encoded description of the tree, exactly as a load of the file would."""
+        """Parse the header that this save will write, exactly as a load would.
+
+        The header is the encoded description of the tree.
+        """
         return parse(self._encoded.document, self._files.limits)
 
     def snapshot(self) -> None:
@@ -75,7 +78,7 @@ class PreparedSave:
             self._files.write(place, *self._encoded[:3], self._progress, commit)
 
     def write_incrementally(self, writer: IncrementalWriter, commit: Commit) -> None:
-        """Write the tree as a folder that hard-links unchanged arrays from the last checkpoint."""
+        """Write a checkpoint folder, hard-linking the arrays unchanged since the last save."""
         with self._array_paths_in_errors():
             writer.write(self._encoded, self._files, self._progress, commit)
 

@@ -62,14 +62,17 @@ class Problems:
             self._first_untrusted = self._first_untrusted or (self.errors[-1], lacks)
 
     def advise_trust(self, policy: TrustPolicy) -> None:
-        """Extend the first `trust=` error, so that it suggests every name that the tree needs."""
+        """Make the first `trust=` error list all the names that the user must add to `trust=`."""
         if self._first_untrusted is not None:
             error, own = self._first_untrusted
             advice = trust_advice(own, policy), trust_advice(self._lacking, policy)
             error.args = (error.args[0].replace(*advice),)
 
     def as_one(self) -> PytreeError:
-        """Return the first error, having added the others to its message."""
+        """Combine the collected errors into a single exception.
+
+        The result is the first error, with the other errors appended to its message.
+        """
         first, *others = self.errors[:_MOST_LISTED]
         lines = [Exception.__str__(first), *(f"Also {error}" for error in others)]
         if len(self.errors) > _MOST_LISTED:

@@ -71,7 +71,7 @@ def untrusted(
 
 
 def called_by_the_load(need: TrustRequirement, policy: TrustPolicy) -> UnsupportedTypeError:
-    """Return the error for an untrusted function that loading the file could end up calling."""
+    """Return the error for saving an untrusted function that a load might call."""
     return UnsupportedTypeError(
         f"cannot save {need.name}: it is a default factory or hides a method, so a load itself "
         f"could call it, and that takes its exact name; {trust_advice([need], policy)}"
@@ -123,6 +123,9 @@ def check_node_keys(kinds: str, keys: Sequence[Any]) -> None:
 def saveable_attributes(
     declaration: TypeDeclaration, attributes: dict[Any, Any]
 ) -> dict[str, Any] | None:
-    """Return a value's instance attributes, or `None`. Raise if a name is not allowed."""
+    """Return `attributes` after checking that each attribute name may be saved.
+
+    A forbidden name raises an error. The result is `None` if `attributes` is empty.
+    """
     check_attributes(declaration, attributes)
     return attributes or None

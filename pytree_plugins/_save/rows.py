@@ -124,7 +124,10 @@ class LongScalarHandler(Handler):
         self._group = group
 
     def take_apart(self, value: Any) -> Row:
-        """Return a big integer or a long string as a one-item row, so repeats can be merged."""
+        """Wrap a big integer or a long string so that repeated values are stored only once.
+
+        The result is a `Row` with the value as its only item.
+        """
         return self._group, [value]
 
 

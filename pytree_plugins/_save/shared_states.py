@@ -44,7 +44,7 @@ class SharedStates:
                 self._shared.append((identity, owner, handle))
 
     def store_whole(self, walk: Walk, table: Table, counter: LimitCounter) -> None:
-        """Where the tree holds both an object and its `__dict__`, store that dict only once."""
+        """Store an object's `__dict__` only once if the tree also refers to that dict directly."""
         for identity, owner, handle in dict.fromkeys(self._shared):
             entry, whole = (Entry(table, walk.groups.number_of(each)) for each in (owner, handle))
             state, key = self._states.get(identity) or (dict.fromkeys(whole.keys), DICT)
@@ -72,7 +72,7 @@ def _with_whole_state(entry: Entry, state: dict[str, Any], key: str, number: int
 
 
 def _other_children(entry: Entry, state: dict[str, Any], key: str) -> Iterator[int]:
-    """Yield the indices of the children of `entry` that are not instance attributes."""
+    """Yield the index of each child of `entry` that is not an instance attribute."""
     for position, name in enumerate(entry.keys):
         if entry.key_kind(position) != "a" or (name not in state and name != key):
             yield position

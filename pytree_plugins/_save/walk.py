@@ -161,7 +161,7 @@ class Walk:
         self.has_inlined = False
 
     def add(self, root: Any, path: list[Any]) -> tuple[Any, int]:
-        """Flatten the whole tree `root` for saving, and return a reference to the result.
+        """Flatten the tree `root` and add its values to those being saved.
 
         The result is the pair of `root` and its handle.
 
@@ -260,9 +260,9 @@ class Walk:
         return frame
 
     def _check_not_endless(self, depth: int) -> None:
-        """Raise `LimitError` if the tree is impossibly deep, which means that it never ends.
+        """Raise `LimitError` if the tree is so deep that it must be infinite.
 
-        That means that a flatten or `__reduce__` function creates a new value each time, without
+        That happens if a flatten or `__reduce__` function creates a new value each time, without
         end.
         """
         # Fall back to `max_nodes` if `getallocatedblocks` returns 0, as it does under another
@@ -279,7 +279,10 @@ class Walk:
             )
 
     def _leave(self) -> _Frame:
-        """Pop a finished container off the stack and store it. Return its parent's stack frame."""
+        """Pop a finished container off the stack, and record it as a child of its parent.
+
+        The result is the parent's stack frame.
+        """
         frame = self._stack.pop()
         holder = self._stack[-1]
         handle: i64 = self.groups.add(frame.group, frame.cells, frame.refs, frame.height)
@@ -293,7 +296,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Record that the container `holder` has a reference to `handle` as its next child."""
+        """Record the value with the id `handle` as the next child of the container `holder`."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle
@@ -330,19 +333,19 @@ class Walk:
         return handle
 
     def handles_of(self, identities: IntMap) -> list[tuple[int, int]]:
-        """Given Python `id`s, return a reference to each of those objects that has been saved."""
+        """Return `(reference, id)` for each already saved object whose `id` is in `identities`."""
         seen = [each for each in identities.keys() if self.handle_of(each) != UNSEEN]  # noqa: SIM118
         return sorted([(self.handle_of(identity), identity) for identity in seen])
 
     def handle_of(self, identity: int) -> i64:
-        """Return the reference to an object that was already flattened, given its `id`.
+        """Look up an already visited object by its `id()`, and return its integer handle.
 
         The result is `UNSEEN` if the walk has not met the object.
         """
         return self._memo.get(identity, UNSEEN)
 
     def clear_memo(self) -> None:
-        """Forget which objects have been saved, so that a later tree does not refer to them."""
+        """Clear the record of saved objects, so that the next tree is saved independently."""
         self._memo, self._restricted_memo = IntMap(), IntMap()
 
     def forget(self) -> None:
@@ -360,11 +363,11 @@ class Walk:
     # Methods through which a handler asks about the value now being walked.
 
     def flags(self) -> int:
-        """Return bit flags that say where the value being saved lies, such as in a dict's key."""
+        """Return bit flags, such as `IN_KEY`, for what the value being saved is nested in."""
         return self._stack[-1].flags_of_cell()
 
     def is_at_a_plugins_container(self) -> bool:
-        """Tell whether the value being saved is a temporary list or dict that a plugin returned.
+        """Tell whether the value being saved is a plugin's output, as opposed to user data.
 
         Such a container is a leaf's whole payload, or a dict of instance attributes.
         """
@@ -396,7 +399,7 @@ class Walk:
         return [frame.value for frame in self._stack[1:]]
 
     def siblings_like(self, value: Any) -> list[Any]:
-        """Return `value` and the later children of the same parent that have the same class."""
+        """Return `value` and its later siblings of the same class, skipping any already seen."""
         frame, cls = self._stack[-1], type(value)
         found: list[Any] = []
         seen = IntMap()

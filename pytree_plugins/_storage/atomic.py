@@ -159,7 +159,10 @@ def past_a_deletion(action: Callable[[], Result]) -> Result:
 
 
 def make_directory(path: str, *, fsync: bool) -> None:
-    """Create a folder and its missing parents, and with `fsync` sync them to the disk."""
+    """Create a folder and any missing parents.
+
+    If `fsync` is true, the new directory entries are flushed to disk.
+    """
     _, *parents = _make_folders(path)
     for parent in parents if fsync else ():
         _sync_folder(parent)
@@ -177,7 +180,7 @@ def rename(source: str, target: str) -> bool:
     folder = os.path.dirname(target)
     changed_folders = [*_make_folders(folder), os.path.dirname(source)]
     if os.path.islink(source):
-        # The new link exists already if an earlier move was interrupted.
+        # An earlier, interrupted rename may already have created the symlink at `target`.
         with suppress(FileExistsError):
             destination = os.path.relpath(os.path.realpath(source), os.path.realpath(folder))
             os.symlink(destination, target)

@@ -42,7 +42,10 @@ def content_of(stored: memoryview, seed: int, number: int) -> memoryview | None:
 
 
 def map_bytes(segment_sizes: Iterable[int]) -> int:
-    """Return the size of the index, at the end of a compressed file, that locates each block."""
+    """Return the size in bytes of a compressed file's block index.
+
+    The index is at the end of the file, and gives the location of each block.
+    """
     return _ROW.size * sum(map(block_count, segment_sizes)) + FRAME_BYTES
 
 

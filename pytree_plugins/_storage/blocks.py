@@ -139,7 +139,10 @@ class BlockReader:
     def _map_segments(
         self, decoder: PlainDecoder, wanted: Wanted, verify: bool, on_read: OnRead
     ) -> tuple[dict[int, Window], list[Doubt]]:
-        """Memory-map the part of the file that holds the wanted arrays, hashing it if `verify`."""
+        """Memory-map the part of the file that holds the requested arrays.
+
+        If `verify` is true, the mapped blocks are also hashed.
+        """
         file_map = decoder.map
         first = next(file_map.blocks(min(wanted))).position
         first -= first % ALLOCATIONGRANULARITY
@@ -162,7 +165,10 @@ class BlockReader:
         return windows, doubts
 
     def _span(self, wanted: Wanted, segment: int) -> tuple[int, int]:
-        """Return the byte range that must be read from one section of the file's array data."""
+        """Return the smallest byte range that covers the requested blocks of array data.
+
+        The range lies within one section of the file, whose index is `segment`.
+        """
         indices, size = wanted[segment], self.map.sizes[segment]
         if indices is None:
             return 0, size

@@ -31,7 +31,7 @@ class Planes(NamedTuple):
     def of(cls, dtype: str, itemsize: int) -> "Planes":
         """Choose the byte shuffle that makes arrays of this dtype compress best."""
         width = itemsize // 2 if dtype.startswith("complex") else itemsize
-        # Rotating the sign bit to the other end gives the 8-bit exponent a byte of its own.
+        # Rotate the bits by one, so that the 8-bit exponent fills exactly one byte.
         rotation = int(dtype in _FLOATS_WITH_A_BYTE_OF_EXPONENT)
         return cls(width, rotation) if width in (2, 4, 8) else cls()
 

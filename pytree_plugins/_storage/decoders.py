@@ -70,7 +70,7 @@ class PlainDecoder:
         if self._table is None:
             header = framing.bin_header(self.map.table_bytes)
             size = len(header) + self.map.table_bytes
-            # For a stream, ask for a few bytes more, to detect any data after the end of the file.
+            # If the file's size is unknown, read a few extra bytes to detect trailing data.
             extra = len(framing.MAGIC) if self._source.size is None else 0
             with self._source.exclusive():
                 table = self._source.read(self.map.table_position, size + extra)
@@ -110,7 +110,10 @@ class CompressedDecoder:
         self.threads = usable_cores()
 
     def decode(self, blocks: list[Block], targets: list[memoryview], verify: bool) -> list[Doubt]:
-        """Read and decompress adjacent blocks. `verify` is ignored: they are always verified."""
+        """Read and decompress adjacent blocks.
+
+        Checksums are always verified, even if `verify` is false.
+        """
         first, codec = blocks[0].position, Compressor()
         data = memoryview(bytearray(blocks[-1].end - first))
         with self._source.exclusive():

@@ -128,7 +128,10 @@ def advice_on(kind: str) -> str:
 
 
 def check_magic(start: bytes) -> None:
-    """Raise an error that names the real format, unless a file starts with our magic bytes."""
+    """Raise an error unless `start` begins with this library's magic bytes.
+
+    If the file has another known format, the error names that format.
+    """
     kind = sniff(start)
     if kind == "pytree":
         return

@@ -33,7 +33,10 @@ def directory_format(directory: NamedPlace) -> str | None:
 
 
 def numbered_folders(names: list[str]) -> list[str]:
-    """Return the names that orbax might give to steps, such as `100` or `run_100`, in order."""
+    """Return the names that look like orbax step folders, sorted by step number.
+
+    Examples are `100` and `run_100`.
+    """
     pattern = rf"(?:.*_)?([0-9]+)(?:{re.escape(ORBAX_TEMP_MARK)}.*)?"
     matches = filter(None, (re.fullmatch(pattern, name) for name in names))
     return [match[0] for match in sorted(matches, key=lambda match: int(match[1]))]

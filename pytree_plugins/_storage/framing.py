@@ -55,7 +55,7 @@ def packed_checksum(*parts: bytes | bytearray | memoryview, seed: int = 0) -> by
 
 
 def bin_header(size: int) -> bytes:
-    """Return the start of a msgpack `bin 32`."""
+    """Return the 5-byte msgpack header for a binary value of `size` bytes."""
     return struct.pack(">BI", 0xC6, size)
 
 

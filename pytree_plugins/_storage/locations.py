@@ -58,7 +58,7 @@ def named_place(location: Any, storage_options: Mapping[str, Any] | None) -> Nam
 def directory_place(location: Any, storage_options: Mapping[str, Any] | None) -> NamedPlace:
     """Wrap the path or URL of a directory in a common interface for file operations."""
     place = named_place(location, storage_options)
-    # Add a slash, or gcsfs would take `gs://bucket/run#1` for version 1 of the object `run`.
+    # Add a slash, or gcsfs would read the `#1` in `gs://bucket/run#1` as a version number.
     if not isinstance(place, LocalPlace) and re.search(r"#[0-9]+\Z", place.location):
         return named_place(place.location + "/", place.storage_options)
     return place

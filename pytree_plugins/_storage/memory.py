@@ -93,7 +93,7 @@ class _HugePages:
         self.note_time(memory, started)
 
     def note_time(self, memory: mmap.mmap, started: float) -> None:
-        """Stop using huge pages for a while, if allocating one for `memory` took too long.
+        """Stop using huge pages for a while if a huge page was too slow to allocate.
 
         `started` is the time at which that page of `memory` was requested.
         """

@@ -15,7 +15,9 @@ _NOT_POSSIBLE = (errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENOTSUP, errno.E
 
 
 def check_writable(path: str, status: os.stat_result) -> None:
-    """Refuse to save over a write-protected file, which an atomic rename would not respect.
+    """Raise `PermissionError` if the file at `path` is write-protected.
+
+    The check is needed because a save's atomic rename would ignore the protection.
 
     The file is refused even if the user is root.
     """

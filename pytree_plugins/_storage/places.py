@@ -29,7 +29,10 @@ class Place:
     name = "the file"
 
     def reading(self) -> AbstractContextManager[Source]:
-        """Open the file for reading, as a context manager that gives a `Source`."""
+        """Return a context manager that opens the file for reading.
+
+        The context manager yields a `Source`.
+        """
         raise NotImplementedError
 
     def writing(
@@ -51,7 +54,7 @@ class Place:
         return nullcontext()
 
     def identity(self) -> object:
-        """Return something that is equal for two ways of naming the same file."""
+        """Return a key for this file that is the same however its path is spelled."""
         raise NotImplementedError
 
 
@@ -154,7 +157,7 @@ class LocalPlace(NamedPlace):
             self.path = os.path.join(os.getcwd(), self.path)
 
     def current_location(self) -> str:
-        """Return the path as the user wrote it, unless the working directory has changed since.
+        """Return the path as the user wrote it, or the absolute path after a `chdir`.
 
         In that case the result is the absolute path.
         """
@@ -216,7 +219,7 @@ class LocalPlace(NamedPlace):
             return file.read()
 
     def version(self) -> object:
-        """Return the file's inode, size and time of change."""
+        """Return the file's inode number, size and modification time."""
         with self.own_errors():
             status = os.stat(self.path)
         return status.st_ino, status.st_size, status.st_mtime_ns
@@ -310,7 +313,7 @@ class FileObjectPlace(Place):
             rest = rest[count:]
 
     def identity(self) -> object:
-        """Return the file object itself, which serves as the identity of a nameless file."""
+        """Return the wrapped file object, since there is no path to identify the file by."""
         return self._file
 
 

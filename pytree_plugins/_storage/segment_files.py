@@ -58,7 +58,10 @@ class Expansion:
         self._size = self._stored = 0
 
     def add(self, name: str, size: int, stored: int) -> None:
-        """Count one more compressed file, and raise if the files together would expand too much."""
+        """Add a compressed file's sizes to the totals that detect a decompression bomb.
+
+        Raise if all the files together would be too large once decompressed.
+        """
         if name not in self._counted and size > 2 * stored:
             check_expansion(self._size + size, self._stored + stored, self._limits)
             self._counted.add(name)
@@ -98,7 +101,10 @@ class SegmentReader:
         self._expansion = Expansion(limits)
 
     def read(self, wanted: Wanted, *, on_read: OnRead = None, **options: bool) -> Segments:
-        """Read and verify array data from this file, or from the data files in its folder."""
+        """Read and verify array bytes, which may be in this file or in separate data files.
+
+        The data files are in the checkpoint's folder.
+        """
         elsewhere = sorted(self._names.keys() & wanted.keys())
         # A segment in another file leaves an empty segment in this file. Verify that too when the
         # whole segment is wanted.

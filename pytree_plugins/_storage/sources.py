@@ -116,7 +116,10 @@ class FileObjectSource(Source):
         return self._lock.held
 
     def read_some(self, position: int, target: memoryview) -> int:
-        """Read from `position` into `target`, discarding earlier bytes if seeking is impossible."""
+        """Read bytes into `target`, starting at the offset `position`.
+
+        A stream that cannot seek gets there by reading and discarding the bytes in between.
+        """
         with _damage_as_ours():
             # Seek before every read, because an interrupted read leaves the position unknown.
             if self._start is not None:

@@ -100,7 +100,10 @@ def _in_pieces(size: int, send: Callable[[bytearray], object]) -> Iterator[Write
 def _uploading_to_s3(
     filesystem: Any, path: str, part_bytes: int, commit: Commit
 ) -> Iterator[Write]:
-    """Do a multipart upload to S3 with parallel requests, which s3fs's files cannot do."""
+    """Upload a file to S3 in several parts at once.
+
+    The file objects of s3fs cannot upload parts in parallel.
+    """
     bucket, key, _ = filesystem.split_path(path)
     upload = filesystem.call_s3("create_multipart_upload", Bucket=bucket, Key=key)["UploadId"]
     call = partial(filesystem.call_s3, Bucket=bucket, Key=key, UploadId=upload)
@@ -248,7 +251,10 @@ def _make_parent(filesystem: Any, path: str) -> None:
 
 
 def move(filesystem: Any, source: str, path: str) -> None:
-    """Move a file. Where that takes a copy, the source is deleted only once the copy is whole."""
+    """Move a file, by copying and then deleting it if the file system cannot rename.
+
+    The source is deleted only after the copy is complete.
+    """
     if not can_rename(filesystem):
         copy(filesystem, source, path)
         filesystem.rm_file(source)

@@ -55,7 +55,7 @@ def _open_shared(path: str, flags: int) -> int:
     handle = _create_file()(path, _GENERIC_READ, _SHARE_ALL, None, _OPEN_EXISTING, _NORMAL, None)
     if handle == -1:
         code = windows.WinError(windows.get_last_error()).errno
-        raise OSError(code, os.strerror(code), path)  # Word the error as the built-in `open` would.
+        raise OSError(code, os.strerror(code), path)  # Use the same message as the built-in `open`.
     return int(import_module("msvcrt").open_osfhandle(handle, flags))
 
 

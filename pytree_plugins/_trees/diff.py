@@ -157,7 +157,7 @@ class Comparison:
         """Return the position in `theirs` of each key in `ours`, or `None` for a missing key."""
         positions = {key: position for position, key in enumerate(theirs)}
         matches = [positions.pop(key, None) for key in ours]
-        # Pair up, in order, the keys that are alike although `==` is false, such as NaN.
+        # Pair the leftover keys in order, so that NaN matches NaN although `==` is false.
         unmatched = (index for index, match in enumerate(matches) if match is None)
         for index, position in zip(unmatched, positions.values(), strict=False):
             mine, other = ours[index], theirs[position]
@@ -337,7 +337,10 @@ class Comparison:
 
 
 def _stored_names(*arrays: LazyArray) -> list[str]:
-    """Return a type name for each lazy array, such as `torch.Tensor` or else just `torch`."""
+    """Return the arrays' saved type names, such as `torch.Tensor`.
+
+    If any array has no saved type, return all the framework names instead, such as `torch`.
+    """
     types = [stored.label for array in arrays if (stored := source_of(array).stored_type)]
     return types if len(types) == len(arrays) else [str(array.framework) for array in arrays]
 

@@ -21,7 +21,9 @@ _MOST_REPEATED = 20_000_000
 def tree_flatten(
     tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> tuple[list[Any], TreeSpec]:
-    """Return a tree's leaves and its structure. `is_leaf` can make a leaf of any container.
+    """Return a tree's leaves and structure.
+
+    A container counts as a leaf if `is_leaf` returns true for that container.
 
     Examples:
         >>> import pytree_plugins as pt

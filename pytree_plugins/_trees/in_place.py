@@ -24,7 +24,7 @@ class _Memory(NamedTuple):
 
 
 def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: TreeSpec) -> Any:
-    """Apply an operator such as `__iadd__` to each leaf, correctly even for shared memory.
+    """Apply an in-place operator such as `__iadd__` to each leaf.
 
     The results are those that the leaves would get if none of them shared memory. It is an error if
     leaves that share memory would get different values.
@@ -53,7 +53,7 @@ def change_in_place(method: str, leaves: list[Any], operands: list[Any], spec: T
             return change(leaf, operand)
         if position not in written:
             return results[position]
-        # One mutable object may be several leaves of the tree. Change it in place only once.
+        # The same object may appear in the tree several times, but must be changed only once.
         if written[position].view is None:
             return change(leaf, operand) if firsts[written[position]] == position else leaf
         leaf[...] = results[position]
@@ -78,7 +78,10 @@ def _memory_of(value: Any, walker: Walker) -> _Memory:
 
 
 def _sharing_memory(written: dict[int, _Memory], read: dict[int, _Memory]) -> set[int]:
-    """Find the arrays that overlap an array in `written`, which an in-place operator changes."""
+    """Find the arrays that share memory with another array, where one of the two is written.
+
+    `written` holds the arrays that an in-place operator changes.
+    """
     spans = [
         (*m[:3], n, memories is written)
         for memories in (written, read)

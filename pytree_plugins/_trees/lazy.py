@@ -60,7 +60,9 @@ class Computed(ArraySource):
         return value if index is ... else value[index]
 
     def array(self, walker: Walker) -> Array:
-        """Return this array's dtype and shape, with bytes that are computed only on demand.
+        """Return an `Array` whose bytes are computed only on demand.
+
+        Its dtype and shape are known at once.
 
         An empty array is computed now, as a check, because a save never asks for its bytes.
         """
@@ -108,7 +110,7 @@ def _elements(array: Array) -> tuple[object, ...]:
 
 
 def dtype_info(array: Array) -> dict[str, Any] | None:
-    """Return the extra details needed for a dtype such as a structured one, or else `None`."""
+    """Return `array.info` for a special dtype (such as a structured one), or else `None`."""
     return None if array.dtype in ITEMSIZES else array.info
 
 
@@ -162,7 +164,7 @@ class LazyArray:
 
     @property
     def framework(self) -> str | None:
-        """The name of the framework in which the array is read, such as `"torch"`."""
+        """The framework whose array type a read returns, such as `"torch"`."""
         return self._source.framework
 
     @property
@@ -260,7 +262,7 @@ def replace_source(lazy: LazyArray, source: ArraySource) -> None:
 
 
 def cast_layout(layout: Array, dtype: str) -> Array:
-    """Return the description that an array will have after a cast to `dtype`.
+    """Return an `Array` like `layout`, but with the given `dtype` and no data.
 
     Tied weights stay tied.
     """

@@ -23,7 +23,9 @@ def tree_map(
     is_leaf: IsLeaf = None,
     registry: Registry | None = None,
 ) -> Any:
-    """Call `fn` on each leaf, with the leaves of `rest` at the same path, and build a new tree.
+    """Build a new tree by calling `fn` on each leaf.
+
+    The trees in `rest` supply further arguments to `fn`, matched by path.
 
     The result has the first tree's key order and instance attributes.
 
@@ -131,7 +133,7 @@ def tree_transpose(
 def tree_broadcast(
     prefix: Any, tree: Any, *, is_leaf: IsLeaf = None, registry: Registry | None = None
 ) -> Any:
-    """Expand the tree `prefix` to the structure of `tree`, by repeating each of its leaves.
+    """Repeat each leaf of `prefix` to fill the matching subtree of `tree`.
 
     Examples:
         >>> import pytree_plugins as pt
@@ -155,7 +157,7 @@ def tree_broadcast(
 def line_up(
     tree: Any, rest: Sequence[Any], is_leaf: IsLeaf, walker: Walker
 ) -> tuple[list[list[Any]], TreeSpec]:
-    """Flatten several trees so that their leaves line up, and return the first's structure too."""
+    """Return matching lists of leaves for several trees, and the first tree's structure."""
     leaves, spec = flatten(tree, is_leaf, walker)
 
     def stops(leaf: int, other: Any) -> bool:
@@ -166,7 +168,7 @@ def line_up(
 
 
 def apply(fn: Callable[..., Any], columns: list[list[Any]], spec: TreeSpec) -> list[Any]:
-    """Call `fn` on each group of matching leaves. An exception gets a note with the leaf's path."""
+    """Return `list(map(fn, *columns))`, adding the failing leaf's path to any exception."""
     results: list[Any] = []
     try:
         map_into(results, fn, columns)

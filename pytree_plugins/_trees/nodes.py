@@ -94,7 +94,10 @@ class Walker:
 
     @cached_property
     def inside(self) -> "Walker":
-        """Return a `Walker` that also descends into leaves with inner parts, like data frames."""
+        """Return a `Walker` that also looks inside objects that `tree_map` treats as leaves.
+
+        A data frame is one such object.
+        """
         return Walker(self.registry, looks_inside=True)
 
     def claim(self, cls: type) -> Registration | Refusal | None:

@@ -198,7 +198,9 @@ class Ordering:
 
 
 def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
-    """List what to sort by for a big integer, a long string, a class or a placeholder.
+    """Return a sort key for a value that this library handles itself, such as a class.
+
+    The other such values are big integers, long strings or bytes, and `Placeholder` objects.
 
     No plugin handles those values.
 

@@ -132,7 +132,10 @@ def _given_to_code(table: Table, shape: Shape, cls: type | None, numbers: range)
 
 
 def _has_code(cls: type, is_subclass: bool) -> bool:
-    """Tell whether a load runs code of `cls`, such as `__setstate__`, `__hash__` or `__del__`."""
+    """Tell whether loading an instance of `cls` runs a custom method like `__setstate__`.
+
+    `__hash__` and `__del__` count too.
+    """
     base = (hooks.standard_base(cls) if is_subclass else None) or object
     has_own_hash = class_attribute(cls, "__hash__") not in (None, class_attribute(base, "__hash__"))
     is_plain = hooks.base_that_copies(cls) if is_subclass else hooks.holds_only_attributes(cls)

@@ -26,7 +26,10 @@ DeclarationOf = Callable[[StoredType], object]
 
 
 def call_need(stored: StoredType, declaration: object) -> TrustRequirement | None:
-    """For a callable value in the file, return the name that must be in `trust=`; else `None`."""
+    """Return the name that `trust=` must allow before a saved callable may be called.
+
+    The result is `None` if the value is not callable or needs no such permission.
+    """
     if not is_by_trust(stored) or stored.name == object_types.RESULT:
         return None
     is_callable = stored.name == object_types.METHOD or (
@@ -67,7 +70,7 @@ def _calls_payload(declaration: object) -> bool:
 
 
 def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iterable[Any]:
-    """List the contents of a saved value that would be passed to user or plugin code."""
+    """List the parts of a saved value that loading would pass to user or plugin code."""
     declaration = declaration_of(part)
     if part.kind == LEAF:
         return () if _calls_payload(declaration) else [part.static]
@@ -86,7 +89,7 @@ def _given_to_code(part: Entry, declaration_of: Callable[[Any], object]) -> Iter
 
 
 def _called_when_read(part: Entry, declaration: object) -> Iterator[Any]:
-    """Yield functions that merely reading a value would call, like a `defaultdict`'s factory."""
+    """Yield the functions that accessing a value may call, such as a `defaultdict` factory."""
     if _calls_payload(declaration) and part.kind == LEAF:
         yield part.static
     elif isinstance(declaration, ObjectType) and part.kind == NODE:

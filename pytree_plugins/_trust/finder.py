@@ -89,7 +89,7 @@ class ClassFinder:
         return True
 
     def _templates_like(self, name: Name) -> list[type]:
-        """List the classes in the `like=` template that have the same short name as `name`.
+        """List the classes in the user's `like=` tree that match the last part of `name`.
 
         The search stops early at a class that has exactly that full name.
         """

@@ -53,7 +53,10 @@ class TrustPolicy:
         return TrustPolicy(self._registry, Trust(self.given, names))
 
     def _catalog_for(self, name: Name) -> Catalog:
-        """Load the plugin for the package that defines `name`, since a plugin can add trust."""
+        """Return the known types, after loading any plugin for the package that defines `name`.
+
+        A plugin can declare more names as trusted.
+        """
         catalog = catalog_of(self._registry, str(name))
         if catalog is not self._catalog:
             self._catalog, self._entries = catalog, self.given.names | catalog.trust.names
@@ -63,7 +66,9 @@ class TrustPolicy:
         return catalog
 
     def _allowlists(self, name: Name) -> list[Allowlist] | None:
-        """Return the lists of a package's safe classes and functions; `None` if it has none.
+        """Return the allowlists for the package that `name` belongs to, or `None`.
+
+        An allowlist names the classes and functions that are safe to load.
 
         Neither leaving a plugin out of the registry nor breaking it may widen what is trusted.
         """
@@ -85,7 +90,7 @@ class TrustPolicy:
         return str(name) in spellings or name in map(_defined_name_of, spellings)
 
     def is_listed(self, name: Name) -> bool:
-        """Tell whether a class or function is on the safe list of a package named in `trust=`."""
+        """Tell whether `name` is on the allowlist for a package that `trust=` names."""
         self._catalog_for(name)
         if name not in self._listed:
             is_near = any(is_within(entry, name.package) for entry in self._entries)
@@ -119,7 +124,9 @@ class TrustPolicy:
         return self.is_listed(name) and (rebuilt is None or self._rebuilds(name, rebuilt))
 
     def _rebuilds(self, function: Name, cls: Name) -> bool:
-        """Tell whether `cls` is on its package's allowlist, and is pickled through `function`.
+        """Tell whether `cls` is an allowlisted class that pickle rebuilds by calling `function`.
+
+        Both must belong to the same package.
 
         Only then may a file have the load call a listed function, with arguments of its choice.
         """
@@ -144,7 +151,7 @@ class TrustPolicy:
         return refusal is not None and not refusal.unless_trusted
 
     def check_state(self, cls: type, state: Any) -> None:
-        """Validate an object's saved state with the check that its library's plugin provides.
+        """Validate an object's saved state, if a plugin provides a check for the class `cls`.
 
         The check does not apply to a class that `trust=` lists by its exact name.
         """
@@ -208,7 +215,7 @@ class TrustPolicy:
         return sorted({need.name.package for need in covered}) + exact_names(needs - covered)
 
     def why_not_covered(self, needs: Iterable[TrustRequirement]) -> str:
-        """Explain why trusting a whole package did not allow one of its classes or functions.
+        """Explain why a name is still untrusted although its package is in `trust=`.
 
         The result is empty if there is nothing to explain.
         """

@@ -30,7 +30,7 @@ class _RefusedError(Exception):
 
 
 def untrusted(stored: StoredType, policy: TrustPolicy, finder: ClassFinder) -> Unknown | None:
-    """Explain what is missing from `trust=` for a load to construct values of this type.
+    """Explain why `trust=` does not allow constructing values of the type `stored`.
 
     The result is `None` if all the names are trusted. Nothing is imported.
     """
@@ -124,7 +124,10 @@ class _Importer:
         return value
 
     def _found(self, need: TrustRequirement) -> Any:
-        """Find a class or function that the file names, in the load's options or by import."""
+        """Find the class or function that a name in the file refers to.
+
+        It is either one that the caller passed, as in `trust=` or `types=`, or it is imported.
+        """
         name, failures, imported = need.name, [], []
 
         def is_allowed(value: Any) -> bool:

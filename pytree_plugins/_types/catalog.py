@@ -83,7 +83,7 @@ class Catalog:
         self._members: dict[tuple[Family, type], Registration | Refusal] = {}
         self.allowlists: dict[str, list[Allowlist]] = {}
         self.faults: dict[str, str] = {}
-        # If two entry points list the very same item, keep it once, and report no conflict.
+        # A declaration object that two plugins both list is added once, and is not a conflict.
         owners = {d: plugin for plugin in reversed(plugins) for d in plugin.declarations}
         for declaration in dict.fromkeys(d for plugin in plugins for d in plugin.declarations):
             self._add(declaration, owners[declaration])
@@ -107,7 +107,10 @@ class Catalog:
                 self._claims.setdefault(("framework", declaration.framework), []).append(claim)
 
     def _sole(self, key: object, fallback: bool) -> Registration | FamilyRegistration | None:
-        """Look up a class, a type name or a framework. Raise if two plugins have registered it."""
+        """Return the one registration for `key`, or `None`; raise if there are several.
+
+        `key` is a class, a type name or a framework.
+        """
         claims = [c for c in self._claims.get(key, ()) if c.declaration.fallback == fallback]
         if len(claims) > 1:
             what = f"arrays={key[1]!r}" if isinstance(key, tuple) else describe_claim(key)
@@ -130,7 +133,7 @@ class Catalog:
         return claim if isinstance(claim, Registration) else None
 
     def by_class(self, cls: type) -> Registration | Refusal | None:
-        """Return the plugin's entry that saves or forbids a class; `None` if there is none."""
+        """Return the registration that says how to save `cls` or forbids saving it, or `None`."""
         claim = self._own(cls, False) or self._of_other_run(cls) or self.refusal_of(cls)
         claim = claim or self._by_family(cls, False)
         if claim is None:
@@ -200,7 +203,9 @@ class Catalog:
         return claim
 
     def refusal_of(self, cls: type, *, fallback: bool = False) -> Refusal | None:
-        """Return the `Refusal` by which a plugin forbids saving `cls` or a base class, if any.
+        """Return a plugin's rule against saving `cls`, or `None` if there is no such rule.
+
+        A rule for a base class also applies to `cls`.
 
         Only refusals whose `fallback` flag equals the argument `fallback` are considered.
         """
@@ -236,7 +241,10 @@ class Catalog:
         return names
 
     def is_member(self, family: FamilyRegistration, cls: type) -> bool:
-        """Call a `Family`'s predicate on a class. An exception counts as false."""
+        """Ask a plugin whether it handles the class `cls`.
+
+        If the plugin's predicate raises an exception, the result is false.
+        """
         try:
             return bool(family.declaration.claims(cls))
         except Exception as error:
@@ -244,7 +252,7 @@ class Catalog:
             return False
 
     def member(self, family: FamilyRegistration, cls: type) -> Registration | Refusal:
-        """Ask a plugin that handles many classes, such as all dataclasses, how to save `cls`."""
+        """Ask a plugin that covers many classes, such as all dataclasses, how to save `cls`."""
         key = (family.declaration, cls)
         member = self._members.get(key)
         if member is None:

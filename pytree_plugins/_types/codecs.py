@@ -46,7 +46,10 @@ class Codec:
         raise NotImplementedError
 
     def functions(self) -> dict[str, Any]:
-        """Return this object's flatten and unflatten methods, as arguments for `NodeType`."""
+        """Return the keyword arguments that register this object's flatten/unflatten methods.
+
+        They are passed to `NodeType`.
+        """
         return {
             "flatten_with_keys": self._flatten,
             "unflatten_with_keys": self._unflatten,

@@ -187,9 +187,12 @@ class _Container(Codec):
         return all(map(is_, children, others)) or are_alike(children, others)
 
     def _have_same_contents(self, value: Any, built: Any) -> bool:
-        """Check that a rebuilt container has lost no state that is hidden from `items()`."""
+        """Tell whether a container and its rebuilt copy have the same C-level contents.
+
+        This detects lost state that `items()` does not show.
+        """
         ours, theirs = compiled_contents(value), compiled_contents(built)
-        # The comparison relies on the pickled state, so skip it for a class that cannot be pickled.
+        # Skip the check if the class cannot be pickled, since there is no state to compare.
         if ours is None or theirs is None:
             return True
         if self._storage is not None and issubclass(self._storage, dict):
@@ -202,7 +205,7 @@ class _Container(Codec):
         return self._are_alike(ours, theirs, value, built)
 
     def _are_alike(self, ours: Any, theirs: Any, value: Any, built: Any) -> bool:
-        """Check that a child or an attribute is the same after its container has been rebuilt.
+        """Tell whether an item or attribute of a container matches that of the rebuilt copy.
 
         `ours` is a part of the original `value`, and `theirs` is the same part of the copy `built`.
         """
@@ -216,7 +219,7 @@ class _Container(Codec):
         )
 
     def _attributes(self, value: Any) -> dict[str, Any]:
-        """Return the instance attributes that a rebuild from the items alone would lose."""
+        """Return the attributes that would be lost if `value` were rebuilt from its items."""
         if not (state := state_of(value, self._slots)):
             return state
         rebuilt = self.make(*self.items(value))

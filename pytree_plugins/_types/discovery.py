@@ -160,7 +160,10 @@ def validate(declarations: object) -> tuple[Declaration, ...]:
 
 
 def claims_of(declaration: Declaration) -> list[str | type]:
-    """List the serialized names and the class that a plugin's declaration registers."""
+    """List what a plugin's declaration registers: type names, a class, or both.
+
+    The names are those under which the type is saved in files.
+    """
     claims: list[str | type] = list(declaration.names) if isinstance(declaration, Named) else []
     return [*claims, declaration.cls] if isinstance(declaration, ClassDeclaration) else claims
 

@@ -41,7 +41,9 @@ class HookedRecord(ObjectType):
 
 
 def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
-    """Implement `pt.record` for a plain class, which is then saved by its attributes.
+    """Declare that instances of a plain class are saved as their attributes.
+
+    This implements `pt.record` for such a class.
 
     `named` has the serialized name, the version and so on.
     """
@@ -76,7 +78,10 @@ def ordinary_record(cls: type, named: dict[str, Any]) -> OrdinaryRecord:
 
 
 def hooked_record(by_fields: NodeType, named: dict[str, Any]) -> HookedRecord:
-    """Implement `pt.record` for a dataclass that defines `__getstate__` or `__reduce__`."""
+    """Declare how to save a dataclass that defines `__getstate__` or `__reduce__`.
+
+    This implements `pt.record` for such classes.
+    """
     protocol = _CopyProtocol(cls := by_fields.cls)
     unflatten_fields, fill_fields = by_fields.unflatten_with_keys, by_fields.fill
     assert unflatten_fields is not None
@@ -180,7 +185,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Remove the saved list of an object's attribute names from `context`.
+    """Remove the list of attribute names from the metadata that was saved with an object.
 
     This is done after an upgrade. The upgrade function has chosen the new attributes, so the old
     list no longer applies.

@@ -36,7 +36,7 @@ class ObjectType(NodeType):
 
 
 def is_argument(name: object) -> bool:
-    """Tell whether `name` is `__args__` or the like, which holds constructor arguments."""
+    """Tell whether `name` is a reserved key for constructor arguments, such as `__args__`."""
     return name in _ARGUMENT_NAMES
 
 
@@ -66,7 +66,10 @@ class Rebuilder(Codec):
         self.may_fill, self.check_state = may_fill, check_state
 
     def declaration(self) -> ObjectType:
-        """Return the functions that rebuild instances of an ordinary class, as a `NodeType`."""
+        """Return an object that bundles the functions for rebuilding instances of `self.cls`.
+
+        The result is a `NodeType`.
+        """
         codec: Codec = self
         is_plain = self.how == types.NEW and hooks.holds_only_attributes(self.cls)
         if is_plain and self.setter is None and self.may_fill(self.cls):

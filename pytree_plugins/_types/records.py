@@ -93,7 +93,10 @@ def _has_fields(cls: type) -> bool:
 
 
 def upgrade_fields(step: Callable[[Any], Any], pairs: Pairs, context: Any) -> tuple[Pairs, Any]:
-    """Call a `pt.record` upgrade function, converting `(key, child)` pairs to a dict and back."""
+    """Pass a record's fields to the upgrade function `step` as a dict.
+
+    `step` was given to `pt.record`, and its result is converted back to `(key, child)` pairs.
+    """
     fields = step({bare(key): child for key, child in pairs})
     return [(GetAttrKey(name), child) for name, child in fields.items()], without_declared_names(
         context
@@ -157,7 +160,7 @@ def _dataclass_default(field: Any) -> Callable[[Any], Any] | None:
 
 
 def _attrs_default(default: Any) -> Callable[[Any], Any] | None:
-    # This import is free, because the module that defined the attrs class has done it already.
+    # This import costs nothing, because defining an attrs class already imported `attr`.
     import attr
 
     if type(default) is attr.Factory:

@@ -35,7 +35,7 @@ class _Cached(NamedTuple):
     prefixes: tuple[str, ...]
 
     def serves(self, registry: "Registry", type_name: str) -> bool:
-        """Tell whether this cached list of plugins is current and can look up `type_name`.
+        """Tell whether this cached list of plugins is still valid for looking up `type_name`.
 
         The cache cannot be used if the name belongs to an on-demand plugin that has not been
         loaded.
@@ -128,7 +128,7 @@ def catalog_of(registry: Registry, type_name: str = "", *, only_names: bool = Fa
     """
     if (cached := registry._cached) is not None and cached.serves(registry, type_name):
         return cached.catalog
-    # Repeat, because importing one plugin can import a package that triggers another plugin.
+    # Repeat, because a plugin may import a package whose own plugin must then be loaded.
     while True:
         settled = len(registry._settled)
         for plugin in registry._scan():

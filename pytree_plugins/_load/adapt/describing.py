@@ -26,7 +26,9 @@ def describe(
     trusted_ids: Container[int] = (),
     only_containers: bool = False,
 ) -> list[int]:
-    """Add Python values to a parsed file's `table`, as if they had been read from the file.
+    """Append in-memory Python values to `table`, as if they had been read from a file.
+
+    `table` lists the values of a parsed file.
 
     The values are flattened as a save would flatten them.
 

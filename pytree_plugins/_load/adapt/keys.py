@@ -60,7 +60,9 @@ class KeyFinder:
         return live
 
     def _is_worth_building(self, key: Entry) -> bool:
-        """Tell whether a dict key in the file is simple enough to be named in `select=`.
+        """Tell whether a saved dict key is simple enough to load and compare with a user's key.
+
+        Only such a key can be named in `select=`.
 
         A key that holds an array, or a large graph of objects, is taken to be compared by identity.
         """

@@ -51,7 +51,7 @@ def moves_of_leaves(
 
     A container in `cyclic` is entered only once, and counts as a leaf wherever it occurs again.
     """
-    # Counts, for each new path, the leaves that `rename=` moves to or below that path.
+    # The number of leaves at or below each path after renaming.
     arrivals: Counter[tuple[Any, ...]] = Counter()
     entered: set[int] = set()
     if run(_count(root, cyclic, {})) > limits.max_nodes:
@@ -84,7 +84,7 @@ def moves_of_leaves(
 
 
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
-    """Replace the renames of all of a container's leaves with one rename of the container.
+    """Merge per-leaf renames into one rename of the parent, such as `a.*` to `b.*`.
 
     That is possible if no leaf from elsewhere is renamed into the container's new path.
     """
@@ -114,7 +114,10 @@ def _ask(function: Callable[[tuple[Any, ...]], Any], old: tuple[Any, ...]) -> tu
 
 
 def _count(stored: Any, cyclic: set[int], counts: dict[int, int]) -> Recursion[int]:
-    """Count the paths below a value, in time that stays linear when containers are shared."""
+    """Count a saved value and all the values nested in it, once for each path to them.
+
+    The time stays linear even when containers are shared.
+    """
     if not is_container(stored):
         return 1
     if stored.number in counts:

@@ -95,7 +95,7 @@ class _TemplateMatcher(Matcher):
         return (yield from super().fit_other(stored, template, is_node))
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """Tell whether the template has an empty mapping here, which accepts any stored keys.
+        """Tell whether `template` is an empty mapping that may match any saved keys.
 
         An empty mapping can be in a template just to supply code, such as a `defaultdict`'s
         factory.
@@ -127,7 +127,7 @@ class _TemplateMatcher(Matcher):
         return stored
 
     def _placed(self, stored: Entry, target: Target) -> Entry:
-        """Record the framework, device and dtype in which the template wants this array.
+        """Record the framework, device and dtype that `like=` requests for an array.
 
         A shared array is duplicated only if the template asks for it in two different forms.
         """

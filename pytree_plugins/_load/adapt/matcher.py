@@ -96,7 +96,7 @@ class Matcher:
         # Caches the result for each pair of entry and template value. It keeps the template value
         # alive, so that its id stays valid.
         self._matched: dict[tuple[int, int, bool], tuple[Any, Any]] = {}
-        # Caches results, so that a value that the file shares between two paths stays shared.
+        # Cache new entries, so that an object saved under two paths loads as one object.
         self._results: dict[object, Entry] = {}
         # The table indices of the containers between the root and the current value, to detect
         # cycles.
@@ -122,7 +122,7 @@ class Matcher:
     # Methods for a subclass to override.
 
     def fit_leaf(self, stored: Any, template: Any) -> Any:
-        """Check that a saved leaf fits the user's leaf, and return the saved leaf to be loaded.
+        """Check a saved leaf against the template's leaf, and return the value to load.
 
         The result may be changed, for example so that an array is cast.
         """
@@ -133,7 +133,7 @@ class Matcher:
         return is_same_class(self.class_of(stored), type(template)) or self.is_object(stored)
 
     def fit_other(self, stored: Any, template: Any, is_node: bool) -> Recursion[Any]:
-        """Report that the file and the template have different types of value at this path.
+        """Report a type mismatch between the file and the caller's tree at the current path.
 
         `is_node` says whether the template's value is a container.
         """
@@ -157,13 +157,15 @@ class Matcher:
         return fitted
 
     def spec_of(self, value: Any) -> ArraySpec | None:
-        """Return the shape and dtype of a template's array, or `None` for any other value."""
+        """Return the shape and dtype of an array in `like=`, or `None` for a non-array."""
         return spec_of(value, self.walker)
 
     # The walk.
 
     def fit(self, stored: Any, template: Any, fill_only: bool = False) -> Recursion[Any]:
-        """Compare a value in the file with its `like=` counterpart; return the value to load.
+        """Check a saved value against the corresponding part of the `like=` template.
+
+        Return the value to load.
 
         With `fill_only`, as within a context, only supply what the file lacks, and check nothing.
         """
@@ -202,7 +204,9 @@ class Matcher:
         return stored if fill_only else (yield self.fit_other(stored, template, opened is not None))
 
     def open_template(self, stored: Any, template: Any) -> tuple[Node, Sequence[Any]] | None:
-        """Split a container of the `like=` tree into structure and children; `None` for a leaf.
+        """Return a template container's structure and children, or `None` if given a leaf.
+
+        The template is the tree that the caller passed as `like=`.
 
         An opaque node is opened only if the stored value is opaque too.
         """
@@ -255,7 +259,10 @@ class Matcher:
         return keys, match_template_keys(ours, keys_of(node), self.walker)
 
     def _fit_children(self, pairing: _Pairing, fill_only: bool) -> Recursion[dict[int, Any]]:
-        """Check each child against `like=`, and return the children that had to be adapted."""
+        """Match a saved container's children against the user's `like=` template.
+
+        The result holds the children that had to be adapted, by position.
+        """
         stored, keys, wanted, matches, keeps_keys = pairing
         changed = {}
         next_from = partial(self.scalar_rows.next_to_visit, stored, wanted, matches)
@@ -273,7 +280,10 @@ class Matcher:
         return changed
 
     def _children(self, pairing: _Pairing, node: Node, changed: dict[int, Any]) -> list[_Child]:
-        """List a container's children to load, and report `like=` keys that the file lacks."""
+        """List the children that a container will have once it is loaded.
+
+        A key that `like=` has but the file lacks is reported as missing.
+        """
         stored, _, wanted, matches, keeps_keys = pairing
         positions = range(stored.size) if matches is None else matches
         triples = zip(positions, stored.keys, stored.children, strict=True)
@@ -304,7 +314,7 @@ class Matcher:
         return self._results[key]
 
     def _fill_leaf(self, stored: Entry, leaf: Entry, template: Any) -> Recursion[Any]:
-        """Restore, from `like=`, the functions that the save left out of a leaf such as a set."""
+        """Fill in a leaf's unsaved parts, such as a function in a set, from the `like=` tree."""
         declaration = self.walker.declaration(type(template))
         if declaration is None or leaf.kind not in (wire.LEAF, wire.ATTRIBUTED):
             return leaf
@@ -324,7 +334,11 @@ class Matcher:
     # Helpers, for subclasses too.
 
     def with_parts(self, entry: Entry, static: Any, attributes: Any) -> Entry:
-        """Copy a saved leaf, with a new payload `static` and new instance `attributes`."""
+        """Return a version of the saved leaf `entry` with `static` and `attributes` replaced.
+
+        `static` is the data that the leaf's plugin stored, and `attributes` holds the instance's
+        attributes.
+        """
         identities = _identities([static, attributes])
         if identities == _identities([entry.static, entry.attributes]):
             return entry
@@ -333,13 +347,13 @@ class Matcher:
         return self._results[key]
 
     def note_change(self, stored: Entry, result: Entry) -> Entry:
-        """Remember that the load is to use `result` in the place of the file's value `stored`."""
+        """Record that `result` replaces the saved value `stored` in the loaded tree."""
         if result != stored:
             self.changed.setdefault(stored.number, result.number)
         return result
 
     def live(self, value: Any) -> Entry:
-        """Arrange for the loaded tree to contain the user's own object `value`."""
+        """Add an entry that makes the load return the existing object `value`, not a copy."""
         if id(value) not in self._results:
             self._results[id(value)] = add_live_value(self.table, value)
         return self._results[id(value)]
@@ -359,7 +373,7 @@ class Matcher:
         return is_typed and self.resolver.is_opaque(stored.type)
 
     def _is_lacking(self, shape: Any) -> bool:
-        """Tell whether saved values of this type can be loaded only with the help of `like=`.
+        """Tell whether loading this kind of saved value requires a `like=` template.
 
         That is so for an omitted value, and for an object whose class is not trusted.
         """
@@ -373,7 +387,9 @@ class Matcher:
 
 
 def _is_placement(shape: Any) -> bool:
-    """Tell whether `shape` describes a saved JAX placement, which says how to shard an array.
+    """Tell whether a saved value's type is `jax.placement`, which describes array sharding.
+
+    `shape` holds the value's type information, not an array's dimensions.
 
     A template decides where each array goes, so such a leaf must come from the template too.
     """
@@ -392,7 +408,10 @@ def _identities(values: list[Any]) -> list[object]:
 
 
 def _by_description(stored: Entry, items: list[Any]) -> list[Any]:
-    """Match each function that the save left out of a set to a `like=` function of that name."""
+    """Find replacements in `items` for the functions that were left out of a saved set.
+
+    `items` comes from `like=`, and the functions are matched by name.
+    """
     described: dict[str, Any] = {}
     for item in items:
         # Older files describe an omitted item with `what_is`, and newer ones with

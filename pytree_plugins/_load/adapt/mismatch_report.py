@@ -81,7 +81,7 @@ class MismatchReport:
                 self.options.add("cast=True converts a dtype.")
 
     def compare_code(self, path: _Path, omitted: str, given: Any) -> None:
-        """Report a mismatch if `like=` supplies a different function than the save left out."""
+        """Report a mismatch if the function in `like=` is not the one omitted at save time."""
         if not (callable(given) and is_other_code(omitted, given)):
             return
         saved, now = printable(omitted), describe_omitted(given)

@@ -124,7 +124,7 @@ class _Mover:
         self._tree, self._keys, self._drops_any = tree, keys, drops_any
         self.root = self._draft(tree.root, ())
         self.changed: dict[int, int] = {}
-        # Caches the container that was found at each path.
+        # Maps each path that has been looked up to the container at that path.
         self._found: dict[tuple[Any, ...], _Draft] = {}
         # Caches, for each container, whether `rename=` has moved all its children out.
         self._emptied: dict[_Draft, bool] = {}
@@ -137,7 +137,9 @@ class _Mover:
         return _Draft(stored, self._keys)
 
     def _descend(self, path: tuple[Any, ...]) -> _Draft:
-        """Return the container at `path`, ready for editing.
+        """Return an editable copy of the container at `path`.
+
+        The copy replaces the original in the tree being renamed.
 
         Missing parents are created as dicts.
         """
@@ -156,7 +158,10 @@ class _Mover:
         return draft
 
     def forget_paths(self) -> None:
-        """Clear the cache of containers by path, because a rename has moved some of them."""
+        """Clear the cache that maps paths to containers.
+
+        A rename moves containers, which makes the cached paths stale.
+        """
         self._found.clear()
 
     def locate(self, path: tuple[Any, ...]) -> tuple[_Draft, int]:

@@ -58,7 +58,7 @@ class ScalarRows:
         self._fitting: dict[Shape, tuple[Any, Codec]] = {}
 
     def allow(self, shape: Shape, node: Node) -> bool:
-        """Remember that a container matched `like=`, so others of its type get a quick check.
+        """Enable a faster `like=` check for containers of a type that has already matched once.
 
         Returns:
             Whether this call has newly allowed it. A shape keeps the first class that it was given.
@@ -75,7 +75,9 @@ class ScalarRows:
     def next_to_visit(
         self, stored: Entry, wanted: list[Any], matches: Any, position: int, skips_containers: bool
     ) -> int:
-        """Skip a container's children that obviously match `like=`, and find the next to check.
+        """Find a container's next child that needs a full comparison with `like=`.
+
+        Children that obviously match are skipped.
 
         The result is that child's position, or the container's size if there is none.
 
@@ -103,7 +105,7 @@ class ScalarRows:
         return position
 
     def _room_after(self, ref: int, template: Any, room: int) -> int:
-        """Check cheaply whether a small container of scalars matches its `like=` counterpart.
+        """Check cheaply whether a saved container of scalars matches the user's `template`.
 
         At most `room` items are examined.
 

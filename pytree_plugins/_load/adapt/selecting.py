@@ -96,7 +96,7 @@ def _path_in_text(stored: Any, text: str, keys: KeyFinder) -> tuple[Any, ...] | 
 
 
 def _first_steps(text: str) -> Iterator[tuple[Any, str]]:
-    """Yield each way to split a path's text into a first key and the rest.
+    """Yield each possible `(first key, rest)` split of a path string such as `"a.b.c"`.
 
     There can be several ways, because a key may itself contain dots.
     """

@@ -32,7 +32,10 @@ def is_array_like(declaration: object) -> bool:
 
 
 def spec_of(value: Any, walker: Walker) -> ArraySpec | None:
-    """Return the `ArraySpec` of an array or of a stand-in for one; `None` for any other value."""
+    """Return the shape and dtype of an array-like value, or `None` for any other value.
+
+    Values that only describe an array, such as an `ArraySpec`, count as array-like.
+    """
     if isinstance(value, ArraySpec):
         return value
     if isinstance(value, Array):

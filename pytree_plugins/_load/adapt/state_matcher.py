@@ -89,7 +89,7 @@ class StateMatcher(Matcher):
         self._array_spec = array_spec
         self.pairs: list[ArrayPair] = []
         self.into: dict[int, Callable[[], Any]] = {}
-        # Maps `id(container)` to each of the user's containers that `load_into` will refill.
+        # The user's containers that `load_into` will overwrite in place, keyed by `id`.
         self._entered: dict[int, Any] = {}
         # The ids of the caller's containers that are known to hold no array.
         self._array_free: dict[int, Any] = {}
@@ -103,7 +103,9 @@ class StateMatcher(Matcher):
         self._holds_arrays = graph.holders_of(self.table, self.marks, arrays, self._children_of)
 
     def result(self, state: Any) -> Subtree:
-        """Check the file's tree against `state`, and return the file's tree, adapted to fit.
+        """Return the saved tree, adapted for loading into the caller's `state`.
+
+        Mismatches between the two are added to `self.report`.
 
         In that tree, the state's own arrays take the places of the stored arrays.
         """
@@ -205,7 +207,10 @@ class StateMatcher(Matcher):
         return self.report.strict and self._comes_as_saved(stored, template)
 
     def _comes_as_saved(self, stored: Any, template: Any) -> bool:
-        """Tell whether a value holds no arrays, so that `load_into` can simply replace it."""
+        """Tell whether `load_into` can replace a value outright rather than fill it in place.
+
+        Only a value that holds no arrays can be replaced.
+        """
         is_root = len(self.path) == len(self.tree.path)
         return (not is_root or self.is_object(stored)) and self._is_array_free(stored, template)
 
@@ -263,7 +268,7 @@ class StateMatcher(Matcher):
         return entered
 
     def _allow_rows_like(self, stored: Entry, node: Node, filling: _Filling) -> None:
-        """Let further containers of the class of `node` be checked by a faster method.
+        """Enable a faster check for later containers that have the same class as `node`.
 
         This applies only to containers that hold only scalars.
         """
@@ -274,7 +279,7 @@ class StateMatcher(Matcher):
             self._fillings[stored.shape] = filling
 
     def _enter_as_stored(self, containers: Containers) -> bool:
-        """Note that `load_into` must later copy the file's contents into these `containers`.
+        """Schedule the user's `containers` to be refilled from the file by `load_into`.
 
         The containers hold no arrays.
 

@@ -26,7 +26,7 @@ class Borrowed(NamedTuple):
 def check_borrowed(
     borrowed: Iterable[Borrowed], build: Callable[[Subtree], Any], walker: Walker
 ) -> None:
-    """Check that objects which a load takes from `like=` equal the ones that were saved.
+    """Check that each object reused from the `like=` template equals the saved object.
 
     A load takes an object from the template when the object's class is not trusted.
 
@@ -47,7 +47,7 @@ def check_borrowed(
 class _WithPlaceholders(Comparison):
     def __init__(self, walker: Walker) -> None:
         super().__init__(walker.inside, opens_objects=True)
-        # Caches each object's attributes. Detecting cycles relies on their ids staying the same.
+        # Cache each object's reduced state, so that cycle detection sees the same id every time.
         self._known: dict[int, tuple[Any, Any]] = {}
 
     def compare(self, a: Any, b: Any) -> Recursion[bool]:

@@ -37,7 +37,10 @@ def classes_in(template: Any, walker: Walker) -> Iterator[type]:
 
 
 def open_object(stored: Entry, template: Any) -> tuple[Node, Sequence[Any]] | None:
-    """Return the attributes of `template`, if it has the same class as the saved object."""
+    """Return the attributes of a `like=` object whose class name matches the saved one.
+
+    The result is `None` for any other object.
+    """
     try:
         reduction = reduce(template)
         node, state = reduction.stored, reduction.spread

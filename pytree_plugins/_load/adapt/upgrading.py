@@ -63,7 +63,9 @@ def upgrade(
 
 
 def _overlapping_arrays(tree: Subtree, roots: list[int]) -> list[int]:
-    """List the arrays that share memory with any array inside the values `roots`.
+    """List the arrays that use the same buffer as any array nested in the given values.
+
+    `roots` holds the indices of those values.
 
     They must be built together, or they would no longer share memory.
     """

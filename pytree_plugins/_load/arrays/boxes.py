@@ -67,7 +67,10 @@ def read_box(file: OpenCheckpoint, array: AnyArray, box: Box, verify: bool) -> A
 
 
 def read_sharded_box(files: ShardFiles, array: ShardedArray, box: Box, verify: bool) -> Array:
-    """Read the index ranges `box` of a sharded array, from the shard files that hold them."""
+    """Read a rectangular slice of a sharded array from its shard files.
+
+    `box` gives the index range for each axis.
+    """
     # Locate every shard before allocating, so that a forged index cannot claim memory that no file
     # backs.
     found = [
@@ -119,7 +122,7 @@ def _copy(piece: _Piece, data: memoryview, first: int, result: Array) -> None:
 
 
 def _within(wanted: range, start: int, size: int) -> range:
-    """Return the positions in `wanted` whose items lie in `range(start, start + size)`."""
+    """Return the indices `i` for which `start <= wanted[i] < start + size`."""
     near, far = (start, start + size) if wanted.step > 0 else (start + size - 1, start - 1)
     first, end = (len(range(wanted.start, bound, wanted.step)) for bound in (near, far))
     return range(first, min(end, len(wanted)))
@@ -128,7 +131,7 @@ def _within(wanted: range, start: int, size: int) -> range:
 def _piece(
     layout: ArrayLayout, first: int, origin: Sequence[int], box: Box, result: Array
 ) -> _Piece:
-    """Intersect a stored array with the requested slice `box`, and work out what to copy."""
+    """Work out which bytes of a stored array to copy for the requested slice `box`."""
     goes_to, shape, strides = 0, [], []
     to_strides = c_strides(result.shape, result.itemsize)
     own_strides = layout.strides or c_strides(layout.shape, layout.itemsize)

@@ -47,7 +47,7 @@ class DeferredReads:
         return lazy_array(_InFile(self, stored, target, locate, shared))
 
     def conversion(self, layout: ArrayLayout, target: Target, locate: Locate) -> Conversion:
-        """Return the `Conversion` that turns an array's bytes into the requested array type.
+        """Work out how to convert an array's bytes to the requested array type.
 
         An unknown array type is an error, unless the load has `unknown="keep"`.
         """
@@ -64,7 +64,7 @@ class DeferredReads:
         return conversion
 
     def ordinary(self, conversion: Conversion) -> Conversion:
-        """Return `conversion`, changed to produce a plain `Tensor` rather than a `Parameter`.
+        """Return load settings that give a plain array, such as `Tensor` instead of `Parameter`.
 
         The same holds for the other frameworks: the result is the framework's default array type.
         """
@@ -81,7 +81,10 @@ class DeferredReads:
         return array
 
     def buffer(self, number: int) -> BytesInFile:
-        """Return an object that reads ranges of one of the file's buffers on demand."""
+        """Return a lazy reader for the raw array bytes in the file's buffer at index `number`.
+
+        The reader fetches byte ranges on demand.
+        """
         buffers = self._file.document.buffers
         segment, first = buffers.segments[number], buffers.starts[number]
 

@@ -131,7 +131,9 @@ def _share_buffers(
 
 
 def _tied_to(cast: Array, original: Array) -> Array:
-    """Return a second view of a cast array's memory, so that tied weights stay tied.
+    """Return a new `Array` that shares the memory of `cast`.
+
+    This keeps tied weights tied after a dtype cast.
 
     The new array has the device and the flags of `original`.
     """

@@ -45,7 +45,9 @@ class Destination(NamedTuple):
     lazy: bool = False
 
     def overrule(self, target: Target, pinned: bool) -> Target:
-        """Choose an array's framework and device. `arrays=` and `device=` override `like=`.
+        """Return `target` with the user's `arrays=` and `device=` options applied.
+
+        These options override the framework and device taken from `like=`.
 
         `pinned` means that the array is inside a plugin's payload or context, where `arrays=` does
         not apply.
@@ -102,7 +104,10 @@ class Conversion(NamedTuple):
         return array
 
     def finish(self, array: Array) -> Any:
-        """Convert raw array data, after any cast, into the framework's own array type."""
+        """Convert raw array data to a NumPy array, a torch tensor or the like.
+
+        Any dtype cast must already have been applied.
+        """
         if self.declaration is not None:
             return self.declaration.from_array(array, self.device)
         return array if self.saved_as is None else Placeholder("array", self.saved_as, array)

@@ -40,14 +40,14 @@ class Missing:
         self.unmet.setdefault(stored_type, _Unmet(unknown, [])).users.extend(users)
 
     def add_code(self, description: str, number: int) -> None:
-        """Note that a function was omitted at the save and that `like=` does not supply it."""
+        """Record that `like=` has no replacement for a function that was left out of the file."""
         advice = Unknown("supply it with like=, or pass unknown='keep'")
         label = f"the omitted {description}"
         self.unmet.setdefault(label, _Unmet(advice, [])).users.append(number)
 
     @property
     def is_only_code(self) -> bool:
-        """Whether the load failed only because of functions that `omit=` left out at the save."""
+        """Whether the only missing values are functions that were excluded with `omit=`."""
         return all(type(what) is str for what in self.unmet)
 
     def error(self) -> PytreeError:
@@ -83,5 +83,5 @@ class Missing:
 
 
 def other_kind(declaration: object, kind: str) -> PluginError:
-    """Return the error for a type whose plugin changed its kind, as from container to leaf."""
+    """Return the error for a type saved as, say, a container but now registered as a leaf."""
     return PluginError(f"the file holds {kind} of a type that is now {declaration!r}")

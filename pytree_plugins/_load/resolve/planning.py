@@ -134,7 +134,7 @@ def plan(
 
 
 def _have_one_target(targets: Mapping[int, Target], start: int, end: int) -> bool:
-    """Tell whether some arrays are all to be loaded with the same framework, device and dtype.
+    """Tell whether arrays `start` to `end` load with the same framework, device and dtype.
 
     A device that is more than a name may be a sharding, which is about the axes of one array.
     """
@@ -174,7 +174,10 @@ class _Planner:
                 self.declarations[stored_type] = answer
 
     def drop_untrusted_callables(self, stretches: list[Stretch]) -> None:
-        """Treat a callable as an unknown type if it is untrusted and a `__setstate__` gets it."""
+        """Mark untrusted callables as unloadable if code such as `__setstate__` would get them.
+
+        They are treated as unknown types.
+        """
         advice = "it can be called, and it lies within an object whose code the load runs"
         given = declared_callables_given_to_code(self._tree.table, stretches, self.declarations)
         for stored, users in given.items():
@@ -289,7 +292,7 @@ def _import_trusted(
 
 
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
-    """Flag the values that lie inside a dict key, or inside a plugin's own data for a value.
+    """Flag the values that lie inside a dict key or inside data that a plugin encoded.
 
     A plugin's own data is a leaf's payload or a node's context.
     """
@@ -297,7 +300,7 @@ def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
 
 
 def _stripped(tree: Subtree, marks: Marks, target_of: Callable[[int], Target]) -> dict[int, int]:
-    """Find the arrays that lose their attributes because they load into another framework.
+    """Find the arrays whose attributes are dropped by a change such as torch to NumPy.
 
     The result maps the number of each such entry to the number of the array without attributes.
 

@@ -111,7 +111,9 @@ class Resolver:
         return self._policy.allows_callable(stored, cls)
 
     def untrusted(self, stored: StoredType) -> Unknown | None:
-        """Explain what `trust=` is missing to load this type, or return `None` if nothing is.
+        """Explain why `trust=` does not allow loading the type `stored`.
+
+        The result is `None` if the type needs no further trust.
 
         Nothing is imported.
         """
@@ -120,12 +122,18 @@ class Resolver:
         return untrusted(stored, self._policy, self._finder)
 
     def offer(self, stored: StoredType, cls: object) -> None:
-        """Use a class from the `like=` template for a stored class that has the same name."""
+        """Offer `cls` as the class to use when loading the saved type `stored`.
+
+        `cls` comes from the `like=` template, and is used only if the two names match.
+        """
         if self._finder.offer(stored, cls):
             self._answers.pop(stored, None)
 
     def is_opaque(self, stored: StoredType) -> bool:
-        """Tell whether `tree_map` treats a type in the file as one leaf, like a data frame."""
+        """Tell whether `tree_map` treats values of a saved type as leaves.
+
+        A data frame is an example of such a type.
+        """
         if is_by_trust(stored):
             return self._declared_class(stored) is None
         declaration = self.resolve(stored)
@@ -152,7 +160,10 @@ class Resolver:
         return not isinstance(declaration, Unknown) and stored.version < declaration.version
 
     def array_type(self, framework: str) -> ArrayType:
-        """Return the plugin's description of a framework's array class, for `arrays=`."""
+        """Return the registered `ArrayType` for a framework name such as `"torch"`.
+
+        The name is a value of the `arrays=` option.
+        """
         return default_array_type(framework, self.walker.registry)
 
     def _claim(self, stored: StoredType) -> Registration | Unknown:
@@ -252,7 +263,7 @@ class Resolver:
                 return answer.value
             if isinstance(answer, Unknown) and not is_unimportable(name):
                 return answer
-        # Checking `trust=` imported the class's module as a side effect, so repeat the lookup.
+        # The trust check has just imported the class's module, so look for the class again.
         elif cls is None and imported_class(*name):
             return self._imported(stored)
         if self._request.registered_only:
@@ -283,7 +294,7 @@ def upgrades_for(declaration: TypeDeclaration, stored: StoredType) -> list[Calla
 
 
 def _declared_class(registry: Registry, stored: StoredType) -> Registration | None:
-    """Find the plugin for a class that had none when the file was saved."""
+    """Find the plugin that now handles a class that was saved without a plugin."""
     if stored.name != NEW or stored.maker or stored.setter:
         return None
     catalog = catalog_of(registry, stored.label)
