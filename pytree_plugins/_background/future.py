@@ -90,8 +90,8 @@ class SaveFuture(Future[None]):
 def _swap_frames_for_text(error: BaseException, stop: BaseException | None) -> None:
     """Replace each traceback in an exception chain with a plain-text note.
 
-    A traceback's frames would keep the save's snapshot of the arrays in memory. The search for
-    causes ends at `stop`.
+    A traceback's frames would keep the save's snapshot of the arrays in memory. The chain is
+    followed only as far as `stop`, which is left unchanged.
     """
     chain = [error]
     for link in chain:

@@ -76,7 +76,7 @@ class StepSave:
     ) -> None:
         """Make the new checkpoint visible to readers, and then delete old checkpoints.
 
-        If `publish` fails, the changes made so far are undone.
+        If `publish` or anything before it fails, the changes made so far are undone.
 
         Args:
             publish: Makes the step's file, or its index, visible in one operation.

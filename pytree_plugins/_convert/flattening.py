@@ -77,9 +77,9 @@ def flat_arrays(tree: Any, walker: Walker, dtype: str | None = None) -> Flat:
 def array_in(leaf: Any, walker: Walker) -> Any:
     """Return the single array inside a leaf, or `None` if there is not exactly one.
 
-    An ONNX weight is an example of such a leaf.
+    An ONNX weight is an example of a leaf that holds one array.
 
-    A leaf that is itself an array is returned unchanged.
+    Only a `Placeholder` or a `LeafType` value is searched. Any other leaf is returned unchanged.
     """
     declaration = walker.declaration(type(leaf))
     if not isinstance(leaf, Placeholder) and not isinstance(declaration, LeafType):

@@ -28,7 +28,7 @@ def is_scalar(value: object) -> bool:
 def pack_column(cells: list[Any], refs: vec[i64], numbers: vec[i64]) -> tuple[Any, int]:
     """Convert a list of values to the form that is written with msgpack.
 
-    The second result is the total length of the list's strings.
+    The result is that form and the total length of the list's strings.
 
     `numbers` has the file's number for each cell that refers to an entry.
     """

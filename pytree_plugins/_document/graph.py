@@ -76,8 +76,8 @@ def linked(table: Table, marks: Marks) -> Marks:
 
     Only the entries in `marks` are considered.
 
-    Such an entry refers to an entry of its own run or of a later run, directly or through its
-    descendants.
+    A value in the result refers to an entry of its own run or of a later run, directly or through
+    its descendants.
     """
     found = bytearray(len(marks))
     for run, start, end in stretches(table, marks):
@@ -204,7 +204,7 @@ def shortest_routes(table: Table, root: int, targets: set[int]) -> dict[int, tup
 def static_refs(found: list[Stretch]) -> list[int]:
     """List the table indices of the values that are used as dict keys or as plugin data.
 
-    A plugin's own data is a leaf's payload or a node's context.
+    Plugin data is a leaf's payload or a node's context.
     """
     refs: list[int] = []
     for run, start, end in found:

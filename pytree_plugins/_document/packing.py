@@ -77,7 +77,7 @@ class Packer:
     def _arrays_in_order(self) -> list[LiveArray]:
         """Return the arrays in writing order, with similar small arrays grouped together.
 
-        Arrays are alike if they have the same type, dtype, shape, strides, device and flags.
+        Arrays are similar if they have the same type, dtype, shape, strides, device and flags.
         Otherwise the order is the tree's.
         """
         arrays: list[LiveArray] = []

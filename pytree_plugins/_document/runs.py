@@ -87,7 +87,7 @@ def _room_for_refs(columns: list[Column | None], cells: int) -> vec[i64]:
 def _by_lengths(
     shape: Shape, lengths: list[int], ends_to_ends: list[Column | None], tail: list[Column | None]
 ) -> Run:
-    """Split flat lists of keys and children into one group per container.
+    """Split flat lists of keys and children into one row per container.
 
     `lengths` gives the number of children in each container.
     """

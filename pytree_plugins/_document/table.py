@@ -201,8 +201,8 @@ class RunBuilder:
 
         All of the rows hold containers of the same type.
 
-        `cells` are its contents, and `refs` their references to other values. `refs` is empty if
-        the contents are all scalars.
+        `cells` are the new row's contents, and `refs` their references to other values. `refs` is
+        empty if the contents are all scalars.
         """
         if len(refs) and not len(self.refs):
             self.refs = extend(no_refs(len(self.cells)), refs)

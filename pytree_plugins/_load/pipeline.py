@@ -172,7 +172,7 @@ class Pipeline:
 
         No untrusted code is run.
 
-        Arrays in it are refused if the source is a stream, which can be read only once.
+        Arrays in the subtree are refused if the source is a stream, which can be read only once.
         """
         planned = plan(tree, self.resolver, keep_unknown=True)
         if planned.arrays and self.file.is_stream:

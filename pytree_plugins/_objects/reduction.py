@@ -85,7 +85,7 @@ class Reduction(NamedTuple):
     def key_of_whole_state(self) -> str:
         """Return the key under which an object's state is saved: `__state__` or `__dict__`.
 
-        The name is used when the whole state is stored as one value.
+        The key is used only when the whole state is stored as one value.
         """
         is_subclass = getattr(stored_type_of(self.stored), "name", None) == types.SUBCLASS
         has_hook = self.cls is not None and hooks.has_setstate(self.cls)

@@ -285,7 +285,7 @@ class PlainObjectHandler(Handler):
 
 
 def _values_if_named(state: dict[Any, Any], names: tuple[Any, ...]) -> list[Any] | None:
-    """Return the values of the dict `state`, or `None` unless its keys are exactly `names`."""
+    """Return the values of `state`, or `None` unless its keys are exactly `names`, in order."""
     values: list[Any] = []
     try:
         for name, value in state.items():

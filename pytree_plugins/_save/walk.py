@@ -369,7 +369,7 @@ class Walk:
     def is_at_a_plugins_container(self) -> bool:
         """Tell whether the value being saved is a plugin's output, as opposed to user data.
 
-        Such a container is a leaf's whole payload, or a dict of instance attributes.
+        Only a leaf's whole payload and a dict of instance attributes count as such output.
         """
         frame = self._stack[-1]
         shape = frame.group.shape

@@ -157,10 +157,7 @@ class LocalPlace(NamedPlace):
             self.path = os.path.join(os.getcwd(), self.path)
 
     def current_location(self) -> str:
-        """Return the path as the user wrote it, or the absolute path after a `chdir`.
-
-        In that case the result is the absolute path.
-        """
+        """Return the path as the user wrote it, or the absolute path after a `chdir`."""
         # `os.getcwd` raises if the working directory has been deleted.
         with suppress(FileNotFoundError):
             if "://" in self.name or LocalPlace(self.name).path == self.path:

@@ -222,7 +222,7 @@ def close(node: Node, children: list[Any]) -> Any:
 
 
 def check_attributes(declaration: ClassDeclaration, attributes: Mapping[Any, Any]) -> None:
-    """Raise if a file tries to set a forbidden attribute, such as one that hides a method."""
+    """Raise if an attribute has a forbidden name, such as the name of a method."""
     for name in attributes:
         check_attribute_name(declaration.cls, name)
 

@@ -202,8 +202,6 @@ def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
 
     The other such values are big integers, long strings or bytes, and `Placeholder` objects.
 
-    No plugin handles those values.
-
     The result is `None` for any other value.
     """
     if type(value) is int or type(value) is str or type(value) is bytes:

@@ -185,7 +185,7 @@ def _check_still_declared(cls: type, undeclared: set[str], context: Sequence[Any
 
 
 def without_declared_names(context: Any) -> Any:
-    """Remove the list of attribute names from the metadata that was saved with an object.
+    """Remove the list of attribute names from the extra data that was saved with an object.
 
     This is done after an upgrade. The upgrade function has chosen the new attributes, so the old
     list no longer applies.

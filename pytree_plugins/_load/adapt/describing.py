@@ -30,7 +30,7 @@ def describe(
 
     `table` lists the values of a parsed file.
 
-    The values are flattened as a save would flatten them.
+    The Python values are flattened as a save would flatten them.
 
     A value that a save would refuse gets a `LIVE_VALUE` entry, which the load returns unchanged.
 

@@ -86,7 +86,7 @@ def moves_of_leaves(
 def _moves(top: _Wish, arrivals: Counter[tuple[Any, ...]]) -> list[Move]:
     """Merge per-leaf renames into one rename of the parent, such as `a.*` to `b.*`.
 
-    That is possible if no leaf from elsewhere is renamed into the container's new path.
+    That is possible if no leaf from elsewhere is renamed into the parent's new path.
     """
     moves = []
     # A stack of values to visit. Each comes with its new path, assuming that only its parents are

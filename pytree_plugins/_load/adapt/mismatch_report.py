@@ -109,7 +109,7 @@ class MismatchReport:
     def raise_or_warn(self) -> None:
         """Raise a single error that lists every mismatch between the file and the user's tree.
 
-        Otherwise, warn of whatever was skipped or replaced.
+        If there is no mismatch to raise, warn of whatever was skipped or replaced.
         """
         heading = "the file does not match " + ("like=" if self.noun == "template" else "the state")
         if self.lines:

@@ -107,7 +107,7 @@ class StateMatcher(Matcher):
 
         Mismatches between the two are added to `self.report`.
 
-        In that tree, the state's own arrays take the places of the stored arrays.
+        In the result, the state's own arrays take the places of the stored arrays.
         """
         root = self.match(state)
         is_filled = isinstance(root, Entry) and (root.number in self.into or self.pairs)
@@ -209,7 +209,8 @@ class StateMatcher(Matcher):
     def _comes_as_saved(self, stored: Any, template: Any) -> bool:
         """Tell whether `load_into` can replace a value outright rather than fill it in place.
 
-        Only a value that holds no arrays can be replaced.
+        The user's value must hold no arrays. The file's value may hold some only inside an ordinary
+        object.
         """
         is_root = len(self.path) == len(self.tree.path)
         return (not is_root or self.is_object(stored)) and self._is_array_free(stored, template)

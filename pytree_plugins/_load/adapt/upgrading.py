@@ -67,7 +67,7 @@ def _overlapping_arrays(tree: Subtree, roots: list[int]) -> list[int]:
 
     `roots` holds the indices of those values.
 
-    They must be built together, or they would no longer share memory.
+    Arrays with one buffer must be built together, or they would no longer share memory.
     """
     arrays = [e for e in entries_in(tree.root, ARRAY) if type(e.value) is StoredArray]
     is_held = graph.reachable(tree.table, roots)

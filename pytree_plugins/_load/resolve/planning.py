@@ -294,7 +294,7 @@ def _import_trusted(
 def _in_static_data(tree: Subtree, marks: Marks) -> Marks:
     """Flag the values that lie inside a dict key or inside data that a plugin encoded.
 
-    A plugin's own data is a leaf's payload or a node's context.
+    Such data is a leaf's payload or a node's context.
     """
     return graph.reachable(tree.table, graph.static_refs(graph.stretches(tree.table, marks)))
 
