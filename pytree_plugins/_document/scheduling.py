@@ -273,7 +273,7 @@ class _CycleOrder:
         return rules.fills_early and not (rules.has_special_keys and self._special_children(number))
 
     def _rank(self, number: int, stage: int) -> int:
-        """Return a sort key that orders the tasks that rebuild a reference cycle.
+        """Return a sort key that decides when to create or fill one object of a cycle.
 
         The more of a class's own code a task runs, the later it goes.
         """

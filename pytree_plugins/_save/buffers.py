@@ -43,7 +43,8 @@ class Placement:
         self._layouts = layouts
         self.offsets = [0] * len(arrays)
         self.gathered: set[int] = set()
-        # The bytes to store per array. A shared buffer's size is kept at its first array's index.
+        # How many bytes to store for each array. Arrays that overlap in memory are stored as one
+        # buffer, whose size is listed only for the first of them.
         self._sizes = [layout.nbytes for layout in layouts]
         self._joined: dict[int, Callable[[], Iterable[memoryview]]] = {}
         owners = list(range(len(arrays)))

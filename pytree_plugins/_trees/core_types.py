@@ -37,7 +37,7 @@ def core_claim(cls: type, walker: Walker) -> Registration:
 
 
 def claim_of(cls: type, walker: Walker) -> Registration | Refusal | None:
-    """Find the declaration that says how to save a class, whether built in or from a plugin."""
+    """Look up how to save a class, among this library's own types and then in the plugins."""
     return core_claim(cls, walker) if cls in CORE_CLASSES else walker.claim(cls)
 
 
