@@ -267,7 +267,11 @@ def _inherits(cls: type, base: type, *names: str) -> bool:
 def _is_built_plainly(cls: type) -> bool:
     """Tell whether the call `cls(items)` runs only the standard library's code."""
     standard = next(base for base in cls.__mro__ if Name.of_class(base).is_standard)
-    names = "__new__", "__init__", "__setitem__", "update"
+    names = ["__new__", "__init__"]
+    # The constructors of `dict` and `list` store the items directly. Others, such as those of
+    # `OrderedDict` and `Counter`, call methods that a subclass may override.
+    if standard is not dict and standard is not list:
+        names += ["__setitem__", "update"]
     return type(cls) is type and _inherits(cls, standard, *names)
 
 

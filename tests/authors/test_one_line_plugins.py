@@ -1,6 +1,7 @@
 """`pt.mapping` and `pt.sequence` of other libraries' containers are exact, or fail the save."""
 
 import math
+from collections import OrderedDict
 
 import polars
 import pyrsistent
@@ -75,3 +76,23 @@ def test_a_mapping_needs_only_items_and_may_hold_nan():
     loaded = rt(OnlyItems({"a": math.nan, "b": 1}), registry=declared(pt.mapping, OnlyItems))
     assert list(loaded._items) == ["a", "b"]
     assert math.isnan(loaded._items["a"])
+
+
+def doubling(base):
+    """Return an instance of a subclass of `base` that doubles what is assigned to it."""
+
+    class Doubling(base):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, 2 * value)
+
+    value = Doubling()
+    value["a"] = 1
+    return value
+
+
+def test_an_overridden_setitem_fails_the_save_only_if_the_constructor_calls_it():
+    value = doubling(dict)
+    assert rt(value, declared(pt.mapping, type(value))) == {"a": 2}
+    value = doubling(OrderedDict)
+    with pytest.raises(pt.PluginError, match="from its items gives"):
+        pt.dumps(value, registry=declared(pt.mapping, type(value)))
