@@ -1,5 +1,6 @@
 """A type checker sees the mistakes in a plugin, and the type that a load returns."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from typing import assert_type
 
 import pytree_plugins as pt
+from pytree_plugins_jax import distributed
 
 @dataclass
 class Angle:
@@ -37,13 +39,16 @@ assert_type(pt.load("a", like=Angle(1)), Angle)
 assert_type(pt.loads(b"", like=Angle(1)), Angle)
 assert_type(pt.Reader("a").load(like=Angle(1)), Angle)
 assert_type(pt.Checkpoints("a").load(like=Angle(1)), Angle)
+assert_type(distributed.load("a", like=Angle(1), timeout=60), Angle)
+assert_type(distributed.Checkpoints("a").load(like=Angle(1)), Angle)
 pt.load("a")["anything"]
+distributed.load("a")["anything"]
 """
 
 
 def test_mypy_reports_exactly_the_wrong_lines(tmp_path, monkeypatch):
     (tmp_path / "plugin.py").write_text(PLUGIN)
-    monkeypatch.setenv("MYPYPATH", str(ROOT))
+    monkeypatch.setenv("MYPYPATH", os.pathsep.join([str(ROOT), str(ROOT / "plugins")]))
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "plugin.py"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     reported = {int(line) for line in re.findall(r"^plugin.py:(\d+): error", report, re.MULTILINE)}

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from functools import partial
-from typing import Any, TypeAlias
+from types import EllipsisType
+from typing import Any, TypeAlias, TypeVar, overload
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from ._meeting import Meeting
 from ._plan import NO_PLUGINS, Plan, disagreement, index_of
 
 Directory: TypeAlias = str | os.PathLike[str]
+_Template = TypeVar("_Template")
 
 _TIMEOUT_SECONDS = 1800.0
 # One queue for every directory, as all processes must make their meetings in the same order.
@@ -42,6 +44,10 @@ def save_async(tree: Any, directory: Directory, **options: Any) -> "futures.Futu
     return _Save(tree, directory, None, True, **options).finish_in_background()
 
 
+@overload
+def load(directory: Directory, *, like: EllipsisType | None = None, **options: Any) -> Any: ...
+@overload
+def load(directory: Directory, *, like: _Template, **options: Any) -> _Template: ...
 def load(
     directory: Directory, *, like: Any = None, timeout: float = _TIMEOUT_SECONDS, **options: Any
 ) -> Any:
@@ -92,6 +98,12 @@ class Checkpoints(pt.ShardedCheckpoints):
         """Wait for a background save, and raise its error unless that has been seen."""
         _QUEUE.finish()
 
+    @overload
+    def load(
+        self, step: int | None = None, *, like: EllipsisType | None = None, **options: Any
+    ) -> Any: ...
+    @overload
+    def load(self, step: int | None = None, *, like: _Template, **options: Any) -> _Template: ...
     def load(self, step: int | None = None, **options: Any) -> Any:
         """Load a step, by default the latest one that is undamaged for every process."""
         return self.load_with(load, step, **options)
