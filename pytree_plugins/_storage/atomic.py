@@ -352,7 +352,15 @@ def _make_folders(folder: str) -> list[str]:
     changed = [folder]
     while not os.path.exists(changed[-1]) and os.path.dirname(changed[-1]) != changed[-1]:
         changed.append(os.path.dirname(changed[-1]))
-    os.makedirs(folder, exist_ok=True)
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except FileExistsError:
+        # `makedirs` also raises this if another writer deletes the folder just after `mkdir` has
+        # found it. That is no different from a deletion an instant later, which the caller's next
+        # step will notice, so raise only if something other than a folder is in the way.
+        with suppress(FileNotFoundError):
+            if not stat.S_ISDIR(os.lstat(folder).st_mode):
+                raise
     return changed
 
 

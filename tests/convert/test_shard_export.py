@@ -175,3 +175,28 @@ def test_two_writers_and_a_reader_never_see_a_mix(tmp_path):
             pass
     assert [writer.returncode for writer in writers] == [0, 0]
     assert len(values_in(tmp_path)) == 1 < len(seen)
+
+
+def test_another_export_may_delete_the_staging_folder_as_this_one_makes_it(tmp_path, monkeypatch):
+    staging, mkdir, deleted = tmp_path / ".pytree-export", os.mkdir, []
+    staging.mkdir()
+
+    def mkdir_then_lose_the_folder(path, *arguments):
+        try:
+            mkdir(path, *arguments)
+        finally:
+            if path == str(staging) and not deleted:
+                staging.rmdir()
+                deleted.append(path)
+
+    monkeypatch.setattr(os, "mkdir", mkdir_then_lose_the_folder)
+    export(tmp_path, 1, "two")
+    assert deleted and values_in(tmp_path) == {1}
+    assert sorted(os.listdir(tmp_path)) == names_of("two")
+
+
+def test_a_file_in_the_place_of_the_staging_folder_fails_the_export(tmp_path):
+    (tmp_path / ".pytree-export").write_text("mine")
+    with pytest.raises(FileExistsError, match="pytree-export"):
+        export(tmp_path, 1, "two")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]
