@@ -22,10 +22,24 @@ def check_writable(path: str, status: os.stat_result) -> None:
     The file is refused even if the user is root.
     """
     effective = os.access in os.supports_effective_ids
-    if not status.st_mode & 0o222 or not os.access(path, os.W_OK, effective_ids=effective):
-        raise PermissionError(
-            errno.EACCES, "the file is write-protected; make it writable, or delete it first", path
-        )
+    if status.st_mode & 0o222 and os.access(path, os.W_OK, effective_ids=effective):
+        return
+    # `os.access` also says no to a file that another writer has deleted since `status` was read, so
+    # refuse only a file that is still there, and check again if it has been made anew.
+    try:
+        current = os.stat(path)
+    except FileNotFoundError:
+        return
+    if _version(current) != _version(status):
+        return check_writable(path, current)
+    raise PermissionError(
+        errno.EACCES, "the file is write-protected; make it writable, or delete it first", path
+    )
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    """Return what tells a file from a later one at its path, which may reuse its inode."""
+    return status.st_ino, status.st_ctime_ns, status.st_size
 
 
 def copy_permissions(old: str, status: os.stat_result, new: str) -> None:

@@ -57,3 +57,32 @@ def test_a_write_protected_file_is_not_replaced(path):
     with pytest.raises(PermissionError, match="write-protected"):
         pt.save("scratch", path)
     assert (pt.load(path), os.listdir(path.parent)) == ("precious", [path.name])
+
+
+def test_a_file_that_this_user_may_not_write_is_not_replaced(path, monkeypatch):
+    pt.save("precious", path)
+    monkeypatch.setattr(os, "access", lambda *arguments, **options: False)
+    with pytest.raises(PermissionError, match="write-protected"):
+        pt.save("scratch", path)
+    assert pt.load(path) == "precious"
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_file_that_another_writer_deletes_is_not_taken_for_protected(
+    path, monkeypatch, is_made_again
+):
+    pt.save("old", path)
+    access = os.access
+
+    def access_while_deleted(*arguments, **options):
+        monkeypatch.setattr(os, "access", access)
+        path.unlink()
+        answer = access(*arguments, **options)
+        if is_made_again:
+            path.write_text("another writer's")
+        return answer
+
+    monkeypatch.setattr(os, "access", access_while_deleted)
+    pt.save("new", path)
+    assert os.access is access and pt.load(path) == "new"
