@@ -43,6 +43,7 @@ assert_type(distributed.load("a", like=Angle(1), timeout=60), Angle)
 assert_type(distributed.Checkpoints("a").load(like=Angle(1)), Angle)
 pt.load("a")["anything"]
 distributed.load("a")["anything"]
+distributed.load("a", timeout="soon")  # wrong
 """
 
 

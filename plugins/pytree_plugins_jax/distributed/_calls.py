@@ -45,9 +45,13 @@ def save_async(tree: Any, directory: Directory, **options: Any) -> "futures.Futu
 
 
 @overload
-def load(directory: Directory, *, like: EllipsisType | None = None, **options: Any) -> Any: ...
+def load(
+    directory: Directory, *, like: EllipsisType | None = None, timeout: float = ..., **options: Any
+) -> Any: ...
 @overload
-def load(directory: Directory, *, like: _Template, **options: Any) -> _Template: ...
+def load(
+    directory: Directory, *, like: _Template, timeout: float = ..., **options: Any
+) -> _Template: ...
 def load(
     directory: Directory, *, like: Any = None, timeout: float = _TIMEOUT_SECONDS, **options: Any
 ) -> Any:
