@@ -60,35 +60,34 @@ class Lease:
         self._ended: SimpleQueue[object] = SimpleQueue()
 
     def take(self) -> None:
-        """Create the lock file, and start a thread that keeps the file's timestamp fresh."""
+        """Create the lease's file, and start a thread that keeps the file's timestamp fresh."""
         _held[self.name] = self
         try:
             self._file.overwrite(_now())
-        # Another writer has just deleted the empty folder for lock files, so try again.
+        # Another writer has just deleted the empty folder for leases, so try again.
         except FileNotFoundError:
             if not self._file.parent().parent().is_directory():
                 raise
             return self.take()
-        # No thread can start while the interpreter exits, so the lock file's timestamp is not
-        # refreshed.
+        # No thread can start while the interpreter exits, so the lease is then not renewed.
         with suppress(RuntimeError):
             freed = weakref.ref(self, self._ended.put)
             _thread.start_new_thread(_renew, (self._file, self._ended, freed))
 
     def take_over(self, file: LocalPlace) -> None:
-        """Take over a dead process's lock by renaming its lock file.
+        """Take this lease by renaming `file`, the file of an abandoned lease, to this lease's name.
 
-        Renaming works even on a full disk.
+        Unlike creating a file, renaming works on a full disk.
         """
         _held[self.name] = self
         os.rename(file.path, file.parent().child(self.name).path)
 
     def give_back(self, file: LocalPlace) -> None:
-        """Release the lock by renaming the lock file back to its original name, `file`."""
+        """Undo `take_over`, by renaming this lease's file back to its old name, `file`."""
         os.rename(file.parent().child(self.name).path, file.path)
 
     def abandon(self) -> bool:
-        """Mark the lock file as stale, so that the next writer deletes this save's leftovers.
+        """Mark the lease as expired, so that the next writer deletes this save's leftovers.
 
         Returns:
             Whether the lease was held until now.
@@ -106,7 +105,7 @@ class Lease:
         return True
 
     def release(self) -> None:
-        """Delete the lock file. Calling this method again does nothing."""
+        """Delete the lease's file. Calling this method again does nothing."""
         if self._is_held():
             # Try twice, because other processes would honour a leftover lease file until it
             # expires.
@@ -117,7 +116,7 @@ class Lease:
             self._end()
 
     def _is_held(self) -> bool:
-        # A forked child does not own its parent's lock files.
+        # A forked child does not own its parent's leases.
         return self.name in _held and os.getpid() == self._pid
 
     def _end(self) -> None:
@@ -126,7 +125,7 @@ class Lease:
 
 
 def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
-    """Write the current time into a lock file every few seconds, until the lock is released.
+    """Write the current time into a lease's file every few seconds, until the lease is released.
 
     `freed` is a weak reference that ends this loop if the `Lease` is garbage collected.
     """
@@ -136,7 +135,7 @@ def _renew(file: NamedPlace, ended: SimpleQueue[object], freed: object) -> None:
             return
         with suppress(Exception):
             file.overwrite(_now())
-            # If the lock was released meanwhile, our write has recreated its file, so delete the
+            # If the lease was released meanwhile, our write has recreated its file, so delete the
             # file.
             if not ended.empty():
                 file.remove()
@@ -198,7 +197,7 @@ def _try_locked(run: NamedPlace, action: Action, make_room: Action) -> bool:
 
 
 def _take(lock: Lease, run: NamedPlace, make_room: Action) -> bool:
-    """Create the lock file for a directory of checkpoints; return false if we must retry.
+    """Take `lock`, a lease on the whole run; return false if we must retry.
 
     A retry is needed if the disk is full and another writer gets in the way of freeing space.
     """
@@ -234,7 +233,7 @@ def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Ac
             lock.give_back(file)
             return False
         make_room(writers._replace(abandoned=[abandoned, *writers.abandoned]))
-    except FileNotFoundError:  # Another writer has taken over the stale lock file before us.
+    except FileNotFoundError:  # Another writer has taken over the abandoned lease before us.
         return False
     finally:
         lock.release()
@@ -242,7 +241,7 @@ def _made_room(run: NamedPlace, abandoned: tuple[int, NamedPlace], make_room: Ac
 
 
 def _read_leases(run: NamedPlace) -> tuple[list[str], Writers]:
-    """Read the lock files in a run's directory, and say what other writers are doing.
+    """Read the leases in a run's directory, and say what other writers are doing.
 
     The results are the names of other writers' leases on the whole run, and the leases on single
     steps.
@@ -274,7 +273,7 @@ def _is_abandoned(parts: re.Match[str], file: NamedPlace) -> bool:
             return True
     if time.time() - int(parts["nanoseconds"]) / 1e9 < _EXPIRY_SECONDS:
         return False
-    # A lock file is empty for an instant while its timestamp is rewritten, so read it twice.
+    # A lease's file is empty for an instant while its timestamp is rewritten, so read it twice.
     for _ in range(2):
         with suppress(FileNotFoundError, ValueError):
             return time.time() - float(file.read_bytes()) >= _EXPIRY_SECONDS

@@ -89,8 +89,8 @@ class _Export:
         self._suffix = name[len(self._stem) :]
         self._index = self._folder.child(f"{name}.index.json")
         self._staging = self._folder.child(STAGING_FOLDER)
-        # The lock files are shared with `Checkpoints` and need a step number, so make up a random
-        # one.
+        # An export uses the same leases as `Checkpoints`. A lease needs a step number, so make up a
+        # random one.
         self._number = secrets.randbits(48)
         self._lease = Lease(self._staging, self._number)
         self._has_staging = False

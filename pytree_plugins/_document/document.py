@@ -74,7 +74,7 @@ def parse(data: bytes | bytearray, limits: Limits) -> Document:
 
 
 def may_name_an_address(document: bytes | bytearray) -> bool:
-    """Tell whether a file's header bytes mention NumPy's or CUDA's `__array_interface__`."""
+    """Tell whether a document's bytes mention NumPy's or CUDA's `__array_interface__`."""
     return b"array_interface__" in document
 
 
@@ -107,7 +107,7 @@ def _segment_files(fields: dict[str, Any], segments: int) -> dict[int, str]:
 
 
 def with_segment_files(document: bytes, names: list[str | None]) -> bytes:
-    """Add the names of a checkpoint's separate data files to its packed msgpack header.
+    """Add the names of a checkpoint's separate data files to its packed document.
 
     The document is a msgpack `fixmap`, so its first byte holds the number of keys.
     """

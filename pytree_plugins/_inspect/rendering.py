@@ -42,10 +42,10 @@ def _name(item: Item) -> str:
 
 
 def _what(item: Item, short: bool) -> str:
-    """Return a short description of an item, such as `dict (3)`.
+    """Describe one value of a checkpoint for its outline, as in `dict (3)`.
 
-    It shows an array's dtype and shape, a container's length, or a scalar's value. `short` drops
-    the module from type names.
+    The text shows an array's dtype and shape, a container's length, or a scalar's value. `short`
+    drops the module from type names.
     """
     name = printable(item.type_name)
     name = name.rpartition(".")[2] if short and " " not in name else name

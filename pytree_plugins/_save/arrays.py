@@ -106,7 +106,7 @@ def array_in_metadata() -> UnsupportedTypeError:
 def place_arrays(
     packer: Packer, declarations: Mapping[StoredType, Any], limits: Limits
 ) -> tuple[dict[str, Any], Placement]:
-    """Choose a position in the file for each array, and return the positions for the header."""
+    """Choose a position in the file for each array, and return the positions for the document."""
     layouts = [live.layout for live in packer.arrays]
     placement = Placement([live.array for live in packer.arrays], layouts)
     # Find the arrays that a load must copy, because their framework cannot share memory between

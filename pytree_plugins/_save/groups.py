@@ -90,7 +90,7 @@ class Groups:
     def add(
         self, group: Group, cells: list[Any], refs: vec[i64], height: int, key: Any = None
     ) -> int:
-        """Add a value to the data being saved, and return the value's integer id.
+        """Add a value to the data being saved, and return the value's handle.
 
         The value's children must have been added already.
 

@@ -167,7 +167,7 @@ class Handlers:
         return self._group(wire.SCALAR), [value]
 
     def _long_bytes(self, value: bytes) -> Row:
-        """Decide where a long `bytes` value is stored: in the header, or among the arrays.
+        """Decide where a long `bytes` value is stored: in the document, or among the arrays.
 
         The first megabyte of such values stays in the document. The rest are stored like arrays.
         """

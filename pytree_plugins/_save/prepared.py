@@ -47,9 +47,9 @@ class PreparedSave:
             warn(warning)
 
     def document(self) -> Document:
-        """Parse the header that this save will write, exactly as a load would.
+        """Parse the document that this save will write, exactly as a load would.
 
-        The header is the encoded description of the tree.
+        The document is the encoded description of the tree.
         """
         return parse(self._encoded.document, self._files.limits)
 

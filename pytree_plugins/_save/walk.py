@@ -296,7 +296,7 @@ class Walk:
         return holder
 
     def _refer(self, holder: _Frame, handle: int) -> None:
-        """Record the value with the id `handle` as the next child of the container `holder`."""
+        """Record the value that has this `handle` as the next child of the container `holder`."""
         if not len(holder.refs):
             holder.refs = no_refs(len(holder.cells))
         holder.refs[holder.at] = handle

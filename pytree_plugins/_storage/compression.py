@@ -31,7 +31,8 @@ class Planes(NamedTuple):
     def of(cls, dtype: str, itemsize: int) -> "Planes":
         """Choose the byte shuffle that makes arrays of this dtype compress best."""
         width = itemsize // 2 if dtype.startswith("complex") else itemsize
-        # Rotate the bits by one, so that the 8-bit exponent fills exactly one byte.
+        # In float32 and bfloat16, the sign bit pushes the 8-bit exponent across two bytes. Rotating
+        # each number by one bit gives the exponent a byte of its own, which compresses better.
         rotation = int(dtype in _FLOATS_WITH_A_BYTE_OF_EXPONENT)
         return cls(width, rotation) if width in (2, 4, 8) else cls()
 

@@ -60,7 +60,7 @@ def bin_header(size: int) -> bytes:
 
 
 def pack_marker(document_bytes: int, features: Sequence[str]) -> bytes:
-    """Return the first bytes of a file, which give its format, version and header size."""
+    """Return a file's header, which gives the format, its version and the document's size."""
     marker = MAGIC + b"".join(map(msgpack.packb, (VERSION, sorted(features), document_bytes)))
     return marker + packed_checksum(marker)
 
@@ -173,11 +173,11 @@ class FileMap:
 
 
 def pack_head(document: bytes, features: Sequence[str]) -> tuple[list[bytes], int]:
-    """Return the bytes of a file's header, and the seed for the arrays' checksums."""
+    """Return a file's header and document as bytes, and the seed for the arrays' checksums."""
     checksum = packed_checksum(document)
     return [pack_marker(len(document), features), document, checksum], seed_of(checksum)
 
 
 def seed_of(checksum: bytes | bytearray) -> int:
-    """Convert the header's checksum to an integer, which seeds the arrays' checksums."""
+    """Convert the document's checksum to an integer, which seeds the arrays' checksums."""
     return int.from_bytes(checksum[2:])

@@ -67,7 +67,7 @@ def _check_size(size: int, limits: Limits) -> None:
 
 def _expanded(stored: bytearray, limits: Limits) -> bytes | bytearray:
     frame = memoryview(stored)[framing.BIN_HEADER_BYTES :]
-    # Return an uncompressed header unchanged. Compressed ones have a msgpack `bin` prefix.
+    # Return an uncompressed document unchanged. Compressed ones have a msgpack `bin` prefix.
     if not stored.startswith(framing.bin_header(len(frame))):
         return stored
     codec = Compressor()

@@ -38,7 +38,10 @@ def check_writable(path: str, status: os.stat_result) -> None:
 
 
 def _version(status: os.stat_result) -> tuple[int, int, int]:
-    """Return what tells a file from a later one at its path, which may reuse its inode."""
+    """Return a file's inode, change time and size, to notice that the file has been replaced.
+
+    The inode alone is not enough, because a new file may reuse a deleted file's inode.
+    """
     return status.st_ino, status.st_ctime_ns, status.st_size
 
 

@@ -17,7 +17,7 @@ from .places import NamedPlace, Place
 
 
 def segment_document(name: str, size: int) -> bytes:
-    """Build the msgpack header for a file that holds a single array of raw bytes."""
+    """Build the document for a file that holds a single array of raw bytes."""
     fields = {
         "types": [],
         "layouts": [[None, "uint8", 1, [size], None, None, None]],

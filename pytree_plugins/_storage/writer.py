@@ -75,7 +75,7 @@ class FileWriter:
         self.size = self._map.file_bytes
 
     def write_to(self, sink: Sink, progress: Progress | None) -> None:
-        """Write the whole file: the header, the arrays and their checksums."""
+        """Write the whole file: the header, the document, the arrays and their checksums."""
         write_at = sink.write_at or (lambda data, position: sink.write(data))
         table, done = bytearray(self._map.table_bytes), 0
         for part in self._head:

@@ -198,7 +198,7 @@ class Ordering:
 
 
 def _parts_of_the_cores_own(value: Any) -> list[Any] | None:
-    """Return a sort key for a value that this library handles itself, such as a class.
+    """List the parts to digest of a value that this library handles itself, such as a class.
 
     The other such values are big integers, long strings or bytes, and `Placeholder` objects.
 

@@ -146,7 +146,7 @@ class Matcher:
         yield
 
     def keys_may_differ(self, stored: Entry, template: Any) -> bool:
-        """Tell whether a container may have different keys in the file and in the template."""
+        """Tell whether to accept a saved container whose keys differ from those of `template`."""
         return False
 
     def finish(self, stored: Entry, template: Any, node: Node, fitted: Entry) -> Entry:
